@@ -1,0 +1,49 @@
+// Package envelope defines what Millrace adds to a Watermill message: reserved metadata, and limits.
+package envelope
+
+import (
+	"context"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Reserved metadata. It travels as headers, so these names are part of the wire format.
+const (
+	Key         = "millrace_key"
+	Tag         = "millrace_tag"
+	Version     = "millrace_version"
+	PublishedAt = "millrace_published_at" // RFC 3339 with nanoseconds
+	Unordered   = "millrace_unordered"    // delayed or prepared: outside its key's order
+	Optional    = "millrace_optional"     // fine to have no subscriber
+	Causation   = "causation_id"
+	Correlation = "correlation_id" // Watermill's name for it
+	ContentType = "content_type"
+)
+
+// OrderKey returns the key whose order msg takes part in, or "".
+func OrderKey(msg *message.Message) string {
+	if msg.Metadata[Unordered] != "" {
+		return ""
+	}
+	return msg.Metadata[Key]
+}
+
+// Published returns when msg was published, or the zero time if it does not say.
+func Published(msg *message.Message) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, msg.Metadata[PublishedAt])
+	return at
+}
+
+type currentKey struct{}
+
+// WithCurrent notes the message being handled, which is the cause of whatever is published under ctx.
+func WithCurrent(ctx context.Context, msg *message.Message) context.Context {
+	return context.WithValue(ctx, currentKey{}, msg)
+}
+
+// Current returns the message being handled, or nil.
+func Current(ctx context.Context) *message.Message {
+	msg, _ := ctx.Value(currentKey{}).(*message.Message)
+	return msg
+}

@@ -1,0 +1,66 @@
+package envelope
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Limits, in bytes.
+const (
+	DefaultMaxPayload = 4 << 20
+	MaxMetadata       = 64 << 10
+	MaxID             = 255 // also keys and metadata keys: an AMQP short string
+)
+
+// ErrLimit marks a message that passes a limit.
+var ErrLimit = errors.New("message over a limit")
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,100}$`)
+
+// CheckName validates the name of a topic, service or handler; kind says which.
+func CheckName(kind, name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("%s name %q: use 1 to 100 characters of A-Z a-z 0-9 _ . : -", kind, Clip(name, 120))
+	}
+	return nil
+}
+
+// Check reports the first limit that msg passes.
+func Check(msg *message.Message, maxPayload int) error {
+	total, longestKey := 0, 0
+	for key, value := range msg.Metadata {
+		total += len(key) + len(value)
+		longestKey = max(longestKey, len(key))
+	}
+	for _, limit := range [...]struct {
+		what       string
+		size, most int
+		fix        string
+	}{
+		{"payload", len(msg.Payload), maxPayload, "send a reference to it, or raise limits.payload"},
+		{"id", len(msg.UUID), MaxID, "shorten or hash it"},
+		{"key", len(msg.Metadata[Key]), MaxID, "shorten or hash it"},
+		{"metadata key", longestKey, MaxID, "shorten it"},
+		{"metadata", total, MaxMetadata, "move it to the payload"},
+	} {
+		if limit.size > limit.most {
+			return fmt.Errorf("%w: %s is %d bytes and the limit is %d: %s", ErrLimit, limit.what, limit.size, limit.most, limit.fix)
+		}
+	}
+	return nil
+}
+
+// Clip cuts s to at most n bytes.
+func Clip(s string, n int) string { return s[:min(len(s), n)] }
+
+// Text makes s valid UTF-8 of about n bytes at most, for storing an error whatever it contains.
+func Text(s string, n int) string {
+	if len(s) > n {
+		s = s[:n] + "…"
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}

@@ -1,0 +1,203 @@
+package router
+
+import "time"
+
+// Config tunes a [Router]. Only Service and Database.Driver are required: a zero field means its default.
+// What decides correctness, such as order and versions, is an option in code instead.
+type Config struct {
+	// Service owns its outbox rows and handlers. Several services may share a database.
+	Service   string          `yaml:"service"`
+	Database  DatabaseConfig  `yaml:"database"`
+	Transport TransportConfig `yaml:"transport"`
+	Redis     RedisConfig     `yaml:"redis"`
+	Retry     RetryConfig     `yaml:"retry"`
+	Outbox    OutboxConfig    `yaml:"outbox"`
+	Prepared  PreparedConfig  `yaml:"prepared"`
+	Retention RetentionConfig `yaml:"retention"`
+	Limits    LimitsConfig    `yaml:"limits"`
+	Reconcile ReconcileConfig `yaml:"reconcile"`
+	Alerts    AlertsConfig    `yaml:"alerts"`
+
+	// Lease is how long a silent instance keeps its messages before others take over. Default 15s.
+	Lease time.Duration `yaml:"lease"`
+	// Drain is how long running handlers get to finish at shutdown. Default 30s.
+	Drain time.Duration `yaml:"drain"`
+
+	// Topics and Handlers hold settings by name.
+	Topics   map[string]TopicConfig   `yaml:"topics"`
+	Handlers map[string]HandlerConfig `yaml:"handlers"`
+}
+
+// Bytes is a size. A config file may write it as 4MiB, 512KB or a plain number.
+type Bytes int
+
+// DatabaseConfig describes the service's own database.
+type DatabaseConfig struct {
+	// Driver is "mysql" (MariaDB too), "postgres" or "sqlite".
+	Driver string `yaml:"driver"`
+	// DSN is used by [DatabaseConfig.Open], and so by the CLI. [New] takes the application's own pool.
+	DSN string `yaml:"dsn"`
+	// SkipMigrations makes [New] check the schema instead of updating it.
+	SkipMigrations bool `yaml:"skip_migrations"`
+}
+
+// TransportConfig chooses how messages travel. The keys of the other kind are ignored, so that
+// switching is one line.
+type TransportConfig struct {
+	// Kind is "sql" or "amqp". Default "sql".
+	Kind string `yaml:"kind"`
+
+	// URL is the AMQP broker. URLs lists further nodes of its cluster, tried in turn.
+	URL  string   `yaml:"url"`
+	URLs []string `yaml:"urls"`
+	// TLS adjusts amqps:// connections.
+	TLS TLSConfig `yaml:"tls"`
+	// QueueType is "quorum" or "classic". Default "quorum".
+	QueueType string `yaml:"queue_type"`
+
+	// Driver and DSN name a database that several services share as their SQL bus.
+	// Default: the service's own database.
+	Driver string `yaml:"driver"`
+	DSN    string `yaml:"dsn"`
+}
+
+// TLSConfig names PEM files. Default: the system's roots and no client certificate.
+type TLSConfig struct {
+	CA   string `yaml:"ca"`
+	Cert string `yaml:"cert"`
+	Key  string `yaml:"key"`
+	// ServerName is the name expected in the broker's certificate. Default: the URL's host.
+	ServerName string `yaml:"server_name"`
+}
+
+// RedisConfig puts Redis in front of the inbox, to answer duplicates without the database.
+type RedisConfig struct {
+	// URL is a redis:// or rediss:// URL. Default: no Redis.
+	URL string `yaml:"url"`
+	// TTL is how long Redis remembers a message. Default 24h, or Retention.Inbox if that is shorter.
+	TTL time.Duration `yaml:"ttl"`
+}
+
+// RetryConfig says how often a failing message is tried before it is poison.
+type RetryConfig struct {
+	// Attempts run in place. Default 3.
+	Attempts int `yaml:"attempts"`
+	// Initial is the first pause between them. Default 1s.
+	Initial time.Duration `yaml:"initial"`
+	// Factor multiplies each further pause. Default 2.
+	Factor float64 `yaml:"factor"`
+	// Max caps the pause. Default 10s, or Initial if that is longer.
+	Max time.Duration `yaml:"max"`
+	// Later adds one attempt after each pause, with the message out of the way meanwhile.
+	// Nil means 5m, 5m, 5m; empty means none.
+	Later []time.Duration `yaml:"later"`
+}
+
+// OutboxConfig tunes the forwarder and direct sends.
+type OutboxConfig struct {
+	// Batch and BatchBytes bound one send. Defaults 500 and 8MiB.
+	Batch      int   `yaml:"batch"`
+	BatchBytes Bytes `yaml:"batch_bytes"`
+	// Senders is how many batches an instance sends at once. Default 2.
+	Senders int `yaml:"senders"`
+	// UnroutableFor is how long a message waits for a subscriber before it is poison. Default 1h.
+	UnroutableFor time.Duration `yaml:"unroutable_for"`
+	// Refusals is how often the transport may refuse a message before it is poison. Default 5.
+	Refusals int `yaml:"refusals"`
+	// Probe is how often degraded publishing checks whether the transport is back. Default 10s.
+	Probe time.Duration `yaml:"probe"`
+}
+
+// PreparedConfig schedules the checks of prepared messages that got no answer.
+type PreparedConfig struct {
+	// FirstCheck is the wait before the first check. Default 6s.
+	FirstCheck time.Duration `yaml:"first_check"`
+	// Interval is the wait between checks. Default 30s.
+	Interval time.Duration `yaml:"interval"`
+	// Checks is how many are made before the message is poison. Default 15.
+	Checks int `yaml:"checks"`
+	// Concurrency is how many checks an instance runs at once. Default 10.
+	Concurrency int `yaml:"concurrency"`
+}
+
+// RetentionConfig says how long finished records are kept. Waiting messages and open poison never expire.
+type RetentionConfig struct {
+	// Inbox is how long a duplicate is recognised. It must outlast History. Default 30d.
+	Inbox time.Duration `yaml:"inbox"`
+	// History is how long a sent message can be traced and resent. Default 7d, or half of Inbox if that is shorter.
+	History time.Duration `yaml:"history"`
+	// Resolved covers settled poison, decisions on prepared messages and the audit log. Default 30d.
+	Resolved time.Duration `yaml:"resolved"`
+}
+
+// LimitsConfig bounds messages.
+type LimitsConfig struct {
+	// Payload is the largest payload. Default 4MiB.
+	Payload Bytes `yaml:"payload"`
+}
+
+// ReconcileConfig schedules the search for messages that were sent and never consumed.
+type ReconcileConfig struct {
+	// Every is the time between searches. Default: never.
+	Every time.Duration `yaml:"every"`
+	// After is how long a message may be under way before it counts as missing. Default 10m.
+	After time.Duration `yaml:"after"`
+	// Resend sends what is missing again, instead of only logging it.
+	Resend bool `yaml:"resend"`
+}
+
+// AlertsConfig says where incidents are announced.
+type AlertsConfig struct {
+	// Webhook is the URL that alerts are posted to. Default: none.
+	Webhook string `yaml:"webhook"`
+	// Format is "json", "slack", "dingtalk" or "wecom". Default "json".
+	Format string `yaml:"format"`
+	// Lag is how long a due message may wait before that is an incident. Default 30s.
+	Lag time.Duration `yaml:"lag"`
+}
+
+// TopicConfig maps a topic onto AMQP. The SQL transport ignores it.
+type TopicConfig struct {
+	// Exchange receives the topic's messages. Default: the topic's name.
+	Exchange string `yaml:"exchange"`
+	// ExchangeType is "fanout", "direct" or "topic". Default "fanout".
+	ExchangeType string `yaml:"exchange_type"`
+	// RoutingKey is used to publish and to bind. Default: none.
+	RoutingKey string `yaml:"routing_key"`
+	// Existing says that someone else owns the exchange, so Millrace does not declare it.
+	Existing bool `yaml:"existing"`
+}
+
+// HandlerConfig tunes one handler.
+type HandlerConfig struct {
+	// Concurrency is how many messages an instance handles at once. Default 10.
+	Concurrency int `yaml:"concurrency"`
+	// Timeout ends the context of one attempt. Default 30s.
+	Timeout time.Duration `yaml:"timeout"`
+	// Prefetch is how many messages an instance holds, running or about to.
+	// Default: four times what it can run at once, or twice under group commit.
+	Prefetch int `yaml:"prefetch"`
+	// PrefetchBytes bounds the messages held from the handler's SQL queue. Default 32MiB.
+	PrefetchBytes Bytes `yaml:"prefetch_bytes"`
+	// Retry overrides the fields of Config.Retry that it sets.
+	Retry RetryConfig `yaml:"retry"`
+	// Queue adjusts the handler's AMQP queue. The SQL transport ignores it.
+	Queue QueueConfig `yaml:"queue"`
+}
+
+// QueueConfig adjusts an AMQP queue. What the broker drops because of it lands in the poison store.
+type QueueConfig struct {
+	// Name is the queue's name. Default "service/handler", and "service/handler/ordered" for an ordered handler.
+	Name string `yaml:"name"`
+	// Existing says that someone else owns the queue, so Millrace neither declares nor binds it.
+	Existing bool `yaml:"existing"`
+	// TTL is how long a message may wait in the queue. Default: for ever.
+	TTL time.Duration `yaml:"ttl"`
+	// MaxLength bounds the queue. Default: no bound.
+	MaxLength int `yaml:"max_length"`
+	// Overflow is what a full queue does: "reject-publish" keeps new messages in the outbox,
+	// and "drop-head" dead-letters the oldest. Default "reject-publish".
+	Overflow string `yaml:"overflow"`
+	// DeliveryLimit is how often a quorum queue redelivers a message. Default: without end.
+	DeliveryLimit int `yaml:"delivery_limit"`
+}
