@@ -1,0 +1,57 @@
+package servers
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+)
+
+const (
+	loopback = "127.0.0.1"
+
+	// The range lies below every system's default ephemeral range, so an outgoing
+	// connection cannot take the port of a server that is down for a moment.
+	firstPort = 10000
+	portCount = 10000
+)
+
+// A port is a TCP port set aside for one listener. The UDP port of the same number
+// is held as a lock, which other processes see and which ends with this one.
+type port struct {
+	number int
+	lock   net.PacketConn
+}
+
+func reservePort() (port, error) {
+	var err error
+	for range 100 {
+		p := port{number: firstPort + rand.IntN(portCount)}
+		if p.lock, err = net.ListenPacket("udp", p.addr()); err != nil {
+			continue
+		}
+		// A dial, because a trial listener could leak into a child that is just being forked.
+		if !listening(p.addr()) {
+			return p, nil
+		}
+		p.release()
+		err = errors.New("every port tried is in use")
+	}
+	return port{}, fmt.Errorf("find a free loopback port: %w", err)
+}
+
+func (p port) String() string { return strconv.Itoa(p.number) }
+
+func (p port) addr() string { return net.JoinHostPort(loopback, p.String()) }
+
+func (p port) release() { _ = p.lock.Close() }
+
+func listening(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return false
+	}
+	_ = conn.Close()
+	return true
+}
