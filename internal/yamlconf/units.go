@@ -1,0 +1,92 @@
+package yamlconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+var (
+	durationText = regexp.MustCompile(`^(-?)(?:(\d+(?:\.\d+)?) ?d ?)?((?:\d+(?:\.\d+)? ?(?:h|m|s|ms|us|µs|ns) ?)*)$`)
+	sizeText     = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?) ?([A-Za-z]*)$`)
+	sizeUnits    = []struct {
+		name  string
+		bytes int
+	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}, {"B", 1}}
+)
+
+// parseDuration reads Go's notation with days in front, as in 1d12h.
+func parseDuration(text string) (time.Duration, error) {
+	if decimal.MatchString(text) {
+		return 0, errors.New("has no unit: add ms, s, m, h or d, as in 30s")
+	}
+	parts := durationText.FindStringSubmatch(text)
+	if parts == nil || parts[2]+parts[3] == "" {
+		return 0, errors.New("must be a duration in ms, s, m, h or d, such as 90s or 1d12h")
+	}
+	daysAsHours, daysErr := time.ParseDuration(cmp.Or(parts[2], "0") + "h")
+	rest, restErr := time.ParseDuration(cmp.Or(strings.ReplaceAll(parts[3], " ", ""), "0s"))
+	if daysErr != nil || restErr != nil || daysAsHours > (math.MaxInt64-rest)/24 {
+		return 0, errors.New("is too long: stay under 290 years")
+	}
+	if parts[1] == "-" {
+		return -24*daysAsHours - rest, nil
+	}
+	return 24*daysAsHours + rest, nil
+}
+
+// FormatDuration writes d as a config file would, as in 1d12h.
+func FormatDuration(d time.Duration) string {
+	if d <= 0 {
+		return d.String()
+	}
+	var text strings.Builder
+	for i, unit := range []time.Duration{day, time.Hour, time.Minute} {
+		if d >= unit {
+			fmt.Fprintf(&text, "%d%c", d/unit, "dhm"[i])
+			d %= unit
+		}
+	}
+	if d > 0 {
+		text.WriteString(d.String())
+	}
+	return text.String()
+}
+
+// ParseSize reads a number of bytes with an optional unit: KB is 1000 and KiB is 1024.
+func ParseSize(text string) (int, error) {
+	parts := sizeText.FindStringSubmatch(text)
+	for _, unit := range sizeUnits {
+		if parts == nil || !strings.EqualFold(cmp.Or(parts[2], "B"), unit.name) {
+			continue
+		}
+		size, _ := new(big.Rat).SetString(parts[1])
+		size.Mul(size, big.NewRat(int64(unit.bytes), 1))
+		bytes, err := strconv.Atoi(size.FloatString(0))
+		if err != nil {
+			return 0, errors.New("is too large: use a size that fits in memory")
+		}
+		if unit.bytes > 1 || !strings.Contains(text, ".") {
+			return bytes, nil
+		}
+	}
+	return 0, errors.New("must be a size in B, KB, KiB, MB, MiB, GB or GiB, such as 4MiB")
+}
+
+// FormatSize writes bytes in the largest unit that divides it.
+func FormatSize(bytes int) string {
+	for _, unit := range sizeUnits {
+		if bytes > 0 && bytes%unit.bytes == 0 {
+			return strconv.Itoa(bytes/unit.bytes) + unit.name
+		}
+	}
+	return strconv.Itoa(bytes)
+}

@@ -1,0 +1,91 @@
+package router
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/yamlconf"
+)
+
+// The values of keys that offer a choice. The first is the default, except that a driver has none.
+var (
+	databaseDrivers = []string{"mysql", "postgres", "sqlite"}
+	transportKinds  = []string{"sql", "amqp"}
+	queueTypes      = []string{"quorum", "classic"}
+	exchangeTypes   = []string{"fanout", "direct", "topic"}
+	overflows       = []string{"reject-publish", "drop-head"}
+	alertFormats    = []string{"json", "slack", "dingtalk", "wecom"}
+)
+
+const escapeHint = "percent-encode any of @ / ? # % and spaces in the password"
+
+// configCheck validates a Config and fills its defaults in one pass.
+// Its problems never quote a value: a secret pasted under the wrong key is still a secret.
+type configCheck struct {
+	file     yamlconf.File // zero for a Config built in code
+	problems []yamlconf.Problem
+	unused   []string // keys of the other transport kind
+}
+
+func (k *configCheck) fail(key, format string, args ...any) {
+	k.problems = append(k.problems, yamlconf.Problem{Key: key, Text: fmt.Sprintf(format, args...)})
+}
+
+func (k *configCheck) require(ok bool, key, format string, args ...any) {
+	if !ok {
+		k.fail(key, format, args...)
+	}
+}
+
+func (k *configCheck) count(key string, value *int, fallback, most int) {
+	positive(k, key, value, fallback)
+	k.require(*value <= most, key, "must be at most %d", most)
+}
+
+func (k *configCheck) choice(key string, value *string, options []string) {
+	if *value != "" || k.file.Has(key) {
+		k.require(slices.Contains(options, *value), key, "must be one of %s", strings.Join(options, ", "))
+	}
+	*value = cmp.Or(*value, options[0])
+}
+
+func (k *configCheck) driver(key, driver string) {
+	k.require(slices.Contains(databaseDrivers, driver), key, "must be set to one of mysql (for MariaDB too), postgres, sqlite")
+}
+
+func (k *configCheck) name(key, kind, name string) {
+	k.require(envelope.CheckName(kind, name) == nil, key, "needs a %s name of 1 to 100 characters of A-Z a-z 0-9 _ . : -", kind)
+}
+
+// url accepts scheme and its TLS twin.
+func (k *configCheck) url(key, text, scheme string) (ok bool) {
+	parsed, err := url.Parse(text)
+	switch {
+	case !strings.HasPrefix(text, scheme+"://") && !strings.HasPrefix(text, scheme+"s://"):
+		k.fail(key, "must start with %s:// or %[1]ss://", scheme)
+	case strings.TrimSpace(text) != text:
+		k.fail(key, "ends in a space or a line break: remove it")
+	case err != nil || parsed.Host == "":
+		k.fail(key, "is not a valid URL: check the host and port, and %s", escapeHint)
+	default:
+		return true
+	}
+	return false
+}
+
+func (k *configCheck) serverURL(key, text, scheme string) {
+	if k.url(key, text, scheme) {
+		k.require(!passwordSpills(text), key, "has an @ after its host: %s", escapeHint)
+	}
+}
+
+// passwordSpills spots scheme://user:12/34@host, where a client would take part of the password for the address, and log it.
+func passwordSpills(serverURL string) bool {
+	_, rest, _ := strings.Cut(serverURL, "://")
+	end := strings.IndexAny(rest, "/?#")
+	return end >= 0 && strings.Contains(rest[end:], "@")
+}

@@ -1,0 +1,75 @@
+package router
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/millrace-go/millrace/internal/yamlconf"
+)
+
+const maxConfigFile = 1 << 20
+
+// LoadConfig reads and validates a YAML file. It returns the config as written, with zero for what the file leaves out,
+// so that code can still change a field before [New] fills in the defaults.
+//
+// ${NAME} in a value is replaced by that environment variable, and $${ stands for a literal ${.
+// Relative TLS paths start at the file's directory. The error lists every problem with its line, and quotes no value.
+func LoadConfig(path string) (Config, error) {
+	data, err := readConfig(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("load config: %w", err)
+	}
+	c, err := parseConfig(path, data, os.LookupEnv)
+	if err != nil {
+		return Config{}, err
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return Config{}, fmt.Errorf("load config: %w", err)
+	}
+	tls := &c.Transport.TLS
+	for _, file := range []*string{&tls.CA, &tls.Cert, &tls.Key} {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(dir, *file)
+		}
+	}
+	return c, nil
+}
+
+func readConfig(path string) ([]byte, error) {
+	file, err := os.Open(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, maxConfigFile+1))
+	if len(data) > maxConfigFile {
+		return nil, fmt.Errorf("%s is over the limit of 1 MiB: check that it is the config file", path)
+	}
+	return data, err
+}
+
+func parseConfig(name string, data []byte, env func(string) (string, bool)) (Config, error) {
+	c, file, err := yamlconf.Decode[Config](name, data, env)
+	if err != nil {
+		return Config{}, err
+	}
+	check := configCheck{file: file}
+	check.config(c)
+	if err := file.Err(check.problems, check.unused); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+// UnmarshalText reads a size such as 4MiB, 512KB or 1000.
+func (b *Bytes) UnmarshalText(text []byte) error {
+	size, err := yamlconf.ParseSize(string(text))
+	*b = Bytes(size)
+	return err
+}
+
+// MarshalText writes the size in the largest unit that divides it.
+func (b Bytes) MarshalText() ([]byte, error) { return []byte(yamlconf.FormatSize(int(b))), nil }

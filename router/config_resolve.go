@@ -1,0 +1,170 @@
+package router
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/yamlconf"
+)
+
+const (
+	day        = 24 * time.Hour
+	minLease   = 100 * time.Millisecond
+	maxWorkers = 10_000
+	maxHeld    = math.MaxUint16 // AMQP counts prefetch in 16 bits
+	maxPayload = Bytes(1 << 30) // a value's limit in all three databases
+)
+
+var defaultRetry = RetryConfig{
+	Attempts: 3, Initial: time.Second, Factor: 2, Max: 10 * time.Second,
+	Later: []time.Duration{5 * time.Minute, 5 * time.Minute, 5 * time.Minute},
+}
+
+// resolve validates c and returns a copy with its defaults filled in and the keys of the unused transport kind cleared.
+func (c Config) resolve() (Config, error) {
+	var check configCheck
+	c = check.config(c)
+	var errs []error
+	for _, problem := range check.problems {
+		errs = append(errs, fmt.Errorf("config: %s: %s", problem.Key, problem.Text))
+	}
+	if len(errs) > 0 {
+		return Config{}, errors.Join(errs...)
+	}
+	return c, nil
+}
+
+// handler returns the settings of any handler, configured or not. c must be resolved.
+func (c Config) handler(name string) HandlerConfig {
+	return new(configCheck).handler(c, name)
+}
+
+func (k *configCheck) config(c Config) Config {
+	k.name("service", "service", c.Service)
+	k.driver("database.driver", c.Database.Driver)
+	c.Transport = k.transport(c.Transport)
+	c.Retry = k.retry("retry", c.Retry, defaultRetry)
+	c.Outbox = k.outbox(c.Outbox)
+	c.Prepared = k.prepared(c.Prepared)
+	c.Retention = k.retention(c.Retention)
+	c.Redis = k.redis(c.Redis, c.Retention.Inbox)
+	c.Reconcile = k.reconcile(c.Reconcile, c.Retention.History)
+	c.Alerts = k.alerts(c.Alerts)
+
+	positive(k, "limits.payload", &c.Limits.Payload, envelope.DefaultMaxPayload)
+	k.require(c.Limits.Payload <= maxPayload, "limits.payload", "must be at most 1GiB")
+	positive(k, "lease", &c.Lease, 15*time.Second)
+	k.require(c.Lease >= minLease, "lease", "is too short to be renewed in time: use %s or more", minLease)
+	positive(k, "drain", &c.Drain, 30*time.Second)
+
+	c.Topics = k.topics(c)
+	c.Handlers = maps.Clone(c.Handlers)
+	for _, name := range slices.Sorted(maps.Keys(c.Handlers)) {
+		k.name(yamlconf.Join("handlers", name), "handler", name)
+		c.Handlers[name] = k.handler(c, name)
+	}
+	k.distinctQueues(c.Handlers)
+	return c
+}
+
+func (k *configCheck) handler(c Config, name string) HandlerConfig {
+	h, key := c.Handlers[name], yamlconf.Join("handlers", name)
+	k.count(key+".concurrency", &h.Concurrency, 10, maxWorkers)
+	positive(k, key+".timeout", &h.Timeout, 30*time.Second)
+	k.count(key+".prefetch", &h.Prefetch, 0, maxHeld)
+	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, 32<<20)
+	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
+	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
+	return h
+}
+
+// retry fills r from base. An inherited Initial or Max gives way to the one that r sets.
+func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
+	positive(k, key+".attempts", &r.Attempts, base.Attempts)
+	positive(k, key+".max", &r.Max, max(base.Max, r.Initial))
+	positive(k, key+".initial", &r.Initial, min(base.Initial, r.Max))
+	if r.Max < r.Initial {
+		k.fail(key+".max", "is shorter than %s.initial: raise it, or lower that", key)
+	}
+	if r.Factor != 0 && (!(r.Factor >= 1) || math.IsInf(r.Factor, 0)) {
+		k.fail(key+".factor", "must be a number of 1 or more; 1 keeps the pause constant")
+		r.Factor = base.Factor
+	}
+	positive(k, key+".factor", &r.Factor, base.Factor)
+	for i, pause := range r.Later {
+		k.require(pause >= 0, yamlconf.Index(key+".later", i), "must not be negative")
+	}
+	if r.Later == nil {
+		r.Later = base.Later
+	}
+	r.Later = slices.Clone(r.Later)
+	return r
+}
+
+func (k *configCheck) outbox(o OutboxConfig) OutboxConfig {
+	k.count("outbox.batch", &o.Batch, 500, maxHeld)
+	positive(k, "outbox.batch_bytes", &o.BatchBytes, 8<<20)
+	k.count("outbox.senders", &o.Senders, 2, maxWorkers)
+	positive(k, "outbox.unroutable_for", &o.UnroutableFor, time.Hour)
+	positive(k, "outbox.refusals", &o.Refusals, 5)
+	positive(k, "outbox.probe", &o.Probe, 10*time.Second)
+	return o
+}
+
+func (k *configCheck) prepared(p PreparedConfig) PreparedConfig {
+	positive(k, "prepared.first_check", &p.FirstCheck, 6*time.Second)
+	positive(k, "prepared.interval", &p.Interval, 30*time.Second)
+	positive(k, "prepared.checks", &p.Checks, 15)
+	k.count("prepared.concurrency", &p.Concurrency, 10, maxWorkers)
+	return p
+}
+
+func (k *configCheck) retention(r RetentionConfig) RetentionConfig {
+	positive(k, "retention.inbox", &r.Inbox, 30*day)
+	positive(k, "retention.history", &r.History, min(7*day, r.Inbox/2))
+	positive(k, "retention.resolved", &r.Resolved, 30*day)
+	k.require(r.History < r.Inbox, "retention.history",
+		"must be shorter than retention.inbox (%s), or a resent message could take effect twice", yamlconf.FormatDuration(r.Inbox))
+	return r
+}
+
+func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
+	if r.URL != "" {
+		k.serverURL("redis.url", r.URL, "redis")
+	}
+	positive(k, "redis.ttl", &r.TTL, min(day, inbox))
+	k.require(r.TTL <= inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(inbox))
+	return r
+}
+
+func (k *configCheck) reconcile(r ReconcileConfig, history time.Duration) ReconcileConfig {
+	k.require(!r.Resend || r.Every != 0, "reconcile.every", "is required with reconcile.resend: say how often to search, such as 5m")
+	positive(k, "reconcile.every", &r.Every, 0)
+	positive(k, "reconcile.after", &r.After, 10*time.Minute)
+	k.require(r.Every == 0 || r.After < history, "reconcile.after",
+		"must be shorter than retention.history (%s), or messages are forgotten before they count as missing", yamlconf.FormatDuration(history))
+	return r
+}
+
+func (k *configCheck) alerts(a AlertsConfig) AlertsConfig {
+	if a.Webhook != "" {
+		k.url("alerts.webhook", a.Webhook, "http")
+	}
+	k.choice("alerts.format", &a.Format, alertFormats)
+	positive(k, "alerts.lag", &a.Lag, 30*time.Second)
+	return a
+}
+
+// positive refuses a negative *value, and a zero that a file spells out. It replaces both, and an absent value, by fallback.
+func positive[T ~int | ~int64 | ~float64](k *configCheck, key string, value *T, fallback T) {
+	if *value < 0 || *value == 0 && k.file.Has(key) {
+		k.fail(key, "must be more than 0; leave it out for the default")
+	}
+	*value = cmp.Or(max(*value, 0), fallback)
+}

@@ -1,0 +1,107 @@
+package router
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/yamlconf"
+)
+
+const maxQueueTTL = 3650 * day // RabbitMQ's limit
+
+func (k *configCheck) transport(t TransportConfig) TransportConfig {
+	if t.Kind == "" && (t.URL != "" || len(t.URLs) > 0 || k.file.Has("transport.url") || k.file.Has("transport.urls")) {
+		k.fail("transport.kind", "is required beside a broker's URL: write amqp to use the broker, or sql to ignore it")
+	}
+	k.choice("transport.kind", &t.Kind, transportKinds)
+	if t.Kind == "amqp" {
+		k.unused = append(k.unused, "transport.driver", "transport.dsn")
+		t.Driver, t.DSN = "", ""
+		return k.broker(t)
+	}
+	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type")
+	// An empty dsn in a file is a variable gone wrong, and must not quietly move the service off its bus.
+	if t.Driver != "" || t.DSN != "" || k.file.Has("transport.dsn") {
+		k.driver("transport.driver", t.Driver)
+		k.require(t.DSN != "", "transport.dsn", "is required for a shared bus: set it, or remove driver and dsn to use the service's own database")
+	}
+	return TransportConfig{Kind: t.Kind, Driver: t.Driver, DSN: t.DSN}
+}
+
+func (k *configCheck) broker(t TransportConfig) TransportConfig {
+	node := func(key, url string) {
+		k.serverURL(key, url, "amqp")
+		k.require(t.TLS == TLSConfig{} || !strings.HasPrefix(url, "amqp://"), key, "would connect without TLS: use amqps://, or remove transport.tls")
+	}
+	t.URLs = slices.Clone(t.URLs)
+	for i, url := range t.URLs {
+		node(yamlconf.Index("transport.urls", i), url)
+	}
+	switch {
+	case t.URL != "":
+		node("transport.url", t.URL)
+	case len(t.URLs) > 0:
+		t.URL, t.URLs = t.URLs[0], t.URLs[1:]
+	default:
+		k.fail("transport.url", "is required when kind is amqp: write amqp://USER:PASSWORD@HOST:5672/")
+	}
+	k.require(t.TLS.Cert == "" || t.TLS.Key != "", "transport.tls.key", "is required with cert: name the certificate's private key file")
+	k.require(t.TLS.Key == "" || t.TLS.Cert != "", "transport.tls.cert", "is required with key: name the key's certificate file")
+	k.choice("transport.queue_type", &t.QueueType, queueTypes)
+	return t
+}
+
+func (k *configCheck) topics(c Config) map[string]TopicConfig {
+	if c.Transport.Kind != "amqp" {
+		k.unused = append(k.unused, "topics")
+		return nil
+	}
+	topics := maps.Clone(c.Topics)
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		t, key := topics[name], yamlconf.Join("topics", name)
+		k.name(key, "topic", name)
+		k.shortString(key+".exchange", t.Exchange)
+		k.shortString(key+".routing_key", t.RoutingKey)
+		k.choice(key+".exchange_type", &t.ExchangeType, exchangeTypes)
+		t.Exchange = cmp.Or(t.Exchange, name)
+		topics[name] = t
+	}
+	return topics
+}
+
+// queue leaves Name alone, as its default depends on options in code.
+func (k *configCheck) queue(key string, q QueueConfig, transport TransportConfig) QueueConfig {
+	if transport.Kind != "amqp" {
+		k.unused = append(k.unused, key)
+		return QueueConfig{}
+	}
+	k.shortString(key+".name", q.Name)
+	positive(k, key+".ttl", &q.TTL, 0)
+	k.require(q.TTL == 0 || q.TTL >= time.Millisecond && q.TTL <= maxQueueTTL, key+".ttl", "must be between 1ms and 3650d")
+	positive(k, key+".max_length", &q.MaxLength, 0)
+	k.choice(key+".overflow", &q.Overflow, overflows)
+	positive(k, key+".delivery_limit", &q.DeliveryLimit, 0)
+	k.require(q.DeliveryLimit == 0 || transport.QueueType != "classic", key+".delivery_limit",
+		"needs a quorum queue: remove it, or set transport.queue_type to quorum")
+	k.require(!q.Existing || q.TTL == 0 && q.MaxLength == 0 && q.DeliveryLimit == 0, key+".existing",
+		"leaves the queue as its owner declared it: remove ttl, max_length and delivery_limit")
+	return q
+}
+
+func (k *configCheck) distinctQueues(handlers map[string]HandlerConfig) {
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(handlers)) {
+		key, queue := yamlconf.Join("handlers", name), handlers[name].Queue.Name
+		k.require(queue == "" || owners[queue] == "", key+".queue.name",
+			"is also the queue of %s, so each would miss messages: give each handler its own", owners[queue])
+		owners[queue] = key
+	}
+}
+
+func (k *configCheck) shortString(key, value string) {
+	k.require(len(value) <= envelope.MaxID, key, "is longer than the %d bytes that AMQP allows: shorten it", envelope.MaxID)
+}
