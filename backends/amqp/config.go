@@ -1,0 +1,146 @@
+package amqp
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	quorum, classic         = "quorum", "classic"
+	rejectPublish, dropHead = "reject-publish", "drop-head"
+
+	maxShortString = 255 // AMQP's limit on names, keys and most properties
+)
+
+// Config describes the broker and the topology. Only URLs is required.
+type Config struct {
+	// URLs are the nodes of one cluster, as amqp:// or amqps:// URLs. They are tried in turn.
+	URLs []string
+	// TLS adjusts amqps:// connections. Default: the system's roots and no client certificate.
+	TLS *tls.Config
+	// Group is the consumer group of [Backend.Subscribe], which needs it. It also labels the connections.
+	Group string
+	// QueueType is "quorum" or "classic". Default "quorum".
+	QueueType string
+	// Topics adjusts exchanges, by topic name.
+	Topics map[string]Topic
+	// Queues adjusts queues, by handler name. For [Backend.Subscribe] that is the topic's name.
+	Queues map[string]Queue
+	// Logger hears of outages. Default [slog.Default].
+	Logger *slog.Logger
+}
+
+// Topic maps a topic onto an exchange.
+type Topic struct {
+	// Exchange receives the topic's messages. Default: the topic's name.
+	Exchange string
+	// ExchangeType is "fanout", "direct" or "topic". Default "fanout".
+	ExchangeType string
+	// RoutingKey is used to publish and to bind. Default: none.
+	RoutingKey string
+	// Existing says that someone else owns the exchange, so it is not declared.
+	Existing bool
+}
+
+// Queue adjusts a subscription's queue. What the broker drops because of it goes to [Backend.DeadLetters].
+type Queue struct {
+	// Name is the queue's name. Default "service/handler", or "service/handler/ordered".
+	Name string
+	// Existing says that someone else owns the queue, so it is not declared, bound or removed.
+	// The fields below must then be zero.
+	Existing bool
+	// TTL is how long a message may wait in the queue. Default: for ever.
+	TTL time.Duration
+	// MaxLength bounds the queue. Default: no bound.
+	MaxLength int
+	// Overflow is what a full queue does: "reject-publish" fails the send with ErrFull, and
+	// "drop-head" dead-letters the oldest message. Default "reject-publish".
+	Overflow string
+	// DeliveryLimit is how often a quorum queue redelivers a message. Default: without end.
+	DeliveryLimit int
+}
+
+// route returns a topic's settings with the defaults filled in.
+func (c Config) route(topic string) Topic {
+	route := c.Topics[topic]
+	route.Exchange = cmp.Or(route.Exchange, topic)
+	route.ExchangeType = cmp.Or(route.ExchangeType, amqp091.ExchangeFanout)
+	return route
+}
+
+func (c Config) check() error {
+	if len(c.URLs) == 0 {
+		return errors.New("no broker URL is set")
+	}
+	for i, url := range c.URLs {
+		if err := checkURL(url, c.TLS != nil); err != nil {
+			return fmt.Errorf("broker URL %d %w", i+1, err)
+		}
+	}
+	if err := oneOf("queue type", c.QueueType, quorum, classic); err != nil {
+		return err
+	}
+	for name := range c.Topics {
+		if err := c.route(name).check(); err != nil {
+			return fmt.Errorf("topic %q: %w", name, err)
+		}
+	}
+	for name, queue := range c.Queues {
+		if err := queue.check(c.QueueType); err != nil {
+			return fmt.Errorf("queue of handler %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// checkURL never passes on the parser's error, which quotes the password.
+func checkURL(url string, hasTLS bool) error {
+	uri, err := amqp091.ParseURI(url)
+	_, rest, hasAuthority := strings.Cut(url, "://")
+	// A bare / ? or # in a password can parse, and leave part of it where a host or path is logged.
+	cutShort := strings.IndexAny(rest+"/", "/?#") < strings.LastIndex(rest, "@")
+	if err != nil || !hasAuthority || cutShort {
+		return errors.New("is not valid: write amqp://user:password@host:port/vhost or amqps://…, " +
+			"and percent-encode special characters in the user, password and vhost")
+	}
+	if hasTLS && uri.Scheme != "amqps" {
+		return errors.New("would connect in the clear although TLS is configured: start it with amqps://")
+	}
+	return nil
+}
+
+func (t Topic) check() error {
+	if max(len(t.Exchange), len(t.RoutingKey)) > maxShortString {
+		return fmt.Errorf("an exchange name or routing key has at most %d bytes", maxShortString)
+	}
+	return oneOf("exchange type", t.ExchangeType, amqp091.ExchangeFanout, amqp091.ExchangeDirect, amqp091.ExchangeTopic)
+}
+
+func (q Queue) check(queueType string) error {
+	switch {
+	case len(q.Name) > maxShortString:
+		return fmt.Errorf("a name has at most %d bytes", maxShortString)
+	case q.TTL < 0 || q.MaxLength < 0 || q.DeliveryLimit < 0:
+		return errors.New("TTL, maximum length and delivery limit cannot be negative")
+	case q.Existing && (q.TTL > 0 || q.MaxLength > 0 || q.DeliveryLimit > 0 || q.Overflow == dropHead):
+		return errors.New("an existing queue's TTL, length, overflow and delivery limit are its owner's to set: remove them")
+	case q.DeliveryLimit > 0 && queueType != quorum:
+		return errors.New("a delivery limit needs a quorum queue")
+	}
+	return oneOf("overflow", cmp.Or(q.Overflow, rejectPublish), rejectPublish, dropHead)
+}
+
+func oneOf(what, value string, allowed ...string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s %q: use one of %s", what, value, strings.Join(allowed, ", "))
+}

@@ -1,0 +1,148 @@
+package amqp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+const defaultPrefetch = 64
+
+// Consume delivers the subscription's messages through a channel that buffers the whole prefetch,
+// which is 64 by default and 65,535 at most. A message's context ends once it is settled, or when its
+// AMQP channel dies and the broker takes it back.
+//
+// An ordered subscription has a connection of its own. Only closing that gives messages back in
+// order, so a nack makes all its unacknowledged messages come again.
+func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
+	r, err := b.remember(sub)
+	if err != nil {
+		return nil, err
+	}
+	prefetch := min(cmp.Or(max(sub.Prefetch, 0), defaultPrefetch), math.MaxUint16)
+	c := &consumer[*message.Message]{
+		backend: b, queue: r.Name, ordered: sub.Ordered,
+		out:  make(chan *message.Message, prefetch),
+		wrap: func(_ *amqp091.Delivery, msg *message.Message) *message.Message { return msg },
+		declare: func(ctx context.Context, conn *connection) error {
+			return b.topology.restoreFor(ctx, conn, r)
+		},
+	}
+	return c.start(ctx)
+}
+
+// consumer reads one queue, through as many channels and connections as that takes.
+type consumer[T any] struct {
+	backend *Backend
+	queue   string
+	ordered bool
+	out     chan T // its capacity is the prefetch
+	wrap    func(*amqp091.Delivery, *message.Message) T
+	declare func(context.Context, *connection) error
+}
+
+var (
+	errCancelled = errors.New("the broker cancelled the consumer, as it does when a queue is deleted")
+	errRewind    = errors.New("a message of an ordered subscription was nacked")
+)
+
+func (c *consumer[T]) start(ctx context.Context) (<-chan T, error) {
+	if err := c.backend.start(ctx, c.run); err != nil {
+		return nil, err
+	}
+	return c.out, nil
+}
+
+func (c *consumer[T]) run(ctx context.Context) {
+	defer close(c.out)
+	link := c.backend.consuming
+	if c.ordered {
+		link = c.backend.dialer.link("consuming " + c.queue)
+		defer link.close()
+	}
+	var pause backoff
+	var logged string
+	for ctx.Err() == nil {
+		conn, err := link.get(ctx)
+		if err == nil {
+			began := time.Now()
+			err = c.serve(ctx, conn)
+			if time.Since(began) > callTimeout {
+				pause, logged = 0, ""
+			}
+			// Outages are the dialer's to log.
+			if ctx.Err() == nil && !conn.IsClosed() && err.Error() != logged {
+				logged = err.Error()
+				c.backend.cfg.Logger.Warn("consuming is interrupted; trying until it resumes", "queue", c.queue, "error", err)
+			}
+			if c.ordered {
+				conn.close()
+			}
+		}
+		sleep(ctx, pause.next())
+	}
+}
+
+// serve consumes on one channel, and returns why that ended.
+func (c *consumer[T]) serve(ctx context.Context, conn *connection) error {
+	if err := c.declare(ctx, conn); err != nil {
+		return err
+	}
+	s, err := openSession(ctx, conn, c.queue, cap(c.out), c.ordered)
+	if err == nil {
+		err = c.relay(ctx, s)
+		s.close(ctx)
+		c.dropBuffered()
+	}
+	if isMissing(err) || errors.Is(err, errCancelled) {
+		c.backend.topology.lose()
+	}
+	return err
+}
+
+func (c *consumer[T]) relay(ctx context.Context, s *session) error {
+	for {
+		var err error
+		select {
+		case d, open := <-s.deliveries:
+			if !open {
+				return s.failure(ctx)
+			}
+			select {
+			case c.out <- c.wrap(&d, s.track(ctx, &d)):
+			case <-s.closed:
+				return amqp091.ErrClosed
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		case <-s.wake:
+			err = s.noteSettled()
+		case <-s.linger.C:
+			err = s.flush()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// dropBuffered spares the reader the messages that the broker has taken back.
+// An ordered reader keeps them: racing it for the buffer could leave it a sequence with gaps.
+func (c *consumer[T]) dropBuffered() {
+	for !c.ordered {
+		select {
+		case <-c.out:
+		default:
+			return
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+const tendEvery = 5 * time.Second
+
+// Declare creates the subscription's exchange, queue and binding, and keeps them in place from then
+// on. It gives the broker five seconds. After an error other than ErrRefused the subscription is
+// still remembered, and is declared before the next message is sent.
+func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error {
+	r, err := b.remember(sub)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := b.consuming.get(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err = b.topology.declare(ctx, conn, r); errors.Is(err, backends.ErrRefused) {
+		b.topology.forget(r.queue)
+	}
+	return err
+}
+
+func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
+	q, err := b.cfg.queue(sub)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.checkOrder(); err != nil {
+		return nil, err
+	}
+	b.tending.Do(func() { _ = b.start(b.life, b.tend) }) // a closed backend has nothing to tend
+	return b.topology.remember(q)
+}
+
+// tend keeps the bindings in place. The broker tells a consumer when its queue is deleted, but
+// nobody is told when an exchange goes and takes its bindings along.
+func (b *Backend) tend(ctx context.Context) {
+	for sleep(ctx, tendEvery); ctx.Err() == nil; sleep(ctx, tendEvery) {
+		// A failure here is an outage, which the dialer logs, and the next round tries again.
+		if conn, err := b.consuming.get(ctx); err == nil && b.topology.rebind(ctx, conn) == nil {
+			_ = b.topology.restore(ctx, conn)
+		}
+	}
+}
+
+// rebind binds the healthy queues again, and puts the others in doubt.
+func (t *topology) rebind(ctx context.Context, conn *connection) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return t.inTurn(ctx, func() error {
+		healthy := t.find(func(r *remembered) bool {
+			if r.problem != nil {
+				r.epoch = 0
+			}
+			return r.epoch == t.epoch.Load() && !r.Existing
+		})
+		err := conn.call(ctx, func(ch *amqp091.Channel) error {
+			for _, r := range healthy {
+				if err := r.bind(ch); err != nil || ctx.Err() != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if isMissing(err) {
+			t.lose()
+			return nil
+		}
+		return err
+	})
+}

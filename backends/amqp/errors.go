@@ -1,0 +1,37 @@
+package amqp
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+var errClosed = errors.New("amqp: the backend is closed")
+
+// refused keeps only the text of its cause, so that a settled answer is not classified again.
+func refused(cause error) error {
+	return fmt.Errorf("%w: %s", backends.ErrRefused, cause.Error())
+}
+
+// hasCode reports whether the broker itself answered with one of the reply codes.
+func hasCode(err error, codes ...int) bool {
+	reply, ok := errors.AsType[*amqp091.Error](err)
+	return ok && reply.Server && slices.Contains(codes, reply.Code)
+}
+
+// isObjection reports whether the broker objects to what it was sent, rather than being in trouble.
+func isObjection(err error) bool {
+	return hasCode(err, amqp091.AccessRefused, amqp091.PreconditionFailed, amqp091.ResourceLocked,
+		amqp091.ContentTooLarge, amqp091.FrameError, amqp091.SyntaxError)
+}
+
+// isMissing tells a queue or exchange that is not there from a queue whose node is down.
+// The two share a code.
+func isMissing(err error) bool {
+	return hasCode(err, amqp091.NotFound) && strings.Contains(err.Error(), "NOT_FOUND - no ")
+}

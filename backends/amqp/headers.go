@@ -1,0 +1,172 @@
+package amqp
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+)
+
+const (
+	idHeader     = stock.DefaultMessageUUIDHeaderKey
+	escapePrefix = "millrace_header_"
+	// The client library drops its connection rather than read a table of more than 8,192 entries.
+	maxHeaders = 8000
+)
+
+// escaped are the metadata keys that mean something else as headers, and so travel under escapePrefix.
+var escaped = []string{"CC", "BCC", idHeader}
+
+// isBrokerOwned reports whether a header is the broker's record of an earlier delivery.
+// It is untrue of a new message, and as text it is not of the type that the broker expects.
+func isBrokerOwned(key string) bool {
+	switch key {
+	case "x-death", "x-delivery-count", "x-acquired-count", "x-received-from", "x-shovelled":
+		return true
+	}
+	return strings.HasPrefix(key, "x-first-death-") || strings.HasPrefix(key, "x-last-death-")
+}
+
+func marshal(msg *message.Message) (amqp091.Publishing, error) {
+	p, err := stock.DefaultMarshaler{}.Marshal(msg)
+	if err != nil {
+		return p, err
+	}
+	for key, value := range msg.Metadata {
+		switch {
+		case isBrokerOwned(key):
+			delete(p.Headers, key)
+		case slices.Contains(escaped, key):
+			delete(p.Headers, key)
+			p.Headers[escapePrefix+key] = value
+		}
+	}
+	p.Headers[idHeader] = msg.UUID
+	p.MessageId = property(msg.UUID)
+	p.ContentType = property(msg.Metadata[envelope.ContentType])
+	p.CorrelationId = property(msg.Metadata[envelope.Correlation])
+	if p.Timestamp = envelope.Published(msg); p.Timestamp.Unix() <= 0 {
+		p.Timestamp = time.Now()
+	}
+	return p, nil
+}
+
+// property leaves out a value that is too long for one. Its header still carries it.
+func property(value string) string {
+	if len(value) > maxShortString {
+		return ""
+	}
+	return value
+}
+
+// checkFrame refuses headers that would kill our connection, or a consumer's.
+func checkFrame(p *amqp091.Publishing, frameSize int) error {
+	const fixed, perHeader = 64, 6
+	size := fixed + len(p.MessageId) + len(p.ContentType) + len(p.CorrelationId)
+	for key, value := range p.Headers {
+		if len(key) > maxShortString {
+			return fmt.Errorf("a metadata key has %d bytes and AMQP allows %d", len(key), maxShortString)
+		}
+		size += perHeader + len(key) + len(text(value))
+	}
+	if len(p.Headers) > maxHeaders {
+		return fmt.Errorf("the metadata has %d keys and the limit is %d", len(p.Headers), maxHeaders)
+	}
+	// The broker needs room for headers of its own when it redelivers or dead-letters.
+	if room := frameSize - min(4096, frameSize/4); frameSize > 0 && size > room {
+		return fmt.Errorf("the metadata takes %d bytes and the broker's frame has room for %d", size, room)
+	}
+	return nil
+}
+
+// unmarshal cannot fail: whatever a producer sent must reach a handler or the poison store.
+func unmarshal(d *amqp091.Delivery) *message.Message {
+	id := text(d.Headers[idHeader])
+	msg := message.NewMessage(cmp.Or(id, d.MessageId), d.Body)
+	for key, value := range d.Headers {
+		if key != idHeader {
+			msg.Metadata[key] = text(value)
+		}
+	}
+	for _, key := range escaped {
+		if value, ok := msg.Metadata[escapePrefix+key]; ok {
+			delete(msg.Metadata, escapePrefix+key)
+			msg.Metadata[key] = value
+		}
+	}
+	fill := func(key, value string) {
+		if value != "" && msg.Metadata[key] == "" {
+			msg.Metadata[key] = value
+		}
+	}
+	fill(envelope.ContentType, d.ContentType)
+	fill(envelope.Correlation, d.CorrelationId)
+	if _, isWatermill := d.Headers[idHeader]; !isWatermill && !d.Timestamp.IsZero() {
+		fill(envelope.PublishedAt, text(d.Timestamp))
+	}
+	return msg
+}
+
+// text renders a header's value. Arrays and tables become JSON.
+func text(value any) string {
+	switch v := value.(type) {
+	case string:
+		return v
+	case nil:
+		return ""
+	case []byte:
+		return string(v)
+	case time.Time:
+		return v.UTC().Format(time.RFC3339)
+	case amqp091.Decimal:
+		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(v.Scale)), nil)
+		return new(big.Rat).SetFrac(big.NewInt(int64(v.Value)), unit).FloatString(int(v.Scale))
+	case []any, amqp091.Table:
+		encoded, _ := json.Marshal(plain(v)) // plain leaves nothing that could fail
+		return string(encoded)
+	}
+	return fmt.Sprint(value)
+}
+
+// plain replaces, throughout a header's value, whatever JSON has no form for.
+func plain(value any) any {
+	switch v := value.(type) {
+	case []any:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = plain(item)
+		}
+		return items
+	case amqp091.Table:
+		fields := make(map[string]any, len(v))
+		for key, field := range v {
+			fields[key] = plain(field)
+		}
+		return fields
+	case amqp091.Decimal:
+		return json.Number(text(v))
+	case []byte, time.Time:
+		return text(v)
+	case float32:
+		if !isFinite(float64(v)) {
+			return text(v)
+		}
+	case float64:
+		if !isFinite(v) {
+			return text(v)
+		}
+	}
+	return value
+}
+
+func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }

@@ -1,0 +1,156 @@
+package amqp
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+const removeBatch = 64
+
+// Backlog counts the messages that are ready in the subscription's queue. Those that a consumer
+// holds are not counted, and a queue that is not there has none.
+func (b *Backend) Backlog(ctx context.Context, sub backends.Subscription) (int64, error) {
+	q, err := b.cfg.queue(sub)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := b.consuming.get(ctx)
+	if err != nil {
+		return 0, err
+	}
+	state, err := inspect(ctx, conn, q)
+	if isMissing(err) {
+		return 0, nil
+	}
+	return int64(state.Messages), err
+}
+
+// Remove unbinds the subscription's queue, passes its messages to keep, and deletes it. While the
+// queue has consumers, it changes nothing and returns ErrRefused. An existing queue is left alone.
+func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
+	q, err := b.cfg.queue(sub)
+	if err != nil {
+		return err
+	}
+	if q.Existing {
+		b.topology.forget(q)
+		return nil
+	}
+	if b.life.Err() != nil {
+		return errClosed
+	}
+	ctx, cancel := b.untilClosed(ctx)
+	defer cancel()
+	// If keep fails, closing a connection is what gives the batch back in order.
+	link := b.dialer.link("removing " + q.Name)
+	defer link.close()
+	conn, err := link.get(ctx)
+	if err != nil {
+		return err
+	}
+	if err := b.remove(ctx, conn, q, keep); err != nil {
+		return fmt.Errorf("remove queue %q: %w", q.Name, err)
+	}
+	return nil
+}
+
+func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep func([]*message.Message) error) error {
+	if _, err := awaitUnused(ctx, conn, q); err != nil {
+		return err
+	}
+	err := b.topology.inTurn(ctx, func() error {
+		b.topology.forget(q)
+		return conn.call(ctx, func(ch *amqp091.Channel) error {
+			return ch.QueueUnbind(q.Name, q.route.RoutingKey, q.route.Exchange, nil)
+		})
+	})
+	for err == nil {
+		var waiting int
+		if waiting, err = awaitUnused(ctx, conn, q); err != nil {
+			break
+		}
+		if waiting == 0 {
+			return conn.call(ctx, func(ch *amqp091.Channel) error {
+				_, err := ch.QueueDelete(q.Name, false, false, false)
+				return err
+			})
+		}
+		err = drain(ctx, conn, q, waiting, keep)
+	}
+	return err
+}
+
+// awaitUnused counts the queue's messages once no consumer holds any. The broker takes a moment to
+// notice a consumer that has just stopped.
+func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
+	var pause backoff
+	for deadline := time.Now().Add(2 * time.Second); ; sleep(ctx, pause.next()) {
+		switch state, err := inspect(ctx, conn, q); {
+		case isMissing(err):
+			return 0, nil
+		case err != nil || state.Consumers == 0:
+			return state.Messages, err
+		case time.Now().After(deadline):
+			return 0, refused(fmt.Errorf("it has %d consumers: stop them first", state.Consumers))
+		}
+	}
+}
+
+// drain passes up to count messages to keep. It consumes, because a quorum queue with a single
+// active consumer does not allow basic.get.
+func drain(ctx context.Context, conn *connection, q queue, count int, keep func([]*message.Message) error) error {
+	s, err := openSession(ctx, conn, q.Name, removeBatch, false)
+	if err != nil {
+		return err
+	}
+	for count > 0 {
+		batch, last := gather(ctx, s.deliveries, min(count, removeBatch))
+		if len(batch) == 0 {
+			break // the rest has expired, or the caller's next count will say what is wrong
+		}
+		if err := keep(batch); err != nil {
+			return err
+		}
+		if err := s.ch.Ack(last, true); err != nil {
+			return err
+		}
+		count -= len(batch)
+	}
+	return await(ctx, s.ch.Close)
+}
+
+func gather(ctx context.Context, deliveries <-chan amqp091.Delivery, count int) (batch []*message.Message, lastTag uint64) {
+	for len(batch) < count {
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return nil, 0
+			}
+			batch, lastTag = append(batch, unmarshal(&d)), d.DeliveryTag
+		case <-time.After(time.Second):
+			return batch, lastTag
+		case <-ctx.Done():
+			return nil, 0
+		}
+	}
+	return batch, lastTag
+}
+
+func inspect(ctx context.Context, conn *connection, q queue) (amqp091.Queue, error) {
+	var state amqp091.Queue
+	if err := conn.call(ctx, func(ch *amqp091.Channel) (err error) {
+		state, err = q.inspect(ch)
+		return err
+	}); err != nil {
+		return amqp091.Queue{}, err
+	}
+	return state, nil
+}

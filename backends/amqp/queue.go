@@ -1,0 +1,145 @@
+package amqp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+)
+
+const (
+	orderedSuffix = "/ordered"
+	// RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and 3.10 reads its -1 as a limit.
+	endlessDeliveries = math.MaxInt32
+)
+
+// queue is a subscription as the broker sees it.
+type queue struct {
+	Queue
+	sub   backends.Subscription
+	route Topic
+	kind  string
+}
+
+// queue fills in a subscription's settings and checks its names.
+func (c Config) queue(sub backends.Subscription) (queue, error) {
+	q := queue{Queue: c.Queues[sub.Handler], sub: sub, route: c.route(sub.Topic), kind: c.QueueType}
+	name := sub.Service + "/" + sub.Handler
+	if sub.Ordered {
+		name += orderedSuffix
+	}
+	q.Name = cmp.Or(q.Name, name)
+	q.Overflow = cmp.Or(q.Overflow, rejectPublish)
+	if err := cmp.Or(
+		envelope.CheckName("service", sub.Service),
+		envelope.CheckName("topic", sub.Topic),
+		envelope.CheckName("handler", sub.Handler),
+	); err != nil {
+		return q, refused(err)
+	}
+	return q, nil
+}
+
+func (q queue) checkOrder() error {
+	if q.sub.Ordered && (q.TTL > 0 || q.DeliveryLimit > 0 || q.Overflow == dropHead) {
+		return refused(fmt.Errorf("handler %q is ordered, and a TTL, drop-head or a delivery limit "+
+			"would let messages overtake a dropped one: remove the setting", q.sub.Handler))
+	}
+	return nil
+}
+
+func (q queue) arguments() amqp091.Table {
+	args := typeArguments(q.kind, q.DeliveryLimit)
+	args["x-dead-letter-exchange"] = deadLetterName(q.sub.Service)
+	args["x-overflow"] = q.Overflow
+	if q.kind == quorum && q.Overflow == rejectPublish {
+		args["x-dead-letter-strategy"] = "at-least-once"
+	}
+	if q.sub.Ordered {
+		args["x-single-active-consumer"] = true
+	}
+	if q.TTL > 0 {
+		args["x-message-ttl"] = max(q.TTL, time.Millisecond).Milliseconds()
+	}
+	if q.MaxLength > 0 {
+		args["x-max-length"] = int64(q.MaxLength)
+	}
+	return args
+}
+
+func typeArguments(kind string, deliveryLimit int) amqp091.Table {
+	args := amqp091.Table{"x-queue-type": kind}
+	if kind == quorum {
+		args["x-delivery-limit"] = int64(cmp.Or(deliveryLimit, endlessDeliveries))
+	}
+	return args
+}
+
+// declare creates what the subscription owns, and checks that the rest is there.
+func (q queue) declare(ch *amqp091.Channel) error {
+	if q.Existing {
+		_, err := q.inspect(ch)
+		return err
+	}
+	if err := q.route.declare(ch); err != nil {
+		return err
+	}
+	if err := declareDeadLetters(ch, q.sub.Service, q.kind); err != nil {
+		return err
+	}
+	if _, err := ch.QueueDeclare(q.Name, true, false, false, false, q.arguments()); err != nil {
+		return err
+	}
+	return q.bind(ch)
+}
+
+func (q queue) bind(ch *amqp091.Channel) error {
+	return ch.QueueBind(q.Name, q.route.RoutingKey, q.route.Exchange, false, nil)
+}
+
+func (q queue) inspect(ch *amqp091.Channel) (amqp091.Queue, error) {
+	return ch.QueueDeclarePassive(q.Name, true, false, false, false, nil)
+}
+
+// explain turns a failed declaration into advice, and into ErrRefused if it needs a person.
+func (q queue) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case hasCode(err, amqp091.PreconditionFailed):
+		err = refused(fmt.Errorf("%w: match the broker in the config, mark it as existing, or remove the subscription first", err))
+	case isMissing(err) && (q.Existing || q.route.Existing):
+		err = refused(errors.Join(err, errors.New("it is configured as existing, so its owner must create it")))
+	case isObjection(err):
+		err = refused(err)
+	}
+	return fmt.Errorf("declare queue %q: %w", q.Name, err)
+}
+
+// declare creates the exchange, or checks that an existing one is there.
+func (t Topic) declare(ch *amqp091.Channel) error {
+	if t.Existing {
+		return ch.ExchangeDeclarePassive(t.Exchange, t.ExchangeType, true, false, false, false, nil)
+	}
+	return stock.DefaultTopologyBuilder{}.ExchangeDeclare(ch, t.Exchange, stock.Config{
+		Exchange: stock.ExchangeConfig{Type: t.ExchangeType, Durable: true},
+	})
+}
+
+// deadLetterName names a service's dead-letter exchange and queue. No handler's default queue can have it.
+func deadLetterName(service string) string { return service + "/dead/letters" }
+
+func declareDeadLetters(ch *amqp091.Channel, service, kind string) error {
+	name := deadLetterName(service)
+	cfg := stock.NewDurablePubSubConfig("", nil)
+	cfg.Queue.Arguments = typeArguments(kind, 0)
+	return cfg.TopologyBuilder.BuildTopology(ch, name, name, cfg, watermill.NopLogger{})
+}

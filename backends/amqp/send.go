@@ -1,0 +1,124 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+// parcel is one message of a batch, and the answer so far.
+type parcel struct {
+	amqp091.Publishing
+	topic string
+	route Topic
+	err   *error
+}
+
+// Send publishes the batch as persistent, mandatory messages, and then waits for their confirms.
+// A returned message is ErrUnroutable, a nacked one is ErrFull, and one that the broker objects to
+// is ErrRefused. If ctx has no deadline, Send gives up after 30 seconds.
+func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, sendTimeout)
+		defer cancel()
+	}
+	answers := make([]error, len(batch))
+	parcels := make([]*parcel, 0, len(batch))
+	for i, out := range batch {
+		publishing, err := marshal(out.Message)
+		if err != nil {
+			answers[i] = refused(err)
+			continue
+		}
+		parcels = append(parcels, &parcel{publishing, out.Topic, b.cfg.route(out.Topic), &answers[i]})
+	}
+	for chunk := range slices.Chunk(parcels, window) {
+		b.deliver(ctx, chunk)
+	}
+	return answers
+}
+
+// deliver settles the answers of at most a window of parcels.
+func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
+	losses := b.topology.losses.Load()
+	b.attempt(ctx, parcels)
+	if b.topology.losses.Load() != losses {
+		// Even a confirmed message may have passed while only some bindings were back.
+		b.attempt(ctx, slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
+			return !isMissing(*p.err) && !b.topology.binds(p.topic)
+		}))
+	}
+	// An objection closes the channel without saying which message it is about, so each suspect goes alone.
+	for _, p := range parcels {
+		switch {
+		case !isObjection(*p.err):
+		case len(parcels) == 1:
+			*p.err = refused(*p.err)
+		default:
+			b.deliver(ctx, []*parcel{p})
+		}
+	}
+}
+
+// attempt publishes the parcels once, and sets every answer.
+func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
+	conn, err := b.readyToSend(ctx)
+	if err != nil {
+		answerAll(parcels, err)
+		return
+	}
+	admitted := b.admit(ctx, conn, parcels)
+	if len(admitted) == 0 {
+		return
+	}
+	conn.publish(ctx, admitted)
+	if slices.ContainsFunc(admitted, func(p *parcel) bool {
+		return isMissing(*p.err) || errors.Is(*p.err, backends.ErrUnroutable) && b.topology.binds(p.topic)
+	}) {
+		b.topology.lose()
+	}
+}
+
+// readyToSend returns the publishing connection once all remembered subscriptions are declared.
+func (b *Backend) readyToSend(ctx context.Context) (*connection, error) {
+	conn, err := b.publishing.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.blocked(); err != nil {
+		return nil, err
+	}
+	return conn, b.topology.restore(ctx, conn)
+}
+
+// admit answers the parcels that must not be written, and returns the others.
+func (b *Backend) admit(ctx context.Context, conn *connection, parcels []*parcel) []*parcel {
+	admitted := make([]*parcel, 0, len(parcels))
+	verdicts := map[string]error{}
+	for _, p := range parcels {
+		if err := checkFrame(&p.Publishing, conn.Config.FrameSize); err != nil {
+			*p.err = refused(err)
+			continue
+		}
+		verdict, asked := verdicts[p.topic]
+		if !asked {
+			verdict = b.topology.admit(ctx, conn, p.topic)
+			verdicts[p.topic] = verdict
+		}
+		if *p.err = verdict; verdict == nil {
+			admitted = append(admitted, p)
+		}
+	}
+	return admitted
+}
+
+func answerAll(parcels []*parcel, err error) {
+	for _, p := range parcels {
+		*p.err = err
+	}
+}

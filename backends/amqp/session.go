@@ -1,0 +1,216 @@
+package amqp
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+// An ack waits this long for its neighbours, unless a good part of the prefetch is waiting too.
+const ackLinger = time.Millisecond
+
+// session is one consuming channel and its unacknowledged deliveries. One goroutine uses it.
+type session struct {
+	ch         *amqp091.Channel
+	deliveries <-chan amqp091.Delivery
+	closed     chan *amqp091.Error
+	prefetch   int
+	ordered    bool
+
+	held      []*held      // oldest first
+	settled   atomic.Int64 // how many messages were settled since the last flush
+	wake      chan struct{}
+	linger    *time.Timer
+	lingering bool
+}
+
+type held struct {
+	tag    uint64
+	msg    *message.Message
+	cancel context.CancelFunc
+}
+
+func openSession(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*session, error) {
+	s := &session{prefetch: prefetch, ordered: ordered, wake: make(chan struct{}, 1), linger: time.NewTimer(ackLinger)}
+	opened := make(chan error)
+	go func() {
+		err := s.open(conn, queue)
+		select {
+		case opened <- err:
+			if err == nil {
+				return
+			}
+		case <-ctx.Done():
+		}
+		if s.ch != nil && !ordered {
+			closeChannel(s.ch)
+		}
+	}()
+	select {
+	case err := <-opened:
+		return s, err
+	case <-ctx.Done():
+		return nil, noAnswer(ctx)
+	}
+}
+
+func (s *session) open(conn *connection, queue string) (err error) {
+	if s.ch, err = conn.Channel(); err != nil {
+		return err
+	}
+	s.closed = s.ch.NotifyClose(make(chan *amqp091.Error, 1))
+	if err := s.ch.Qos(s.prefetch, 0, false); err != nil {
+		return err
+	}
+	s.deliveries, err = s.ch.Consume(queue, "", false, false, false, false, nil)
+	return err
+}
+
+// failure says why the deliveries ended.
+func (s *session) failure(ctx context.Context) error {
+	if !s.ch.IsClosed() {
+		return errCancelled
+	}
+	select {
+	case reason := <-s.closed:
+		return cmp.Or(reason, amqp091.ErrClosed)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// track turns a delivery into a message whose ack or nack wakes the session.
+func (s *session) track(ctx context.Context, d *amqp091.Delivery) *message.Message {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // close cancels, in an order of its own
+	msg := unmarshal(d)
+	if d.Redelivered {
+		msg.SetContext(ctx)
+	} else {
+		msg.SetContext(backends.WithFirstDelivery(ctx))
+	}
+	s.held = append(s.held, &held{d.DeliveryTag, msg, cancel})
+	go func() {
+		select {
+		case <-msg.Acked():
+		case <-msg.Nacked():
+		case <-ctx.Done():
+			return
+		}
+		if n := s.settled.Add(1); n == 1 || s.isUrgent(n) {
+			select {
+			case s.wake <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return msg
+}
+
+func (s *session) isUrgent(settled int64) bool { return settled > int64(s.prefetch/4) }
+
+func (s *session) noteSettled() error {
+	if s.isUrgent(s.settled.Load()) {
+		return s.flush()
+	}
+	if !s.lingering {
+		s.lingering = true
+		s.linger.Reset(ackLinger)
+	}
+	return nil
+}
+
+// flush tells the broker of every ack and nack given so far.
+func (s *session) flush() error {
+	s.linger.Stop()
+	s.lingering = false
+	s.settled.Store(0)
+	var v verdicts
+	s.held = slices.DeleteFunc(s.held, func(h *held) bool {
+		settled := v.add(h, s.ordered)
+		if settled {
+			h.cancel()
+		}
+		return settled
+	})
+	return v.send(s.ch)
+}
+
+// close passes on the acks given so far, and gives the other messages back.
+func (s *session) close(ctx context.Context) {
+	s.linger.Stop()
+	var v verdicts
+	for _, h := range s.held {
+		v.add(h, s.ordered)
+	}
+	v.nacks = nil // closing returns them anyway
+	// Newest first, so that a reader who skips cancelled messages never takes one after a gap.
+	for _, h := range slices.Backward(s.held) {
+		h.cancel()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	// An ack that does not get through means a redelivery, which is allowed.
+	_ = await(ctx, func() error {
+		if !s.ordered {
+			defer closeChannel(s.ch)
+		}
+		return v.send(s.ch)
+	})
+}
+
+// verdicts gathers what to tell the broker about deliveries, which must be added oldest first.
+type verdicts struct {
+	upTo        uint64 // one frame acks everything up to this tag
+	gap, rewind bool
+	acks, nacks []uint64
+}
+
+// add reports whether the delivery is settled.
+func (v *verdicts) add(h *held, ordered bool) bool {
+	select {
+	case <-h.msg.Acked():
+		if v.gap {
+			v.acks = append(v.acks, h.tag)
+		} else {
+			v.upTo = h.tag
+		}
+		return true
+	default:
+	}
+	v.gap = true
+	select {
+	case <-h.msg.Nacked():
+		if ordered {
+			v.rewind = true
+			return false
+		}
+		v.nacks = append(v.nacks, h.tag)
+		return true
+	default:
+		return false
+	}
+}
+
+func (v *verdicts) send(ch *amqp091.Channel) error {
+	var err error
+	if v.upTo > 0 {
+		err = ch.Ack(v.upTo, true)
+	}
+	for _, tag := range v.acks {
+		err = cmp.Or(err, ch.Ack(tag, false))
+	}
+	for _, tag := range v.nacks {
+		err = cmp.Or(err, ch.Nack(tag, false, true))
+	}
+	if v.rewind {
+		return errRewind
+	}
+	return err
+}
