@@ -1,3 +1,10 @@
 // Package servers runs private RabbitMQ, MariaDB or MySQL, PostgreSQL and Redis
 // servers on loopback, and links to them that fail on demand.
+//
+// Servers keep their durable settings, so one can be killed and started again on
+// the same data and port. Their processes and files go when the program that
+// started them ends, however it ends.
+//
+// MILLRACE_RABBITMQ, MILLRACE_MYSQLD, MILLRACE_POSTGRES and MILLRACE_REDIS name a
+// server's executable when it is not the system's.
 package servers

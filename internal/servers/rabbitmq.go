@@ -1,0 +1,172 @@
+//go:build unix
+
+package servers
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// RabbitMQOptions changes how a broker starts. The zero value works.
+type RabbitMQOptions struct {
+	// TLS adds a second listener, which speaks TLS.
+	TLS bool
+	// Config is appended to rabbitmq.conf.
+	Config string
+}
+
+// A RabbitMQ is one private broker node.
+type RabbitMQ struct {
+	*Server
+	// Node is the Erlang node's name.
+	Node string
+	// TLSURL is the amqps URL, if the TLS option was set.
+	TLSURL string
+	// CAFile holds the TLS listener's self-signed certificate, for 127.0.0.1 and localhost.
+	CAFile string
+
+	erlang *erlang
+	alone  bool // no cluster shares erlang
+}
+
+// erlang is what the nodes of one cluster share.
+type erlang struct {
+	rabbitmq string
+	cookie   string
+	// Left to itself, a node would start the port mapper as a daemon that outlives it.
+	epmd *Server
+}
+
+func startErlang(ctx context.Context) (*erlang, error) {
+	rabbitmq, err := RabbitMQProgram.Path()
+	if err != nil {
+		return nil, err
+	}
+	epmd, err := launch(ctx, "epmd", 1, func(s *Server) error {
+		s.argv = []string{companion(rabbitmq, "epmd"), "-address", loopback, "-port", s.ports[0].String()}
+		s.ready = func(context.Context) error { return nil } // listening is enough
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &erlang{rabbitmq: rabbitmq, cookie: rand.Text(), epmd: epmd}, nil
+}
+
+// StartRabbitMQ starts a broker with the user guest and no plugins.
+func StartRabbitMQ(ctx context.Context, opts RabbitMQOptions) (*RabbitMQ, error) {
+	e, err := startErlang(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, err := e.startNode(ctx, opts)
+	if err != nil {
+		return nil, errors.Join(err, e.epmd.Stop())
+	}
+	r.alone = true
+	return r, nil
+}
+
+func (e *erlang) startNode(ctx context.Context, opts RabbitMQOptions) (*RabbitMQ, error) {
+	r := &RabbitMQ{erlang: e}
+	_, err := launch(ctx, "rabbitmq", 3, func(s *Server) error {
+		r.Server = s
+		return r.prepare(opts)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *RabbitMQ) prepare(opts RabbitMQOptions) error {
+	plain, secure, distribution := r.ports[0], r.ports[1], r.ports[2]
+	r.Node = "rabbit" + plain.String() + "@localhost"
+	r.url = "amqp://guest:guest@" + plain.addr() + "/"
+	r.argv = []string{r.erlang.rabbitmq}
+	r.env = []string{
+		"PATH=" + filepath.Dir(r.erlang.rabbitmq) + ":" + os.Getenv("PATH"), // the build's own Erlang first
+		"LC_ALL=C.UTF-8",
+		"ERL_EPMD_PORT=" + r.erlang.epmd.ports[0].String(),
+		// Schedulers that spin, or are pinned to a core, starve the tests on a small machine.
+		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+		"RABBITMQ_SCHEDULER_BIND_TYPE=u",
+		"RABBITMQ_NODENAME=" + r.Node,
+		"RABBITMQ_DIST_PORT=" + distribution.String(),
+		"RABBITMQ_CONFIG_FILE=" + r.path("rabbitmq.conf"),
+		"RABBITMQ_ADVANCED_CONFIG_FILE=" + r.path("advanced.config"),
+		"RABBITMQ_CONF_ENV_FILE=" + r.path("rabbitmq-env.conf"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE=" + r.path("plugins"),
+		"RABBITMQ_MNESIA_BASE=" + r.path("data"),
+		"RABBITMQ_LOG_BASE=" + r.dir,
+		"RABBITMQ_LOGS=-",
+	}
+	r.ready = func(context.Context) error {
+		if opts.TLS && !listening(secure.addr()) {
+			return errors.New("the TLS listener is not up")
+		}
+		conn, err := amqp.Dial(r.url)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+
+	config := "listeners.tcp.1 = " + plain.addr() + "\ndistribution.listener.interface = " + loopback + "\n"
+	if opts.TLS {
+		r.TLSURL = "amqps://guest:guest@" + secure.addr() + "/"
+		r.CAFile = r.path("cert.pem")
+		if err := writeCertificate(r.CAFile, r.path("key.pem")); err != nil {
+			return err
+		}
+		config += fmt.Sprintf(tlsConfig, secure.addr(), r.CAFile, r.path("key.pem"))
+	}
+	return errors.Join(
+		r.write("rabbitmq.conf", config+opts.Config+"\n"),
+		r.write("plugins", "[].\n"),
+		r.write(".erlang.cookie", r.erlang.cookie),
+	)
+}
+
+const tlsConfig = `listeners.ssl.1 = %s
+ssl_options.certfile = %s
+ssl_options.keyfile = %s
+`
+
+// Ctl runs rabbitmqctl against this node and returns what it printed. For example,
+// "set_vm_memory_high_watermark", "0" raises the memory alarm, and "0.4" clears it.
+func (r *RabbitMQ) Ctl(ctx context.Context, args ...string) (string, error) {
+	return r.tool(ctx, "rabbitmqctl", args)
+}
+
+// Queues runs rabbitmq-queues against this node and returns what it printed.
+func (r *RabbitMQ) Queues(ctx context.Context, args ...string) (string, error) {
+	return r.tool(ctx, "rabbitmq-queues", args)
+}
+
+// Settle waits until the quorum queues declared so far can survive a kill. RabbitMQ
+// records a new one on disk only a moment after declaring it; killed before that, the
+// queue comes back without a leader and without the messages it had confirmed.
+func (r *RabbitMQ) Settle(ctx context.Context) error {
+	_, err := r.Ctl(ctx, "eval", "[dets:sync(Table) || Table <- dets:all()].")
+	return err
+}
+
+func (r *RabbitMQ) tool(ctx context.Context, name string, args []string) (string, error) {
+	return r.run(ctx, append([]string{companion(r.erlang.rabbitmq, name), "--silent"}, args...)...)
+}
+
+// Stop ends the node for good and removes its data.
+func (r *RabbitMQ) Stop() error {
+	err := r.Server.Stop()
+	if r.alone {
+		err = errors.Join(err, r.erlang.epmd.Stop())
+	}
+	return err
+}
