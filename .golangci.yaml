@@ -1,0 +1,126 @@
+version: "2"
+
+run:
+  allow-parallel-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/millrace-go/millrace]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - sqlclosecheck
+    - testifylint
+    - unconvert
+    - unparam
+    - usestdlibvars
+
+  exclusions:
+    presets: [std-error-handling]
+
+  settings:
+    errcheck:
+      exclude-functions: ["(*database/sql.Tx).Rollback"] # deferred, it fails after every commit
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      enable-default-rules: true
+    testifylint:
+      disable: [float-compare, require-error]
+
+    # A package imports only from the rows below its own, and from its parent. From the top:
+    # cmd, router, admin, middleware, internal/intake, outbox, poison, backends,
+    # internal/queue, store, the other internal packages. Each rule denies the rows above.
+    depguard:
+      rules:
+        leaves:
+          files:
+            - "${config-path}/internal/**"
+            - "!${config-path}/internal/intake/**"
+            - "!${config-path}/internal/queue/**"
+            - "!$test"
+          deny:
+            - &router {pkg: github.com/millrace-go/millrace/router, desc: imports point down the rows}
+            - &admin {pkg: github.com/millrace-go/millrace/admin, desc: imports point down the rows}
+            - &middleware {pkg: github.com/millrace-go/millrace/middleware, desc: imports point down the rows}
+            - &intake {pkg: github.com/millrace-go/millrace/internal/intake, desc: imports point down the rows}
+            - &outbox {pkg: github.com/millrace-go/millrace/outbox, desc: imports point down the rows}
+            - &poison {pkg: github.com/millrace-go/millrace/poison, desc: imports point down the rows}
+            - &backends {pkg: github.com/millrace-go/millrace/backends, desc: imports point down the rows}
+            - &queue {pkg: github.com/millrace-go/millrace/internal/queue, desc: imports point down the rows}
+            - &store {pkg: github.com/millrace-go/millrace/store, desc: imports point down the rows}
+        store:
+          files: ["${config-path}/store/**", "!$test"]
+          deny: [*router, *admin, *middleware, *intake, *outbox, *poison, *backends, *queue]
+        queue:
+          files: ["${config-path}/internal/queue/**", "!$test"]
+          deny: [*router, *admin, *middleware, *intake, *outbox, *poison, *backends]
+        backends:
+          files: ["${config-path}/backends/**", "!$test"]
+          deny: [*router, *admin, *middleware, *intake, *outbox, *poison]
+        poison:
+          files: ["${config-path}/poison/**", "!$test"]
+          deny: [*router, *admin, *middleware, *intake, *outbox]
+        outbox:
+          files: ["${config-path}/outbox/**", "!$test"]
+          deny: [*router, *admin, *middleware, *intake]
+        intake:
+          files: ["${config-path}/internal/intake/**", "!$test"]
+          deny: [*router, *admin, *middleware]
+        middleware:
+          files: ["${config-path}/middleware/**", "!$test"]
+          deny: [*router, *admin]
+        admin:
+          files: ["${config-path}/admin/**", "!$test"]
+          deny: [*router]
+        router-subpackages:
+          files: ["${config-path}/router/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace-go/millrace/router/, desc: only the rows above import a subpackage}
+        admin-subpackages:
+          files: ["${config-path}/admin/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace-go/millrace/admin/, desc: only the rows above import a subpackage}
+        middleware-subpackages:
+          files: ["${config-path}/middleware/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace-go/millrace/middleware/, desc: only the rows above import a subpackage}
+        backends-subpackages:
+          files: ["${config-path}/backends/**", "!$test"]
+          deny:
+            - {pkg: github.com/millrace-go/millrace/backends/, desc: only the rows above import a subpackage}
+        library:
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/cmd/**"
+            - "!${config-path}/examples/**"
+            - "!${config-path}/integration/**"
+            - "!${config-path}/router/routertest/**"
+            - "!${config-path}/internal/servers/**"
+            - "!${config-path}/internal/testenv/**"
+          deny:
+            - {pkg: github.com/jackc/pgx, desc: the application chooses its driver}
+            - {pkg: github.com/lib/pq, desc: the application chooses its driver}
+            - {pkg: github.com/mattn/go-sqlite3, desc: the application chooses its driver}
+            - {pkg: modernc.org/sqlite, desc: the application chooses its driver}
+            - {pkg: github.com/millrace-go/millrace/cmd, desc: it is not part of the library}
+            - {pkg: github.com/millrace-go/millrace/internal/servers, desc: it is not part of the library}
+            - {pkg: github.com/millrace-go/millrace/internal/testenv, desc: it is not part of the library}

@@ -1,0 +1,63 @@
+ORDERS ?= 2000
+CONFIG ?= cmd/demo/amqp.yaml
+PKGS   ?= ./...
+RACE   ?= -race
+CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/millrace
+
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI ?= $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
+MYSQL_LATEST    := $(CACHE)/mysql-8.4
+
+SERVERS := amqp,mysql,postgres,redis
+# Some tests start servers of their own to kill, so all are installed even when URLs are given.
+SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
+	go test $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
+TAGS = integration
+
+.PHONY: help test integration integration-latest lint demo demo-amqp race-detector bin/with
+.DELETE_ON_ERROR:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+test: race-detector ## Run the tests on SQLite, with no servers
+	go test $(RACE) $(PKGS)
+
+integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
+	$(SUITE)
+
+integration-latest: TAGS = integration,cluster
+integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_LATEST)/installed ## Run them on RabbitMQ 4 and MySQL 8.4 (needs micromamba)
+	AMQP_URL= MILLRACE_RABBITMQ=$(RABBITMQ_LATEST)/bin/rabbitmq-server \
+	MYSQL_DSN= MILLRACE_MYSQLD=$(MYSQL_LATEST)/bin/mysqld $(SUITE)
+
+lint: $(GOLANGCI) ## Run go vet and golangci-lint, with and without the integration tag
+	go vet $(PKGS)
+	go vet -tags integration,cluster $(PKGS)
+	$(GOLANGCI) run $(PKGS)
+	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
+
+demo: ## Run the payments shop on SQLite
+	go run ./cmd/demo
+
+demo-amqp: bin/with ## Run it on RabbitMQ, MariaDB and Redis (set ORDERS or CONFIG to vary it)
+	bin/with -start amqp,mysql,redis go run ./cmd/demo --config $(CONFIG) --orders $(ORDERS)
+
+bin/with:
+	@go build -o $@ ./internal/servers/with
+
+race-detector:
+	@test -z "$(RACE)" || test "$$(go env CGO_ENABLED)" = 1 || test "$$(go env GOOS)" = darwin || { \
+		echo "The race detector needs cgo and a C compiler. Install gcc, or go without: make $(MAKECMDGOALS) RACE=" >&2; exit 1; }
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(RABBITMQ_LATEST)/installed: SPEC = rabbitmq-server=4
+$(MYSQL_LATEST)/installed: SPEC = mysql-server=8.4
+$(RABBITMQ_LATEST)/installed $(MYSQL_LATEST)/installed:
+	@command -v micromamba >/dev/null || { \
+		echo "Install micromamba, which fetches $(SPEC) from conda-forge, then run this again." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(@D) --override-channels -c conda-forge $(SPEC)
+	@touch $@
