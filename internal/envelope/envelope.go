@@ -2,10 +2,13 @@
 package envelope
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/propagation"
 )
 
 // Reserved metadata. It travels as headers, so these names are part of the wire format.
@@ -16,10 +19,32 @@ const (
 	PublishedAt = "millrace_published_at" // RFC 3339 with nanoseconds
 	Unordered   = "millrace_unordered"    // delayed or prepared: outside its key's order
 	Optional    = "millrace_optional"     // fine to have no subscriber
+	After       = "millrace_after"        // a delay asked of the outbox, which removes it
+	At          = "millrace_at"           // the same as a time
 	Causation   = "causation_id"
 	Correlation = "correlation_id" // Watermill's name for it
 	ContentType = "content_type"
 )
+
+// NewID returns an id that sorts by time, which keeps the indexes on it compact.
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// Stamp returns a copy of msg, about to be published under ctx, that says when and why.
+func Stamp(ctx context.Context, msg *message.Message) *message.Message {
+	if msg.UUID == "" {
+		msg.UUID = NewID()
+	}
+	out := msg.Copy()
+	delete(out.Metadata, Unordered)
+	out.Metadata[PublishedAt] = time.Now().UTC().Format(time.RFC3339Nano)
+	if cause := Current(ctx); cause != nil {
+		out.Metadata[Causation] = cause.UUID
+		// An outsized id from a foreign producer must not make every publish of its handler fail.
+		out.Metadata[Correlation] = cmp.Or(out.Metadata[Correlation], Clip(cause.Metadata[Correlation], MaxID), cause.UUID)
+	}
+	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(out.Metadata))
+	return out
+}
 
 // OrderKey returns the key whose order msg takes part in, or "".
 func OrderKey(msg *message.Message) string {

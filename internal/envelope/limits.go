@@ -16,8 +16,8 @@ const (
 	MaxID             = 255 // also keys and metadata keys: an AMQP short string
 )
 
-// ErrLimit marks a message that passes a limit.
-var ErrLimit = errors.New("message over a limit")
+// ErrInvalid marks a message that can never be accepted as it is.
+var ErrInvalid = errors.New("invalid message")
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,100}$`)
 
@@ -48,7 +48,7 @@ func Check(msg *message.Message, maxPayload int) error {
 		{"metadata", total, MaxMetadata, "move it to the payload"},
 	} {
 		if limit.size > limit.most {
-			return fmt.Errorf("%w: %s is %d bytes and the limit is %d: %s", ErrLimit, limit.what, limit.size, limit.most, limit.fix)
+			return fmt.Errorf("%w: %s is %d bytes and the limit is %d: %s", ErrInvalid, limit.what, limit.size, limit.most, limit.fix)
 		}
 	}
 	return nil

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+//go:embed migrations
+var migrationFiles embed.FS
+
+// Migration is one step of the schema. Steps only add, so the previous release keeps running
+// while the next is deployed.
+type Migration struct {
+	Version int
+	// Name is the file's name, such as "001_core.sql".
+	Name string
+	// SQL is a script whose last statement records the version.
+	SQL string
+}
+
+// Migrations returns every step for a driver, in order, for use with another migration tool.
+func Migrations(driver string) ([]Migration, error) {
+	if _, err := sqldb.ParseDialect(driver); err != nil {
+		return nil, err
+	}
+	names, err := fs.Glob(migrationFiles, "migrations/"+driver+"/*.sql")
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]Migration, len(names))
+	for i, name := range names {
+		script, err := migrationFiles.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		record := fmt.Sprintf("\nINSERT INTO millrace_migrations (version) VALUES (%d);\n", i+1)
+		// Git on Windows may have checked the file out with CRLF.
+		steps[i] = Migration{Version: i + 1, Name: path.Base(name), SQL: strings.ReplaceAll(string(script), "\r", "") + record}
+	}
+	return steps, nil
+}
+
+// Pending returns the steps that db has not had yet.
+func Pending(ctx context.Context, db *sql.DB, driver string) ([]Migration, error) {
+	dialect, err := sqldb.ParseDialect(driver)
+	if err != nil {
+		return nil, err
+	}
+	return pending(ctx, sqldb.New(db, dialect, nil).Pool())
+}
+
+func pending(ctx context.Context, s sqldb.Session) ([]Migration, error) {
+	var tables, version int
+	err := s.Get(ctx, sqldb.Q(s.Pick(
+		"SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'millrace_migrations'",
+		"SELECT COUNT(*) FROM pg_tables WHERE schemaname = ANY(current_schemas(false)) AND tablename = 'millrace_migrations'",
+		"SELECT COUNT(*) FROM sqlite_master WHERE name = 'millrace_migrations'")), &tables)
+	if err == nil && tables > 0 {
+		err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(version), 0) FROM millrace_migrations"), &version)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the schema version of the %s database: %w", s.Dialect(), err)
+	}
+	steps, err := Migrations(string(s.Dialect()))
+	return steps[min(version, len(steps)):], err
+}
+
+func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error {
+	steps, err := pending(ctx, db.Pool())
+	if err != nil || len(steps) == 0 {
+		return err
+	}
+	if cfg.SkipMigrations {
+		return fmt.Errorf("the database lacks migration %s and migrations are off: run `millrace migrate apply`, or give `millrace migrate sql` to your own tool",
+			steps[0].Name)
+	}
+
+	// MySQL commits at each DDL statement. There the transaction only pins the connection that
+	// holds the lock, and the scripts are written to be run again after a crash.
+	tx, err := pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	if err := apply(ctx, db.On(tx), tx); err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	return tx.Commit()
+}
+
+func apply(ctx context.Context, s sqldb.Session, tx *sql.Tx) (err error) {
+	const mysqlLock = "CONCAT('millrace:', LEFT(DATABASE(), 50))"
+	var locked int
+	err = s.Get(ctx, sqldb.Q(s.Pick("SELECT GET_LOCK("+mysqlLock+", 3600)",
+		"SELECT 1 FROM pg_advisory_xact_lock(hashtext('millrace:' || current_schema()))", "SELECT 1")), &locked)
+	if err != nil {
+		return err
+	}
+	if locked != 1 {
+		return errors.New("another instance has held the migration lock for an hour")
+	}
+	if s.Dialect() == sqldb.MySQL {
+		// Commit first, or the next holder would not see the version.
+		defer func() { err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")"))) }()
+	}
+
+	steps, err := pending(ctx, s)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		for statement := range strings.SplitSeq(strings.TrimSuffix(step.SQL, ";\n"), ";\n") {
+			if _, err := tx.ExecContext(ctx, statement); err != nil {
+				return fmt.Errorf("%s: %w", step.Name, err)
+			}
+		}
+	}
+	return nil
+}

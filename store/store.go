@@ -1,0 +1,59 @@
+// Package store is Millrace's handle on a database: MySQL 8, MariaDB 10.6 or later, PostgreSQL or SQLite.
+//
+// A [Store] wraps the application's own [sql.DB] and creates the millrace_* tables in it. Make one
+// for each database and share it, so that the outbox and all handlers poll with a single query.
+// The router makes its own.
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Store is a database with Millrace's tables. It holds nothing that needs closing.
+type Store sqldb.DB
+
+// Config describes the database.
+type Config struct {
+	// Driver is "mysql" (MariaDB too), "postgres" or "sqlite".
+	Driver string
+	// SkipMigrations makes [New] check the schema instead of updating it. See [Migrations].
+	SkipMigrations bool
+	// Logger is used by everything built on the store. Default: [slog.Default].
+	Logger *slog.Logger
+}
+
+// New migrates db and returns its store. Instances may call it at the same time.
+// Set the pool's size before: handlers then leave one connection free for Millrace's own work.
+func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("the database is nil: pass the application's *sql.DB")
+	}
+	dialect, err := sqldb.ParseDialect(cfg.Driver)
+	if err != nil {
+		return nil, err
+	}
+	inner := sqldb.New(db, dialect, cmp.Or(cfg.Logger, slog.Default()))
+	if dialect == sqldb.SQLite {
+		if err := checkSQLite(ctx, db); err != nil {
+			return nil, err
+		}
+	}
+	if err := migrate(ctx, db, inner, cfg); err != nil {
+		return nil, err
+	}
+	return (*Store)(inner), nil
+}
+
+// WithTx returns a context that carries tx. The outbox publishes in it when it is used as a
+// Watermill publisher.
+func WithTx(ctx context.Context, tx *sql.Tx) context.Context { return sqldb.WithTx(ctx, tx) }
+
+// TxFrom returns the transaction in ctx. Under the SQL inbox that is the handler's transaction,
+// which the handler must neither commit nor roll back.
+func TxFrom(ctx context.Context) (*sql.Tx, bool) { return sqldb.TxFrom(ctx) }
