@@ -1,0 +1,124 @@
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// maxWindow bounds how many rows one claim parks.
+const maxWindow = 4000
+
+// claim leases due rows in one short transaction. A stop does not cut it short: rows leased
+// by a commit whose answer was never read would wait out their lease.
+func (c *Consumer) claim(room room) ([]*Delivery, error) {
+	var (
+		taken        []*Delivery
+		parked       int
+		more, capped bool
+	)
+	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		look := room.rows + c.window
+		candidates, err := c.candidates(ctx, tx, look)
+		if err != nil {
+			return err
+		}
+		more = len(candidates) == look
+		candidates = slices.DeleteFunc(candidates, c.holds) // ours, and late with its renewal
+		if c.cfg.Ordered {
+			if candidates, parked, err = takeTurns(ctx, tx, c.cfg.Queue, candidates); err != nil {
+				return err
+			}
+		}
+		taken = fit(candidates, room)
+		if capped = len(taken) < len(candidates); len(taken) == 0 {
+			return nil
+		}
+		if err := load(ctx, tx.Session, taken); err != nil {
+			return err
+		}
+		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = $2, due_at = {now} + $3"), idsOf(taken), c.token, c.cfg.Lease.Microseconds()))
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	// Look further while rows are in the way, to get past a long lane in few claims.
+	if c.window = 0; more && !capped && len(taken) < room.rows {
+		c.window = min(maxWindow, 2*max(parked, room.rows))
+	}
+	if capped || more && len(taken)+parked > 0 {
+		c.wake()
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, d := range taken {
+		d.claimed = time.Now()
+		d.lease, d.lose = context.WithCancel(context.Background())
+		c.held[d.ID] = d
+		c.bytes += d.size
+	}
+	return taken, nil
+}
+
+func (c *Consumer) holds(d *Delivery) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.held[d.ID] != nil
+}
+
+// candidates locks due rows, and reads only what choosing among them needs.
+func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*Delivery, error) {
+	var found []*Delivery
+	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
+		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, id LIMIT $2 {trylock}", c.cfg.Queue, limit)
+	err := tx.Each(ctx, q, func(rows *sql.Rows) error {
+		d := &Delivery{consumer: c}
+		var lease, ready, now int64
+		err := rows.Scan(&d.ID, &d.lane, &d.size, &lease, &d.crashes, &ready, &now)
+		d.First, d.Now, d.Waited = lease == 0, time.UnixMicro(now), time.Duration(now-ready)*time.Microsecond
+		d.suspect = lease > 0 || d.crashes > 0
+		if !c.cfg.Ordered {
+			d.lane = 0
+		}
+		found = append(found, d)
+		return err
+	})
+	return found, err
+}
+
+// fit takes rows while there is room. The last one may pass the bound in bytes, or a large row would starve.
+func fit(candidates []*Delivery, room room) []*Delivery {
+	n := 0
+	for ; n < min(len(candidates), room.rows) && room.bytes > 0; n++ {
+		room.bytes -= candidates[n].size
+	}
+	return candidates[:n]
+}
+
+func load(ctx context.Context, tx sqldb.Session, deliveries []*Delivery) error {
+	byID := make(map[int64]*Delivery, len(deliveries))
+	for _, d := range deliveries {
+		byID[d.ID] = d
+	}
+	q := sqldb.Q(tx.Select(Rows, "r.id, r.topic, r.attempts, r.msg_id, r.metadata, r.payload"), idsOf(deliveries))
+	return tx.Each(ctx, q, func(rows *sql.Rows) error {
+		var (
+			id                int64
+			topic             string
+			attempts, payload []byte
+			msgID, metadata   sql.RawBytes
+		)
+		if err := rows.Scan(&id, &topic, &attempts, &msgID, &metadata, &payload); err != nil {
+			return err
+		}
+		d := byID[id]
+		d.Topic, d.Attempts, d.Message = topic, attempts, envelope.Decode(msgID, metadata, payload)
+		return nil
+	})
+}

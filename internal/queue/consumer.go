@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// DefaultLease lets a peer take over well within 20 seconds of an instance's death.
+const DefaultLease = 15 * time.Second
+
+// Config describes a [Consumer].
+type Config struct {
+	Queue   string
+	Ordered bool
+	// Limit and Bytes bound the unsettled deliveries. The last row taken may pass Bytes.
+	Limit, Bytes int
+	// Refill is the least room worth a claim. Default 1.
+	Refill int
+	// Batch and BatchBytes bound one claim. Default: all the room.
+	Batch, BatchBytes int
+	// Lease defaults to [DefaultLease].
+	Lease time.Duration
+	// History names the service whose history receives finished rows. Default: they are only deleted.
+	History string
+}
+
+// Consumer leases the rows of one queue, and keeps the leases alive until they are settled.
+type Consumer struct {
+	db    *sqldb.DB
+	cfg   Config
+	token int64
+
+	watch          *sqldb.Watch
+	due, room      pause.Signal
+	eager, running atomic.Bool // waiting for rows; known not to be paused
+
+	turn   chan struct{} // held by the one caller of Next that is claiming
+	window int           // how many rows beyond its room the next claim looks at
+
+	mu    sync.Mutex
+	held  map[int64]*Delivery
+	bytes int
+	acked []*Delivery
+	flush pause.Signal
+
+	ctx  context.Context // ends at Close
+	stop func()
+}
+
+const (
+	probeIdle = iota
+	probeDue
+	probePaused
+)
+
+// NewConsumer starts watching a queue. Call [Consumer.Close].
+func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
+	cfg.Lease, cfg.Refill = cmp.Or(cfg.Lease, DefaultLease), max(1, cfg.Refill)
+	cfg.Bytes = cmp.Or(cfg.Bytes, 32<<20)
+	cfg.Batch, cfg.BatchBytes = cmp.Or(cfg.Batch, cfg.Limit), cmp.Or(cfg.BatchBytes, cfg.Bytes)
+	c := &Consumer{
+		db: db, cfg: cfg, token: rand.Int64() | 1,
+		due: pause.NewSignal(), room: pause.NewSignal(), flush: pause.NewSignal(),
+		turn: make(chan struct{}, 1), held: map[int64]*Delivery{},
+	}
+	c.watch = &sqldb.Watch{
+		Name: cfg.Queue,
+		// Queue names are made of validated names, so they are safe to quote.
+		Probe: fmt.Sprintf("CASE WHEN EXISTS (SELECT 1 FROM millrace_pauses WHERE queue = '%[1]s') THEN %d "+
+			"WHEN (SELECT MIN(due_at) FROM millrace_queue WHERE queue = '%[1]s') <= {now} THEN %[3]d ELSE %d END",
+			cfg.Queue, probePaused, probeDue, probeIdle),
+		Answer: func(answer int) {
+			if c.running.Store(answer != probePaused); answer == probeDue {
+				c.wake()
+			}
+		},
+		Wake:  c.wake,
+		Eager: c.eager.Load,
+	}
+	c.eager.Store(true)
+	unwatch := db.Watch(c.watch)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var background sync.WaitGroup
+	background.Go(func() { pause.Every(ctx, cfg.Lease/4, c.renew) })
+	background.Go(c.flushAcks(ctx))
+	c.ctx, c.stop = ctx, func() { cancel(); unwatch(); background.Wait() }
+	return c
+}
+
+func (c *Consumer) wake() {
+	c.eager.Store(false)
+	c.due.Raise()
+}
+
+// Paused reports whether an operator has paused the queue. It is true until the first poll says otherwise.
+func (c *Consumer) Paused() bool { return !c.running.Load() }
+
+// Next waits for due rows and room for them, through any outage. It fails only when ctx ends.
+func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	for {
+		if len(c.due) == 0 {
+			c.eager.Store(true)
+			c.db.Listen(c.watch)
+		}
+		if err := c.due.Wait(ctx); err != nil {
+			return nil, err
+		}
+		room, err := c.waitForRoom(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if c.Paused() {
+			continue
+		}
+		deliveries, err := c.claim(room)
+		switch {
+		case err != nil:
+			c.db.Trouble("claim", err) // the poller will say when to try again
+		case len(deliveries) > 0:
+			return deliveries, nil
+		}
+	}
+}
+
+// room is what one claim may take.
+type room struct{ rows, bytes int }
+
+func (c *Consumer) waitForRoom(ctx context.Context) (room, error) {
+	for {
+		c.mu.Lock()
+		rows, bytes, empty := c.cfg.Limit-len(c.held), c.cfg.Bytes-c.bytes, len(c.held) == 0
+		c.mu.Unlock()
+		if empty || rows >= c.cfg.Refill && bytes > 0 {
+			return room{min(rows, c.cfg.Batch), min(bytes, c.cfg.BatchBytes)}, nil
+		}
+		if err := c.room.Wait(ctx); err != nil {
+			return room{}, err
+		}
+	}
+}
+
+// forget ends deliveries that have been settled or lost.
+func (c *Consumer) forget(deliveries ...*Delivery) {
+	c.mu.Lock()
+	for _, d := range deliveries {
+		if c.held[d.ID] == d {
+			delete(c.held, d.ID)
+			c.bytes -= d.size
+		}
+		d.settled.Store(true)
+	}
+	c.mu.Unlock()
+	c.room.Raise()
+}
+
+// Close finishes what was acked and gives back the rest. If the database is away, their leases run out.
+func (c *Consumer) Close() {
+	c.stop()
+	ctx, cancel := context.WithTimeout(context.Background(), sqldb.Timeout/3)
+	defer cancel()
+	if acked := c.takeAcked(); len(acked) > 0 {
+		_ = c.db.Tx(ctx, c.finish(acked))
+		c.forget(acked...)
+	}
+	if rest := c.heldSince(time.Now()); len(rest) > 0 {
+		_ = c.db.Tx(ctx, c.release(rest))
+		c.forget(rest...)
+	}
+}
+
+func (c *Consumer) heldSince(t time.Time) []*Delivery {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var old []*Delivery
+	for _, d := range c.held {
+		if !d.claimed.After(t) {
+			old = append(old, d)
+		}
+	}
+	return old
+}
+
+// renew extends the leases of rows that are taking a while, and stops work on any that a peer took.
+// Failing to renew stops nothing: on SQLite the work itself may hold the only write lock.
+func (c *Consumer) renew() {
+	slow := c.heldSince(time.Now().Add(-c.cfg.Lease / 4))
+	if len(slow) == 0 {
+		return
+	}
+	var kept []*Delivery
+	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
+			return err
+		}
+		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = {now} + $2"), idsOf(kept), c.cfg.Lease.Microseconds()))
+	})
+	if err != nil {
+		if c.ctx.Err() == nil {
+			c.db.Trouble("renew leases", err)
+		}
+		return
+	}
+	for _, d := range without(slow, kept) {
+		d.lose()
+	}
+}

@@ -1,0 +1,71 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/pause"
+)
+
+// nackPause keeps a handler that always fails from spinning.
+const nackPause = 10 * time.Millisecond
+
+// Feed turns rows into Watermill messages: an ack finishes the row and a nack gives it back.
+//
+// It claims until intake ends, and passes each message to offer, which may block and returns false
+// to refuse it. Messages run under work. Feed returns when all are settled or work has ended.
+func (c *Consumer) Feed(intake, work context.Context, offer func(*Delivery) bool) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for {
+		deliveries, err := c.Next(intake)
+		if err != nil {
+			return
+		}
+		for _, d := range deliveries {
+			ctx, cancel := d.context(work)
+			d.Message.SetContext(ctx)
+			if !offer(d) {
+				cancel()
+				return // Close gives it back
+			}
+			running.Go(func() {
+				defer cancel()
+				c.await(work, d)
+			})
+		}
+	}
+}
+
+func (c *Consumer) await(work context.Context, d *Delivery) {
+	select {
+	case <-d.Message.Acked():
+	case <-d.Message.Nacked():
+		if pause.For(work, nackPause) == nil {
+			_ = c.Release(work, d)
+		}
+		return
+	case <-work.Done():
+	}
+	select {
+	case <-d.Message.Acked():
+		d.Ack()
+	default:
+	}
+}
+
+// Work calls fn for each row, on as many goroutines as the consumer's limit, until intake ends.
+// A nil error finishes the row unless fn has settled it, and any other gives it back.
+func (c *Consumer) Work(intake, work context.Context, fn func(context.Context, *Delivery) error) {
+	c.Feed(intake, work, func(d *Delivery) bool {
+		go func() {
+			if fn(d.Message.Context(), d) == nil {
+				d.Message.Ack()
+			} else {
+				d.Message.Nack()
+			}
+		}()
+		return true
+	})
+}

@@ -1,0 +1,55 @@
+package poison
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Compensate runs undo in a transaction that also marks the entry compensated, records that in the
+// inbox and frees the key. So undo takes effect once, and the message never does. Compensate waits
+// out a database outage until ctx ends.
+//
+// If undo fails, the entry stays open with both errors, and that is no error of Compensate's.
+// Undo does not run if the entry is resolved, or if another copy of the message has been handled.
+func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.Context, tx *sql.Tx, d *Detail) error) error {
+	var d *Detail
+	work := sqldb.Work{
+		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
+			entry, err := s.resolve(ctx, tx, id, Compensated)
+			if errors.Is(err, ErrResolved) || errors.Is(err, ErrNotFound) {
+				return false, nil
+			} else if err != nil {
+				return false, err
+			}
+			if first, err := s.record(ctx, tx, entry, inbox.Compensated); err != nil {
+				return false, err
+			} else if !first {
+				return false, errors.Join(s.hold(entry).Release(ctx, tx), tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET state = 'discarded' WHERE id = $1", id)))
+			}
+			d, err = detail(ctx, tx.Session, entry)
+			return true, err
+		},
+		Run: func(ctx context.Context, tx *sql.Tx) error { return undo(ctx, tx, d) },
+		Verify: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
+			if entry, err := s.entry(ctx, tx.Session, id, ""); err != nil || entry.State != Compensated {
+				return false, err
+			}
+			return true, s.hold(d.Entry).Release(ctx, tx)
+		},
+	}
+	failure := fault.Outlast(ctx, func() error { return s.db.RunWork(ctx, work) }, func(err error) { s.db.Trouble("compensate", err) })
+	if failure == nil || ctx.Err() != nil || d == nil {
+		return failure
+	}
+	both := d.Error + "\ncompensation failed: " + envelope.Text(failure.Error(), attempt.MaxError)
+	return s.db.Persist(ctx, "compensate", func(ctx context.Context, tx *sqldb.Tx) error {
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET error = $2 WHERE id = $1", id, []byte(both)))
+	})
+}
