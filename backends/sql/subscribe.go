@@ -1,0 +1,150 @@
+package sql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// queueOf keeps the two kinds of subscription apart, so that changing kind is Declare and then Remove.
+func queueOf(sub backends.Subscription) string {
+	name := queue.Bus(sub.Service, sub.Handler)
+	if sub.Ordered {
+		name += "/ordered"
+	}
+	return name
+}
+
+func check(sub backends.Subscription) error {
+	err := errors.Join(envelope.CheckName("service", sub.Service), envelope.CheckName("handler", sub.Handler), envelope.CheckName("topic", sub.Topic))
+	if err != nil {
+		return fmt.Errorf("%w: %w", backends.ErrRefused, err)
+	}
+	return nil
+}
+
+// Declare implements [backends.Backend].
+func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error {
+	if err := check(sub); err != nil {
+		return err
+	}
+	name := queueOf(sub)
+	_, err := queue.Subscribe(ctx, b.db, queue.Subscription{
+		Queue: name, Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered, Transport: "bus",
+	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.undeclared, name)
+	if _, mismatch := errors.AsType[*queue.MismatchError](err); mismatch {
+		return fmt.Errorf("%w: %w", backends.ErrRefused, err)
+	} else if err != nil {
+		b.undeclared[name] = sub
+	}
+	return err
+}
+
+// declareLate catches up with what [Backend.Declare] could not do.
+func (b *Backend) declareLate(ctx context.Context) error {
+	if b.open.Err() != nil {
+		return errClosed
+	}
+	b.mu.Lock()
+	late := maps.Clone(b.undeclared)
+	b.mu.Unlock()
+	for _, sub := range late {
+		if err := b.Declare(ctx, sub); err != nil {
+			return fmt.Errorf("declare %s: %s", sub.Handler, err.Error()) // unwrapped: no message is being refused
+		}
+	}
+	return nil
+}
+
+// Consume implements [backends.Backend].
+func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
+	if err := check(sub); err != nil {
+		return nil, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.open.Err() != nil {
+		return nil, errClosed
+	}
+	prefetch := cmp.Or(sub.Prefetch, b.cfg.Prefetch)
+	out := make(chan *message.Message, prefetch)
+	b.consumers.Go(func() {
+		defer close(out)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(b.open, cancel)()
+		if pause.Until(ctx, func() error { return b.declareLate(ctx) }, func(err error) { b.db.Trouble("declare", err) }) != nil {
+			return
+		}
+
+		consumer := queue.NewConsumer(b.db, queue.Config{Queue: queueOf(sub), Ordered: sub.Ordered, Limit: prefetch, Lease: b.cfg.Lease})
+		defer consumer.Close()
+		consumer.Feed(ctx, ctx, func(d *queue.Delivery) bool {
+			if d.First {
+				d.Message.SetContext(backends.WithFirstDelivery(d.Message.Context()))
+			}
+			select {
+			case out <- d.Message:
+				return true
+			case <-ctx.Done():
+				return false
+			}
+		})
+		for len(out) > 0 { // these go back to the queue
+			select {
+			case <-out:
+			default:
+			}
+		}
+	})
+	return out, nil
+}
+
+func (b *Backend) inGroup(topic string) backends.Subscription {
+	return backends.Subscription{Service: b.cfg.Group, Handler: topic, Topic: topic}
+}
+
+// SubscribeInitialize makes the group collect a topic before anyone subscribes.
+func (b *Backend) SubscribeInitialize(topic string) error { return b.Declare(b.open, b.inGroup(topic)) }
+
+// Subscribe implements [message.Subscriber].
+func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	if err := b.Declare(ctx, b.inGroup(topic)); err != nil {
+		return nil, err
+	}
+	return b.Consume(ctx, b.inGroup(topic))
+}
+
+// Backlog implements [backends.Manager].
+func (b *Backend) Backlog(ctx context.Context, sub backends.Subscription) (n int64, err error) {
+	err = b.db.Pool().Get(ctx, sqldb.Q("SELECT COUNT(*) FROM millrace_queue WHERE queue = $1", queueOf(sub)), &n)
+	return n, err
+}
+
+// Remove implements [backends.Manager].
+func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
+	name := queueOf(sub)
+	if err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Unsubscribe(ctx, tx, name) }); err != nil {
+		return err
+	}
+	return queue.Empty(ctx, b.db, name, func(rows []*queue.Delivery) error {
+		messages := make([]*message.Message, len(rows))
+		for i, row := range rows {
+			messages[i] = row.Message
+		}
+		return keep(messages)
+	})
+}

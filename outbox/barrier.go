@@ -1,0 +1,70 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/store"
+)
+
+// Barrier settles prepared messages whose work is a transaction in another SQL database, with no
+// checker to write. The transaction and the check insert the same row, and the first one wins, so a
+// slow transaction and a check can never disagree.
+type Barrier struct{ db *sqldb.DB }
+
+// NewBarrier returns the barrier in the database where the work is done.
+func NewBarrier(st *store.Store) *Barrier { return &Barrier{(*sqldb.DB)(st)} }
+
+func (b *Barrier) insert(p Prepared, decision Decision) sqldb.Query {
+	return p.query(b.db.InsertNew("millrace_barriers (msg_id, service, topic, decision, created_at) VALUES ($1, $2, $3, $4, {now})"), decision.String())
+}
+
+// Enter must be the first statement of the work's transaction. After an error, roll back:
+// [ErrConflict] means that the message has been rolled back already, or the work done.
+func (b *Barrier) Enter(ctx context.Context, tx Tx, p Prepared) error {
+	query, args := b.db.Bind(b.insert(p, Commit))
+	result, err := tx.ExecContext(ctx, query, args...)
+	if err != nil {
+		return fmt.Errorf("enter the barrier: %w", err)
+	}
+	if n, err := result.RowsAffected(); err != nil || n > 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %q was decided before this transaction began", ErrConflict, p.ID)
+}
+
+// Check is the [Checker]. It waits for a transaction that has entered.
+func (b *Barrier) Check(ctx context.Context, p Prepared, _ *message.Message) (Decision, error) {
+	var stored string
+	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		if err := tx.Do(ctx, b.insert(p, Rollback)); err != nil {
+			return err
+		}
+		return tx.Get(ctx, p.query("SELECT decision FROM millrace_barriers"+preparedKey), &stored)
+	})
+	switch {
+	case err != nil && (sqldb.IsUnwell(err) || !b.db.Answers(context.WithoutCancel(ctx))):
+		return Unknown, fault.Outage.Mark(err)
+	case err != nil:
+		return Unknown, err
+	case stored == Commit.String():
+		return Commit, nil
+	default:
+		return Rollback, nil
+	}
+}
+
+// Clean deletes a service's barrier rows that are older than keep. A message checked after its row
+// has gone is rolled back, so keep must outlast any unresolved message.
+func (b *Barrier) Clean(ctx context.Context, service string, keep time.Duration) error {
+	if keep <= 0 {
+		return errors.New("clean the barrier: keep must be positive")
+	}
+	return b.db.Expire(ctx, "millrace_barriers", "created_at", service, keep)
+}

@@ -1,0 +1,183 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/poison"
+)
+
+const (
+	sendTimeout = 30 * time.Second
+	// stopGrace lets a batch that is under way get its answers, so that a deploy sends nothing twice.
+	stopGrace = 3 * time.Second
+)
+
+// Sender is the part of a [backends.Backend] that the forwarder needs.
+type Sender interface {
+	Send(ctx context.Context, batch []backends.Outgoing) []error
+}
+
+// ForwardConfig tunes [Outbox.Forward]. The zero value works.
+type ForwardConfig struct {
+	// Batch and BatchBytes bound one send. Defaults 500 and 8 MiB.
+	Batch, BatchBytes int
+	// Senders is how many batches are under way at once. Default 2.
+	Senders int
+	// Lease is how long a silent instance keeps its batches. Default 15s.
+	Lease time.Duration
+	// UnroutableFor is how long a message waits for a subscriber before it is poison. Default 1h.
+	UnroutableFor time.Duration
+	// Refusals is how often the transport may refuse a message before it is poison. Default 5.
+	Refusals int
+}
+
+type forwarder struct {
+	*Outbox
+	ForwardConfig
+	to       Sender
+	consumer *queue.Consumer
+	warn     rate.Sometimes
+}
+
+// Forward sends committed messages until ctx ends, and then returns nil. Any number of instances
+// may run it. It waits out outages, keeps each key's order, moves what was sent to the history,
+// and puts what can never be sent in the poison store.
+func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) error {
+	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
+		return errors.New("no field of ForwardConfig may be negative")
+	}
+	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, 500), cmp.Or(cfg.BatchBytes, 8<<20), cmp.Or(cfg.Senders, 2)
+	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, time.Hour), cmp.Or(cfg.Refusals, 5)
+	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, warn: rate.Sometimes{Interval: 30 * time.Second}}
+	f.consumer = queue.NewConsumer(o.db, queue.Config{
+		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,
+		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * cfg.Senders, Bytes: cfg.BatchBytes * cfg.Senders,
+	})
+	defer f.consumer.Close()
+
+	work, cancel := pause.Grace(ctx, stopGrace)
+	defer cancel()
+	var senders sync.WaitGroup
+	for range cfg.Senders {
+		senders.Go(func() { f.run(ctx, work) })
+	}
+	senders.Wait()
+	return nil
+}
+
+func (f *forwarder) run(ctx, work context.Context) {
+	pauses := pause.Outage()
+	for {
+		batch, err := f.consumer.Next(ctx)
+		if err != nil {
+			return
+		}
+		if f.forward(work, batch) {
+			pauses.Reset()
+		} else {
+			_ = pause.For(ctx, pauses.NextBackOff())
+		}
+	}
+}
+
+// forward sends and settles one batch, and reports whether the transport answered for any of it.
+// Settling fails only when ctx has ended, and then closing the consumer gives the rest back.
+func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answered bool) {
+	var sending []*queue.Delivery
+	outgoing := make([]backends.Outgoing, 0, len(batch))
+	for _, d := range batch {
+		if err := cmp.Or(envelope.Intact(d.Message), envelope.CheckName("topic", d.Topic)); err != nil {
+			f.bury(ctx, d, poison.Invalid, err, nil)
+			continue
+		}
+		sending, outgoing = append(sending, d), append(outgoing, backends.Outgoing{Topic: d.Topic, Message: d.Message})
+	}
+	if len(sending) == 0 {
+		return true
+	}
+	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout)
+	answers := f.to.Send(sendCtx, outgoing)
+	cancel()
+
+	var sent []*queue.Delivery
+	waiting := map[queue.Postponement][]*queue.Delivery{}
+	for i, d := range sending {
+		err := answers[i]
+		if err == nil || errors.Is(err, backends.ErrUnroutable) && d.Message.Metadata[envelope.Optional] != "" {
+			sent = append(sent, d)
+			continue
+		}
+		f.warn.Do(func() { f.db.Log().Warn("messages wait in the outbox", "topic", d.Topic, "error", err) })
+		if p, wait := f.failed(ctx, d, err); wait {
+			waiting[p] = append(waiting[p], d)
+		}
+	}
+	_ = f.consumer.Finish(ctx, sent)
+	for p, deliveries := range waiting {
+		_ = f.consumer.Postpone(ctx, p, deliveries...)
+	}
+	return len(waiting[unavailable]) < len(sending)
+}
+
+// unavailable sends a row to the back of the line, in case the transport's trouble is with it alone.
+var unavailable = queue.Postponement{Reason: "unavailable"}
+
+// failed says how an unsent message waits, or buries it.
+func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p queue.Postponement, wait bool) {
+	// Whole steps, so that a batch is put off with few statements.
+	const step = 250 * time.Millisecond
+	p.After = min(max(d.Waited/2, step), 10*time.Second).Truncate(step)
+
+	attempts := attempt.Decode[poison.Attempt](d.Attempts)
+	this := poison.Attempt{Number: 1, At: d.Now, Error: envelope.Text(err.Error(), attempt.MaxError), Left: f.Refusals}
+	if len(attempts) > 0 {
+		last := attempts[len(attempts)-1]
+		this.Number, this.Left = last.Number+1, last.Left
+	}
+	switch {
+	case errors.Is(err, backends.ErrFull):
+		p.Reason = "full"
+	case errors.Is(err, backends.ErrRefused):
+		if this.Left--; this.Left <= 0 {
+			f.bury(ctx, d, poison.Refused, err, append(attempts, this))
+			return p, false
+		}
+		p.Reason, p.Attempts = string(poison.Refused), attempt.Encode(append(attempts, this))
+	case errors.Is(err, backends.ErrUnroutable):
+		p.Reason = string(poison.Unroutable)
+		// The wait counts from the first such answer: time spent in an outage is not the message's fault.
+		if len(attempts) == 0 {
+			p.Attempts = attempt.Encode([]poison.Attempt{this})
+		} else if d.Now.Sub(attempts[0].At) >= f.UnroutableFor {
+			this.Left = 0
+			f.bury(ctx, d, poison.Unroutable, err, append(attempts, this))
+			return p, false
+		}
+	default:
+		return unavailable, true
+	}
+	return p, true
+}
+
+func (o *Outbox) bury(ctx context.Context, d *queue.Delivery, reason poison.Reason, cause error, attempts []poison.Attempt) {
+	ctx = queue.With(ctx, d)
+	topic := d.Topic
+	if envelope.CheckName("topic", topic) != nil {
+		topic = "corrupt" // the cause quotes it
+	}
+	err := o.poison.Add(ctx, poison.Failure{Topic: topic, Message: d.Message, Reason: reason, Error: cause.Error(), Attempts: attempts})
+	if err == nil {
+		o.db.Log().Error("unsent message is poison", "topic", topic, "id", d.Message.UUID, "reason", reason, "error", cause)
+	}
+}

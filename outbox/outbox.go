@@ -1,0 +1,121 @@
+// Package outbox publishes messages in the caller's database transaction, so that they are sent if
+// and only if it commits.
+//
+// [Outbox.Add] writes a message, now or for later, and [Outbox.Forward] sends what has been written.
+// For work that cannot share a transaction with the outbox, see [Outbox.Prepare].
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/store"
+)
+
+// ErrInvalid marks a message that passes a limit, or has a bad topic or delay. Nothing was written,
+// and the transaction is still usable.
+var ErrInvalid = envelope.ErrInvalid
+
+// Tx is a transaction of any database layer, such as *sql.Tx or *sqlx.Tx. Millrace never ends it:
+// Rollback is here so that a *sql.DB, which would commit each statement alone, does not compile.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	Rollback() error
+}
+
+// Config describes an [Outbox].
+type Config struct {
+	// Service owns the outbox. Required.
+	Service string
+	// MaxPayload is the largest payload, in bytes. Default 4 MiB.
+	MaxPayload int
+	// FirstCheck is how long a prepared message waits for its answer before it is checked. Default 6s.
+	FirstCheck time.Duration
+}
+
+// Outbox is one service's outbox. It is a Watermill publisher too.
+type Outbox struct {
+	db     *sqldb.DB
+	cfg    Config
+	queue  string
+	poison *poison.Store
+}
+
+// New returns a service's outbox.
+func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
+	if cfg.MaxPayload < 0 || cfg.FirstCheck < 0 {
+		return nil, errors.New("the outbox's MaxPayload and FirstCheck must not be negative")
+	}
+	cfg.MaxPayload, cfg.FirstCheck = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload), cmp.Or(cfg.FirstCheck, 6*time.Second)
+	dead, err := poison.New(st, cfg.Service)
+	if err != nil {
+		return nil, err
+	}
+	o := &Outbox{db: (*sqldb.DB)(st), cfg: cfg, queue: queue.Outbox(cfg.Service), poison: dead}
+	if err := o.db.CheckPayload(ctx, cfg.MaxPayload); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+// Add writes messages in tx. It only inserts, so it waits for no other transaction and no broker.
+// A message without an id is given one.
+func (o *Outbox) Add(ctx context.Context, tx Tx, topic string, messages ...*message.Message) error {
+	if std, ok := tx.(*sql.Tx); tx == nil || ok && std == nil {
+		return errors.New("publish: the transaction is nil")
+	}
+	rows, err := o.rows(ctx, topic, messages)
+	if err != nil {
+		return err
+	}
+	if err := o.write(ctx, tx, topic, rows); err != nil {
+		return fmt.Errorf("publish to %s: %w", topic, err)
+	}
+	o.db.Nudge(o.queue)
+	return nil
+}
+
+// rows checks every message before any is written.
+func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Message) ([]queue.Row, error) {
+	if err := envelope.CheckName("topic", topic); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	rows := make([]queue.Row, len(messages))
+	for i, msg := range messages {
+		rows[i] = queue.NewRow(o.queue, topic, envelope.Stamp(ctx, msg))
+		if err := cmp.Or(schedule(&rows[i]), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
+			return nil, fmt.Errorf("publish to %s: %w", topic, err)
+		}
+	}
+	return rows, nil
+}
+
+// Publish implements [message.Publisher]. It writes in the transaction that the first message's
+// context carries (see [store.WithTx]), as a handler's does. Without one it commits by itself.
+func (o *Outbox) Publish(topic string, messages ...*message.Message) error {
+	if len(messages) == 0 {
+		return nil
+	}
+	ctx := messages[0].Context()
+	if tx, ok := store.TxFrom(ctx); ok {
+		return o.Add(ctx, tx, topic, messages...)
+	}
+	rows, err := o.rows(ctx, topic, messages)
+	if err != nil {
+		return err
+	}
+	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+}
+
+// Close implements [message.Publisher]. It does nothing, so any number of handlers can share an outbox.
+func (o *Outbox) Close() error { return nil }
