@@ -111,6 +111,9 @@ func checkURL(url string, hasTLS bool) error {
 		return errors.New("is not valid: write amqp://user:password@host:port/vhost or amqps://…, " +
 			"and percent-encode special characters in the user, password and vhost")
 	}
+	if cmp.Or(uri.CACertFile, uri.CertFile, uri.KeyFile, uri.ServerName) != "" {
+		return errors.New("has TLS settings in its query: move them to the TLS configuration")
+	}
 	if hasTLS && uri.Scheme != "amqps" {
 		return errors.New("would connect in the clear although TLS is configured: start it with amqps://")
 	}

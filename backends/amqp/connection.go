@@ -90,10 +90,3 @@ func await(ctx context.Context, fn func() error) error {
 func noAnswer(ctx context.Context) error {
 	return fmt.Errorf("amqp: no answer from the broker: %w", ctx.Err())
 }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

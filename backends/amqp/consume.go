@@ -11,6 +11,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 const defaultPrefetch = 64
@@ -67,7 +68,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 		link = c.backend.dialer.link("consuming " + c.queue)
 		defer link.close()
 	}
-	var pause backoff
+	pauses := pause.Outage()
 	var logged string
 	for ctx.Err() == nil {
 		conn, err := link.get(ctx)
@@ -75,7 +76,8 @@ func (c *consumer[T]) run(ctx context.Context) {
 			began := time.Now()
 			err = c.serve(ctx, conn)
 			if time.Since(began) > callTimeout {
-				pause, logged = 0, ""
+				pauses.Reset()
+				logged = ""
 			}
 			// Outages are the dialer's to log.
 			if ctx.Err() == nil && !conn.IsClosed() && err.Error() != logged {
@@ -86,7 +88,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 				conn.close()
 			}
 		}
-		sleep(ctx, pause.next())
+		_ = pause.For(ctx, pauses.NextBackOff())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 const tendEvery = 5 * time.Second
@@ -47,12 +48,12 @@ func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
 // tend keeps the bindings in place. The broker tells a consumer when its queue is deleted, but
 // nobody is told when an exchange goes and takes its bindings along.
 func (b *Backend) tend(ctx context.Context) {
-	for sleep(ctx, tendEvery); ctx.Err() == nil; sleep(ctx, tendEvery) {
+	pause.Every(ctx, tendEvery, func() {
 		// A failure here is an outage, which the dialer logs, and the next round tries again.
 		if conn, err := b.consuming.get(ctx); err == nil && b.topology.rebind(ctx, conn) == nil {
 			_ = b.topology.restore(ctx, conn)
 		}
-	}
+	})
 }
 
 // rebind binds the healthy queues again, and puts the others in doubt.

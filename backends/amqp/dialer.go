@@ -1,7 +1,9 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -75,14 +77,7 @@ func (d *dialer) dialURL(ctx context.Context, url, purpose string) (*connection,
 	}
 	conn := &connection{socket: socket, lanes: newLanes()}
 	stop := context.AfterFunc(ctx, conn.abort)
-	properties := amqp091.NewConnectionProperties()
-	properties.SetClientConnectionName(strings.TrimSpace(d.cfg.Group + " millrace " + purpose))
-	conn.Connection, err = amqp091.DialConfig(url, amqp091.Config{
-		Heartbeat:       heartbeat,
-		TLSClientConfig: d.cfg.TLS.Clone(), // the library writes the host into it
-		Properties:      properties,
-		Dial:            func(string, string) (net.Conn, error) { return socket, nil },
-	})
+	conn.Connection, err = d.handshake(socket, url, uri, purpose)
 	if !stop() {
 		err = errors.Join(err, ctx.Err())
 	}
@@ -90,6 +85,28 @@ func (d *dialer) dialURL(ctx context.Context, url, purpose string) (*connection,
 		conn.abort()
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
+	return conn, nil
+}
+
+// handshake does TLS itself, because the guard has to sit between that and the library.
+func (d *dialer) handshake(socket net.Conn, url string, uri amqp091.URI, purpose string) (*amqp091.Connection, error) {
+	if uri.Scheme == "amqps" {
+		config := cmp.Or(d.cfg.TLS.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
+		config.ServerName = cmp.Or(config.ServerName, uri.Host)
+		socket, url = tls.Client(socket, config), "amqp"+url[len("amqps"):]
+	}
+	guarded := newGuard(socket)
+	properties := amqp091.NewConnectionProperties()
+	properties.SetClientConnectionName(strings.TrimSpace(d.cfg.Group + " millrace " + purpose))
+	conn, err := amqp091.DialConfig(url, amqp091.Config{
+		Heartbeat:  heartbeat,
+		Properties: properties,
+		Dial:       func(string, string) (net.Conn, error) { return guarded, nil },
+	})
+	if err != nil {
+		return nil, err
+	}
+	guarded.frameSize.Store(int64(conn.Config.FrameSize))
 	return conn, nil
 }
 

@@ -20,8 +20,6 @@ import (
 const (
 	idHeader     = stock.DefaultMessageUUIDHeaderKey
 	escapePrefix = "millrace_header_"
-	// The client library drops its connection rather than read a table of more than 8,192 entries.
-	maxHeaders = 8000
 )
 
 // escaped are the metadata keys that mean something else as headers, and so travel under escapePrefix.
@@ -79,8 +77,8 @@ func checkFrame(p *amqp091.Publishing, frameSize int) error {
 		}
 		size += perHeader + len(key) + len(text(value))
 	}
-	if len(p.Headers) > maxHeaders {
-		return fmt.Errorf("the metadata has %d keys and the limit is %d", len(p.Headers), maxHeaders)
+	if len(p.Headers) > maxFields {
+		return fmt.Errorf("the metadata has %d keys and the limit is %d", len(p.Headers), maxFields)
 	}
 	// The broker needs room for headers of its own when it redelivers or dead-letters.
 	if room := frameSize - min(4096, frameSize/4); frameSize > 0 && size > room {

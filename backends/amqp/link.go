@@ -2,9 +2,12 @@ package amqp
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 // link is one connection, dialled again whenever it is wanted and found dead.
@@ -20,11 +23,11 @@ type link struct {
 	dialing chan struct{} // closed when the dial under way ends
 	failure error
 	retryAt time.Time
-	backoff backoff
+	pauses  *backoff.ExponentialBackOff
 }
 
 func (d *dialer) link(purpose string) *link {
-	l := &link{dialer: d, purpose: purpose}
+	l := &link{dialer: d, purpose: purpose, pauses: pause.Outage()}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l
 }
@@ -69,9 +72,9 @@ func (l *link) connect() {
 	l.mu.Lock()
 	l.conn, l.failure = conn, err
 	if err != nil {
-		l.retryAt = time.Now().Add(l.backoff.next())
+		l.retryAt = time.Now().Add(l.pauses.NextBackOff())
 	} else {
-		l.backoff = 0
+		l.pauses.Reset()
 	}
 	close(l.dialing)
 	l.dialing = nil
@@ -91,13 +94,4 @@ func (l *link) close() {
 	l.end()
 	l.mu.Unlock()
 	l.running.Wait()
-}
-
-// backoff doubles from 20 ms to 2 s, with jitter so that a fleet does not come back in step.
-type backoff time.Duration
-
-func (b *backoff) next() time.Duration {
-	pause := min(max(2*time.Duration(*b), 20*time.Millisecond), 2*time.Second)
-	*b = backoff(pause)
-	return pause - rand.N(pause/4) //nolint:gosec // jitter needs no secrecy
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 const removeBatch = 64
@@ -91,8 +92,7 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 // awaitUnused counts the queue's messages once no consumer holds any. The broker takes a moment to
 // notice a consumer that has just stopped.
 func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
-	var pause backoff
-	for deadline := time.Now().Add(2 * time.Second); ; sleep(ctx, pause.next()) {
+	for deadline := time.Now().Add(2 * time.Second); ; _ = pause.For(ctx, 50*time.Millisecond) {
 		switch state, err := inspect(ctx, conn, q); {
 		case isMissing(err):
 			return 0, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 // An ack waits this long for its neighbours, unless a good part of the prefetch is waiting too.
@@ -26,7 +27,7 @@ type session struct {
 
 	held      []*held      // oldest first
 	settled   atomic.Int64 // how many messages were settled since the last flush
-	wake      chan struct{}
+	wake      pause.Signal
 	linger    *time.Timer
 	lingering bool
 }
@@ -38,7 +39,7 @@ type held struct {
 }
 
 func openSession(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*session, error) {
-	s := &session{prefetch: prefetch, ordered: ordered, wake: make(chan struct{}, 1), linger: time.NewTimer(ackLinger)}
+	s := &session{prefetch: prefetch, ordered: ordered, wake: pause.NewSignal(), linger: time.NewTimer(ackLinger)}
 	opened := make(chan error)
 	go func() {
 		err := s.open(conn, queue)
@@ -104,10 +105,7 @@ func (s *session) track(ctx context.Context, d *amqp091.Delivery) *message.Messa
 			return
 		}
 		if n := s.settled.Add(1); n == 1 || s.isUrgent(n) {
-			select {
-			case s.wake <- struct{}{}:
-			default:
-			}
+			s.wake.Raise()
 		}
 	}()
 	return msg
@@ -163,54 +161,4 @@ func (s *session) close(ctx context.Context) {
 		}
 		return v.send(s.ch)
 	})
-}
-
-// verdicts gathers what to tell the broker about deliveries, which must be added oldest first.
-type verdicts struct {
-	upTo        uint64 // one frame acks everything up to this tag
-	gap, rewind bool
-	acks, nacks []uint64
-}
-
-// add reports whether the delivery is settled.
-func (v *verdicts) add(h *held, ordered bool) bool {
-	select {
-	case <-h.msg.Acked():
-		if v.gap {
-			v.acks = append(v.acks, h.tag)
-		} else {
-			v.upTo = h.tag
-		}
-		return true
-	default:
-	}
-	v.gap = true
-	select {
-	case <-h.msg.Nacked():
-		if ordered {
-			v.rewind = true
-			return false
-		}
-		v.nacks = append(v.nacks, h.tag)
-		return true
-	default:
-		return false
-	}
-}
-
-func (v *verdicts) send(ch *amqp091.Channel) error {
-	var err error
-	if v.upTo > 0 {
-		err = ch.Ack(v.upTo, true)
-	}
-	for _, tag := range v.acks {
-		err = cmp.Or(err, ch.Ack(tag, false))
-	}
-	for _, tag := range v.nacks {
-		err = cmp.Or(err, ch.Nack(tag, false, true))
-	}
-	if v.rewind {
-		return errRewind
-	}
-	return err
 }

@@ -1,0 +1,128 @@
+package backends
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/pause"
+)
+
+const defaultWrappedPrefetch = 64
+
+func (w *wrapper) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	sub := Subscription{Handler: topic, Topic: topic}
+	if err := w.Declare(ctx, sub); errors.Is(err, ErrRefused) {
+		return nil, err
+	}
+	return w.Consume(ctx, sub)
+}
+
+// SubscribeInitialize lets Watermill code declare what Subscribe will read.
+func (w *wrapper) SubscribeInitialize(topic string) error {
+	return w.Declare(context.Background(), Subscription{Handler: topic, Topic: topic})
+}
+
+func (w *wrapper) Consume(ctx context.Context, sub Subscription) (<-chan *message.Message, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	// The first try is made here, for a Pub/Sub that drops whatever is sent before it.
+	in, err := w.subscribe(ctx, sub)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.life.Err() != nil {
+		err = errClosed
+	}
+	if errors.Is(err, errClosed) || errors.Is(err, ErrRefused) {
+		cancel()
+		return nil, err
+	}
+	out := make(chan *message.Message, cmp.Or(max(sub.Prefetch, 0), defaultWrappedPrefetch))
+	w.consumers.Go(func() {
+		defer close(out)
+		defer cancel()
+		defer context.AfterFunc(w.life, cancel)()
+		pauses := pause.Outage()
+		for {
+			if in != nil {
+				pauses.Reset()
+				relay(ctx, in, out)
+			}
+			if pause.For(ctx, pauses.NextBackOff()) != nil {
+				return
+			}
+			in, _ = w.subscribe(ctx, sub) // an outage, to be waited out
+		}
+	})
+	return out, nil
+}
+
+func (w *wrapper) subscribe(ctx context.Context, sub Subscription) (<-chan *message.Message, error) {
+	var in <-chan *message.Message
+	if err := w.call(ctx, w.declaring, func() error {
+		subscriber, err := w.subscriber(sub)
+		if err == nil {
+			in, err = subscriber.Subscribe(ctx, sub.Topic)
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return in, nil
+}
+
+// relay passes messages on until in closes, with at most cap(out) of them unsettled.
+func relay(ctx context.Context, in <-chan *message.Message, out chan<- *message.Message) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for unsettled := make(chan struct{}, cap(out)); offer(ctx, unsettled, struct{}{}); {
+		var msg *message.Message
+		select {
+		case msg = <-in:
+		case <-ctx.Done():
+		}
+		if msg == nil {
+			return
+		}
+		// The reader gets a copy, since the subscriber may still be using the original.
+		msgCtx, settle := context.WithCancel(msg.Context())
+		delivered := msg.Copy()
+		delivered.SetContext(msgCtx)
+		watchers.Go(func() {
+			defer func() { settle(); <-unsettled }()
+			passVerdict(ctx, delivered, msg)
+		})
+		if !offer(ctx, out, delivered) {
+			return
+		}
+	}
+}
+
+func passVerdict(ctx context.Context, delivered, original *message.Message) {
+	select {
+	case <-delivered.Acked():
+	case <-delivered.Nacked():
+		original.Nack()
+	case <-delivered.Context().Done():
+	case <-ctx.Done():
+	}
+	select {
+	case <-delivered.Acked():
+		original.Ack()
+	default:
+	}
+}
+
+func offer[T any](ctx context.Context, c chan<- T, value T) bool {
+	select {
+	case c <- value:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,126 @@
+package backends_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/backends/backendtest"
+	"github.com/millrace-go/millrace/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var inventory = backends.Subscription{Service: "shop", Handler: "inventory", Topic: "paid"}
+
+func always(subscriber message.Subscriber) func(backends.Subscription) (message.Subscriber, error) {
+	return func(backends.Subscription) (message.Subscriber, error) { return subscriber, nil }
+}
+
+func TestWrapGoChannel(t *testing.T) {
+	t.Parallel()
+	transport := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
+	t.Cleanup(func() { assert.NoError(t, transport.Close()) })
+	backendtest.Run(t, backendtest.Features{Short: true}, func(*testing.T, string) backends.Backend {
+		return backends.Wrap(leftOpen{transport}, always(leftOpen{transport}))
+	})
+}
+
+// leftOpen lets many backends share one in-memory transport.
+type leftOpen struct{ *gochannel.GoChannel }
+
+func (leftOpen) Close() error { return nil }
+
+type publisherFunc func(*message.Message) error
+
+func (p publisherFunc) Publish(_ string, messages ...*message.Message) error { return p(messages[0]) }
+func (publisherFunc) Close() error                                           { return nil }
+
+func outgoing(ids ...string) (batch []backends.Outgoing) {
+	for _, id := range ids {
+		batch = append(batch, backends.Outgoing{Topic: inventory.Topic, Message: message.NewMessage(id, nil)})
+	}
+	return batch
+}
+
+func TestWrapAnswersForEachMessage(t *testing.T) {
+	t.Parallel()
+	backend := backends.Wrap(publisherFunc(func(msg *message.Message) error {
+		msg.Metadata.Set("scribble", "x")
+		if msg.UUID == "bad" {
+			return backends.ErrRefused
+		}
+		return nil
+	}), nil)
+	batch := outgoing("a", "bad", "b")
+	assert.Equal(t, []error{nil, backends.ErrRefused, nil}, backend.Send(t.Context(), batch))
+	assert.Empty(t, batch[0].Message.Metadata)
+}
+
+func TestWrapAbandonsAHungPublish(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	backend := backends.Wrap(publisherFunc(func(*message.Message) error {
+		cancel()
+		<-t.Context().Done()
+		return nil
+	}), nil)
+	assert.Equal(t, []error{context.Canceled, context.Canceled}, backend.Send(ctx, outgoing("a", "b")))
+}
+
+func TestWrapWaitsOutAnOutage(t *testing.T) {
+	t.Parallel()
+	transport := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
+	up := make(chan struct{})
+	backend := backends.Wrap(transport, func(backends.Subscription) (message.Subscriber, error) {
+		select {
+		case <-up:
+			return transport, nil
+		default:
+			return nil, errors.New("down")
+		}
+	})
+	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
+
+	require.ErrorContains(t, backend.Declare(t.Context(), inventory), "down")
+	messages, err := backend.Consume(t.Context(), inventory)
+	require.NoError(t, err)
+	require.ErrorContains(t, backend.Send(t.Context(), outgoing("early"))[0], `declare handler "inventory"`)
+
+	close(up)
+	require.NoError(t, backend.Send(t.Context(), outgoing("late"))[0])
+	assert.Equal(t, "late", testenv.Receive(t, messages).UUID)
+}
+
+func TestWrapKeepsToThePrefetch(t *testing.T) {
+	t.Parallel()
+	source := eager{make(chan *message.Message, 3)}
+	for _, out := range outgoing("a", "b", "c") {
+		source.messages <- out.Message
+	}
+	backend := backends.Wrap(publisherFunc(nil), always(source))
+	sub := inventory
+	sub.Prefetch = 2
+	messages, err := backend.Consume(t.Context(), sub)
+	require.NoError(t, err)
+
+	testenv.Receive(t, messages)
+	testenv.Receive(t, messages)
+	require.NoError(t, backend.Close())
+	assert.Len(t, source.messages, 1)
+}
+
+// eager hands out messages without waiting for acks.
+type eager struct{ messages chan *message.Message }
+
+func (e eager) Subscribe(context.Context, string) (<-chan *message.Message, error) {
+	return e.messages, nil
+}
+func (eager) Close() error { return nil }
