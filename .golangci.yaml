@@ -55,6 +55,7 @@ linters:
             - "${config-path}/internal/**"
             - "!${config-path}/internal/intake/**"
             - "!${config-path}/internal/queue/**"
+            - "!${config-path}/internal/testenv/**"
             - "!$test"
           deny:
             - &router {pkg: github.com/millrace-go/millrace/router, desc: imports point down the rows}
