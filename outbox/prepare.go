@@ -68,6 +68,9 @@ func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message
 	p := Prepared{Service: o.cfg.Service, Topic: topic, ID: msg.UUID}
 	row := queue.Row{Queue: queue.Prepared(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), After: o.cfg.FirstCheck}
 	row.Message.Metadata[envelope.Unordered] = "1"
+	if err := envelope.Check(row.Message, o.cfg.MaxPayload); err != nil { // that mark counts too
+		return Prepared{}, fmt.Errorf("publish to %s: %w", topic, err)
+	}
 	return p, o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		n, err := tx.Exec(ctx, p.query(tx.InsertNew("millrace_decisions (msg_id, service, topic, decision) VALUES ($1, $2, $3, 'unknown')")))
 		if err != nil {

@@ -28,20 +28,24 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 			} else if err != nil {
 				return false, err
 			}
-			if first, err := s.record(ctx, tx, entry, inbox.Compensated); err != nil {
+			first, err := s.record(ctx, tx, entry, inbox.Compensated)
+			if err != nil {
 				return false, err
-			} else if !first {
-				return false, errors.Join(s.hold(entry).Release(ctx, tx), tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET state = 'discarded' WHERE id = $1", id)))
+			}
+			// Before undo, so that the key is freed even if undo commits by itself.
+			if err := s.hold(entry).Release(ctx, tx); err != nil {
+				return false, err
+			}
+			if !first {
+				return false, tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET state = 'discarded' WHERE id = $1", id))
 			}
 			d, err = detail(ctx, tx.Session, entry)
 			return true, err
 		},
 		Run: func(ctx context.Context, tx *sql.Tx) error { return undo(ctx, tx, d) },
 		Verify: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-			if entry, err := s.entry(ctx, tx.Session, id, ""); err != nil || entry.State != Compensated {
-				return false, err
-			}
-			return true, s.hold(d.Entry).Release(ctx, tx)
+			entry, err := s.entry(ctx, tx.Session, id, "")
+			return entry.State == Compensated, err
 		},
 	}
 	failure := fault.Outlast(ctx, func() error { return s.db.RunWork(ctx, work) }, func(err error) { s.db.Trouble("compensate", err) })
@@ -50,6 +54,6 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 	}
 	both := d.Error + "\ncompensation failed: " + envelope.Text(failure.Error(), attempt.MaxError)
 	return s.db.Persist(ctx, "compensate", func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET error = $2 WHERE id = $1", id, []byte(both)))
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET error = $2 WHERE id = $1 AND state = 'open'", id, []byte(both)))
 	})
 }

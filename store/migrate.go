@@ -85,7 +85,13 @@ func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error 
 
 	// MySQL commits at each DDL statement. There the transaction only pins the connection that
 	// holds the lock, and the scripts are written to be run again after a crash.
-	tx, err := pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	defer conn.Close()
+	// If ctx could end the transaction, the connection would return to the pool with MySQL's lock.
+	tx, err := conn.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return fmt.Errorf("migrate: %w", err)
 	}
@@ -109,7 +115,11 @@ func apply(ctx context.Context, s sqldb.Session, tx *sql.Tx) (err error) {
 	}
 	if s.Dialect() == sqldb.MySQL {
 		// Commit first, or the next holder would not see the version.
-		defer func() { err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")"))) }()
+		defer func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout)
+			defer cancel()
+			err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")")))
+		}()
 	}
 
 	steps, err := pending(ctx, s)

@@ -173,49 +173,12 @@ func (c *Consumer) Close() {
 	c.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), sqldb.Timeout/3)
 	defer cancel()
-	if acked := c.takeAcked(); len(acked) > 0 {
-		_ = c.db.Tx(ctx, c.finish(acked))
-		c.forget(acked...)
-	}
-	if rest := c.heldSince(time.Now()); len(rest) > 0 {
-		_ = c.db.Tx(ctx, c.release(rest))
-		c.forget(rest...)
-	}
-}
-
-func (c *Consumer) heldSince(t time.Time) []*Delivery {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var old []*Delivery
-	for _, d := range c.held {
-		if !d.claimed.After(t) {
-			old = append(old, d)
+	once := func(apply change, deliveries []*Delivery) {
+		if deliveries = unsettled(deliveries); len(deliveries) > 0 {
+			_ = c.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) })
+			c.forget(deliveries...)
 		}
 	}
-	return old
-}
-
-// renew extends the leases of rows that are taking a while, and stops work on any that a peer took.
-// Failing to renew stops nothing: on SQLite the work itself may hold the only write lock.
-func (c *Consumer) renew() {
-	slow := c.heldSince(time.Now().Add(-c.cfg.Lease / 4))
-	if len(slow) == 0 {
-		return
-	}
-	var kept []*Delivery
-	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
-			return err
-		}
-		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = {now} + $2"), idsOf(kept), c.cfg.Lease.Microseconds()))
-	})
-	if err != nil {
-		if c.ctx.Err() == nil {
-			c.db.Trouble("renew leases", err)
-		}
-		return
-	}
-	for _, d := range without(slow, kept) {
-		d.lose()
-	}
+	once(c.finish, c.takeAcked())
+	once(c.release, c.heldSince(time.Now()))
 }

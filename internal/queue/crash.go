@@ -34,16 +34,17 @@ func Run(ctx context.Context, db *sqldb.DB, fn func()) error {
 		return nil
 	}
 
-	// Count the crash now, and take it back if we live.
-	if err := db.Persist(ctx, "start a lone run", d.setCrashes(d.crashes+1)); err != nil {
-		return err
+	// Count the crash now, and take it back if we live. Earlier crashes stand and the row stays a
+	// suspect, because it may be the next attempt that kills.
+	if err = db.Persist(ctx, "start a lone run", d.setCrashes(d.crashes+1)); err == nil {
+		fn()
 	}
-	fn()
-	d.suspect, d.crashes = false, 0
-	if err := db.Tx(context.WithoutCancel(ctx), d.setCrashes(0)); err != nil {
-		_ = db.Persist(ctx, "end a lone run", d.setCrashes(0))
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
+	defer cancel()
+	if db.Tx(last, d.setCrashes(d.crashes)) != nil {
+		_ = db.Persist(ctx, "end a lone run", d.setCrashes(d.crashes))
 	}
-	return nil
+	return err
 }
 
 func (d *Delivery) setCrashes(n int) func(context.Context, *sqldb.Tx) error {

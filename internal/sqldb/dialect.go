@@ -134,6 +134,9 @@ func (db *DB) appendArg(sql []byte, args []any, arg any) ([]byte, []any) {
 		if v == nil {
 			arg = []byte{} // not NULL
 		}
+	case string:
+		// A name to look up can be anything, and PostgreSQL aborts the transaction over what is not text.
+		arg = strings.ReplaceAll(strings.ToValidUTF8(v, "\uFFFD"), "\x00", "\uFFFD")
 	}
 	if db.dialect == Postgres {
 		return strconv.AppendInt(append(sql, '$'), int64(len(args)+1), 10), append(args, arg)

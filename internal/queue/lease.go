@@ -1,0 +1,67 @@
+package queue
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+func (c *Consumer) heldSince(t time.Time) []*Delivery {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var old []*Delivery
+	for _, d := range c.held {
+		if !d.claimed.After(t) {
+			old = append(old, d)
+		}
+	}
+	return old
+}
+
+// renew extends the leases of rows that are taking a while, and stops work on any that a peer took.
+// Failing to renew stops nothing: on SQLite the work itself may hold the only write lock.
+func (c *Consumer) renew() {
+	slow := c.heldSince(time.Now().Add(-c.cfg.Lease / 4))
+	if len(slow) == 0 {
+		return
+	}
+	var kept []*Delivery
+	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
+			return err
+		}
+		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = {now} + $2"), idsOf(kept), c.cfg.Lease.Microseconds()))
+	})
+	if err != nil {
+		if c.ctx.Err() == nil {
+			c.db.Trouble("renew leases", err)
+		}
+		return
+	}
+	for _, d := range without(slow, kept) {
+		d.lose()
+	}
+}
+
+// lockOurs locks and returns the deliveries whose lease is still this consumer's.
+func (c *Consumer) lockOurs(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) ([]*Delivery, error) {
+	ids, err := tx.IDs(ctx, sqldb.Q(tx.Select(Rows, "r.id")+" AND r.lease = $2 {lock}", idsOf(deliveries), c.token))
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Clone(deliveries), func(d *Delivery) bool {
+		_, ours := slices.BinarySearch(ids, d.ID)
+		return !ours
+	}), err
+}
+
+// without returns all less some, which is a subsequence of it.
+func without(all, some []*Delivery) []*Delivery {
+	return slices.DeleteFunc(slices.Clone(all), func(d *Delivery) bool {
+		found := len(some) > 0 && some[0] == d
+		if found {
+			some = some[1:]
+		}
+		return found
+	})
+}
