@@ -1,21 +1,28 @@
 package router
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
-	"net/url"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-var sqlDrivers = map[string]struct{ name, module, form string }{
-	"mysql":    {"mysql", "github.com/go-sql-driver/mysql", "USER:PASSWORD@tcp(HOST:3306)/DATABASE, with the driver's parameters after a ?"},
-	"postgres": {"pgx", "github.com/jackc/pgx/v5/stdlib", "postgres://USER:PASSWORD@HOST:5432/DATABASE and " + escapeHint + ", or key=value pairs"},
-	"sqlite":   {"sqlite", "modernc.org/sqlite", "a file's path, such as shop.db"},
+var sqlDrivers = map[string]struct {
+	open               func(name, dsn string) (*sql.DB, error)
+	name, module, form string
+}{
+	"mysql":    {sql.Open, "mysql", "github.com/go-sql-driver/mysql", "USER:PASSWORD@tcp(HOST:3306)/DATABASE, with the driver's parameters after a ?"},
+	"postgres": {openPostgres, "pgx", "github.com/jackc/pgx/v5/stdlib", "postgres://USER:PASSWORD@HOST:5432/DATABASE and " + escapeHint + ", or key=value pairs"},
+	"sqlite":   {openSQLite, "sqlite", "modernc.org/sqlite", "a file's path, such as shop.db"},
 }
+
+var dsnQuery = regexp.MustCompile(`\?\w+=.*`)
 
 // sqliteNeeds pairs each parameter that Millrace needs with the ways in which a DSN may already set it.
 var sqliteNeeds = []struct {
@@ -32,24 +39,23 @@ var sqliteNeeds = []struct {
 //
 // An SQLite DSN gains WAL, a busy timeout and immediate transactions, unless it sets them itself.
 func (c DatabaseConfig) Open() (*sql.DB, error) {
-	driver, known := sqlDrivers[c.Driver]
+	d, known := sqlDrivers[c.Driver]
 	switch {
 	case !known:
 		return nil, errors.New("open database: driver must be one of mysql (for MariaDB too), postgres, sqlite")
-	case !slices.Contains(sql.Drivers(), driver.name):
-		return nil, fmt.Errorf("open database: this program has no %s driver: add import _ %q", c.Driver, driver.module)
+	case !slices.Contains(sql.Drivers(), d.name):
+		return nil, fmt.Errorf("open database: this program has no %s driver: add import _ %q", c.Driver, d.module)
 	case c.DSN == "":
-		return nil, fmt.Errorf("open database: dsn is empty: write %s", driver.form)
+		return nil, fmt.Errorf("open database: dsn is empty: write %s", d.form)
+	case strings.TrimSpace(c.DSN) != c.DSN:
+		return nil, errors.New("open database: dsn starts or ends with a space or a line break: remove it")
 	}
-	dsn, plausible := c.driverDSN()
-	// The driver's error is dropped because it quotes the DSN.
-	invalid := fmt.Errorf("open database: dsn is not valid for %s: write %s", c.Driver, driver.form)
-	if !plausible {
-		return nil, invalid
+	db, err := d.open(d.name, c.DSN)
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("open database: dsn names a file that cannot be read: %w", file)
 	}
-	db, err := sql.Open(driver.name, dsn)
-	if err != nil {
-		return nil, invalid
+	if err != nil { // dropped, because a driver's error may quote the password
+		return nil, fmt.Errorf("open database: dsn is not valid for %s: write %s", c.Driver, d.form)
 	}
 	// database/sql keeps only two idle connections, so concurrent handlers would reconnect all the time.
 	db.SetMaxIdleConns(64)
@@ -57,25 +63,39 @@ func (c DatabaseConfig) Open() (*sql.DB, error) {
 	return db, nil
 }
 
-// driverDSN also screens the DSNs of drivers that parse on first use, where their errors could quote a password.
-func (c DatabaseConfig) driverDSN() (dsn string, plausible bool) {
-	switch c.Driver {
-	case "postgres":
-		if !strings.HasPrefix(c.DSN, "postgres://") && !strings.HasPrefix(c.DSN, "postgresql://") {
-			return c.DSN, dsnPair.MatchString(c.DSN) && strings.TrimSpace(dsnPair.ReplaceAllString(c.DSN, "")) == ""
-		}
-		// An @ in a parameter, as in ?user=me@example.com, is no spilt password.
-		_, err := url.Parse(c.DSN)
-		return c.DSN, err == nil && !passwordSpills(dsnQuery.ReplaceAllString(c.DSN, ""))
-	case "sqlite":
-		path, query, _ := strings.Cut(c.DSN, "?")
-		for _, need := range sqliteNeeds {
-			if !need.set.MatchString(query) {
-				query += "&" + need.param
-			}
-		}
-		server := strings.Contains(path, "@tcp(") || strings.Contains(path, "://") && !strings.HasPrefix(path, "file:")
-		return path + "?" + strings.TrimPrefix(query, "&"), path != "" && !server
+func openSQLite(name, dsn string) (*sql.DB, error) {
+	path, query, _ := strings.Cut(dsn, "?")
+	if path == "" || strings.Contains(path, "@tcp(") || strings.Contains(path, "://") && !strings.HasPrefix(path, "file:") {
+		return nil, errors.New("not a path")
 	}
-	return c.DSN, true
+	for _, need := range sqliteNeeds {
+		if !need.set.MatchString(query) {
+			query += "&" + need.param
+		}
+	}
+	return sql.Open(name, path+"?"+strings.TrimPrefix(query, "&"))
+}
+
+// openPostgres has pgx parse the DSN now. Left alone it parses on first use, where its error would reach a log.
+func openPostgres(name, dsn string) (*sql.DB, error) {
+	// An @ in a parameter, as in ?user=me@example.com, is no spilt password.
+	if strings.HasPrefix(dsn, "postgres") && passwordSpills(dsnQuery.ReplaceAllString(dsn, "")) {
+		return nil, errors.New("an @ after the host")
+	}
+	db, err := sql.Open(name, dsn)
+	if err != nil {
+		return nil, err
+	}
+	if pgx, ok := db.Driver().(driver.DriverContext); ok {
+		ended, cancel := context.WithCancel(context.Background())
+		cancel() // so that Connect parses and never dials
+		connector, err := pgx.OpenConnector(dsn)
+		if err == nil {
+			_, err = connector.Connect(ended)
+		}
+		if err != nil && strings.HasPrefix(err.Error(), "cannot parse") {
+			return nil, errors.Join(err, db.Close())
+		}
+	}
+	return db, nil
 }

@@ -10,62 +10,47 @@ import (
 const hiddenSecret = "xxxxx"
 
 var (
-	dsnPair   = regexp.MustCompile(`(?s)([\w.]+)\s*=\s*('(?:\\.|[^'\\])*'|'.*|(?:\\.|\S)*)`)
-	dsnPairs  = regexp.MustCompile(`^\s*[\w.]+\s*=`)
-	dsnQuery  = regexp.MustCompile(`\?\w+=.*`)
-	dsnScheme = regexp.MustCompile(`^([a-z]+://|file:)`)
-	// A colon may only start a port: anything else after one could be a password that lost its @.
-	dsnPlace    = regexp.MustCompile(`^(?::memory:|(?:[\pL\d_./,()~\\-]|:\d{1,5}(?:[/,)]|$)|\[[\da-fA-F:]+\])*)$`)
-	harmlessDSN = regexp.MustCompile(`^(?:host|port|user|dbname|sslmode|search_path|tls|parseTime|charset|heartbeat|db|_txlock)=[\w./,-]*$`)
+	// A colon in an address may only start a port: anything else after one could be a password that lost its @.
+	serverDSN = regexp.MustCompile(`^(?P<scheme>[a-z]+://)?(?P<login>(?P<user>[\w.%-]*:)?[^?]*@)?` +
+		`(?P<address>(?:[\w./,()-]|\[[\da-fA-F:]+\]|:\d{1,5}[/,)])*(?::\d{1,5})?)(?P<query>\?[^@]*)?$`)
+	sqliteDSN = regexp.MustCompile(`^((?:file:|[A-Z]:)?[^:@=?]*)(\?.*)?$`)
 )
 
-// hideDSN hides the secrets in a server's URL, a MySQL DSN, key=value pairs or an SQLite path.
-func hideDSN(dsn string) string {
-	if dsnPairs.MatchString(dsn) {
-		return hideParams(dsnPair.FindAllString(dsn, -1), " ")
+// hideURL keeps the user and the address of a URL or a MySQL DSN, and hides its password and parameters.
+func hideURL(dsn string) string {
+	parts := serverDSN.FindStringSubmatch(dsn)
+	if parts == nil {
+		return hiddenSecret
 	}
-	shown := dsnScheme.FindString(dsn)
-	rest, query, hasQuery := strings.Cut(dsn[len(shown):], "?")
-	if strings.Contains(query, "@") {
-		return shown + hiddenSecret // the ? may be inside the password
+	scheme, login, user, address, query := parts[1], parts[2], parts[3], parts[4], parts[5]
+	if scheme+user == "" { // key=value pairs, or a bare word that may be the password itself
+		return hide("", dsn, "")
 	}
-	if at := strings.LastIndex(rest, "@"); at >= 0 {
-		if user, _, ok := strings.Cut(rest[:at], ":"); ok {
-			shown += user + ":"
-		}
-		shown, rest = shown+hiddenSecret+"@", rest[at+1:]
-	}
-	if !dsnPlace.MatchString(rest) {
-		return shown + hiddenSecret
-	}
-	if hasQuery {
-		rest += "?" + hideParams(strings.Split(query, "&"), "&")
-	}
-	return shown + rest
+	return scheme + hide(user, login, "@") + address + hide("?", query, "")
 }
 
-// hideParams keeps the harmless parameters and puts one mark for all the others, whose names may be pieces of a password.
-func hideParams(params []string, separator string) string {
-	var shown []string
-	for _, param := range params {
-		if harmlessDSN.MatchString(param) {
-			shown = append(shown, param)
-		}
+func hideDSN(driver, dsn string) string {
+	if parts := sqliteDSN.FindStringSubmatch(dsn); driver == "sqlite" && parts != nil {
+		return parts[1] + hide("?", parts[2], "")
 	}
-	if len(shown) < len(params) {
-		shown = append(shown, "redacted="+hiddenSecret)
-	}
-	return strings.Join(shown, separator)
+	return hideURL(dsn)
 }
+
+// hide returns the mark between before and after, or nothing if there is no secret.
+func hide(before, secret, after string) string {
+	if secret == "" {
+		return ""
+	}
+	return before + hiddenSecret + after
+}
+
+func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
 // hideWebhook keeps only the host: chat services put their token in the path or the query.
 func hideWebhook(webhook string) string {
 	parsed, err := url.Parse(webhook)
-	switch {
-	case webhook == "":
-		return ""
-	case err != nil || parsed.Host == "" || passwordSpills(webhook):
-		return hiddenSecret
+	if err != nil || parsed.Host == "" || passwordSpills(webhook) {
+		return hide("", webhook, "")
 	}
 	return parsed.Scheme + "://" + parsed.Host + "/" + hiddenSecret
 }
@@ -80,24 +65,24 @@ func (c Config) redacted() Config {
 }
 
 func (c DatabaseConfig) redacted() DatabaseConfig {
-	c.DSN = hideDSN(c.DSN)
+	c.DSN = hideDSN(c.Driver, c.DSN)
 	return c
 }
 
 func (c TransportConfig) redacted() TransportConfig {
 	nodes := c.URLs
-	c.URL, c.DSN, c.URLs = hideDSN(c.URL), hideDSN(c.DSN), nil
+	c.URL, c.DSN, c.URLs = hideURL(c.URL), hideDSN(c.Driver, c.DSN), nil
 	for _, node := range nodes {
-		c.URLs = append(c.URLs, hideDSN(node))
+		c.URLs = append(c.URLs, hideURL(node))
 	}
-	if strings.Contains(c.TLS.Key, "PRIVATE KEY") { // the key itself, in place of its path
+	if isPEM(c.TLS.Key) { // the key itself, in place of its path
 		c.TLS.Key = hiddenSecret
 	}
 	return c
 }
 
 func (c RedisConfig) redacted() RedisConfig {
-	c.URL = hideDSN(c.URL)
+	c.URL = hideURL(c.URL)
 	return c
 }
 

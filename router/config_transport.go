@@ -49,6 +49,9 @@ func (k *configCheck) broker(t TransportConfig) TransportConfig {
 	default:
 		k.fail("transport.url", "is required when kind is amqp: write amqp://USER:PASSWORD@HOST:5672/")
 	}
+	for i, path := range []string{t.TLS.CA, t.TLS.Cert, t.TLS.Key} {
+		k.require(!isPEM(path), "transport.tls."+[]string{"ca", "cert", "key"}[i], "holds PEM text: save it to a file, and give that file's path")
+	}
 	k.require(t.TLS.Cert == "" || t.TLS.Key != "", "transport.tls.key", "is required with cert: name the certificate's private key file")
 	k.require(t.TLS.Key == "" || t.TLS.Cert != "", "transport.tls.cert", "is required with key: name the key's certificate file")
 	k.choice("transport.queue_type", &t.QueueType, queueTypes)
@@ -87,8 +90,8 @@ func (k *configCheck) queue(key string, q QueueConfig, transport TransportConfig
 	positive(k, key+".delivery_limit", &q.DeliveryLimit, 0)
 	k.require(q.DeliveryLimit == 0 || transport.QueueType != "classic", key+".delivery_limit",
 		"needs a quorum queue: remove it, or set transport.queue_type to quorum")
-	k.require(!q.Existing || q.TTL == 0 && q.MaxLength == 0 && q.DeliveryLimit == 0, key+".existing",
-		"leaves the queue as its owner declared it: remove ttl, max_length and delivery_limit")
+	k.require(!q.Existing || q.TTL == 0 && q.MaxLength == 0 && q.DeliveryLimit == 0 && q.Overflow != "drop-head", key+".existing",
+		"leaves the queue as its owner declared it: remove ttl, max_length, overflow and delivery_limit")
 	return q
 }
 

@@ -35,7 +35,7 @@ func Decode[T any](name string, data []byte, env func(string) (string, bool)) (T
 	d := decoder{File: File{name: name, lines: map[string]int{}}, env: env, left: budget}
 	d.value("", root, reflect.ValueOf(&out).Elem())
 	if d.left < 0 {
-		return out, File{}, fmt.Errorf("%s: too many values once aliases are expanded: remove aliases that nest or refer to themselves", name)
+		return out, File{}, fmt.Errorf("%s: too many values, counting those that aliases repeat: shorten its lists, and remove any alias that refers to itself", name)
 	}
 	return out, d.File, nil
 }

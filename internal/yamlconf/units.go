@@ -5,19 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 const day = 24 * time.Hour
 
 var (
 	durationText = regexp.MustCompile(`^(-?)(?:(\d+(?:\.\d+)?) ?d ?)?((?:\d+(?:\.\d+)? ?(?:h|m|s|ms|us|µs|ns) ?)*)$`)
-	sizeText     = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?) ?([A-Za-z]*)$`)
-	sizeUnits    = []struct {
+	// Stricter than humanize, which reads 1,5MB as 15MB and 4.000 as 4 bytes.
+	sizeText  = regexp.MustCompile(`^(?i:\d+( ?B)?|\d+(\.\d+)? ?[KMG]i?B)$`)
+	sizeUnits = []struct {
 		name  string
 		bytes int
 	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}, {"B", 1}}
@@ -63,22 +65,14 @@ func FormatDuration(d time.Duration) string {
 
 // ParseSize reads a number of bytes with an optional unit: KB is 1000 and KiB is 1024.
 func ParseSize(text string) (int, error) {
-	parts := sizeText.FindStringSubmatch(text)
-	for _, unit := range sizeUnits {
-		if parts == nil || !strings.EqualFold(cmp.Or(parts[2], "B"), unit.name) {
-			continue
-		}
-		size, _ := new(big.Rat).SetString(parts[1])
-		size.Mul(size, big.NewRat(int64(unit.bytes), 1))
-		bytes, err := strconv.Atoi(size.FloatString(0))
-		if err != nil {
-			return 0, errors.New("is too large: use a size that fits in memory")
-		}
-		if unit.bytes > 1 || !strings.Contains(text, ".") {
-			return bytes, nil
-		}
+	if !sizeText.MatchString(text) {
+		return 0, errors.New("must be a size in B, KB, KiB, MB, MiB, GB or GiB, such as 4MiB")
 	}
-	return 0, errors.New("must be a size in B, KB, KiB, MB, MiB, GB or GiB, such as 4MiB")
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt {
+		return 0, errors.New("is too large: use a size that fits in memory")
+	}
+	return int(size), nil
 }
 
 // FormatSize writes bytes in the largest unit that divides it.

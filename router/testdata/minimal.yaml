@@ -1,0 +1,4 @@
+service: shop
+database:
+  driver: sqlite
+  dsn: shop.db
