@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill"
 	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
@@ -38,7 +39,7 @@ func TestWrapStockAMQP(t *testing.T) {
 		t.Helper()
 		cfg := stock.NewDurablePubSubConfig(url, nil)
 		cfg.Publish.ConfirmDelivery = true
-		publisher, err := stock.NewPublisher(cfg, nil)
+		publisher, err := stock.NewPublisher(cfg, watermill.NopLogger{})
 		require.NoError(t, err)
 		return backends.Wrap(publisher, func(sub backends.Subscription) (message.Subscriber, error) {
 			queue := group + "/" + sub.Handler
@@ -48,7 +49,7 @@ func TestWrapStockAMQP(t *testing.T) {
 			mu.Lock()
 			topics[queue] = sub.Topic
 			mu.Unlock()
-			return stock.NewSubscriber(stock.NewDurablePubSubConfig(url, stock.GenerateQueueNameConstant(queue)), nil)
+			return stock.NewSubscriber(stock.NewDurablePubSubConfig(url, stock.GenerateQueueNameConstant(queue)), watermill.NopLogger{})
 		})
 	})
 }

@@ -74,8 +74,8 @@ func (c *consumer[T]) run(ctx context.Context) {
 		conn, err := link.get(ctx)
 		if err == nil {
 			began := time.Now()
-			err = c.serve(ctx, conn)
-			if time.Since(began) > callTimeout {
+			var worked bool
+			if worked, err = c.serve(ctx, conn); worked || time.Since(began) > callTimeout {
 				pauses.Reset()
 				logged = ""
 			}
@@ -92,21 +92,22 @@ func (c *consumer[T]) run(ctx context.Context) {
 	}
 }
 
-// serve consumes on one channel, and returns why that ended.
-func (c *consumer[T]) serve(ctx context.Context, conn *connection) error {
+// serve consumes on one channel. It reports whether any message was acked, and why it ended.
+func (c *consumer[T]) serve(ctx context.Context, conn *connection) (worked bool, err error) {
 	if err := c.declare(ctx, conn); err != nil {
-		return err
+		return false, err
 	}
 	s, err := openSession(ctx, conn, c.queue, cap(c.out), c.ordered)
 	if err == nil {
 		err = c.relay(ctx, s)
 		s.close(ctx)
 		c.dropBuffered()
+		worked = s.worked
 	}
 	if isMissing(err) || errors.Is(err, errCancelled) {
 		c.backend.topology.lose()
 	}
-	return err
+	return worked, err
 }
 
 func (c *consumer[T]) relay(ctx context.Context, s *session) error {

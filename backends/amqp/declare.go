@@ -56,7 +56,7 @@ func (b *Backend) tend(ctx context.Context) {
 	})
 }
 
-// rebind binds the healthy queues again, and puts the others in doubt.
+// rebind binds the healthy queues and their dead-letter queues again, and puts the others in doubt.
 func (t *topology) rebind(ctx context.Context, conn *connection) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -68,8 +68,14 @@ func (t *topology) rebind(ctx context.Context, conn *connection) error {
 			return r.epoch == t.epoch.Load() && !r.Existing
 		})
 		err := conn.call(ctx, func(ch *amqp091.Channel) error {
+			deadLetters := map[string]bool{}
 			for _, r := range healthy {
-				if err := r.bind(ch); err != nil || ctx.Err() != nil {
+				err := r.bind(ch)
+				if name := deadLetterName(r.sub.Service); err == nil && !deadLetters[name] {
+					deadLetters[name] = true
+					err = ch.QueueBind(name, "", name, false, nil)
+				}
+				if err != nil || ctx.Err() != nil {
 					return err
 				}
 			}

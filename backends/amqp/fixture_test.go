@@ -23,9 +23,10 @@ import (
 // fixture is a test's own service and topic on a broker. It deletes what its backends declare.
 type fixture struct {
 	testing.TB
-	url  string
-	sub  backends.Subscription
-	conn *amqp091.Connection
+	url       string
+	queueType string
+	sub       backends.Subscription
+	conn      *amqp091.Connection
 
 	mu       sync.Mutex
 	backends []*amqp.Backend
@@ -37,9 +38,21 @@ func shared(t *testing.T) *fixture {
 	return on(t, testenv.AMQPURL(t))
 }
 
+func eachQueueType(t *testing.T, test func(*fixture)) {
+	t.Helper()
+	t.Parallel()
+	for _, queueType := range []string{"quorum", "classic"} {
+		t.Run(queueType, func(t *testing.T) {
+			f := shared(t)
+			f.queueType = queueType
+			test(f)
+		})
+	}
+}
+
 func on(tb testing.TB, url string) *fixture {
 	tb.Helper()
-	f := &fixture{TB: tb, url: url, sub: backends.Subscription{
+	f := &fixture{TB: tb, url: url, queueType: "quorum", sub: backends.Subscription{
 		Service: testenv.Name(tb, "service"), Handler: "handler", Topic: testenv.Name(tb, "topic"),
 	}}
 	tb.Cleanup(f.clean)
@@ -63,54 +76,6 @@ func (f *fixture) clean() {
 	assert.NoError(f, f.conn.Close())
 }
 
-func (f *fixture) deleteQueue(ch *amqp091.Channel, name string) {
-	_, err := ch.QueueDelete(name, false, false, false)
-	require.NoError(f, err)
-}
-
-// plain returns a channel of a client that knows nothing of Millrace.
-func (f *fixture) plain() *amqp091.Channel {
-	f.Helper()
-	if f.conn == nil || f.conn.IsClosed() {
-		var err error
-		f.conn, err = amqp091.Dial(f.url)
-		require.NoError(f, err)
-	}
-	ch, err := f.conn.Channel()
-	require.NoError(f, err)
-	require.NoError(f, ch.Confirm(false))
-	return ch
-}
-
-func (f *fixture) plainQueue(name string, args amqp091.Table) string {
-	f.Helper()
-	_, err := f.plain().QueueDeclare(name, true, false, false, false, args)
-	require.NoError(f, err)
-	f.Cleanup(func() { f.deleteQueue(f.plain(), name) })
-	return name
-}
-
-func (f *fixture) plainExchange(name, kind string, internal bool) string {
-	f.Helper()
-	require.NoError(f, f.plain().ExchangeDeclare(name, kind, true, false, internal, false, nil))
-	f.Cleanup(func() { assert.NoError(f, f.plain().ExchangeDelete(name, false, false)) })
-	return name
-}
-
-func (f *fixture) plainPublish(exchange, key string, p amqp091.Publishing) {
-	f.Helper()
-	confirm, err := f.plain().PublishWithDeferredConfirm(exchange, key, false, false, p)
-	require.NoError(f, err)
-	require.True(f, confirm.Wait())
-}
-
-func (f *fixture) plainReceive(queue string) amqp091.Delivery {
-	f.Helper()
-	deliveries, err := f.plain().Consume(queue, "", false, false, false, false, nil)
-	require.NoError(f, err)
-	return testenv.Receive(f, deliveries)
-}
-
 func (f *fixture) open(cfg amqp.Config) *amqp.Backend {
 	f.Helper()
 	if cfg.URLs == nil {
@@ -119,6 +84,7 @@ func (f *fixture) open(cfg amqp.Config) *amqp.Backend {
 	if cfg.Logger == nil {
 		cfg.Logger = testenv.Logger(f)
 	}
+	cfg.QueueType = f.queueType
 	b, err := amqp.New(cfg)
 	require.NoError(f, err)
 	f.mu.Lock()
@@ -132,6 +98,8 @@ func (f *fixture) withQueue(q amqp.Queue) *amqp.Backend {
 }
 
 func (f *fixture) queue() string { return f.sub.Service + "/" + f.sub.Handler }
+
+func (f *fixture) deadLetterQueue() string { return f.sub.Service + "/dead/letters" }
 
 func (f *fixture) handler(name string) backends.Subscription {
 	sub := f.sub

@@ -15,7 +15,7 @@ import (
 // So a guard reads the stream first, and folds what is unreadable into one opaque header.
 const (
 	maxDepth         = 30
-	maxFields        = 8000
+	maxFields        = 8100
 	unreadableHeader = "millrace_unreadable_headers"
 
 	frameHead, frameTail = 7, 1

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +20,17 @@ import (
 const (
 	idHeader     = stock.DefaultMessageUUIDHeaderKey
 	escapePrefix = "millrace_header_"
+	maxKeys      = maxFields - 100 // the broker adds some of its own
 )
 
-// escaped are the metadata keys that mean something else as headers, and so travel under escapePrefix.
-var escaped = []string{"CC", "BCC", idHeader}
+// isEscaped reports whether a metadata key travels under escapePrefix: it means something else as a
+// header, or it looks like the escaped form of such a key.
+func isEscaped(key string) bool {
+	for found := true; found; {
+		key, found = strings.CutPrefix(key, escapePrefix)
+	}
+	return key == "CC" || key == "BCC" || key == idHeader
+}
 
 // isBrokerOwned reports whether a header is the broker's record of an earlier delivery.
 // It is untrue of a new message, and as text it is not of the type that the broker expects.
@@ -40,12 +47,9 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 	if err != nil {
 		return p, err
 	}
+	maps.DeleteFunc(p.Headers, func(key string, _ any) bool { return isBrokerOwned(key) || isEscaped(key) })
 	for key, value := range msg.Metadata {
-		switch {
-		case isBrokerOwned(key):
-			delete(p.Headers, key)
-		case slices.Contains(escaped, key):
-			delete(p.Headers, key)
+		if isEscaped(key) {
 			p.Headers[escapePrefix+key] = value
 		}
 	}
@@ -77,8 +81,8 @@ func checkFrame(p *amqp091.Publishing, frameSize int) error {
 		}
 		size += perHeader + len(key) + len(text(value))
 	}
-	if len(p.Headers) > maxFields {
-		return fmt.Errorf("the metadata has %d keys and the limit is %d", len(p.Headers), maxFields)
+	if keys := len(p.Headers) - 1; keys > maxKeys { // one is the id
+		return fmt.Errorf("the metadata has %d keys and the limit is %d", keys, maxKeys)
 	}
 	// The broker needs room for headers of its own when it redelivers or dead-letters.
 	if room := frameSize - min(4096, frameSize/4); frameSize > 0 && size > room {
@@ -92,15 +96,13 @@ func unmarshal(d *amqp091.Delivery) *message.Message {
 	id := text(d.Headers[idHeader])
 	msg := message.NewMessage(cmp.Or(id, d.MessageId), d.Body)
 	for key, value := range d.Headers {
-		if key != idHeader {
-			msg.Metadata[key] = text(value)
+		if key == idHeader {
+			continue
 		}
-	}
-	for _, key := range escaped {
-		if value, ok := msg.Metadata[escapePrefix+key]; ok {
-			delete(msg.Metadata, escapePrefix+key)
-			msg.Metadata[key] = value
+		if isEscaped(key) {
+			key = strings.TrimPrefix(key, escapePrefix)
 		}
+		msg.Metadata[key] = text(value)
 	}
 	fill := func(key, value string) {
 		if value != "" && msg.Metadata[key] == "" {

@@ -30,6 +30,7 @@ type session struct {
 	wake      pause.Signal
 	linger    *time.Timer
 	lingering bool
+	worked    bool // a message has been acked
 }
 
 type held struct {
@@ -137,6 +138,7 @@ func (s *session) flush() error {
 		}
 		return settled
 	})
+	s.worked = s.worked || v.upTo > 0 || len(v.acks) > 0
 	return v.send(s.ch)
 }
 
