@@ -35,6 +35,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		{"millrace_history", "sent_at", history},
 		{"millrace_inbox", "handled_at", inbox},
 		{"millrace_decisions", "decided_at", resolved},
+		{"millrace_audit", "created_at", resolved},
 	} {
 		if err := db.Expire(ctx, table.name, table.column, service, table.keep); err != nil {
 			return fmt.Errorf("clean %s: %w", table.name, err)

@@ -146,3 +146,32 @@ CREATE TABLE IF NOT EXISTS millrace_turns (
     next_at     BIGINT NOT NULL,
     PRIMARY KEY (chore)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- What operators changed. An action has one row, and one more for each message that it touched.
+CREATE TABLE IF NOT EXISTS millrace_audit (
+    id          BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+    service     VARBINARY(100) NOT NULL,
+    action_id   BIGINT NOT NULL, -- 0, or the action that this message belongs to
+    created_at  BIGINT NOT NULL,
+    actor       VARBINARY(255) NOT NULL,
+    action      VARBINARY(20) NOT NULL,
+    target      LONGBLOB NOT NULL,
+    messages    BIGINT NOT NULL,
+    topic       VARBINARY(100),
+    msg_id      VARBINARY(255),
+    KEY millrace_audit_list (service, action_id, id),
+    KEY millrace_audit_age (service, created_at),
+    KEY millrace_audit_msg (msg_id)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- Trouble that is going on, so that it is announced once.
+CREATE TABLE IF NOT EXISTS millrace_incidents (
+    service     VARBINARY(100) NOT NULL,
+    kind        VARBINARY(20) NOT NULL,
+    subject     VARBINARY(255) NOT NULL,
+    announced   INT NOT NULL,
+    since       BIGINT NOT NULL,
+    seen_at     BIGINT NOT NULL,
+    newest_at   BIGINT NOT NULL, -- of its poison entries
+    PRIMARY KEY (service, kind, subject)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

@@ -146,3 +146,32 @@ CREATE TABLE millrace_turns (
     next_at     INTEGER NOT NULL,
     PRIMARY KEY (chore)
 );
+
+-- What operators changed. An action has one row, and one more for each message that it touched.
+CREATE TABLE millrace_audit (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    service     TEXT NOT NULL,
+    action_id   INTEGER NOT NULL, -- 0, or the action that this message belongs to
+    created_at  INTEGER NOT NULL,
+    actor       BLOB NOT NULL,
+    action      TEXT NOT NULL,
+    target      BLOB NOT NULL,
+    messages    INTEGER NOT NULL,
+    topic       TEXT,
+    msg_id      BLOB
+);
+CREATE INDEX millrace_audit_list ON millrace_audit (service, action_id, id);
+CREATE INDEX millrace_audit_age ON millrace_audit (service, created_at);
+CREATE INDEX millrace_audit_msg ON millrace_audit (msg_id);
+
+-- Trouble that is going on, so that it is announced once.
+CREATE TABLE millrace_incidents (
+    service     TEXT NOT NULL,
+    kind        TEXT NOT NULL,
+    subject     TEXT NOT NULL,
+    announced   INTEGER NOT NULL,
+    since       INTEGER NOT NULL,
+    seen_at     INTEGER NOT NULL,
+    newest_at   INTEGER NOT NULL, -- of its poison entries
+    PRIMARY KEY (service, kind, subject)
+);
