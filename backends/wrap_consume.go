@@ -29,7 +29,7 @@ func (w *wrapper) SubscribeInitialize(topic string) error {
 func (w *wrapper) Consume(ctx context.Context, sub Subscription) (<-chan *message.Message, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	// The first try is made here, for a Pub/Sub that drops whatever is sent before it.
-	in, err := w.subscribe(ctx, sub)
+	in, unsubscribe, err := w.subscribe(ctx, sub)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -50,28 +50,49 @@ func (w *wrapper) Consume(ctx context.Context, sub Subscription) (<-chan *messag
 			if in != nil {
 				pauses.Reset()
 				relay(ctx, in, out)
+				unsubscribe()
 			}
 			if pause.For(ctx, pauses.NextBackOff()) != nil {
 				return
 			}
-			in, _ = w.subscribe(ctx, sub) // an outage, to be waited out
+			in, unsubscribe, _ = w.subscribe(ctx, sub) // an outage, to be waited out
 		}
 	})
 	return out, nil
 }
 
-func (w *wrapper) subscribe(ctx context.Context, sub Subscription) (<-chan *message.Message, error) {
+func (w *wrapper) subscribe(ctx context.Context, sub Subscription) (<-chan *message.Message, context.CancelFunc, error) {
+	ctx, cancel := context.WithCancel(ctx)
 	var in <-chan *message.Message
 	if err := w.call(ctx, w.declaring, func() error {
 		subscriber, err := w.subscriber(sub)
-		if err == nil {
-			in, err = subscriber.Subscribe(ctx, sub.Topic)
+		if err != nil {
+			return err
+		}
+		if in, err = subscriber.Subscribe(ctx, sub.Topic); err == nil {
+			context.AfterFunc(ctx, func() { w.giveBack(in) })
 		}
 		return err
 	}); err != nil {
-		return nil, err
+		cancel()
+		return nil, nil, err
 	}
-	return in, nil
+	return in, cancel, nil
+}
+
+// giveBack nacks what an ended subscription still offers. Some subscribers, watermill-amqp's among
+// them, hold a message until it is settled, whatever becomes of their context.
+func (w *wrapper) giveBack(in <-chan *message.Message) {
+	for w.life.Err() == nil {
+		select {
+		case msg, open := <-in:
+			if !open {
+				return
+			}
+			msg.Nack()
+		case <-w.life.Done():
+		}
+	}
 }
 
 // relay passes messages on until in closes, with at most cap(out) of them unsettled.
@@ -103,11 +124,11 @@ func relay(ctx context.Context, in <-chan *message.Message, out chan<- *message.
 	}
 }
 
+// passVerdict acks the original if its copy is acked in time, and otherwise gives it back.
 func passVerdict(ctx context.Context, delivered, original *message.Message) {
 	select {
 	case <-delivered.Acked():
 	case <-delivered.Nacked():
-		original.Nack()
 	case <-delivered.Context().Done():
 	case <-ctx.Done():
 	}
@@ -115,6 +136,7 @@ func passVerdict(ctx context.Context, delivered, original *message.Message) {
 	case <-delivered.Acked():
 		original.Ack()
 	default:
+		original.Nack()
 	}
 }
 

@@ -9,6 +9,7 @@ package sql
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
@@ -48,6 +49,12 @@ type Backend struct {
 	consumers  sync.WaitGroup
 }
 
+var (
+	_ backends.Backend             = (*Backend)(nil)
+	_ backends.Manager             = (*Backend)(nil)
+	_ message.SubscribeInitializer = (*Backend)(nil)
+)
+
 var errClosed = errors.New("the SQL backend is closed")
 
 // New returns the transport in a store. Closing it leaves the database open.
@@ -81,7 +88,7 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 }
 
 func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Outgoing, answers []error) error {
-	routes := map[string][]queue.Subscription{}
+	routes := map[string][]string{}
 	rows := make([]queue.Row, 0, len(batch))
 	for i, out := range batch {
 		answers[i] = nil
@@ -89,22 +96,33 @@ func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Out
 			answers[i] = fmt.Errorf("%w: %w", backends.ErrRefused, err)
 			continue
 		}
-		subs, known := routes[out.Topic]
+		queues, known := routes[out.Topic]
 		if !known {
 			var err error
-			if subs, err = queue.Subscriptions(ctx, tx.Session, "topic", out.Topic); err != nil {
+			if queues, err = route(ctx, tx, out.Topic); err != nil {
 				return err
 			}
-			routes[out.Topic] = subs
+			routes[out.Topic] = queues
 		}
-		if len(subs) == 0 {
+		if len(queues) == 0 {
 			answers[i] = fmt.Errorf("%w: %s", backends.ErrUnroutable, out.Topic)
 		}
-		for _, sub := range subs {
-			rows = append(rows, queue.NewRow(sub.Queue, out.Topic, out.Message))
+		for _, name := range queues {
+			rows = append(rows, queue.NewRow(name, out.Topic, out.Message))
 		}
 	}
 	return queue.Insert(ctx, tx, rows...)
+}
+
+// route returns the queues that collect a topic. Its shared lock makes the removal of one wait for
+// this transaction, whose rows would otherwise be left in a queue that nobody reads.
+func route(ctx context.Context, tx *sqldb.Tx, topic string) (queues []string, err error) {
+	q := sqldb.Q("SELECT queue FROM millrace_subscriptions WHERE topic = $1 ORDER BY queue"+tx.Pick(" LOCK IN SHARE MODE", " FOR KEY SHARE", ""), topic)
+	err = tx.Each(ctx, q, func(rows *sql.Rows) error {
+		queues = append(queues, "")
+		return rows.Scan(&queues[len(queues)-1])
+	})
+	return queues, err
 }
 
 // Publish implements [message.Publisher].

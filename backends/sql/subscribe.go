@@ -79,7 +79,7 @@ func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-cha
 	if b.open.Err() != nil {
 		return nil, errClosed
 	}
-	prefetch := cmp.Or(sub.Prefetch, b.cfg.Prefetch)
+	prefetch := cmp.Or(max(sub.Prefetch, 0), b.cfg.Prefetch)
 	out := make(chan *message.Message, prefetch)
 	b.consumers.Go(func() {
 		defer close(out)
@@ -120,9 +120,9 @@ func (b *Backend) inGroup(topic string) backends.Subscription {
 // SubscribeInitialize makes the group collect a topic before anyone subscribes.
 func (b *Backend) SubscribeInitialize(topic string) error { return b.Declare(b.open, b.inGroup(topic)) }
 
-// Subscribe implements [message.Subscriber].
+// Subscribe declares and consumes the topic in the configured group. It works while the database is away.
 func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	if err := b.Declare(ctx, b.inGroup(topic)); err != nil {
+	if err := b.Declare(ctx, b.inGroup(topic)); errors.Is(err, backends.ErrRefused) {
 		return nil, err
 	}
 	return b.Consume(ctx, b.inGroup(topic))
@@ -137,6 +137,9 @@ func (b *Backend) Backlog(ctx context.Context, sub backends.Subscription) (n int
 // Remove implements [backends.Manager].
 func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
 	name := queueOf(sub)
+	b.mu.Lock()
+	delete(b.undeclared, name)
+	b.mu.Unlock()
 	if err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Unsubscribe(ctx, tx, name) }); err != nil {
 		return err
 	}
