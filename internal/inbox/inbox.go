@@ -46,3 +46,9 @@ func Has(ctx context.Context, s sqldb.Session, key Key) (bool, error) {
 		[]byte(key.ID), key.Service, key.Handler, key.Topic), &n)
 	return n > 0, err
 }
+
+// Delete removes the key's record.
+func Delete(ctx context.Context, s sqldb.Session, key Key) error {
+	return s.Do(ctx, sqldb.Q("DELETE FROM millrace_inbox WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4",
+		[]byte(key.ID), key.Service, key.Handler, key.Topic))
+}

@@ -3,7 +3,8 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	"errors"
+	"database/sql/driver"
+	"sync"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/pause"
@@ -14,16 +15,26 @@ type Tx struct {
 	Session
 	Std *sql.Tx
 
-	end  func()
-	wake []string
+	end, unpin func()
+	wake       []string
 }
 
 // Wake tells this process's readers of the named queue to look, once the transaction has committed.
 func (tx *Tx) Wake(name string) { tx.wake = append(tx.wake, name) }
 
-func (db *DB) begin(ctx context.Context, isolation sql.IsolationLevel, worker bool) (*Tx, error) {
+// begin starts a transaction for w, or for Millrace's own statements if w is nil.
+// UseIndexes is [DB.Index] for PostgreSQL, for the rest of the transaction. A healthy queue is nearly
+// empty, so the plans cached for it are scans, and a burst would meet those until the next ANALYZE.
+func (tx *Tx) UseIndexes(ctx context.Context) error {
+	if tx.dialect != Postgres {
+		return nil
+	}
+	return tx.Do(ctx, Q("SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"))
+}
+
+func (db *DB) begin(ctx context.Context, w *Work) (*Tx, error) {
 	// SQLite's own wait for the write lock is a sleep-and-retry race that can starve a writer.
-	worker = worker || db.dialect == SQLite
+	worker := w != nil || db.dialect == SQLite
 	if worker {
 		if err := db.workers.Acquire(ctx, 1); err != nil {
 			return nil, err
@@ -36,18 +47,52 @@ func (db *DB) begin(ctx context.Context, isolation sql.IsolationLevel, worker bo
 			db.workers.Release(1)
 		}
 	}
+	opts := &sql.TxOptions{Isolation: sql.LevelReadCommitted}
 	if db.dialect == SQLite {
-		isolation = sql.LevelDefault
-	} else if isolation == sql.LevelDefault {
-		isolation = sql.LevelReadCommitted
+		opts = nil
+	} else if w != nil && w.Isolation != sql.LevelDefault {
+		opts.Isolation = w.Isolation
 	}
 	defer time.AfterFunc(Timeout, cancel).Stop()
-	std, err := db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: isolation})
+	tx := &Tx{end: end, unpin: func() {}}
+	var err error
+	if w != nil && w.Shared && db.dialect == MySQL {
+		err = tx.beginPinned(ctx, db.pool, opts)
+	} else {
+		tx.Std, err = db.pool.BeginTx(ctx, opts)
+	}
 	if err != nil {
-		end()
+		tx.close()
 		return nil, err
 	}
-	return &Tx{Session: db.On(std), Std: std, end: end}, nil
+	tx.Session = db.On(tx.Std)
+	return tx, nil
+}
+
+// beginPinned turns autocommit off, so that what follows a swallowed deadlock can still be rolled back.
+func (tx *Tx) beginPinned(ctx context.Context, pool *sql.DB, opts *sql.TxOptions) error {
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	tx.unpin = sync.OnceFunc(func() {
+		_ = bounded(func() error {
+			// After a cancellation the rollback may still be under way, and this statement would commit.
+			err := ctx.Err()
+			if err == nil {
+				_, err = conn.ExecContext(ctx, "SET autocommit = 1")
+			}
+			if err != nil {
+				return conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+			}
+			return conn.Close()
+		})
+	})
+	if _, err := conn.ExecContext(ctx, "SET autocommit = 0"); err != nil {
+		return err
+	}
+	tx.Std, err = conn.BeginTx(ctx, opts)
+	return err
 }
 
 // commit commits. After an error the outcome is unknown.
@@ -62,19 +107,20 @@ func (tx *Tx) commit() error {
 	return nil
 }
 
-// rollback rolls back, and reports whether the connection had broken.
-func (tx *Tx) rollback() (broken bool) {
+// rollback frees the connection. It fails if that had broken, or if someone else has ended the transaction.
+func (tx *Tx) rollback() error {
+	defer tx.unpin()
 	if tx.Std == nil {
-		return false
+		return nil
 	}
 	err := bounded(tx.Std.Rollback)
 	tx.Std = nil
-	return err != nil && !errors.Is(err, sql.ErrTxDone)
+	return err
 }
 
 // close rolls back unless the transaction has ended, and gives up the worker's turn.
 func (tx *Tx) close() {
-	tx.rollback()
+	_ = tx.rollback()
 	tx.end()
 }
 
@@ -109,7 +155,7 @@ func (db *DB) Tx(ctx context.Context, fn func(ctx context.Context, tx *Tx) error
 }
 
 func (db *DB) txOnce(ctx context.Context, fn func(context.Context, *Tx) error) error {
-	tx, err := db.begin(ctx, sql.LevelDefault, false)
+	tx, err := db.begin(ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,8 @@ import (
 // Work is user code in a transaction, between steps of Millrace's own. Only Run is required.
 type Work struct {
 	Isolation sql.IsolationLevel
+	// Shared says that Run does the work of several messages, which one's mistake must not let commit apart.
+	Shared bool
 	// Before writes what must commit together with Run. If it returns false, Run and Verify are left out.
 	Before func(ctx context.Context, tx *Tx) (bool, error)
 	// Run finds the transaction with [TxFrom] too.
@@ -22,13 +24,14 @@ type Work struct {
 }
 
 var (
-	errEnded = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
+	// ErrEnded means that user code ended a transaction that Millrace owns.
+	ErrEnded = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
 	errLost  = fault.Blip.Mark(errors.New("the database rolled the handler's transaction back, and the handler went on: return every error from tx"))
 )
 
 // RunWork runs w when a worker's turn comes. Its error says whose fault it is: see package fault.
 func (db *DB) RunWork(ctx context.Context, w Work) error {
-	tx, err := db.begin(ctx, w.Isolation, true)
+	tx, err := db.begin(ctx, &w)
 	if err != nil {
 		return fault.Outage.Mark(fmt.Errorf("begin a transaction: %w", err))
 	}
@@ -48,8 +51,11 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 	}
 	if proceed {
 		if err := fault.Recover(func() error { return w.Run(WithTx(ctx, tx.Std), tx.Std) }); err != nil {
-			broken := tx.rollback() // first, to free the connection for the question
-			return db.Blame(ctx, err, broken)
+			rollback := tx.rollback() // first, to free the connection for the question
+			if errors.Is(rollback, sql.ErrTxDone) && ctx.Err() == nil {
+				return fmt.Errorf("%w: %w", ErrEnded, err)
+			}
+			return db.Blame(ctx, err, rollback != nil)
 		}
 		if intact, err := step(w.Verify); err != nil {
 			return tx.afterWork(ctx, err)
@@ -66,11 +72,11 @@ func (tx *Tx) afterWork(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case ctx.Err() == nil && errors.Is(err, sql.ErrTxDone):
-		return errEnded
+		return ErrEnded
 	case IsRejection(err):
 		return fmt.Errorf("the database rejected the handler's transaction: %w", err)
 	}
-	tx.rollback()
+	_ = tx.rollback()
 	if IsUnwell(err) || !tx.Answers(ctx) {
 		return fault.Outage.Mark(fmt.Errorf("commit: %w", err))
 	}

@@ -62,3 +62,11 @@ func parseURL(t testing.TB, raw string) *url.URL {
 func hostPort(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
+
+// Transports lists the kinds of transport under test: SQL, and with the integration build tag also AMQP.
+func Transports() []string {
+	if integration {
+		return []string{"sql", "amqp"}
+	}
+	return []string{"sql"}
+}

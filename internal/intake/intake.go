@@ -1,0 +1,128 @@
+// Package intake is the one consumer behind every handler. It merges the handler's SQL queue with
+// what a transport delivers, so that order, delay and crash counting exist once, whatever the broker.
+package intake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// Source subscribes to a transport until ctx ends.
+type Source func(ctx context.Context) (<-chan *message.Message, error)
+
+// Config describes an [Intake].
+type Config struct {
+	Service, Handler, Topic string
+	Ordered                 bool
+	// Concurrency bounds the running messages. Prefetch and PrefetchBytes bound those held from the SQL queue.
+	Concurrency, Prefetch, PrefetchBytes int
+	Lease                                time.Duration
+	MaxPayload                           int
+	// Source is nil when messages are written straight into the SQL queue.
+	Source Source
+	// Reject stores a message that no handler may see, and fails only when ctx has ended.
+	Reject func(ctx context.Context, f poison.Failure) error
+}
+
+// Intake is a Watermill subscriber for one handler.
+type Intake struct {
+	db    *sqldb.DB
+	cfg   Config
+	queue string
+
+	slots     chan struct{}       // one for each running message
+	unsettled *semaphore.Weighted // one for each message that is running or resting
+
+	subscribed        atomic.Bool
+	taking, open      context.Context
+	stopTaking, close context.CancelFunc
+	stopped           sync.WaitGroup
+}
+
+// New returns an intake that starts when it is subscribed to.
+func New(db *sqldb.DB, cfg Config) *Intake {
+	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	in := &Intake{
+		db: db, cfg: cfg, queue: queue.Handler(cfg.Service, cfg.Handler),
+		slots: make(chan struct{}, cfg.Concurrency), unsettled: semaphore.NewWeighted(math.MaxInt32),
+	}
+	in.open, in.close = context.WithCancel(context.Background())
+	in.taking, in.stopTaking = context.WithCancel(in.open)
+	return in
+}
+
+// Subscribe delivers messages that run under ctx. When that ends, the intake closes.
+func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Message, error) {
+	if in.subscribed.Swap(true) {
+		return nil, errors.New("a handler's queue serves one subscription: make another for each handler")
+	}
+	context.AfterFunc(ctx, in.close)
+	work, endWork := context.WithCancel(ctx)
+	context.AfterFunc(in.open, endWork)
+
+	sourceCtx, endSource := context.WithCancel(work)
+	s := &session{Intake: in, work: work, endWork: endWork, endSource: endSource, out: make(chan *message.Message)}
+	if in.cfg.Source != nil {
+		var err error
+		if s.source, err = in.cfg.Source(sourceCtx); err != nil {
+			in.close()
+			return nil, err
+		}
+	}
+	s.consumer = queue.NewConsumer(in.db, queue.Config{
+		Queue: in.queue, Ordered: in.cfg.Ordered, Lease: in.cfg.Lease,
+		Limit: in.cfg.Prefetch, Bytes: in.cfg.PrefetchBytes, Refill: min(in.cfg.Concurrency, in.cfg.Prefetch) / 2,
+	})
+	in.stopped.Go(s.run)
+	return s.out, nil
+}
+
+// Drain takes no more messages, and lets the running ones finish.
+func (in *Intake) Drain() { in.stopTaking() }
+
+// Wait returns once the intake has stopped and given back what it held.
+func (in *Intake) Wait() { in.stopped.Wait() }
+
+// Close cancels the running messages, and waits for the stop.
+func (in *Intake) Close() error {
+	in.close()
+	in.Wait()
+	return nil
+}
+
+// Defer has the message come again after a pause. It waits out an outage until ctx ends.
+func (in *Intake) Defer(ctx context.Context, msg *message.Message, after time.Duration, attempts []poison.Attempt) error {
+	p := queue.Postponement{After: after, Reason: "retry", Attempts: attempt.Encode(attempts)}
+	if d := queue.From(ctx); d.In(in.db, in.queue) {
+		return d.Postpone(ctx, p)
+	}
+	row := queue.NewRow(in.queue, in.cfg.Topic, msg)
+	row.After, row.Reason, row.Attempts = p.After, p.Reason, p.Attempts
+	return in.store(ctx, row)
+}
+
+// Attempts returns the failures that [Intake.Defer] stored with the message.
+func (in *Intake) Attempts(msg *message.Message) []poison.Attempt {
+	if d := queue.From(msg.Context()); d.In(in.db, in.queue) {
+		return attempt.Decode[poison.Attempt](d.Attempts)
+	}
+	return nil
+}
+
+func (in *Intake) store(ctx context.Context, rows ...queue.Row) error {
+	return in.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+}

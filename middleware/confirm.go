@@ -1,0 +1,89 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/store"
+)
+
+// ConfirmConfig describes [Confirm]. It needs an Outbox, a Publisher or both.
+type ConfirmConfig struct {
+	// Outbox takes the messages when the handler has a transaction, or when there is no Publisher.
+	Outbox *outbox.Outbox
+	// Publisher takes them otherwise. It must wait for confirms, as a [ConfirmPublisher] does.
+	Publisher message.Publisher
+	// Topic is where they go. Default: the publish topic that the Watermill router knows.
+	Topic string
+}
+
+var errNoTopic = errors.New("the handler returned messages and has no topic to publish them to")
+
+// Confirm publishes the messages that a handler returns inside the chain, so that the input is acked
+// only once the output is safe. Under [Dedup], an output with no id gets one that is the same on every attempt.
+func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
+	if cfg.Outbox == nil && cfg.Publisher == nil {
+		return nil, errors.New("confirm: an Outbox or a Publisher is required")
+	}
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			ctx := msg.Context()
+			out, err := next(msg)
+			if err != nil || len(out) == 0 {
+				return nil, err
+			}
+			topic := cmp.Or(cfg.Topic, message.PublishTopicFromCtx(ctx))
+			if topic == "" {
+				return nil, Permanent(errNoTopic)
+			}
+			copies := make([]*message.Message, len(out)) // the handler may have returned its input
+			for i, produced := range out {
+				copies[i] = produced.Copy()
+				copies[i].SetContext(ctx)
+				if key := IdempotencyKey(ctx); produced.UUID == "" && key != "" {
+					copies[i].UUID = key + ":" + strconv.Itoa(i)
+				}
+			}
+			return nil, cfg.publish(ctx, topic, copies)
+		}
+	}, nil
+}
+
+func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*message.Message) error {
+	if tx, ok := store.TxFrom(ctx); ok && cfg.Outbox != nil {
+		return judge(cfg.Outbox.Add(ctx, tx, topic, out...), fault.Own) // the inbox knows a database's outage
+	}
+	publisher := cfg.Publisher
+	if publisher == nil {
+		publisher = cfg.Outbox
+	}
+	// Wait here, so that an outage does not run the handler again and again.
+	patience, cancel := intake.Patience(ctx)
+	defer cancel()
+	return fault.Outlast(patience, func() error { return judge(publisher.Publish(topic, out...), fault.Outage) }, func(error) {})
+}
+
+// judge says whose fault a failed publish is.
+func judge(err error, otherwise fault.Kind) error {
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("publish the handler's messages: %w", err)
+	switch {
+	case errors.Is(err, outbox.ErrInvalid):
+		return Permanent(err)
+	case errors.Is(err, backends.ErrRefused), errors.Is(err, backends.ErrUnroutable):
+		return err
+	default:
+		return otherwise.Mark(err)
+	}
+}

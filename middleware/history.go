@@ -1,0 +1,54 @@
+package middleware
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// history is a message's failed attempts.
+type history []poison.Attempt
+
+type historyKey struct{}
+
+func (h history) in(ctx context.Context) context.Context {
+	if len(h) == 0 {
+		return ctx
+	}
+	return context.WithValue(ctx, historyKey{}, h)
+}
+
+func historyOf(ctx context.Context) history {
+	h, _ := ctx.Value(historyKey{}).(history)
+	return h
+}
+
+func (h history) nextNumber() int {
+	if len(h) == 0 {
+		return 1
+	}
+	return h[len(h)-1].Number + 1
+}
+
+// next describes the attempt that has just failed.
+func (h history) next(err error, left int) poison.Attempt {
+	return poison.Attempt{
+		Number: h.nextNumber(), At: time.Now().UTC(), Left: left,
+		Error: envelope.Text(err.Error(), attempt.MaxError), Stack: envelope.Text(fault.Stack(err), attempt.MaxStack),
+	}
+}
+
+// Attempt returns the number of the attempt that ctx belongs to, counting from 1.
+func Attempt(ctx context.Context) int { return historyOf(ctx).nextNumber() }
+
+// exhausted is the last error of a message that has no attempt left.
+type exhausted struct {
+	error
+	attempts history
+}
+
+func (e exhausted) Unwrap() error { return e.error }

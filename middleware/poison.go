@@ -1,0 +1,107 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/time/rate"
+
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// A PoisonSink keeps poison messages: a [poison.Store], or [PoisonTopic].
+type PoisonSink interface {
+	// Add returns nil only once the message is stored durably.
+	Add(ctx context.Context, f poison.Failure) error
+}
+
+// PoisonConfig describes [Poison].
+type PoisonConfig struct {
+	// Sink is required.
+	Sink PoisonSink
+	// Handler and Topic label the message. Default: the names that the Watermill router knows.
+	Handler, Topic string
+	// Logger hears of a sink that fails. Default [slog.Default].
+	Logger *slog.Logger
+}
+
+// Poison puts a failed message in the sink, with its error and its attempts, and only then lets it
+// be acked. It tries the sink until the message's context ends. A message that failed because of a
+// stop or an outage is not poison, and is nacked.
+func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
+	if cfg.Sink == nil {
+		return nil, errors.New("poison: Sink is required: pass a poison.Store or middleware.PoisonTopic")
+	}
+	log, warn := cmp.Or(cfg.Logger, slog.Default()), &rate.Sometimes{Interval: 30 * time.Second}
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		next = Recover(next)
+		return func(msg *message.Message) ([]*message.Message, error) {
+			ctx := msg.Context()
+			out, err := under(ctx, next, msg)
+			last, retried := errors.AsType[exhausted](err)
+			if kind := fault.Of(err); err == nil || ctx.Err() != nil || !retried && (kind == fault.Outage || kind == fault.Blip) {
+				return out, err
+			}
+			f := poison.Failure{
+				Handler: cmp.Or(cfg.Handler, message.HandlerNameFromCtx(ctx)), Topic: cmp.Or(cfg.Topic, message.SubscribeTopicFromCtx(ctx)),
+				Message: msg, Reason: poison.Failed, Error: err.Error(), Attempts: last.attempts,
+			}
+			if !retried {
+				f.Attempts = history{history(nil).next(err, 0)}
+			}
+			if errors.Is(err, queue.ErrCrashed) {
+				f.Reason = poison.Crashed
+			}
+			return nil, pause.Until(ctx, func() error { return cfg.Sink.Add(ctx, f) }, func(err error) {
+				warn.Do(func() { log.Warn("cannot store poison; retrying", "handler", f.Handler, "error", err) })
+			})
+		}
+	}, nil
+}
+
+// PoisonTopic returns a sink that publishes to a topic, which must have a subscription. The publisher
+// must wait for confirms.
+//
+// The message gains the metadata that Watermill's PoisonQueue sets (reason_poisoned, topic_poisoned
+// and handler_poisoned), and its attempts as JSON under attempts_poisoned, as many as there is room for.
+func PoisonTopic(publisher message.Publisher, topic string) PoisonSink {
+	return poisonTopic{publisher, topic}
+}
+
+type poisonTopic struct {
+	publisher message.Publisher
+	topic     string
+}
+
+func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
+	msg := f.Message.Copy()
+	msg.SetContext(ctx)
+	room := envelope.MaxMetadata - (queue.Size(msg) - len(msg.Payload))
+	set := func(key, value string) bool {
+		fits := len(key)+len(value) <= room
+		if fits {
+			msg.Metadata[key], room = value, room-len(key)-len(value)
+		}
+		return fits
+	}
+	set("topic_poisoned", f.Topic)
+	set("handler_poisoned", f.Handler)
+	set("reason_poisoned", envelope.Text(f.Error, attempt.MaxError))
+	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", attempt.Encode(latest)); {
+		latest = latest[1:]
+	}
+	// It must arrive now, and must not be dropped for want of a subscriber.
+	for _, key := range []string{envelope.Optional, envelope.After, envelope.At} {
+		delete(msg.Metadata, key)
+	}
+	return p.publisher.Publish(p.topic, msg)
+}

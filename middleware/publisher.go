@@ -1,0 +1,189 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+)
+
+// Route says which way a message went.
+type Route string
+
+// The routes. A message that could go neither way has none.
+const (
+	// Direct means that the transport confirmed the message.
+	Direct Route = "direct"
+	// ViaOutbox means that the message is in the outbox, and a forwarder will send it.
+	ViaOutbox Route = "outbox"
+)
+
+// Outcome is what became of a message given to a [ConfirmPublisher].
+type Outcome struct {
+	Topic   string
+	Message *message.Message
+	Route   Route
+	// Tries is how often the transport was tried.
+	Tries int
+	// Err is set if the message could go neither way.
+	Err error
+}
+
+// PublisherConfig describes a [ConfirmPublisher]. The zero value works.
+type PublisherConfig struct {
+	// Retries follow a failed first try. Default 3; negative means none.
+	Retries int
+	// Timeout bounds each try. Default 2s.
+	Timeout time.Duration
+	// Outbox, if set, takes what the transport does not. Pass an outbox.Outbox that is being forwarded.
+	Outbox message.Publisher
+	// Probe is how often a degraded publisher checks whether the transport is back. Default 10s.
+	Probe time.Duration
+	// OnOutcome, if set, is told what became of each message.
+	OnOutcome func(Outcome)
+	// Logger hears of degrading and recovery. Default [slog.Default].
+	Logger *slog.Logger
+}
+
+// ConfirmPublisher publishes with no transaction: it waits for the transport's confirm, and retries.
+// With an outbox it degrades: once the transport is unavailable it writes there instead, and
+// returns to direct sends when a probe succeeds. A retry can deliver a message twice, with one id.
+type ConfirmPublisher struct {
+	backend  backends.Backend
+	cfg      PublisherConfig
+	degraded atomic.Bool
+
+	mu     sync.Mutex // orders starting a probe against Close
+	open   context.Context
+	close  context.CancelFunc
+	probes sync.WaitGroup
+}
+
+// NewConfirmPublisher wraps a backend, or any Watermill publisher that waits for confirms.
+func NewConfirmPublisher(publisher message.Publisher, cfg PublisherConfig) (*ConfirmPublisher, error) {
+	if publisher == nil || cfg.Timeout < 0 || cfg.Probe < 0 {
+		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
+	}
+	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, 10*time.Second)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	backend, ok := publisher.(backends.Backend)
+	if !ok {
+		backend = backends.Wrap(publisher, nil)
+	}
+	p := &ConfirmPublisher{backend: backend, cfg: cfg}
+	p.open, p.close = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Send publishes one message and says which way it went. It fails only if every way fails.
+// A message without an id is given one.
+func (p *ConfirmPublisher) Send(ctx context.Context, topic string, msg *message.Message) (Route, error) {
+	o := Outcome{Topic: topic, Message: envelope.Stamp(ctx, msg)}
+	ways := []func(context.Context, *Outcome) error{p.direct, p.viaOutbox}
+	if p.cfg.Outbox == nil {
+		ways = ways[:1]
+	} else if p.Degraded() {
+		ways[0], ways[1] = ways[1], ways[0]
+	}
+	for i, way := range ways {
+		wayCtx, cancel := ctx, func() {}
+		if deadline, ok := ctx.Deadline(); ok && i < len(ways)-1 { // leave the other way its share
+			wayCtx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		}
+		err := way(wayCtx, &o)
+		cancel()
+		if err == nil {
+			o.Err = nil
+			break
+		}
+		o.Err = errors.Join(o.Err, err)
+	}
+	if p.cfg.OnOutcome != nil {
+		p.cfg.OnOutcome(o)
+	}
+	return o.Route, o.Err
+}
+
+func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
+	for pauses := pause.Outage(); ; {
+		o.Tries++
+		try, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
+		err := p.backend.Send(try, []backends.Outgoing{{Topic: o.Topic, Message: o.Message}})[0]
+		cancel()
+		unroutable := errors.Is(err, backends.ErrUnroutable)
+		if err == nil || unroutable && o.Message.Metadata[envelope.Optional] != "" {
+			o.Route = Direct
+			return nil
+		}
+		final := unroutable || errors.Is(err, backends.ErrRefused)
+		if final || o.Tries > p.cfg.Retries || pause.For(ctx, pauses.NextBackOff()) != nil {
+			if !final && !errors.Is(err, backends.ErrFull) && !errors.Is(ctx.Err(), context.Canceled) {
+				p.degrade(err)
+			}
+			return fmt.Errorf("send to %s: %w", o.Topic, err)
+		}
+	}
+}
+
+func (p *ConfirmPublisher) viaOutbox(ctx context.Context, o *Outcome) error {
+	msg := o.Message.Copy()
+	msg.SetContext(ctx)
+	if err := p.cfg.Outbox.Publish(o.Topic, msg); err != nil {
+		return fmt.Errorf("write to the outbox: %w", err)
+	}
+	o.Route = ViaOutbox
+	return nil
+}
+
+func (p *ConfirmPublisher) degrade(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.cfg.Outbox == nil || p.open.Err() != nil || p.degraded.Swap(true) {
+		return
+	}
+	p.cfg.Logger.Warn("the transport is unavailable; direct sends go to the outbox", "error", cause)
+	p.probes.Go(func() {
+		for pause.For(p.open, p.cfg.Probe) == nil {
+			ctx, cancel := context.WithTimeout(p.open, p.cfg.Timeout)
+			err := p.backend.Ping(ctx)
+			cancel()
+			if err == nil {
+				p.degraded.Store(false)
+				p.cfg.Logger.Info("the transport is back; sending directly again")
+				return
+			}
+		}
+	})
+}
+
+// Degraded reports whether messages are going to the outbox because the transport is unavailable.
+func (p *ConfirmPublisher) Degraded() bool { return p.degraded.Load() }
+
+// Publish implements [message.Publisher]. It sends each message under its own context, and stops at the first failure.
+func (p *ConfirmPublisher) Publish(topic string, messages ...*message.Message) error {
+	for _, msg := range messages {
+		if _, err := p.Send(msg.Context(), topic, msg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the wrapped publisher.
+func (p *ConfirmPublisher) Close() error {
+	p.mu.Lock()
+	p.close()
+	p.mu.Unlock()
+	p.probes.Wait()
+	return p.backend.Close()
+}
