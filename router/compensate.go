@@ -1,0 +1,50 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// Compensate returns the option that calls undo when a message of the handler becomes poison, to
+// refund a payment, say. Undo takes effect once, in a transaction that marks the entry compensated
+// and frees its key. If undo fails, the entry stays poison with both errors.
+func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T, cause poison.Entry) error) HandlerOption {
+	return func(h *handler) {
+		h.compensateTopic = t.name
+		h.compensate = func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
+			value, err := t.Decode(d.Message)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout)
+			defer cancel()
+			return undo(ctx, tx, value, d.Entry)
+		}
+	}
+}
+
+// compensate runs the compensations that were queued together with the handler's poison.
+func (r *Router) compensate(ctx context.Context, h *handler) {
+	consumer := queue.NewConsumer(r.db(), queue.Config{Queue: queue.Compensation(r.cfg.Service, h.name), Limit: h.cfg.Concurrency, Lease: r.cfg.Lease})
+	defer consumer.Close()
+	work, cancel := pause.Grace(ctx, 3*time.Second)
+	defer cancel()
+	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) (err error) {
+		entry, _ := strconv.ParseInt(string(d.Message.Payload), 10, 64) // a damaged row finds no entry
+		gate := queue.Run(ctx, r.db(), func() { err = r.poison.Compensate(ctx, entry, h.compensate) })
+		if errors.Is(gate, queue.ErrCrashed) {
+			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", gate)
+			return nil
+		}
+		return cmp.Or(gate, err)
+	})
+}

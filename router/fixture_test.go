@@ -1,0 +1,197 @@
+package router_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+type event struct {
+	N int `json:"n"`
+}
+
+// shop is a service under test, with a table of the effects that its handlers have had.
+type shop struct {
+	*testing.T
+	database testenv.Database
+	db       *sql.DB
+	cfg      router.Config
+	topic    router.Topic[event]
+}
+
+// everywhere runs test on each database and transport.
+func everywhere(t *testing.T, test func(s *shop)) {
+	t.Helper()
+	t.Parallel()
+	for _, kind := range testenv.Transports() {
+		t.Run(kind, func(t *testing.T) {
+			testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) { test(newShop(t, database, kind)) })
+		})
+	}
+}
+
+// onSQLite runs a test that does not depend on the database or the transport.
+func onSQLite(t *testing.T) *shop {
+	t.Helper()
+	t.Parallel()
+	return newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
+}
+
+func newShop(t *testing.T, database testenv.Database, transport string) *shop {
+	s := &shop{T: t, database: database, db: database.Open(t), topic: router.NewTopic[event](testenv.Name(t, "paid"))}
+	s.db.SetMaxOpenConns(8)
+	s.cfg = router.Config{
+		Service:  testenv.Name(t, "shop"),
+		Database: router.DatabaseConfig{Driver: database.Driver},
+		Retry:    router.RetryConfig{Initial: time.Millisecond, Later: []time.Duration{}},
+	}
+	s.use(transport)
+	_, err := s.db.Exec("CREATE TABLE effects (handler VARCHAR(50) NOT NULL, n INT NOT NULL)")
+	require.NoError(t, err)
+	return s
+}
+
+func (s *shop) use(transport string) {
+	s.cfg.Transport = router.TransportConfig{Kind: transport}
+	if transport == "amqp" {
+		s.cfg.Transport.URL = testenv.AMQPURL(s)
+	}
+}
+
+func (s *shop) router(opts ...router.Option) *router.Router {
+	s.Helper()
+	r, err := router.New(s.Context(), s.cfg, s.db, append([]router.Option{router.WithLogger(testenv.Logger(s))}, opts...)...)
+	require.NoError(s, err)
+	s.Cleanup(func() { require.NoError(s, r.Close()) })
+	return r
+}
+
+// run returns once the router is running. Stop waits for Run to return.
+func (s *shop) run(r *router.Router) (stop func()) {
+	s.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- r.Run(ctx) }()
+	select {
+	case <-r.Running():
+	case err := <-done:
+		require.FailNow(s, "the router did not start", "%v", err)
+	}
+	stop = sync.OnceFunc(func() {
+		cancel()
+		require.NoError(s, testenv.Receive(s, done))
+	})
+	s.Cleanup(stop)
+	return stop
+}
+
+func (s *shop) inTx(fn func(tx *sql.Tx) error) {
+	s.Helper()
+	tx, err := s.db.BeginTx(s.Context(), nil)
+	require.NoError(s, err)
+	defer tx.Rollback()
+	require.NoError(s, fn(tx))
+	require.NoError(s, tx.Commit())
+}
+
+func (s *shop) publish(r *router.Router, n int, opts ...outbox.Option) {
+	s.Helper()
+	s.inTx(func(tx *sql.Tx) error { return s.topic.Publish(s.Context(), r, tx, event{n}, opts...) })
+}
+
+// publishAll publishes 0 to n-1 in one transaction.
+func (s *shop) publishAll(r *router.Router, n int, opts func(n int) []outbox.Option) {
+	s.Helper()
+	s.inTx(func(tx *sql.Tx) error {
+		for i := range n {
+			var options []outbox.Option
+			if opts != nil {
+				options = opts(i)
+			}
+			if err := s.topic.Publish(s.Context(), r, tx, event{i}, options...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func record(ctx context.Context, tx *sql.Tx, handler string, n int) error {
+	_, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO effects (handler, n) VALUES ('%s', %d)", handler, n))
+	return err
+}
+
+// recorder is a handler that only has its effect.
+func recorder(handler string) func(context.Context, *sql.Tx, event) error {
+	return func(ctx context.Context, tx *sql.Tx, e event) error { return record(ctx, tx, handler, e.N) }
+}
+
+func (s *shop) numbers(query string) []int {
+	s.Helper()
+	rows, err := s.db.Query(query)
+	require.NoError(s, err)
+	defer rows.Close()
+	found := []int{}
+	for rows.Next() {
+		var n int
+		require.NoError(s, rows.Scan(&n))
+		found = append(found, n)
+	}
+	require.NoError(s, rows.Err())
+	return found
+}
+
+func (s *shop) effects(handler string) []int {
+	s.Helper()
+	return s.numbers("SELECT n FROM effects WHERE handler = '" + handler + "' ORDER BY n")
+}
+
+// expect waits for as many effects as want has, and compares them.
+func (s *shop) expect(handler string, want ...int) {
+	s.Helper()
+	testenv.Eventually(s, fmt.Sprintf("%d effects of %s", len(want), handler), func() bool { return len(s.effects(handler)) >= len(want) })
+	require.Equal(s, want, s.effects(handler))
+}
+
+func (s *shop) awaitEmptyQueues() {
+	s.Helper()
+	testenv.Eventually(s, "empty queues", func() bool { return s.numbers("SELECT COUNT(*) FROM millrace_queue")[0] == 0 })
+}
+
+// awaitPoison waits for n entries in a state, and requires that there are no more.
+func (s *shop) awaitPoison(r *router.Router, state poison.State, n int) []*poison.Detail {
+	s.Helper()
+	var entries []poison.Entry
+	testenv.Eventually(s, fmt.Sprintf("%d %s poison entries", n, state), func() bool {
+		var err error
+		entries, err = r.Poison().List(s.Context(), poison.Filter{State: state})
+		require.NoError(s, err)
+		return len(entries) >= n
+	})
+	require.Len(s, entries, n)
+	details := make([]*poison.Detail, n)
+	for i, entry := range entries {
+		var err error
+		details[i], err = r.Poison().Get(s.Context(), entry.ID)
+		require.NoError(s, err)
+	}
+	return details
+}
+
+func upTo(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}

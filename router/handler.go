@@ -1,0 +1,146 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/store"
+)
+
+type handler struct {
+	name, topic string
+	fn          message.HandlerFunc
+	cfg         HandlerConfig
+	intake      *intake.Intake
+
+	// Set by options.
+	external, ordered, skipPoison bool
+	tags                          []string
+	groupCommit                   int
+	isolation                     sql.IsolationLevel
+	publishTo                     string
+	deriveID                      func(*message.Message) (string, error)
+	classify                      func(error) error
+	deduper                       middleware.Deduper
+	sink                          middleware.PoisonSink
+	middlewares                   []message.HandlerMiddleware
+	replace                       func(Chain) []message.HandlerMiddleware
+	compensate                    func(context.Context, *sql.Tx, *poison.Detail) error
+	compensateTopic               string
+}
+
+var errNilHandler = errors.New("its function is nil")
+
+// Handle registers a transactional handler. Its writes in tx, the messages it publishes in tx and
+// the record that it ran commit together, so each message takes effect once. It must neither commit
+// nor roll back, and must return every error that tx gives it.
+//
+// The name is the handler's durable identity within the service: its queue, inbox and poison go by it.
+// [Router.Run] reports mistakes in registration.
+func (t Topic[T]) Handle(r *Router, name string, fn func(ctx context.Context, tx *sql.Tx, value T) error, opts ...HandlerOption) {
+	h := &handler{name: name, topic: t.name}
+	t.add(r, h, fn == nil, opts, func(ctx context.Context, value T) error {
+		if tx, ok := store.TxFrom(ctx); ok {
+			return fn(ctx, tx, value)
+		}
+		// The inbox has been replaced by something that opens no transaction.
+		return r.db().RunWork(ctx, sqldb.Work{Isolation: h.isolation, Run: func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, tx, value) }})
+	})
+}
+
+// HandleExternal registers a handler whose effects lie outside the database. It holds no transaction,
+// and a crash can make it run again: pass [Info.IdempotencyKey] to whatever it calls.
+func (t Topic[T]) HandleExternal(r *Router, name string, fn func(ctx context.Context, value T) error, opts ...HandlerOption) {
+	t.add(r, &handler{name: name, topic: t.name, external: true}, fn == nil, opts, fn)
+}
+
+func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, fn func(context.Context, T) error) {
+	if !isNil {
+		h.fn = func(msg *message.Message) ([]*message.Message, error) {
+			value, err := t.Decode(msg)
+			if err != nil {
+				return nil, err
+			}
+			return nil, fn(msg.Context(), value)
+		}
+	}
+	r.add(h, opts, t.check())
+}
+
+// HandleRaw registers a Watermill handler. It is transactional, and finds its transaction with
+// [store.TxFrom], unless it is [External]. The messages it returns go to the topic named by [PublishTo].
+func (r *Router) HandleRaw(name, topic string, fn message.HandlerFunc, opts ...HandlerOption) {
+	h := &handler{name: name, topic: topic}
+	if fn != nil {
+		h.fn = func(msg *message.Message) ([]*message.Message, error) {
+			own := msg.Copy() // an early Ack must not settle a message whose transaction may yet fail
+			own.SetContext(msg.Context())
+			return fn(own)
+		}
+	}
+	r.add(h, opts, envelope.CheckName("topic", topic))
+}
+
+func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
+	for _, opt := range opts {
+		opt(h)
+	}
+	r.register(fmt.Sprintf("handler %q", h.name), func() error {
+		if err := cmp.Or(envelope.CheckName("handler", h.name), topicErr, h.check()); err != nil {
+			return err
+		}
+		if r.handlerNamed(h.name) != nil {
+			return errors.New("the name is taken: give each handler of a service its own")
+		}
+		h.cfg = r.cfg.handler(h.name)
+		r.handlers = append(r.handlers, h)
+		return nil
+	})
+}
+
+func (r *Router) handlerNamed(name string) *handler {
+	for _, h := range r.handlers {
+		if h.name == name {
+			return h
+		}
+	}
+	return nil
+}
+
+// check refuses options that cannot work together.
+func (h *handler) check() error {
+	for _, tag := range h.tags {
+		if err := envelope.CheckName("tag", tag); err != nil {
+			return err
+		}
+	}
+	switch {
+	case h.fn == nil:
+		return errNilHandler
+	case h.skipPoison && !h.ordered:
+		return errors.New("SkipPoison needs Ordered: an unordered handler holds no key")
+	case h.sink != nil && h.ordered && !h.skipPoison:
+		return errors.New("only the poison store can hold a key: add SkipPoison, or remove PoisonTo")
+	case h.sink != nil && h.compensate != nil:
+		return errors.New("compensation starts from the poison store: remove PoisonTo")
+	case h.compensate != nil && h.compensateTopic != h.topic:
+		return fmt.Errorf("its compensation is for topic %s: use the handler's own topic", h.compensateTopic)
+	case h.deduper != nil && h.groupCommit != 0:
+		return errors.New("GroupCommit needs the SQL inbox: remove DedupWith")
+	case h.publishTo != "":
+		return envelope.CheckName("topic", h.publishTo)
+	}
+	return nil
+}
+
+func (h *handler) mistake(err error) error { return fmt.Errorf("handler %q: %w", h.name, err) }

@@ -1,0 +1,37 @@
+package router
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/middleware"
+)
+
+// Info describes the message that a handler is running for.
+type Info struct {
+	ID, Key, Tag string
+	// Attempt counts from 1, and starts again after a replay.
+	Attempt int
+	// PublishedAt is zero if the producer did not say.
+	PublishedAt time.Time
+	// IdempotencyKey is the same for every delivery of this message to this handler, and for no other.
+	IdempotencyKey string
+	Metadata       message.Metadata
+}
+
+// Message describes the message in a handler's context. Elsewhere it returns the zero Info.
+func Message(ctx context.Context) Info {
+	msg := envelope.Current(ctx)
+	if msg == nil {
+		return Info{}
+	}
+	return Info{
+		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag],
+		Attempt: middleware.Attempt(ctx), PublishedAt: envelope.Published(msg),
+		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata),
+	}
+}

@@ -1,0 +1,82 @@
+package router
+
+import (
+	"context"
+	"time"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/store"
+)
+
+const cleanEvery = time.Minute
+
+func (r *Router) forward(ctx context.Context) {
+	c := r.cfg.Outbox
+	err := r.outbox.Forward(ctx, r.backend, outbox.ForwardConfig{
+		Batch: c.Batch, BatchBytes: int(c.BatchBytes), Senders: c.Senders, Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor, Refusals: c.Refusals,
+	})
+	r.report(ctx, "forward the outbox", err)
+}
+
+func (r *Router) check(ctx context.Context) {
+	c := r.cfg.Prepared
+	err := r.outbox.Check(ctx, outbox.CheckConfig{
+		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease,
+	})
+	r.report(ctx, "check prepared messages", err)
+}
+
+// clean expires old records, in one instance at a time. It starts at once, for services that run only briefly.
+func (r *Router) clean(ctx context.Context) {
+	turn := func() {
+		mine, err := r.db().TakeTurn(ctx, "clean/"+r.cfg.Service, cleanEvery/2)
+		if mine {
+			err = r.store.Clean(ctx, r.cfg.Service, store.Retention(r.cfg.Retention))
+		}
+		if err != nil && ctx.Err() == nil {
+			r.db().Trouble("clean up", err)
+		}
+	}
+	turn()
+	pause.Every(ctx, cleanEvery, turn)
+}
+
+// collectDeadLetters puts what the broker gave up on in the poison store.
+func (r *Router) collectDeadLetters(ctx context.Context) {
+	source, ok := r.backend.(backends.DeadLetterSource)
+	if !ok || len(r.handlers) == 0 {
+		return
+	}
+	letters, err := source.DeadLetters(ctx, r.cfg.Service)
+	if err != nil {
+		r.report(ctx, "read dead letters", err)
+		return
+	}
+	for letter := range letters {
+		f := poison.Failure{
+			Handler: nameOrUnknown(letter.Handler), Topic: nameOrUnknown(letter.Topic), Message: letter.Message,
+			Reason: poison.Reason(letter.Reason), Error: "the broker dead-lettered the message: " + letter.Reason,
+		}
+		if r.bury(ctx, f) == nil {
+			letter.Message.Ack()
+		}
+	}
+}
+
+// nameOrUnknown keeps a letter from someone else's queue from being refused by the store.
+func nameOrUnknown(name string) string {
+	if envelope.CheckName("", name) != nil {
+		return "unknown"
+	}
+	return name
+}
+
+func (r *Router) report(ctx context.Context, doing string, err error) {
+	if err != nil && ctx.Err() == nil {
+		r.log.Error("cannot "+doing, "error", err)
+	}
+}

@@ -1,0 +1,71 @@
+package router
+
+import (
+	"database/sql"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/middleware"
+)
+
+// A HandlerOption decides how a handler behaves. Tuning is in [HandlerConfig].
+type HandlerOption func(*handler)
+
+// Ordered runs the messages of one key one at a time, in the order of their commits, across all
+// instances. Other keys run in parallel. A poison message holds its key until it is replayed or discarded.
+func Ordered() HandlerOption { return func(h *handler) { h.ordered = true } }
+
+// SkipPoison lets an [Ordered] handler go on with a key's later messages when one becomes poison.
+func SkipPoison() HandlerOption { return func(h *handler) { h.skipPoison = true } }
+
+// Tags makes the handler take only messages with one of these tags, which are spelled like names.
+func Tags(tags ...string) HandlerOption {
+	return func(h *handler) { h.tags = append(h.tags, tags...) }
+}
+
+// GroupCommit runs up to n waiting messages in one transaction, with one write to the inbox. It never
+// waits to fill a batch. If one message fails, the batch rolls back and each runs singly, at no cost
+// in attempts. n is at most 1000.
+func GroupCommit(n int) HandlerOption { return func(h *handler) { h.groupCommit = n } }
+
+// Isolation sets the level of the handler's transaction. Default: READ COMMITTED.
+func Isolation(level sql.IsolationLevel) HandlerOption {
+	return func(h *handler) { h.isolation = level }
+}
+
+// External gives a raw handler no transaction, as [Topic.HandleExternal] does.
+func External() HandlerOption { return func(h *handler) { h.external = true } }
+
+// PublishTo names the topic of the messages that a raw handler returns.
+func PublishTo(topic string) HandlerOption { return func(h *handler) { h.publishTo = topic } }
+
+// DeriveID gives an id to messages from a producer that sets none, which are poison otherwise.
+// It must give every copy of a message the same one.
+func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
+	return func(h *handler) { h.deriveID = derive }
+}
+
+// Classify lets a function wrap each of the handler's errors in [middleware.Permanent],
+// [middleware.RetryAfter], [middleware.Later] or [middleware.Outage].
+func Classify(classify func(error) error) HandlerOption {
+	return func(h *handler) { h.classify = classify }
+}
+
+// DedupWith replaces the SQL inbox, for example by Redis alone. Effects then happen at least once.
+func DedupWith(deduper middleware.Deduper) HandlerOption {
+	return func(h *handler) { h.deduper = deduper }
+}
+
+// PoisonTo sends the handler's failed messages to a sink, such as [middleware.PoisonTopic], instead of the poison store.
+func PoisonTo(sink middleware.PoisonSink) HandlerOption { return func(h *handler) { h.sink = sink } }
+
+// Use adds middlewares inside the handler's chain, where they run for each attempt and in its transaction.
+func Use(middlewares ...message.HandlerMiddleware) HandlerOption {
+	return func(h *handler) { h.middlewares = append(h.middlewares, middlewares...) }
+}
+
+// ReplaceChain lets a function choose the handler's middlewares, outermost first, from Millrace's
+// and its own. A promise holds only as long as its middleware stays, in the usual order.
+func ReplaceChain(choose func(Chain) []message.HandlerMiddleware) HandlerOption {
+	return func(h *handler) { h.replace = choose }
+}

@@ -1,0 +1,66 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/outbox"
+)
+
+// Prepare stores a message that nobody sees until [Topic.Settle] commits it. It is for work that
+// cannot share a transaction with the outbox; where it can, [Topic.Publish] is simpler and cheaper.
+// If no decision comes, the topic's checker is asked: see [Topic.Check].
+func (t Topic[T]) Prepare(ctx context.Context, r *Router, value T, opts ...outbox.Option) (outbox.Prepared, error) {
+	msg, err := t.Message(value, opts...)
+	if err != nil {
+		return outbox.Prepared{}, err
+	}
+	return r.outbox.Prepare(ctx, t.name, msg)
+}
+
+// Settle decides a prepared message. The first decision is final, and a contrary one is [outbox.ErrConflict].
+func (t Topic[T]) Settle(ctx context.Context, r *Router, id string, decision outbox.Decision) error {
+	return r.outbox.Settle(ctx, t.name, id, decision)
+}
+
+// PrepareAndRun prepares a message, calls work, and settles the message as work decides. It returns work's error.
+func (t Topic[T]) PrepareAndRun(ctx context.Context, r *Router, value T, work func(context.Context, outbox.Prepared) (outbox.Decision, error), opts ...outbox.Option) error {
+	msg, err := t.Message(value, opts...)
+	if err != nil {
+		return err
+	}
+	return r.outbox.PrepareAndRun(ctx, t.name, msg, work)
+}
+
+// Check registers the function that finds out whether the work behind a prepared message happened.
+// An error counts as [outbox.Unknown]. Register it in every process that runs the router.
+func (t Topic[T]) Check(r *Router, check func(ctx context.Context, p outbox.Prepared, value T) (outbox.Decision, error)) {
+	t.addChecker(r, check == nil, func(ctx context.Context, p outbox.Prepared, msg *message.Message) (outbox.Decision, error) {
+		value, err := t.Decode(msg)
+		if err != nil {
+			return outbox.Unknown, err
+		}
+		return check(ctx, p, value)
+	})
+}
+
+// CheckBarrier is [Topic.Check] for work that is a transaction behind a barrier in another database.
+func (t Topic[T]) CheckBarrier(r *Router, barrier *outbox.Barrier) {
+	t.addChecker(r, barrier == nil, barrier.Check)
+}
+
+func (t Topic[T]) addChecker(r *Router, isNil bool, checker outbox.Checker) {
+	r.register(fmt.Sprintf("the checker of %q", t.name), func() (err error) {
+		if isNil {
+			err = errors.New("it is nil")
+		} else if r.checkers[t.name] != nil {
+			err = errors.New("the topic has one already")
+		}
+		r.checkers[t.name] = checker
+		return cmp.Or(t.check(), err)
+	})
+}

@@ -1,0 +1,165 @@
+// Package router is Millrace's front door. It wires typed topics, the outbox, a transport and the
+// middleware chain onto a Watermill router, so that a message published in a database transaction
+// takes effect once in every handler, or waits where an operator can see and replay it.
+//
+// Declare a topic with [NewTopic], make a [Router] with [New], register handlers with
+// [Topic.Handle], and call [Router.Run]. What decides correctness is an option in code; the
+// transport and all tuning are in [Config].
+package router
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/store"
+)
+
+// Router publishes and handles one service's messages. Its methods are safe for concurrent use.
+type Router struct {
+	cfg       Config
+	log       *slog.Logger
+	store     *store.Store
+	outbox    *outbox.Outbox
+	poison    *poison.Store
+	backend   backends.Backend
+	transport string
+	direct    *middleware.ConfirmPublisher
+	redis     *redis.Client
+	admin     *admin.Admin
+	alertHook func(context.Context, admin.Alert) error
+
+	jobs    []func(context.Context) // what Run keeps going beside the handlers
+	closers []func() error
+	close   func() error
+	running chan struct{}
+
+	mu          sync.Mutex
+	started     bool
+	handlers    []*handler
+	middlewares []message.HandlerMiddleware
+	checkers    map[string]outbox.Checker
+	mistakes    []error // made while registering
+}
+
+// An Option adjusts [New].
+type Option func(*Router)
+
+// WithLogger sets the logger. Default: [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(r *Router) { r.log = log } }
+
+// WithBackend replaces the configured transport, for example by one from [backends.Wrap].
+// The router closes it.
+func WithBackend(backend backends.Backend) Option { return func(r *Router) { r.backend = backend } }
+
+// New returns a router on the application's database, whose pool size should be set already.
+// It migrates the database, and needs no broker yet. A process that only publishes need not call
+// [Router.Run], as long as some process of the service does.
+func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, error) {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return nil, err
+	}
+	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}}
+	for _, opt := range opts {
+		opt(r)
+	}
+	if r.log == nil {
+		r.log = slog.Default()
+	}
+	r.log = r.log.With("service", cfg.Service)
+	r.close = sync.OnceValue(func() (err error) {
+		for i := len(r.closers) - 1; i >= 0; i-- {
+			err = errors.Join(err, r.closers[i]())
+		}
+		return err
+	})
+	if err := r.open(ctx, db); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
+	cfg := r.cfg
+	if r.store, err = store.New(ctx, db, store.Config{Driver: cfg.Database.Driver, SkipMigrations: cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
+		return err
+	}
+	if r.poison, err = poison.New(r.store, cfg.Service); err != nil {
+		return err
+	}
+	if r.outbox, err = outbox.New(ctx, r.store, outbox.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload), FirstCheck: cfg.Prepared.FirstCheck}); err != nil {
+		return err
+	}
+	if err := r.openTransport(ctx); err != nil {
+		return fmt.Errorf("transport: %w", err)
+	}
+	if r.direct, err = middleware.NewConfirmPublisher(r.backend, middleware.PublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
+		return err
+	}
+	r.closers = append(r.closers, r.direct.Close) // and with it the backend
+	r.jobs = append(r.jobs, r.forward, r.check, r.clean, r.collectDeadLetters)
+	if err := r.openAdmin(ctx); err != nil {
+		return err
+	}
+	return r.openRedis()
+}
+
+func (r *Router) openRedis() error {
+	if r.cfg.Redis.URL == "" {
+		return nil
+	}
+	options, err := redis.ParseURL(r.cfg.Redis.URL)
+	if err != nil { // not wrapped: it may quote the password
+		return errors.New("config: redis.url is not valid: write redis://USER:PASSWORD@HOST:6379/0")
+	}
+	options.ContextTimeoutEnabled = true
+	r.redis = redis.NewClient(options)
+	r.closers = append(r.closers, r.redis.Close)
+	return nil
+}
+
+func (r *Router) db() *sqldb.DB { return (*sqldb.DB)(r.store) }
+
+// Store returns the database handle, for building Millrace's other parts on.
+func (r *Router) Store() *store.Store { return r.store }
+
+// Outbox returns the service's outbox, which is also a Watermill publisher.
+func (r *Router) Outbox() *outbox.Outbox { return r.outbox }
+
+// Poison returns the service's poison store.
+func (r *Router) Poison() *poison.Store { return r.poison }
+
+// Degraded reports whether [Topic.Send] is writing to the outbox because the transport is unavailable.
+func (r *Router) Degraded() bool { return r.direct.Degraded() }
+
+// Running is closed once [Router.Run] has registered the subscriptions. It stays open if Run fails first.
+func (r *Router) Running() <-chan struct{} { return r.running }
+
+// Close releases the router's connections, and leaves the application's database open.
+// [Router.Run] calls it on its way out, so only a process that never runs the router needs to.
+func (r *Router) Close() error { return r.close() }
+
+// register applies a change that must come before Run. Run reports its error.
+func (r *Router) register(what string, change func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.started {
+		panic("millrace: " + what + " was registered after Run: register everything first")
+	}
+	if err := change(); err != nil {
+		r.mistakes = append(r.mistakes, fmt.Errorf("%s: %w", what, err))
+	}
+}

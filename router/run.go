@@ -1,0 +1,106 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Run forwards and handles messages until ctx ends, and waits out every outage meanwhile. Then it
+// stops in stages: it takes no more messages, gives the running ones Config.Drain to finish, cancels
+// the rest, which come again at no cost, closes the router and returns nil.
+//
+// It returns an error at once for a mistake in registration. A router runs once.
+func (r *Router) Run(ctx context.Context) error {
+	r.mu.Lock()
+	again := r.started
+	r.started = true
+	r.mu.Unlock()
+	if again {
+		return errors.New("a router runs once: make another with New")
+	}
+	defer func() {
+		if err := r.Close(); err != nil {
+			r.log.Warn("closing connections", "error", err)
+		}
+	}()
+
+	handlers, err := r.assemble()
+	if err != nil {
+		return err
+	}
+	if err := r.subscribe(ctx); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return r.serve(ctx, handlers)
+}
+
+// assemble builds the Watermill router.
+func (r *Router) assemble() (*message.Router, error) {
+	// Watermill reports each step of its start and stop at the info level.
+	logger := watermill.NewSlogLoggerWithLevelMapping(r.log, map[slog.Level]slog.Level{slog.LevelInfo: slog.LevelDebug})
+	handlers, err := message.NewRouter(message.RouterConfig{CloseTimeout: time.Second}, logger)
+	if err != nil {
+		return nil, err
+	}
+	unused := maps.Clone(r.cfg.Handlers)
+	for _, h := range r.handlers {
+		delete(unused, h.name)
+		chain, err := r.chain(h)
+		if err != nil {
+			r.mistakes = append(r.mistakes, h.mistake(err))
+			continue
+		}
+		handlers.AddHandler(h.name, h.topic, h.intake, h.publishTo, r.outbox, h.fn).AddMiddleware(chain...)
+		if h.compensate != nil {
+			r.jobs = append(r.jobs, func(ctx context.Context) { r.compensate(ctx, h) })
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		r.log.Warn("the config names a handler that this process does not register", "handler", name)
+	}
+	return handlers, errors.Join(r.mistakes...)
+}
+
+func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error) {
+	// The jobs outlive the drain, so that what the last handlers publish still goes out.
+	var background sync.WaitGroup
+	jobs, endJobs := context.WithCancel(context.WithoutCancel(ctx))
+	work, endWork := context.WithCancel(context.WithoutCancel(ctx))
+	failed := make(chan error, 1)
+	background.Go(func() { failed <- handlers.Run(work) })
+
+	select {
+	case err = <-failed:
+	case <-handlers.Running():
+		for _, job := range r.jobs {
+			background.Go(func() { job(jobs) })
+		}
+		close(r.running)
+		<-ctx.Done()
+	}
+
+	for _, h := range r.handlers {
+		h.intake.Drain()
+	}
+	defer time.AfterFunc(r.cfg.Drain, endWork).Stop()
+	for _, h := range r.handlers {
+		h.intake.Wait()
+	}
+	endWork()
+	endJobs()
+	if err == nil && handlers.Close() != nil {
+		r.log.Warn("stopped while handlers that ignore their context were still running")
+	}
+	background.Wait()
+	return err
+}

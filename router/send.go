@@ -1,0 +1,42 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/components/delay"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/store"
+)
+
+// needOutbox lists the metadata that only the outbox can honour.
+var needOutbox = []string{envelope.Key, envelope.After, envelope.At, delay.DelayedUntilKey, delay.DelayedForKey}
+
+// Send publishes with no transaction: it waits for the transport's confirm, and retries. While the
+// transport is unavailable it writes to the outbox instead. It says which way the message went, and
+// fails only if both ways fail.
+//
+// A keyed or delayed message always goes by the outbox, and so does any on the SQL transport in the
+// service's own database. Inside a transactional handler it goes in that transaction.
+func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.Option) (middleware.Route, error) {
+	msg, err := t.Message(value, opts...)
+	if err != nil {
+		return "", err
+	}
+	_, inTx := store.TxFrom(ctx)
+	if inTx || r.transport == transportLocal || slices.ContainsFunc(needOutbox, func(key string) bool { return msg.Metadata[key] != "" }) {
+		msg.SetContext(ctx)
+		if err := r.outbox.Publish(t.name, msg); err != nil {
+			return "", err
+		}
+		return middleware.ViaOutbox, nil
+	}
+	if err := envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload)); err != nil {
+		return "", fmt.Errorf("send to %s: %w", t.name, err)
+	}
+	return r.direct.Send(ctx, t.name, msg)
+}

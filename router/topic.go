@@ -1,0 +1,134 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
+)
+
+// Topic is a named stream of values of one type. It is a plain value, meant for a package-level
+// variable that publishers and handlers share.
+type Topic[T any] struct {
+	name      string
+	codec     Codec[T]
+	version   int
+	upcasters []Upcaster
+	optional  bool
+}
+
+// NewTopic returns a topic whose values travel as JSON. A Topic[[]byte] passes bytes untouched.
+// A name has 1 to 100 characters of A-Z a-z 0-9 _ . : -
+func NewTopic[T any](name string) Topic[T] {
+	return Topic[T]{name: name, codec: defaultCodec[T](), version: 1}
+}
+
+// Name returns the topic's name.
+func (t Topic[T]) Name() string { return t.name }
+
+// WithCodec returns the topic with another encoding, such as protobuf.
+func (t Topic[T]) WithCodec(codec Codec[T]) Topic[T] {
+	t.codec = codec
+	return t
+}
+
+// WithVersion returns the topic at a version; the first is 1. The last upcaster turns the previous
+// version into this one, the one before it the version before that, and so on.
+//
+// A message that is too old for the upcasters is poison. One that is too new goes on to the
+// handler's later attempts, since a deploy may be under way.
+func (t Topic[T]) WithVersion(version int, upcasters ...Upcaster) Topic[T] {
+	t.version, t.upcasters = version, upcasters
+	return t
+}
+
+// Optional returns the topic as one that is fine to have no subscriber. Otherwise such a message
+// waits in the outbox for one, and in the end is poison.
+func (t Topic[T]) Optional() Topic[T] {
+	t.optional = true
+	return t
+}
+
+func (t Topic[T]) check() error {
+	if t.codec == nil {
+		return errors.New("the topic has no codec: make it with NewTopic")
+	}
+	if t.version <= len(t.upcasters) {
+		return fmt.Errorf("topic %s at version %d has %d upcasters: versions start at 1, and each step has one", t.name, t.version, len(t.upcasters))
+	}
+	return envelope.CheckName("topic", t.name)
+}
+
+// Message encodes a value. Use it to publish many in one statement with [outbox.Outbox.Add], or to
+// return messages from a raw handler.
+func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, error) {
+	if err := t.check(); err != nil {
+		return nil, fmt.Errorf("%w: %w", outbox.ErrInvalid, err)
+	}
+	payload, err := t.codec.Marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("%w: encode a message of %s: %w", outbox.ErrInvalid, t.name, err)
+	}
+	msg := outbox.NewMessage(payload, opts...)
+	if contentType := t.codec.ContentType(); contentType != "" {
+		msg.Metadata[envelope.ContentType] = contentType
+	}
+	if t.version > 1 {
+		msg.Metadata[envelope.Version] = strconv.Itoa(t.version)
+	}
+	if t.optional {
+		outbox.Optional()(msg)
+	}
+	return msg, nil
+}
+
+// Decode returns the value in a message, upcast to the topic's version. Its error is marked for [middleware.Retry].
+func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
+	if err := t.check(); err != nil {
+		return value, err
+	}
+	version := 1
+	if text := msg.Metadata[envelope.Version]; text != "" {
+		if version, err = strconv.Atoi(text); err != nil {
+			return value, middleware.Permanent(fmt.Errorf("the message's version %q is not a number", envelope.Clip(text, 20)))
+		}
+	}
+	oldest := t.version - len(t.upcasters)
+	switch {
+	case version > t.version:
+		return value, middleware.Later(fmt.Errorf("the message is version %d and this handler knows up to %d: deploy a newer one", version, t.version))
+	case version < oldest:
+		return value, middleware.Permanent(fmt.Errorf("the message is version %d and the topic's upcasters start at %d: add the missing ones", version, oldest))
+	}
+	payload := []byte(msg.Payload)
+	for i, upcast := range t.upcasters[version-oldest:] {
+		if payload, err = upcast(payload); err != nil {
+			return value, middleware.Permanent(fmt.Errorf("upcast from version %d: %w", version+i, err))
+		}
+	}
+	if value, err = t.codec.Unmarshal(payload); err != nil {
+		return value, middleware.Permanent(fmt.Errorf("decode the payload as %T: %w", value, err))
+	}
+	return value, nil
+}
+
+// Publish writes a message in tx, so that it is sent if and only if tx commits. It never waits for
+// the transport. After an error that matches [outbox.ErrInvalid], tx is still usable.
+func (t Topic[T]) Publish(ctx context.Context, r *Router, tx outbox.Tx, value T, opts ...outbox.Option) error {
+	msg, err := t.Message(value, opts...)
+	if err != nil {
+		return err
+	}
+	return r.outbox.Add(ctx, tx, t.name, msg)
+}
+
+// Cancel withdraws a delayed message in tx. See [outbox.Outbox.Cancel].
+func (t Topic[T]) Cancel(ctx context.Context, r *Router, tx outbox.QueryTx, id string) (outbox.CancelResult, error) {
+	return r.outbox.Cancel(ctx, tx, t.name, id)
+}

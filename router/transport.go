@@ -1,0 +1,99 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/backends"
+	sqlbackend "github.com/millrace-go/millrace/backends/sql"
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/store"
+)
+
+// The transports, as subscriptions record them.
+const (
+	transportLocal  = "sql" // the forwarder writes straight into the handlers' queues
+	transportBus    = "bus"
+	transportAMQP   = "amqp"
+	transportCustom = "custom"
+)
+
+func (r *Router) openTransport(ctx context.Context) (err error) {
+	t, st := r.cfg.Transport, r.store
+	switch {
+	case r.backend != nil:
+		r.transport = transportCustom
+		return nil
+	case t.Kind == transportAMQP:
+		r.transport = transportAMQP
+		r.backend, err = newAMQP(r.cfg, r.log)
+		return err
+	case t.DSN == "":
+		r.transport = transportLocal
+	default:
+		r.transport = transportBus
+		bus, err := DatabaseConfig{Driver: t.Driver, DSN: t.DSN}.Open()
+		if err != nil {
+			return err
+		}
+		r.closers = append(r.closers, bus.Close)
+		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, SkipMigrations: r.cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
+			return err
+		}
+	}
+	r.backend, err = sqlbackend.New(ctx, st, sqlbackend.Config{Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload)})
+	return err
+}
+
+func (r *Router) subscription(h *handler) backends.Subscription {
+	sub := backends.Subscription{Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Prefetch: h.cfg.Prefetch}
+	if h.ordered { // its messages only pass through, in batches
+		sub.Prefetch = max(sub.Prefetch, 128)
+	}
+	return sub
+}
+
+// source is how a handler reads the transport.
+func (r *Router) source(h *handler) intake.Source {
+	if r.transport == transportLocal {
+		return nil
+	}
+	return func(ctx context.Context) (<-chan *message.Message, error) {
+		return r.backend.Consume(ctx, r.subscription(h))
+	}
+}
+
+// subscribe makes every handler's subscription durable, before anything is forwarded.
+func (r *Router) subscribe(ctx context.Context) error {
+	errs := make([]error, len(r.handlers))
+	for i, h := range r.handlers {
+		was, err := queue.Subscribe(ctx, r.db(), queue.Subscription{
+			Queue: queue.Handler(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
+			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Tags: h.tags, Transport: r.transport,
+		})
+		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != transportLocal {
+			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)
+		}
+	}
+	if err := errors.Join(errs...); err != nil || r.transport == transportLocal {
+		return err
+	}
+
+	var declaring sync.WaitGroup // together, because each waits a while for a broker that is down
+	for i, h := range r.handlers {
+		declaring.Go(func() {
+			if err := r.backend.Declare(ctx, r.subscription(h)); errors.Is(err, backends.ErrRefused) {
+				errs[i] = fmt.Errorf("handler %q: %w", h.name, err)
+			} else if err != nil {
+				r.log.Warn("the transport is away; subscribing when it returns", "handler", h.name, "error", err)
+			}
+		})
+	}
+	declaring.Wait()
+	return errors.Join(errs...)
+}
