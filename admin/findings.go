@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// A finding is trouble that one check saw.
+type finding struct {
+	kind             AlertKind
+	subject, summary string
+	// after is how long it must last to be announced.
+	after time.Duration
+	// newest is the time of its latest poison entry.
+	newest time.Time
+	// unknown says that the check could not tell, so an incident neither begins nor ends.
+	unknown bool
+}
+
+func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error) {
+	found := w.troubles("outbox", status.Outbox, status.ForwardingPaused)
+	for _, t := range status.Topics {
+		if t.Unroutable > 0 {
+			found = append(found, finding{kind: AlertUnroutable, subject: "topic " + t.Topic, summary: "messages wait in the outbox because nobody subscribes"})
+		}
+		if t.Unresolved > 0 {
+			found = append(found, finding{
+				kind: AlertUnresolved, subject: "topic " + t.Topic, newest: t.newestPoison,
+				summary: fmt.Sprintf("%d prepared, and no check gave an answer: see `millrace prepared list`", t.Unresolved),
+			})
+		}
+	}
+	for _, h := range status.Handlers {
+		subject := "handler " + h.Handler
+		found = append(found, w.troubles(subject, h.Counts, h.Paused)...)
+		switch {
+		case h.lag > w.Lag:
+		case h.Broker == nil && h.Transport != "sql" && status.BrokerError != "":
+			found = append(found, finding{kind: AlertLag, subject: subject, unknown: true})
+		case h.Broker != nil && *h.Broker > 0:
+			behind, err := w.behind(ctx, h)
+			if err != nil {
+				return nil, err
+			}
+			if behind {
+				found = append(found, finding{
+					kind: AlertLag, subject: subject, after: w.Lag,
+					summary: fmt.Sprintf("%d waiting in the broker, more than it handled in %s%s", *h.Broker, w.Lag, ifPaused(h.Paused)),
+				})
+			}
+		}
+	}
+	return found, nil
+}
+
+// troubles are those that the outbox and a handler have in common.
+func (w *watcher) troubles(subject string, c Counts, paused bool) (found []finding) {
+	if n := c.Poison - c.Unresolved; n > 0 {
+		found = append(found, finding{
+			kind: AlertPoison, subject: subject, newest: c.newestPoison,
+			summary: fmt.Sprintf("%d in the poison store; the last error: %s", n, envelope.Text(c.LastError, 300)),
+		})
+	}
+	if c.lag > w.Lag {
+		found = append(found, finding{kind: AlertLag, subject: subject, summary: fmt.Sprintf("messages have waited %s%s", c.lag.Round(time.Second), ifPaused(paused))})
+	}
+	return found
+}
+
+func ifPaused(paused bool) string {
+	if paused {
+		return ", and it is paused"
+	}
+	return ""
+}
+
+// behind reports whether the handler, at its recent pace, needs longer than Lag for what the broker
+// holds. A broker does not say how old that is.
+func (w *watcher) behind(ctx context.Context, h HandlerStatus) (bool, error) {
+	var handled int64
+	err := w.db.Pool().Get(ctx, sqldb.Q("SELECT COUNT(*) FROM (SELECT 1 FROM millrace_inbox"+w.db.Index("millrace_inbox_age")+
+		" WHERE service = $1 AND handled_at > {now} - $2 AND handler = $3 LIMIT $4) recent", w.cfg.Service, w.Lag.Microseconds(), h.Handler, *h.Broker), &handled)
+	return handled < *h.Broker, err
+}

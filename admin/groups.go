@@ -1,0 +1,74 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// Group is the poison entries of one handler that failed alike.
+type Group struct {
+	// ID selects the group: see [Selection].
+	ID string `json:"id"`
+	// Handler is empty for messages that were never sent.
+	Handler string        `json:"handler"`
+	Topic   string        `json:"topic"`
+	Reason  poison.Reason `json:"reason"`
+	// Pattern is the error's first line, less what varies from message to message: quoted text, and words with digits.
+	Pattern string `json:"pattern"`
+	Count   int    `json:"count"`
+	// HeldKeys counts the entries that hold up their key.
+	HeldKeys int       `json:"held_keys"`
+	First    time.Time `json:"first"`
+	// Latest is the newest entry.
+	Latest poison.Entry `json:"latest"`
+}
+
+const maxGroups = 1000
+
+var (
+	quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\B'[^']*'`)
+	// A UUID's parts may have no digit.
+	numbered = regexp.MustCompile(`[\w-]*\d[\w-]*`)
+)
+
+func groupOf(e poison.Entry) Group {
+	line, _, _ := strings.Cut(e.Error, "\n")
+	pattern := envelope.Text(numbered.ReplaceAllString(quoted.ReplaceAllString(envelope.Clip(line, 500), `"…"`), "#"), 200)
+	sum := sha256.Sum256([]byte(strings.Join([]string{e.Handler, e.Topic, string(e.Reason), pattern}, "\x00")))
+	return Group{ID: hex.EncodeToString(sum[:5]), Handler: e.Handler, Topic: e.Topic, Reason: e.Reason, Pattern: pattern, First: e.At}
+}
+
+// Groups sorts the selected entries by handler and error, largest group first. Past 1,000 groups,
+// the remaining entries share one that has no id, handler or reason.
+func (a *Admin) Groups(ctx context.Context, s Selection) ([]Group, error) {
+	groups, at := []Group{}, map[string]int{}
+	for e, err := range a.selected(ctx, s) {
+		if err != nil {
+			return nil, err
+		}
+		g := groupOf(e)
+		if _, seen := at[g.ID]; !seen && len(groups) >= maxGroups {
+			g = Group{Pattern: "(other errors)", First: e.At}
+		}
+		i, seen := at[g.ID]
+		if !seen {
+			i = len(groups)
+			at[g.ID], groups = i, append(groups, g)
+		}
+		groups[i].Count++
+		if groups[i].Latest = e; e.HoldsKey {
+			groups[i].HeldKeys++
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Count, a.Count) })
+	return groups, nil
+}

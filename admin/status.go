@@ -1,0 +1,189 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Status is what waits in a service, and why.
+type Status struct {
+	Service string `json:"service"`
+	// At is the database's time.
+	At time.Time `json:"at"`
+	// Outbox covers everything that has not been sent. Topics divides it up, and leaves out
+	// topics with nothing to report.
+	Outbox           Counts          `json:"outbox"`
+	ForwardingPaused bool            `json:"forwarding_paused"`
+	Topics           []TopicStatus   `json:"topics"`
+	Handlers         []HandlerStatus `json:"handlers"`
+	// BrokerError says why some handlers lack the broker's backlog.
+	BrokerError string `json:"broker_error,omitempty"`
+	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
+	// are in no topic, and count as backlog if due, and otherwise as scheduled or as retries.
+	Partial bool `json:"partial"`
+}
+
+// Counts describes the messages of an outbox, a topic or a handler.
+type Counts struct {
+	// Backlog counts the messages in the database that are due or being worked on.
+	Backlog int64 `json:"backlog"`
+	// OldestSeconds is how long the oldest of them has waited.
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Blocked is the part of the backlog that waits for an earlier message of its key.
+	Blocked int64 `json:"blocked"`
+	// HeldKeys counts the keys that stand still behind a failed message.
+	HeldKeys int64 `json:"held_keys"`
+	// Retries have failed, and wait for a later attempt.
+	Retries int64 `json:"retries"`
+	// Scheduled are not due yet.
+	Scheduled int64 `json:"scheduled"`
+	// Prepared wait for a decision.
+	Prepared int64 `json:"prepared"`
+	// Unroutable wait for a subscriber.
+	Unroutable int64 `json:"unroutable"`
+	// Poison counts open entries, and Unresolved the prepared messages among them.
+	Poison     int64 `json:"poison"`
+	Unresolved int64 `json:"unresolved"`
+	// LastError is the latest failure among the messages that still wait.
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+
+	lag          time.Duration // leaves out blocked messages, whose holder is the trouble
+	newestPoison time.Time
+}
+
+// TopicStatus describes a topic's unsent messages.
+type TopicStatus struct {
+	Topic string `json:"topic"`
+	Counts
+}
+
+// HandlerStatus describes a handler.
+type HandlerStatus struct {
+	Handler string `json:"handler"`
+	Topic   string `json:"topic"`
+	// Subscribed is false for a handler known only by the messages or poison that it has left.
+	Subscribed bool `json:"subscribed"`
+	Ordered    bool `json:"ordered"`
+	Paused     bool `json:"paused"`
+	// Transport is the kind that it last ran on: "sql", "bus", "amqp" or "custom".
+	Transport string `json:"transport"`
+	// Broker counts the messages that wait in the transport, on top of Backlog. It is nil if there
+	// is no broker, or no answer from it.
+	Broker *int64 `json:"broker"`
+	Counts
+}
+
+// Status reports on the outbox and each handler. It answers without the broker if that takes over two seconds.
+func (a *Admin) Status(ctx context.Context) (Status, error) {
+	status, err := a.status(ctx, depth{rows: 10_000, countRest: true})
+	if err != nil {
+		return Status{}, fmt.Errorf("status: %w", err)
+	}
+	return status, nil
+}
+
+// tally gathers a Status.
+type tally struct {
+	Status
+	topics   map[string]*TopicStatus
+	handlers map[string]*HandlerStatus
+}
+
+func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
+	now, err := a.db.Now(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	subs, err := a.subscriptions(ctx, "service", a.cfg.Service)
+	if err != nil {
+		return Status{}, err
+	}
+	paused, err := sqldb.Column[string](ctx, a.db.Pool(), sqldb.Q("SELECT queue FROM millrace_pauses"))
+	if err != nil {
+		return Status{}, err
+	}
+	t := &tally{
+		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: slices.Contains(paused, queue.Outbox(a.cfg.Service))},
+		topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{},
+	}
+	backlogs, brokerErr := a.brokerBacklogs(ctx, subs)
+	if brokerErr != nil {
+		t.BrokerError = brokerErr.Error()
+	}
+	for i, sub := range subs {
+		t.handlers[sub.Handler] = &HandlerStatus{
+			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
+			Paused: slices.Contains(paused, sub.Queue), Broker: backlogs[i],
+		}
+	}
+	if err := a.tallyQueues(ctx, t, d); err != nil {
+		return Status{}, err
+	}
+	if err := a.tallyPoison(ctx, t); err != nil {
+		return Status{}, err
+	}
+	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)
+	return t.Status, nil
+}
+
+// counts returns the places where a message is counted. No handler means the outbox.
+func (t *tally) counts(handler, topic string) []*Counts {
+	switch {
+	case handler != "":
+		t.handlers[handler] = cmp.Or(t.handlers[handler], &HandlerStatus{Handler: handler, Topic: topic})
+		return []*Counts{&t.handlers[handler].Counts}
+	case topic == "":
+		return []*Counts{&t.Outbox}
+	}
+	t.topics[topic] = cmp.Or(t.topics[topic], &TopicStatus{Topic: topic})
+	return []*Counts{&t.Outbox, &t.topics[topic].Counts}
+}
+
+func (c *Counts) failed(at time.Time, text string) {
+	if !at.Before(c.LastErrorAt) {
+		c.LastError, c.LastErrorAt = text, at
+	}
+}
+
+func (a *Admin) tallyPoison(ctx context.Context, t *tally) error {
+	q := sqldb.Q("SELECT p.handler, p.topic, g.entries, g.unresolved, g.holding, p.created_at, p.error FROM ("+
+		"SELECT MAX(id) AS newest, COUNT(*) AS entries, COUNT(CASE WHEN reason = 'unresolved' THEN 1 END) AS unresolved, COUNT(lane) AS holding "+
+		"FROM millrace_poison WHERE service = $1 AND state = 'open' GROUP BY handler, topic) g JOIN millrace_poison p ON p.id = g.newest", a.cfg.Service)
+	return a.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
+		var handler, topic string
+		var n Counts
+		err := rows.Scan(&handler, &topic, &n.Poison, &n.Unresolved, &n.HeldKeys, micros{&n.newestPoison}, &n.LastError)
+		for _, c := range t.counts(handler, topic) {
+			c.Poison, c.Unresolved, c.HeldKeys = c.Poison+n.Poison, c.Unresolved+n.Unresolved, c.HeldKeys+n.HeldKeys
+			if c.failed(n.newestPoison, n.LastError); n.newestPoison.After(c.newestPoison) {
+				c.newestPoison = n.newestPoison
+			}
+		}
+		return err
+	})
+}
+
+func byName[T any](m map[string]*T) []T {
+	sorted := make([]T, 0, len(m))
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		sorted = append(sorted, *m[name])
+	}
+	return sorted
+}
+
+// place splits a queue's name: see [queue.Handler] and its neighbours.
+func place(name string) (kind, service, handler string) {
+	kind, rest, _ := strings.Cut(name, "/")
+	service, handler, _ = strings.Cut(rest, "/")
+	return kind, service, handler
+}

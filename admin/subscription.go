@@ -1,0 +1,166 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// RemoveSubscription stops a handler from collecting messages. What it still holds, in the broker
+// and in its own queue, becomes poison with the reason [poison.Removed]; the result is how many.
+//
+// Stop the handler everywhere first. If the call is cut short, repeat it.
+func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept int, err error) {
+	name := queue.Handler(a.cfg.Service, handler)
+	sub, err := a.subscription(ctx, handler)
+	if errors.Is(err, ErrNotFound) {
+		if busy, _ := a.busyQueues(ctx); slices.Contains(busy, name) {
+			sub, err = queue.Subscription{Queue: name, Handler: handler, Transport: "sql"}, nil // only its rows are left
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	manager, err := a.stopped(ctx, sub)
+	if err != nil {
+		return 0, err
+	}
+	if manager != nil {
+		// An interrupted change of order may have left a queue of the other kind.
+		for _, sub.Ordered = range []bool{sub.Ordered, !sub.Ordered} {
+			if _, err := a.evacuate(ctx, manager, sub); err != nil {
+				return 0, classify(err)
+			}
+		}
+	}
+	r := record{action: "remove", target: "handler " + handler}
+	err = a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		if err := a.releaseKeys(ctx, tx, handler); err != nil {
+			return nil, err
+		}
+		return nil, queue.Unsubscribe(ctx, tx, name)
+	})
+	if err != nil {
+		return 0, err
+	}
+	err = queue.Empty(ctx, a.db, name, func(rows []*queue.Delivery) error {
+		moved := make([]touched, len(rows))
+		for i, row := range rows {
+			moved[i] = touched{row.Topic, row.Message.UUID}
+			if err := a.poison.Add(ctx, poison.Failure{
+				Handler: handler, Topic: row.Topic, Message: row.Message, Attempts: attempt.Decode[poison.Attempt](row.Attempts),
+				Reason: poison.Removed, Error: "the subscription was removed",
+			}); err != nil {
+				return err
+			}
+		}
+		kept += len(rows)
+		return a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return moved, nil })
+	})
+	return kept, err
+}
+
+// SetOrdered changes whether a handler's subscription is ordered, and returns how many messages it
+// moved from the broker to the handler's own queue. Producers need not stop: a message sent during
+// the change may arrive twice, which the inbox absorbs, but never out of order.
+//
+// Stop the handler everywhere first. If the call is cut short, repeat it.
+func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (moved int, err error) {
+	sub, err := a.subscription(ctx, handler)
+	if err != nil || sub.Ordered == ordered {
+		return 0, err
+	}
+	manager, err := a.stopped(ctx, sub)
+	if err != nil {
+		return 0, err
+	}
+	if manager != nil {
+		if moved, err = a.replace(ctx, manager, sub); err != nil {
+			return moved, classify(err)
+		}
+	}
+	r := record{action: "set_unordered", target: "handler " + handler}
+	if ordered {
+		r.action = "set_ordered"
+	}
+	return moved, a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		if err := a.releaseKeys(ctx, tx, handler); err != nil {
+			return nil, err
+		}
+		return nil, queue.SetOrdered(ctx, tx, sub.Queue, ordered)
+	})
+}
+
+// replace gives the subscription a broker queue of the other kind. The old one holds every message up
+// to some point and the new one every message from an earlier point on, so emptying the old one first keeps the order.
+func (a *Admin) replace(ctx context.Context, manager backends.Manager, old queue.Subscription) (int, error) {
+	next := onBroker(old)
+	next.Ordered = !old.Ordered
+	earlier, err := manager.Backlog(ctx, next)
+	if err != nil {
+		return 0, err
+	}
+	if err := a.cfg.Backend.Declare(ctx, next); err != nil {
+		return 0, fmt.Errorf("declare the new queue: %w", err)
+	}
+	moved, err := a.evacuate(ctx, manager, old)
+	if errors.Is(err, backends.ErrRefused) && earlier == 0 && moved == 0 {
+		// The old queue is in use and has collected all along, so the new one holds only copies.
+		err = errors.Join(err, manager.Remove(ctx, next, func([]*message.Message) error { return nil }))
+	}
+	return moved, err
+}
+
+// evacuate deletes the subscription's queue in the broker, and moves its messages to the handler's own.
+func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub queue.Subscription) (moved int, err error) {
+	keep := func(messages []*message.Message) error {
+		var rows []queue.Row
+		for _, msg := range messages {
+			if invalid := envelope.Check(msg, a.cfg.MaxPayload); invalid == nil {
+				rows = append(rows, queue.NewRow(sub.Queue, sub.Topic, msg))
+			} else if err := a.poison.Add(ctx, poison.Failure{
+				Handler: sub.Handler, Topic: sub.Topic, Message: msg, Reason: poison.Invalid, Error: invalid.Error(),
+			}); err != nil {
+				return err
+			}
+		}
+		moved += len(messages)
+		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+	}
+	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport == "bus" {
+		// A sender that had just read the subscription may still be writing to its queue.
+		if err = pause.For(ctx, time.Second); err == nil {
+			err = manager.Remove(ctx, onBroker(sub), keep)
+		}
+	}
+	return moved, err
+}
+
+// stopped refuses a handler that is seen to be at work, and returns its [Admin.manager].
+func (a *Admin) stopped(ctx context.Context, sub queue.Subscription) (backends.Manager, error) {
+	leased, err := a.waitingIn(ctx, "millrace_queue_due", "queue = $1 AND due_at > {now} AND due_at < $2 AND lease > 0 LIMIT 1", sub.Queue, queue.Never)
+	if err != nil {
+		return nil, err
+	}
+	if len(leased) > 0 {
+		return nil, refuse("handler %q is at work: stop it everywhere, and if it was killed, wait for its leases to end", sub.Handler)
+	}
+	return a.manager(sub)
+}
+
+// releaseKeys notes that the handler's poison holds no keys, as is so whenever its order has just begun or ended.
+func (a *Admin) releaseKeys(ctx context.Context, tx *sqldb.Tx, handler string) error {
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET lane = NULL WHERE service = $1 AND state = 'open' AND handler = $2 AND lane IS NOT NULL", a.cfg.Service, handler))
+}

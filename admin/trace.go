@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// State says where a message is.
+type State string
+
+// The states.
+const (
+	Scheduled     State = "scheduled"      // in the outbox, and not due yet
+	Prepared      State = "prepared"       // waiting for its decision
+	Sending       State = "sending"        // in the outbox, and due
+	SendFailed    State = "send failed"    // still in the outbox after a try
+	Sent          State = "sent"           // taken by the transport, and not known to be handled
+	Consumed      State = "consumed"       // handled
+	ConsumeFailed State = "consume failed" // waiting for a later attempt
+	Dead          State = "dead"           // an open poison entry
+	Compensated   State = "compensated"    // undone by the handler's compensation
+	Discarded     State = "discarded"      // given up: discarded, cancelled or rolled back
+	Skipped       State = "skipped"        // a handler's only: it does not take the message's tag
+)
+
+// Log is the story of one message, from its commit to each handler in this database.
+type Log struct {
+	ID    string `json:"id"`
+	Topic string `json:"topic"`
+	Key   string `json:"key,omitempty"`
+	// State is that of the handler which most needs attention, once the message has been sent.
+	State State `json:"state"`
+	// Note explains the state of an unsent message.
+	Note string `json:"note,omitempty"`
+	// Service published it. That is unknown for a message that was sent directly, came from another
+	// database, or has left the history.
+	Service string `json:"service,omitempty"`
+	// CommittedAt is when its transaction wrote it, and SentAt when the transport first confirmed it.
+	CommittedAt time.Time `json:"committed_at,omitzero"`
+	DueAt       time.Time `json:"due_at,omitzero"`
+	SentAt      time.Time `json:"sent_at,omitzero"`
+	// Failures are its failed sends and checks, and the entries that they led to.
+	Failures
+
+	Handlers []Outcome `json:"handlers"`
+	// Actions are what operators did to it, oldest first.
+	Actions []Action `json:"actions"`
+
+	// CausedBy is the message whose handler published this one, and Correlation the first of that chain.
+	CausedBy    string `json:"caused_by,omitempty"`
+	Correlation string `json:"correlation,omitempty"`
+	// Caused lists up to 100 messages that its handlers published.
+	Caused []Summary `json:"caused"`
+	// Message is nil if no copy is left.
+	Message *Message `json:"message"`
+}
+
+// Outcome is what became of a message at one handler.
+type Outcome struct {
+	Service string `json:"service"`
+	Handler string `json:"handler"`
+	State   State  `json:"state"`
+	Note    string `json:"note,omitempty"`
+	// At is when it reached that state, if known, and NextAt when it is tried again.
+	At     time.Time `json:"at,omitzero"`
+	NextAt time.Time `json:"next_at,omitzero"`
+	Failures
+}
+
+// Failures lists what went wrong, oldest first.
+type Failures struct {
+	Attempts []poison.Attempt `json:"attempts,omitempty"`
+	Poison   []poison.Entry   `json:"poison,omitempty"`
+}
+
+// Trace returns the log of a message: one for each topic on which the id was used. It covers every
+// service in the database. An id that has left no record is [ErrNotFound].
+func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
+	t := &tracer{Admin: a, id: id, logs: map[string]*Log{}}
+	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
+	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit, t.subscribers} {
+		if err := read(ctx); err != nil {
+			return nil, fmt.Errorf("trace: %w", err)
+		}
+	}
+	if len(t.logs) == 0 {
+		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))
+	}
+	caused, err := a.summaries(ctx, "cause_id", id)
+	if err != nil {
+		return nil, fmt.Errorf("trace: %w", err)
+	}
+	logs := make([]Log, 0, len(t.logs))
+	for _, topic := range slices.Sorted(maps.Keys(t.logs)) {
+		log := t.logs[topic]
+		log.Caused = caused
+		log.conclude()
+		logs = append(logs, *log)
+	}
+	return logs, nil
+}
+
+// urgency lists handlers' states, from the one that most needs attention.
+var urgency = []State{Dead, ConsumeFailed, Sent, Compensated, Discarded, Consumed, Skipped}
+
+func (l *Log) conclude() {
+	if m := l.Message; m != nil {
+		l.Key, l.CausedBy, l.Correlation = string(m.Metadata[envelope.Key]), string(m.Metadata[envelope.Causation]), string(m.Metadata[envelope.Correlation])
+	}
+	slices.SortFunc(l.Handlers, func(a, b Outcome) int {
+		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Handler, b.Handler))
+	})
+	l.sort()
+	for i := range l.Handlers {
+		l.Handlers[i].sort()
+	}
+	if l.State = cmp.Or(l.State, Sent); l.State != Sent || len(l.Handlers) == 0 {
+		return
+	}
+	worst := slices.MinFunc(l.Handlers, func(a, b Outcome) int { return slices.Index(urgency, a.State) - slices.Index(urgency, b.State) })
+	if worst.State != Skipped {
+		l.State = worst.State
+	}
+}
+
+// sort also drops the attempts that were seen in two places.
+func (f *Failures) sort() {
+	order := func(a, b poison.Attempt) int { return cmp.Or(a.At.Compare(b.At), a.Number-b.Number) }
+	slices.SortFunc(f.Attempts, order)
+	f.Attempts = slices.CompactFunc(f.Attempts, func(a, b poison.Attempt) bool { return order(a, b) == 0 })
+}

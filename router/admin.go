@@ -1,0 +1,34 @@
+package router
+
+import (
+	"context"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// WithAlertHook has hook told when an incident begins and when it is over, as the configured webhook
+// is. One instance is told, so give all the same hook. If it fails, it is called again later.
+func WithAlertHook(hook func(context.Context, admin.Alert) error) Option {
+	return func(r *Router) { r.alertHook = hook }
+}
+
+// Admin returns the operator's view of the service. It works whether or not the router runs.
+func (r *Router) Admin() *admin.Admin { return r.admin }
+
+func (r *Router) openAdmin(ctx context.Context) (err error) {
+	cfg := r.cfg
+	r.admin, err = admin.New(ctx, r.store, admin.Config{Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload)})
+	if r.alertHook != nil || cfg.Alerts.Webhook != "" {
+		r.jobs = append(r.jobs, func(ctx context.Context) {
+			r.report(ctx, "watch for incidents", r.admin.Watch(ctx, admin.AlertConfig{
+				Hook: r.alertHook, Webhook: cfg.Alerts.Webhook, Format: cfg.Alerts.Format, Lag: cfg.Alerts.Lag, Degraded: r.Degraded,
+			}))
+		})
+	}
+	if cfg.Reconcile.Every > 0 {
+		r.jobs = append(r.jobs, func(ctx context.Context) {
+			r.report(ctx, "reconcile", r.admin.KeepReconciled(ctx, admin.ReconcileConfig(cfg.Reconcile)))
+		})
+	}
+	return err
+}
