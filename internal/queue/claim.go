@@ -20,9 +20,9 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		taken        []*Delivery
 		parked       int
 		more, capped bool
+		look         = room.rows + c.window
 	)
-	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		look := room.rows + c.window
+	err := c.db.Tx(c.ctx, indexed(func(ctx context.Context, tx *sqldb.Tx) error {
 		candidates, err := c.candidates(ctx, tx, look)
 		if err != nil {
 			return err
@@ -42,14 +42,14 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 			return err
 		}
 		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = $2, due_at = {now} + $3"), idsOf(taken), c.token, c.cfg.Lease.Microseconds()))
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}
 
 	// Look further while rows are in the way, to get past a long lane in few claims.
 	if c.window = 0; more && !capped && len(taken) < room.rows {
-		c.window = min(maxWindow, 2*max(parked, room.rows))
+		c.window = min(maxWindow, 2*(look-len(taken)))
 	}
 	if capped || more && len(taken)+parked > 0 {
 		c.wake()
@@ -76,7 +76,7 @@ func (c *Consumer) holds(d *Delivery) bool {
 func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*Delivery, error) {
 	var found []*Delivery
 	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
-		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, id LIMIT $2 {trylock}", c.cfg.Queue, limit)
+		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", c.cfg.Queue, limit)
 	err := tx.Each(ctx, q, func(rows *sql.Rows) error {
 		d := &Delivery{consumer: c}
 		var lease, ready, now int64

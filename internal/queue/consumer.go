@@ -39,6 +39,7 @@ type Consumer struct {
 	token int64
 
 	watch          *sqldb.Watch
+	unwatch        func()
 	due, room      pause.Signal
 	eager, running atomic.Bool // waiting for rows; known not to be paused
 
@@ -75,8 +76,7 @@ func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
 		Name: cfg.Queue,
 		// Queue names are made of validated names, so they are safe to quote.
 		Probe: fmt.Sprintf("CASE WHEN EXISTS (SELECT 1 FROM millrace_pauses WHERE queue = '%[1]s') THEN %d "+
-			"WHEN (SELECT MIN(due_at) FROM millrace_queue WHERE queue = '%[1]s') <= {now} THEN %[3]d ELSE %d END",
-			cfg.Queue, probePaused, probeDue, probeIdle),
+			"WHEN %s <= {now} THEN %d ELSE %d END", cfg.Queue, probePaused, firstDue(db, cfg.Queue), probeDue, probeIdle),
 		Answer: func(answer int) {
 			if c.running.Store(answer != probePaused); answer == probeDue {
 				c.wake()
@@ -86,14 +86,31 @@ func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
 		Eager: c.eager.Load,
 	}
 	c.eager.Store(true)
-	unwatch := db.Watch(c.watch)
+	c.unwatch = db.Watch(c.watch)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var background sync.WaitGroup
 	background.Go(func() { pause.Every(ctx, cfg.Lease/4, c.renew) })
 	background.Go(c.flushAcks(ctx))
-	c.ctx, c.stop = ctx, func() { cancel(); unwatch(); background.Wait() }
+	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait() }
 	return c
+}
+
+// firstDue is a queue's earliest due time, in the wording that each database answers from one index entry.
+func firstDue(db *sqldb.DB, queue string) string {
+	rows := " FROM millrace_queue WHERE queue = '" + queue + "'"
+	least := "(SELECT MIN(due_at)" + rows + ")"
+	return db.Pick(least, "(SELECT due_at"+rows+" ORDER BY due_at LIMIT 1)", least)
+}
+
+// indexed prepares a transaction for the queue's statements.
+func indexed(fn func(context.Context, *sqldb.Tx) error) func(context.Context, *sqldb.Tx) error {
+	return func(ctx context.Context, tx *sqldb.Tx) error {
+		if err := tx.UseIndexes(ctx); err != nil {
+			return err
+		}
+		return fn(ctx, tx)
+	}
 }
 
 func (c *Consumer) wake() {
@@ -175,7 +192,7 @@ func (c *Consumer) Close() {
 	defer cancel()
 	once := func(apply change, deliveries []*Delivery) {
 		if deliveries = unsettled(deliveries); len(deliveries) > 0 {
-			_ = c.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) })
+			_ = c.db.Tx(ctx, apply.to(deliveries))
 			c.forget(deliveries...)
 		}
 	}

@@ -47,8 +47,8 @@ func takeTurns(ctx context.Context, tx *sqldb.Tx, queue string, candidates []*De
 	// We have a row of each lane locked, so a lane seen here without a holder cannot gain one
 	// and lose it again before our insert.
 	turns, fresh := map[int64]int64{}, map[int64]int64{}
-	err = tx.Each(ctx, sqldb.Q("SELECT k.value, o.holder, CASE WHEN o.holder IS NULL THEN "+head(tx.DB, "k.value")+" END FROM "+tx.List()+
-		" LEFT JOIN millrace_holders o"+tx.Index("PRIMARY")+" ON o.lane = k.value", lanes), func(rows *sql.Rows) error {
+	err = tx.Each(ctx, sqldb.Q("SELECT k.value, (SELECT o.holder FROM millrace_holders o WHERE o.lane = k.value), "+
+		head(tx.DB, "k.value")+" FROM "+tx.List(), lanes), func(rows *sql.Rows) error {
 		var lane int64
 		var holder, first sql.NullInt64
 		err := rows.Scan(&lane, &holder, &first)
@@ -135,7 +135,8 @@ func passOn(ctx context.Context, tx *sqldb.Tx, queue string, lanes sqldb.IDs) er
 		return err
 	}
 	tx.Wake(queue)
-	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = ready_at")+" AND r.due_at = $2", sqldb.IDs(slices.Collect(maps.Values(next))), Never))
+	// The sum keeps PostgreSQL off the index of due times, where every parked row matches.
+	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = ready_at")+" AND r.due_at + 0 = $2", sqldb.IDs(slices.Collect(maps.Values(next))), Never))
 }
 
 // Hold is a key held by a poison entry.

@@ -42,6 +42,10 @@ func (c *Consumer) flushAcks(ctx context.Context) func() {
 // A change is one way to settle deliveries.
 type change func(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error
 
+func (apply change) to(deliveries []*Delivery) func(context.Context, *sqldb.Tx) error {
+	return indexed(func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) })
+}
+
 // unsettled drops what has been settled: its row may since have been claimed again under the same token.
 func unsettled(deliveries []*Delivery) []*Delivery {
 	return slices.DeleteFunc(slices.Clone(deliveries), func(d *Delivery) bool { return d.settled.Load() })
@@ -52,8 +56,7 @@ func (c *Consumer) settle(ctx context.Context, deliveries []*Delivery, apply cha
 	if deliveries = unsettled(deliveries); len(deliveries) == 0 {
 		return nil
 	}
-	err := c.db.Persist(ctx, "settle messages", func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) })
-	if err != nil {
+	if err := c.db.Persist(ctx, "settle messages", apply.to(deliveries)); err != nil {
 		return err
 	}
 	c.forget(deliveries...)

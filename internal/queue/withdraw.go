@@ -41,6 +41,7 @@ func Take(ctx context.Context, tx *sqldb.Tx, queue, topic, id string) (*message.
 }
 
 func find(ctx context.Context, s sqldb.Session, queue, topic, id string) (sqldb.IDs, error) {
-	return s.IDs(ctx, sqldb.Q("SELECT id FROM millrace_queue"+s.Index("millrace_queue_msg")+" WHERE msg_id = $1 AND queue = $2 AND topic = $3",
-		[]byte(id), queue, topic))
+	// Written as an expression, the queue's name cannot lead a planner to walk the whole queue.
+	return s.IDs(ctx, sqldb.Q("SELECT id FROM millrace_queue"+s.Index("millrace_queue_msg")+
+		" WHERE msg_id = $1 AND "+s.Pick("queue", "queue || ''", "+queue")+" = $2 AND topic = $3", []byte(id), queue, topic))
 }

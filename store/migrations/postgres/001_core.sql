@@ -25,7 +25,8 @@ CREATE TABLE millrace_queue (
     metadata    bytea NOT NULL,
     payload     bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
-CREATE INDEX millrace_queue_due ON millrace_queue (queue, due_at, id);
+-- With a plain id here, plans made while the table is small look ids up by walking this whole index.
+CREATE INDEX millrace_queue_due ON millrace_queue (queue, due_at, (id + 0));
 CREATE INDEX millrace_queue_lane ON millrace_queue (lane, id) WHERE lane IS NOT NULL;
 CREATE INDEX millrace_queue_msg ON millrace_queue (msg_id);
 

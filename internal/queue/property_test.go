@@ -1,0 +1,176 @@
+package queue_test
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
+	"github.com/millrace-go/millrace/poison"
+)
+
+func TestQueueAgreesWithModel(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		rapid.Check(t, func(rt *rapid.T) {
+			service := testenv.Name(t, "service")
+			dead, err := poison.New(in.Store, service)
+			require.NoError(rt, err)
+			m := &machine{in: in, dead: dead, name: queue.Handler(service, "h"), model: model{turn: map[string]*modelRow{}}}
+			for i := range m.consumers {
+				m.consumers[i] = queue.NewConsumer(in.DB, queue.Config{Queue: m.name, Ordered: true, Lease: lease})
+				defer m.consumers[i].Close()
+			}
+			rt.Repeat(rapid.StateMachineActions(m))
+		})
+	})
+}
+
+// machine does each of its exported methods to both the queue and the model. The clock moves in
+// whole hours and things fall due on the half hour, so the time that a run takes does not matter.
+type machine struct {
+	model
+	in        *teststore.Instance
+	dead      *poison.Store
+	name      string
+	consumers [2]*queue.Consumer
+
+	inserted            int
+	uncommitted, buried []*modelRow
+	held                []held // some of these leases have been lost
+}
+
+type held struct {
+	*queue.Delivery
+	row   *modelRow
+	owner int
+}
+
+func pop[T any](t *rapid.T, from *[]T) T {
+	if len(*from) == 0 {
+		t.Skip("nothing to pick")
+	}
+	i := rapid.IntRange(0, len(*from)-1).Draw(t, "pick")
+	picked := (*from)[i]
+	*from = slices.Delete(*from, i, i+1)
+	return picked
+}
+
+func someDelay(t *rapid.T) time.Duration {
+	return time.Duration(rapid.IntRange(0, 2).Draw(t, "hours"))*time.Hour + 30*time.Minute
+}
+
+func (m *machine) Insert(t *rapid.T) {
+	for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", ""}), 1, 4).Draw(t, "keys") {
+		m.inserted++
+		r := &modelRow{id: strconv.Itoa(m.inserted), key: key}
+		row := queue.NewRow(m.name, "topic", job(r.id, key).Message)
+		if unusual := rapid.IntRange(0, 3).Draw(t, "unusual") == 3; unusual && key == "" {
+			row.After = someDelay(t)
+			r.due = m.now + row.After
+		} else if unusual { // it takes its id now, and is seen later
+			row.Queue, row.Lane, r.unseen = m.name+"/late", 0, true
+			m.uncommitted = append(m.uncommitted, r)
+		}
+		m.in.Enqueue(row)
+		m.rows = append(m.rows, r)
+	}
+}
+
+func (m *machine) CommitLate(t *rapid.T) {
+	r := pop(t, &m.uncommitted)
+	m.in.Do("UPDATE millrace_queue SET queue = $1, lane = $2 WHERE queue = $3 AND msg_id = $4",
+		m.name, queue.Lane(m.name, "topic", r.key), m.name+"/late", []byte(r.id))
+	r.unseen = false
+}
+
+func (m *machine) Claim(t *rapid.T) {
+	owner := rapid.IntRange(1, 2).Draw(t, "consumer")
+	got, err := m.consumers[owner-1].Drain(rapid.IntRange(1, 5).Draw(t, "room"))
+	require.NoError(t, err)
+	want := m.claim(owner, func(r *modelRow) bool {
+		return slices.ContainsFunc(m.held, func(h held) bool { return h.row == r && h.owner == owner })
+	})
+	require.Len(t, teststore.IDs(got), len(want))
+	for _, r := range want {
+		i := slices.Index(teststore.IDs(got), r.id)
+		require.GreaterOrEqual(t, i, 0, "%s is not among %v", r.id, teststore.IDs(got))
+		m.held = append(m.held, held{got[i], r, owner})
+	}
+}
+
+// settle does real to any delivery, and modelled only if its lease still stands.
+func (m *machine) settle(t *rapid.T, real func(*queue.Consumer, *queue.Delivery) error, modelled func(*modelRow)) {
+	h := pop(t, &m.held)
+	require.NoError(t, real(m.consumers[h.owner-1], h.Delivery))
+	if h.row.owner == h.owner {
+		h.row.owner = 0
+		modelled(h.row)
+	}
+}
+
+func (m *machine) Finish(t *rapid.T) {
+	m.settle(t, func(c *queue.Consumer, d *queue.Delivery) error { return c.Finish(t.Context(), []*queue.Delivery{d}) }, m.remove)
+}
+
+func (m *machine) Release(t *rapid.T) {
+	m.settle(t, func(c *queue.Consumer, d *queue.Delivery) error { return c.Release(t.Context(), d) }, func(r *modelRow) { r.due = 0 })
+}
+
+func (m *machine) Postpone(t *rapid.T) {
+	p := queue.Postponement{After: someDelay(t)}
+	m.settle(t, func(c *queue.Consumer, d *queue.Delivery) error { return c.Postpone(t.Context(), p, d) }, func(r *modelRow) { r.due = m.now + p.After })
+}
+
+func (m *machine) Bury(t *rapid.T) {
+	skip := rapid.Bool().Draw(t, "skip")
+	m.settle(t, func(_ *queue.Consumer, d *queue.Delivery) error {
+		return m.dead.Add(queue.With(t.Context(), d), poison.Failure{Handler: "h", Topic: d.Topic, Message: d.Message, SkipKey: skip})
+	}, func(r *modelRow) {
+		m.bury(r, !skip)
+		m.buried = append(m.buried, r)
+	})
+}
+
+func (m *machine) ReplayOrDiscard(t *rapid.T) {
+	r := pop(t, &m.buried)
+	entries, err := m.dead.List(t.Context(), poison.Filter{MessageID: r.id})
+	require.NoError(t, err)
+	require.Len(t, entries, 1)
+	if rapid.Bool().Draw(t, "replay") {
+		require.NoError(t, m.dead.Replay(t.Context(), entries[0].ID))
+		m.replay(r)
+	} else {
+		require.NoError(t, m.dead.Discard(t.Context(), entries[0].ID))
+		m.remove(r)
+	}
+}
+
+func (m *machine) Cancel(t *rapid.T) {
+	rows := slices.Clone(m.rows)
+	r := pop(t, &rows)
+	deleted, _, err := queue.Cancel(t.Context(), m.in.DB.Pool(), m.name, "topic", r.id)
+	require.NoError(t, err)
+	require.Equal(t, r.key == "" && !r.claimed && !r.unseen, deleted == 1)
+	if deleted == 1 {
+		m.remove(r)
+	}
+}
+
+func (m *machine) Advance(t *rapid.T) {
+	d := time.Duration(rapid.IntRange(1, 2).Draw(t, "hours")) * time.Hour
+	m.in.DB.Advance(d)
+	m.now += d
+}
+
+func (m *machine) Check(t *rapid.T) {
+	require.Equal(t, m.waiting(), m.in.Count("millrace_queue WHERE queue = $1", m.name))
+	open, err := m.dead.Count(t.Context(), poison.Filter{})
+	require.NoError(t, err)
+	require.Len(t, m.buried, open)
+}

@@ -1,0 +1,134 @@
+//go:build integration
+
+package queue_test
+
+import (
+	"database/sql"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
+)
+
+// SQLite has one writer, so there ids are in commit order.
+func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"mysql", "postgres"} {
+		t.Run(driver, func(t *testing.T) {
+			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
+			c, slow := in.Consume(ordered), in.Begin()
+			require.NoError(t, in.DB.On(slow).Do(t.Context(), queue.InsertQuery(job("low", "k"), job("keyless", ""))))
+			in.Enqueue(job("high", "k"), job("higher", "k"))
+			high := claim(t, c, "high")
+
+			require.NoError(t, slow.Commit())
+			claim(t, c, "keyless")
+			require.NoError(t, c.Finish(t.Context(), high))
+			require.NoError(t, c.Finish(t.Context(), claim(t, c, "low")))
+			claim(t, c, "higher")
+		})
+	}
+}
+
+// The server's own counters say how many rows the probe, a claim and a finish read.
+func TestBacklogIsNotScanned(t *testing.T) {
+	t.Parallel()
+	const backlog = 3000
+	for name, c := range map[string]struct{ driver, flags string }{
+		"mysql":            {"mysql", ""},
+		"postgres":         {"postgres", "&plan_cache_mode=force_custom_plan"},
+		"postgres generic": {"postgres", "&plan_cache_mode=force_generic_plan"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := testenv.NewDatabase(t, c.driver)
+			db.DSN += c.flags
+			in := teststore.Open(t, db, 1) // MySQL counts by connection
+			cfg := ordered
+			cfg.History = "shop"
+			consumer := in.Consume(cfg)
+			consumer.StopPolling()
+			analyze := func() { in.Do(in.DB.Pick("ANALYZE TABLE", "ANALYZE", "") + " millrace_queue, millrace_holders") }
+			requireFew := func(what string, work func()) {
+				before := rowsRead(t, in)
+				work()
+				require.Less(t, rowsRead(t, in)-before, backlog/10, what)
+			}
+			cycle := func() {
+				in.Enqueue(job("a", "free"), job("b", "free"), job("later", "stuck"))
+				require.NoError(t, consumer.Finish(t.Context(), claim(t, consumer, "a")))
+				require.NoError(t, consumer.Finish(t.Context(), claim(t, consumer, "b")))
+			}
+			look := func() {
+				in.Do("SELECT " + consumer.Probe())
+				_, _, err := queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "none")
+				require.NoError(t, err)
+			}
+
+			// Statistics and plans come from a table that is nearly empty, as a healthy queue is.
+			in.Enqueue(job("holder", "stuck"))
+			holder := claim(t, consumer, "holder")
+			analyze()
+			cycle()
+			var rows []queue.Row
+			for i := range backlog {
+				rows = append(rows, job(strconv.Itoa(i), "stuck"), queue.NewRow("other", "topic", job(strconv.Itoa(i), strconv.Itoa(i)).Message))
+			}
+			in.Enqueue(rows...)
+			claim(t, consumer) // meets each row once
+
+			requireFew("claims, on stale statistics", cycle)
+			requireFew("the probe, on stale statistics", look)
+			analyze()
+			requireFew("claims", cycle)
+			requireFew("the probe", look)
+			requireFew("passing the stuck key on", func() {
+				require.NoError(t, consumer.Finish(t.Context(), holder))
+				claim(t, consumer, "later")
+			})
+		})
+	}
+}
+
+// On a small table every index costs the same, and the plan that PostgreSQL caches then meets the next burst.
+func TestPostgresFindsRowsByTheirOwnIndex(t *testing.T) {
+	t.Parallel()
+	in := teststore.Open(t, testenv.NewDatabase(t, "postgres"), 1)
+	c := in.Consume(ordered)
+	c.StopPolling()
+	in.Enqueue(job("a", "k"), job("b", "k"))
+	in.Do("ANALYZE millrace_queue")
+	claimed := claim(t, c, "a")
+	walks := func() (n int) {
+		in.Do("SELECT pg_stat_force_next_flush()")
+		require.NoError(t, in.DB.Pool().Get(t.Context(), sqldb.Q("SELECT pg_stat_get_numscans('millrace_queue_due'::regclass)"), &n))
+		return n
+	}
+	before := walks()
+	require.Positive(t, before)
+	require.NoError(t, c.Finish(t.Context(), claimed))
+	_, _, err := queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "b")
+	require.NoError(t, err)
+	require.Equal(t, before, walks())
+}
+
+func rowsRead(t *testing.T, in *teststore.Instance) (total int) {
+	t.Helper()
+	q := "SHOW SESSION STATUS LIKE 'Handler_read%'"
+	if in.Driver == "postgres" {
+		in.Do("SELECT pg_stat_force_next_flush()")
+		q = "SELECT relname, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE schemaname = current_schema()"
+	}
+	require.NoError(t, in.DB.Pool().Each(t.Context(), sqldb.Q(q), func(rows *sql.Rows) error {
+		var name string
+		var n int
+		err := rows.Scan(&name, &n)
+		total += n
+		return err
+	}))
+	return total
+}
