@@ -28,6 +28,7 @@ type DB struct {
 	workers *semaphore.Weighted // handler transactions
 	running *semaphore.Weighted // user code
 	skew    atomic.Int64        // microseconds added to the database's clock
+	frozen  atomic.Int64        // if set, the time that stands in for the database's clock
 	outage  rate.Sometimes
 	poller  poller
 }
@@ -70,6 +71,9 @@ func (db *DB) Enter(ctx context.Context, alone bool) (leave func(), err error) {
 
 // Advance moves the clock, as this handle sees it, forward. It is for test harnesses.
 func (db *DB) Advance(d time.Duration) { db.skew.Add(d.Microseconds()) }
+
+// Freeze stops the clock, as this handle sees it, so that only [DB.Advance] moves it. It is for test harnesses.
+func (db *DB) Freeze() { db.frozen.Store(time.Now().UnixMicro()) }
 
 // Now reads the database's clock.
 func (db *DB) Now(ctx context.Context) (time.Time, error) {

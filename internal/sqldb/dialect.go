@@ -77,6 +77,9 @@ func (db *DB) word(name string) string {
 		now := db.Pick("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
 			"(EXTRACT(EPOCH FROM statement_timestamp()) * 1000000)::bigint",
 			"(CAST(ROUND(unixepoch('subsec') * 1000) AS INTEGER) * 1000)")
+		if at := db.frozen.Load(); at != 0 {
+			now = strconv.FormatInt(at, 10)
+		}
 		if skew := db.skew.Load(); skew != 0 {
 			return fmt.Sprintf("(%s + %d)", now, skew)
 		}
