@@ -49,7 +49,7 @@ func setScalar(out reflect.Value, text string) (err error) {
 	case encoding.TextUnmarshaler:
 		err = target.UnmarshalText([]byte(trimmed))
 	case *time.Duration:
-		*target, err = parseDuration(trimmed)
+		*target, err = ParseDuration(trimmed)
 	case *bool:
 		*target, err = parseBool(trimmed)
 	case *int:

@@ -25,8 +25,8 @@ var (
 	}{{"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}, {"B", 1}}
 )
 
-// parseDuration reads Go's notation with days in front, as in 1d12h.
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads Go's notation with days in front, as in 1d12h.
+func ParseDuration(text string) (time.Duration, error) {
 	if decimal.MatchString(text) {
 		return 0, errors.New("has no unit: add ms, s, m, h or d, as in 30s")
 	}

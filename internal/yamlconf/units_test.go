@@ -14,7 +14,7 @@ func TestDurations(t *testing.T) {
 		"250 ms": 250 * time.Millisecond, "0s": 0, "-1d1h": -25 * time.Hour, "106751d23h47m16.854775807s": math.MaxInt64,
 	} {
 		for _, text := range []string{text, FormatDuration(want)} {
-			got, err := parseDuration(text)
+			got, err := ParseDuration(text)
 			assert.NoError(t, err, text)
 			assert.Equal(t, want, got, text)
 		}
@@ -25,7 +25,7 @@ func TestDurations(t *testing.T) {
 		"is too long":        {"106752d", "106751d24h", "9999999999h"},
 	} {
 		for _, text := range texts {
-			_, err := parseDuration(text)
+			_, err := ParseDuration(text)
 			assert.ErrorContains(t, err, want, text)
 		}
 	}
