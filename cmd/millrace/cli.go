@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/store"
+)
+
+const connectTimeout = 15 * time.Second
+
+// cli is one run of the program. Results go to out, and everything else to err.
+type cli struct {
+	in       io.Reader
+	out, err io.Writer
+
+	configPath, actor string
+	json, yes         bool
+
+	opened []io.Closer
+}
+
+func (c *cli) close() {
+	for _, closer := range slices.Backward(c.opened) {
+		_ = closer.Close()
+	}
+}
+
+func (c *cli) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+func (c *cli) config() (router.Config, error) {
+	cfg, err := router.LoadConfig(c.configPath)
+	if err != nil {
+		return cfg, exit(exitUsage, "%w", err)
+	}
+	return cfg, nil
+}
+
+func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig) (*sql.DB, error) {
+	db, err := cfg.Open()
+	if err != nil {
+		return nil, exit(exitUsage, "%s: %w", c.configPath, err)
+	}
+	c.opened = append(c.opened, db)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := db.PingContext(ctx); err != nil {
+		return nil, fmt.Errorf("connect to the %s database: %w", cfg.Driver, err)
+	}
+	return db, nil
+}
+
+// admin connects to the service's database, and never migrates it.
+func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
+	cfg, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	db, err := c.connect(ctx, cfg.Database)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Database.SkipMigrations = true
+	opening, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()))
+	if transportErr == nil {
+		c.opened = append(c.opened, r)
+		return r.Admin().As(c.actor), nil
+	}
+
+	// A bus that is down, or a certificate that is not on this machine, must not lock the operator out.
+	st, err := store.New(ctx, db, store.Config{Driver: cfg.Database.Driver, SkipMigrations: true, Logger: c.logger()})
+	if err != nil {
+		return nil, err
+	}
+	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload)})
+	if err != nil {
+		return nil, err
+	}
+	c.tell("millrace: going on without the transport: %s", line(transportErr.Error()))
+	return a.As(c.actor), nil
+}
+
+// An action is the body of a command that needs the service.
+type action func(ctx context.Context, a *admin.Admin, args []string) error
+
+func (c *cli) command(use, short string, args cobra.PositionalArgs, do action) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: args, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a, err := c.admin(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return do(cmd.Context(), a, args)
+		},
+	}
+}
+
+// handlerNames completes a handler's name from the database.
+func (c *cli) handlerNames(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+	defer cancel()
+	if a, err := c.admin(ctx); err == nil {
+		status, _ := a.Status(ctx)
+		for _, h := range status.Handlers {
+			names = append(names, h.Handler)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// confirming gives a command the flag that [cli.confirm] heeds.
+func (c *cli) confirming(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask for confirmation")
+	return cmd
+}
+
+func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
+	if c.yes {
+		return nil
+	}
+	_, _ = fmt.Fprintf(c.err, "%s [y/N] ", line(fmt.Sprintf(format, args...)))
+	answered := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(c.in).ReadString('\n')
+		answered <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answered:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+		return exit(exitRefused, "not confirmed, so nothing has changed: answer y, or pass --yes")
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

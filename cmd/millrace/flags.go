@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/yamlconf"
+)
+
+// moment is a flag that takes a time, or how long ago.
+type moment struct{ at *time.Time }
+
+func (moment) Type() string     { return "time" }
+func (m moment) String() string { return cell(*m.at) }
+
+func (m moment) Set(text string) error {
+	if ago, err := yamlconf.ParseDuration(text); err == nil && ago >= 0 {
+		*m.at = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
+			*m.at = at
+			return nil
+		}
+	}
+	return errors.New("write how long ago, such as 90m or 2d, or a time, such as 2026-03-01T15:04")
+}
+
+// filled is a flag that narrows a choice. An unset shell variable must not widen it instead.
+type filled[T ~string] struct{ into *T }
+
+func (filled[T]) Type() string     { return "string" }
+func (f filled[T]) String() string { return string(*f.into) }
+
+func (f filled[T]) Set(text string) error {
+	if *f.into = T(text); text == "" {
+		return errors.New("give a value, or leave the flag out")
+	}
+	return nil
+}
+
+// narrowing adds the flags that poison and the history share.
+func (c *cli) narrowing(cmd *cobra.Command, handler, topic, id *string, since, until *time.Time) {
+	flags := cmd.Flags()
+	flags.Var(filled[string]{handler}, "handler", "only this handler")
+	flags.Var(filled[string]{topic}, "topic", "only this topic")
+	flags.Var(filled[string]{id}, "message", "only the message with this id")
+	flags.Var(moment{since}, "since", "only from this time on: 90m, 2d, 2026-03-01T15:04")
+	flags.Var(moment{until}, "until", "only before this time")
+	_ = cmd.RegisterFlagCompletionFunc("handler", c.handlerNames) // the flag is there
+}
+
+func (c *cli) bulkFlags(cmd *cobra.Command, b *admin.Bulk) *cobra.Command {
+	cmd.Flags().BoolVar(&b.DryRun, "dry-run", false, "say what would be done, and change nothing")
+	cmd.Flags().Float64Var(&b.Rate, "rate", 0, "at most this many messages a second (default no bound)")
+	return c.confirming(cmd)
+}
+
+// bulk takes an action through its dry run, confirmation and progress. The verb is what it does, such as "replay".
+func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bulk, run func(admin.Bulk) (admin.Result, error)) error {
+	result, err := run(admin.Bulk{DryRun: true, Rate: b.Rate})
+	if err != nil {
+		return err
+	}
+	if todo := result.Matched - result.Skipped; !b.DryRun && todo > 0 {
+		if err := c.confirm(ctx, "%s %s of %s?", strings.ToUpper(verb[:1])+verb[1:], messages(todo), a.Service()); err != nil {
+			return err
+		}
+		each := rate.Sometimes{Interval: time.Second}
+		b.Progress = func(r admin.Result) {
+			each.Do(func() { c.tell("%s: %d of %d", verb, r.Done+r.Skipped, r.Matched) })
+		}
+		result, err = run(b)
+	}
+	err = errors.Join(err, c.show(result, func(p *page) {
+		if b.DryRun {
+			p.say("Dry run: would %s %s.", verb, messages(result.Matched-result.Skipped))
+		} else {
+			p.say("%s: %d of %s done.", verb, result.Done, messages(result.Matched))
+		}
+	}))
+	if err == nil && result.Skipped > 0 {
+		return exit(exitRefused, "%d skipped:\n%s", result.Skipped, strings.Join(result.Problems, "\n"))
+	}
+	return err
+}
+
+func messages(n int) string {
+	if n == 1 {
+		return "1 message"
+	}
+	return fmt.Sprint(n, " messages")
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+func (c *cli) pauseCommand() *cobra.Command {
+	return c.switching("pause", "Stop a handler, or forwarding, in every instance", (*admin.Admin).Pause, (*admin.Admin).PauseForwarding)
+}
+
+func (c *cli) resumeCommand() *cobra.Command {
+	return c.switching("resume", "Undo a pause", (*admin.Admin).Resume, (*admin.Admin).ResumeForwarding)
+}
+
+func (c *cli) switching(verb, short string, handler func(*admin.Admin, context.Context, string) error, forwarding func(*admin.Admin, context.Context) error) *cobra.Command {
+	var outbox bool
+	oneTarget := func(_ *cobra.Command, args []string) error {
+		if outbox && len(args) == 0 || !outbox && len(args) == 1 {
+			return nil
+		}
+		return errors.New("name one handler, or pass --forwarding")
+	}
+	cmd := c.command(verb+" HANDLER|--forwarding", short, oneTarget, func(ctx context.Context, a *admin.Admin, args []string) (err error) {
+		target := "Forwarding"
+		if outbox {
+			err = forwarding(a, ctx)
+		} else {
+			target, err = "Handler "+args[0], handler(a, ctx, args[0])
+		}
+		if err != nil {
+			return err
+		}
+		return c.done("%s is %sd.", target, verb)
+	})
+	cmd.Flags().BoolVar(&outbox, "forwarding", false, "the outbox's forwarder, instead of a handler")
+	cmd.ValidArgsFunction = c.handlerNames
+	return cmd
+}
+
+func (c *cli) subscriptionCommand() *cobra.Command {
+	remove := c.command("remove HANDLER", "Stop collecting for a handler; what it still holds becomes poison", cobra.ExactArgs(1),
+		func(ctx context.Context, a *admin.Admin, args []string) error {
+			if err := c.confirm(ctx, "Remove the subscription of %s, which must be stopped everywhere?", args[0]); err != nil {
+				return err
+			}
+			kept, err := a.RemoveSubscription(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return c.done("Removed %s, and put %s in the poison store.", args[0], messages(kept))
+		})
+	remove.ValidArgsFunction = c.handlerNames
+
+	order := func(_ *cobra.Command, args []string) error {
+		if args[1] != "ordered" && args[1] != "unordered" {
+			return fmt.Errorf("%q is neither ordered nor unordered", args[1])
+		}
+		return nil
+	}
+	set := c.command("set HANDLER ordered|unordered", "Change whether a stopped handler is ordered", cobra.MatchAll(cobra.ExactArgs(2), order),
+		func(ctx context.Context, a *admin.Admin, args []string) error {
+			moved, err := a.SetOrdered(ctx, args[0], args[1] == "ordered")
+			if err != nil {
+				return err
+			}
+			return c.done("Handler %s is %s. Moved %s from the broker to its own queue.", args[0], args[1], messages(moved))
+		})
+	set.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return c.handlerNames(cmd, args, typed)
+		}
+		return []string{"ordered", "unordered"}, cobra.ShellCompDirectiveNoFileComp
+	}
+	return group("subscription", "Remove a handler's subscription, or change its order", c.confirming(remove), set)
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/store"
+)
+
+func (c *cli) migrateCommand() *cobra.Command {
+	return group("migrate", "Create or update Millrace's tables",
+		&cobra.Command{
+			Use: "apply", Short: "Apply the pending migrations, to the SQL bus too", Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error { return c.migrate(cmd.Context(), true) },
+		},
+		&cobra.Command{
+			Use: "status", Short: "List the pending migrations", Args: cobra.NoArgs,
+			RunE: func(cmd *cobra.Command, _ []string) error { return c.migrate(cmd.Context(), false) },
+		},
+		c.sqlCommand())
+}
+
+// schema is the state of one database's tables.
+type schema struct {
+	Database string   `json:"database"`
+	Applied  []string `json:"applied"` // by this run
+	Pending  []string `json:"pending"`
+
+	config router.DatabaseConfig
+}
+
+func (c *cli) migrate(ctx context.Context, apply bool) error {
+	cfg, err := c.config()
+	if err != nil {
+		return err
+	}
+	schemas := []*schema{{Database: "service", config: cfg.Database}}
+	if t := cfg.Transport; t.Kind != "amqp" && t.DSN != "" {
+		schemas = append(schemas, &schema{Database: "bus", config: router.DatabaseConfig{Driver: t.Driver, DSN: t.DSN}})
+	}
+	behind := false
+	for _, s := range schemas {
+		if err := c.examine(ctx, s, apply); err != nil {
+			return err
+		}
+		behind = behind || len(s.Pending) > 0
+	}
+	err = list(c, schemas, "", "DATABASE,APPLIED NOW,PENDING", func(s *schema) []any {
+		return []any{s.Database, strings.Join(s.Applied, " "), strings.Join(s.Pending, " ")}
+	})
+	if err == nil && behind {
+		return exit(exitAttention, "migrations are pending: run `millrace migrate apply`")
+	}
+	return err
+}
+
+func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
+	db, err := c.connect(ctx, s.config)
+	if err != nil {
+		return err
+	}
+	steps, err := store.Pending(ctx, db, s.config.Driver)
+	s.Applied, s.Pending = []string{}, []string{}
+	for _, step := range steps {
+		s.Pending = append(s.Pending, step.Name)
+	}
+	if err == nil && apply {
+		s.Applied, s.Pending = s.Pending, s.Applied
+		_, err = store.New(ctx, db, store.Config{Driver: s.config.Driver, Logger: c.logger()})
+	}
+	return err
+}
+
+func (c *cli) sqlCommand() *cobra.Command {
+	var driver string
+	var from int
+	var goose bool
+	cmd := &cobra.Command{Use: "sql", Short: "Print the migrations, for goose, Flyway or a DBA", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		if driver == "" {
+			cfg, err := c.config()
+			if err != nil {
+				return err
+			}
+			driver = cfg.Database.Driver
+		}
+		steps, err := store.Migrations(driver)
+		if err != nil {
+			return exit(exitUsage, "%w", err)
+		}
+		if from < 1 || from > len(steps) {
+			return exit(exitUsage, "--from %d: the versions are 1 to %d", from, len(steps))
+		}
+		type script struct {
+			Version int    `json:"version"`
+			Name    string `json:"name"`
+			SQL     string `json:"sql"`
+		}
+		var scripts []script
+		for _, step := range steps[from-1:] {
+			scripts = append(scripts, script(step))
+		}
+		return c.show(scripts, func(p *page) {
+			if goose {
+				p.say("-- +goose Up")
+			}
+			for _, s := range scripts {
+				p.WriteString("-- Millrace " + s.Name + "\n" + s.SQL)
+			}
+		})
+	}}
+	cmd.Flags().StringVar(&driver, "driver", "", "mysql, postgres or sqlite (default the config's)")
+	cmd.Flags().IntVar(&from, "from", 1, "start at this `version`")
+	cmd.Flags().BoolVar(&goose, "goose", false, "add goose's annotation")
+	return cmd
+}
+
+func (c *cli) configCommand() *cobra.Command {
+	return group("config", "Check the config file", &cobra.Command{
+		Use: "check", Short: "Validate the config and print it with its defaults, secrets hidden; it connects to nothing", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := c.config()
+			if err != nil {
+				return err
+			}
+			return c.show(cfg, func(p *page) { p.WriteString(lines(cfg.String(), "") + "\n") })
+		},
+	})
+}

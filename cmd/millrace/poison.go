@@ -1,0 +1,149 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/poison"
+)
+
+func (c *cli) poisonCommand() *cobra.Command {
+	return group("poison", "Inspect and resolve the messages that failed for good",
+		c.groupsCommand(), c.listCommand(), c.showCommand(), c.exportCommand(), c.replayCommand(), c.discardCommand())
+}
+
+// entryIDs reads a command's arguments into a selection.
+func entryIDs(s *admin.Selection) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		for _, arg := range args {
+			id, err := strconv.ParseInt(arg, 10, 64)
+			if err != nil {
+				return fmt.Errorf("%q is not an entry's number: `poison list` shows those, and its --message takes a message's id", arg)
+			}
+			s.IDs = append(s.IDs, id)
+		}
+		return nil
+	}
+}
+
+// selecting returns a command that takes entries by number or by filter.
+func (c *cli) selecting(name, short string, s *admin.Selection, do action) *cobra.Command {
+	cmd := c.command(name+" [ENTRY...]", short, entryIDs(s), do)
+	c.narrowing(cmd, &s.Handler, &s.Topic, &s.MessageID, &s.Since, &s.Until)
+	flags := cmd.Flags()
+	flags.Var(filled[string]{&s.Group}, "group", "only this group, as 'poison groups' names it")
+	flags.Var(filled[string]{&s.Key}, "key", "only this key")
+	flags.Var(filled[string]{&s.Error}, "error", "only errors that contain this text")
+	flags.Var(filled[poison.Reason]{&s.Reason}, "reason", "only this reason, such as failed, crashed or unroutable")
+	flags.BoolVar(&s.Unsent, "unsent", false, "only messages that never left the outbox")
+	flags.BoolVar(&s.All, "all", false, "every open entry")
+	flags.IntVar(&s.Limit, "limit", 0, "only the oldest `N`")
+	flags.Int64Var(&s.After, "after", 0, "only entries numbered above `N`")
+	cmd.MarkFlagsMutuallyExclusive("handler", "unsent")
+	return cmd
+}
+
+// reading is selecting for a command that can see resolved entries too.
+func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin, admin.Selection) error) *cobra.Command {
+	var s admin.Selection
+	cmd := c.selecting(name, short, &s, func(ctx context.Context, a *admin.Admin, _ []string) error { return do(ctx, a, s) })
+	cmd.Flags().BoolVar(&s.AnyState, "resolved", false, "include entries that were replayed, discarded or compensated")
+	return cmd
+}
+
+func handlerOf(name string) string { return cmp.Or(name, "(outbox)") }
+
+func (c *cli) groupsCommand() *cobra.Command {
+	return c.reading("groups", "Count entries by handler and error", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
+		groups, err := a.Groups(ctx, s)
+		if err != nil {
+			return err
+		}
+		return list(c, groups, "No poison.", groupHeads, groupRow)
+	})
+}
+
+const groupHeads = "GROUP,COUNT,HANDLER,TOPIC,REASON,HELD KEYS,LATEST,ERROR"
+
+func groupRow(g admin.Group) []any {
+	return []any{g.ID, g.Count, handlerOf(g.Handler), g.Topic, g.Reason, int64(g.HeldKeys), g.Latest.At, brief(g.Pattern)}
+}
+
+func (c *cli) listCommand() *cobra.Command {
+	return c.reading("list", "List entries, oldest first and 100 at a time", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
+		s.Limit = cmp.Or(max(s.Limit, 0), 100)
+		entries, err := a.Poison(ctx, s)
+		if err != nil {
+			return err
+		}
+		if len(entries) == s.Limit {
+			defer c.tell("There may be more: add --after %d, or see `millrace poison groups`.", entries[len(entries)-1].ID)
+		}
+		return list(c, entries, "No poison.", "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
+			return []any{e.ID, e.At, e.State, handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
+		})
+	})
+}
+
+func (c *cli) exportCommand() *cobra.Command {
+	return c.reading("export", "Print whole entries as JSON, one to a line", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
+		for entry, err := range a.Export(ctx, s) {
+			if err != nil {
+				return err
+			}
+			if err := c.printJSON(entry, ""); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c *cli) showCommand() *cobra.Command {
+	var s admin.Selection
+	var raw bool
+	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
+		func(ctx context.Context, a *admin.Admin, _ []string) error {
+			entry, err := a.Entry(ctx, s.IDs[0])
+			if err != nil {
+				return err
+			}
+			if !raw {
+				return c.show(entry, func(p *page) { p.entry(entry) })
+			}
+			payload := string(entry.Message.Payload)
+			if isTerminal(c.out) {
+				payload = lines(payload, "") + "\n"
+			}
+			_, err = io.WriteString(c.out, payload)
+			return err
+		})
+	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal")
+	return cmd
+}
+
+func (p *page) entry(e admin.Entry) {
+	p.fields(
+		[]any{"Entry", e.ID}, []any{"State", e.State}, []any{"Handler", handlerOf(e.Handler)}, []any{"Topic", e.Topic},
+		[]any{"Message", e.Message.ID}, []any{"Key", e.Key}, []any{"Note", words(flagged{e.HoldsKey, "later messages of the key wait for this entry"})},
+		[]any{"Reason", e.Reason}, []any{"Since", e.At}, []any{"Resolved", e.ResolvedAt},
+	)
+	p.block("Error", e.Error)
+	for _, attempt := range e.Attempts {
+		p.block(fmt.Sprintf("Attempt %d at %s", attempt.Number, cell(attempt.At)), attempt.Error+"\n"+attempt.Stack)
+	}
+	p.say("")
+	p.table(rows(slices.Sorted(maps.Keys(e.Message.Metadata)), "METADATA,VALUE", func(key string) []any { return []any{key, e.Message.Metadata[key]} })...)
+	p.block(fmt.Sprintf("Payload, %d bytes", e.Size), string(e.Message.Payload))
+	if e.Corrected != nil {
+		p.block("Corrected payload", string(*e.Corrected))
+	}
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// underWay is how long reconcile gives a message to arrive. Resend gives none: a second copy does no harm.
+const underWay = 30 * time.Second
+
+func (c *cli) reconcileCommand() *cobra.Command {
+	var w admin.Window
+	cmd := c.command("reconcile", "Find messages that were sent and never consumed", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+		if w.Until.IsZero() {
+			w.Until = time.Now().Add(-underWay)
+			c.tell("Leaving out the last %s, whose messages may be under way. --until 0s includes them.", underWay)
+		}
+		gaps, err := a.Reconcile(ctx, w)
+		if err != nil {
+			return err
+		}
+		missing := 0
+		for _, gap := range gaps {
+			missing += gap.Missing
+		}
+		err = list(c, gaps, "Nothing is missing.", "HANDLER,TOPIC,MISSING,IN BROKER,FIRST SENT,LAST SENT,FIRST ID", func(g admin.Gap) []any {
+			return []any{g.Service + "/" + g.Handler, g.Topic, g.Missing, g.Broker, g.First, g.Last, g.IDs[0]}
+		})
+		if err == nil && missing > 0 {
+			return exit(exitAttention, "%s missing: `millrace resend` delivers what is missing", messages(missing))
+		}
+		return err
+	})
+	c.narrowing(cmd, &w.Handler, &w.Topic, &w.MessageID, &w.Since, &w.Until)
+	return cmd
+}
+
+func (c *cli) resendCommand() *cobra.Command {
+	var w admin.Window
+	var b admin.Bulk
+	var everyone bool
+	cmd := c.command("resend", "Deliver what reconcile finds again, from the history", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+		resend := a.Resend
+		if everyone {
+			resend = a.ResendAll
+		}
+		return c.bulk(ctx, a, "resend", b, func(step admin.Bulk) (admin.Result, error) { return resend(ctx, w, step) })
+	})
+	c.narrowing(cmd, &w.Handler, &w.Topic, &w.MessageID, &w.Since, &w.Until)
+	cmd.Flags().BoolVar(&everyone, "everyone", false, "send every message, missing or not, through the transport: for subscribers in other databases")
+	cmd.MarkFlagsMutuallyExclusive("everyone", "handler")
+	return c.bulkFlags(cmd, &b)
+}
