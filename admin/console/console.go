@@ -1,0 +1,119 @@
+// Package console is the operator's web page: what is stuck, where a message is, and the buttons
+// that set things right.
+//
+// A [Console] is an [http.Handler] that works under any prefix that ends in a slash. Its pages are
+// rendered on the server and embedded, and load nothing from elsewhere. Unless [Config] says who may
+// use it, it answers only its own machine.
+package console
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"path"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// Config describes a [Console]. The zero value lets in this machine alone.
+type Config struct {
+	// Token, if set, is required of every request, from any address. A browser asks for it as the
+	// password, and changes are recorded under the user name given with it. At least 16 characters.
+	Token string
+	// Operator lets the application's own sign-in decide instead. It returns the name to record
+	// changes under, or "" to refuse the request.
+	Operator func(*http.Request) string
+	// ReadOnly refuses every change.
+	ReadOnly bool
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Console serves one service's pages. It queries the database only to answer a request.
+type Console struct {
+	admin   *admin.Admin
+	cfg     Config
+	origins http.CrossOriginProtection
+	history history
+}
+
+const minToken = 16
+
+// New returns the console of a's service.
+func New(a *admin.Admin, cfg Config) (*Console, error) {
+	switch {
+	case a == nil:
+		return nil, errors.New("console: the admin is nil: pass the router's, or one from admin.New")
+	case cfg.Token != "" && cfg.Operator != nil:
+		return nil, errors.New("console: set Token or Operator, not both")
+	case cfg.Token != "" && len(cfg.Token) < minToken:
+		return nil, fmt.Errorf("console: the token is shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	return &Console{admin: a, cfg: cfg}, nil
+}
+
+//go:embed templates assets
+var files embed.FS
+
+const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// routes has every page in one directory, so that relative links hold under any prefix and behind any proxy.
+var routes = map[string]func(*visit) error{
+	"GET ":            (*visit).overview,
+	"GET poison":      (*visit).groups,
+	"GET entries":     (*visit).entries,
+	"GET entry":       (*visit).entry,
+	"GET payload":     (*visit).download,
+	"GET message":     (*visit).message,
+	"GET search":      (*visit).search,
+	"GET scheduled":   (*visit).scheduled,
+	"GET prepared":    (*visit).prepared,
+	"GET audit":       (*visit).audit,
+	"GET confirm":     (*visit).confirm,
+	"POST act":        (*visit).act,
+	"POST correct":    (*visit).correct,
+	"GET console.css": (*visit).asset,
+	"GET console.js":  (*visit).asset,
+	"GET icon.svg":    (*visit).asset,
+}
+
+// ServeHTTP implements [http.Handler].
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", policy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+
+	operator, ok := c.admit(w, r)
+	if !ok {
+		return
+	}
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	_, name := path.Split(r.URL.Path)
+	v := &visit{Console: c, w: w, r: r, name: name, operator: operator}
+	var err error
+	switch serve := routes[method+" "+name]; {
+	case serve == nil:
+		err = problem{http.StatusNotFound, "there is no such page: the console's address ends in a slash"}
+	case c.cfg.ReadOnly && (method != http.MethodGet || name == "confirm"):
+		err = problem{http.StatusForbidden, "this console is read-only: make the change with the millrace command, or in a console that is not"}
+	default:
+		if err = r.ParseForm(); err != nil {
+			err = problem{http.StatusBadRequest, "the request cannot be read: " + err.Error()}
+		} else {
+			err = serve(v)
+		}
+	}
+	if err != nil {
+		v.fail(err)
+	}
+}

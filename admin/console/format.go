@@ -1,0 +1,154 @@
+package console
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/envelope"
+)
+
+// formats return plain strings only, so that html/template escapes all of them.
+var formats = template.FuncMap{
+	"text":    func(s any) string { return visible(fmt.Sprintf("%s", s)) },
+	"brief":   brief,
+	"comma":   comma,
+	"deref":   func(n *int64) int64 { return *n },
+	"plural":  plural,
+	"size":    func(n int) string { return humanize.IBytes(uint64(n)) },
+	"seconds": func(s float64) string { return length(time.Duration(s * float64(time.Second))) },
+	"ago":     ago,
+	"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") },
+	"clock":   func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
+	"tone":    func(state any) string { return tones[fmt.Sprint(state)] },
+	"link":    func(page string, pairs ...any) string { return link(page, nil, pairs...) },
+	"relink":  link,
+	"body":    bodyOf,
+}
+
+// tones colours the states of messages and of poison entries. The rest are grey.
+var tones = map[string]string{
+	"consumed": "good", "replayed": "good", "dead": "bad", "open": "bad", "send failed": "warn", "consume failed": "warn",
+	"sending": "info", "sent": "info", "scheduled": "info", "prepared": "info",
+}
+
+// visible spells out what a browser would hide or obey: control characters, marks that reorder text, and bytes that are not UTF-8.
+func visible(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, n := utf8.DecodeRuneInString(s)
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) && (r != utf8.RuneError || n > 1) {
+			out.WriteString(s[:n])
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:n]), `"`))
+		}
+		s = s[n:]
+	}
+	return out.String()
+}
+
+// brief returns the start of an error, for a list.
+func brief(s string) string {
+	line, _, _ := strings.Cut(s, "\n")
+	return visible(envelope.Text(line, 240))
+}
+
+// comma takes any size of integer, as templates have them.
+func comma(n any) string {
+	i, _ := strconv.ParseInt(fmt.Sprint(n), 10, 64)
+	return humanize.Comma(i)
+}
+
+func plural(n any, noun string) string {
+	if comma(n) != "1" {
+		noun += "s"
+	}
+	return comma(n) + " " + noun
+}
+
+// length gives a duration as precisely as a glance can use.
+func length(d time.Duration) string {
+	switch s := int(d.Abs().Seconds()); {
+	case s < 1:
+		return fmt.Sprintf("%dms", d.Abs().Milliseconds())
+	case s < 10:
+		return fmt.Sprintf("%.1fs", d.Abs().Seconds())
+	case s < 60:
+		return fmt.Sprintf("%ds", s)
+	case s < 3600:
+		return fmt.Sprintf("%dm %ds", s/60, s%60)
+	case s < 86400:
+		return fmt.Sprintf("%dh %dm", s/3600, s/60%60)
+	default:
+		return fmt.Sprintf("%dd %dh", s/86400, s/3600%24)
+	}
+}
+
+func ago(t time.Time) string {
+	switch d := time.Since(t); {
+	case d.Abs() < 10*time.Second:
+		return "just now"
+	case d < 0:
+		return "in " + length(d)
+	default:
+		return length(d) + " ago"
+	}
+}
+
+// link returns the address of a page: base, changed by pairs of name and value. An empty value removes the name.
+// Ids travel in addresses, never in form fields, whose line breaks and stray bytes a browser rewrites.
+func link(page string, base url.Values, pairs ...any) string {
+	query := url.Values{}
+	maps.Copy(query, base)
+	query.Del("done")
+	query.Del("n")
+	for pair := range slices.Chunk(pairs, 2) {
+		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
+	}
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return strings.TrimSuffix(page+"?"+query.Encode(), "?")
+}
+
+// body is a payload, ready to show.
+type body struct {
+	Text, Kind string
+	Size       int
+	Cut        bool
+	// Editable says that a text field would give back what it was given.
+	Editable bool
+}
+
+const maxShown = 64 << 10
+
+func bodyOf(payload admin.Text) body {
+	b := body{Text: string(payload), Kind: "text", Size: len(payload), Cut: len(payload) > maxShown}
+	if !utf8.ValidString(b.Text) {
+		const shown = maxShown / 16
+		b.Kind, b.Text, b.Cut = "binary", hex.Dump([]byte(b.Text[:min(b.Size, shown)])), b.Size > shown
+		return b
+	}
+	// Deep nesting would grow without bound when indented.
+	var indented bytes.Buffer
+	if !b.Cut && strings.Count(b.Text, "[")+strings.Count(b.Text, "{") < 1000 && json.Indent(&indented, []byte(payload), "", "  ") == nil {
+		b.Kind, b.Text = "JSON", indented.String()
+	}
+	if b.Cut {
+		b.Text = envelope.Clip(b.Text, maxShown)
+	}
+	shown := visible(b.Text)
+	b.Text, b.Editable = shown, !b.Cut && shown == b.Text
+	return b
+}

@@ -1,0 +1,46 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+// DefaultAddress is where [Console.Listen] listens when given no address.
+const DefaultAddress = "127.0.0.1:8377"
+
+// Listen opens a TCP address for [Console.Serve]. One with no host, such as ":9000", is on loopback.
+// Any but a loopback address needs a Token or an Operator.
+func (c *Console) Listen(address string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(cmp.Or(address, DefaultAddress))
+	if err != nil {
+		return nil, fmt.Errorf("console: %w: write HOST:PORT or :PORT", err)
+	}
+	if host = cmp.Or(host, "127.0.0.1"); !isLoopback(host) && c.cfg.Token == "" && c.cfg.Operator == nil {
+		return nil, fmt.Errorf("console: other machines could reach %s: set a token, or listen on 127.0.0.1", address)
+	}
+	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, fmt.Errorf("console: %w", err)
+	}
+	return l, nil
+}
+
+// Serve answers on l until ctx ends, and then closes it and returns nil. A bulk action that is
+// still running stops; what it has done stays done.
+func (c *Console) Serve(ctx context.Context, l net.Listener) error {
+	server := &http.Server{
+		Handler: c, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(c.cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("console: %w", err)
+	}
+	return nil
+}

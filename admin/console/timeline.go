@@ -1,0 +1,129 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// story is a message's log, laid out in time.
+type story struct {
+	admin.Log
+	Lanes  []lane
+	Events []event
+	Length string
+
+	start, end time.Time
+}
+
+// lane is the part of a story that is the outbox's, or one handler's.
+type lane struct {
+	Name, Note string
+	State      admin.State
+	Events     []event
+	from       time.Time
+}
+
+type event struct {
+	At                           time.Time
+	Who, What, Tone, Text, Stack string
+	Entry                        int64 // of this service's poison
+}
+
+func (v *visit) message() error {
+	logs, err := v.admin.Trace(v.r.Context(), v.get("id"))
+	if err != nil {
+		return err
+	}
+	stories := make([]story, len(logs))
+	for i, log := range logs {
+		stories[i] = tell(log, v.admin.Service())
+	}
+	return v.show("message", page{Title: "Message " + visible(v.get("id")), Data: stories})
+}
+
+func tell(log admin.Log, service string) story {
+	s := story{Log: log}
+	out := lane{Name: "Outbox", State: admin.Sent, Note: log.Note}
+	if log.SentAt.IsZero() {
+		out.State = log.State
+	}
+	out.add(event{At: log.CommittedAt, What: "committed", Tone: "info"})
+	out.failures(log.Failures, cmp.Or(log.Service, service) == service)
+	out.add(event{At: log.DueAt, What: "due"})
+	out.add(event{At: log.SentAt, What: "sent and confirmed", Tone: "info"})
+	if len(out.Events) > 0 || len(log.Handlers) == 0 {
+		s.Lanes = append(s.Lanes, out)
+	}
+	for _, h := range log.Handlers {
+		l := lane{Name: h.Handler, State: h.State, Note: h.Note, from: log.SentAt}
+		if h.Service != service {
+			l.Name = h.Service + "/" + h.Handler
+		}
+		l.failures(h.Failures, h.Service == service)
+		if h.State == admin.Consumed {
+			l.add(event{At: h.At, What: "consumed", Tone: "good"})
+		}
+		l.add(event{At: h.NextAt, What: "next attempt"})
+		s.Lanes = append(s.Lanes, l)
+	}
+	for _, l := range s.Lanes {
+		s.Events = append(s.Events, l.Events...)
+	}
+	for _, a := range log.Actions {
+		s.Events = append(s.Events, event{At: a.At, Who: a.Actor, What: "chose to " + strings.ReplaceAll(a.Action, "_", " ")})
+	}
+	slices.SortStableFunc(s.Events, func(a, b event) int { return a.At.Compare(b.At) })
+	if len(s.Events) > 0 {
+		s.start, s.end = s.Events[0].At, s.Events[len(s.Events)-1].At
+		s.Length = length(s.end.Sub(s.start))
+	}
+	return s
+}
+
+func (l *lane) add(e event) {
+	if e.Who = l.Name; !e.At.IsZero() {
+		l.Events = append(l.Events, e)
+	}
+}
+
+func (l *lane) failures(f admin.Failures, ours bool) {
+	for _, a := range f.Attempts {
+		l.add(event{At: a.At, What: fmt.Sprintf("attempt %d failed", a.Number), Tone: "warn", Text: a.Error, Stack: a.Stack})
+	}
+	for _, p := range f.Poison {
+		e := event{At: p.At, What: "became poison", Tone: "bad"}
+		if len(f.Attempts) == 0 {
+			e.Text = p.Error
+		}
+		if ours {
+			e.Entry = p.ID
+		}
+		l.add(e)
+		l.add(event{At: p.ResolvedAt, What: string(p.State)})
+	}
+}
+
+// Since says how long after the story's start a moment is.
+func (s story) Since(t time.Time) string { return "+" + length(t.Sub(s.start)) }
+
+// X places a moment along a lane.
+func (s story) X(t time.Time) string {
+	return fmt.Sprintf("%.2f%%", 100*t.Sub(s.start).Seconds()/max(s.end.Sub(s.start), time.Microsecond).Seconds())
+}
+
+// Extent returns the lane's first and last moments, or nothing if it has none.
+func (l lane) Extent() []time.Time {
+	if len(l.Events) == 0 {
+		return nil
+	}
+	times := []time.Time{cmp.Or(l.from, l.Events[0].At)}
+	for _, e := range l.Events {
+		times = append(times, e.At)
+	}
+	return []time.Time{slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)}
+}

@@ -1,0 +1,123 @@
+package console
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// visit is one request, and its answer.
+type visit struct {
+	*Console
+	w        http.ResponseWriter
+	r        *http.Request
+	name     string // of the page
+	operator string
+}
+
+// page is what a template gets.
+type page struct {
+	Title string
+	Data  any
+
+	Service, Section, Notice string
+	ReadOnly                 bool
+	Query                    url.Values
+	status                   int
+}
+
+// sections says which tab each page lies under.
+var sections = map[string]string{
+	"overview": "Overview", "groups": "Poison", "entries": "Poison", "entry": "Poison",
+	"scheduled": "Scheduled", "prepared": "Prepared", "audit": "Audit",
+}
+
+// templates is parsed on first use, so that a program which only links the console pays nothing.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(formats).ParseFS(files, "templates/*.html"))
+})
+
+func (v *visit) show(name string, p page) error {
+	p.Service, p.Section, p.Notice = v.admin.Service(), sections[name], v.notice()
+	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
+	var html bytes.Buffer
+	if err := templates().ExecuteTemplate(&html, name+".html", p); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(max(p.status, http.StatusOK))
+	_, _ = html.WriteTo(v.w) // the browser has left
+	return nil
+}
+
+// redirect keeps the address relative, which [http.Redirect] would not.
+func (v *visit) redirect(to string) error {
+	v.w.Header().Set("Location", to)
+	v.w.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+func (v *visit) asset() error {
+	http.ServeFileFS(v.w, v.r, files, "assets/"+v.name)
+	return nil
+}
+
+// problem is an error of the request's own making.
+type problem struct {
+	status int
+	text   string
+}
+
+func (p problem) Error() string { return p.text }
+
+func statusOf(err error) int {
+	if p, ok := errors.AsType[problem](err); ok {
+		return p.status
+	}
+	switch {
+	case errors.Is(err, admin.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, admin.ErrRefused):
+		return http.StatusConflict
+	}
+	return http.StatusInternalServerError
+}
+
+func (v *visit) fail(err error) {
+	status := statusOf(err)
+	if status == http.StatusInternalServerError && v.r.Context().Err() == nil {
+		v.cfg.Logger.Error("console: cannot answer", "page", v.name, "error", err)
+	}
+	title := map[int]string{http.StatusNotFound: "Not found", http.StatusInternalServerError: "That did not work"}[status]
+	if title == "" {
+		title = "Refused"
+	}
+	if v.show("problem", page{Title: title, Data: err.Error(), status: status}) != nil {
+		http.Error(v.w, err.Error(), status)
+	}
+}
+
+func (v *visit) get(name string) string { return v.r.Form.Get(name) }
+
+// number reads a parameter that is 0 if absent.
+func (v *visit) number(name string) (int64, error) {
+	if v.get(name) == "" {
+		return 0, nil
+	}
+	return parseNumber(name, v.get(name))
+}
+
+func parseNumber(name, text string) (int64, error) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, problem{http.StatusBadRequest, fmt.Sprintf("%s is %.40q: give a whole number", name, text)}
+	}
+	return int64(n), nil
+}
