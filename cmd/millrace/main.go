@@ -61,7 +61,7 @@ func (c *cli) root() *cobra.Command {
 		c.statusCommand(), c.traceCommand(), c.searchCommand(), c.auditCommand(),
 		c.poisonCommand(), c.reconcileCommand(), c.resendCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(),
-		c.migrateCommand(), c.configCommand(),
+		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)
 	return root
 }

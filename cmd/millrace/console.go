@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
+)
+
+// tokenVariable is not a flag, because every user of a machine can read its command lines.
+const tokenVariable = "MILLRACE_CONSOLE_TOKEN"
+
+func (c *cli) consoleCommand() *cobra.Command {
+	var address string
+	var readOnly bool
+	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+		web, err := console.New(a, console.Config{Token: strings.TrimSpace(os.Getenv(tokenVariable)), ReadOnly: readOnly, Logger: c.logger()})
+		if err != nil {
+			return exit(exitUsage, "$%s: %w", tokenVariable, err)
+		}
+		l, err := web.Listen(address)
+		if err != nil {
+			return exit(exitUsage, "%w\nSee `millrace console --help`.", err)
+		}
+		c.tell("The console of %s is at http://%s/", a.Service(), l.Addr())
+		return web.Serve(ctx, l)
+	})
+	cmd.Long = cmd.Short + ".\n\nTo listen on any but a loopback address, set a token in $" + tokenVariable + ".\nThe browser asks for it as the password."
+	cmd.Flags().StringVar(&address, "listen", console.DefaultAddress, "the `address` to listen on")
+	cmd.Flags().BoolVar(&readOnly, "read-only", false, "refuse every change")
+	return cmd
+}
