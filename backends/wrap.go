@@ -20,6 +20,8 @@ import (
 //     that no subscription receives is lost, unless the publisher's error matches [ErrUnroutable].
 //   - Every error is an outage, to be tried again without end, unless it matches [ErrRefused].
 //   - Messages are published one at a time. A Publish that hangs is abandoned, not interrupted.
+//     Close waits for the Pub/Sub's own.
+//   - A consumer that stops nacks the messages it holds, those of an Ordered subscription too.
 //   - Declare makes a subscription collect only if its subscriber is a [message.SubscribeInitializer].
 //   - Order and concurrency are the subscriber's. If it cannot keep an Ordered subscription in order
 //     across instances, newSubscriber should return ErrRefused.

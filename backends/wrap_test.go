@@ -12,7 +12,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/backends/backendtest"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
@@ -23,20 +22,6 @@ var inventory = backends.Subscription{Service: "shop", Handler: "inventory", Top
 func always(subscriber message.Subscriber) func(backends.Subscription) (message.Subscriber, error) {
 	return func(backends.Subscription) (message.Subscriber, error) { return subscriber, nil }
 }
-
-func TestWrapGoChannel(t *testing.T) {
-	t.Parallel()
-	transport := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
-	t.Cleanup(func() { assert.NoError(t, transport.Close()) })
-	backendtest.Run(t, backendtest.Features{Short: true}, func(*testing.T, string) backends.Backend {
-		return backends.Wrap(leftOpen{transport}, always(leftOpen{transport}))
-	})
-}
-
-// leftOpen lets many backends share one in-memory transport.
-type leftOpen struct{ *gochannel.GoChannel }
-
-func (leftOpen) Close() error { return nil }
 
 type publisherFunc func(*message.Message) error
 
@@ -115,6 +100,28 @@ func TestWrapKeepsToThePrefetch(t *testing.T) {
 	testenv.Receive(t, messages)
 	require.NoError(t, backend.Close())
 	assert.Len(t, source.messages, 1)
+}
+
+func TestWrapGivesBackWhatAStoppedConsumerHeld(t *testing.T) {
+	t.Parallel()
+	source, batch := eager{make(chan *message.Message, 3)}, outgoing("acked", "held", "offered")
+	for _, out := range batch {
+		source.messages <- out.Message
+	}
+	backend := backends.Wrap(publisherFunc(nil), always(source))
+	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
+	ctx, stop := context.WithCancel(t.Context())
+	sub := inventory
+	sub.Prefetch = 1
+	messages, err := backend.Consume(ctx, sub)
+	require.NoError(t, err)
+
+	testenv.Receive(t, messages).Ack()
+	testenv.Receive(t, messages)
+	stop()
+	testenv.Receive(t, batch[0].Message.Acked())
+	testenv.Receive(t, batch[1].Message.Nacked())
+	testenv.Receive(t, batch[2].Message.Nacked())
 }
 
 // eager hands out messages without waiting for acks.

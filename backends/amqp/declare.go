@@ -73,7 +73,7 @@ func (t *topology) rebind(ctx context.Context, conn *connection) error {
 				err := r.bind(ch)
 				if name := deadLetterName(r.sub.Service); err == nil && !deadLetters[name] {
 					deadLetters[name] = true
-					err = ch.QueueBind(name, "", name, false, nil)
+					err = bind(ch, name, "", name)
 				}
 				if err != nil || ctx.Err() != nil {
 					return err

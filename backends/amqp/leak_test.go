@@ -41,6 +41,7 @@ func (f *fixture) roundTrip(b *amqp.Backend, consumers [2]<-chan *message.Messag
 
 func TestReconnectsLeakNothing(t *testing.T) {
 	f := on(t, testenv.AMQPURL(t))
+	f.queueType = "classic" // quicker, and the same to the client
 	url, link := testenv.LinkAMQP(t)
 	before := goleak.IgnoreCurrent()
 	b := f.open(amqp.Config{URLs: []string{url}, Logger: newLog().Logger})
@@ -62,6 +63,7 @@ func TestReconnectsLeakNothing(t *testing.T) {
 
 func TestStartsAndStopsLeakNothing(t *testing.T) {
 	f := on(t, testenv.AMQPURL(t))
+	f.queueType = "classic" // quicker, and the same to the client
 	url, _ := testenv.LinkAMQP(t)
 	cycle := func(round int) {
 		b := f.open(amqp.Config{URLs: []string{url}})

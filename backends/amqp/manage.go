@@ -69,9 +69,7 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 	}
 	err := b.topology.inTurn(ctx, func() error {
 		b.topology.forget(q)
-		return conn.call(ctx, func(ch *amqp091.Channel) error {
-			return ch.QueueUnbind(q.Name, q.route.RoutingKey, q.route.Exchange, nil)
-		})
+		return conn.call(ctx, q.unbind)
 	})
 	for err == nil {
 		var waiting int

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/amqp"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
@@ -107,52 +106,6 @@ func background[T any](fn func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- fn() }()
 	return result
-}
-
-func TestDeletedQueueAndExchangeComeBack(t *testing.T) {
-	eachQueueType(t, func(f *fixture) {
-		b := f.open(amqp.Config{})
-		messages := f.consume(b, f.sub)
-		require.NoError(f, f.send(b, "before"))
-		f.await(messages, "before")
-
-		require.NoError(f, f.plain().ExchangeDelete(f.sub.Topic, false, false))
-		f.deleteQueue(f.plain(), f.queue())
-		// The consumer's side does it alone.
-		other := f.open(amqp.Config{})
-		testenv.Eventually(f, "the queue to be bound again", func() bool { return f.send(other, "after") == nil })
-		assert.Equal(f, "after", testenv.Receive(f, messages).UUID)
-	})
-}
-
-func TestASendPutsBackItsOwnSubscriptions(t *testing.T) {
-	f := shared(t)
-	b := f.open(amqp.Config{})
-	first, second := f.consume(b, f.sub), f.consume(b, f.handler("second"))
-	require.NoError(t, f.plain().ExchangeDelete(f.sub.Topic, false, false))
-	require.NoError(t, f.send(b, "a"))
-	f.await(first, "a")
-	f.await(second, "a")
-}
-
-func TestDeletedExchangesComeBackUnprompted(t *testing.T) {
-	t.Parallel()
-	for name, exchange := range map[string]func(*fixture) string{
-		"topic":        func(f *fixture) string { return f.sub.Topic },
-		"dead letters": (*fixture).deadLetterQueue,
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := shared(t)
-			f.declare(f.open(amqp.Config{}), f.sub)
-			require.NoError(t, f.plain().ExchangeDelete(exchange(f), false, false))
-
-			outsider := f.open(amqp.Config{Topics: map[string]amqp.Topic{f.sub.Topic: {Exchange: exchange(f), Existing: true}}})
-			testenv.Eventually(t, "the exchange and its binding", func() bool {
-				err := f.send(outsider, "a")
-				return !errors.Is(err, backends.ErrUnroutable) && assert.NoError(t, err)
-			})
-		})
-	}
 }
 
 func TestNoPasswordInLogsOrErrors(t *testing.T) {

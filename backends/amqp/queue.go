@@ -101,8 +101,31 @@ func (q queue) declare(ch *amqp091.Channel) error {
 	return q.bind(ch)
 }
 
+// A queue has two bindings, told apart by these arguments, and still gets each message once.
+// On RabbitMQ 4, a binding made just as its exchange is deleted stays on record but never routes
+// again, and binding anew changes nothing. One deletion can catch only one of the two.
+var bindings = [...]amqp091.Table{nil, {"millrace": "spare"}}
+
+func bind(ch *amqp091.Channel, queue, key, exchange string) error {
+	for _, args := range bindings {
+		if err := ch.QueueBind(queue, key, exchange, false, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (q queue) bind(ch *amqp091.Channel) error {
-	return ch.QueueBind(q.Name, q.route.RoutingKey, q.route.Exchange, false, nil)
+	return bind(ch, q.Name, q.route.RoutingKey, q.route.Exchange)
+}
+
+func (q queue) unbind(ch *amqp091.Channel) error {
+	for _, args := range bindings {
+		if err := ch.QueueUnbind(q.Name, q.route.RoutingKey, q.route.Exchange, args); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (q queue) inspect(ch *amqp091.Channel) (amqp091.Queue, error) {
