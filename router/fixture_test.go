@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -195,3 +196,14 @@ func upTo(n int) []int {
 	}
 	return all
 }
+
+// awaitHandled waits until n messages are done and none is leased, so that moving the clock ends no lease.
+func (s *shop) awaitHandled(n int) {
+	s.Helper()
+	testenv.Eventually(s, "handled messages", func() bool {
+		return s.numbers("SELECT COUNT(*) FROM millrace_inbox")[0] >= n && len(s.numbers("SELECT 1 FROM millrace_queue WHERE lease > 0")) == 0
+	})
+}
+
+// advance moves the database's clock, as the router sees it.
+func advance(r *router.Router, d time.Duration) { (*sqldb.DB)(r.Store()).Advance(d) }
