@@ -43,6 +43,10 @@ func StartMySQL(ctx context.Context) (*Server, error) {
 			install = slices.Concat([]string{companion(mysqld, "mariadb-install-db")}, common,
 				[]string{"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"})
 		}
+		// MariaDB's clients serve MySQL too, whose server package has none.
+		login := []string{"--no-defaults", "--host=" + loopback, "--port=" + s.ports[0].String(), "--user=root", "test"}
+		s.dump = slices.Concat([]string{companion(mysqld, "mariadb-dump")}, login, []string{"--single-transaction", "--hex-blob", "--result-file="})
+		s.load = slices.Concat([]string{companion(mysqld, "mariadb")}, login, []string{"--execute=source "})
 		if _, err := s.run(ctx, install...); err != nil {
 			return err
 		}
@@ -72,10 +76,24 @@ func StartPostgres(ctx context.Context) (*Server, error) {
 			postgres, "-D", s.path("data"), "-h", loopback, "-p", s.ports[0].String(), "-k", "", "-N", "500",
 			"-c", "dynamic_shared_memory_type=mmap", // a kill leaves nothing in /dev/shm
 		}
+		s.dump = []string{companion(postgres, "pg_dump"), "--dbname=" + s.url, "--file="}
+		s.load = []string{companion(postgres, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}
 		_, err := s.run(ctx, companion(postgres, "initdb"),
 			"-D", s.path("data"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
 		return err
 	})
+}
+
+// CopyTo dumps this server's database with mariadb-dump or pg_dump, and restores it in another of its kind.
+func (s *Server) CopyTo(ctx context.Context, other *Server) error {
+	for _, tool := range [][]string{s.dump, other.load} {
+		argv := slices.Clone(tool)
+		argv[len(argv)-1] += s.path("dump.sql")
+		if _, err := s.run(ctx, argv...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // StartRedis starts Redis with its append-only file on.

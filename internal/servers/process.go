@@ -55,7 +55,9 @@ func spawn(cmd *exec.Cmd) (*process, error) {
 	p := &process{cmd: cmd, leader: leader, done: make(chan struct{})}
 	// Children inherit the output pipe, so Wait also covers those that leave the group,
 	// as PostgreSQL's do. They end by themselves when their parent has.
-	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	if cmd.Stdout == nil {
+		cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	}
 	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pgid = true, leader.shell.Process.Pid
 	if err := cmd.Start(); err != nil {
 		_ = leader.fire()

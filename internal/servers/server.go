@@ -30,6 +30,8 @@ type Server struct {
 	ready func(context.Context) error // speaks the server's protocol
 	quit  os.Signal                   // if set, Stop sends it in place of SIGKILL
 
+	dump, load []string // a database's tools; the name of a file completes the last argument
+
 	mu      sync.Mutex
 	running *process
 	stopped bool

@@ -1,0 +1,98 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// A verdict is what the business tables say. The violations are counted for each handler.
+type verdict struct {
+	Messages, Effects int
+	violations
+	// Examples describes the first few violations.
+	Examples []string
+}
+
+type violations struct{ Lost, Doubled, RolledBack, OutOfOrder, Poisoned int }
+
+// A delivery is one order in one handler.
+type delivery struct {
+	handler string
+	order   int64
+}
+
+type refund struct {
+	delivery
+	cause string
+}
+
+// check reads the business tables, and none of Millrace's.
+func check(ctx context.Context, db *sql.DB) (verdict, error) {
+	effects, err1 := rows(ctx, db, "SELECT handler, order_id FROM effects ORDER BY id",
+		func(d *delivery) []any { return []any{&d.handler, &d.order} })
+	refunds, err2 := rows(ctx, db, "SELECT handler, order_id, cause FROM refunds",
+		func(r *refund) []any { return []any{&r.handler, &r.order, &r.cause} })
+	orders, err3 := rows(ctx, db, "SELECT id, account, seq, keyed, ships FROM orders",
+		func(o *order) []any { return []any{&o.ID, &o.Account, &o.Seq, &o.Keyed, &o.Ships} })
+	return judge(orders, effects, refunds), errors.Join(err1, err2, err3)
+}
+
+// judge takes the effects in the order that they were written.
+func judge(orders []order, effects []delivery, refunds []refund) verdict {
+	v := verdict{Messages: len(orders), Effects: len(effects)}
+	committed := make(map[int64]order, len(orders))
+	for _, o := range orders {
+		committed[o.ID] = o
+	}
+
+	type lane struct {
+		handler string
+		account int
+	}
+	done, latest := map[delivery]bool{}, map[lane]int{}
+	for _, d := range effects {
+		o, ok := committed[d.order]
+		switch l := (lane{d.handler, o.Account}); {
+		case !ok:
+			v.note(&v.RolledBack, d, "was rolled back")
+		case done[d]:
+			v.note(&v.Doubled, d, "took effect again")
+		case o.Keyed && o.Seq < latest[l]:
+			v.note(&v.OutOfOrder, d, fmt.Sprintf("is number %d of account %d, and came after %d", o.Seq, o.Account, latest[l]))
+		default:
+			latest[l] = o.Seq
+		}
+		done[d] = true
+	}
+
+	refunded := map[delivery]bool{}
+	for _, r := range refunds {
+		refunded[r.delivery] = true
+		v.note(&v.Poisoned, r.delivery, "is poison: "+r.cause)
+	}
+	for _, o := range orders {
+		handlers := []string{ledger, stats}
+		if o.Keyed {
+			handlers = []string{balance, statement}
+		} else if o.Ships && done[delivery{ledger, o.ID}] {
+			handlers = append(handlers, mail)
+			v.Messages++
+		}
+		for _, handler := range handlers {
+			if d := (delivery{handler, o.ID}); !done[d] && !refunded[d] {
+				v.note(&v.Lost, d, "never took effect")
+			}
+		}
+	}
+	return v
+}
+
+func (v *verdict) note(count *int, d delivery, what string) {
+	if *count++; *count <= 3 {
+		v.Examples = append(v.Examples, fmt.Sprintf("%s: order %d %s", d.handler, d.order, what))
+	}
+}

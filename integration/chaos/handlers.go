@@ -1,0 +1,100 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+// The handlers.
+const (
+	ledger    = "ledger"    // unordered, and publishes onward
+	stats     = "stats"     // group commit
+	balance   = "balance"   // ordered
+	statement = "statement" // ordered, with group commit
+	mail      = "mail"      // takes what the ledger publishes
+)
+
+// exitCode is how a process ends when a message tells it to.
+const exitCode = 42
+
+var errPlanned = errors.New("a planned failure")
+
+func (s *shop) register() {
+	s.handle(s.paid, ledger)
+	s.handle(s.paid, stats, router.GroupCommit(20))
+	s.handle(s.moved, balance, router.Ordered())
+	s.handle(s.moved, statement, router.Ordered(), router.GroupCommit(20))
+	s.handle(s.shipped, mail)
+}
+
+func (s *shop) handle(topic router.Topic[order], name string, opts ...router.HandlerOption) {
+	opts = append(opts,
+		// The checker learns of poison as a business would.
+		topic.Compensate(func(ctx context.Context, tx *sql.Tx, o order, cause poison.Entry) error {
+			return s.exec(ctx, tx, "INSERT INTO refunds VALUES ($1, $2, $3)", name, o.ID, fmt.Sprintf("%s: %s", cause.Reason, cause.Error))
+		}),
+		// Spare attempts would hide an outage that was charged to the message.
+		router.Classify(func(err error) error {
+			if errors.Is(err, errPlanned) {
+				return err
+			}
+			return middleware.Permanent(err)
+		}),
+	)
+	if s.NoDedup {
+		opts = append(opts, router.ReplaceChain(s.withoutDedup))
+	}
+	topic.Handle(s.router, name, func(ctx context.Context, tx *sql.Tx, o order) error { return s.apply(ctx, tx, name, o) }, opts...)
+}
+
+func (s *shop) apply(ctx context.Context, tx *sql.Tx, handler string, o order) error {
+	s.running.Add(1)
+	defer s.running.Add(-1)
+	if err := s.exec(ctx, tx, "INSERT INTO effects (handler, order_id) VALUES ($1, $2)", handler, o.ID); err != nil {
+		return err
+	}
+	if handler == ledger && o.Ships {
+		// It gets a new id each time, so one that escaped a failed attempt would have a second effect.
+		if err := s.shipped.Publish(ctx, s.router, tx, o); err != nil {
+			return err
+		}
+	}
+	if err := pause.For(ctx, s.Work); err != nil {
+		return err
+	}
+	if (o.Exits || o.Hangs) && (handler == ledger || handler == balance) {
+		return s.misbehave(ctx, o)
+	}
+	if router.Message(ctx).Attempt <= o.Failures {
+		return errPlanned
+	}
+	return nil
+}
+
+// misbehave records its run outside the transaction, which will not commit.
+func (s *shop) misbehave(ctx context.Context, o order) error {
+	earlier, err := s.number(ctx, "SELECT COUNT(*) FROM runs")
+	if err != nil {
+		return err
+	}
+	if err := s.exec(ctx, s.db, "INSERT INTO runs (instance, company) VALUES ($1, $2)", s.Instance, s.running.Load()-1); err != nil {
+		return err
+	}
+	if o.Exits {
+		os.Exit(exitCode)
+	}
+	if earlier == 0 {
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}

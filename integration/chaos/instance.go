@@ -1,0 +1,101 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	"github.com/millrace-go/millrace/internal/servers"
+)
+
+// An instance is one of the service's processes, over all its lives.
+type instance struct {
+	spec spec
+	log  string
+	fail func(error) // hears of an end that nobody asked for
+
+	mu     sync.Mutex
+	child  *servers.Child
+	wanted bool
+	ended  chan struct{}
+}
+
+func (in *instance) start() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.wanted, in.ended = true, make(chan struct{})
+	if err := in.spawn(); err != nil {
+		close(in.ended)
+		return err
+	}
+	go in.supervise(in.child)
+	return nil
+}
+
+func (in *instance) spawn() error {
+	self, err1 := os.Executable()
+	text, err2 := json.Marshal(in.spec)
+	log, err3 := os.OpenFile(in.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	defer log.Close()
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), specVariable+"="+string(text), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Stdout, cmd.Stderr = log, log
+	child, err := servers.StartChild(cmd)
+	if err == nil {
+		in.child = child
+	}
+	return err
+}
+
+// supervise starts the process again whenever a message has ended it.
+func (in *instance) supervise(child *servers.Child) {
+	for child != nil {
+		state := child.Wait()
+		in.mu.Lock()
+		var err error
+		switch child = nil; {
+		case in.wanted && state.ExitCode() == exitCode:
+			if err = in.spawn(); err == nil {
+				child = in.child
+			}
+		case in.wanted || state.ExitCode() > 0:
+			err = errors.New(state.String())
+		}
+		if err != nil {
+			in.fail(fmt.Errorf("service %d ended by itself: %w", in.spec.Instance, err))
+		}
+		if child == nil {
+			close(in.ended)
+		}
+		in.mu.Unlock()
+	}
+}
+
+func (in *instance) signal(sig syscall.Signal) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.child != nil {
+		in.child.Signal(sig)
+	}
+}
+
+// end sends a signal that ends the process, and returns a channel that is closed once it has.
+func (in *instance) end(sig syscall.Signal) <-chan struct{} {
+	in.mu.Lock()
+	in.wanted = false
+	ended := in.ended
+	in.mu.Unlock()
+	in.signal(sig)
+	return ended
+}
+
+func (in *instance) kill() { <-in.end(syscall.SIGKILL) }

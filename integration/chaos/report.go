@@ -1,0 +1,79 @@
+//go:build unix
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+type report struct {
+	storms     []*stormLine
+	recoveries []*recoveryLine
+	errs       []*error // one for each scenario
+}
+
+type stormLine struct {
+	setting
+	outcome
+}
+
+type recoveryLine struct {
+	setting
+	recovery
+}
+
+func (r *report) print(out io.Writer) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	defer w.Flush()
+	if len(r.storms) > 0 {
+		fmt.Fprintln(w, "\nScenario\tMessages\tEffects\tFaults\tLost\tDoubled\tRolled back\tOut of order\tPoisoned\tTime")
+		var messages, effects, faults int
+		for _, s := range r.storms {
+			fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%v\n",
+				s.setting, s.Messages, s.Effects, s.faults, s.Lost, s.Doubled, s.RolledBack, s.OutOfOrder, s.Poisoned, s.took.Round(time.Second))
+			messages, effects, faults = messages+s.Messages, effects+s.Effects, faults+s.faults
+		}
+		fmt.Fprintf(w, "Total\t%d\t%d\t%d\n", messages, effects, faults)
+	}
+	if len(r.recoveries) > 0 {
+		fmt.Fprintln(w, "\nCaught up after\tDatabase's return\tBroker's return\tPeer's death")
+	}
+	for _, line := range r.recoveries {
+		cells := []string{line.String()}
+		for _, lost := range []target{onDatabase, onBroker, onService} {
+			cell := "-"
+			if took, ok := line.recovery[lost]; ok {
+				cell = fmt.Sprintf("%.1fs", took.Seconds())
+			}
+			cells = append(cells, cell)
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+}
+
+func (r *report) failure() (err error) {
+	if len(r.errs) == 0 {
+		return errors.New("no scenario matches the pattern")
+	}
+	for _, failure := range r.errs {
+		err = errors.Join(err, *failure)
+	}
+	for _, s := range r.storms {
+		for _, example := range s.Examples {
+			err = errors.Join(err, fmt.Errorf("%s: %s", s.setting, example))
+		}
+	}
+	for _, line := range r.recoveries {
+		for lost, took := range line.recovery {
+			if took > recoveryLimit {
+				err = errors.Join(err, fmt.Errorf("%s: recovery from losing the %s took %v, which is more than %v", line.setting, lost, took, recoveryLimit))
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/router"
+)
+
+// A spec is all that a service process is told.
+type spec struct {
+	Service     string
+	Driver, DSN string
+	Brokers     []string // none means the SQL transport
+	Redis       string
+	Instance    int
+	Seed        uint64
+
+	// Lease is zero for a service that keeps every default, and whose messages never fail.
+	Lease time.Duration
+	// Work is how long each handler takes.
+	Work time.Duration
+
+	// The sabotage that shows that the checker can fail.
+	NoDedup, SendTwice bool
+	Drop               int64 // the id of an order that the transport loses
+}
+
+func (s spec) config() router.Config {
+	cfg := router.Config{
+		Service:  s.Service,
+		Database: router.DatabaseConfig{Driver: s.Driver, DSN: s.DSN},
+		Redis:    router.RedisConfig{URL: s.Redis},
+		Lease:    s.Lease,
+	}
+	if len(s.Brokers) > 0 {
+		cfg.Transport = router.TransportConfig{Kind: "amqp", URLs: s.Brokers}
+	}
+	if s.Lease > 0 {
+		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
+	}
+	return cfg
+}
+
+// mostFailures leaves a message only its last attempt, so it is poison if an outage costs it one.
+const mostFailures = 4
+
+// An order is a row of the business, and the message that announces it.
+type order struct {
+	ID           int64
+	Account, Seq int
+	// Keyed orders go to the ordered handlers, and the others to the unordered ones.
+	Keyed bool
+	// Ships makes the ledger publish a message of its own.
+	Ships bool
+	Delay time.Duration
+	// Failures is how many attempts fail, in each handler, after they have written.
+	Failures int
+	// Exits and Hangs make the ledger or the balance end its process, or never return from its first run.
+	Exits, Hangs bool
+}
+
+// The business tables. Nothing in them is unique, so only Millrace stands between a message and a second effect.
+const schema = `
+CREATE TABLE accounts (id INT PRIMARY KEY, seq INT NOT NULL);
+CREATE TABLE quota (seq INT NOT NULL);
+CREATE TABLE orders (id BIGINT NOT NULL, account INT NOT NULL, seq INT NOT NULL, keyed BOOLEAN NOT NULL, ships BOOLEAN NOT NULL);
+CREATE TABLE effects (id SERIAL PRIMARY KEY, handler TEXT NOT NULL, order_id BIGINT NOT NULL);
+CREATE TABLE refunds (handler TEXT NOT NULL, order_id BIGINT NOT NULL, cause TEXT NOT NULL);
+CREATE TABLE runs (id SERIAL PRIMARY KEY, instance INT NOT NULL, company INT NOT NULL);
+INSERT INTO quota VALUES (0)`
+
+// A shop is the application under test.
+type shop struct {
+	spec
+	db                   *sql.DB
+	router               *router.Router
+	paid, moved, shipped router.Topic[order]
+	running              atomic.Int64 // handlers, in this process
+}
+
+func newShop(s spec) (*shop, error) {
+	db, err := s.config().Database.Open()
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(12)
+	topic := func(name string) router.Topic[order] { return router.NewTopic[order](s.Service + "." + name) }
+	return &shop{spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped")}, nil
+}
+
+var placeholder = regexp.MustCompile(`\$\d`)
+
+// bind rewrites a query whose placeholders are in order.
+func (s *shop) bind(query string) string {
+	if s.Driver == "mysql" {
+		return placeholder.ReplaceAllString(query, "?")
+	}
+	return query
+}
+
+func (s *shop) exec(ctx context.Context, on interface {
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+}, query string, args ...any,
+) error {
+	_, err := on.ExecContext(ctx, s.bind(query), args...)
+	return err
+}
+
+func (s *shop) number(ctx context.Context, query string) (n int, err error) {
+	err = s.db.QueryRowContext(ctx, query).Scan(&n)
+	return n, err
+}
+
+// rows returns a query's rows, each scanned into the fields that fields names.
+func rows[T any](ctx context.Context, db *sql.DB, query string, fields func(*T) []any) ([]T, error) {
+	found, err := db.QueryContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	defer found.Close()
+	var all []T
+	for found.Next() {
+		var row T
+		if err := found.Scan(fields(&row)...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, found.Err()
+}
+
+// place writes and publishes orders in tx.
+func (s *shop) place(ctx context.Context, tx *sql.Tx, orders ...order) error {
+	for _, o := range orders {
+		if err := s.exec(ctx, tx, "INSERT INTO orders VALUES ($1, $2, $3, $4, $5)", o.ID, o.Account, o.Seq, o.Keyed, o.Ships); err != nil {
+			return err
+		}
+		topic, opts := s.paid, []outbox.Option{outbox.ID(fmt.Sprint(o.ID))}
+		if o.Keyed {
+			topic, opts = s.moved, append(opts, outbox.Key(fmt.Sprint(o.Account)))
+		} else if o.Delay > 0 {
+			opts = append(opts, outbox.After(o.Delay))
+		}
+		if err := topic.Publish(ctx, s.router, tx, o, opts...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
