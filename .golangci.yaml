@@ -111,6 +111,7 @@ linters:
           files:
             - "$all"
             - "!$test"
+            - "!${config-path}/bench/**"
             - "!${config-path}/cmd/**"
             - "!${config-path}/examples/**"
             - "!${config-path}/integration/**"

@@ -15,7 +15,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
 	go test $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
 TAGS = integration
 
-.PHONY: help test integration integration-latest lint demo demo-amqp race-detector bin/with
+.PHONY: help bench test integration integration-latest lint demo demo-amqp race-detector bin/with
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -35,8 +35,13 @@ integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_
 lint: $(GOLANGCI) ## Run go vet and golangci-lint, with and without the integration tag
 	go vet $(PKGS)
 	go vet -tags integration,cluster $(PKGS)
+	go -C bench vet .
+	cd bench && $(GOLANGCI) run .
 	$(GOLANGCI) run $(PKGS)
 	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
+
+bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
+	bin/with -start amqp,mysql,postgres go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
 	go run ./cmd/demo

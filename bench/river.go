@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+)
+
+// River runs on its native pgx driver, and completes each job in the job's own transaction, which is
+// what gives it one effect. Its fetch cooldown is the shortest allowed: the default caps the rate.
+
+type job struct {
+	ID  string `json:"id"`
+	Pad string `json:"pad"`
+}
+
+func (job) Kind() string { return "work" }
+
+func newJob(id string) job { return job{ID: id, Pad: string(payload[8:220])} }
+
+type riverService struct {
+	*meter
+	pool   *pgxpool.Pool
+	client *river.Client[pgx.Tx]
+}
+
+func (l *lab) river(workers int) riverService {
+	s := riverService{meter: &meter{lab: l}, pool: must(pgxpool.New(ctx, l.dsn+"&pool_max_conns=64"))}
+	driver, quiet := riverpgxv5.New(s.pool), slog.New(slog.DiscardHandler)
+	must(must(rivermigrate.New(driver, &rivermigrate.Config{Schema: l.name, Logger: quiet})).Migrate(ctx, rivermigrate.DirectionUp, nil))
+	kinds := river.NewWorkers()
+	river.AddWorker(kinds, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error {
+		return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+			s.handling(j.Args.ID)
+			if _, err := tx.Exec(ctx, "INSERT INTO effects (id) VALUES ($1)", j.Args.ID); err != nil {
+				return err
+			}
+			_, err := river.JobCompleteTx[*riverpgxv5.Driver](ctx, tx, j)
+			return err
+		})
+	}))
+	s.client = must(river.NewClient(driver, &river.Config{
+		Schema: l.name, Logger: quiet, Workers: kinds, FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 10 * time.Millisecond,
+		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: workers}},
+	}))
+	l.later(func() { check(s.client.Stop(ctx)); s.pool.Close() })
+	return s
+}
+
+func riverFlow(work load) trial {
+	return func(l *lab) result {
+		s := l.river(work.handlers)
+		check(s.client.Start(ctx))
+		var written atomic.Int64
+		var writing sync.WaitGroup
+		defer writing.Wait()
+		start := time.Now()
+		for range writers {
+			writing.Go(func() {
+				for written.Add(1) <= int64(work.messages) {
+					check(pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
+						must(tx.Exec(ctx, "INSERT INTO orders (body) VALUES ($1)", payload))
+						_, err := s.client.InsertTx(ctx, tx, newJob(watermill.NewULID()), nil)
+						return err
+					}))
+				}
+			})
+		}
+		return s.awaitEffects(start, work.messages)
+	}
+}
+
+func riverBacklog(n int) trial {
+	return func(l *lab) result {
+		s := l.river(32)
+		jobs := make([]river.InsertManyParams, n)
+		for i := range jobs {
+			jobs[i].Args = newJob(watermill.NewULID())
+		}
+		must(s.client.InsertManyFast(ctx, jobs))
+		start := time.Now()
+		check(s.client.Start(ctx))
+		return s.awaitEffects(start, n)
+	}
+}
