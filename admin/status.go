@@ -61,6 +61,9 @@ type Counts struct {
 	newestPoison time.Time
 }
 
+// Lag is how long the oldest due message has waited, leaving out those behind another of their key.
+func (c Counts) Lag() time.Duration { return c.lag }
+
 // TopicStatus describes a topic's unsent messages.
 type TopicStatus struct {
 	Topic string `json:"topic"`
@@ -85,7 +88,7 @@ type HandlerStatus struct {
 
 // Status reports on the outbox and each handler. It answers without the broker if that takes over two seconds.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	status, err := a.status(ctx, depth{rows: 10_000, countRest: true})
+	status, err := a.status(ctx, thorough)
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}

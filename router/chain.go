@@ -54,7 +54,7 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	c := Chain{Timeout: middleware.Timeout(h.cfg.Timeout), Recover: middleware.Recover}
 	c.Poison, errs[0] = middleware.Poison(middleware.PoisonConfig{Sink: handlerSink{r, h}, Handler: h.name, Topic: h.topic, Logger: r.log})
 	c.Retry, errs[1] = middleware.Retry(r.retryConfig(h))
-	c.Dedup, errs[2] = middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID})
+	c.Dedup, errs[2] = middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, OnDuplicate: noteDuplicate})
 	c.Confirm, errs[3] = middleware.Confirm(middleware.ConfirmConfig{Outbox: r.outbox, Topic: h.publishTo})
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	if choose == nil {
 		choose = Chain.All
 	}
-	return slices.Concat([]message.HandlerMiddleware{h.admit}, choose(c), r.middlewares, h.middlewares), nil
+	return slices.Concat([]message.HandlerMiddleware{h.admit}, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
 }
 
 // admit passes over the tags that the handler does not take, and makes the message known to [Message].
@@ -78,11 +78,12 @@ func (h *handler) admit(next message.HandlerFunc) message.HandlerFunc {
 }
 
 func (r *Router) retryConfig(h *handler) middleware.RetryConfig {
-	c := h.cfg.Retry
+	c, retries := h.cfg.Retry, r.metrics.handler(h).retries
 	return middleware.RetryConfig{
 		Attempts: c.Attempts, Initial: c.Initial, Factor: c.Factor, Max: c.Max, Later: c.Later,
 		Deferrer: h.intake, Classify: h.classify, Logger: r.log.With("handler", h.name),
 		OnRetry: func(msg *message.Message, failed poison.Attempt, pause time.Duration) {
+			retries.Inc()
 			r.log.Info("attempt failed; retrying", "handler", h.name, "id", msg.UUID, "attempt", failed.Number, "pause", pause, "error", failed.Error)
 		},
 	}
@@ -125,6 +126,9 @@ func (r *Router) bury(ctx context.Context, f poison.Failure) error {
 func (r *Router) buryIn(ctx context.Context, sink middleware.PoisonSink, f poison.Failure) error {
 	if err := sink.Add(ctx, f); err != nil {
 		return err
+	}
+	if h := r.handlerNamed(f.Handler); h != nil {
+		r.metrics.handler(h).poisoned.Inc()
 	}
 	r.log.Error("message is poison", "handler", f.Handler, "id", envelope.Clip(f.Message.UUID, envelope.MaxID), "reason", f.Reason, "error", envelope.Text(f.Error, 500))
 	return nil

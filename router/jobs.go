@@ -16,7 +16,7 @@ const cleanEvery = time.Minute
 
 func (r *Router) forward(ctx context.Context) {
 	c := r.cfg.Outbox
-	err := r.outbox.Forward(ctx, r.backend, outbox.ForwardConfig{
+	err := r.outbox.Forward(ctx, r.observed(), outbox.ForwardConfig{
 		Batch: c.Batch, BatchBytes: int(c.BatchBytes), Senders: c.Senders, Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor, Refusals: c.Refusals,
 	})
 	r.report(ctx, "forward the outbox", err)
@@ -25,7 +25,7 @@ func (r *Router) forward(ctx context.Context) {
 func (r *Router) check(ctx context.Context) {
 	c := r.cfg.Prepared
 	err := r.outbox.Check(ctx, outbox.CheckConfig{
-		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease,
+		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.checked,
 	})
 	r.report(ctx, "check prepared messages", err)
 }

@@ -19,7 +19,12 @@ func (t Topic[T]) Prepare(ctx context.Context, r *Router, value T, opts ...outbo
 	if err != nil {
 		return outbox.Prepared{}, err
 	}
-	return r.outbox.Prepare(ctx, t.name, msg)
+	var p outbox.Prepared
+	err = r.tracing.create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+		p, err = r.outbox.Prepare(ctx, t.name, msg)
+		return err
+	})
+	return p, err
 }
 
 // Settle decides a prepared message. The first decision is final, and a contrary one is [outbox.ErrConflict].
@@ -33,7 +38,7 @@ func (t Topic[T]) PrepareAndRun(ctx context.Context, r *Router, value T, work fu
 	if err != nil {
 		return err
 	}
-	return r.outbox.PrepareAndRun(ctx, t.name, msg, work)
+	return r.tracing.create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.PrepareAndRun(ctx, t.name, msg, work) })
 }
 
 // Check registers the function that finds out whether the work behind a prepared message happened.

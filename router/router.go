@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
@@ -40,6 +41,10 @@ type Router struct {
 	redis     *redis.Client
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
+	metrics   *metrics
+	tracing   tracing
+
+	draining, closed atomic.Bool
 
 	jobs    []func(context.Context) // what Run keeps going beside the handlers
 	closers []func() error
@@ -72,7 +77,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}}
+	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}, metrics: newMetrics(cfg.Service)}
 	for _, opt := range opts {
 		opt(r)
 	}
@@ -81,6 +86,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	}
 	r.log = r.log.With("service", cfg.Service)
 	r.close = sync.OnceValue(func() (err error) {
+		r.closed.Store(true)
 		for i := len(r.closers) - 1; i >= 0; i-- {
 			err = errors.Join(err, r.closers[i]())
 		}
@@ -106,7 +112,8 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openTransport(ctx); err != nil {
 		return fmt.Errorf("transport: %w", err)
 	}
-	if r.direct, err = middleware.NewConfirmPublisher(r.backend, middleware.PublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
+	r.tracing.open(r.transport)
+	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.PublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend

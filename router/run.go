@@ -89,6 +89,7 @@ func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error
 		<-ctx.Done()
 	}
 
+	r.draining.Store(true)
 	for _, h := range r.handlers {
 		h.intake.Drain()
 	}

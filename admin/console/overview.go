@@ -76,10 +76,10 @@ func (o *overview) review(handler string, n admin.Counts, paused bool) {
 	if n.Unroutable > 0 {
 		add(concern{Tone: "warn", Text: "has " + plural(n.Unroutable, "message") + " that nobody subscribes to"})
 	}
-	switch oldest := time.Duration(n.OldestSeconds * float64(time.Second)); {
+	switch {
 	case paused:
 		add(concern{Tone: "warn", Text: "is paused"})
-	case oldest > slow && (n.Blocked == 0 || n.Poison == 0): // otherwise the poison explains it
-		add(concern{Tone: "warn", Text: "is behind: its oldest message has waited " + length(oldest)})
+	case n.Lag() > slow:
+		add(concern{Tone: "warn", Text: "is behind: its oldest message has waited " + length(n.Lag())})
 	}
 }

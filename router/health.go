@@ -1,0 +1,59 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// probeTimeout is under Kubernetes's default of one second, so that the probe learns the reason.
+const probeTimeout = 900 * time.Millisecond
+
+// Liveness answers 200 until the router has closed, and then 503. It asks no server, since a
+// restart mends no outage.
+func (r *Router) Liveness() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if r.closed.Load() {
+			http.Error(w, "the router has stopped", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "alive")
+	})
+}
+
+// Readiness answers 200 while the database does and, if there are handlers, [Router.Run] has
+// subscribed them and is not stopping. Otherwise it answers 503 with the reason. An outage of the
+// broker or of Redis leaves a service ready: the outbox absorbs the one, and the inbox the other.
+func (r *Router) Readiness() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if reason := r.unready(req.Context()); reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ready")
+	})
+}
+
+func (r *Router) unready(ctx context.Context) (reason string) {
+	if r.closed.Load() || r.draining.Load() {
+		return "the router is stopping"
+	}
+	select {
+	case <-r.running:
+	default:
+		r.mu.Lock()
+		starting := r.started || len(r.handlers) > 0
+		r.mu.Unlock()
+		if starting {
+			return "the router has not started yet"
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	if _, err := r.db().Now(ctx); err != nil {
+		r.db().Trouble("check readiness", err)
+		return "the database does not answer" // the error may name hosts, and anyone can ask
+	}
+	return ""
+}

@@ -1,0 +1,113 @@
+package router
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// scrapeTimeout is half of Prometheus's default, so that the counters still arrive while the database is away.
+const scrapeTimeout = 5 * time.Second
+
+// Collector returns the router's metrics, to register with Prometheus. Counters and histograms are
+// this process's own. Gauges of what waits describe the whole service, and are read from the
+// database at each scrape and at no other time. See docs/observability.md.
+func (r *Router) Collector() prometheus.Collector {
+	c := &collector{Router: r}
+	gauge := func(name, help string, labels ...string) *prometheus.Desc {
+		desc := prometheus.NewDesc(name, help, labels, prometheus.Labels{"service": r.cfg.Service})
+		c.descs = append(c.descs, desc)
+		return desc
+	}
+	c.up = gauge("millrace_database_up", "Whether the database answered this scrape.")
+	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
+	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
+	for _, g := range queueGauges {
+		c.ofOutbox = append(c.ofOutbox, gauge("millrace_outbox_"+g.name, g.help))
+		if !g.outboxOnly {
+			c.ofHandler = append(c.ofHandler, gauge("millrace_handler_"+g.name, g.help, "handler", "topic"))
+		}
+	}
+	return c
+}
+
+// queueState is the outbox's, or a handler's.
+type queueState struct {
+	admin.Counts
+	paused bool
+}
+
+// queueGauges lists those that handlers have too first.
+var queueGauges = []struct {
+	name, help string
+	value      func(queueState) float64
+	outboxOnly bool
+}{
+	{"backlog", "Messages in the database that are due or being worked on.", func(q queueState) float64 { return float64(q.Backlog) }, false},
+	{"oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", func(q queueState) float64 { return q.Lag().Seconds() }, false},
+	{"waiting_retries", "Messages that wait for a later try.", func(q queueState) float64 { return float64(q.Retries) }, false},
+	{"held_keys", "Keys that stand still behind a failed message.", func(q queueState) float64 { return float64(q.HeldKeys) }, false},
+	{"poison", "Open poison entries.", func(q queueState) float64 { return float64(q.Poison) }, false},
+	{"paused", "Whether an operator has paused it.", func(q queueState) float64 { return oneIf(q.paused) }, false},
+	{"scheduled", "Messages that are not due yet.", func(q queueState) float64 { return float64(q.Scheduled) }, true},
+	{"prepared", "Prepared messages that wait for a decision.", func(q queueState) float64 { return float64(q.Prepared) }, true},
+	{"unresolved", "Prepared messages whose checks have run out.", func(q queueState) float64 { return float64(q.Unresolved) }, true},
+	{"unroutable", "Messages that wait for a subscriber.", func(q queueState) float64 { return float64(q.Unroutable) }, true},
+}
+
+type collector struct {
+	*Router
+	up, degraded, broker       *prometheus.Desc
+	ofOutbox, ofHandler, descs []*prometheus.Desc
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, counted := range c.metrics.all {
+		counted.Describe(out)
+	}
+	for _, desc := range c.descs {
+		out <- desc
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	for _, counted := range c.metrics.all {
+		counted.Collect(out)
+	}
+	set := func(desc *prometheus.Desc, value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+		if err == nil { // else a damaged row gave it its labels
+			out <- metric
+		}
+	}
+	set(c.degraded, oneIf(c.Degraded()))
+
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	status, err := c.admin.Status(ctx)
+	if set(c.up, oneIf(err == nil)); err != nil {
+		c.db().Trouble("read the metrics", err)
+		return
+	}
+	for i, desc := range c.ofOutbox {
+		set(desc, queueGauges[i].value(queueState{status.Outbox, status.ForwardingPaused}))
+	}
+	for _, h := range status.Handlers {
+		for i, desc := range c.ofHandler {
+			set(desc, queueGauges[i].value(queueState{h.Counts, h.Paused}), h.Handler, h.Topic)
+		}
+		if h.Broker != nil {
+			set(c.broker, float64(*h.Broker), h.Handler, h.Topic)
+		}
+	}
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
