@@ -37,15 +37,17 @@ func (w *watcher) key(kind AlertKind, subject, sql string, more ...any) sqldb.Qu
 func (w *watcher) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*sqldb.Timeout)
 	defer cancel()
+	var own []finding
 	if w.Degraded != nil && w.Degraded() {
-		if err := w.update(ctx, nil, finding{kind: AlertDegraded, subject: "publishing", summary: "the transport is unavailable, so direct sends go through the outbox"}); err != nil {
-			return err
-		}
+		own = append(own, finding{kind: AlertDegraded, subject: "publishing", summary: "the transport is unavailable, so direct sends go through the outbox"})
 	}
-	if mine, err := w.db.TakeTurn(ctx, "alerts/"+w.cfg.Service, w.Every*9/10); !mine {
+	switch mine, err := w.db.TakeTurn(ctx, "alerts/"+w.cfg.Service, w.Every*9/10); {
+	case err != nil || !mine && own == nil:
 		return err
+	case !mine:
+		return w.update(ctx, own, false)
 	}
-	status, err := w.status(ctx, depth{rows: 200})
+	status, err := w.status(ctx, glance)
 	if err != nil {
 		return err
 	}
@@ -53,11 +55,11 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.update(ctx, &status, found...)
+	return w.update(ctx, append(found, own...), true)
 }
 
-// update notes findings. If they come from a status, it also ends the incidents that have gone quiet.
-func (w *watcher) update(ctx context.Context, status *Status, found ...finding) error {
+// update notes findings. If they are the whole service's, it also ends the incidents that have gone quiet.
+func (w *watcher) update(ctx context.Context, found []finding, whole bool) error {
 	return w.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		q := sqldb.Q("SELECT kind, subject, announced, since, seen_at, newest_at, {now} FROM millrace_incidents WHERE service = $1 ORDER BY kind, subject {lock}", w.cfg.Service)
 		open, err := collect(ctx, tx.Session, q, func(rows *sql.Rows, i *incident) error {
@@ -77,7 +79,7 @@ func (w *watcher) update(ctx context.Context, status *Status, found ...finding) 
 			}
 		}
 		for _, i := range open {
-			if status == nil || i.announced && i.now.Sub(i.seen) < 3*w.Every {
+			if !whole || i.announced && i.now.Sub(i.seen) < 3*w.Every {
 				continue
 			}
 			if err := w.end(ctx, tx, i); err != nil {

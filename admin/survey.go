@@ -21,6 +21,12 @@ type depth struct {
 	countRest bool
 }
 
+var (
+	thorough = depth{rows: 10_000, countRest: true}
+	// glance is enough to see trouble, which is at the front of a queue.
+	glance = depth{rows: 200}
+)
+
 // A stretch is one queue's rows that are due, due later (leased ones too), or parked behind their key.
 type stretch struct {
 	queue string

@@ -1,0 +1,122 @@
+package admin_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+// pager keeps what a hook is told, as "+poison" for a beginning and "-poison" for an end.
+type pager struct {
+	mu    sync.Mutex
+	heard []string
+}
+
+func (p *pager) hook(_ context.Context, alert admin.Alert) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.heard = append(p.heard, map[bool]string{false: "+", true: "-"}[alert.Recovered]+string(alert.Kind))
+	return nil
+}
+
+// await fails unless exactly these have been heard by the time that so many have.
+func (p *pager) await(t *testing.T, want ...string) {
+	t.Helper()
+	var heard []string
+	testenv.Eventually(t, fmt.Sprint(want), func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		heard = slices.Clone(p.heard)
+		return len(heard) >= len(want)
+	})
+	require.ElementsMatch(t, want, heard)
+}
+
+func watch(t *testing.T, a *admin.Admin, cfg admin.AlertConfig) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cfg.Every = 100 * time.Millisecond
+	var watching sync.WaitGroup
+	watching.Go(func() { assert.NoError(t, a.Watch(ctx, cfg)) })
+	stop = func() { cancel(); watching.Wait() }
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestAnIncidentIsAnnouncedOnceAcrossInstances(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		ctx := t.Context()
+		var p pager
+		var degraded atomic.Bool
+		for range 3 {
+			watch(t, s.instance().Admin(), admin.AlertConfig{Hook: p.hook, Lag: time.Hour, Degraded: degraded.Load})
+		}
+		s.cfg.Prepared = router.PreparedConfig{FirstCheck: time.Millisecond, Checks: 1}
+		s.start()
+		degraded.Store(true)
+		for i := range 10 {
+			s.publish(fmt.Sprint(i), "hopeless")
+		}
+		require.NoError(t, s.r.Outbox().Publish("nobody", outbox.NewMessage(nil), outbox.NewMessage(nil)))
+		must(s.topic.Prepare(ctx, s.instance(), nil, outbox.ID("half")))(t)
+		begun := []string{"+poison", "+unroutable", "+unresolved", "+degraded"}
+		p.await(t, begun...)
+
+		s.awaitPoison(10)
+		must(s.Discard(ctx, admin.Selection{All: true}, admin.Bulk{}))(t)
+		degraded.Store(false)
+		r := s.instance()
+		router.NewTopic[[]byte]("nobody").HandleExternal(r, "somebody", s.book)
+		s.run(r)
+		ended := slices.Concat(begun, []string{"-poison", "-unroutable", "-unresolved", "-degraded"})
+		p.await(t, ended...)
+
+		s.publish("again", "hopeless")
+		p.await(t, append(ended, "+poison")...)
+	})
+}
+
+func TestPoisonAfterALullIsANewIncident(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		var p pager
+		s.bury("old", "bug")
+		s.exec("UPDATE millrace_poison SET created_at = created_at - $1", (2 * time.Hour).Microseconds())
+		watch(t, s.Admin, admin.AlertConfig{Hook: p.hook})
+		p.await(t, "+poison")
+		s.bury("new", "another bug")
+		p.await(t, "+poison", "+poison")
+		s.bury("newer", "another bug")
+		must(s.Discard(t.Context(), admin.Selection{Filter: poison.Filter{Handler: "books"}}, admin.Bulk{}))(t)
+		p.await(t, "+poison", "+poison", "-poison")
+	})
+}
+
+func TestLagIsAnnouncedWhereverMessagesWait(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s *shop) {
+		s.start()()
+		stop := s.run(s.instance())
+		s.publish("1", "fine")
+		s.awaitSent()
+		stop()
+		var p pager
+		watch(t, s.Admin, admin.AlertConfig{Hook: p.hook, Lag: 200 * time.Millisecond})
+		p.await(t, "+lag")
+		stop = s.start()
+		p.await(t, "+lag", "-lag")
+		stop()
+		s.publish("2", "fine") // stays in the outbox
+		p.await(t, "+lag", "-lag", "+lag")
+	})
+}

@@ -1,0 +1,61 @@
+//go:build integration
+
+package admin_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/router"
+)
+
+func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")
+	stop := s.start()
+	s.publish("1", "one")
+	s.awaitBooked(1)
+	_, err := s.SetOrdered(t.Context(), "books", true)
+	require.ErrorIs(t, err, admin.ErrRefused)
+	s.publish("2", "two")
+	s.awaitBooked(2)
+	stop()
+
+	// Removal empties queues of both kinds, so it would find a copy in one left behind.
+	s.cfg.Transport = router.TransportConfig{}
+	_, err = s.instance().Admin().RemoveSubscription(t.Context(), "books")
+	require.ErrorContains(t, err, "last ran on the amqp transport")
+	assert.Zero(t, must(s.RemoveSubscription(t.Context(), "books"))(t))
+}
+
+func TestABrokerOutageIsSeenAndAnnounced(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")
+	url, link := testenv.LinkAMQP(t)
+	s.cfg.Transport.URL, s.cfg.Outbox.Probe, s.cfg.Alerts.Lag = url, 50*time.Millisecond, time.Second
+	alerts := make(chan admin.Alert, 100)
+	r := s.instance(router.WithAlertHook(func(_ context.Context, alert admin.Alert) error {
+		if alert.Kind == admin.AlertDegraded {
+			alerts <- alert
+		}
+		return nil
+	}))
+	s.topic.HandleExternal(r, "books", s.book)
+	s.run(r)
+
+	link.Cut()
+	must(s.topic.Send(t.Context(), r, []byte("fine")))(t)
+	assert.False(t, testenv.Receive(t, alerts).Recovered)
+	status := must(r.Admin().Status(t.Context()))(t)
+	assert.Contains(t, status.BrokerError, "did not answer")
+	assert.Nil(t, status.Handlers[0].Broker)
+	assert.EqualValues(t, 1, status.Outbox.Backlog)
+	link.Heal()
+	assert.True(t, testenv.Receive(t, alerts).Recovered)
+}
