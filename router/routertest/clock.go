@@ -1,0 +1,102 @@
+package routertest
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// tick is what the queue adds to each delay, so that nothing is due early.
+const tick = time.Millisecond
+
+// Now returns the harness's time. It starts as the real time, and moves only with [Harness.Advance].
+func (h *Harness) Now() time.Time {
+	h.t.Helper()
+	now, err := h.db.Now(context.Background())
+	h.check(err)
+	return now
+}
+
+// RunUntilIdle returns once every message that is due has been sent and handled, along with all
+// that followed from it. Call it after the test has published or replayed something itself.
+// If the router is still busy after 30 seconds, the test fails with a list of what is waiting.
+func (h *Harness) RunUntilIdle() {
+	h.t.Helper()
+	h.Advance(0)
+}
+
+// Advance moves the clock of delays, later attempts and checks of prepared messages. It stops at
+// each moment when something is due and runs until idle there, so a chain of delays plays out in
+// order. It does not move [time.Now].
+func (h *Harness) Advance(d time.Duration) {
+	h.t.Helper()
+	if d < 0 {
+		h.t.Fatalf("routertest: the clock cannot go back: Advance(%s)", d)
+	}
+	h.start()
+	deadline := time.Now().Add(h.patience)
+	for {
+		next, found := h.awaitIdle(deadline)
+		step := max(0, next-tick)
+		if !found || step > d {
+			h.db.Advance(d)
+			return
+		}
+		if step > 0 {
+			deadline = time.Now().Add(h.patience)
+		}
+		h.db.Advance(next)
+		d -= step
+	}
+}
+
+// awaitIdle returns how long it is from then until the next message is due, if one ever will be.
+func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool) {
+	h.t.Helper()
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	for {
+		// A message arrives in the transport before it leaves the database, and the other way round.
+		// So if the transport stood empty all the while, the query has missed nothing.
+		before := h.transport.state()
+		busy, due, err := h.survey(ctx, before.down)
+		if ctx.Err() != nil {
+			h.failf("the router is still busy after %s. Does a handler block, or keep returning middleware.Outage? Is a transaction of the test's still open?", h.patience)
+		}
+		h.check(err)
+		recovering := !before.down && h.Router.Degraded()
+		if !busy && !recovering && before.unacked == 0 && before == h.transport.state() {
+			return time.Duration(due) * time.Microsecond, due > 0
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// survey wakes the queues that have work. It says whether any is busy, and in how many microseconds
+// the next row is due.
+func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next int64, err error) {
+	q := sqldb.Q("SELECT queue, MIN(due_at) - {now}, MAX(lease) FROM millrace_queue "+
+		"WHERE due_at < $1 AND queue NOT IN (SELECT queue FROM millrace_pauses) GROUP BY queue", queue.Never)
+	err = h.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
+		var name string
+		var due, lease int64
+		if err := rows.Scan(&name, &due, &lease); err != nil {
+			return err
+		}
+		switch {
+		case outage && name == queue.Outbox(h.service): // it cannot move
+		case due <= 0:
+			busy = true
+			h.db.Wake(name)
+		case lease > 0:
+			busy = true
+		case next == 0 || due < next:
+			next = due
+		}
+		return nil
+	})
+	return busy, next, err
+}

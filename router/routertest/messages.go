@@ -1,0 +1,101 @@
+package routertest
+
+import (
+	"context"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+// Deliver gives the topic's handlers a message, as if another service had published it, and runs
+// until idle. To deliver a payload that does not decode, use a Topic[[]byte] of the same name.
+func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.Option) {
+	h.t.Helper()
+	h.RunUntilIdle()
+	if topics := slices.Compact(slices.Sorted(maps.Values(h.transport.topics()))); !slices.Contains(topics, topic.Name()) {
+		h.failf("no handler takes topic %q; those that have one are %q. Register handlers on the harness's Router first", topic.Name(), topics)
+	}
+	msg, err := topic.Message(value, opts...)
+	h.check(err)
+	if msg.Metadata[envelope.After]+msg.Metadata[envelope.At] != "" {
+		h.failf("Deliver takes no delay, which is the publisher's business: call Advance first")
+	}
+	out := backends.Outgoing{Topic: topic.Name(), Message: envelope.Stamp(context.Background(), msg)}
+	h.transport.locked(func() { h.transport.carry(carried{Outgoing: out}) })
+	h.RunUntilIdle()
+}
+
+// Published returns what the service has sent on a topic so far, oldest first. It leaves out what was
+// rolled back, what still waits in the outbox, and what came by [Deliver].
+func Published[T any](h *Harness, topic router.Topic[T]) []T {
+	h.t.Helper()
+	h.RunUntilIdle()
+	var values []T
+	for _, c := range h.transport.history() {
+		if c.published && c.Topic == topic.Name() {
+			value, err := topic.Decode(c.Message)
+			h.check(err)
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// RequirePublished fails the test unless [Published] returns exactly these values, in any order.
+// With no values it requires that nothing was published.
+func RequirePublished[T any](h *Harness, topic router.Topic[T], want ...T) {
+	h.t.Helper()
+	extra := Published(h, topic)
+	var missing []T
+	for _, value := range want {
+		// Compare what a handler would see: encoding drops such things as a time's monotonic reading.
+		msg, err := topic.Message(value)
+		h.check(err)
+		value, err = topic.Decode(msg)
+		h.check(err)
+		if i := slices.IndexFunc(extra, func(got T) bool { return reflect.DeepEqual(got, value) }); i >= 0 {
+			extra = slices.Delete(extra, i, i+1)
+		} else {
+			missing = append(missing, value)
+		}
+	}
+	if len(missing)+len(extra) > 0 {
+		h.failf("the messages published on %s differ:\n  missing:    %s\n  unexpected: %s", topic.Name(), show(missing), show(extra))
+	}
+}
+
+// RequirePoison fails the test unless the handler has an open poison entry whose error contains
+// the text. It returns the oldest, which Router.Poison can replay.
+func (h *Harness) RequirePoison(handler, text string) poison.Entry {
+	h.t.Helper()
+	entries := h.poison()
+	i := slices.IndexFunc(entries, func(e poison.Entry) bool { return e.Handler == handler && strings.Contains(e.Error, text) })
+	if i < 0 {
+		h.failf("handler %q has no poison whose error contains %q", handler, text)
+	}
+	return entries[i]
+}
+
+// RequireNoPoison fails the test if any poison entry is open.
+func (h *Harness) RequireNoPoison() {
+	h.t.Helper()
+	if len(h.poison()) > 0 {
+		h.failf("there should be no poison")
+	}
+}
+
+func (h *Harness) poison() []poison.Entry {
+	h.t.Helper()
+	h.RunUntilIdle()
+	entries, err := h.Router.Poison().List(context.Background(), poison.Filter{Limit: math.MaxInt32})
+	h.check(err)
+	return entries
+}

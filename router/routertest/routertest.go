@@ -1,0 +1,121 @@
+// Package routertest tests handlers with no server and no sleeps.
+//
+// A [Harness] runs a real router, with the real outbox, inbox, retries and poison store, on a
+// temporary SQLite file. Its transport is in memory and fails on demand, and its clock stands still
+// until [Harness.Advance] moves it.
+//
+// Register handlers on [Harness.Router] first. The first call that moves or inspects messages
+// starts the router. Each returns only once the router is idle, so the test can then look at
+// [Harness.DB]. Make those calls from the test's own goroutine, with no transaction open.
+package routertest
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"testing"
+	"time"
+
+	_ "modernc.org/sqlite" // the default database
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/router"
+)
+
+// Harness is one service under test. It stops when the test ends.
+type Harness struct {
+	// Router is where the test registers its handlers. The harness runs it.
+	Router *router.Router
+	// DB is the service's database, for the test's own tables and transactions.
+	DB *sql.DB
+
+	t         testing.TB
+	service   string
+	db        *sqldb.DB
+	transport *transport
+	crashes   crashes
+	patience  time.Duration // in real time, for the router to become idle
+	started   bool
+}
+
+// New returns a harness on a new SQLite database. The zero config works, and so does the service's
+// own: the harness ignores its database, transport, Redis, alerts and reconciliation, and takes the
+// pauses out of retries in place.
+func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
+	t.Helper()
+	cfg.Database = router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "test.db") + "?_pragma=synchronous(off)"}
+	db, err := cfg.Database.Open()
+	if err != nil {
+		t.Fatalf("routertest: %v", err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return NewOn(t, db, cfg, opts...)
+}
+
+// NewOn is [New] for handlers whose SQL needs MySQL or PostgreSQL. Set cfg.Database.Driver, and pass
+// an empty database that nothing else uses.
+func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
+	t.Helper()
+	cfg = forTest(cfg)
+	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(), patience: 30 * time.Second}
+	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil)))}, opts...)
+	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
+	h.check(err)
+	t.Cleanup(func() { _ = r.Close() })
+
+	h.Router, h.db = r, (*sqldb.DB)(r.Store())
+	h.db.Freeze()
+	r.Use(h.crash)
+	return h
+}
+
+// forTest takes out of cfg whatever would reach a server or wait in real time.
+func forTest(cfg router.Config) router.Config {
+	cfg.Service = cmp.Or(cfg.Service, "test")
+	cfg.Database = router.DatabaseConfig{Driver: cfg.Database.Driver}
+	cfg.Transport, cfg.Redis, cfg.Alerts, cfg.Reconcile = router.TransportConfig{}, router.RedisConfig{}, router.AlertsConfig{}, router.ReconcileConfig{}
+	cfg.Outbox.Probe, cfg.Drain = time.Millisecond, time.Millisecond
+
+	// A RetryAfter that is longer than Max waits in the handler's queue, and so on the harness's clock.
+	cfg.Retry.Initial, cfg.Retry.Max = time.Nanosecond, time.Nanosecond
+	cfg.Handlers = maps.Clone(cfg.Handlers)
+	for name, handler := range cfg.Handlers {
+		handler.Retry.Initial, handler.Retry.Max, handler.Queue = 0, 0, router.QueueConfig{}
+		cfg.Handlers[name] = handler
+	}
+	return cfg
+}
+
+func (h *Harness) start() {
+	h.t.Helper()
+	if h.started {
+		return
+	}
+	h.started = true
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	var err error
+	go func() {
+		defer close(stopped)
+		err = h.Router.Run(ctx)
+	}()
+	h.t.Cleanup(func() {
+		stop()
+		<-stopped
+	})
+	select {
+	case <-h.Router.Running():
+	case <-stopped:
+		h.t.Fatalf("routertest: the router did not start: %v", err)
+	}
+}
+
+func (h *Harness) check(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatalf("routertest: %v", err)
+	}
+}
