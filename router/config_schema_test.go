@@ -27,7 +27,7 @@ const configValues = `
 variable: {type: string, pattern: '\$\{[A-Za-z_]\w*\}'}
 text: {type: [string, number, boolean]}
 name: {type: [string, number, boolean], pattern: '^[\w.:-]{1,100}$'}
-switch: {type: [boolean, string], pattern: '^([Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$'}
+switch: {type: [boolean, string], pattern: '^([Tt]rue|TRUE|false|False|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$'}
 count: {type: [integer, string], minimum: 1, pattern: '^0*[1-9]\d*$'}
 factor: {type: [number, string], minimum: 1, pattern: '^0*[1-9]\d*(\.\d+)?$'}
 duration: {type: string, pattern: '^(\d+(\.\d+)? ?(d|h|m|s|ms|us|µs|ns) ?)+$'}
