@@ -1,7 +1,6 @@
 package poison
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -57,7 +56,9 @@ func (s *Store) Add(ctx context.Context, f Failure) error {
 			return err
 		}
 	}
-	f.Reason = Reason(envelope.Clip(string(cmp.Or(f.Reason, Failed)), 20))
+	if f.Reason = Reason(envelope.Clip(string(f.Reason), 20)); envelope.CheckName("reason", string(f.Reason)) != nil {
+		f.Reason = Failed // whatever a broker calls it, the message must get in
+	}
 	if d := queue.From(ctx); d.In(s.db, s.source(f.Handler, f.Reason)) {
 		return d.Bury(ctx, !f.SkipKey, func(ctx context.Context, tx *sqldb.Tx, lane int64) (int64, error) {
 			return s.insert(ctx, tx, f, lane)
