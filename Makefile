@@ -15,7 +15,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
 	go test $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
 TAGS = integration
 
-.PHONY: help bench test integration integration-latest lint demo demo-amqp race-detector bin/with
+.PHONY: help bench test integration integration-latest chaos lint demo demo-amqp race-detector bin/with
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -31,6 +31,9 @@ integration-latest: TAGS = integration,cluster
 integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_LATEST)/installed ## Run them on RabbitMQ 4 and MySQL 8.4 (needs micromamba)
 	AMQP_URL= MILLRACE_RABBITMQ=$(RABBITMQ_LATEST)/bin/rabbitmq-server \
 	MYSQL_DSN= MILLRACE_MYSQLD=$(MYSQL_LATEST)/bin/mysqld $(SUITE)
+
+chaos: bin/with ## Kill and partition everything under load, and check the promises (SEED repeats a schedule)
+	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint, with and without the integration tag
 	go vet $(PKGS)

@@ -79,7 +79,7 @@ func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, di
 	storms.SetLimit(2)
 	settings := append([]setting{cluster}, pairings...)
 	for _, set := range settings {
-		s, line := storm{set, seed, (orders-1)/len(settings) + 1, 1}, &stormLine{setting: set}
+		s, line := storm{set, seed, (orders-1)/len(settings) + 1}, &stormLine{setting: set}
 		if scenario(&storms, "storm "+set.String(), func(dir string) (err error) {
 			line.outcome, err = s.run(ctx, dir, log.New(os.Stderr, set.String()+": ", log.Ltime|log.Lmsgprefix))
 			return err

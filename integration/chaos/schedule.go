@@ -48,7 +48,8 @@ func (f fault) String() string {
 // deck lists the faults that a setting can suffer, the commonest in life more than once.
 func (s setting) deck() []fault {
 	if s.nodes > 1 {
-		return []fault{{action: killLeader, target: onBroker}, {action: killLeader, target: onBroker}, {action: kill, target: onService}}
+		leader := fault{action: killLeader, target: onBroker}
+		return []fault{leader, leader, leader, {action: kill, target: onService}}
 	}
 	deck := []fault{{action: kill, target: onService}, {action: kill, target: onService}, {action: freeze, target: onService}, {action: flush, target: onRedis}}
 	for _, target := range []target{onDatabase, onRedis, onBroker}[:2+s.nodes] {
@@ -59,30 +60,28 @@ func (s setting) deck() []fault {
 	return deck
 }
 
-// schedule deals the whole deck, shuffled, as often as rounds says. The faults of one step overlap.
-func schedule(s setting, seed uint64, rounds int, lease time.Duration) (steps [][]fault) {
+// schedule deals the whole deck, shuffled. The faults of one step overlap.
+func schedule(s setting, seed uint64) (steps [][]fault) {
 	dice := rand.New(rand.NewPCG(seed, uint64(len(s.driver)<<8|s.nodes)))
 	between := func(from, to time.Duration) time.Duration {
 		return (from + time.Duration(dice.Int64N(int64(to-from)))).Truncate(time.Millisecond)
 	}
-	for range rounds {
-		deck := s.deck()
-		for _, i := range dice.Perm(len(deck)) {
-			f := deck[i]
-			f.victim, f.delay, f.hold = dice.IntN(instances), between(0, lease/8), between(lease/4, 2*lease)
-			switch {
-			case f.action == freeze:
-				f.hold = between(3*lease/2, 2*lease)
-			case f.action == flush:
-				f.hold = 0
-			case f.target != onService && f.action != killLeader && dice.IntN(3) == 0:
-				f.victim = everyone
-			}
-			if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && steps[last][0].target != f.target && dice.IntN(2) == 0 {
-				steps[last] = append(steps[last], f)
-			} else {
-				steps = append(steps, []fault{f})
-			}
+	deck := s.deck()
+	for _, i := range dice.Perm(len(deck)) {
+		f := deck[i]
+		f.victim, f.delay, f.hold = dice.IntN(instances), between(0, shortLease/8), between(shortLease/4, 2*shortLease)
+		switch {
+		case f.action == freeze:
+			f.hold = between(3*shortLease/2, 2*shortLease)
+		case f.action == flush:
+			f.hold = 0
+		case f.target != onService && f.action != killLeader && dice.IntN(3) == 0:
+			f.victim = everyone
+		}
+		if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && steps[last][0].target != f.target && dice.IntN(2) == 0 {
+			steps[last] = append(steps[last], f)
+		} else {
+			steps = append(steps, []fault{f})
 		}
 	}
 	return steps

@@ -45,6 +45,9 @@ func (s spec) config() router.Config {
 	}
 	if s.Lease > 0 {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
+		cfg.Handlers = map[string]router.HandlerConfig{
+			ledger: {Concurrency: 4}, balance: {Concurrency: 4}, mail: {Concurrency: 2}, stats: {Concurrency: 1}, statement: {Concurrency: 1},
+		}
 	}
 	return cfg
 }

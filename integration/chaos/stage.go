@@ -97,11 +97,14 @@ func (st *stage) close() {
 	_, _ = st.router.Close(), st.db.Close()
 }
 
-func (st *stage) logs() string {
+func (st *stage) logs() string { return readLogs(filepath.Dir(st.instances[0].log)) }
+
+func readLogs(dir string) string {
 	var all strings.Builder
-	for _, in := range st.instances {
-		text, _ := os.ReadFile(in.log) // there is none before the first start
-		fmt.Fprintf(&all, "== %s\n%s", filepath.Base(in.log), text)
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		text, _ := os.ReadFile(filepath.Join(dir, file.Name()))
+		fmt.Fprintf(&all, "== %s\n%s", file.Name(), text)
 	}
 	return all.String()
 }

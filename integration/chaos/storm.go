@@ -20,8 +20,8 @@ const shortLease = 1500 * time.Millisecond
 // A storm is load under a schedule of faults.
 type storm struct {
 	setting
-	seed           uint64
-	orders, rounds int
+	seed   uint64
+	orders int
 }
 
 // An outcome is a line of the table.
@@ -33,7 +33,7 @@ type outcome struct {
 
 func (s storm) run(ctx context.Context, dir string, progress *log.Logger) (out outcome, err error) {
 	began := time.Now()
-	steps := schedule(s.setting, s.seed, s.rounds, shortLease)
+	steps := schedule(s.setting, s.seed)
 	// Each step has a burst of its own, of about six orders for each account.
 	const burst = 6
 	accounts := (s.orders-1)/(burst*len(steps)) + 1

@@ -1,0 +1,78 @@
+//go:build unix
+
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestCheckerFindsEachViolation(t *testing.T) {
+	orders := []order{
+		{ID: 1, Account: 7, Seq: 1, Keyed: true},
+		{ID: 2, Account: 7, Seq: 2, Keyed: true},
+		{ID: 3, Account: 8, Seq: 1, Keyed: true},
+		{ID: 4, Account: 7, Seq: 3, Ships: true},
+		{ID: 5, Account: 7, Seq: 4},
+	}
+	// Accounts, handlers and keyless orders may all overtake each other.
+	clean := []delivery{
+		{balance, 1}, {balance, 2}, {balance, 3}, {statement, 3}, {statement, 1}, {statement, 2},
+		{ledger, 5}, {ledger, 4}, {stats, 4}, {stats, 5}, {mail, 4},
+	}
+	without := func(d delivery) []delivery {
+		return slices.DeleteFunc(slices.Clone(clean), func(other delivery) bool { return other == d })
+	}
+	for name, c := range map[string]struct {
+		effects []delivery
+		refunds []refund
+		want    violations
+	}{
+		"clean":           {effects: clean},
+		"lost":            {effects: without(delivery{stats, 5}), want: violations{Lost: 1}},
+		"lost onward":     {effects: without(delivery{mail, 4}), want: violations{Lost: 1}},
+		"nothing arrived": {want: violations{Lost: 10}},
+		"doubled":         {effects: append(slices.Clone(clean), delivery{balance, 1}), want: violations{Doubled: 1}},
+		"rolled back":     {effects: append(slices.Clone(clean), delivery{ledger, 99}), want: violations{RolledBack: 1}},
+		"out of order":    {effects: append(without(delivery{statement, 1}), delivery{statement, 1}), want: violations{OutOfOrder: 1}},
+		"poisoned":        {without(delivery{ledger, 5}), []refund{{delivery{ledger, 5}, "crashed"}}, violations{Poisoned: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := judge(orders, c.effects, c.refunds)
+			require.Equal(t, c.want, v.violations)
+			// The program fails by the examples.
+			r := report{storms: []*stormLine{{outcome: outcome{verdict: v}}}, errs: []*error{new(error)}}
+			require.Equal(t, c.want != violations{}, r.failure() != nil)
+		})
+	}
+}
+
+func TestSlowRecoveryFailsTheRun(t *testing.T) {
+	line := &recoveryLine{pairings[0], recovery{onService: recoveryLimit}}
+	r := report{recoveries: []*recoveryLine{line}, errs: []*error{new(error)}}
+	require.NoError(t, r.failure())
+	line.recovery[onBroker] = recoveryLimit + 1
+	require.ErrorContains(t, r.failure(), "losing the broker")
+}
+
+func TestScheduleFollowsItsSeed(t *testing.T) {
+	total := 0
+	for _, set := range append([]setting{cluster}, pairings...) {
+		steps := schedule(set, 1)
+		require.Equal(t, steps, schedule(set, 1))
+		require.NotEqual(t, steps, schedule(set, 2))
+
+		var dealt []fault
+		for _, f := range slices.Concat(steps...) {
+			dealt = append(dealt, fault{action: f.action, target: f.target})
+			if f.action == freeze {
+				require.Greater(t, f.hold, shortLease)
+			}
+		}
+		require.ElementsMatch(t, set.deck(), dealt)
+		total += len(dealt)
+	}
+	require.GreaterOrEqual(t, total, 50)
+}

@@ -1,0 +1,94 @@
+//go:build unix && integration
+
+package main
+
+import (
+	"os"
+	"sync"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	serveIfAsked()
+	os.Exit(m.Run())
+}
+
+// together runs subtests at once. They mostly wait, and t.Parallel would admit only one for each core.
+func together[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
+	t.Helper()
+	t.Parallel()
+	var running sync.WaitGroup
+	for name, c := range cases {
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, c) }) })
+	}
+	running.Wait()
+}
+
+var drivers = map[string]string{"mysql": "mysql", "postgres": "postgres"}
+
+// onShared completes a spec with a private database and queues on the servers that all tests share.
+func onShared(t *testing.T, set setting, s spec) spec {
+	t.Helper()
+	s.Service, s.Driver, s.DSN = testenv.Name(t, "shop"), set.driver, testenv.NewDatabase(t, set.driver).DSN
+	if set.nodes == 0 {
+		return s
+	}
+	s.Brokers = []string{testenv.AMQPURL(t)}
+	t.Cleanup(func() {
+		conn, err := amqp.Dial(s.Brokers[0])
+		require.NoError(t, err)
+		defer conn.Close()
+		ch, err := conn.Channel()
+		require.NoError(t, err)
+		for _, queue := range []string{ledger, stats, mail, balance + "/ordered", statement + "/ordered"} {
+			_, err := ch.QueueDelete(s.Service+"/"+queue, false, false, false)
+			require.NoError(t, err)
+		}
+	})
+	return s
+}
+
+// attach returns a stage whose processes have not started.
+func attach(t *testing.T, s spec) *stage {
+	t.Helper()
+	st, err := newStage(t.Context(), s, t.TempDir())
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		st.close()
+		if t.Failed() {
+			t.Log(st.logs())
+		}
+	})
+	return st
+}
+
+const fewAccounts = 10
+
+// open returns a running service on an empty database.
+func open(t *testing.T, s spec) *stage {
+	t.Helper()
+	st := attach(t, s)
+	require.NoError(t, st.createTables(fewAccounts))
+	require.NoError(t, st.start())
+	return st
+}
+
+func finish(t *testing.T, st *stage, want violations) verdict {
+	t.Helper()
+	v, err := st.finish()
+	require.NoError(t, err, v.Examples)
+	require.Equal(t, want, v.violations, v.Examples)
+	return v
+}
+
+func number(t *testing.T, st *stage, query string) int {
+	t.Helper()
+	n, err := st.number(t.Context(), query)
+	require.NoError(t, err)
+	return n
+}

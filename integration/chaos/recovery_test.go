@@ -1,0 +1,127 @@
+//go:build unix && integration
+
+package main
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/servers"
+)
+
+// A path is one of the ways in which a message reaches a handler.
+type path struct {
+	setting
+	keyed bool
+}
+
+var paths = map[string]path{
+	"sql/mysql":            {setting{"mysql", 0}, false},
+	"sql/postgres/ordered": {setting{"postgres", 0}, true},
+	"amqp/postgres":        {setting{"postgres", 1}, false},
+	"amqp/mysql/ordered":   {setting{"mysql", 1}, true},
+}
+
+func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
+	together(t, paths, func(t *testing.T, p path) {
+		st := open(t, onShared(t, p.setting, spec{Lease: shortLease, Work: 20 * time.Millisecond}))
+		const killer = 4
+		orders := make([]order, 12)
+		for i := range orders {
+			orders[i] = order{ID: int64(i), Account: i % 4, Seq: i, Keyed: p.keyed, Exits: i == killer}
+		}
+		require.NoError(t, st.submit(orders...))
+		finish(t, st, violations{Poisoned: 1})
+
+		require.Equal(t, killer, number(t, st, "SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
+		company, err := rows(t.Context(), st.db, "SELECT company FROM runs ORDER BY id", func(n *int) []any { return []any{n} })
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, len(company), 3)
+		require.Equal(t, []int{0, 0, 0}, company[len(company)-3:], "its last three runs are alone")
+		if p.nodes == 0 { // a broker may leave copies, and each is counted for itself
+			require.LessOrEqual(t, len(company), 4, "only its first run is not counted")
+		}
+	})
+}
+
+func TestLongHandlerKeepsItsLeaseUntilKilled(t *testing.T) {
+	together(t, paths, func(t *testing.T, p path) {
+		const lease = 3 * time.Second
+		st := open(t, onShared(t, p.setting, spec{Lease: lease}))
+		owner, err := st.hang(p.keyed)
+		require.NoError(t, err)
+
+		time.Sleep(3 * lease) // how long the handler runs is the point
+		require.Equal(t, 1, number(t, st, "SELECT COUNT(*) FROM runs"))
+		// A peer that had taken over would wait at the inbox, with its lone run counted.
+		require.Zero(t, number(t, st, "SELECT COUNT(*) FROM millrace_queue WHERE crashes > 0"))
+
+		owner.kill()
+		require.Equal(t, 2, finish(t, st, violations{}).Effects, "one in each handler of the topic")
+		require.Equal(t, 2, number(t, st, "SELECT COUNT(DISTINCT instance) FROM runs"))
+	})
+}
+
+func onPrivate(t *testing.T, driver string) (*servers.Server, spec) {
+	t.Helper()
+	server, err := startDatabase(t.Context(), driver)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, server.Stop()) })
+	return server, spec{Service: "shop", Driver: driver, DSN: server.URL(), Lease: shortLease, Work: 10 * time.Millisecond}
+}
+
+func TestBacklogSurvivesDumpAndRestore(t *testing.T) {
+	together(t, drivers, func(t *testing.T, driver string) {
+		old, s := onPrivate(t, driver)
+		st := open(t, s)
+		// The backlog has a leased row, rows behind it in its key's order, and rows in the outbox.
+		_, err := st.hang(true)
+		require.NoError(t, err)
+		require.NoError(t, st.submit(order{ID: 2, Account: -1, Seq: 1, Keyed: true}))
+		require.NoError(t, st.load(5))
+		for _, in := range st.instances {
+			in.signal(syscall.SIGSTOP) // so that none takes over from another
+		}
+		for _, in := range st.instances {
+			in.kill()
+		}
+		require.NoError(t, st.submit(order{ID: 3, Account: -1, Seq: 2, Keyed: true}, order{ID: 4}))
+
+		fresh, s := onPrivate(t, driver)
+		require.NoError(t, old.CopyTo(t.Context(), fresh))
+		old.Kill()
+		restored := attach(t, s)
+		before, err := check(t.Context(), restored.db)
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, before.Lost, 6, "there is a backlog")
+
+		require.NoError(t, restored.submit(order{ID: 5, Account: -1, Seq: 3, Keyed: true}))
+		require.NoError(t, restored.allow(10))
+		require.NoError(t, restored.start())
+		require.GreaterOrEqual(t, finish(t, restored, violations{}).Messages, 5+10*fewAccounts)
+	})
+}
+
+func TestDatabaseOutageIsQuietAndPasses(t *testing.T) {
+	together(t, drivers, func(t *testing.T, driver string) {
+		server, s := onPrivate(t, driver)
+		st := open(t, s)
+		require.NoError(t, st.load(10))
+		server.Kill()
+		time.Sleep(4 * shortLease) // how long it is away is the point
+		require.NoError(t, server.Start(t.Context()))
+		require.NoError(t, st.allow(2))
+		require.GreaterOrEqual(t, finish(t, st, violations{}).Messages, 12*fewAccounts)
+
+		// One line for the queues and one for each handler, in each process, every half minute.
+		logs := st.logs()
+		require.Positive(t, strings.Count(logs, " WARN "))
+		require.LessOrEqual(t, strings.Count(logs, " WARN "), 2*6*instances)
+		require.NotContains(t, logs, " ERROR ")
+		t.Log(logs)
+	})
+}

@@ -1,0 +1,42 @@
+//go:build unix && integration
+
+package main
+
+import (
+	"log"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Between them the two storms have each transport, each database and every kind of fault.
+func TestShortStorm(t *testing.T) {
+	together(t, map[string]setting{"amqp/mysql": {"mysql", 1}, "sql/postgres": {"postgres", 0}}, func(t *testing.T, set setting) {
+		const orders = 600
+		dir := t.TempDir()
+		out, err := storm{set, 1, orders}.run(t.Context(), dir, log.New(t.Output(), "", log.Ltime))
+		if err != nil || out.violations != (violations{}) {
+			t.Fatalf("%v\n%+v\n%s", err, out.verdict, readLogs(dir))
+		}
+		require.GreaterOrEqual(t, out.Messages, orders)
+		require.Equal(t, len(set.deck()), out.faults)
+	})
+}
+
+func TestCheckerCatchesSabotage(t *testing.T) {
+	orders := []order{{ID: 1}, {ID: 2, Ships: true}, {ID: 3, Keyed: true}}
+	type sabotage struct {
+		spec spec
+		want violations
+	}
+	together(t, map[string]sabotage{
+		"dedup absorbs repeats": {spec{SendTwice: true}, violations{}},
+		// Two handlers take each order twice. The ledger then publishes twice, so mail runs four times.
+		"dedup off":       {spec{SendTwice: true, NoDedup: true}, violations{Doubled: 3*2 + 3}},
+		"dropped message": {spec{Drop: 3}, violations{Lost: 2}},
+	}, func(t *testing.T, c sabotage) {
+		st := open(t, onShared(t, setting{driver: "postgres"}, c.spec))
+		require.NoError(t, st.submit(orders...))
+		finish(t, st, c.want)
+	})
+}
