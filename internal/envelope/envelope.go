@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/components/delay"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/propagation"
@@ -52,6 +53,12 @@ func OrderKey(msg *message.Message) string {
 		return ""
 	}
 	return msg.Metadata[Key]
+}
+
+// NeedsOutbox reports whether msg asks for an order or a delay, which only the outbox can honour.
+func NeedsOutbox(msg *message.Message) bool {
+	m := msg.Metadata
+	return cmp.Or(m[Key], m[After], m[At], m[delay.DelayedUntilKey], m[delay.DelayedForKey]) != ""
 }
 
 // Published returns when msg was published, or the zero time if it does not say.
