@@ -1,6 +1,6 @@
 // Demo runs a small shop through a day of payments and mishaps, and then checks its books.
 //
-//	demo [--config FILE] [--orders N] [--payment-timeout D]
+//	demo [--config FILE] [--orders N] [--payment-timeout D] [--console ADDR]
 //
 // With no config it needs no server. It exits non-zero if any effect is missing or doubled.
 //
@@ -13,7 +13,6 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -34,7 +33,7 @@ import (
 var builtInConfig []byte
 
 type options struct {
-	config                   string
+	config, console          string
 	orders                   int
 	paymentTimeout, patience time.Duration
 }
@@ -42,6 +41,7 @@ type options struct {
 func main() {
 	var o options
 	flag.StringVar(&o.config, "config", "", "Millrace config `file` (default: SQLite in a temporary directory)")
+	flag.StringVar(&o.console, "console", "", "serve the operator's console on a loopback `address` such as :8377, and keep trading until interrupted")
 	flag.IntVar(&o.orders, "orders", 100, "how many orders to place")
 	flag.DurationVar(&o.paymentTimeout, "payment-timeout", 3*time.Second, "how long an order waits for its payment; a real shop would say 30m")
 	flag.DurationVar(&o.patience, "patience", 30*time.Second, "how long past the payment timeout to wait when nothing moves")
@@ -95,11 +95,10 @@ func run(ctx context.Context, o options, out io.Writer, log *slog.Logger) error 
 	fmt.Fprintf(out, "Run %s: %d orders on %s, over the %s transport. One message is meant to become poison.\n\n",
 		d.name, o.orders, cfg.Database.Driver, cmp.Or(cfg.Transport.Kind, "sql"))
 	return whileRunning(ctx, s.router, func(ctx context.Context) error {
-		err := d.trade(ctx, o, out)
-		if err != nil && ctx.Err() != nil {
-			return errors.New("interrupted before the books were checked")
+		if o.console != "" {
+			return d.tradeWithConsole(ctx, o, out, log)
 		}
-		return err
+		return d.trade(ctx, o, out)
 	})
 }
 

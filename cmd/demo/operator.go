@@ -2,30 +2,25 @@ package main
 
 import (
 	"context"
-	"strings"
+	"errors"
 
 	"github.com/millrace-go/millrace/poison"
 )
 
-// repair does what a person on call would: read the poison, remove its cause, and replay it.
-func (d day) repair(ctx context.Context) error {
-	for filter := (poison.Filter{Handler: "coupon"}); ; {
-		entries, err := d.router.Poison().List(ctx, filter)
-		if err != nil || len(entries) == 0 {
-			return err
-		}
-		for _, entry := range entries {
-			if filter.After = entry.ID; !strings.HasPrefix(entry.MessageID, d.name) {
-				continue // an earlier run's
-			}
-			if err := d.replay(ctx, entry); err != nil {
-				return err
-			}
-		}
+// repair does what a person on call would with a poison message: remove its cause, and replay it.
+func (d day) repair(ctx context.Context, entry poison.Entry) error {
+	if err := d.removeCause(ctx, entry); err != nil {
+		return err
 	}
+	err := d.router.Poison().Replay(ctx, entry.ID)         // to the coupon handler, and no other
+	if err != nil && !errors.Is(err, poison.ErrResolved) { // someone at the console may have been quicker
+		return err
+	}
+	d.events.replayed.Add(1)
+	return nil
 }
 
-func (d day) replay(ctx context.Context, entry poison.Entry) error {
+func (d day) removeCause(ctx context.Context, entry poison.Entry) error {
 	detail, err := d.router.Poison().Get(ctx, entry.ID)
 	if err != nil {
 		return err
@@ -34,11 +29,21 @@ func (d day) replay(ctx context.Context, entry poison.Entry) error {
 	if err != nil {
 		return err
 	}
-	if err := d.setUpCampaign(ctx, o.Campaign); err != nil {
+	return d.setUpCampaign(ctx, o.Campaign)
+}
+
+// eachPoison passes on the coupons that wait for one of this day's campaigns.
+func (d day) eachPoison(ctx context.Context, do func(context.Context, poison.Entry) error) error {
+	entries, err := d.router.Poison().List(ctx, poison.Filter{Handler: "coupon", Error: "campaign " + d.name, Limit: 10_000})
+	if err != nil {
 		return err
 	}
-	d.events.replayed.Add(1)
-	return d.router.Poison().Replay(ctx, entry.ID) // to the coupon handler, and no other
+	for _, entry := range entries {
+		if err := do(ctx, entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d day) setUpCampaign(ctx context.Context, name string) error {

@@ -2,4 +2,4 @@
 service: shop
 database: {driver: sqlite}
 retry: {initial: 50ms}        # shortened, to keep the demo brief
-prepared: {first_check: 1s, interval: 1s}
+prepared: {first_check: 500ms, interval: 1s}

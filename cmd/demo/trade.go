@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,25 +20,31 @@ func (d day) trade(ctx context.Context, o options, out io.Writer) error {
 	var customers sync.WaitGroup
 	defer customers.Wait()
 	defer sendHome(nil)
+	var served atomic.Bool
 	customers.Go(func() {
+		defer served.Store(true)
 		if err := d.serve(serving, o.orders); err != nil {
 			sendHome(fmt.Errorf("serve a customer: %w", err))
 		}
 	})
 
-	b, err := d.follow(serving, o, out)
+	b, err := d.follow(serving, o, out, served.Load)
+	if ctx.Err() != nil {
+		return errors.New("interrupted before the books were checked")
+	}
 	if err != nil {
 		return cmp.Or(context.Cause(serving), err)
 	}
 	return report(out, b, d.events)
 }
 
-// follow audits until the books balance with no message under way, or until nothing moves any more.
-func (d day) follow(ctx context.Context, o options, out io.Writer) (books, error) {
+// follow audits until the books balance with no customer or message under way, or until nothing moves any more.
+func (d day) follow(ctx context.Context, o options, out io.Writer, served func() bool) (books, error) {
 	start := time.Now()
 	shown, moved, last := start, start, ""
 	for sleep(ctx, 500*time.Millisecond) {
-		if err := d.repair(ctx); err != nil {
+		closed := served() // asked first: a late payment would unbalance the books again
+		if err := d.eachPoison(ctx, d.repair); err != nil {
 			return books{}, err
 		}
 		quiet, err := d.quiet(ctx)
@@ -52,7 +60,7 @@ func (d day) follow(ctx context.Context, o options, out io.Writer) (books, error
 		if progress != last {
 			moved, last = time.Now(), progress
 		}
-		over := quiet && len(b.problems) == 0 || time.Since(moved) > o.paymentTimeout+o.patience
+		over := closed && quiet && len(b.problems) == 0 || time.Since(moved) > o.paymentTimeout+o.patience
 		if over || time.Since(shown) >= time.Second {
 			shown = time.Now()
 			fmt.Fprintf(out, "%5.1fs  %s\n", time.Since(start).Seconds(), progress)

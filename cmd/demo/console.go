@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-go/millrace/admin/console"
+)
+
+// tradeWithConsole is trade under the operator's eye. After the audit the shop stays open until ctx ends.
+func (d day) tradeWithConsole(ctx context.Context, o options, out io.Writer, log *slog.Logger) error {
+	web, err := console.New(d.router.Admin(), console.Config{Logger: log})
+	if err != nil {
+		return err
+	}
+	listener, err := web.Listen(o.console)
+	if err != nil {
+		return err
+	}
+	where := fmt.Sprintf("The console is at http://%s/", listener.Addr())
+	fmt.Fprintf(out, "%s\n\n", where)
+
+	group, open := errgroup.WithContext(ctx)
+	group.Go(func() error { return web.Serve(open, listener) })
+	group.Go(func() error {
+		if err := d.trade(open, o, out); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "\n%s\nOrders keep coming, and some become poison for you to replay. Press Ctrl-C to stop.\n", where)
+		if err := d.stayOpen(open, o.orders); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// stayOpen serves a trickle of customers, numbered from first. It removes the cause of each poison
+// message, and leaves the replay to whoever is at the console.
+func (d day) stayOpen(ctx context.Context, first int) error {
+	visits, ctx := errgroup.WithContext(ctx)
+	visits.SetLimit(1000)
+	for n := 0; sleep(ctx, 200*time.Millisecond); n++ {
+		h := habitOf(n % 100) // the rare habits come round again
+		visits.Go(func() error { return d.visit(ctx, first+n, h, func() {}) })
+		if n%10 == 0 {
+			visits.Go(func() error { return d.eachPoison(ctx, d.removeCause) })
+		}
+	}
+	return visits.Wait()
+}
