@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/outbox"
@@ -18,7 +20,8 @@ import (
 
 // ConfirmConfig describes [Confirm]. It needs an Outbox, a Publisher or both.
 type ConfirmConfig struct {
-	// Outbox takes the messages when the handler has a transaction, or when there is no Publisher.
+	// Outbox takes the messages when the handler has a transaction, when one is keyed or delayed,
+	// or when there is no Publisher.
 	Outbox *outbox.Outbox
 	// Publisher takes them otherwise. It must wait for confirms, as a [ConfirmPublisher] does.
 	Publisher message.Publisher
@@ -63,7 +66,7 @@ func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*messa
 		return judge(cfg.Outbox.Add(ctx, tx, topic, out...), fault.Own) // the inbox knows a database's outage
 	}
 	publisher := cfg.Publisher
-	if publisher == nil {
+	if publisher == nil || cfg.Outbox != nil && slices.ContainsFunc(out, envelope.NeedsOutbox) {
 		publisher = cfg.Outbox
 	}
 	// Wait here, so that an outage does not run the handler again and again.

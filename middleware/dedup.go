@@ -64,7 +64,10 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			}
 			ctx := context.WithValue(envelope.WithCurrent(msg.Context(), msg), dedupKey{}, key)
 			duplicate, err := cfg.Deduper.Once(ctx, key, func(ctx context.Context) error {
-				out, err := under(ctx, next, msg)
+				// The transaction may yet fail, so the handler must neither change the message nor ack it.
+				own := msg.Copy()
+				own.SetContext(ctx)
+				out, err := next(own)
 				if err == nil && len(out) > 0 {
 					return Permanent(errUnconfirmed)
 				}

@@ -3,10 +3,8 @@ package middleware
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -30,12 +28,15 @@ type group struct {
 	waiting []*member
 }
 
+// errSingly is the outcome of a member that must run again by itself.
+var errSingly = errors.New("the batch was not committed")
+
 type member struct {
-	ctx       context.Context
-	record    inbox.Record
-	handle    func(context.Context) error
-	taken     chan struct{}
-	committed chan bool
+	ctx     context.Context
+	record  inbox.Record
+	handle  func(context.Context) error
+	taken   chan struct{}
+	outcome chan error
 }
 
 func newGroup(in *Inbox) *group {
@@ -44,8 +45,10 @@ func newGroup(in *Inbox) *group {
 
 func (g *group) once(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
 	// A message that has failed before would only spoil another batch.
-	if record.Attempts == "" && g.share(&member{ctx, record, handle, make(chan struct{}), make(chan bool, 1)}) {
-		return false, nil
+	if record.Attempts == "" {
+		if err := g.share(&member{ctx, record, handle, make(chan struct{}), make(chan error, 1)}); !errors.Is(err, errSingly) {
+			return false, err
+		}
 	}
 	select {
 	case g.turns <- struct{}{}:
@@ -67,22 +70,22 @@ func (g *group) alone(ctx context.Context, record inbox.Record, handle func(cont
 	return duplicate, err
 }
 
-// share reports whether m was committed in a batch.
-func (g *group) share(m *member) bool {
+// share returns nil if m was committed in a batch.
+func (g *group) share(m *member) error {
 	g.mu.Lock()
 	g.waiting = append(g.waiting, m)
 	g.mu.Unlock()
 	select {
 	case g.turns <- struct{}{}:
-		batch := g.take(m)
-		committed := len(batch) > 1 && g.run(batch)
+		b := batch{group: g, members: g.take(m)}
+		b.run()
 		<-g.turns
-		for _, m := range batch {
-			m.committed <- committed
+		for _, m := range b.members {
+			m.outcome <- b.outcome(m)
 		}
 	case <-m.taken:
 	}
-	return <-m.committed
+	return <-m.outcome
 }
 
 // take removes the leader and those who have waited longest, or nobody if the leader is in a batch already.
@@ -98,69 +101,10 @@ func (g *group) take(leader *member) []*member {
 	if !g.proven.Load() || g.barred.Load() {
 		n = 0
 	}
-	batch := append([]*member{leader}, g.waiting[:n]...)
+	taken := append([]*member{leader}, g.waiting[:n]...)
 	g.waiting = slices.Delete(g.waiting, 0, n)
-	for _, m := range batch {
+	for _, m := range taken {
 		close(m.taken)
 	}
-	return batch
-}
-
-var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
-
-func (g *group) run(batch []*member) bool {
-	records := make([]inbox.Record, len(batch))
-	for i, m := range batch {
-		records[i] = m.record
-	}
-	// One order for all, so that batches with the same duplicates do not deadlock.
-	slices.SortFunc(records, func(a, b inbox.Record) int { return strings.Compare(a.ID, b.ID) })
-
-	ctx := batch[0].ctx
-	var notRun []*member // matters if a handler commits the transaction that recorded them
-	err := g.db.RunWork(ctx, sqldb.Work{
-		Isolation: g.cfg.Isolation,
-		Shared:    true,
-		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-			if all, err := inbox.Insert(ctx, tx.Session, records...); err != nil || !all {
-				return false, cmp.Or(err, errDuplicateInBatch)
-			}
-			return true, nil
-		},
-		Run: func(ctx context.Context, tx *sql.Tx) error {
-			for i, m := range batch {
-				err := cmp.Or(m.ctx.Err(), ctx.Err())
-				if notRun = batch[i:]; err == nil {
-					notRun = batch[i+1:]
-					err = m.handle(sqldb.WithTx(m.ctx, tx))
-				}
-				if errors.Is(err, sql.ErrTxDone) {
-					notRun = batch[i:]
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		},
-		Verify: g.verify(records[0].Key),
-	})
-	if errors.Is(err, sqldb.ErrEnded) {
-		g.bar(ctx, notRun)
-	}
-	return err == nil
-}
-
-// bar ends sharing, and takes back the records of messages that never ran.
-func (g *group) bar(ctx context.Context, notRun []*member) {
-	g.barred.Store(true)
-	g.db.Log().Error("group commit is off for this handler", "error", sqldb.ErrEnded)
-	_ = g.db.Persist(context.WithoutCancel(ctx), "take back inbox records", func(ctx context.Context, tx *sqldb.Tx) error {
-		for _, m := range notRun {
-			if err := inbox.Delete(ctx, tx.Session, m.record.Key); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return taken
 }

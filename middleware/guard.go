@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -30,6 +31,16 @@ func Recover(next message.HandlerFunc) message.HandlerFunc {
 		})
 		return out, err
 	}
+}
+
+// undoing is [under], and undoes what a failed handler assigned to the message.
+func undoing(ctx context.Context, next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
+	payload, metadata := msg.Payload, maps.Clone(msg.Metadata)
+	out, err := under(ctx, next, msg)
+	if err != nil {
+		msg.Payload, msg.Metadata = payload, metadata
+	}
+	return out, err
 }
 
 // under calls next with the message in another context.

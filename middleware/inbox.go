@@ -36,7 +36,7 @@ type Inbox struct {
 func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 	switch {
 	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0:
-		return nil, errors.New("inbox: GroupCommit must be between 1 and 1000, and Concurrency must not be negative")
+		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency must not be negative")
 	case cfg.External && (cfg.GroupCommit > 0 || cfg.Isolation != sql.LevelDefault):
 		return nil, errors.New("inbox: an external handler has no transaction, so GroupCommit and Isolation do not apply")
 	}
@@ -67,26 +67,24 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 
 // within inserts the record first, so that a concurrent duplicate waits for this transaction's fate.
 func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(context.Context) error) (duplicate bool, err error) {
-	err = in.db.RunWork(ctx, sqldb.Work{
+	work := sqldb.Work{
 		Isolation: in.cfg.Isolation,
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 			first, err := inbox.Insert(ctx, tx.Session, record)
 			duplicate = !first
 			return first, err
 		},
-		Run:    func(ctx context.Context, _ *sql.Tx) error { return handle(ctx) },
-		Verify: in.verify(record.Key),
-	})
+		Run: func(ctx context.Context, _ *sql.Tx) error { return handle(ctx) },
+	}
+	if in.needsVerify() {
+		work.Verify = func(ctx context.Context, tx *sqldb.Tx) (bool, error) { return inbox.Has(ctx, tx.Session, record.Key) }
+	}
+	err = in.db.RunWork(ctx, work)
 	return duplicate && err == nil, err
 }
 
-// verify is nil on PostgreSQL, which refuses to commit a transaction that has failed.
-func (in *Inbox) verify(key inbox.Key) func(context.Context, *sqldb.Tx) (bool, error) {
-	if in.db.Dialect() == sqldb.Postgres {
-		return nil
-	}
-	return func(ctx context.Context, tx *sqldb.Tx) (bool, error) { return inbox.Has(ctx, tx.Session, key) }
-}
+// needsVerify is false on PostgreSQL, which refuses to commit a transaction that has failed.
+func (in *Inbox) needsVerify() bool { return in.db.Dialect() != sqldb.Postgres }
 
 func (in *Inbox) around(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
 	lookup, cancel := context.WithTimeout(ctx, sqldb.Timeout)

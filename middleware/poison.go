@@ -46,7 +46,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 		next = Recover(next)
 		return func(msg *message.Message) ([]*message.Message, error) {
 			ctx := msg.Context()
-			out, err := under(ctx, next, msg)
+			out, err := undoing(ctx, next, msg)
 			last, retried := errors.AsType[exhausted](err)
 			if kind := fault.Of(err); err == nil || ctx.Err() != nil || !retried && (kind == fault.Outage || kind == fault.Blip) {
 				return out, err
@@ -69,13 +69,16 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 }
 
 // PoisonTopic returns a sink that publishes to a topic, which must have a subscription. The publisher
-// must wait for confirms.
+// must wait for confirms and report unroutable messages, as Millrace's backends and its outbox do.
 //
 // The message gains the metadata that Watermill's PoisonQueue sets (reason_poisoned, topic_poisoned
 // and handler_poisoned), and its attempts as JSON under attempts_poisoned, as many as there is room for.
 func PoisonTopic(publisher message.Publisher, topic string) PoisonSink {
 	return poisonTopic{publisher, topic}
 }
+
+// stampRoom is left for the metadata that an outbox adds, or it would refuse the message for ever.
+const stampRoom = 1 << 10
 
 type poisonTopic struct {
 	publisher message.Publisher
@@ -85,7 +88,7 @@ type poisonTopic struct {
 func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	msg := f.Message.Copy()
 	msg.SetContext(ctx)
-	room := envelope.MaxMetadata - (queue.Size(msg) - len(msg.Payload))
+	room := envelope.MaxMetadata - stampRoom - (queue.Size(msg) - len(msg.Payload))
 	set := func(key, value string) bool {
 		fits := len(key)+len(value) <= room
 		if fits {

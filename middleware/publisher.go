@@ -86,15 +86,10 @@ func NewConfirmPublisher(publisher message.Publisher, cfg PublisherConfig) (*Con
 }
 
 // Send publishes one message and says which way it went. It fails only if every way fails.
-// A message without an id is given one.
+// A message without an id is given one. A keyed or delayed message goes by the outbox, if there is one.
 func (p *ConfirmPublisher) Send(ctx context.Context, topic string, msg *message.Message) (Route, error) {
 	o := Outcome{Topic: topic, Message: envelope.Stamp(ctx, msg)}
-	ways := []func(context.Context, *Outcome) error{p.direct, p.viaOutbox}
-	if p.cfg.Outbox == nil {
-		ways = ways[:1]
-	} else if p.Degraded() {
-		ways[0], ways[1] = ways[1], ways[0]
-	}
+	ways := p.ways(msg)
 	for i, way := range ways {
 		wayCtx, cancel := ctx, func() {}
 		if deadline, ok := ctx.Deadline(); ok && i < len(ways)-1 { // leave the other way its share
@@ -114,7 +109,31 @@ func (p *ConfirmPublisher) Send(ctx context.Context, topic string, msg *message.
 	return o.Route, o.Err
 }
 
+// A way is one route for a message. It notes in the outcome what it did.
+type way func(context.Context, *Outcome) error
+
+func (p *ConfirmPublisher) ways(msg *message.Message) []way {
+	switch {
+	case p.cfg.Outbox == nil:
+		return []way{p.direct}
+	case envelope.NeedsOutbox(msg):
+		return []way{p.viaOutbox}
+	case p.Degraded():
+		return []way{p.viaOutbox, p.direct}
+	default:
+		return []way{p.direct, p.viaOutbox}
+	}
+}
+
+var errDelayed = fmt.Errorf("%w: a delay needs the outbox: set PublisherConfig.Outbox", envelope.ErrInvalid)
+
 func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
+	if m := o.Message.Metadata; m[envelope.After] != "" || m[envelope.At] != "" {
+		return errDelayed
+	}
+	if err := ctx.Err(); err != nil { // says nothing about the transport
+		return err
+	}
 	for pauses := pause.Outage(); ; {
 		o.Tries++
 		try, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
@@ -144,30 +163,6 @@ func (p *ConfirmPublisher) viaOutbox(ctx context.Context, o *Outcome) error {
 	o.Route = ViaOutbox
 	return nil
 }
-
-func (p *ConfirmPublisher) degrade(cause error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.cfg.Outbox == nil || p.open.Err() != nil || p.degraded.Swap(true) {
-		return
-	}
-	p.cfg.Logger.Warn("the transport is unavailable; direct sends go to the outbox", "error", cause)
-	p.probes.Go(func() {
-		for pause.For(p.open, p.cfg.Probe) == nil {
-			ctx, cancel := context.WithTimeout(p.open, p.cfg.Timeout)
-			err := p.backend.Ping(ctx)
-			cancel()
-			if err == nil {
-				p.degraded.Store(false)
-				p.cfg.Logger.Info("the transport is back; sending directly again")
-				return
-			}
-		}
-	})
-}
-
-// Degraded reports whether messages are going to the outbox because the transport is unavailable.
-func (p *ConfirmPublisher) Degraded() bool { return p.degraded.Load() }
 
 // Publish implements [message.Publisher]. It sends each message under its own context, and stops at the first failure.
 func (p *ConfirmPublisher) Publish(topic string, messages ...*message.Message) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -28,6 +29,7 @@ type QueueConfig struct {
 type Queue struct {
 	intake     *intake.Intake
 	subscriber message.Subscriber
+	topic      string
 }
 
 // NewQueue returns the queue of one handler, fed by subscriber. Closing the queue closes that too.
@@ -42,7 +44,7 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{subscriber: subscriber, intake: intake.New((*sqldb.DB)(st), intake.Config{
+	return &Queue{subscriber: subscriber, topic: cfg.Topic, intake: intake.New((*sqldb.DB)(st), intake.Config{
 		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, 10), Reject: dead.Add,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)
@@ -52,6 +54,9 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 
 // Subscribe implements [message.Subscriber], for the configured topic. Call it once.
 func (q *Queue) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	if topic != q.topic {
+		return nil, fmt.Errorf("queue: it was made for topic %s, not %q: give the handler and its queue the same topic", q.topic, topic)
+	}
 	return q.intake.Subscribe(ctx, topic)
 }
 

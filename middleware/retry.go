@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -116,10 +115,8 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 	}
 }
 
-// attempt undoes what a failed handler assigned to the message.
 func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *message.Message) (out []*message.Message, err error) {
-	payload, metadata := msg.Payload, maps.Clone(msg.Metadata)
-	switch gate := intake.Run(ctx, func() { out, err = under(ctx, next, msg) }); {
+	switch gate := intake.Run(ctx, func() { out, err = undoing(ctx, next, msg) }); {
 	case errors.Is(gate, queue.ErrCrashed):
 		return nil, Permanent(gate)
 	case gate != nil:
@@ -127,7 +124,6 @@ func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *me
 	case err == nil:
 		return out, nil
 	}
-	msg.Payload, msg.Metadata = payload, metadata
 	if r.Classify != nil && fault.Of(err) == fault.Own {
 		err = cmp.Or(fault.Recover(func() error { return r.Classify(err) }), err)
 	}

@@ -3,18 +3,14 @@ package router
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/ThreeDotsLabs/watermill/components/delay"
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/store"
 )
-
-// needOutbox lists the metadata that only the outbox can honour.
-var needOutbox = []string{envelope.Key, envelope.After, envelope.At, delay.DelayedUntilKey, delay.DelayedForKey}
 
 // Send publishes with no transaction: it waits for the transport's confirm, and retries. While the
 // transport is unavailable it writes to the outbox instead. It says which way the message went, and
@@ -27,8 +23,17 @@ func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.O
 	if err != nil {
 		return "", err
 	}
+	var route middleware.Route
+	err = r.tracing.create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+		route, err = t.send(ctx, r, msg)
+		return err
+	})
+	return route, err
+}
+
+func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (middleware.Route, error) {
 	_, inTx := store.TxFrom(ctx)
-	if inTx || r.transport == transportLocal || slices.ContainsFunc(needOutbox, func(key string) bool { return msg.Metadata[key] != "" }) {
+	if inTx || r.transport == transportLocal || envelope.NeedsOutbox(msg) {
 		msg.SetContext(ctx)
 		if err := r.outbox.Publish(t.name, msg); err != nil {
 			return "", err

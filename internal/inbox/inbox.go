@@ -47,6 +47,13 @@ func Has(ctx context.Context, s sqldb.Session, key Key) (bool, error) {
 	return n > 0, err
 }
 
+// HandledAt returns when the key's record was written, in microseconds, or 0 if it has none.
+func HandledAt(ctx context.Context, s sqldb.Session, key Key) (at int64, err error) {
+	err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(handled_at), 0) FROM millrace_inbox WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4",
+		[]byte(key.ID), key.Service, key.Handler, key.Topic), &at)
+	return at, err
+}
+
 // Delete removes the key's record.
 func Delete(ctx context.Context, s sqldb.Session, key Key) error {
 	return s.Do(ctx, sqldb.Q("DELETE FROM millrace_inbox WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4",

@@ -28,6 +28,10 @@ func (s *session) pump() {
 	for {
 		batch := s.receive()
 		if len(batch) == 0 {
+			if s.taking.Err() == nil && s.work.Err() == nil { // going on with half the messages would hide it
+				s.db.Log().Error("the handler stops, because its subscriber has closed", "handler", s.cfg.Handler)
+				s.close()
+			}
 			return
 		}
 		direct, err := s.sort(ctx, batch)

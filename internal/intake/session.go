@@ -72,7 +72,7 @@ func (s *session) offer(msg *message.Message) bool {
 		slot.free()
 		return false
 	}
-	done := func() { slot.free(); s.unsettled.Release(1) }
+	done := func() { slot.ended.Store(true); slot.free(); s.unsettled.Release(1) }
 	if s.consumer.Paused() || msg.Context().Err() != nil { // while it waited for room
 		msg.Nack()
 		done()

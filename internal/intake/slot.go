@@ -12,8 +12,8 @@ import (
 // slot is a message's share of its handler's concurrency. The functions below find it in the
 // message's context, and also work for a message that came by some other subscriber.
 type slot struct {
-	in   *Intake
-	held atomic.Bool
+	in          *Intake
+	held, ended atomic.Bool
 }
 
 type slotKey struct{}
@@ -26,7 +26,9 @@ func slotOf(ctx context.Context) *slot {
 func (s *slot) take(ctx context.Context) bool {
 	select {
 	case s.in.slots <- struct{}{}:
-		s.held.Store(true)
+		if s.held.Store(true); s.ended.Load() { // the handler settled the message itself, and went on
+			s.free()
+		}
 		return true
 	case <-ctx.Done():
 		return false

@@ -66,6 +66,10 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 	return tx.afterWork(ctx, tx.commit())
 }
 
+// Ended reports, with no round trip, whether tx has been committed or rolled back. Package sql has no
+// such question, but checks that first when it is handed a statement.
+func Ended(tx *sql.Tx) bool { return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) }
+
 // afterWork judges the error of a statement of ours that follows user code.
 func (tx *Tx) afterWork(ctx context.Context, err error) error {
 	switch {
@@ -81,7 +85,7 @@ func (tx *Tx) afterWork(ctx context.Context, err error) error {
 		return fault.Outage.Mark(fmt.Errorf("commit: %w", err))
 	}
 	// A handler that swallows the error of a statement that breaks its connection does so every time.
-	return fault.Blip.Mark(fmt.Errorf("commit: %w", err))
+	return fault.Blip.Mark(fmt.Errorf("commit (does the handler return every error from tx?): %w", err))
 }
 
 // Blame judges an error from user code that may have used the database. Broken says that its

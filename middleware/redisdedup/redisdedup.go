@@ -19,6 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -80,20 +81,11 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	holder := func(ctx context.Context) (string, error) {
 		return claim.Run(ctx, a.client, keys, token, a.cfg.Lease.Milliseconds()).Text()
 	}
-	for pauses := pause.Outage(); ; {
-		is, err := holder(ctx)
-		if err == nil && is != token && is != done {
-			if err = pause.For(ctx, pauses.NextBackOff()); err == nil {
-				continue
-			}
-		}
-		if err != nil {
-			return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", err))
-		}
-		if is == done {
-			return true, nil
-		}
-		break
+	switch is, err := await(ctx, token, holder); {
+	case err != nil:
+		return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", err))
+	case is == done:
+		return true, nil
 	}
 
 	// What the handler did must be written down even if a stop has begun.
@@ -113,6 +105,20 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	}
 	succeeded = true
 	return false, middleware.Outage(pause.Until(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
+}
+
+// await waits until the message is ours or done, and says which. A drain does not wait for it.
+func await(ctx context.Context, token string, holder func(context.Context) (string, error)) (string, error) {
+	patience, cancel := intake.Patience(ctx)
+	defer cancel()
+	for pauses := pause.Outage(); ; {
+		if is, err := holder(ctx); err != nil || is == token || is == done {
+			return is, err
+		}
+		if err := pause.For(patience, pauses.NextBackOff()); err != nil {
+			return "", err
+		}
+	}
 }
 
 var errTakenOver = errors.New("another instance took the message over")
