@@ -34,6 +34,19 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 	assert.Zero(t, must(s.RemoveSubscription(t.Context(), "books"))(t))
 }
 
+func TestANamedQueueCannotChangeItsKind(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")
+	s.cfg.Handlers = map[string]router.HandlerConfig{"books": {Queue: router.QueueConfig{Name: s.cfg.Service + "/books"}}}
+	s.start()()
+	s.run(s.instance())
+	_, err := s.instance().Admin().SetOrdered(t.Context(), "books", true)
+	require.ErrorIs(t, err, admin.ErrRefused)
+	s.publish("1", "fine")
+	s.awaitSent()
+	assert.Equal(t, 1, must(s.instance().Admin().RemoveSubscription(t.Context(), "books"))(t))
+}
+
 func TestABrokerOutageIsSeenAndAnnounced(t *testing.T) {
 	t.Parallel()
 	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")

@@ -33,7 +33,7 @@ func (a *Admin) manager(sub queue.Subscription) (manager backends.Manager, err e
 	case ok && (a.cfg.Transport == "" || a.cfg.Transport == sub.Transport):
 		return manager, nil
 	case sub.Transport != "custom":
-		err = refuse("handler %q last ran on the %s transport, which this config does not name", sub.Handler, sub.Transport)
+		err = refuse("handler %q last ran on the %s transport, which is not the configured one or could not be opened", sub.Handler, sub.Transport)
 	}
 	return nil, err
 }

@@ -32,6 +32,12 @@ type Result struct {
 	Through int64 `json:"through,omitempty"`
 }
 
+func (r *Result) skip(n int, why string) {
+	if r.Skipped += n; len(r.Problems) < 10 {
+		r.Problems = append(r.Problems, why)
+	}
+}
+
 // job applies one step to many items, in batches that each commit with their audit record.
 type job[T any] struct {
 	*Admin
@@ -97,9 +103,7 @@ func (j *job[T]) apply(ctx context.Context, batch []T) error {
 			}
 		}
 	case errors.Is(err, ErrRefused) || errors.Is(err, ErrNotFound):
-		if j.Skipped++; len(j.Problems) < 10 {
-			j.Problems = append(j.Problems, err.Error())
-		}
+		j.skip(1, err.Error())
 	default:
 		return err
 	}

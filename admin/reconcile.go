@@ -111,8 +111,7 @@ func (a *Admin) Resend(ctx context.Context, w Window, b Bulk) (Result, error) {
 		if !gap.sub.Ordered || !inBroker || gap.Broker != nil && *gap.Broker == 0 {
 			return false
 		}
-		j.Skipped += gap.Missing
-		j.Problems = append(j.Problems, fmt.Sprintf("handler %q is ordered, and the broker may still hold messages for it: let it take them, then resend", gap.Handler))
+		j.skip(gap.Missing, fmt.Sprintf("handler %q is ordered, and the broker may still hold messages for it: let it take them, then resend", gap.Handler))
 		return true
 	})
 	return j.run(ctx, func(yield func(sent, error) bool) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
@@ -79,6 +80,21 @@ func TestResendAllReachesEverySubscriberOnce(t *testing.T) {
 		}
 		assert.Equal(t, []string{"one", "two"}, s.booked())
 	})
+}
+
+func TestResendDoesNotOvertakeAnOrderedHandlersBacklog(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
+	s.start(router.Ordered())()
+	s.run(s.instance())
+	s.publish("1", "first", outbox.Key("a"))
+	s.publish("2", "second", outbox.Key("a"))
+	s.awaitSent()
+	result := must(s.Resend(t.Context(), admin.Window{MessageID: "2"}, admin.Bulk{}))(t)
+	assert.Equal(t, []int{1, 0, 1}, []int{result.Matched, result.Done, result.Skipped})
+	s.start(router.Ordered())
+	s.awaitBooked(2)
+	assert.Equal(t, []string{"first", "second"}, s.booked())
 }
 
 func TestAServiceResendsOnASchedule(t *testing.T) {

@@ -36,7 +36,9 @@ func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk,
 		if err != nil {
 			return Result{}, err
 		}
-		j.Matched, j.Through = j.Matched+1, e.ID
+		if j.Matched, j.Through = j.Matched+1, e.ID; b.DryRun && e.State != poison.Open {
+			j.skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
+		}
 	}
 	s.Through = j.Through
 	return j.run(ctx, a.selected(ctx, s))

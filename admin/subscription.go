@@ -113,7 +113,7 @@ func (a *Admin) replace(ctx context.Context, manager backends.Manager, old queue
 		return 0, err
 	}
 	if err := a.cfg.Backend.Declare(ctx, next); err != nil {
-		return 0, fmt.Errorf("declare the new queue: %w", err)
+		return 0, fmt.Errorf("declare the new queue (one that the config names cannot change its kind: remove the subscription instead): %w", err)
 	}
 	moved, err := a.evacuate(ctx, manager, old)
 	if errors.Is(err, backends.ErrRefused) && earlier == 0 && moved == 0 {
