@@ -118,7 +118,7 @@ func TestPostgresFindsRowsByTheirOwnIndex(t *testing.T) {
 
 func rowsRead(t *testing.T, in *teststore.Instance) (total int) {
 	t.Helper()
-	q := "SHOW SESSION STATUS LIKE 'Handler_read%'"
+	q := "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler_read%' OR Variable_name = 'Handler_icp_attempts'"
 	if in.Driver == "postgres" {
 		in.Do("SELECT pg_stat_force_next_flush()")
 		q = "SELECT relname, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE schemaname = current_schema()"

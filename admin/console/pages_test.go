@@ -1,0 +1,123 @@
+package console_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/outbox"
+)
+
+func TestTimelineAndSearch(t *testing.T) {
+	s := newShop(t, console.Config{})
+	s.incident(1)
+	s.fixed.Store(true)
+	s.post("act?do=replay&entry=1")
+	s.awaitState("order-0", admin.Consumed)
+
+	page := s.get("search?q=+%22order-0%22+")
+	require.Regexp(t, "Timeline.*Outbox committed.*ledger attempt 1 failed.*ledger attempt 2 failed.*ledger became poison: entry 1"+
+		".*chose to replay.*ledger consumed.*Messages it caused.*order.shipped", page.text())
+	require.Contains(t, page.text(), "warehouse consumed")
+	require.Contains(t, s.get(s.address(page, "message?id=0")).text(), "Caused by order-0")
+
+	s.publish("order-1", order(`"EUR"`), outbox.Key("account-0"))
+	require.Regexp(t, "2 messages.*order-1.*order-0", s.get("search?q=account-0").text())
+	require.Contains(t, s.get("search?q=nobody").text(), "Nothing has that id or key")
+}
+
+func TestPauseAndResume(t *testing.T) {
+	s := newShop(t, console.Config{})
+	require.Contains(t, s.get("").text(), "All clear")
+	for target, says := range map[string]string{"handler=ledger": "ledger is paused", "outbox=1": "The outbox is paused"} {
+		paused := s.post(s.address(s.get(""), "do=pause&"+target))
+		require.Contains(t, paused.text(), says)
+		require.Contains(t, s.post(s.address(paused, "do=resume&"+target)).text(), "All clear")
+	}
+}
+
+func TestOverviewShowsLagAndThroughput(t *testing.T) {
+	s := newShop(t, console.Config{})
+	s.post("act?do=pause&outbox=1")
+	for _, id := range []string{"a", "b", "c"} {
+		s.publish(id, order(`"EUR"`))
+	}
+	require.Contains(t, s.get("?span=1h").text(), "Outbox 3 Handlers 0")
+	s.post("act?do=resume&outbox=1")
+	s.awaitState("c", admin.Consumed)
+
+	_, err := s.db.Exec("UPDATE millrace_history SET sent_at = (SELECT MAX(sent_at) FROM millrace_history) WHERE topic = 'order.paid'")
+	require.NoError(t, err)
+	(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
+	require.Regexp(t, `Sent (0\.[68]|1|1\.2) Consumed`, s.get("").text(), "three to six messages in one step of five seconds")
+
+	// A subscription whose process is not running.
+	_, err = s.db.Exec("UPDATE millrace_subscriptions SET queue = 'handler/shop/idle', handler = 'idle' WHERE handler = 'warehouse'")
+	require.NoError(t, err)
+	s.publish("d", order(`"EUR"`))
+	s.await("a backlog", func(status admin.Status) bool { return status.Handlers[0].Backlog == 1 })
+	(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
+	require.Contains(t, s.get("").text(), "idle is behind: its oldest message has waited 1m")
+}
+
+func TestScheduledAndPrepared(t *testing.T) {
+	s := newShop(t, console.Config{})
+	s.publish("reminder", order(`"EUR"`), outbox.After(time.Hour))
+	s.prepare("charged")
+	s.prepare("declined")
+
+	require.Regexp(t, "reminder order.paid .* in 59m", s.get("scheduled").text())
+	require.Contains(t, s.confirm(s.get("scheduled"), "do=cancel").text(), "Nothing is scheduled")
+	s.confirm(s.get("prepared"), "do=commit&id=charged")
+	require.Contains(t, s.confirm(s.get("prepared"), "do=rollback&id=declined").text(), "Nothing is undecided")
+	s.awaitState("charged", admin.Consumed)
+	s.awaitState("declined", admin.Discarded)
+	require.Regexp(t, `rollback message "declined".*commit message "charged".*cancel message "reminder"`, s.get("audit").text())
+	for _, id := range []string{"reminder", "declined"} {
+		require.Contains(t, s.get("message?id="+id).text(), id+" discarded")
+	}
+}
+
+func TestBadRequestsSayWhy(t *testing.T) {
+	s := newShop(t, console.Config{})
+	s.incident(0)
+	for _, c := range []struct {
+		method, page, says string
+		status             int
+	}{
+		{"GET", "nowhere", "no such page", 404},
+		{"GET", "act?do=discard&all=1", "no such page", 404},
+		{"GET", "entry?entry=7", "no such poison entry", 404},
+		{"GET", "entry?entry=-1", "give a whole number", 400},
+		{"GET", "message?id=nobody", "no record of message", 404},
+		{"GET", "confirm?do=replay", "nothing is selected", 409},
+		{"POST", "act?do=discard&group=", "nothing is selected", 409},
+		{"POST", "act?do=discard&group=%zz&handler=ledger", "cannot be read", 400},
+		{"POST", "act?do=replay&all=1&rate=fast", "give a whole number", 400},
+		{"POST", "act?do=pause&handler=nobody", "nobody", 404},
+		{"POST", "act?do=dance", "no such action", 400},
+		{"POST", "correct?entry=1", "no payload", 400},
+	} {
+		a := s.do(c.method, c.page, nil)
+		require.Equal(t, c.status, a.status, c.page)
+		require.Contains(t, a.text(), c.says, c.page)
+	}
+	require.Contains(t, s.get("audit").text(), "No changes yet")
+}
+
+func TestBehindStripPrefix(t *testing.T) {
+	s := newShop(t, console.Config{})
+	mux := http.NewServeMux()
+	mux.Handle("/a/b/", http.StripPrefix("/a/b", s.console(console.Config{})))
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	s.base = server.URL + "/a/b/"
+	require.Contains(t, s.post("act?do=pause&handler=sms").text(), "sms is paused")
+	require.Contains(t, s.get("console.css").header.Get("Content-Type"), "text/css")
+}

@@ -1,0 +1,4 @@
+service: stock
+database: {driver: sqlite, dsn: stock.db}
+transport: {kind: sql}
+retry: {attempts: 3, initial: 200ms, later: []}
