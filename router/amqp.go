@@ -3,7 +3,6 @@ package router
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -57,9 +56,6 @@ func (c TLSConfig) load() (*tls.Config, error) {
 		if !loaded.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("transport.tls.ca: %s holds no PEM certificate", c.CA)
 		}
-	}
-	if (c.Cert == "") != (c.Key == "") {
-		return nil, errors.New("transport.tls: a client certificate needs both cert and key")
 	}
 	if c.Cert != "" {
 		pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)

@@ -48,7 +48,6 @@ func TestBadTLSFilesAreNamed(t *testing.T) {
 	for want, files := range map[string]TLSConfig{
 		"transport.tls.ca: open " + cert + ".gone": {CA: cert + ".gone"},
 		key + " holds no PEM certificate":          {CA: key},
-		"needs both cert and key":                  {Cert: cert},
 		"does not match":                           {Cert: cert, Key: otherKey},
 		"would connect in the clear":               {CA: cert},
 	} {

@@ -46,3 +46,9 @@ func (c AlertsConfig) GoString() string { return "router.AlertsConfig" + c.Strin
 
 // MarshalJSON hides secrets from JSON logs.
 func (c AlertsConfig) MarshalJSON() ([]byte, error) { return yamlconf.JSON(c.redacted()) }
+
+// String names the service, and keeps the config's secrets out of a log that is handed the router.
+func (r *Router) String() string { return "router of " + r.cfg.Service }
+
+// GoString hides secrets from %#v.
+func (r *Router) GoString() string { return r.String() }

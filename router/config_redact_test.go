@@ -32,7 +32,7 @@ var configLeaks = []string{
 
 func configPrintings(c Config) string {
 	var out strings.Builder
-	for _, value := range []any{c, &c, []Config{c}, struct{ Config Config }{c}, c.Database, c.Transport, c.Redis, c.Alerts} {
+	for _, value := range []any{c, &c, []Config{c}, struct{ Config Config }{c}, &Router{cfg: c}, c.Database, c.Transport, c.Redis, c.Alerts} {
 		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]q\n", value)
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "config", value)
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "config", value)

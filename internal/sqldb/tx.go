@@ -22,7 +22,6 @@ type Tx struct {
 // Wake tells this process's readers of the named queue to look, once the transaction has committed.
 func (tx *Tx) Wake(name string) { tx.wake = append(tx.wake, name) }
 
-// begin starts a transaction for w, or for Millrace's own statements if w is nil.
 // UseIndexes is [DB.Index] for PostgreSQL, for the rest of the transaction. A healthy queue is nearly
 // empty, so the plans cached for it are scans, and a burst would meet those until the next ANALYZE.
 func (tx *Tx) UseIndexes(ctx context.Context) error {
@@ -32,6 +31,7 @@ func (tx *Tx) UseIndexes(ctx context.Context) error {
 	return tx.Do(ctx, Q("SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"))
 }
 
+// begin starts a transaction for w, or for Millrace's own statements if w is nil.
 func (db *DB) begin(ctx context.Context, w *Work) (*Tx, error) {
 	// SQLite's own wait for the write lock is a sleep-and-retry race that can starve a writer.
 	worker := w != nil || db.dialect == SQLite
