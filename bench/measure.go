@@ -2,6 +2,7 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"os"
 	"regexp"
 	"runtime/debug"
@@ -23,6 +24,9 @@ func await(start time.Time, n int, every time.Duration, progress func() int) res
 		if now := progress(); now > done {
 			done, moved = now, time.Now()
 		}
+	}
+	if done == 0 {
+		check(errors.New("a run made no progress, so there is nothing to compare"))
 	}
 	return result{value: float64(done) / moved.Sub(start).Seconds(), faults: max(0, n-done), of: n}
 }

@@ -127,12 +127,13 @@ func stockConsume(n int) trial {
 	}
 }
 
+// stockSQL registers 8 handlers: a consumer group runs one at a time, so more only fight over its offset.
 func stockSQL(n int) trial {
 	return func(l *lab) result {
 		reader := l.stockReader(10 * time.Millisecond)
 		stockFill(l.stockWriter(l.db), stockTopic, n)
 		m, start := &meter{lab: l}, time.Now()
-		m.stockHandle(reader, stockTopic, 32, slowWork)
+		m.stockHandle(reader, stockTopic, 8, slowWork)
 		return m.awaitEffects(start, n)
 	}
 }
