@@ -61,7 +61,7 @@ func TestPublisherDegradesAndRecovers(t *testing.T) {
 	in, b := onSQLite(t), newBroker(t)
 	b.declare(t)
 	var last middleware.Outcome
-	p := must(middleware.NewConfirmPublisher(b.Backend, middleware.PublisherConfig{
+	p := must(middleware.NewConfirmPublisher(b.Backend, middleware.ConfirmPublisherConfig{
 		Outbox: newOutbox(t, in), Timeout: m, Probe: 20 * time.Millisecond, Logger: testenv.Logger(t),
 		OnOutcome: func(o middleware.Outcome) { last = o },
 	}))

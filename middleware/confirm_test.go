@@ -95,7 +95,7 @@ func TestSendOutcomes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var outcomes []middleware.Outcome
-				cfg := middleware.PublisherConfig{Logger: testenv.Logger(t), OnOutcome: func(o middleware.Outcome) { outcomes = append(outcomes, o) }}
+				cfg := middleware.ConfirmPublisherConfig{Logger: testenv.Logger(t), OnOutcome: func(o middleware.Outcome) { outcomes = append(outcomes, o) }}
 				if c.outbox != nil {
 					cfg.Outbox = c.outbox
 				}
@@ -120,7 +120,7 @@ func TestSendOutcomes(t *testing.T) {
 }
 
 func TestExpiredCallerDegradesNobody(t *testing.T) {
-	p := must(middleware.NewConfirmPublisher(new(scripted), middleware.PublisherConfig{Outbox: failing(1, errBoom)}))
+	p := must(middleware.NewConfirmPublisher(new(scripted), middleware.ConfirmPublisherConfig{Outbox: failing(1, errBoom)}))
 	defer p.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), -s)
 	defer cancel()

@@ -39,8 +39,8 @@ type Outcome struct {
 	Err error
 }
 
-// PublisherConfig describes a [ConfirmPublisher]. The zero value works.
-type PublisherConfig struct {
+// ConfirmPublisherConfig describes a [ConfirmPublisher]. The zero value works.
+type ConfirmPublisherConfig struct {
 	// Retries follow a failed first try. Default 3; negative means none.
 	Retries int
 	// Timeout bounds each try. Default 2s.
@@ -60,7 +60,7 @@ type PublisherConfig struct {
 // returns to direct sends when a probe succeeds. A retry can deliver a message twice, with one id.
 type ConfirmPublisher struct {
 	backend  backends.Backend
-	cfg      PublisherConfig
+	cfg      ConfirmPublisherConfig
 	degraded atomic.Bool
 
 	mu     sync.Mutex // orders starting a probe against Close
@@ -70,7 +70,7 @@ type ConfirmPublisher struct {
 }
 
 // NewConfirmPublisher wraps a backend, or any Watermill publisher that waits for confirms.
-func NewConfirmPublisher(publisher message.Publisher, cfg PublisherConfig) (*ConfirmPublisher, error) {
+func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig) (*ConfirmPublisher, error) {
 	if publisher == nil || cfg.Timeout < 0 || cfg.Probe < 0 {
 		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
 	}
@@ -125,7 +125,7 @@ func (p *ConfirmPublisher) ways(msg *message.Message) []way {
 	}
 }
 
-var errDelayed = fmt.Errorf("%w: a delay needs the outbox: set PublisherConfig.Outbox", envelope.ErrInvalid)
+var errDelayed = fmt.Errorf("%w: a delay needs the outbox: set ConfirmPublisherConfig.Outbox", envelope.ErrInvalid)
 
 func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 	if m := o.Message.Metadata; m[envelope.After] != "" || m[envelope.At] != "" {

@@ -113,7 +113,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 		return fmt.Errorf("transport: %w", err)
 	}
 	r.tracing.open(r.transport)
-	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.PublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
+	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend
