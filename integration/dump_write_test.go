@@ -1,0 +1,73 @@
+//go:build integration
+
+package integration_test
+
+import (
+	"bytes"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/store"
+)
+
+var createTable = regexp.MustCompile(`CREATE TABLE (?:IF NOT EXISTS )?(\w+)`)
+
+// dump returns the schema and the rows as plain statements. The servers' own tools write scripts
+// that need their clients, and PostgreSQL's names the schema that it came from.
+func (s *shop) dump(steps []store.Migration) []byte {
+	db := (*sqldb.DB)(s.r.Store())
+	out := bytes.NewBufferString("-- Written by TestDumpsOpenWholeAndDrain with -update. Do not edit.\n\n")
+	for _, step := range steps {
+		out.WriteString(step.SQL)
+	}
+	for _, match := range createTable.FindAllStringSubmatch(out.String(), -1) {
+		if table := match[1]; table != "millrace_migrations" {
+			require.NoError(s, db.Pool().Each(s.Context(), sqldb.Q("SELECT * FROM "+table), func(rows *sql.Rows) error {
+				_, err := fmt.Fprintf(out, "INSERT INTO %s VALUES (%s);\n", table, strings.Join(s.literals(db, rows), ", "))
+				return err
+			}))
+		}
+	}
+	if s.driver == "postgres" { // the others count on from the highest id
+		for _, table := range []string{"millrace_queue", "millrace_poison", "millrace_audit"} {
+			fmt.Fprintf(out, "SELECT setval(pg_get_serial_sequence('%s', 'id'), MAX(id)) FROM %[1]s;\n", table)
+		}
+	}
+	return out.Bytes()
+}
+
+func (s *shop) literals(db *sqldb.DB, rows *sql.Rows) (literals []string) {
+	columns, err := rows.Columns()
+	require.NoError(s, err)
+	values, targets := make([]any, len(columns)), make([]any, len(columns))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	require.NoError(s, rows.Scan(targets...))
+	for _, value := range values {
+		literals = append(literals, literal(db, value))
+	}
+	return literals
+}
+
+func literal(db *sqldb.DB, value any) string {
+	switch v := value.(type) {
+	case nil:
+		return "NULL"
+	case string:
+		return "'" + strings.ReplaceAll(v, "'", "''") + "'"
+	case []byte:
+		// Spelling out the large payload would make a dump of megabytes.
+		if rest := bytes.TrimLeft(v, "\x00"); len(v)-len(rest) > 100 {
+			return fmt.Sprintf(db.Pick("CONCAT(REPEAT(X'00', %d), X'%x')", "decode(repeat('00', %d) || '%x', 'hex')", "unhex(hex(zeroblob(%d)) || '%x')"), len(v)-len(rest), rest)
+		}
+		return fmt.Sprintf(db.Pick("X'%x'", `'\x%x'`, "X'%x'"), v)
+	default:
+		return fmt.Sprint(v)
+	}
+}
