@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,6 +25,8 @@ import (
 
 const day = 24 * time.Hour
 
+var expired = flag.Int("expired", 4500, "how many expired rows of each table are cleaned up under traffic")
+
 func handled(service, id string) inbox.Record {
 	return inbox.Record{Key: inbox.Key{Service: service, Handler: "stock", Topic: "paid", ID: id}, Outcome: inbox.Handled}
 }
@@ -45,7 +48,7 @@ func fillFinished(t *testing.T, in *teststore.Instance, service string, n int) {
 func TestInstancesCleanUnderTraffic(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		ctx := t.Context()
-		fillFinished(t, in, "shop", 4500)
+		fillFinished(t, in, "shop", *expired)
 		box, err := outbox.New(ctx, in.Store, outbox.Config{Service: "shop"})
 		require.NoError(t, err)
 		require.NoError(t, box.Publish("paid", outbox.NewMessage(nil, outbox.ID("old and unsent"))))
