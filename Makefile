@@ -15,7 +15,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
 	go test $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
 TAGS = integration
 
-.PHONY: help bench test integration integration-latest chaos lint demo demo-amqp race-detector bin/with
+.PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -51,6 +51,10 @@ demo: ## Run the payments shop on SQLite
 
 demo-amqp: bin/with ## Run it on RabbitMQ, MariaDB and Redis (set ORDERS or CONFIG to vary it)
 	bin/with -start amqp,mysql,redis go run ./cmd/demo --config $(CONFIG) --orders $(ORDERS)
+
+demo-sql: bin/with ## Run it on MariaDB alone, changing only the config's transport
+	sed 's/kind: amqp/kind: sql/' $(CONFIG) > bin/sql.yaml
+	bin/with -start mysql go run ./cmd/demo --config bin/sql.yaml --orders $(ORDERS)
 
 bin/with:
 	@go build -o $@ ./internal/servers/with
