@@ -39,7 +39,7 @@ func TestGettingStarted(t *testing.T) {
 
 	w.serveUntil("message is poison", "-order", "A-1")
 	require.Contains(t, w.run("millrace", "poison", "list"), "out of stock")
-	w.run("millrace", "poison", "replay", "1")
+	w.run("millrace", "poison", "replay", "1", "--yes")
 	w.serveUntil("shipped A-1, 4 left", "-restock", "5")
 	require.Contains(t, w.run("millrace", "trace", "A-1"), "inventory")
 }
