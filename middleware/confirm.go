@@ -3,12 +3,14 @@ package middleware
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/google/uuid"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -53,12 +55,17 @@ func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
 				copies[i] = produced.Copy()
 				copies[i].SetContext(ctx)
 				if key := IdempotencyKey(ctx); produced.UUID == "" && key != "" {
-					copies[i].UUID = key + ":" + strconv.Itoa(i)
+					copies[i].UUID = outputID(key, i)
 				}
 			}
 			return nil, cfg.publish(ctx, topic, copies)
 		}
 	}, nil
+}
+
+// outputID is a stored format. It is a UUID because watermill-sql takes no longer id.
+func outputID(key string, i int) string {
+	return uuid.NewHash(sha256.New(), uuid.Nil, []byte(key+":"+strconv.Itoa(i)), 8).String()
 }
 
 func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*message.Message) error {

@@ -35,6 +35,8 @@ type Inbox struct {
 // NewInbox returns the inbox in a store.
 func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 	switch {
+	case st == nil:
+		return nil, errors.New("inbox: the store is required: pass one from store.New")
 	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0:
 		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency must not be negative")
 	case cfg.External && (cfg.GroupCommit > 0 || cfg.Isolation != sql.LevelDefault):

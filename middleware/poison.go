@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/components/delay"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
@@ -103,7 +104,7 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 		latest = latest[1:]
 	}
 	// It must arrive now, and must not be dropped for want of a subscriber.
-	for _, key := range []string{envelope.Optional, envelope.After, envelope.At} {
+	for _, key := range []string{envelope.Optional, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
 		delete(msg.Metadata, key)
 	}
 	return p.publisher.Publish(p.topic, msg)

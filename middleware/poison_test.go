@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/components/delay"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,6 +71,17 @@ func TestPoisonTopicNeverOutgrowsTheLimit(t *testing.T) {
 		require.NoError(t, sink.Add(t.Context(), poison.Failure{Handler: handler, Topic: topic, Message: msg, Error: "boom", Attempts: attempts}))
 	}
 	assert.Equal(t, 20, in.Count("millrace_queue WHERE topic = 'dead'"))
+}
+
+func TestPoisonTopicDropsWatermillsDelay(t *testing.T) {
+	in := onSQLite(t)
+	sink := middleware.PoisonTopic(newOutbox(t, in), "dead")
+	for key, value := range map[string]string{delay.DelayedForKey: "1h", delay.DelayedUntilKey: "not a time"} {
+		msg := newMessage(t.Context(), "1")
+		msg.Metadata[key] = value
+		require.NoError(t, sink.Add(t.Context(), poison.Failure{Handler: handler, Topic: topic, Message: msg}))
+	}
+	assert.Equal(t, 2, in.Count("millrace_queue WHERE due_at <= {now}"))
 }
 
 func TestPoisonWaitsForItsSink(t *testing.T) {

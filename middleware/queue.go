@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -27,15 +28,15 @@ type QueueConfig struct {
 // pass it to [Retry] as the [Deferrer]: it delivers the topic's messages, later attempts, and replays
 // from the poison store.
 type Queue struct {
-	intake     *intake.Intake
-	subscriber message.Subscriber
-	topic      string
+	intake *intake.Intake
+	topic  string
+	close  func() error
 }
 
 // NewQueue returns the queue of one handler, fed by subscriber. Closing the queue closes that too.
 func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (*Queue, error) {
-	if subscriber == nil || cfg.Concurrency < 0 {
-		return nil, errors.New("queue: the subscriber is required, and Concurrency must not be negative")
+	if st == nil || subscriber == nil || cfg.Concurrency < 0 {
+		return nil, errors.New("queue: the store and the subscriber are required, and Concurrency must not be negative")
 	}
 	if err := checkNames("queue", Key{Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic}); err != nil {
 		return nil, err
@@ -44,12 +45,14 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{subscriber: subscriber, topic: cfg.Topic, intake: intake.New((*sqldb.DB)(st), intake.Config{
+	in := intake.New((*sqldb.DB)(st), intake.Config{
 		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, 10), Reject: dead.Add,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},
-	})}, nil
+	})
+	// The router and its owner may both close the queue at once, which not every subscriber survives.
+	return &Queue{in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
 }
 
 // Subscribe implements [message.Subscriber], for the configured topic. Call it once.
@@ -60,8 +63,9 @@ func (q *Queue) Subscribe(ctx context.Context, topic string) (<-chan *message.Me
 	return q.intake.Subscribe(ctx, topic)
 }
 
-// Close implements [message.Subscriber].
-func (q *Queue) Close() error { return errors.Join(q.intake.Close(), q.subscriber.Close()) }
+// Close cancels the running messages and returns once they are given back. Call it before closing
+// the database, because a stopping router does not wait for it.
+func (q *Queue) Close() error { return q.close() }
 
 // Defer implements [Deferrer].
 func (q *Queue) Defer(ctx context.Context, msg *message.Message, after time.Duration, attempts []poison.Attempt) error {

@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -95,6 +96,28 @@ func TestRestingMessageHoldsUpNobody(t *testing.T) {
 		publish(t, pubSub, id)
 		assert.Equal(t, id, testenv.Receive(t, ran))
 	}
+}
+
+type closeCounter struct {
+	message.Subscriber
+	closes atomic.Int32
+}
+
+func (c *closeCounter) Close() error { c.closes.Add(1); return c.Subscriber.Close() }
+
+func TestQueueClosesItsSubscriberOnce(t *testing.T) {
+	subscriber := &closeCounter{Subscriber: newPubSub(t)}
+	queue := newQueue(onSQLite(t), subscriber)
+	serve(t, queue, failWith(nil))()
+	require.NoError(t, errors.Join(queue.Close(), queue.Close()))
+	assert.EqualValues(t, 1, subscriber.closes.Load())
+}
+
+func TestAStoreIsRequired(t *testing.T) {
+	_, err := middleware.NewInbox(nil, middleware.InboxConfig{})
+	require.ErrorContains(t, err, "the store is required")
+	_, err = middleware.NewQueue(nil, newPubSub(t), middleware.QueueConfig{Service: service, Handler: handler, Topic: topic})
+	require.ErrorContains(t, err, "the store and the subscriber are required")
 }
 
 func TestQueueRefusesMistakes(t *testing.T) {

@@ -41,7 +41,8 @@ type RetryConfig struct {
 	// Nil means 5m, 5m, 5m if there is a Deferrer; empty means none.
 	Later    []time.Duration
 	Deferrer Deferrer
-	// Classify, if set, sees each failure, and may wrap it in [Permanent], [RetryAfter], [Later] or [Outage].
+	// Classify, if set, sees each failure that is not already permanent or an outage.
+	// It may wrap it in [Permanent], [RetryAfter], [Later] or [Outage].
 	Classify func(error) error
 	// OnRetry, if set, is told of each failed attempt that another will follow.
 	OnRetry func(msg *message.Message, failed poison.Attempt, pause time.Duration)
