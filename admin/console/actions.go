@@ -94,6 +94,9 @@ func (v *visit) confirm() error {
 	if dry.Matched == 0 {
 		return problem{http.StatusConflict, "none of those entries is open any more: the audit log says who resolved them"}
 	}
+	if dry.Skipped > 0 {
+		return problem{http.StatusConflict, strings.Join(slices.Insert(dry.Problems, 0, "choose only entries that are still open:"), "\n")}
+	}
 	s.Through, s.State = dry.Through, ""
 	if c.groups, err = v.readGroups(s, 5); err != nil {
 		return err

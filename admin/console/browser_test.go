@@ -79,7 +79,10 @@ func (b browser) eval(js string) string {
 func (b browser) see(selector, text string) {
 	b.Helper()
 	js := fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%q)", selector, text)
-	b.run(chromedp.Poll[chromedp.Void](js, chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(time.Minute)))
+	err := chromedp.Do(b.tab, chromedp.Poll[chromedp.Void](js, chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(time.Minute)))
+	if err != nil {
+		b.Fatalf("no %q in %s: %v\n%s", text, selector, err, b.eval("location + document.body.innerText"))
+	}
 }
 
 func (b browser) look(width int64, scheme string) {
@@ -172,7 +175,10 @@ func (b browser) fixTheIncident() {
 	b.click("#confirm")
 	b.see(".empty", "No open poison")
 
-	b.load(chromedp.KeyEvent("/"), chromedp.KeyEvent("order-0"+kb.Enter))
+	b.run(chromedp.KeyEvent("/"))
+	require.Equal(b, "search", b.eval("document.activeElement.id"))
+	// chromedp types a key's character even if the page has taken the key.
+	b.load(chromedp.KeyEvent(kb.Backspace + "order-0" + kb.Enter))
 	b.see(".events", "ledger consumed")
 }
 

@@ -40,6 +40,7 @@ func TestAnEntryThatSomeoneElseResolved(t *testing.T) {
 	s.incident(1)
 	question := s.get("confirm?do=discard&entry=1&entry=2")
 	s.post("act?do=discard&entry=1")
+	require.Contains(t, s.do(http.MethodGet, "confirm?do=discard&entry=1&entry=2", nil).text(), "still open: entry 1 was discarded")
 
 	late := s.do(http.MethodPost, s.address(question, "act?"), nil)
 	require.Equal(t, http.StatusConflict, late.status)
