@@ -9,7 +9,6 @@ package sql
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"sync"
@@ -112,17 +111,6 @@ func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Out
 		}
 	}
 	return queue.Insert(ctx, tx, rows...)
-}
-
-// route returns the queues that collect a topic. Its shared lock makes the removal of one wait for
-// this transaction, whose rows would otherwise be left in a queue that nobody reads.
-func route(ctx context.Context, tx *sqldb.Tx, topic string) (queues []string, err error) {
-	q := sqldb.Q("SELECT queue FROM millrace_subscriptions WHERE topic = $1 ORDER BY queue"+tx.Pick(" LOCK IN SHARE MODE", " FOR KEY SHARE", ""), topic)
-	err = tx.Each(ctx, q, func(rows *sql.Rows) error {
-		queues = append(queues, "")
-		return rows.Scan(&queues[len(queues)-1])
-	})
-	return queues, err
 }
 
 // Publish implements [message.Publisher].
