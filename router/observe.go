@@ -117,21 +117,29 @@ func (r *Router) observe(h *handler) message.HandlerMiddleware {
 }
 
 // observing returns the middlewares that the handler chooses from c, with each attempt observed.
-// A chain that has no Retry is observed from its inner end.
+// A chain that has no Retry is observed around Dedup, and one that has neither from its inner end.
 func (r *Router) observing(h *handler, c Chain, choose func(Chain) []message.HandlerMiddleware) []message.HandlerMiddleware {
-	observe, retry, retried := r.observe(h), c.Retry, false
-	c.Retry = func(next message.HandlerFunc) message.HandlerFunc {
-		retried = true
-		return retry(observe(next))
-	}
-	// Only once the chain is built is it known whether Retry is in it.
-	return append(slices.Clip(choose(c)), func(next message.HandlerFunc) message.HandlerFunc {
+	observe, retry, dedup := r.observe(h), c.Retry, c.Dedup
+	// Only once the chain is built is it known what is in it.
+	var hasRetry, hasDedup bool
+	observeUnless := func(next message.HandlerFunc, covered func() bool) message.HandlerFunc {
 		observed := observe(next)
 		return func(msg *message.Message) ([]*message.Message, error) {
-			if retried {
+			if covered() {
 				return next(msg)
 			}
 			return observed(msg)
 		}
+	}
+	c.Retry = func(next message.HandlerFunc) message.HandlerFunc {
+		hasRetry = true
+		return retry(observe(next))
+	}
+	c.Dedup = func(next message.HandlerFunc) message.HandlerFunc {
+		hasDedup = true
+		return observeUnless(dedup(next), func() bool { return hasRetry })
+	}
+	return append(slices.Clip(choose(c)), func(next message.HandlerFunc) message.HandlerFunc {
+		return observeUnless(next, func() bool { return hasRetry || hasDedup })
 	})
 }
