@@ -30,7 +30,7 @@ type session struct {
 
 func (s *session) run() {
 	// Watermill takes a channel that closes by itself for a fault, so a drained one waits for Close.
-	defer context.AfterFunc(s.open, func() { close(s.out) })
+	defer func() { context.AfterFunc(s.open, func() { close(s.out) }) }()
 	defer s.endWork()
 	var abandon context.CancelFunc
 	s.abandoned, abandon = pause.Grace(s.work, stopGrace)

@@ -45,7 +45,9 @@ func process(t *testing.T, in *teststore.Instance, subscriber message.Subscriber
 	processor, err := cqrs.NewEventProcessorWithConfig(r, cqrs.EventProcessorConfig{
 		Marshaler:              eventbus.Marshaler,
 		GenerateSubscribeTopic: func(p cqrs.EventProcessorGenerateSubscribeTopicParams) (string, error) { return p.EventName, nil },
-		SubscriberConstructor:  func(cqrs.EventProcessorSubscriberConstructorParams) (message.Subscriber, error) { return subscriber, nil },
+		SubscriberConstructor: func(cqrs.EventProcessorSubscriberConstructorParams) (message.Subscriber, error) {
+			return subscriber, nil
+		},
 	})
 	require.NoError(t, err)
 	events := make(chan eventbus.OrderPaid, 2)
