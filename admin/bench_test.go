@@ -3,20 +3,26 @@ package admin_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
 )
 
-// BenchmarkMillion times the reads over a million messages of history, sent at ten a second, each with its
-// record in the inbox. Then it does so with a million more waiting in the outbox, half of them scheduled.
+// BenchmarkMillion times the reads and the console's pages over a million messages of history, sent at ten a second, each
+// with its record in the inbox. Then it does so with a million more waiting in the outbox, half of them scheduled.
 func BenchmarkMillion(b *testing.B) {
 	for _, driver := range testenv.Drivers() {
 		b.Run(driver, func(b *testing.B) {
@@ -33,15 +39,18 @@ func BenchmarkMillion(b *testing.B) {
 			fill(b, db, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
 				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, $1, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1")))
 			fill(b, db, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
+			fillLists(b, st, a)
 			b.Run("history", func(b *testing.B) {
 				reads(b, a)
+				// What a chart costs if the whole million falls within its span.
+				measure(b, "throughput-all", func(ctx context.Context) ([]admin.Interval, error) { return a.Throughput(ctx, time.Hour, 60) })
 				measure(b, "reconcile", func(ctx context.Context) ([]admin.Gap, error) { return a.Reconcile(ctx, admin.Window{}) })
 			})
 
 			const due = "{now} + n % 2 * 86400 * 1000000"
 			fill(b, db, "millrace_queue", "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload",
 				fmt.Sprintf("'outbox/shop', %[1]s, %[1]s, {now}, 256, 'paid', %s, $1, $2", due, id("w", "n")))
-			require.EqualValues(b, 500_000, must(a.Status(ctx))(b).Outbox.Scheduled)
+			require.EqualValues(b, 500_000+listed, must(a.Status(ctx))(b).Outbox.Scheduled)
 			b.Run("waiting", func(b *testing.B) { reads(b, a) })
 		})
 	}
@@ -56,6 +65,55 @@ func reads(b *testing.B, a *admin.Admin) {
 	measure(b, "trace", func(ctx context.Context) ([]admin.Log, error) { return a.Trace(ctx, "m1500000") })
 	measure(b, "search", func(ctx context.Context) ([]admin.Summary, error) { return a.Search(ctx, "k42") })
 	measure(b, "throughput", func(ctx context.Context) ([]admin.Interval, error) { return a.Throughput(ctx, time.Minute, 60) })
+	pages(b, a)
+}
+
+// pages gives each request a new console, which has no chart in memory.
+func pages(b *testing.B, a *admin.Admin) {
+	for _, page := range []struct{ name, address, want string }{
+		{"overview", "?span=1h", "1,000 poison messages"},
+		{"poison", "poison", "no exchange rate"},
+		{"entries", "entries", "no exchange rate"},
+		{"entry", "entry?entry=1", "no exchange rate"},
+		{"confirm", "confirm?do=replay&all=1", "Replay 1,000 messages?"},
+		{"message", "message?id=m1500000", "m1500001"},
+		{"search", "search?q=k42", "m1990042"},
+		{"scheduled", "scheduled", "timer-0"},
+		{"prepared", "prepared", "charge-0"},
+		{"audit", "audit", "books"},
+	} {
+		b.Run("page-"+page.name, func(b *testing.B) {
+			for b.Loop() {
+				web := must(console.New(a, console.Config{Operator: func(*http.Request) string { return "bench" }}))(b)
+				answer := httptest.NewRecorder()
+				web.ServeHTTP(answer, httptest.NewRequestWithContext(b.Context(), http.MethodGet, "/"+page.address, nil))
+				require.Equal(b, http.StatusOK, answer.Code)
+				require.Contains(b, answer.Body.String(), page.want)
+			}
+		})
+	}
+}
+
+// listed is enough to fill the longest page.
+const listed = 200
+
+// fillLists adds a thousand poison entries, and what the other pages list.
+func fillLists(b *testing.B, st *store.Store, a *admin.Admin) {
+	ctx, dead := b.Context(), must(poison.New(st, "shop"))(b)
+	for n := range 1000 {
+		require.NoError(b, dead.Add(ctx, poison.Failure{
+			Handler: "books", Topic: "paid", Message: message.NewMessage(fmt.Sprint("dead-", n), []byte("{}")), Error: fmt.Sprintf("book %d: no exchange rate", n),
+		}))
+	}
+	out := must(outbox.New(ctx, st, outbox.Config{Service: "shop"}))(b)
+	for n := range listed {
+		require.NoError(b, out.Publish("paid", outbox.NewMessage([]byte("{}"), outbox.ID(fmt.Sprint("timer-", n)), outbox.After(time.Hour))))
+		must(out.Prepare(ctx, "paid", outbox.NewMessage([]byte("{}"), outbox.ID(fmt.Sprint("charge-", n)))))(b)
+	}
+	for range listed / 2 {
+		require.NoError(b, a.Pause(ctx, "books"))
+		require.NoError(b, a.Resume(ctx, "books"))
+	}
 }
 
 func measure[T any](b *testing.B, name string, read func(context.Context) (T, error)) {

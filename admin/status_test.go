@@ -47,7 +47,7 @@ func TestStatusSaysWhatWaitsAndWhy(t *testing.T) {
 		assert.False(t, status.Partial)
 
 		var sum admin.Interval
-		for _, i := range must(s.Throughput(t.Context(), 10*time.Second, 100))(t) {
+		for _, i := range must(s.Throughput(t.Context(), 10*time.Second, 150))(t) {
 			sum.Sent, sum.Consumed, sum.Poisoned = sum.Sent+i.Sent, sum.Consumed+i.Consumed, sum.Poisoned+i.Poisoned
 		}
 		assert.Equal(t, admin.Interval{Sent: 3, Poisoned: 1}, sum)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -38,25 +39,40 @@ func (a *Admin) Throughput(ctx context.Context, step time.Duration, n int) ([]In
 	for i := range intervals {
 		intervals[i].Start = time.UnixMicro(start + int64(i)*width)
 	}
+	read := func(q sqldb.Query, field func(*Interval) *int64) error {
+		return a.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
+			var i, count int64
+			err := rows.Scan(&i, &count)
+			*field(&intervals[i]) = count
+			return err
+		})
+	}
+	// Poison has no index on its age, so it is read in one pass.
+	err = read(sqldb.Q("SELECT (created_at - $2) "+a.db.Pick("DIV", "/", "/")+" $4, COUNT(*) FROM millrace_poison "+
+		"WHERE service = $1 AND created_at >= $2 AND created_at < $3 GROUP BY 1", a.cfg.Service, start, end, width), func(i *Interval) *int64 { return &i.Poisoned })
 	for _, source := range []struct {
 		table, column string
-		count         func(*Interval) *int64
+		field         func(*Interval) *int64
 	}{
 		{"millrace_history" + a.db.Index("PRIMARY"), "sent_at", func(i *Interval) *int64 { return &i.Sent }},
 		{"millrace_inbox" + a.db.Index("millrace_inbox_age"), "handled_at", func(i *Interval) *int64 { return &i.Consumed }},
-		{"millrace_poison", "created_at", func(i *Interval) *int64 { return &i.Poisoned }},
 	} {
-		q := sqldb.Q(fmt.Sprintf("SELECT (%[1]s - $2) %[2]s $4, COUNT(*) FROM %[3]s WHERE service = $1 AND %[1]s >= $2 AND %[1]s < $3 GROUP BY 1",
-			source.column, a.db.Pick("DIV", "/", "/"), source.table), a.cfg.Service, start, end, width)
-		err := a.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
-			var i, count int64
-			err := rows.Scan(&i, &count)
-			*source.count(&intervals[i]) = count
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("throughput: %w", err)
+		// Counting each step's range of the index is cheaper than grouping the rows.
+		for first := 0; first < n && err == nil; first += stepsPerQuery {
+			var selects []string
+			for i := first; i < min(first+stepsPerQuery, n); i++ {
+				from := start + int64(i)*width
+				selects = append(selects, fmt.Sprintf("SELECT %d, COUNT(*) FROM %s WHERE service = $1 AND %[3]s >= %d AND %[3]s < %[5]d",
+					i, source.table, source.column, from, from+width))
+			}
+			err = read(sqldb.Q(strings.Join(selects, " UNION ALL "), a.cfg.Service), source.field)
 		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("throughput: %w", err)
 	}
 	return intervals, nil
 }
+
+// stepsPerQuery stays under SQLite's limit of 500 terms in a union.
+const stepsPerQuery = 100
