@@ -128,6 +128,10 @@ func (t *tracer) entries(ctx context.Context) error {
 		} else if l.Service = r.service; state == Dead || state != "" && l.State == "" {
 			l.State, l.Note = state, "it was never sent: "+string(d.Reason)
 		}
+		// Attempts are timed by their process, whose clock may be ahead of the database's.
+		if n := len(d.Attempts); n > 0 && d.Attempts[n-1].At.After(d.At) {
+			d.At = d.Attempts[n-1].At
+		}
 		failures.Poison, failures.Attempts = append(failures.Poison, d.Entry), append(failures.Attempts, d.Attempts...)
 	}
 	return nil

@@ -93,3 +93,14 @@ func TestTraceTellsFailuresApart(t *testing.T) {
 		s.awaitState("dead", admin.Discarded)
 	})
 }
+
+func TestTraceShowsPoisonAfterItsLastAttempt(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		ahead := time.Now().Add(time.Minute)
+		require.NoError(t, s.r.Poison().Add(t.Context(), poison.Failure{
+			Handler: "books", Topic: "paid", Message: outbox.NewMessage(nil, outbox.ID("1")),
+			Reason: poison.Failed, Attempts: []poison.Attempt{{Number: 1, At: ahead}},
+		}))
+		require.WithinDuration(t, ahead, s.awaitState("1", admin.Dead).Handlers[0].Poison[0].At, time.Millisecond)
+	})
+}
