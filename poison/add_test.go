@@ -50,7 +50,8 @@ func TestSecondCopyAddsNoEntry(t *testing.T) {
 		require.Equal(t, first, s.add(failure(keyed("a", ""))))
 		other := s.add(failure(message.NewMessage("a", []byte("another payload"))))
 		require.NotEqual(t, first, other)
-		require.NotEqual(t, s.add(failure(keyed("", ""))), s.add(failure(keyed("", ""))), "without an id nothing says that they are one")
+		nameless := s.add(failure(keyed("", "")))
+		require.NotEqual(t, nameless, s.add(failure(keyed("", ""))), "without an id nothing says that they are one")
 
 		require.NoError(t, s.dead.Replay(t.Context(), first))
 		require.Greater(t, s.add(failure(keyed("a", ""))), other, "it failed again")

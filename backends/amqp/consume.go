@@ -120,8 +120,8 @@ func (c *consumer[T]) relay(ctx context.Context, s *session) error {
 			}
 			select {
 			case c.out <- c.wrap(&d, s.track(ctx, &d)):
-			case <-s.closed:
-				return amqp091.ErrClosed
+			case reason := <-s.closed:
+				return cmp.Or(reason, amqp091.ErrClosed)
 			case <-ctx.Done():
 				return ctx.Err()
 			}

@@ -47,7 +47,7 @@ func ExampleOpen() {
 
 	messages, err := subscriber.Subscribe(context.Background(), "order.paid")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println((<-messages).UUID)
 	// Output:

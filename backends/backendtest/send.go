@@ -26,7 +26,7 @@ func dataIsExact(f *fixture) {
 		"empty":                             nil,
 		"json":                              []byte(`{"b": 1.10, "a": 1e2}`),
 		"large":                             bytes.Repeat(everyByte, 4096),
-		`'; -- "%_\ 订单 🙂 `:                  everyByte,
+		`'; -- "%_\ 订单 🙂 `:                  everyByte, //nolint:gocritic // the trailing space is part of the test
 		strings.Repeat("i", envelope.MaxID): []byte("longest id"),
 	} {
 		sent := message.NewMessage(id, payload)

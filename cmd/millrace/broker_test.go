@@ -20,13 +20,13 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 		wipe := func() { testenv.WipeAMQP(t, b.cfg.Service, b.topic.Name(), "ledger") }
 		t.Cleanup(wipe)
 		lose := func(from, to int) {
-			stop := b.start(false)
+			stop := b.run(b.router())
 			b.pay(from, to)
 			b.await("a backlog in the broker", func(h admin.HandlerStatus) bool { return h.Broker != nil && int(*h.Broker) == 1+to-from })
 			stop()
 			wipe()
 		}
-		stop := b.start(true)
+		stop := b.start()
 		b.pay(1, 20)
 		b.balances(20)
 		stop()
@@ -37,13 +37,13 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 		assert.Equal(t, []any{50, new(int64(0))}, []any{gaps[0].Missing, gaps[0].Broker})
 		assert.Contains(t, b.run(0, "resend --dry-run"), "would resend 50 messages")
 		assert.Equal(t, 50, read[admin.Result](b, 0, "resend --yes").Done)
-		stop = b.start(true)
+		stop = b.start()
 		b.balances(70)
 		stop()
 
 		// As for a subscriber in another database: everything goes through the broker again.
 		lose(71, 80)
-		b.start(true)
+		b.start()
 		assert.Equal(t, 80, read[admin.Result](b, 0, "resend --everyone --since 1h --yes").Done)
 		b.balances(80)
 		b.run(0, "reconcile --until 0s")
@@ -55,7 +55,7 @@ func TestTheOperatorGetsInWhileTheBusIsDown(t *testing.T) {
 	bus, link := testenv.NewDatabase(t, "postgres").Link(t)
 	b := newBank(t, testenv.NewDatabase(t, "sqlite"), fmt.Sprintf("{driver: postgres, dsn: %q}", bus.DSN))
 	assert.Regexp(t, `service +001_core.sql.*\nbus +001_core.sql`, b.run(0, "migrate apply"))
-	b.start(true)()
+	b.start()()
 	link.Cut()
 	assert.Regexp(t, `No backlog from the broker(?s:.*)ledger(?s:.*)going on without the transport`, b.run(0, "status"))
 	b.run(exitRefused, "subscription remove ledger --yes")

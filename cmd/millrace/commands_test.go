@@ -22,7 +22,7 @@ import (
 func TestMistakesAreExplained(t *testing.T) {
 	b := sqliteBank(t)
 	assert.Contains(t, b.run(exitFailed, "status"), "millrace migrate apply")
-	b.start(true)()
+	b.start()()
 	for _, mistake := range []struct {
 		code         int
 		args, advice string
@@ -69,7 +69,7 @@ func TestHostileTextStaysText(t *testing.T) {
 
 func TestCorrectingAPayload(t *testing.T) {
 	b := sqliteBank(t)
-	b.start(true)
+	b.start()
 	require.NoError(t, b.router().Outbox().Publish(b.topic.Name(), outbox.NewMessage([]byte("one"))))
 	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 	file := filepath.Join(t.TempDir(), "fixed.json")
@@ -84,7 +84,7 @@ func TestCorrectingAPayload(t *testing.T) {
 
 func TestEachChangeIsMadeAndRecorded(t *testing.T) {
 	b := sqliteBank(t)
-	b.start(true)()
+	b.start()()
 	b.pay(1, 1, outbox.After(time.Hour))
 	for _, id := range []string{"A", "B"} {
 		_, err := b.topic.Prepare(t.Context(), b.router(), 1, outbox.ID(id))

@@ -73,17 +73,19 @@ func (b *bank) router() *router.Router {
 	return r
 }
 
-// start runs an instance, which only forwards unless it handles too.
-func (b *bank) start(handles bool) (stop func()) {
+// start runs an instance with the ledger.
+func (b *bank) start() (stop func()) {
 	r := b.router()
-	if handles {
-		b.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, amount int) error {
-			if _, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO books VALUES (%d)", amount)); err != nil || !b.buggy.Load() {
-				return err
-			}
-			return middleware.Permanent(fmt.Errorf("payment %d has no currency", amount))
-		})
-	}
+	b.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, amount int) error {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO books VALUES (%d)", amount)); err != nil || !b.buggy.Load() {
+			return err
+		}
+		return middleware.Permanent(fmt.Errorf("payment %d has no currency", amount))
+	})
+	return b.run(r)
+}
+
+func (b *bank) run(r *router.Router) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- r.Run(ctx) }()

@@ -15,7 +15,7 @@ func TestABugPoisonsFiveHundredPayments(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
 		b := newBank(t, db, "{kind: sql}")
-		stop := b.start(true)
+		stop := b.start()
 		b.pay(1, 10)
 		b.balances(10)
 		b.buggy.Store(true)
@@ -36,7 +36,7 @@ func TestABugPoisonsFiveHundredPayments(t *testing.T) {
 		assert.EqualValues(t, 500, read[admin.Status](b, 0, "status").Handlers[0].Poison)
 
 		b.buggy.Store(false)
-		b.start(true)
+		b.start()
 		assert.Equal(t, 5, read[admin.Result](b, 0, replay+" --limit 5 --yes").Done)
 		stdout, stderr := b.typing("y\n", 0, strings.Fields(replay+" --rate 2000")...)
 		assert.Contains(t, stdout, "495 of 495 messages done")

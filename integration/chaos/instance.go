@@ -42,10 +42,10 @@ func (in *instance) spawn() error {
 	self, err1 := os.Executable()
 	text, err2 := json.Marshal(in.spec)
 	log, err3 := os.OpenFile(in.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	defer log.Close()
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
 	}
+	defer log.Close()
 	cmd := exec.Command(self)
 	cmd.Env = append(os.Environ(), specVariable+"="+string(text), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = log, log

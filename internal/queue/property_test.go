@@ -104,10 +104,10 @@ func (m *machine) Claim(t *rapid.T) {
 	}
 }
 
-// settle does real to any delivery, and modelled only if its lease still stands.
-func (m *machine) settle(t *rapid.T, real func(*queue.Consumer, *queue.Delivery) error, modelled func(*modelRow)) {
+// settle does actual to any delivery, and modelled only if its lease still stands.
+func (m *machine) settle(t *rapid.T, actual func(*queue.Consumer, *queue.Delivery) error, modelled func(*modelRow)) {
 	h := pop(t, &m.held)
-	require.NoError(t, real(m.consumers[h.owner-1], h.Delivery))
+	require.NoError(t, actual(m.consumers[h.owner-1], h.Delivery))
 	if h.row.owner == h.owner {
 		h.row.owner = 0
 		modelled(h.row)

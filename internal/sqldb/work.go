@@ -68,7 +68,9 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 
 // Ended reports, with no round trip, whether tx has been committed or rolled back. Package sql has no
 // such question, but checks that first when it is handed a statement.
-func Ended(tx *sql.Tx) bool { return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) }
+func Ended(tx *sql.Tx) bool {
+	return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close is the question
+}
 
 // afterWork judges the error of a statement of ours that follows user code.
 func (tx *Tx) afterWork(ctx context.Context, err error) error {
