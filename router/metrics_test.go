@@ -199,7 +199,7 @@ func TestUnroutableMessagesAreSendErrorsUnlessOptional(t *testing.T) {
 func TestNoLabelGrowsWithTraffic(t *testing.T) {
 	s := onSQLite(t)
 	r := s.router()
-	s.topic.Handle(r, "stock", func(_ context.Context, _ *sql.Tx, e event) error {
+	s.topic.Handle(r, "stock", func(_ context.Context, _ *sql.Tx, _ event) error {
 		return middleware.Permanent(errors.New(testenv.Name(t, "error")))
 	})
 	s.run(r)

@@ -56,6 +56,7 @@ func TestOverviewShowsLagAndThroughput(t *testing.T) {
 	require.NoError(t, err)
 	(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
 	require.Regexp(t, `Sent (0\.[68]|1|1\.2) Consumed`, s.get("").text(), "three to six messages in one step of five seconds")
+	require.Regexp(t, `Consumed (0\.|[12])`, s.get("").text())
 
 	// A subscription whose process is not running.
 	_, err = s.db.Exec("UPDATE millrace_subscriptions SET queue = 'handler/shop/idle', handler = 'idle' WHERE handler = 'warehouse'")
