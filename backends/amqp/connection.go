@@ -14,6 +14,7 @@ import (
 type connection struct {
 	*amqp091.Connection
 	socket net.Conn
+	cork   *cork
 	alarm  atomic.Pointer[string] // why the broker has stopped reading, or nil
 	lanes  lanes
 }

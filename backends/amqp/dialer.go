@@ -77,7 +77,7 @@ func (d *dialer) dialURL(ctx context.Context, url, purpose string) (*connection,
 	}
 	conn := &connection{socket: socket, lanes: newLanes()}
 	stop := context.AfterFunc(ctx, conn.abort)
-	conn.Connection, err = d.handshake(socket, url, uri, purpose)
+	err = d.handshake(conn, url, uri, purpose)
 	if !stop() {
 		err = errors.Join(err, ctx.Err())
 	}
@@ -88,26 +88,28 @@ func (d *dialer) dialURL(ctx context.Context, url, purpose string) (*connection,
 	return conn, nil
 }
 
-// handshake does TLS itself, because the guard has to sit between that and the library.
-func (d *dialer) handshake(socket net.Conn, url string, uri amqp091.URI, purpose string) (*amqp091.Connection, error) {
+// handshake does TLS itself, because the cork and the guard have to sit between that and the library.
+func (d *dialer) handshake(conn *connection, url string, uri amqp091.URI, purpose string) (err error) {
+	socket := conn.socket
 	if uri.Scheme == "amqps" {
 		config := cmp.Or(d.cfg.TLS.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
 		config.ServerName = cmp.Or(config.ServerName, uri.Host)
 		socket, url = tls.Client(socket, config), "amqp"+url[len("amqps"):]
 	}
-	guarded := newGuard(socket)
+	conn.cork = newCork(socket)
+	guarded := newGuard(conn.cork)
 	properties := amqp091.NewConnectionProperties()
 	properties.SetClientConnectionName(strings.TrimSpace(d.cfg.Group + " millrace " + purpose))
-	conn, err := amqp091.DialConfig(url, amqp091.Config{
+	conn.Connection, err = amqp091.DialConfig(url, amqp091.Config{
 		Heartbeat:  heartbeat,
 		Properties: properties,
 		Dial:       func(string, string) (net.Conn, error) { return guarded, nil },
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	guarded.frameSize.Store(int64(conn.Config.FrameSize))
-	return conn, nil
+	return nil
 }
 
 func (d *dialer) lost(reason error) {

@@ -76,17 +76,22 @@ func (c *connection) publish(ctx context.Context, parcels []*parcel) {
 func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
 	l, err := c.lane()
 	f := flight{lane: l, err: err, confirms: make([]*amqp091.DeferredConfirmation, 0, len(parcels))}
-	for _, p := range parcels {
-		if f.err = cmp.Or(f.err, ctx.Err(), c.blocked()); f.err != nil {
-			break
-		}
-		confirm, err := l.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
-		if err != nil {
-			f.err = fmt.Errorf("amqp: publish: %w", err)
-			break
-		}
-		f.confirms = append(f.confirms, confirm)
+	if err != nil {
+		return f
 	}
+	f.err = c.cork.hold(func() error {
+		for _, p := range parcels {
+			if err := cmp.Or(ctx.Err(), c.blocked()); err != nil {
+				return err
+			}
+			confirm, err := l.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
+			if err != nil {
+				return fmt.Errorf("amqp: publish: %w", err)
+			}
+			f.confirms = append(f.confirms, confirm)
+		}
+		return nil
+	})
 	return f
 }
 

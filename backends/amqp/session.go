@@ -15,11 +15,12 @@ import (
 )
 
 // An ack waits this long for its neighbours, unless a good part of the prefetch is waiting too.
-const ackLinger = time.Millisecond
+const ackLinger = 10 * time.Millisecond
 
 // session is one consuming channel and its unacknowledged deliveries. One goroutine uses it.
 type session struct {
 	ch         *amqp091.Channel
+	cork       *cork
 	deliveries <-chan amqp091.Delivery
 	closed     chan *amqp091.Error
 	prefetch   int
@@ -40,7 +41,7 @@ type held struct {
 }
 
 func openSession(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*session, error) {
-	s := &session{prefetch: prefetch, ordered: ordered, wake: pause.NewSignal(), linger: time.NewTimer(ackLinger)}
+	s := &session{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: pause.NewSignal(), linger: time.NewTimer(ackLinger)}
 	opened := make(chan error)
 	go func() {
 		err := s.open(conn, queue)
@@ -139,7 +140,7 @@ func (s *session) flush() error {
 		return settled
 	})
 	s.worked = s.worked || v.upTo > 0 || len(v.acks) > 0
-	return v.send(s.ch)
+	return s.cork.hold(func() error { return v.send(s.ch) })
 }
 
 // close passes on the acks given so far, and gives the other messages back.

@@ -13,6 +13,8 @@ import (
 const (
 	idlePoll = 200 * time.Millisecond
 	fastPoll = time.Millisecond
+	// A stream of publishes is polled for this seldom at most, so that each claim finds a batch.
+	streamPoll = 20 * time.Millisecond
 )
 
 // Watch is a question that the poller keeps asking. One query asks for all watches.
@@ -24,6 +26,8 @@ type Watch struct {
 	Eager  func() bool // whether an early answer would be of use now
 
 	nudged time.Time
+	nudges int       // since it was last asked
+	rests  time.Time // it is not asked early before this
 }
 
 type poller struct {
@@ -68,6 +72,7 @@ func (db *DB) Wake(name string) { db.poller.each(name, func(w *Watch) { w.Wake()
 func (db *DB) Nudge(name string) {
 	db.poller.each(name, func(w *Watch) {
 		w.nudged = time.Now()
+		w.nudges++
 		db.poller.changed.Raise()
 	})
 }
@@ -96,7 +101,8 @@ func (p *poller) next(last, lastAll time.Time) (at time.Time, watches []*Watch, 
 		if w.nudged.After(last) && time.Since(last) > 2*fastPoll {
 			since = w.nudged // the commit cannot have come yet
 		}
-		if due := since.Add(max(fastPoll, last.Sub(w.nudged)/2)); due.Before(idle) && w.Eager() {
+		due := since.Add(max(fastPoll, last.Sub(w.nudged)/2, w.rests.Sub(since)))
+		if due.Before(idle) && w.Eager() {
 			watches = append(watches, w)
 			if due.Before(at) {
 				at = due
@@ -107,6 +113,15 @@ func (p *poller) next(last, lastAll time.Time) (at time.Time, watches []*Watch, 
 		return idle, slices.Clone(p.watches), true
 	}
 	return at, watches, false
+}
+
+// asked rests each watch by a step for every nudge beyond the first, so a lone publish never waits.
+func (p *poller) asked(watches []*Watch) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range watches {
+		w.rests, w.nudges = time.Now().Add(min(streamPoll, time.Duration(w.nudges-1)*fastPoll)), 0
+	}
 }
 
 func (db *DB) poll(ctx context.Context, changed pause.Signal) {
@@ -129,6 +144,7 @@ func (db *DB) poll(ctx context.Context, changed pause.Signal) {
 			db.Trouble("poll", err)
 			_ = pause.For(ctx, idlePoll)
 		}
+		db.poller.asked(watches)
 		if last = time.Now(); all {
 			lastAll = last
 		}
