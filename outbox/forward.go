@@ -30,9 +30,9 @@ type Sender interface {
 
 // ForwardConfig tunes [Outbox.Forward]. The zero value works.
 type ForwardConfig struct {
-	// Batch and BatchBytes bound one send. Defaults 500 and 8 MiB.
+	// Batch and BatchBytes bound one send. Defaults 1000 and 8 MiB.
 	Batch, BatchBytes int
-	// Senders is how many batches are under way at once. Default 2.
+	// Senders is how many batches are under way at once. Default 3.
 	Senders int
 	// Lease is how long a silent instance keeps its batches. Default 15s.
 	Lease time.Duration
@@ -57,7 +57,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
 		return errors.New("no field of ForwardConfig may be negative")
 	}
-	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, 500), cmp.Or(cfg.BatchBytes, 8<<20), cmp.Or(cfg.Senders, 2)
+	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, 1000), cmp.Or(cfg.BatchBytes, 8<<20), cmp.Or(cfg.Senders, 3)
 	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, time.Hour), cmp.Or(cfg.Refusals, 5)
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, warn: rate.Sometimes{Interval: 30 * time.Second}}
 	f.consumer = queue.NewConsumer(o.db, queue.Config{

@@ -95,10 +95,10 @@ type RetryConfig struct {
 
 // OutboxConfig tunes the forwarder and direct sends.
 type OutboxConfig struct {
-	// Batch and BatchBytes bound one send. Defaults 500 and 8MiB.
+	// Batch and BatchBytes bound one send. Defaults 1000 and 8MiB.
 	Batch      int   `yaml:"batch"`
 	BatchBytes Bytes `yaml:"batch_bytes"`
-	// Senders is how many batches an instance sends at once. Default 2.
+	// Senders is how many batches an instance sends at once. Default 3.
 	Senders int `yaml:"senders"`
 	// UnroutableFor is how long a message waits for a subscriber before it is poison. Default 1h.
 	UnroutableFor time.Duration `yaml:"unroutable_for"`

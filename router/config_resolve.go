@@ -108,9 +108,9 @@ func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
 }
 
 func (k *configCheck) outbox(o OutboxConfig) OutboxConfig {
-	k.count("outbox.batch", &o.Batch, 500, maxHeld)
+	k.count("outbox.batch", &o.Batch, 1000, maxHeld)
 	positive(k, "outbox.batch_bytes", &o.BatchBytes, 8<<20)
-	k.count("outbox.senders", &o.Senders, 2, maxWorkers)
+	k.count("outbox.senders", &o.Senders, 3, maxWorkers)
 	positive(k, "outbox.unroutable_for", &o.UnroutableFor, time.Hour)
 	positive(k, "outbox.refusals", &o.Refusals, 5)
 	positive(k, "outbox.probe", &o.Probe, 10*time.Second)

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
-const benchBatch, benchSenders = 500, 2
+const benchBatch, benchSenders = 1000, 3
 
 // fill sends at least n messages of 256 bytes, as the forwarder would.
 func (f *fixture) fill(b *amqp.Backend, n int) {

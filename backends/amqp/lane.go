@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	window   = 512 // unconfirmed messages on a lane
-	maxLanes = 64  // sends under way on a connection
+	window   = 1024 // unconfirmed messages on a lane
+	maxLanes = 64   // sends under way on a connection
 )
 
 var errNacked = fmt.Errorf("%w: a queue did not take the message", backends.ErrFull)
