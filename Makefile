@@ -43,7 +43,7 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint, with and without the integrat
 	$(GOLANGCI) run $(PKGS)
 	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
 
-bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
+bench: bin/with ## Measure Millrace beside stock Watermill and River (about 30 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -start amqp,mysql,postgres go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite

@@ -19,6 +19,7 @@ const patience = 5 * time.Second
 
 // await returns the rate at which progress reached n, or got as far as it did.
 func await(start time.Time, n int, every time.Duration, progress func() int) result {
+	defer logCPU(n)()
 	done, moved := 0, time.Now()
 	for ; done < n && time.Since(moved) < patience; time.Sleep(every) {
 		if now := progress(); now > done {
