@@ -109,7 +109,7 @@ func TestACorrectedPayloadTakesItsOldPlace(t *testing.T) {
 		require.ErrorIs(t, s.ReplayCorrected(ctx, id, []byte("twice")), admin.ErrRefused)
 		s.awaitBooked(2)
 		assert.Equal(t, []string{"first", "second"}, s.booked())
-		entry := must(s.Entry(ctx, id))(t)
+		entry := must(s.Detail(ctx, id))(t)
 		assert.Equal(t, []admin.Text{"hopeless", "first"}, []admin.Text{entry.Message.Payload, *entry.Corrected})
 		assert.Equal(t, []string{"ops replay_corrected 1"}, s.audit())
 	})

@@ -127,8 +127,8 @@ func (a *Admin) Poison(ctx context.Context, s Selection) ([]poison.Entry, error)
 	return page, nil
 }
 
-// Entry is a poison entry with its message.
-type Entry struct {
+// Detail is a poison entry with its message.
+type Detail struct {
 	poison.Entry
 	Attempts []poison.Attempt `json:"attempts"`
 	// Message is as it arrived.
@@ -137,13 +137,13 @@ type Entry struct {
 	Corrected *Text `json:"corrected,omitempty"`
 }
 
-// Entry returns one poison entry, open or not.
-func (a *Admin) Entry(ctx context.Context, id int64) (Entry, error) {
+// Detail returns one poison entry, open or not.
+func (a *Admin) Detail(ctx context.Context, id int64) (Detail, error) {
 	d, err := a.poison.Get(ctx, id)
 	if err != nil {
-		return Entry{}, classify(err)
+		return Detail{}, classify(err)
 	}
-	e := Entry{Entry: d.Entry, Attempts: append([]poison.Attempt{}, d.Attempts...), Message: messageOf(d.Message)}
+	e := Detail{Entry: d.Entry, Attempts: append([]poison.Attempt{}, d.Attempts...), Message: messageOf(d.Message)}
 	if d.Corrected != nil {
 		e.Corrected = new(Text(d.Corrected))
 	}
@@ -151,12 +151,12 @@ func (a *Admin) Entry(ctx context.Context, id int64) (Entry, error) {
 }
 
 // Export yields the selected entries whole, oldest first and one in memory at a time. It stops at the first error.
-func (a *Admin) Export(ctx context.Context, s Selection) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
+func (a *Admin) Export(ctx context.Context, s Selection) iter.Seq2[Detail, error] {
+	return func(yield func(Detail, error) bool) {
 		for brief, err := range a.selected(ctx, s) {
-			var e Entry
+			var e Detail
 			if err == nil {
-				if e, err = a.Entry(ctx, brief.ID); errors.Is(err, ErrNotFound) {
+				if e, err = a.Detail(ctx, brief.ID); errors.Is(err, ErrNotFound) {
 					continue // it has just expired
 				}
 			}

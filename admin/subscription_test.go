@@ -136,7 +136,7 @@ func TestARemovedSubscriptionLeavesPoison(t *testing.T) {
 		_, err := s.RemoveSubscription(ctx, "books")
 		require.ErrorIs(t, err, admin.ErrNotFound)
 		removed := admin.Selection{Filter: poison.Filter{Reason: poison.Removed}}
-		assert.Len(t, must(s.Entry(ctx, must(s.Poison(ctx, removed))(t)[0].ID))(t).Attempts, 2)
+		assert.Len(t, must(s.Detail(ctx, must(s.Poison(ctx, removed))(t)[0].ID))(t).Attempts, 2)
 		s.publish("4", "fourth", outbox.Key("a"))
 		s.awaitState("4", admin.SendFailed)
 		stop()

@@ -85,17 +85,17 @@ func (v *visit) entries() error {
 }
 
 type entry struct {
-	admin.Entry
+	admin.Detail
 	// Draft is a correction that was refused, and Problem the reason.
 	Draft, Problem string
 }
 
-func (v *visit) readEntry() (admin.Entry, error) {
+func (v *visit) readEntry() (admin.Detail, error) {
 	id, err := v.number("entry")
 	if err != nil {
-		return admin.Entry{}, err
+		return admin.Detail{}, err
 	}
-	return v.admin.Entry(v.r.Context(), id)
+	return v.admin.Detail(v.r.Context(), id)
 }
 
 func (v *visit) showEntry(e entry, status int) error {
@@ -107,7 +107,7 @@ func (v *visit) entry() error {
 	if err != nil {
 		return err
 	}
-	return v.showEntry(entry{Entry: e}, http.StatusOK)
+	return v.showEntry(entry{Detail: e}, http.StatusOK)
 }
 
 func (v *visit) correct() error {

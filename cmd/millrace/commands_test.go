@@ -62,7 +62,7 @@ func TestHostileTextStaysText(t *testing.T) {
 			assert.Equal(t, -1, strings.IndexFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }), "%s: %q", args, out)
 		}
 	}
-	entry := read[admin.Entry](b, 0, "poison export")
+	entry := read[admin.Detail](b, 0, "poison export")
 	assert.Equal(t, []admin.Text{hostile, hostile}, []admin.Text{entry.Message.ID, entry.Message.Payload})
 	assert.Equal(t, hostile, b.run(0, "poison show 1 --payload"))
 }

@@ -112,7 +112,7 @@ func (c *cli) showCommand() *cobra.Command {
 	var raw bool
 	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
 		func(ctx context.Context, a *admin.Admin, _ []string) error {
-			entry, err := a.Entry(ctx, s.IDs[0])
+			entry, err := a.Detail(ctx, s.IDs[0])
 			if err != nil {
 				return err
 			}
@@ -130,7 +130,7 @@ func (c *cli) showCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *page) entry(e admin.Entry) {
+func (p *page) entry(e admin.Detail) {
 	p.fields(
 		[]any{"Entry", e.ID}, []any{"State", e.State}, []any{"Handler", handlerOf(e.Handler)}, []any{"Topic", e.Topic},
 		[]any{"Message", e.Message.ID}, []any{"Key", e.Key}, []any{"Note", words(flagged{e.HoldsKey, "later messages of the key wait for this entry"})},

@@ -49,7 +49,7 @@ func (c *cli) replayCommand() *cobra.Command {
 		if len(s.IDs) != 1 {
 			return exit(exitUsage, "--payload corrects one entry: name it by its number")
 		}
-		entry, err := a.Entry(ctx, s.IDs[0])
+		entry, err := a.Detail(ctx, s.IDs[0])
 		if err != nil {
 			return err
 		}
