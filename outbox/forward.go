@@ -127,11 +127,15 @@ func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answe
 	for p, deliveries := range waiting {
 		_ = f.consumer.Postpone(ctx, p, deliveries...)
 	}
-	return len(waiting[unavailable]) < len(sending)
+	return len(waiting[unavailable])+len(waiting[interrupted]) < len(sending)
 }
 
-// unavailable sends a row to the back of the line, in case the transport's trouble is with it alone.
-var unavailable = queue.Postponement{Reason: "unavailable"}
+var (
+	// unavailable sends a row to the back of the line, in case the transport's trouble is with it alone.
+	unavailable = queue.Postponement{Reason: "unavailable"}
+	// interrupted also restarts a wait for a subscriber, who cannot subscribe during an outage.
+	interrupted = queue.Postponement{Reason: unavailable.Reason, Attempts: "[]"}
+)
 
 // failed says how an unsent message waits, or buries it.
 func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p queue.Postponement, wait bool) {
@@ -164,6 +168,8 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 			f.bury(ctx, d, poison.Unroutable, err, append(attempts, this))
 			return p, false
 		}
+	case len(attempts) == 1 && this.Left == f.Refusals:
+		return interrupted, true
 	default:
 		return unavailable, true
 	}

@@ -1,6 +1,7 @@
 package outbox_test
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"testing"
@@ -73,6 +74,21 @@ func TestUnroutableBecomesPoisonAndHoldsItsKey(t *testing.T) {
 		require.NoError(t, s.dead.Replay(t.Context(), entry.ID))
 		receive("first")
 		receive("second")
+	})
+}
+
+func TestAnOutageRestartsTheWaitForASubscriber(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		phase := func(answer error, reason string) {
+			defer s.forward(&transport{answer: func(*message.Message) error { return answer }}, outbox.ForwardConfig{})()
+			s.Await(1, "millrace_queue WHERE reason = '"+reason+"'")
+		}
+		s.publish(msg("early"))
+		phase(backends.ErrUnroutable, "unroutable")
+		s.DB.Advance(2 * time.Hour)
+		phase(errors.New("connection refused"), "unavailable")
+		phase(backends.ErrUnroutable, "unroutable")
+		require.Zero(t, s.Count("millrace_poison"))
 	})
 }
 

@@ -1,6 +1,7 @@
 package poison
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,12 +10,13 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // Compensate runs undo in a transaction that also marks the entry compensated, records that in the
 // inbox and frees the key. So undo takes effect once, and the message never does. Compensate waits
-// out a database outage until ctx ends.
+// out a database outage until ctx ends. Do not call it from a handler.
 //
 // If undo fails, the entry stays open with both errors, and that is no error of Compensate's.
 // Undo does not run if the entry is resolved, or if another copy of the message has been handled.
@@ -48,7 +50,12 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 			return entry.State == Compensated, err
 		},
 	}
-	failure := fault.Outlast(ctx, func() error { return s.db.RunWork(ctx, work) }, func(err error) { s.db.Trouble("compensate", err) })
+	// Each try is admitted by itself, so that waiting out an outage keeps no lone run waiting.
+	try := func() (err error) {
+		gate := queue.Run(ctx, s.db, func() { err = s.db.RunWork(ctx, work) })
+		return cmp.Or(gate, err)
+	}
+	failure := fault.Outlast(ctx, try, func(err error) { s.db.Trouble("compensate", err) })
 	if failure == nil || ctx.Err() != nil || d == nil {
 		return failure
 	}

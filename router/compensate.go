@@ -1,7 +1,6 @@
 package router
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -38,13 +37,13 @@ func (r *Router) compensate(ctx context.Context, h *handler) {
 	defer consumer.Close()
 	work, cancel := pause.Grace(ctx, 3*time.Second)
 	defer cancel()
-	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) (err error) {
+	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		entry, _ := strconv.ParseInt(string(d.Message.Payload), 10, 64) // a damaged row finds no entry
-		gate := queue.Run(ctx, r.db(), func() { err = r.poison.Compensate(ctx, entry, h.compensate) })
-		if errors.Is(gate, queue.ErrCrashed) {
-			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", gate)
+		err := r.poison.Compensate(ctx, entry, h.compensate)
+		if errors.Is(err, queue.ErrCrashed) {
+			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", err)
 			return nil
 		}
-		return cmp.Or(gate, err)
+		return err
 	})
 }

@@ -5,11 +5,15 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -56,4 +60,22 @@ func TestAFailedCompensationLeavesPoisonWithBothErrors(t *testing.T) {
 		s.awaitEmptyQueues()
 		assert.Empty(s, s.effects("refund"))
 	})
+}
+
+func TestACompensationInAnOutageHoldsUpNoLoneRun(t *testing.T) {
+	s := onSQLite(t)
+	r, waiting := s.router(), make(chan struct{})
+	began := sync.OnceFunc(func() { close(waiting) })
+	s.topic.HandleExternal(r, "ship", func(context.Context, event) error { return middleware.Permanent(errBug) },
+		s.topic.Compensate(func(context.Context, *sql.Tx, event, poison.Entry) error {
+			began()
+			return middleware.Outage(errors.New("the gateway is down"))
+		}))
+	s.run(r)
+	s.publish(r, 1)
+	testenv.Receive(t, waiting)
+
+	leave, err := (*sqldb.DB)(r.Store()).Enter(testenv.Patience(t), true)
+	require.NoError(t, err)
+	leave()
 }

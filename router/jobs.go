@@ -7,6 +7,8 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -61,10 +63,23 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 			Handler: nameOrUnknown(letter.Handler), Topic: nameOrUnknown(letter.Topic), Message: letter.Message,
 			Reason: poison.Reason(letter.Reason), Error: "the broker dead-lettered the message: " + letter.Reason,
 		}
-		if r.bury(ctx, f) == nil {
+		if r.buryLetter(ctx, f) == nil {
 			letter.Message.Ack()
 		}
 	}
+}
+
+// buryLetter asks the subscription whether to compensate, since the handler may be another process's.
+func (r *Router) buryLetter(ctx context.Context, f poison.Failure) error {
+	err := r.db().Persist(ctx, "read a subscription", func(ctx context.Context, tx *sqldb.Tx) error {
+		subs, err := queue.Subscriptions(ctx, tx.Session, "queue", queue.Handler(r.cfg.Service, f.Handler))
+		f.Compensate = len(subs) > 0 && subs[0].Compensates
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.bury(ctx, f)
 }
 
 // nameOrUnknown keeps a letter from someone else's queue from being refused by the store.

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
 )
@@ -119,6 +120,25 @@ func TestAStopCostsNoAttempt(t *testing.T) {
 		s.expect("attempt", 1)
 		s.awaitPoison(r, poison.Open, 0)
 	})
+}
+
+func TestAStopLeavesBehindAHandlerThatIgnoresIt(t *testing.T) {
+	s := onSQLite(t)
+	s.cfg.Drain = 500 * time.Millisecond // time for the second message's claim to queue behind the handler
+	r, started := s.router(), make(chan struct{}, 1)
+	s.topic.Handle(r, "stock", func(context.Context, *sql.Tx, event) error {
+		started <- struct{}{}
+		<-t.Context().Done()
+		return nil
+	})
+	stop := s.run(r)
+	s.publishAll(r, 2, func(n int) []outbox.Option {
+		return []outbox.Option{outbox.After(time.Duration(n) * time.Hour)}
+	})
+	testenv.Receive(t, started)
+	advance(r, 2*time.Hour)
+	stop()
+	assert.Empty(t, s.numbers("SELECT 1 FROM millrace_inbox"))
 }
 
 func TestAStopDoesNotWaitOutAPauseOrAnOutage(t *testing.T) {

@@ -74,7 +74,8 @@ func (r *Router) subscribe(ctx context.Context) error {
 	for i, h := range r.handlers {
 		was, err := queue.Subscribe(ctx, r.db(), queue.Subscription{
 			Queue: queue.Handler(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
-			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Tags: h.tags, Transport: r.transport,
+			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Compensates: h.compensate != nil,
+			Tags: h.tags, Transport: r.transport,
 		})
 		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != transportLocal {
 			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)

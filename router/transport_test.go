@@ -113,6 +113,28 @@ func TestTheBrokersDeadLettersBecomePoison(t *testing.T) {
 	})
 }
 
+func TestADeadLetterIsCompensatedWhoeverCollectsIt(t *testing.T) {
+	onAMQP(t, func(s *shop) {
+		s.cfg.Handlers = map[string]router.HandlerConfig{"ship": {Queue: router.QueueConfig{TTL: time.Millisecond}}}
+		shipping := func() (stop func()) {
+			r := s.router()
+			s.topic.Handle(r, "ship", recorder("ship"), s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+				return record(ctx, tx, "refund", e.N)
+			}))
+			return s.run(r)
+		}
+		shipping()()
+		other := s.router()
+		s.topic.Handle(other, "sms", recorder("sms"))
+		s.run(other)
+		s.publish(other, 1)
+		s.awaitPoison(other, poison.Open, 1)
+
+		shipping()
+		s.expect("refund", 1)
+	})
+}
+
 func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		s.cfg.Limits.Payload = 1 << 10

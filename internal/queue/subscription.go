@@ -17,6 +17,8 @@ type Subscription struct {
 	Ordered                        bool
 	// Recorded says that the handler writes to the inbox, so a missing record means a missing message.
 	Recorded bool
+	// Compensates tells a process without the handler what to do with its dead letters.
+	Compensates bool
 	// Tags are the only tags that the handler takes. None means every message.
 	Tags []string
 	// Transport is the kind that the handler last ran on.
@@ -26,10 +28,10 @@ type Subscription struct {
 
 // Subscribe records sub, and returns what was recorded before. A change of topic or order is an error.
 func Subscribe(ctx context.Context, db *sqldb.DB, sub Subscription) (was Subscription, err error) {
-	args := []any{sub.Queue, flag(sub.Recorded), []byte(strings.Join(sub.Tags, ",")), sub.Transport, sub.Service, sub.Handler, sub.Topic, flag(sub.Ordered)}
+	args := []any{sub.Queue, flag(sub.Recorded), []byte(strings.Join(sub.Tags, ",")), sub.Transport, sub.Service, sub.Handler, sub.Topic, flag(sub.Ordered), flag(sub.Compensates)}
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		err := tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, created_at) "+
-			"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {now})"), args...))
+		err := tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, compensates, created_at) "+
+			"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now})"), args...))
 		if err != nil {
 			return err
 		}
@@ -43,12 +45,12 @@ func Subscribe(ctx context.Context, db *sqldb.DB, sub Subscription) (was Subscri
 		if was = found[0]; was.Topic != sub.Topic || was.Ordered != sub.Ordered {
 			return &MismatchError{Was: was, Now: sub}
 		}
-		if was.Recorded == sub.Recorded && was.Transport == sub.Transport && strings.Join(was.Tags, ",") == strings.Join(sub.Tags, ",") {
+		if was.Recorded == sub.Recorded && was.Compensates == sub.Compensates && was.Transport == sub.Transport && slices.Equal(was.Tags, sub.Tags) {
 			return nil
 		}
 		// What the handler passed over before this change must not look missing afterwards.
 		return tx.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET created_at = CASE WHEN recorded = $2 AND tags = $3 THEN created_at ELSE {now} END, "+
-			"recorded = $2, tags = $3, transport = $4 WHERE queue = $1", args...))
+			"recorded = $2, tags = $3, transport = $4, compensates = $9 WHERE queue = $1", args...))
 	})
 	return was, err
 }
@@ -70,13 +72,13 @@ func (e *MismatchError) Error() string {
 // Subscriptions returns those whose column ("queue", "topic" or "service") has the value.
 func Subscriptions(ctx context.Context, s sqldb.Session, column, value string) ([]Subscription, error) {
 	var subs []Subscription
-	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, tags, transport, created_at FROM millrace_subscriptions WHERE "+
+	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, compensates, tags, transport, created_at FROM millrace_subscriptions WHERE "+
 		column+" = $1 ORDER BY queue", value)
 	err := s.Each(ctx, q, func(rows *sql.Rows) error {
 		var sub Subscription
 		var tags string
 		var since int64
-		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &tags, &sub.Transport, &since)
+		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &sub.Compensates, &tags, &sub.Transport, &since)
 		if sub.Since = time.UnixMicro(since); tags != "" {
 			sub.Tags = strings.Split(tags, ",")
 		}

@@ -41,10 +41,16 @@ func (db *DB) begin(ctx context.Context, w *Work) (*Tx, error) {
 		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	end := func() {
-		cancel()
-		if worker {
-			db.workers.Release(1)
+	end := cancel
+	if worker {
+		// The end of ctx rolls the transaction back, so the turn ends too, even if user code runs on.
+		release := func() { db.workers.Release(1) }
+		stop := context.AfterFunc(ctx, release)
+		end = func() {
+			if stop() {
+				release()
+			}
+			cancel()
 		}
 	}
 	opts := &sql.TxOptions{Isolation: sql.LevelReadCommitted}

@@ -7,6 +7,7 @@
 package testenv
 
 import (
+	"context"
 	"crypto/rand"
 	"io"
 	"log/slog"
@@ -41,6 +42,13 @@ func Receive[T any](t testing.TB, c <-chan T) T {
 		t.Fatalf("nothing came from the %T in %v", c, patience)
 	}
 	return value
+}
+
+// Patience returns a context for a call that must not wait for ever.
+func Patience(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 // Eventually waits until done reports true, or fails the test naming what it waited

@@ -44,6 +44,7 @@ CREATE TABLE IF NOT EXISTS millrace_subscriptions (
     topic       VARBINARY(100) NOT NULL,
     ordered     INT NOT NULL,
     recorded    INT NOT NULL, -- whether the handler writes to the inbox
+    compensates INT NOT NULL DEFAULT 0,
     tags        LONGBLOB NOT NULL,
     transport   VARBINARY(20) NOT NULL,
     created_at  BIGINT NOT NULL,

@@ -45,6 +45,7 @@ CREATE TABLE millrace_subscriptions (
     topic       text COLLATE "C" NOT NULL,
     ordered     integer NOT NULL,
     recorded    integer NOT NULL, -- whether the handler writes to the inbox
+    compensates integer NOT NULL DEFAULT 0,
     tags        bytea NOT NULL,
     transport   text NOT NULL,
     created_at  bigint NOT NULL,

@@ -44,6 +44,7 @@ CREATE TABLE millrace_subscriptions (
     topic       TEXT NOT NULL,
     ordered     INTEGER NOT NULL,
     recorded    INTEGER NOT NULL, -- whether the handler writes to the inbox
+    compensates INTEGER NOT NULL DEFAULT 0,
     tags        BLOB NOT NULL,
     transport   TEXT NOT NULL,
     created_at  INTEGER NOT NULL,
