@@ -20,7 +20,7 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 		wipe := func() { testenv.WipeAMQP(t, b.cfg.Service, b.topic.Name(), "ledger") }
 		t.Cleanup(wipe)
 		lose := func(from, to int) {
-			stop := b.run(b.router())
+			stop := b.serve(b.router())
 			b.pay(from, to)
 			b.await("a backlog in the broker", func(h admin.HandlerStatus) bool { return h.Broker != nil && int(*h.Broker) == 1+to-from })
 			stop()

@@ -82,10 +82,10 @@ func (b *bank) start() (stop func()) {
 		}
 		return middleware.Permanent(fmt.Errorf("payment %d has no currency", amount))
 	})
-	return b.run(r)
+	return b.serve(r)
 }
 
-func (b *bank) run(r *router.Router) (stop func()) {
+func (b *bank) serve(r *router.Router) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- r.Run(ctx) }()
