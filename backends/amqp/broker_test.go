@@ -79,7 +79,7 @@ func memoryAlarm(f *fixture, broker *servers.RabbitMQ) {
 	f.await(messages, "a", "b", "c") // acks still get through, which is how an alarm ends
 
 	setWatermark("0.4")
-	testenv.Receive(f, stuck)
+	_ = testenv.Receive(f, stuck) // it only has to return
 	f.sendAfterOutage(b, "after")
 	f.await(messages, "after")
 }

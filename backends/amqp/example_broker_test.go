@@ -23,10 +23,10 @@ func Example() {
 
 	messages, err := backend.Subscribe(context.Background(), "example.paid")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := backend.Publish("example.paid", message.NewMessage("ORDER:1", []byte("paid"))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	msg := <-messages
 	msg.Ack()

@@ -52,7 +52,7 @@ func TestAnExchangeDeletedWhileItIsBeingBound(t *testing.T) {
 			require.NoError(t, ch.Qos(1, 0, false))
 		}
 		require.NoError(t, ch.ExchangeDelete(f.sub.Topic, false, false))
-		testenv.Receive(t, declared)
+		_ = testenv.Receive(t, declared) // either answer is right
 		f.declare(b, f.sub)
 		f.sendAfterOutage(b, id)
 		f.await(messages, id)
