@@ -25,8 +25,8 @@ type Failure struct {
 	Error    string
 	Attempts []Attempt
 
-	// SkipKey lets an ordered handler go on with the key's later messages.
-	SkipKey bool
+	// SkipPoison lets an ordered handler go on with the key's later messages.
+	SkipPoison bool
 	// Compensate schedules the handler's compensation, which the router runs.
 	Compensate bool
 }
@@ -60,7 +60,7 @@ func (s *Store) Add(ctx context.Context, f Failure) error {
 		f.Reason = Failed // whatever a broker calls it, the message must get in
 	}
 	if d := queue.From(ctx); d.In(s.db, s.source(f.Handler, f.Reason)) {
-		return d.Bury(ctx, !f.SkipKey, func(ctx context.Context, tx *sqldb.Tx, lane int64) (int64, error) {
+		return d.Bury(ctx, !f.SkipPoison, func(ctx context.Context, tx *sqldb.Tx, lane int64) (int64, error) {
 			return s.insert(ctx, tx, f, lane)
 		})
 	}

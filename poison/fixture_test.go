@@ -78,7 +78,7 @@ func (s *shop) jam(key string, skip bool) int64 {
 	s.Enqueue(queue.NewRow(stockQueue, topic, keyed(key+" first", key)), queue.NewRow(stockQueue, topic, keyed(key+" second", key)))
 	d := s.next(key + " first")
 	f := failure(d.Message)
-	f.SkipKey = skip
+	f.SkipPoison = skip
 	require.NoError(s.t, s.dead.Add(queue.With(s.t.Context(), d), f))
 	return s.newest()
 }

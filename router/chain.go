@@ -118,7 +118,7 @@ func (s handlerSink) Add(ctx context.Context, f poison.Failure) error {
 // bury puts a message in the poison store, as its handler's options say.
 func (r *Router) bury(ctx context.Context, f poison.Failure) error {
 	if h := r.handlerNamed(f.Handler); h != nil {
-		f.SkipKey, f.Compensate = h.skipPoison, h.compensate != nil
+		f.SkipPoison, f.Compensate = h.skipPoison, h.compensate != nil
 	}
 	return r.buryIn(ctx, r.poison, f)
 }

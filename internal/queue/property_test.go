@@ -130,7 +130,7 @@ func (m *machine) Postpone(t *rapid.T) {
 func (m *machine) Bury(t *rapid.T) {
 	skip := rapid.Bool().Draw(t, "skip")
 	m.settle(t, func(_ *queue.Consumer, d *queue.Delivery) error {
-		return m.dead.Add(queue.With(t.Context(), d), poison.Failure{Handler: "h", Topic: d.Topic, Message: d.Message, SkipKey: skip})
+		return m.dead.Add(queue.With(t.Context(), d), poison.Failure{Handler: "h", Topic: d.Topic, Message: d.Message, SkipPoison: skip})
 	}, func(r *modelRow) {
 		m.bury(r, !skip)
 		m.buried = append(m.buried, r)
