@@ -11,9 +11,12 @@ import (
 )
 
 // Timeout ends the message's context after d. Unlike Watermill's, it puts the old context back, so
-// that a retry or the poison store does not inherit a dead one.
+// that a retry or the poison store does not inherit a dead one. Zero or less sets no limit.
 func Timeout(d time.Duration) message.HandlerMiddleware {
 	return func(next message.HandlerFunc) message.HandlerFunc {
+		if d <= 0 {
+			return next
+		}
 		return func(msg *message.Message) ([]*message.Message, error) {
 			ctx, cancel := context.WithTimeout(msg.Context(), d)
 			defer cancel()

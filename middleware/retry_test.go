@@ -178,6 +178,16 @@ func TestEachAttemptStartsFresh(t *testing.T) {
 	})
 }
 
+func TestATimeoutOfZeroSetsNoLimit(t *testing.T) {
+	for d, want := range map[time.Duration]bool{0: false, -s: false, m: true} {
+		require.NoError(t, chain(func(msg *message.Message) error {
+			_, limited := msg.Context().Deadline()
+			assert.Equal(t, want, limited, d)
+			return nil
+		}, middleware.Timeout(d))(newMessage(t.Context(), "1")))
+	}
+}
+
 func TestRetryOnAStockRouter(t *testing.T) {
 	t.Parallel()
 	pubSub, attempts := newPubSub(t), make(chan int, 3)
