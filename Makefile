@@ -35,13 +35,14 @@ integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_
 chaos: bin/with ## Kill and partition everything under load, and check the promises (SEED repeats a schedule)
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
-lint: $(GOLANGCI) ## Run go vet and golangci-lint, with and without the integration tag
-	go vet $(PKGS)
+# The tags take in every file but one, which is in internal/testenv.
+lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	go vet -tags integration,cluster $(PKGS)
+	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
+	go vet ./internal/testenv
+	$(GOLANGCI) run ./internal/testenv
 	go -C bench vet .
 	cd bench && $(GOLANGCI) run .
-	$(GOLANGCI) run $(PKGS)
-	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
 
 bench: bin/with ## Measure Millrace beside stock Watermill and River (about 30 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -start amqp,mysql,postgres go -C bench run . $(BENCH)
