@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -85,6 +86,44 @@ func TestAnIncidentIsAnnouncedOnceAcrossInstances(t *testing.T) {
 
 		s.publish("again", "hopeless")
 		p.await(t, append(ended, "+poison")...)
+	})
+}
+
+// silentTransport holds each question about its backlog until the asker gives up.
+type silentTransport struct {
+	backends.Backend
+	backends.Manager
+	askers chan int // how many others were still waiting
+
+	mu      sync.Mutex
+	waiting int
+}
+
+func (b *silentTransport) Backlog(ctx context.Context, _ backends.Subscription) (int64, error) {
+	b.mu.Lock()
+	b.askers <- b.waiting
+	b.waiting++
+	b.mu.Unlock()
+	<-ctx.Done()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.waiting--
+	return 0, ctx.Err()
+}
+
+// A check that was overtaken would announce again what the later one had ended.
+func TestASlowCheckIsNotOvertaken(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		s.start()()
+		s.exec("UPDATE millrace_subscriptions SET transport = 'custom'")
+		transport := &silentTransport{askers: make(chan int, 100)}
+		a := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: s.cfg.Service, Backend: transport}))(t)
+		for range 2 {
+			watch(t, a, admin.AlertConfig{Hook: new(pager).hook})
+		}
+		for range 2 {
+			require.Zero(t, testenv.Receive(t, transport.askers))
+		}
 	})
 }
 

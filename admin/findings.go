@@ -57,6 +57,14 @@ func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error
 	return found, nil
 }
 
+// own is the trouble that only this instance knows of.
+func (w *watcher) own() []finding {
+	if w.Degraded == nil || !w.Degraded() {
+		return nil
+	}
+	return []finding{{kind: AlertDegraded, subject: "publishing", summary: "the transport is unavailable, so direct sends go through the outbox"}}
+}
+
 // troubles are those that the outbox and a handler have in common.
 func (w *watcher) troubles(subject string, c Counts, paused bool) (found []finding) {
 	if n := c.Poison - c.Unresolved; n > 0 {

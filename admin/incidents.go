@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,12 +12,15 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // poisonLull is the quiet after which more poison is a new incident, though the old is still open.
 const poisonLull = time.Hour
+
+const checkTimeout = 2 * sqldb.Timeout
 
 const incidentKey = " WHERE service = $1 AND kind = $2 AND subject = $3"
 
@@ -35,18 +39,22 @@ func (w *watcher) key(kind AlertKind, subject, sql string, more ...any) sqldb.Qu
 
 // check reports this instance's own trouble and, if it is its turn, the service's.
 func (w *watcher) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*sqldb.Timeout)
+	// The turn lasts as long as the check may, or a slow one could reopen what a later one has ended.
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	var own []finding
-	if w.Degraded != nil && w.Degraded() {
-		own = append(own, finding{kind: AlertDegraded, subject: "publishing", summary: "the transport is unavailable, so direct sends go through the outbox"})
-	}
-	switch mine, err := w.db.TakeTurn(ctx, "alerts/"+w.cfg.Service, w.Every*9/10); {
-	case err != nil || !mine && own == nil:
+	turns, cancel := pause.Grace(ctx, time.Second)
+	defer cancel()
+	chore := "alerts/" + w.cfg.Service
+	switch mine, err := w.db.TakeTurn(turns, chore, checkTimeout+time.Second); {
+	case err != nil || !mine && w.own() == nil:
 		return err
 	case !mine:
-		return w.update(ctx, own, false)
+		return w.update(ctx, nil, false)
 	}
+	return errors.Join(w.checkService(ctx), w.db.EndTurn(turns, chore, w.Every*9/10))
+}
+
+func (w *watcher) checkService(ctx context.Context) error {
 	status, err := w.status(ctx, glance)
 	if err != nil {
 		return err
@@ -55,10 +63,10 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return w.update(ctx, append(found, own...), true)
+	return w.update(ctx, found, true)
 }
 
-// update notes findings. If they are the whole service's, it also ends the incidents that have gone quiet.
+// update notes findings, and this instance's own. If they are the whole service's, it also ends the incidents that have gone quiet.
 func (w *watcher) update(ctx context.Context, found []finding, whole bool) error {
 	return w.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		q := sqldb.Q("SELECT kind, subject, announced, since, seen_at, newest_at, {now} FROM millrace_incidents WHERE service = $1 ORDER BY kind, subject {lock}", w.cfg.Service)
@@ -68,7 +76,7 @@ func (w *watcher) update(ctx context.Context, found []finding, whole bool) error
 		if err != nil {
 			return err
 		}
-		for _, f := range found {
+		for _, f := range slices.Concat(found, w.own()) {
 			var known *incident
 			if i := slices.IndexFunc(open, func(i incident) bool { return i.kind == f.kind && i.subject == f.subject }); i >= 0 {
 				known = new(open[i])

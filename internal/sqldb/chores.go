@@ -20,6 +20,13 @@ func (db *DB) TakeTurn(ctx context.Context, chore string, interval time.Duration
 	return mine && err == nil, err
 }
 
+// EndTurn makes the chore due after a pause, in place of the interval that its turn was taken for.
+func (db *DB) EndTurn(ctx context.Context, chore string, pause time.Duration) error {
+	return db.Tx(ctx, func(ctx context.Context, tx *Tx) error {
+		return tx.Do(ctx, Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1", chore, pause.Microseconds()))
+	})
+}
+
 // Expire deletes the service's rows whose time column is older than keep, in batches small enough
 // not to disturb traffic. The table needs an index on (service, column).
 func (db *DB) Expire(ctx context.Context, table, column, service string, keep time.Duration) error {
