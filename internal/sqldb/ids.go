@@ -31,27 +31,28 @@ func (db *DB) List() string {
 // so there they join from the list.
 type Table struct{ Name, Key string }
 
-func (db *DB) among(t Table) (from, where string) {
+func (db *DB) among(t Table, list string) (from, where string) {
 	if db.dialect == MySQL {
-		return db.List() + " STRAIGHT_JOIN " + t.Name + " r FORCE INDEX (PRIMARY)", " WHERE r." + t.Key + " = k.value"
+		return list + " STRAIGHT_JOIN " + t.Name + " r FORCE INDEX (PRIMARY)", " WHERE r." + t.Key + " = k.value"
 	}
 	return t.Name + " AS r", " WHERE r." + t.Key + db.Pick("", " = ANY($1::bigint[])", " IN (SELECT value FROM json_each($1))")
 }
 
 // Select reads columns of the listed rows.
 func (db *DB) Select(t Table, columns string) string {
-	from, where := db.among(t)
+	// MySQL 8 refuses FOR UPDATE beside a bare JSON_TABLE.
+	from, where := db.among(t, "(SELECT value FROM "+db.List()+") k")
 	return "SELECT " + columns + " FROM " + from + where
 }
 
 // Update changes the listed rows.
 func (db *DB) Update(t Table, set string) string {
-	from, where := db.among(t)
+	from, where := db.among(t, db.List())
 	return "UPDATE " + from + " SET " + set + where
 }
 
 // Delete removes the listed rows.
 func (db *DB) Delete(t Table) string {
-	from, where := db.among(t)
+	from, where := db.among(t, db.List())
 	return db.Pick("DELETE r FROM ", "DELETE FROM ", "DELETE FROM ") + from + where
 }
