@@ -2,4 +2,4 @@
 
 package testenv
 
-const integration = true
+func init() { integration = true }

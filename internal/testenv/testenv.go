@@ -20,6 +20,9 @@ import (
 // patience bounds every wait. It only has to be longer than a busy machine ever needs.
 const patience = 90 * time.Second
 
+// integration says that the build has that tag.
+var integration bool
+
 // Name returns the prefix with a unique suffix that is valid in a topic, a service
 // name and an SQL identifier.
 func Name(t testing.TB, prefix string) string {

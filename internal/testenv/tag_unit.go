@@ -1,5 +1,0 @@
-//go:build !integration
-
-package testenv
-
-const integration = false
