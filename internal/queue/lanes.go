@@ -32,9 +32,9 @@ func Lane(queue, topic, key string) int64 {
 
 // head is the lowest id in a lane, found in one index probe however long the lane is.
 func head(db *sqldb.DB, lane string) string {
-	// Given "lane = …", PostgreSQL and MariaDB may walk the primary key or sort the lane.
+	// Given "lane = …", PostgreSQL may walk the primary key. Given "ORDER BY id", MySQL sorts the lane.
 	return "(SELECT CASE WHEN h.lane = " + lane + " THEN h.id END FROM millrace_queue h" + db.Index("millrace_queue_lane") +
-		" WHERE h.lane " + db.Pick("=", ">=", "=") + " " + lane + " ORDER BY " + db.Pick("h.id", "h.lane, h.id", "h.id") + " LIMIT 1)"
+		" WHERE h.lane " + db.Pick("=", ">=", "=") + " " + lane + " ORDER BY h.lane, h.id LIMIT 1)"
 }
 
 // takeTurns keeps the candidates that may run now, and parks those that must wait.
