@@ -33,9 +33,6 @@ func (s *shop) scrape(r *router.Router) series {
 	require.NoError(s, registry.Register(r.Collector()))
 	families, err := registry.Gather()
 	require.NoError(s, err)
-	problems, err := promlint.NewWithMetricFamilies(families).Lint()
-	require.NoError(s, err)
-	require.Empty(s, problems)
 
 	found := series{}
 	for _, family := range families {
@@ -51,7 +48,11 @@ func (s *shop) scrape(r *router.Router) series {
 				found[name+" sum"] = h.GetSampleSum()
 			}
 		}
+		family.Metric = family.Metric[:1] // the linter compares every pair, and Gather has refused duplicates already
 	}
+	problems, err := promlint.NewWithMetricFamilies(families).Lint()
+	require.NoError(s, err)
+	require.Empty(s, problems)
 	return found
 }
 

@@ -25,7 +25,9 @@ func TestPayloadLimitMustFitMySQLsPacket(t *testing.T) {
 	require.ErrorContains(t, err, "needs max_allowed_packet of at least")
 	box, err := outbox.New(t.Context(), in.Store, outbox.Config{Service: "shop", MaxPayload: largest})
 	require.NoError(t, err)
-	require.NoError(t, box.Publish("paid", outbox.NewMessage(make([]byte, largest))), "escaping doubles each of these bytes")
+	tx := in.Begin()
+	require.NoError(t, box.Add(t.Context(), tx, "paid", outbox.NewMessage(make([]byte, largest))), "escaping doubles each of these bytes")
+	require.NoError(t, tx.Commit())
 }
 
 // MySQL commits each DDL statement, so a crash leaves some tables and no version.

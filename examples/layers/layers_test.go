@@ -95,7 +95,7 @@ func on(t *testing.T, drivers []string, test func(shop)) {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
 			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
-			in.Do("CREATE TABLE payments (id BIGINT PRIMARY KEY, cents BIGINT NOT NULL CHECK (cents > 0))")
+			in.Do("CREATE TABLE payments (id BIGINT PRIMARY KEY, cents BIGINT NOT NULL, CONSTRAINT positive_cents CHECK (cents > 0))")
 			in.Do("CREATE TABLE shipments (id BIGINT PRIMARY KEY, cents BIGINT NOT NULL)")
 			cfg := router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: driver}}
 			r, err := router.New(t.Context(), cfg, in.Pool, router.WithLogger(testenv.Logger(t)))
