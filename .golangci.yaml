@@ -15,6 +15,7 @@ formatters:
 
 linters:
   default: standard
+  disable: [govet] # make lint runs go vet itself
   enable:
     - bodyclose
     - copyloopvar

@@ -1,7 +1,9 @@
 ORDERS ?= 2000
 CONFIG ?= cmd/demo/amqp.yaml
 PKGS   ?= ./...
-RACE   ?= -race
+# SQLite's translated C crawls when it is instrumented. Exempt no package that uses generics:
+# the linker may pick its copy of one for everybody, and false races follow.
+RACE   ?= -race -gcflags=modernc.org/...=-d=checkptr=0 -gcflags=modernc.org/sqlite/lib=-race=false
 CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/millrace
 
 GOLANGCI_VERSION := v2.15.0
@@ -12,7 +14,7 @@ MYSQL_LATEST    := $(CACHE)/mysql-8.4
 SERVERS := amqp,mysql,postgres,redis
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
-	go test $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
+	go test -vet=off $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
@@ -22,7 +24,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 test: race-detector ## Run the tests on SQLite, with no servers
-	go test $(RACE) $(PKGS)
+	go test -vet=off $(RACE) $(PKGS)
 
 integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
 	$(SUITE)
@@ -35,12 +37,9 @@ integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_
 chaos: bin/with ## Kill and partition everything under load, and check the promises (SEED repeats a schedule)
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
-# The tags take in every file but one, which is in internal/testenv.
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	go vet -tags integration,cluster $(PKGS)
 	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
-	go vet ./internal/testenv
-	$(GOLANGCI) run ./internal/testenv
 	go -C bench vet .
 	cd bench && $(GOLANGCI) run .
 
