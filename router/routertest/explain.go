@@ -18,6 +18,9 @@ import (
 // shown bounds each list in a failure's message.
 const shown = 20
 
+// running reads the same whether the message came from the transport or through the handler's queue.
+const running = "\nrunning: handler %q has not finished a message"
+
 // failf ends the test, and lists every message that is not done, since that is usually the reason.
 func (h *Harness) failf(format string, args ...any) {
 	h.t.Helper()
@@ -29,7 +32,7 @@ func (h *Harness) failf(format string, args ...any) {
 		text.WriteString("\nthe transport is down")
 	}
 	for _, name := range h.transport.busy() {
-		fmt.Fprintf(&text, "\nrunning: handler %q has not finished a message", name)
+		fmt.Fprintf(&text, running, name)
 	}
 	if err := errors.Join(h.listWaiting(ctx, &text), h.listPoison(ctx, &text)); err != nil {
 		fmt.Fprintf(&text, "\ncannot list the waiting messages: %v", err)
@@ -45,6 +48,9 @@ func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error 
 		var due, now, lease int64
 		if err := rows.Scan(&name, &topic, &id, &due, &now, &lease, &attempts); err != nil {
 			return err
+		}
+		if handler, ok := strings.CutPrefix(name, queue.Handler(h.service, "")); ok && lease > 0 {
+			fmt.Fprintf(text, running, handler)
 		}
 		when := "due in " + (time.Duration(max(0, due-now)) * time.Microsecond).Round(10*tick).String()
 		if due == queue.Never {

@@ -16,6 +16,17 @@ import (
 func TestFailuresSayWhy(t *testing.T) {
 	t.Parallel()
 	good, bad := Order{"A", 1}, Order{"B", 0}
+	stuck := func(opts ...router.HandlerOption) func(*routertest.Harness) {
+		return func(h *routertest.Harness) {
+			Placed.HandleExternal(h.Router, "stuck", func(ctx context.Context, _ Order) error {
+				<-ctx.Done()
+				return ctx.Err()
+			}, opts...)
+			h.RunUntilIdle()
+			h.SetPatience(time.Second)
+			routertest.Deliver(h, Placed, good)
+		}
+	}
 	for name, c := range map[string]struct {
 		test func(h *routertest.Harness)
 		want []string
@@ -44,23 +55,16 @@ func TestFailuresSayWhy(t *testing.T) {
 			routertest.Deliver(h, Placed, bad)
 			h.RequirePoison("sms", "")
 		}, []string{"handler/test/sms, due in 5m0s; attempt 3 failed: no signal"}},
-		"never idle": {func(h *routertest.Harness) {
-			Placed.HandleExternal(h.Router, "stuck", func(ctx context.Context, _ Order) error {
-				<-ctx.Done()
-				return ctx.Err()
-			})
-			h.RunUntilIdle()
-			h.SetPatience(time.Second)
-			routertest.Deliver(h, Placed, good)
-		}, []string{"still busy after 1s", `running: handler "stuck"`}},
-		"outage":          {func(h *routertest.Harness) { h.Outage(); routertest.RequirePublished(h, Overdue, good) }, []string{"the transport is down"}},
-		"no handler":      {func(h *routertest.Harness) { routertest.Deliver(h, Overdue, good) }, []string{`no handler takes topic "order.overdue"`, `["order.placed"]`}},
-		"delayed":         {func(h *routertest.Harness) { routertest.Deliver(h, Placed, good, outbox.After(time.Hour)) }, []string{"takes no delay"}},
-		"name taken":      {func(h *routertest.Harness) { register(h.Router); h.RunUntilIdle() }, []string{"did not start", "the name is taken"}},
-		"misspelt crash":  {func(h *routertest.Harness) { h.CrashBeforeAck("timr") }, []string{`no handler "timr"`, `["timer"]`}},
-		"unused crash":    {func(h *routertest.Harness) { h.CrashBeforeAck("timer") }, []string{"the crash was not tested"}},
-		"empty duplicate": {(*routertest.Harness).Duplicate, []string{"no message to duplicate"}},
-		"backwards":       {func(h *routertest.Harness) { h.Advance(-time.Second) }, []string{"cannot go back"}},
+		"never idle":                 {stuck(), []string{"still busy after 1s", `running: handler "stuck"`}},
+		"never idle, from the queue": {stuck(router.Ordered()), []string{"still busy after 1s", `running: handler "stuck"`}},
+		"outage":                     {func(h *routertest.Harness) { h.Outage(); routertest.RequirePublished(h, Overdue, good) }, []string{"the transport is down"}},
+		"no handler":                 {func(h *routertest.Harness) { routertest.Deliver(h, Overdue, good) }, []string{`no handler takes topic "order.overdue"`, `["order.placed"]`}},
+		"delayed":                    {func(h *routertest.Harness) { routertest.Deliver(h, Placed, good, outbox.After(time.Hour)) }, []string{"takes no delay"}},
+		"name taken":                 {func(h *routertest.Harness) { register(h.Router); h.RunUntilIdle() }, []string{"did not start", "the name is taken"}},
+		"misspelt crash":             {func(h *routertest.Harness) { h.CrashBeforeAck("timr") }, []string{`no handler "timr"`, `["timer"]`}},
+		"unused crash":               {func(h *routertest.Harness) { h.CrashBeforeAck("timer") }, []string{"the crash was not tested"}},
+		"empty duplicate":            {(*routertest.Harness).Duplicate, []string{"no message to duplicate"}},
+		"backwards":                  {func(h *routertest.Harness) { h.Advance(-time.Second) }, []string{"cannot go back"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
