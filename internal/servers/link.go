@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/Shopify/toxiproxy/v2/toxics"
@@ -119,7 +120,12 @@ func (l *Link) hold() {
 }
 
 func (l *Link) sever() {
+	open := l.proxy.Enabled
 	l.proxy.Stop()
+	// A child that is just being forked keeps the listener open until its exec.
+	for open && listening(l.Addr()) {
+		time.Sleep(time.Millisecond)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.current.severed)

@@ -6,6 +6,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -80,6 +83,25 @@ func TestCutClosesAndRefuses(t *testing.T) {
 	link.Heal()
 	client, server = connect()
 	requireCarries(t, server, client)
+}
+
+func TestCutRefusesWhileProcessesStart(t *testing.T) {
+	link, _ := newLink(t)
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	var done atomic.Bool
+	starting.Go(func() {
+		defer done.Store(true)
+		for range 200 {
+			assert.NoError(t, exec.Command("true").Run())
+		}
+	})
+	for !done.Load() {
+		link.Cut()
+		_, err := net.Dial("tcp", link.Addr())
+		require.Error(t, err)
+		link.Heal()
+	}
 }
 
 func TestStallHoldsBytesUntilHealed(t *testing.T) {
