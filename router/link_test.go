@@ -64,7 +64,10 @@ func TestAStalledBrokerHoldsUpNeitherASendNorAStop(t *testing.T) {
 func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 	s, link := linked(t)
 	r, seen := s.router(), make(chan message.Metadata, 2)
-	s.topic.HandleExternal(r, "sms", func(ctx context.Context, _ event) error {
+	s.topic.HandleExternal(r, "sms", func(ctx context.Context, e event) error {
+		if e.N == 0 {
+			return nil
+		}
 		metadata := router.Message(ctx).Metadata
 		seen <- metadata
 		if metadata["x-delivery-count"] != "1" {
@@ -73,6 +76,9 @@ func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 		return ctx.Err()
 	})
 	s.run(r)
+	// Until its first poll a handler moves messages into its queue, and the broker never redelivers those.
+	s.publish(r, 0)
+	s.awaitHandled(1)
 	require.NoError(s, s.plainChannel().PublishWithContext(s.Context(), s.topic.Name(), "", true, false, amqp091.Publishing{
 		MessageId: "foreign", Body: []byte(`{"n":1}`),
 		Headers: amqp091.Table{"count": int32(3), "route": []any{"a", int64(2)}, "user": amqp091.Table{"admin": true}},
@@ -84,6 +90,6 @@ func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 	link.Heal()
 	want["x-delivery-count"] = "1"
 	require.Subset(s, testenv.Receive(s, seen), want)
-	s.awaitHandled(1)
+	s.awaitHandled(2)
 	s.awaitPoison(r, poison.Open, 0)
 }
