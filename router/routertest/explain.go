@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,9 +19,6 @@ import (
 // shown bounds each list in a failure's message.
 const shown = 20
 
-// running reads the same whether the message came from the transport or through the handler's queue.
-const running = "\nrunning: handler %q has not finished a message"
-
 // failf ends the test, and lists every message that is not done, since that is usually the reason.
 func (h *Harness) failf(format string, args ...any) {
 	h.t.Helper()
@@ -31,13 +29,28 @@ func (h *Harness) failf(format string, args ...any) {
 	if h.transport.state().down {
 		text.WriteString("\nthe transport is down")
 	}
-	for _, name := range h.transport.busy() {
-		fmt.Fprintf(&text, running, name)
-	}
-	if err := errors.Join(h.listWaiting(ctx, &text), h.listPoison(ctx, &text)); err != nil {
+	if err := errors.Join(h.listRunning(ctx, &text), h.listWaiting(ctx, &text), h.listPoison(ctx, &text)); err != nil {
 		fmt.Fprintf(&text, "\ncannot list the waiting messages: %v", err)
 	}
 	h.t.Fatalf("routertest: %s", &text)
+}
+
+// listRunning names each handler that has a message, from the transport or from its queue.
+func (h *Harness) listRunning(ctx context.Context, text *strings.Builder) error {
+	handlers := h.transport.busy()
+	err := h.db.Pool().Each(ctx, sqldb.Q("SELECT DISTINCT queue FROM millrace_queue WHERE lease > 0"), func(rows *sql.Rows) error {
+		var name string
+		err := rows.Scan(&name)
+		if handler, ok := strings.CutPrefix(name, queue.Handler(h.service, "")); ok {
+			handlers = append(handlers, handler)
+		}
+		return err
+	})
+	slices.Sort(handlers)
+	for _, name := range slices.Compact(handlers) {
+		fmt.Fprintf(text, "\nrunning: handler %q has not finished a message", name)
+	}
+	return err
 }
 
 func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error {
@@ -48,9 +61,6 @@ func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error 
 		var due, now, lease int64
 		if err := rows.Scan(&name, &topic, &id, &due, &now, &lease, &attempts); err != nil {
 			return err
-		}
-		if handler, ok := strings.CutPrefix(name, queue.Handler(h.service, "")); ok && lease > 0 {
-			fmt.Fprintf(text, running, handler)
 		}
 		when := "due in " + (time.Duration(max(0, due-now)) * time.Microsecond).Round(10*tick).String()
 		if due == queue.Never {

@@ -79,7 +79,6 @@ func (t *transport) busy() (handlers []string) {
 			}
 		}
 	})
-	slices.Sort(handlers)
 	return handlers
 }
 
