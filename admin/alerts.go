@@ -20,11 +20,14 @@ type AlertKind string
 
 // The kinds.
 const (
-	AlertPoison     AlertKind = "poison"     // a handler, or the outbox, has open poison
-	AlertUnroutable AlertKind = "unroutable" // a topic's messages wait for a subscriber
-	AlertLag        AlertKind = "lag"        // a handler's messages, or the outbox's, have waited too long
-	AlertDegraded   AlertKind = "degraded"   // an instance's direct sends go through the outbox
-	AlertUnresolved AlertKind = "unresolved" // a topic has prepared messages whose checks have run out
+	AlertPoison       AlertKind = "poison"       // a handler, or the outbox, has open poison
+	AlertUnroutable   AlertKind = "unroutable"   // a topic's messages wait for a subscriber
+	AlertLag          AlertKind = "lag"          // a handler's messages, or the outbox's, have waited too long
+	AlertDegraded     AlertKind = "degraded"     // an instance's direct sends go through the outbox
+	AlertUnresolved   AlertKind = "unresolved"   // a topic has prepared messages whose checks have run out
+	AlertBreaker      AlertKind = "breaker"      // a handler's breaker is open
+	AlertOverdue      AlertKind = "overdue"      // a handler is still running a message after its timeout
+	AlertDisconnected AlertKind = "disconnected" // an instance cannot subscribe a handler to the transport
 )
 
 // Alert says that an incident has begun, or is over.

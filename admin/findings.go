@@ -37,6 +37,7 @@ func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error
 	for _, h := range status.Handlers {
 		subject := "handler " + h.Handler
 		found = append(found, w.troubles(subject, h.Counts, h.Paused)...)
+		found = append(found, stoppages(subject, h)...)
 		switch {
 		case h.lag > w.Lag:
 		case h.Broker == nil && h.Transport != "sql" && status.BrokerError != "":
@@ -74,7 +75,25 @@ func (w *watcher) troubles(subject string, c Counts, paused bool) (found []findi
 		})
 	}
 	if c.lag > w.Lag {
-		found = append(found, finding{kind: AlertLag, subject: subject, summary: fmt.Sprintf("messages have waited %s%s", c.lag.Round(time.Second), ifPaused(paused))})
+		summary := fmt.Sprintf("messages have waited %s%s", c.lag.Round(time.Second), ifPaused(paused))
+		if c.Postponed > 0 {
+			summary += fmt.Sprintf("; %d postponed, and the last error: %s", c.Postponed, envelope.Text(c.LastError, 300))
+		}
+		found = append(found, finding{kind: AlertLag, subject: subject, summary: summary})
+	}
+	return found
+}
+
+// stoppages are the troubles that only a handler can have.
+func stoppages(subject string, h HandlerStatus) (found []finding) {
+	if h.Breaker != nil {
+		found = append(found, finding{kind: AlertBreaker, subject: subject, summary: "the breaker is open; the last error: " + envelope.Text(h.Breaker.Error, 300)})
+	}
+	if h.Overdue > 0 {
+		found = append(found, finding{kind: AlertOverdue, subject: subject, summary: fmt.Sprintf("%d still running after the timeout", h.Overdue)})
+	}
+	if h.SubscribeError != "" {
+		found = append(found, finding{kind: AlertDisconnected, subject: subject, summary: "it cannot subscribe to the transport: " + envelope.Text(h.SubscribeError, 300)})
 	}
 	return found
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Status is what waits in a service, and why.
@@ -40,6 +41,10 @@ type Counts struct {
 	OldestSeconds float64 `json:"oldest_seconds"`
 	// Blocked is the part of the backlog that waits for an earlier message of its key.
 	Blocked int64 `json:"blocked"`
+	// Postponed is the part of the backlog that waits without using an attempt: for an outage to pass, or because the handler asked to.
+	Postponed int64 `json:"postponed"`
+	// Overdue is the part of the backlog whose run has passed its timeout and has not returned.
+	Overdue int64 `json:"overdue"`
 	// HeldKeys counts the keys that stand still behind a failed message.
 	HeldKeys int64 `json:"held_keys"`
 	// Retries have failed, and wait for a later attempt.
@@ -83,7 +88,18 @@ type HandlerStatus struct {
 	// Broker counts the messages that wait in the transport, on top of Backlog. It is nil if there
 	// is no broker, or no answer from it.
 	Broker *int64 `json:"broker"`
+	// Breaker is nil unless the handler's breaker is open.
+	Breaker *OpenBreaker `json:"breaker,omitempty"`
+	// SubscribeError is set while some instance cannot subscribe the handler to the transport.
+	SubscribeError string `json:"subscribe_error,omitempty"`
 	Counts
+}
+
+// OpenBreaker describes a breaker that lets only probes run.
+type OpenBreaker struct {
+	Since time.Time `json:"since"`
+	// Error is the last failure that the breaker saw.
+	Error string `json:"error"`
 }
 
 // Status reports on the outbox and each handler. It answers without the broker if that takes over two seconds.
@@ -129,6 +145,9 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 			Paused: slices.Contains(paused, sub.Queue), Broker: backlogs[i],
 		}
 	}
+	if err := a.tallyGates(ctx, t); err != nil {
+		return Status{}, err
+	}
 	if err := a.tallyQueues(ctx, t, d); err != nil {
 		return Status{}, err
 	}
@@ -156,6 +175,21 @@ func (c *Counts) failed(at time.Time, text string) {
 	if !at.Before(c.LastErrorAt) {
 		c.LastError, c.LastErrorAt = text, at
 	}
+}
+
+func (a *Admin) tallyGates(ctx context.Context, t *tally) error {
+	gates, err := tables.Gates.All(ctx, a.db.Pool())
+	if err != nil {
+		return err
+	}
+	disconnects, err := tables.Disconnects.Current(ctx, a.db.Pool())
+	for _, h := range t.handlers {
+		name := queue.Handler(a.cfg.Service, h.Handler)
+		if h.SubscribeError = disconnects[name]; !gates[name].OpenSince.IsZero() {
+			h.Breaker = &OpenBreaker{Since: gates[name].OpenSince, Error: gates[name].Error}
+		}
+	}
+	return err
 }
 
 func (a *Admin) tallyPoison(ctx context.Context, t *tally) error {

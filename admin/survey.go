@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/poison"
@@ -116,7 +117,7 @@ func (a *Admin) survey(ctx context.Context, queues []string, now time.Time, limi
 		for _, part := range [...]int{due, later, parked} {
 			selects = append(selects, fmt.Sprintf(`SELECT queue, %d, topic, why, leased, put_off, COUNT(*), COUNT(lane), MIN(since), COALESCE(MAX(failed), 0)
 				FROM (SELECT queue, topic, lane, COALESCE(reason, '') AS why, lease > 0 AS leased, ready_at > created_at AS put_off,
-					CASE WHEN reason = 'retry' THEN due_at ELSE ready_at END AS since, CASE WHEN attempts IS NOT NULL THEN id END AS failed
+					CASE WHEN reason = 'retry' THEN due_at ELSE ready_at END AS since, CASE WHEN attempts IS NOT NULL OR last_wait IS NOT NULL THEN id END AS failed
 					%s ORDER BY due_at LIMIT %d) s GROUP BY queue, topic, why, leased, put_off`, part, stretch{name, part}.from(a.db, &q, now), limit))
 		}
 	}
@@ -138,12 +139,19 @@ func (t *tally) add(c cohort) {
 			n.HeldKeys += c.keyed
 		case putOff && handler == "" && c.reason == "" && c.delayed:
 			n.Scheduled += c.rows
-		case putOff && (c.reason == string(poison.Refused) || handler != "" && (c.reason != "" || c.delayed)):
+		case putOff && !fault.IsReason(c.reason) && (c.reason == string(poison.Refused) || handler != "" && (c.reason != "" || c.delayed)):
 			if n.Retries += c.rows; handler == "" || t.handlers[handler].Ordered {
 				n.HeldKeys += c.keyed
 			}
 		default:
 			n.Backlog += c.rows
+			if fault.IsReason(c.reason) { // also while it is tried again, so that the count is steady
+				if n.Postponed += c.rows; handler != "" && t.handlers[handler].Ordered {
+					n.HeldKeys += c.keyed
+				}
+			} else if c.reason == queue.ReasonOverdue && c.part == later {
+				n.Overdue += c.rows
+			}
 			var waited time.Duration
 			if c.since.Before(t.At) {
 				waited = t.At.Sub(c.since)
@@ -161,11 +169,18 @@ func (a *Admin) tallyErrors(ctx context.Context, t *tally, ids sqldb.IDs) error 
 	if len(ids) == 0 {
 		return nil
 	}
-	return a.db.Pool().Each(ctx, sqldb.Q(a.db.Select(queue.Rows, "r.queue, r.topic, r.attempts"), ids), func(rows *sql.Rows) error {
+	return a.db.Pool().Each(ctx, sqldb.Q(a.db.Select(queue.Rows, "r.queue, r.topic, r.attempts, r.last_wait"), ids), func(rows *sql.Rows) error {
 		var name, topic string
 		var failures []poison.Attempt
-		if err := rows.Scan(&name, &topic, attempts{&failures}); err != nil || len(failures) == 0 {
+		var lastWait []byte
+		if err := rows.Scan(&name, &topic, attempts{&failures}, &lastWait); err != nil {
 			return err
+		}
+		if wait := queue.DecodeWait(lastWait); wait.Number > 0 {
+			failures = append(failures, poison.Attempt{At: wait.At, Error: wait.Error})
+		}
+		if len(failures) == 0 {
+			return nil
 		}
 		_, _, handler := place(name)
 		for _, c := range t.counts(handler, topic) {

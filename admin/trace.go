@@ -24,6 +24,7 @@ const (
 	Sent          State = "sent"           // taken by the transport, and not known to be handled
 	Consumed      State = "consumed"       // handled
 	ConsumeFailed State = "consume failed" // waiting for a later attempt
+	Postponed     State = "postponed"      // waiting for another try, at no cost in attempts
 	Dead          State = "dead"           // an open poison entry
 	Compensated   State = "compensated"    // undone by the handler's compensation
 	Discarded     State = "discarded"      // given up: discarded, cancelled or rolled back
@@ -108,7 +109,7 @@ func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
 }
 
 // urgency lists handlers' states, from the one that most needs attention.
-var urgency = []State{Dead, ConsumeFailed, Sent, Compensated, Discarded, Consumed, Skipped}
+var urgency = []State{Dead, ConsumeFailed, Postponed, Sent, Compensated, Discarded, Consumed, Skipped}
 
 func (l *Log) conclude() {
 	if m := l.Message; m != nil {

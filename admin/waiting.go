@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/poison"
@@ -31,7 +32,7 @@ type Waiting struct {
 	queue string
 }
 
-const waitingColumns = "queue, msg_id, topic, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts"
+const waitingColumns = "queue, msg_id, topic, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait"
 
 // scan reads waitingColumns and more. It leaves the state empty for a row that is Millrace's own errand.
 func (w *Waiting) scan(rows *sql.Rows, more ...any) error {
@@ -39,8 +40,9 @@ func (w *Waiting) scan(rows *sql.Rows, more ...any) error {
 		dueAt, now int64
 		leased     bool
 		reason     string
+		lastWait   []byte
 	)
-	err := rows.Scan(append([]any{&w.queue, &w.ID, &w.Topic, &w.Key, micros{&w.CommittedAt}, &dueAt, &now, &leased, &reason, attempts{&w.Attempts}}, more...)...)
+	err := rows.Scan(append([]any{&w.queue, &w.ID, &w.Topic, &w.Key, micros{&w.CommittedAt}, &dueAt, &now, &leased, &reason, attempts{&w.Attempts}, &lastWait}, more...)...)
 	if !leased && dueAt > now && dueAt != queue.Never {
 		w.DueAt = time.UnixMicro(dueAt)
 	}
@@ -53,6 +55,10 @@ func (w *Waiting) scan(rows *sql.Rows, more ...any) error {
 		w.State = Scheduled
 	case kind == "outbox":
 		w.State = Sending
+	case kind == "handler" && reason == queue.ReasonOverdue:
+		w.State, w.Note = Sent, "the handler is still running after its timeout"
+	case kind == "handler" && fault.IsReason(reason):
+		w.State, w.Note = Postponed, reason+": "+queue.DecodeWait(lastWait).Error
 	case kind == "handler" && len(w.Attempts) > 0:
 		w.State = ConsumeFailed
 	case kind == "handler" && leased:

@@ -68,6 +68,8 @@ type Subscription struct {
 
 	// Prefetch bounds the unacknowledged messages of one consumer. Zero means the backend's default.
 	Prefetch int
+	// PrefetchBytes bounds the size of those messages together, as well as the backend can. Zero means the backend's default.
+	PrefetchBytes int
 }
 
 // Manager is implemented by backends whose subscriptions an operator can inspect and remove.

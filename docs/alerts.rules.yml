@@ -30,6 +30,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.service }} has {{ $value }} prepared and out of checks. Run `millrace prepared list`."
+      - alert: MillraceDisconnected
+        expr: max by (service, handler) (millrace_handler_disconnected) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.handler }} cannot subscribe to the transport. Run `millrace status`."
+      - alert: MillraceBreakerOpen
+        expr: max by (service, handler) (millrace_handler_breaker_open) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The breaker of {{ $labels.handler }} is open. Run `millrace status`."
+      - alert: MillraceOverdue
+        expr: max by (service, handler) (millrace_handler_overdue) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.handler }} is still running {{ $value }} after the timeout."
       - alert: MillraceUnroutable
         expr: max by (service) (millrace_outbox_unroutable) > 0
         for: 2m

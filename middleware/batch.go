@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/inbox"
@@ -19,6 +20,8 @@ var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
 type batch struct {
 	*group
 	members []*member
+	endTurn func()
+	running atomic.Pointer[member]
 
 	// stamp tells this batch's records from those that duplicates write the moment it rolls back.
 	stamp int64
@@ -28,16 +31,13 @@ type batch struct {
 }
 
 func (b *batch) run() {
-	if len(b.members) < 2 {
-		b.err = errSingly
-		return
-	}
-	work := sqldb.Work{Isolation: b.cfg.Isolation, Shared: true, Before: b.record, Run: b.handle}
+	defer b.letGo(nil) // also after runtime.Goexit
+	work := sqldb.Work{Shared: true, Before: b.record, Run: b.handle, OnLimit: func() { b.letGo(b.running.Load()) }}
 	if b.needsVerify() {
 		work.Verify = b.recorded
 	}
 	ctx := b.members[0].ctx
-	b.err = b.db.RunWork(ctx, work)
+	b.err = b.runWork(ctx, b.members[0].record.Key, work)
 
 	switch ctx = context.WithoutCancel(ctx); {
 	case len(b.unfinished) == 0:
@@ -47,6 +47,20 @@ func (b *batch) run() {
 		_ = b.db.Persist(ctx, "take back inbox records", b.takeBack)
 	default: // almost surely ended by a stop, which must not wait for the database
 		_ = b.db.Tx(ctx, b.takeBack)
+	}
+	b.endTurn()
+	for _, m := range b.members {
+		m.tell(b.outcome(m))
+	}
+}
+
+// letGo has every member but one run singly, unless it has its outcome already.
+func (b *batch) letGo(except *member) {
+	b.endTurn()
+	for _, m := range b.members {
+		if m != except {
+			m.tell(errSingly)
+		}
 	}
 }
 
@@ -65,7 +79,7 @@ func (b *batch) record(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 	}
 	// One order for all, so that batches with the same duplicates do not deadlock.
 	slices.SortFunc(records, func(a, b inbox.Record) int { return strings.Compare(a.ID, b.ID) })
-	all, err := inbox.Insert(ctx, tx.Session, records...)
+	all, err := insert(ctx, tx, records...)
 	if err != nil || !all {
 		return false, cmp.Or(err, errDuplicateInBatch)
 	}
@@ -78,8 +92,10 @@ func (b *batch) recorded(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 	return at == b.stamp, err
 }
 
-func (b *batch) handle(ctx context.Context, tx *sql.Tx) error {
+func (b *batch) handle(ctx context.Context, tx *sql.Tx, renewLimit func()) error {
 	for i, m := range b.members {
+		b.running.Store(m)
+		renewLimit()
 		err := cmp.Or(ctx.Err(), m.ctx.Err())
 		if err == nil {
 			err = fault.Recover(func() error { return m.handle(sqldb.WithTx(m.ctx, tx)) })

@@ -11,6 +11,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/intake"
 )
 
 // Key names one message at one handler.
@@ -73,6 +75,9 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 				}
 				return err
 			})
+			if duplicate {
+				intake.From(ctx).Duplicate()
+			}
 			if duplicate && cfg.OnDuplicate != nil {
 				cfg.OnDuplicate(msg)
 			}
@@ -93,7 +98,7 @@ func (cfg DedupConfig) key(msg *message.Message) (Key, error) {
 	if msg.UUID == "" && cfg.DeriveID != nil {
 		id, err := cfg.DeriveID(msg)
 		if err != nil {
-			return key, Permanent(fmt.Errorf("derive the message's id: %w", err))
+			return key, fault.PermanentUnlessOutage(fmt.Errorf("derive the message's id: %w", err))
 		}
 		msg.UUID = id
 	}

@@ -5,5 +5,5 @@
 // Package router builds that chain for every handler.
 //
 // A handler says what should become of a failed message by wrapping its error in [Permanent],
-// [RetryAfter], [Later] or [Outage].
+// [RetryAfter], [Later], [NotNow] or [Outage].
 package middleware

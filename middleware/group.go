@@ -39,6 +39,14 @@ type member struct {
 	outcome chan error
 }
 
+// tell gives the member its outcome. Only the first one counts.
+func (m *member) tell(outcome error) {
+	select {
+	case m.outcome <- outcome:
+	default:
+	}
+}
+
 func newGroup(in *Inbox) *group {
 	return &group{Inbox: in, turns: make(chan struct{}, cmp.Or(in.cfg.Concurrency, 10))}
 }
@@ -52,15 +60,12 @@ func (g *group) once(ctx context.Context, record inbox.Record, handle func(conte
 	}
 	select {
 	case g.turns <- struct{}{}:
-		defer func() { <-g.turns }()
 	case <-ctx.Done():
 		return false, Outage(ctx.Err())
 	}
-	return g.alone(ctx, record, handle)
-}
-
-func (g *group) alone(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
-	duplicate, err := g.within(ctx, record, handle)
+	endTurn := sync.OnceFunc(func() { <-g.turns })
+	defer endTurn()
+	duplicate, err := g.within(ctx, record, handle, endTurn)
 	if err == nil && !duplicate {
 		g.proven.Store(true)
 	}
@@ -77,11 +82,11 @@ func (g *group) share(m *member) error {
 	g.mu.Unlock()
 	select {
 	case g.turns <- struct{}{}:
-		b := batch{group: g, members: g.take(m)}
-		b.run()
-		<-g.turns
-		for _, m := range b.members {
-			m.outcome <- b.outcome(m)
+		b := &batch{group: g, members: g.take(m), endTurn: sync.OnceFunc(func() { <-g.turns })}
+		if len(b.members) < 2 {
+			b.letGo(nil)
+		} else {
+			go b.run() // not on this goroutine, or a neighbour that hangs would hold this message too
 		}
 	case <-m.taken:
 	}

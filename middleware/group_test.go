@@ -112,7 +112,7 @@ func (b *books) checkAutocommit(t *testing.T) {
 	if b.Driver != "mysql" {
 		return
 	}
-	require.Zero(t, b.Pool.Stats().InUse)
+	testenv.Eventually(t, "the connections to return to the pool", func() bool { return b.Pool.Stats().InUse == 0 })
 	for range b.Pool.Stats().Idle {
 		var on bool
 		require.NoError(t, b.Begin().QueryRowContext(t.Context(), "SELECT @@autocommit").Scan(&on))

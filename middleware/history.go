@@ -49,6 +49,8 @@ func Attempt(ctx context.Context) int { return historyOf(ctx).nextNumber() }
 type exhausted struct {
 	error
 	attempts history
+	// canWait says that the message may wait in its queue, and that [Retry] will not run it again then.
+	canWait bool
 }
 
 func (e exhausted) Unwrap() error { return e.error }

@@ -4,9 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/store"
 )
@@ -22,6 +27,9 @@ type InboxConfig struct {
 	GroupCommit int
 	// Concurrency is how many transactions run at once under GroupCommit. Default 10.
 	Concurrency int
+	// TxLimit is how long a handler may keep its transaction open. Then that is rolled back, by the server
+	// if the process is frozen. Set it well above the handler's timeout. Default: no limit.
+	TxLimit time.Duration
 }
 
 // Inbox is the [Deduper] that gives one effect: it records a message in the same transaction as the
@@ -37,8 +45,8 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 	switch {
 	case st == nil:
 		return nil, errors.New("inbox: the store is required: pass one from store.New")
-	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0:
-		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency must not be negative")
+	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0 || cfg.TxLimit < 0:
+		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency and TxLimit must not be negative")
 	case cfg.External && (cfg.GroupCommit > 0 || cfg.Isolation != sql.LevelDefault):
 		return nil, errors.New("inbox: an external handler has no transaction, so GroupCommit and Isolation do not apply")
 	}
@@ -63,25 +71,48 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 	case in.group != nil:
 		return in.group.once(ctx, record, handle)
 	default:
-		return in.within(ctx, record, handle)
+		return in.within(ctx, record, handle, nil)
 	}
 }
 
-// within inserts the record first, so that a concurrent duplicate waits for this transaction's fate.
-func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(context.Context) error) (duplicate bool, err error) {
+var errLocked = fault.Locked.Mark(errors.New("another transaction is handling a copy of the message"))
+
+// insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
+// A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
+func insert(ctx context.Context, tx *sqldb.Tx, records ...inbox.Record) (all bool, err error) {
+	if intake.From(ctx) == nil {
+		return inbox.Insert(ctx, tx.Session, records...)
+	}
+	if all, err = inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
+		return false, errLocked
+	}
+	return all, err
+}
+
+// runWork waits for one of the handler's share of connections, and runs the transaction.
+func (in *Inbox) runWork(ctx context.Context, key inbox.Key, work sqldb.Work) (err error) {
+	if work.Release, err = intake.From(ctx).Connection(ctx, in.db, queue.Handler(key.Service, key.Handler)); err != nil {
+		return Outage(err)
+	}
+	work.Isolation, work.Limit = in.cfg.Isolation, in.cfg.TxLimit
+	return in.db.RunWork(ctx, work)
+}
+
+// within runs the handler in a transaction of its own.
+func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(context.Context) error, onLimit func()) (duplicate bool, err error) {
 	work := sqldb.Work{
-		Isolation: in.cfg.Isolation,
+		OnLimit: onLimit,
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-			first, err := inbox.Insert(ctx, tx.Session, record)
+			first, err := insert(ctx, tx, record)
 			duplicate = !first
 			return first, err
 		},
-		Run: func(ctx context.Context, _ *sql.Tx) error { return handle(ctx) },
+		Run: func(ctx context.Context, _ *sql.Tx, _ func()) error { return handle(ctx) },
 	}
 	if in.needsVerify() {
 		work.Verify = func(ctx context.Context, tx *sqldb.Tx) (bool, error) { return inbox.Has(ctx, tx.Session, record.Key) }
 	}
-	err = in.db.RunWork(ctx, work)
+	err = in.runWork(ctx, record.Key, work)
 	return duplicate && err == nil, err
 }
 
@@ -89,21 +120,23 @@ func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(co
 func (in *Inbox) needsVerify() bool { return in.db.Dialect() != sqldb.Postgres }
 
 func (in *Inbox) around(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
-	lookup, cancel := context.WithTimeout(ctx, sqldb.Timeout)
-	defer cancel()
-	if done, err := inbox.Has(lookup, in.db.Pool(), record.Key); err != nil || done {
+	var done bool
+	err := in.db.Read(ctx, func(ctx context.Context, s sqldb.Session) (err error) {
+		done, err = inbox.Has(ctx, s, record.Key)
+		return err
+	})
+	if err != nil || done {
 		return done, Outage(err)
 	}
 	if err := handle(ctx); err != nil {
 		return false, in.db.Blame(ctx, err, false)
 	}
 	// The effect has happened: try the record for as long as we may, even after a stop has begun.
-	write := func(ctx context.Context, tx *sqldb.Tx) error {
-		_, err := inbox.Insert(ctx, tx.Session, record)
-		return err
+	write := func() error {
+		return in.db.Write(context.WithoutCancel(ctx), func(ctx context.Context, s sqldb.Session) error {
+			_, err := inbox.Insert(ctx, s, record)
+			return err
+		})
 	}
-	if in.db.Tx(context.WithoutCancel(ctx), write) == nil {
-		return false, nil
-	}
-	return false, Outage(in.db.Persist(ctx, "record a handled message", write))
+	return false, Outage(pause.Until(ctx, write, func(err error) { in.db.Trouble("record a handled message", err) }))
 }

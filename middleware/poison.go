@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -44,7 +45,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 	}
 	log, warn := cmp.Or(cfg.Logger, slog.Default()), &rate.Sometimes{Interval: 30 * time.Second}
 	return func(next message.HandlerFunc) message.HandlerFunc {
-		next = Recover(next)
+		next = recoverPanic(next)
 		return func(msg *message.Message) ([]*message.Message, error) {
 			ctx := msg.Context()
 			out, err := undoing(ctx, next, msg)
@@ -62,9 +63,17 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 			if errors.Is(err, queue.ErrCrashed) {
 				f.Reason = poison.Crashed
 			}
-			return nil, pause.Until(ctx, func() error { return cfg.Sink.Add(ctx, f) }, func(err error) {
+			failed := func(err error) {
 				warn.Do(func() { log.Warn("cannot store poison; retrying", "handler", f.Handler, "error", err) })
-			})
+			}
+			if !last.canWait {
+				return nil, pause.Until(ctx, func() error { return cfg.Sink.Add(ctx, f) }, failed)
+			}
+			if err = cfg.Sink.Add(ctx, f); err == nil || ctx.Err() != nil {
+				return nil, err
+			}
+			failed(err)
+			return nil, queue.From(ctx).WaitForSink(ctx, fmt.Errorf("store poison: %w", err), attempt.Encode(f.Attempts))
 		}
 	}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -25,8 +26,8 @@ type QueueConfig struct {
 }
 
 // Queue is a handler's own SQL queue, for a stock router. Register it as the handler's subscriber and
-// pass it to [Retry] as the [Deferrer]: it delivers the topic's messages, later attempts, and replays
-// from the poison store.
+// pass it to [Retry] as the [Deferrer]: it delivers the topic's messages, those that have waited for
+// another try, and replays from the poison store.
 type Queue struct {
 	intake *intake.Intake
 	topic  string
@@ -51,6 +52,7 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},
 	})
+	(*sqldb.DB)(st).Connections.Expect(queue.Handler(cfg.Service, cfg.Handler))
 	// The router and its owner may both close the queue at once, which not every subscriber survives.
 	return &Queue{in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
 }

@@ -30,7 +30,7 @@ type Deferrer interface {
 
 // RetryConfig describes [Retry]. The zero value works.
 type RetryConfig struct {
-	// Attempts run in place. Default 3.
+	// Attempts is how many come close together, counting the first. Default 3.
 	Attempts int
 	// Initial is the first pause between them, Factor multiplies each further one, and Max caps it.
 	// Jitter takes up to a fifth off. Defaults 1s, 2, and 10s or Initial if that is longer.
@@ -42,7 +42,7 @@ type RetryConfig struct {
 	Later    []time.Duration
 	Deferrer Deferrer
 	// Classify, if set, sees each failure that is not already permanent or an outage.
-	// It may wrap it in [Permanent], [RetryAfter], [Later] or [Outage].
+	// It may wrap it in [Permanent], [RetryAfter], [Later], [NotNow] or [Outage].
 	Classify func(error) error
 	// OnRetry, if set, is told of each failed attempt that another will follow.
 	OnRetry func(msg *message.Message, failed poison.Attempt, pause time.Duration)
@@ -52,11 +52,14 @@ type RetryConfig struct {
 
 type retrier struct {
 	RetryConfig
-	warn rate.Sometimes
+	warn, info rate.Sometimes
 }
 
-// Retry tries a failed message again: first in place, then later from the Deferrer. When no attempt
+// Retry tries a failed message again: first after short pauses, then after the Later ones. When no attempt
 // is left it returns the last error, with the history for [Poison].
+//
+// If the Deferrer is the handler's [Queue], the message spends every pause there, and holds up no other.
+// Otherwise it spends the short pauses and outages in memory.
 //
 // Only the message's own failures count. An outage is waited out, and a stop returns the message.
 func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
@@ -71,62 +74,95 @@ func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 	case len(cfg.Later) > 0 && cfg.Deferrer == nil:
 		return nil, errors.New("retry: Later needs a Deferrer: pass a middleware.Queue")
 	}
-	r := &retrier{RetryConfig: cfg, warn: rate.Sometimes{Interval: 30 * time.Second}}
+	r := &retrier{RetryConfig: cfg, warn: rate.Sometimes{Interval: 30 * time.Second}, info: rate.Sometimes{Interval: 30 * time.Second}}
 	return func(next message.HandlerFunc) message.HandlerFunc {
-		next = Recover(next)
+		next = recoverPanic(next)
 		return func(msg *message.Message) ([]*message.Message, error) { return r.handle(next, msg) }
 	}, nil
 }
 
 func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
-	patience, cancel := intake.Patience(ctx)
+	run, queued := intake.From(ctx), r.queued(ctx)
+	patience, cancel := run.Patience(ctx)
 	defer cancel()
 	var past history
 	if r.Deferrer != nil {
 		past = r.Deferrer.Attempts(msg)
 	}
+	if n := len(past); queued != nil && n > 0 && past[n-1].Left == 0 { // it has been waiting for its poison sink
+		return nil, exhausted{errors.New(past[n-1].Error), past, true}
+	}
 	for {
 		var out []*message.Message
-		err := fault.Outlast(patience, func() (err error) {
+		try := func() (err error) {
 			out, err = r.attempt(past.in(ctx), next, msg)
 			return err
-		}, r.waiting)
+		}
+		var err error
+		if queued == nil {
+			err = fault.Outlast(patience, try, r.waiting)
+		} else if err = fault.OutlastBlips(patience, try); ctx.Err() == nil {
+			run.Report(patience, err)
+		}
+		if err != nil && run.IsProbe() && fault.Of(err) == fault.Own { // it was expected to fail
+			err = Outage(err)
+		}
 		switch kind := fault.Of(err); {
 		case err == nil:
 			return out, nil
+		case kind == fault.Outage && queued != nil && patience.Err() == nil:
+			r.waiting(err)
+			if queued.WaitOut(patience, err, r.backoff(queued.LastWait.Number+1)) == nil {
+				return nil, nil
+			}
+			return nil, interrupted(err)
 		case ctx.Err() != nil || kind == fault.Outage || kind == fault.Blip && patience.Err() != nil:
 			return nil, interrupted(err)
 		}
 
 		failed := past.next(err, r.left(past, err))
 		if past = append(past, failed); failed.Left == 0 {
-			return nil, exhausted{err, past}
+			return nil, exhausted{err, past, queued != nil}
 		}
-		pause, inPlace := r.pause(failed, err)
+		pause, short := r.pause(failed, err)
 		if r.OnRetry != nil {
 			r.OnRetry(msg, failed, pause)
 		}
-		if !inPlace {
+		if !short || queued != nil {
 			return nil, Outage(r.Deferrer.Defer(ctx, msg, pause, past))
 		}
-		if intake.Rest(patience, pause) != nil {
+		if run.Rest(patience, pause) != nil {
 			return nil, interrupted(err)
 		}
 	}
 }
 
+// queued returns the message's delivery if all its pauses can be spent in its SQL queue, and otherwise nil.
+// Inside Dedup they cannot: returning nil there would record the message as handled.
+func (r *retrier) queued(ctx context.Context) *queue.Delivery {
+	if IdempotencyKey(ctx) != "" {
+		return nil
+	}
+	switch deferrer := r.Deferrer.(type) {
+	case *Queue:
+		return intake.From(ctx).DeliveryOf(deferrer.intake)
+	case *intake.Intake:
+		return intake.From(ctx).DeliveryOf(deferrer)
+	}
+	return nil
+}
+
 func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *message.Message) (out []*message.Message, err error) {
-	switch gate := intake.Run(ctx, func() { out, err = undoing(ctx, next, msg) }); {
-	case errors.Is(gate, queue.ErrCrashed):
-		return nil, Permanent(gate)
-	case gate != nil:
-		return nil, Outage(gate)
-	case err == nil:
+	err = queue.Run(ctx, func() (err error) {
+		out, err = undoing(ctx, next, msg)
+		return err
+	})
+	if err == nil {
 		return out, nil
 	}
 	if r.Classify != nil && fault.Of(err) == fault.Own {
-		err = cmp.Or(fault.Recover(func() error { return r.Classify(err) }), err)
+		err = cmp.Or(fault.Isolate(func() error { return r.Classify(err) }), err)
 	}
 	return nil, err
 }
@@ -146,21 +182,31 @@ func (r *retrier) left(past history, err error) int {
 	return max(0, left-1)
 }
 
-func (r *retrier) pause(failed poison.Attempt, err error) (d time.Duration, inPlace bool) {
-	if inPlace = failed.Left > len(r.Later); inPlace {
-		full := min(float64(r.Initial)*math.Pow(r.Factor, float64(failed.Number-1)), float64(r.Max))
-		d = time.Duration(full * (1 - rand.Float64()/5))
+// pause returns the wait after a failed attempt. Short says that it may be spent in memory.
+func (r *retrier) pause(failed poison.Attempt, err error) (d time.Duration, short bool) {
+	if short = failed.Left > len(r.Later); short {
+		d = r.backoff(failed.Number)
 	} else {
 		d = r.Later[len(r.Later)-failed.Left]
 	}
-	if asked, ok := errors.AsType[retryAfter](err); ok {
-		return asked.pause, inPlace && (asked.pause <= r.Max || r.Deferrer == nil)
+	if asked, ok := fault.PauseOf(err); ok {
+		return asked, short && (asked <= r.Max || r.Deferrer == nil)
 	}
-	return d, inPlace
+	return d, short
+}
+
+// backoff returns the nth of the growing pauses, counting from 1.
+func (r *retrier) backoff(n int) time.Duration {
+	full := min(float64(r.Initial)*math.Pow(r.Factor, float64(n-1)), float64(r.Max))
+	return time.Duration(full * (1 - rand.Float64()/5))
 }
 
 func (r *retrier) waiting(err error) {
-	r.warn.Do(func() { r.Logger.Warn("messages wait for an outage to pass", "error", err) })
+	if reason := fault.ReasonOf(err); reason == fault.Down {
+		r.warn.Do(func() { r.Logger.Warn("messages wait for an outage to pass", "error", err) })
+	} else {
+		r.info.Do(func() { r.Logger.Info("messages wait, at no cost in attempts", "reason", reason, "error", err) })
+	}
 }
 
 // interrupted gives a message back at no cost. Watermill does not log a cancellation.

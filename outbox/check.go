@@ -49,6 +49,7 @@ func (o *Outbox) Check(ctx context.Context, cfg CheckConfig) error {
 	}
 	cfg.Interval, cfg.Timeout, cfg.Checks = cmp.Or(cfg.Interval, 30*time.Second), cmp.Or(cfg.Timeout, 30*time.Second), cmp.Or(cfg.Checks, 15)
 	consumer := queue.NewConsumer(o.db, queue.Config{Queue: queue.Prepared(o.cfg.Service), Limit: cmp.Or(cfg.Concurrency, 10), Lease: cfg.Lease})
+	defer o.poisonLog.Flush()
 	defer consumer.Close()
 	work, cancel := pause.Grace(ctx, stopGrace)
 	defer cancel()
@@ -58,6 +59,10 @@ func (o *Outbox) Check(ctx context.Context, cfg CheckConfig) error {
 		decision, err := o.ask(ctx, cfg, d)
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if fault.Of(err) == fault.Outage { // that was no check
+			o.db.Trouble("check a prepared message", err)
+			return err
 		}
 		if cfg.OnCheck != nil {
 			cfg.OnCheck(d.Topic, decision)
@@ -87,17 +92,16 @@ func (o *Outbox) ask(ctx context.Context, cfg CheckConfig, d *queue.Delivery) (d
 		return Unknown, fmt.Errorf("topic %s has no checker", d.Topic)
 	}
 	p := Prepared{Service: o.cfg.Service, Topic: d.Topic, ID: d.Message.UUID}
-	err = fault.Outlast(ctx, func() (err error) {
-		gateErr := queue.Run(ctx, o.db, func() {
-			ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-			defer cancel()
-			err = fault.Recover(func() (err error) {
-				decision, err = checker(ctx, p, d.Message.Copy())
-				return err
+	err = fault.OutlastBlips(ctx, func() error {
+		return o.db.Blame(ctx, queue.Run(ctx, func() error {
+			return queue.Within(ctx, cfg.Timeout, func(ctx context.Context) error {
+				return fault.Isolate(func() (err error) {
+					decision, err = checker(ctx, p, d.Message.Copy())
+					return err
+				})
 			})
-		})
-		return cmp.Or(gateErr, o.db.Blame(ctx, err, false))
-	}, func(err error) { o.db.Trouble("check a prepared message", err) })
+		}), false)
+	})
 	if err != nil || decision != Commit && decision != Rollback {
 		return Unknown, cmp.Or(err, errUndecided)
 	}

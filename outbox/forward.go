@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -64,6 +65,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,
 		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * cfg.Senders, Bytes: cfg.BatchBytes * cfg.Senders,
 	})
+	defer o.poisonLog.Flush()
 	defer f.consumer.Close()
 
 	work, cancel := pause.Grace(ctx, stopGrace)
@@ -184,6 +186,6 @@ func (o *Outbox) bury(ctx context.Context, d *queue.Delivery, reason poison.Reas
 	}
 	err := o.poison.Add(ctx, poison.Failure{Topic: topic, Message: d.Message, Reason: reason, Error: cause.Error(), Attempts: attempts})
 	if err == nil {
-		o.db.Log().Error("unsent message is poison", "topic", topic, "id", d.Message.UUID, "reason", reason, "error", cause)
+		o.poisonLog.Write(slog.String("topic", topic), slog.String("id", d.Message.UUID), slog.String("reason", string(reason)), slog.String("error", cause.Error()))
 	}
 }

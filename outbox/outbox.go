@@ -11,11 +11,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/logs"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/poison"
@@ -49,6 +51,8 @@ type Outbox struct {
 	cfg    Config
 	queue  string
 	poison *poison.Store
+
+	poisonLog *logs.Line
 }
 
 // New returns a service's outbox.
@@ -62,6 +66,7 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 		return nil, err
 	}
 	o := &Outbox{db: (*sqldb.DB)(st), cfg: cfg, queue: queue.Outbox(cfg.Service), poison: dead}
+	o.poisonLog = logs.NewLine(o.db.Log(), slog.LevelError, "unsent message is poison")
 	if err := o.db.CheckPayload(ctx, cfg.MaxPayload); err != nil {
 		return nil, err
 	}

@@ -66,7 +66,7 @@ func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message
 		return Prepared{}, err
 	}
 	p := Prepared{Service: o.cfg.Service, Topic: topic, ID: msg.UUID}
-	row := queue.Row{Queue: queue.Prepared(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), After: o.cfg.FirstCheck}
+	row := queue.Row{Queue: queue.Prepared(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), Postponement: queue.Postponement{After: o.cfg.FirstCheck}}
 	row.Message.Metadata[envelope.Unordered] = "1"
 	if err := envelope.Check(row.Message, o.cfg.MaxPayload); err != nil { // that mark counts too
 		return Prepared{}, fmt.Errorf("publish to %s: %w", topic, err)

@@ -1,7 +1,6 @@
 package poison
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -16,7 +15,7 @@ import (
 
 // Compensate runs undo in a transaction that also marks the entry compensated, records that in the
 // inbox and frees the key. So undo takes effect once, and the message never does. Compensate waits
-// out a database outage until ctx ends. Do not call it from a handler.
+// out an outage until ctx ends. Do not call it from a handler.
 //
 // If undo fails, the entry stays open with both errors, and that is no error of Compensate's.
 // Undo does not run if the entry is resolved, or if another copy of the message has been handled.
@@ -44,19 +43,27 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 			d, err = detail(ctx, tx.Session, entry)
 			return true, err
 		},
-		Run: func(ctx context.Context, tx *sql.Tx) error { return undo(ctx, tx, d) },
+		Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return undo(ctx, tx, d) },
 		Verify: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 			entry, err := s.entry(ctx, tx.Session, id, "")
 			return entry.State == Compensated, err
 		},
 	}
-	// Each try is admitted by itself, so that waiting out an outage keeps no lone run waiting.
 	try := func() (err error) {
-		gate := queue.Run(ctx, s.db, func() { err = s.db.RunWork(ctx, work) })
-		return cmp.Or(gate, err)
+		if work.Release, err = s.db.Connections.Acquire(ctx, ""); err != nil {
+			return err
+		}
+		defer work.Release()
+		return queue.Run(ctx, func() error { return s.db.RunWork(ctx, work) })
 	}
-	failure := fault.Outlast(ctx, try, func(err error) { s.db.Trouble("compensate", err) })
-	if failure == nil || ctx.Err() != nil || d == nil {
+	var failure error
+	if queued := queue.From(ctx); queued != nil {
+		work.Limit = queued.TxLimit
+		failure = fault.OutlastBlips(ctx, try) // an outage is waited out in the queue
+	} else {
+		failure = fault.Outlast(ctx, try, func(err error) { s.db.Trouble("compensate", err) })
+	}
+	if failure == nil || ctx.Err() != nil || d == nil || fault.Of(failure) == fault.Outage {
 		return failure
 	}
 	both := d.Error + "\ncompensation failed: " + envelope.Text(failure.Error(), attempt.MaxError)

@@ -3,13 +3,13 @@ package router
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/middleware/redisdedup"
 	"github.com/millrace-go/millrace/poison"
@@ -34,67 +34,80 @@ func (r *Router) Use(middlewares ...message.HandlerMiddleware) {
 	})
 }
 
-// chain gives the handler its intake, and returns its middlewares.
+// chain returns the handler's middlewares.
 func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
-	running := h.cfg.Concurrency * max(1, h.groupCommit)
-	if h.cfg.Prefetch == 0 {
-		h.cfg.Prefetch = min(max(4*h.cfg.Concurrency, 2*running), maxHeld)
-	}
-	h.intake = intake.New(r.db(), intake.Config{
-		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered,
-		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
-		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Reject: r.bury,
-	})
-
-	deduper, err := r.deduper(h)
-	if err != nil {
-		return nil, err
-	}
-	var errs [4]error
-	c := Chain{Timeout: middleware.Timeout(h.cfg.Timeout), Recover: middleware.Recover}
+	log := r.log.With("handler", h.name)
+	h.poisonLog = r.newLine(log, slog.LevelError, poisonText)
+	var errs [3]error
+	var c Chain
 	c.Poison, errs[0] = middleware.Poison(middleware.PoisonConfig{Sink: handlerSink{r, h}, Handler: h.name, Topic: h.topic, Logger: r.log})
-	c.Retry, errs[1] = middleware.Retry(r.retryConfig(h))
-	c.Dedup, errs[2] = middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, OnDuplicate: noteDuplicate})
-	c.Confirm, errs[3] = middleware.Confirm(middleware.ConfirmConfig{Outbox: r.outbox, Topic: h.publishTo})
-	if err := cmp.Or(errs[:]...); err != nil {
+	c.Retry, errs[1] = middleware.Retry(r.retryConfig(h, log))
+	c.Confirm, errs[2] = middleware.Confirm(middleware.ConfirmConfig{Outbox: r.outbox, Topic: h.publishTo})
+	c.Recover = middleware.Recover
+
+	// A replaced chain may leave Timeout out, and then the transaction has no limit either.
+	// That is known only once the chain is built, so there is a Dedup for each case.
+	limited, err := r.dedup(h, r.txLimit(h))
+	unlimited, _ := r.dedup(h, 0)
+	if err := cmp.Or(err, cmp.Or(errs[:]...)); err != nil {
 		return nil, err
+	}
+	c.Timeout = func(next message.HandlerFunc) message.HandlerFunc {
+		h.txLimit = r.txLimit(h)
+		return middleware.Timeout(h.cfg.Timeout)(next)
+	}
+	c.Dedup = func(next message.HandlerFunc) message.HandlerFunc {
+		if h.txLimit == 0 { // a chain is built from the inside out, so a Timeout inside Dedup has been seen
+			return unlimited(next)
+		}
+		return limited(next)
 	}
 	choose := h.replace
 	if choose == nil {
 		choose = Chain.All
 	}
-	return slices.Concat([]message.HandlerMiddleware{h.admit}, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
+	return slices.Concat([]message.HandlerMiddleware{setCurrent}, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
 }
 
-// admit passes over the tags that the handler does not take, and makes the message known to [Message].
-func (h *handler) admit(next message.HandlerFunc) message.HandlerFunc {
+// txLimit leaves a peer time to finish a frozen instance's message within the timeout and two leases.
+func (r *Router) txLimit(h *handler) time.Duration {
+	return min(h.cfg.Timeout, 365*day) + max(r.cfg.Lease/2, 2*time.Second)
+}
+
+// setCurrent makes the message known to [Message].
+func setCurrent(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		if len(h.tags) > 0 && !slices.Contains(h.tags, msg.Metadata[envelope.Tag]) {
-			return nil, nil
-		}
 		msg.SetContext(envelope.WithCurrent(msg.Context(), msg))
 		return next(msg)
 	}
 }
 
-func (r *Router) retryConfig(h *handler) middleware.RetryConfig {
-	c, retries := h.cfg.Retry, r.metrics.handler(h).retries
+func (r *Router) retryConfig(h *handler, log *slog.Logger) middleware.RetryConfig {
+	c, retries, line := h.cfg.Retry, r.metrics.handler(h).retries, r.newLine(log, slog.LevelInfo, "attempt failed; retrying")
 	return middleware.RetryConfig{
 		Attempts: c.Attempts, Initial: c.Initial, Factor: c.Factor, Max: c.Max, Later: c.Later,
-		Deferrer: h.intake, Classify: h.classify, Logger: r.log.With("handler", h.name),
+		Deferrer: h.intake, Classify: h.classify, Logger: log,
 		OnRetry: func(msg *message.Message, failed poison.Attempt, pause time.Duration) {
 			retries.Inc()
-			r.log.Info("attempt failed; retrying", "handler", h.name, "id", msg.UUID, "attempt", failed.Number, "pause", pause, "error", failed.Error)
+			line.Write(slog.String("id", msg.UUID), slog.Int("attempt", failed.Number), slog.Duration("pause", pause), slog.String("error", failed.Error))
 		},
 	}
 }
 
-func (r *Router) deduper(h *handler) (middleware.Deduper, error) {
+func (r *Router) dedup(h *handler, txLimit time.Duration) (message.HandlerMiddleware, error) {
+	deduper, err := r.deduper(h, txLimit)
+	if err != nil {
+		return nil, err
+	}
+	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, OnDuplicate: noteDuplicate})
+}
+
+func (r *Router) deduper(h *handler, txLimit time.Duration) (middleware.Deduper, error) {
 	if h.deduper != nil {
 		return h.deduper, nil
 	}
 	inbox, err := middleware.NewInbox(r.store, middleware.InboxConfig{
-		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency,
+		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency, TxLimit: txLimit,
 	})
 	if err != nil || r.redis == nil {
 		return inbox, err
@@ -127,9 +140,16 @@ func (r *Router) buryIn(ctx context.Context, sink middleware.PoisonSink, f poiso
 	if err := sink.Add(ctx, f); err != nil {
 		return err
 	}
+	attrs := []slog.Attr{
+		slog.String("id", envelope.Clip(f.Message.UUID, envelope.MaxID)), slog.String("reason", string(f.Reason)), slog.String("error", envelope.Text(f.Error, 500)),
+	}
 	if h := r.handlerNamed(f.Handler); h != nil {
 		r.metrics.handler(h).poisoned.Inc()
+		h.poisonLog.Write(attrs...)
+	} else {
+		r.strayPoisonLog.Write(append(attrs, slog.String("handler", f.Handler))...)
 	}
-	r.log.Error("message is poison", "handler", f.Handler, "id", envelope.Clip(f.Message.UUID, envelope.MaxID), "reason", f.Reason, "error", envelope.Text(f.Error, 500))
 	return nil
 }
+
+const poisonText = "message is poison"

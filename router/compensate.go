@@ -7,7 +7,10 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/poison"
@@ -20,13 +23,15 @@ func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T,
 	return func(h *handler) {
 		h.compensateTopic = t.name
 		h.compensate = func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
-			value, err := t.Decode(d.Message)
-			if err != nil {
-				return err
-			}
-			ctx, cancel := context.WithTimeout(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout)
-			defer cancel()
-			return undo(ctx, tx, value, d.Entry)
+			return queue.Within(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout, func(ctx context.Context) error {
+				return fault.Isolate(func() error {
+					value, err := t.Decode(d.Message)
+					if err != nil {
+						return err
+					}
+					return undo(ctx, tx, value, d.Entry)
+				})
+			})
 		}
 	}
 }
@@ -37,12 +42,17 @@ func (r *Router) compensate(ctx context.Context, h *handler) {
 	defer consumer.Close()
 	work, cancel := pause.Grace(ctx, 3*time.Second)
 	defer cancel()
+	warn := rate.Sometimes{Interval: 30 * time.Second}
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		entry, _ := strconv.ParseInt(string(d.Message.Payload), 10, 64) // a damaged row finds no entry
+		d.TxLimit = r.txLimit(h)
 		err := r.poison.Compensate(ctx, entry, h.compensate)
-		if errors.Is(err, queue.ErrCrashed) {
+		switch {
+		case errors.Is(err, queue.ErrCrashed):
 			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", err)
 			return nil
+		case err != nil && ctx.Err() == nil:
+			warn.Do(func() { r.log.Warn("compensations wait for an outage to pass", "handler", h.name, "error", err) })
 		}
 		return err
 	})

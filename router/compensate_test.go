@@ -5,13 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -62,20 +60,21 @@ func TestAFailedCompensationLeavesPoisonWithBothErrors(t *testing.T) {
 	})
 }
 
-func TestACompensationInAnOutageHoldsUpNoLoneRun(t *testing.T) {
+func TestACompensationInAnOutageHoldsUpNoOther(t *testing.T) {
 	s := onSQLite(t)
-	r, waiting := s.router(), make(chan struct{})
-	began := sync.OnceFunc(func() { close(waiting) })
+	s.cfg.Handlers = map[string]router.HandlerConfig{"ship": {Concurrency: 1}}
+	var healed atomic.Bool
+	r := s.router()
 	s.topic.HandleExternal(r, "ship", func(context.Context, event) error { return middleware.Permanent(errBug) },
-		s.topic.Compensate(func(context.Context, *sql.Tx, event, poison.Entry) error {
-			began()
-			return middleware.Outage(errors.New("the gateway is down"))
+		s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+			if e.N == 0 && !healed.Load() {
+				return middleware.Outage(errDown)
+			}
+			return record(ctx, tx, "refund", e.N)
 		}))
 	s.run(r)
-	s.publish(r, 1)
-	testenv.Receive(t, waiting)
-
-	leave, err := (*sqldb.DB)(r.Store()).Enter(testenv.Patience(t), true)
-	require.NoError(t, err)
-	leave()
+	s.publishAll(r, 2, nil)
+	s.expect("refund", 1)
+	healed.Store(true)
+	s.expect("refund", 0, 1)
 }

@@ -39,6 +39,9 @@ type DatabaseConfig struct {
 	DSN string `yaml:"dsn"`
 	// SkipMigrations makes [New] check the schema instead of updating it.
 	SkipMigrations bool `yaml:"skip_migrations"`
+	// MaxHandlerConnections bounds the open transactions of all the handlers of a process, who share it fairly.
+	// Default: a quarter of the server's connection limit, and at most three quarters of the pool. SQLite always has one.
+	MaxHandlerConnections int `yaml:"max_handler_connections"`
 }
 
 // TransportConfig chooses how messages travel. The keys of the other kind are ignored, so that
@@ -80,7 +83,7 @@ type RedisConfig struct {
 
 // RetryConfig says how often a failing message is tried before it is poison.
 type RetryConfig struct {
-	// Attempts run in place. Default 3.
+	// Attempts is how many come close together, counting the first. Default 3.
 	Attempts int `yaml:"attempts"`
 	// Initial is the first pause between them. Default 1s.
 	Initial time.Duration `yaml:"initial"`
@@ -88,7 +91,7 @@ type RetryConfig struct {
 	Factor float64 `yaml:"factor"`
 	// Max caps the pause. Default 10s, or Initial if that is longer.
 	Max time.Duration `yaml:"max"`
-	// Later adds one attempt after each pause, with the message out of the way meanwhile.
+	// Later adds one more attempt after each of its pauses.
 	// Nil means 5m, 5m, 5m; empty means none.
 	Later []time.Duration `yaml:"later"`
 }
@@ -177,12 +180,25 @@ type HandlerConfig struct {
 	// Prefetch is how many messages an instance holds, running or about to.
 	// Default: four times what it can run at once, or twice under group commit.
 	Prefetch int `yaml:"prefetch"`
-	// PrefetchBytes bounds the messages held from the handler's SQL queue. Default 32MiB.
+	// PrefetchBytes bounds the size of the messages held from the handler's SQL queue, and of those from the transport. Default 32MiB.
 	PrefetchBytes Bytes `yaml:"prefetch_bytes"`
 	// Retry overrides the fields of Config.Retry that it sets.
 	Retry RetryConfig `yaml:"retry"`
 	// Queue adjusts the handler's AMQP queue. The SQL transport ignores it.
 	Queue QueueConfig `yaml:"queue"`
+	// Rate is how many attempts may start in a second, over all instances. Default: no limit.
+	Rate Rate `yaml:"rate"`
+	// Breaker stops the handler while its attempts keep failing. It is off unless one of its fields is set.
+	Breaker BreakerConfig `yaml:"breaker"`
+}
+
+// BreakerConfig describes a handler's breaker. While that is open, the handler runs only one message
+// at a time, as a probe, and closes the breaker when one succeeds. No message uses an attempt meanwhile.
+type BreakerConfig struct {
+	// Failures is how many failures or outages in a row, in one instance, open the breaker for all instances. Default 10.
+	Failures int `yaml:"failures"`
+	// Probe is the pause between probes. Default 5s.
+	Probe time.Duration `yaml:"probe"`
 }
 
 // QueueConfig adjusts an AMQP queue. What the broker drops because of it lands in the poison store.

@@ -22,6 +22,8 @@ var sqlDrivers = map[string]struct {
 	"sqlite":   {openSQLite, "sqlite", "modernc.org/sqlite", "a file's path, such as shop.db"},
 }
 
+const defaultPoolSize = 40
+
 var dsnQuery = regexp.MustCompile(`\?\w+=.*`)
 
 // sqliteNeeds pairs each parameter that Millrace needs with the ways in which a DSN may already set it.
@@ -37,6 +39,7 @@ var sqliteNeeds = []struct {
 // Open returns a pool for the DSN, without connecting yet. The program must import the driver:
 // github.com/go-sql-driver/mysql, github.com/jackc/pgx/v5/stdlib or modernc.org/sqlite.
 //
+// The pool has at most 40 connections, or MaxHandlerConnections and a third more (at least 10) if that is set.
 // An SQLite DSN gains WAL, a busy timeout and immediate transactions, unless it sets them itself.
 func (c DatabaseConfig) Open() (*sql.DB, error) {
 	d, known := sqlDrivers[c.Driver]
@@ -57,8 +60,12 @@ func (c DatabaseConfig) Open() (*sql.DB, error) {
 	if err != nil { // dropped, because a driver's error may quote the password
 		return nil, fmt.Errorf("open database: dsn is not valid for %s: write %s", c.Driver, d.form)
 	}
-	// database/sql keeps only two idle connections, so concurrent handlers would reconnect all the time.
-	db.SetMaxIdleConns(64)
+	size := defaultPoolSize
+	if n := c.MaxHandlerConnections; n > 0 {
+		size = n + max(10, n/3)
+	}
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size) // with the default of two, concurrent handlers would reconnect all the time
 	db.SetConnMaxIdleTime(time.Minute)
 	return db, nil
 }

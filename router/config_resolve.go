@@ -48,6 +48,7 @@ func (c Config) handler(name string) HandlerConfig {
 func (k *configCheck) config(c Config) Config {
 	k.name("service", "service", c.Service)
 	k.driver("database.driver", c.Database.Driver)
+	positive(k, "database.max_handler_connections", &c.Database.MaxHandlerConnections, 0)
 	c.Transport = k.transport(c.Transport)
 	c.Retry = k.retry("retry", c.Retry, defaultRetry)
 	c.Outbox = k.outbox(c.Outbox)
@@ -81,7 +82,20 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, 32<<20)
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
+	positive(k, key+".rate", &h.Rate, 0)
+	k.require(h.Rate == 0 || h.Rate >= minRate && h.Rate <= maxRate, key+".rate", "must be between one a day and 1000000/s")
+	h.Breaker = k.breaker(key+".breaker", h.Breaker)
 	return h
+}
+
+func (k *configCheck) breaker(key string, b BreakerConfig) BreakerConfig {
+	var fallback BreakerConfig
+	if b != fallback {
+		fallback = BreakerConfig{Failures: 10, Probe: 5 * time.Second}
+	}
+	positive(k, key+".failures", &b.Failures, fallback.Failures)
+	positive(k, key+".probe", &b.Probe, fallback.Probe)
+	return b
 }
 
 // retry fills r from base. An inherited Initial or Max gives way to the one that r sets.

@@ -31,12 +31,14 @@ switch: {type: [boolean, string], pattern: '^([Tt]rue|TRUE|false|False|FALSE|[Yy
 count: {type: [integer, string], minimum: 1, pattern: '^0*[1-9]\d*$'}
 factor: {type: [number, string], minimum: 1, pattern: '^0*[1-9]\d*(\.\d+)?$'}
 duration: {type: string, pattern: '^(\d+(\.\d+)? ?(d|h|m|s|ms|us|µs|ns) ?)+$'}
+rate: {type: string, pattern: '^\d+(\.\d+)? ?/ ?([Ss](ec|econd)?|[Mm](in|inute)?|[Hh](our)?)$'}
 size: {type: [integer, string], minimum: 1, pattern: '^(0*[1-9]\d*( ?[Bb])?|\d+(\.\d+)? ?[KMGkmg][Ii]?[Bb])$'}`
 
 var (
 	configKinds = map[reflect.Type]string{
 		reflect.TypeFor[string](): "text", reflect.TypeFor[bool](): "switch", reflect.TypeFor[int](): "count",
 		reflect.TypeFor[float64](): "factor", reflect.TypeFor[time.Duration](): "duration", reflect.TypeFor[Bytes](): "size",
+		reflect.TypeFor[Rate](): "rate",
 	}
 	configChoices = map[string][]string{
 		"database.driver": databaseDrivers, "transport.driver": databaseDrivers, "transport.kind": transportKinds,
@@ -116,6 +118,7 @@ func TestConfigSchemaAgreesWithTheLoader(t *testing.T) {
 	for _, text := range []string{
 		"lease: ${WORKERS}s", "lease: 1d 12h", "retry:", "retry: {attempts: '3', factor: '1.5', later: [0s, '${WORKERS}m']}",
 		"limits: {payload: 1000}", "limits: {payload: 1.5 mib}", "reconcile: {resend: no}", "alerts: {format: 'json${EMPTY}'}",
+		"handlers: {a: {rate: 20/s}, b: {rate: 0.5 / min, breaker: {probe: 1s}}, c: {breaker: }}",
 		"x-slow: &slow {timeout: 5m}\nhandlers: {a.b: *slow, c: {<<: *slow}, d: }",
 	} {
 		agree(configBase+text, true)
@@ -123,7 +126,8 @@ func TestConfigSchemaAgreesWithTheLoader(t *testing.T) {
 	for _, text := range []string{
 		"lease: 30", "lease: '30'", "lease: -1s", "lease:", "leese: 1s", "retry: {attempts: 0}", "retry: {attempts: 1.5}",
 		"retry: {factor: 0.5}", "retry: {later: 5m}", "retry: {later: [5]}", "limits: {payload: 4M}", "reconcile: {resend: maybe}",
-		"alerts: {format: xml}", "handlers: {a b: {}}", "handlers: {a: {retry: {tries: 1}}}",
+		"alerts: {format: xml}", "handlers: {a b: {}}", "handlers: {a: {rate: 20}}", "handlers: {a: {rate: 20/d}}", "handlers: {a: {rate: -1/s}}",
+		"handlers: {a: {breaker: {failures: 0}}}", "handlers: {a: {breaker: on}}", "handlers: {a: {retry: {tries: 1}}}",
 	} {
 		agree(configBase+text, false)
 	}

@@ -6,11 +6,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/poison"
@@ -22,6 +25,11 @@ type handler struct {
 	fn          message.HandlerFunc
 	cfg         HandlerConfig
 	intake      *intake.Intake
+	// needsTx says that fn needs a transaction, even if the inbox does not open one.
+	needsTx bool
+	// txLimit is how long its transaction may stay open, or zero if it has no timeout.
+	txLimit   time.Duration
+	poisonLog *logs.Line
 
 	// Set by options.
 	external, ordered, skipPoison bool
@@ -48,13 +56,20 @@ var errNilHandler = errors.New("its function is nil")
 // The name is the handler's durable identity within the service: its queue, inbox and poison go by it.
 // [Router.Run] reports mistakes in registration.
 func (t Topic[T]) Handle(r *Router, name string, fn func(ctx context.Context, tx *sql.Tx, value T) error, opts ...HandlerOption) {
-	h := &handler{name: name, topic: t.name}
+	h := &handler{name: name, topic: t.name, needsTx: true}
 	t.add(r, h, fn == nil, opts, func(ctx context.Context, value T) error {
 		if tx, ok := store.TxFrom(ctx); ok {
 			return fn(ctx, tx, value)
 		}
 		// The inbox has been replaced by something that opens no transaction.
-		return r.db().RunWork(ctx, sqldb.Work{Isolation: h.isolation, Run: func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, tx, value) }})
+		release, err := intake.From(ctx).Connection(ctx, r.db(), queue.Handler(r.cfg.Service, name))
+		if err != nil {
+			return middleware.Outage(err)
+		}
+		return r.db().RunWork(ctx, sqldb.Work{
+			Release: release, Isolation: h.isolation, Limit: h.txLimit,
+			Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return fn(ctx, tx, value) },
+		})
 	})
 }
 

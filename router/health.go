@@ -25,6 +25,7 @@ func (r *Router) Liveness() http.Handler {
 // Readiness answers 200 while the database does and, if there are handlers, [Router.Run] has
 // subscribed them and is not stopping. Otherwise it answers 503 with the reason. An outage of the
 // broker or of Redis leaves a service ready: the outbox absorbs the one, and the inbox the other.
+// A backend that closes a subscription for good is no such outage.
 func (r *Router) Readiness() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if reason := r.unready(req.Context()); reason != "" {
@@ -41,6 +42,11 @@ func (r *Router) unready(ctx context.Context) (reason string) {
 	}
 	select {
 	case <-r.running:
+		for _, h := range r.handlers {
+			if h.intake.Disconnected() {
+				return fmt.Sprintf("handler %s cannot subscribe to the transport", h.name)
+			}
+		}
 	default:
 		r.mu.Lock()
 		starting := r.started || len(r.handlers) > 0

@@ -2,7 +2,10 @@ package router
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -53,20 +56,23 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 	if !ok || len(r.handlers) == 0 {
 		return
 	}
-	letters, err := source.DeadLetters(ctx, r.cfg.Service)
-	if err != nil {
-		r.report(ctx, "read dead letters", err)
-		return
-	}
-	for letter := range letters {
-		f := poison.Failure{
-			Handler: nameOrUnknown(letter.Handler), Topic: nameOrUnknown(letter.Topic), Message: letter.Message,
-			Reason: poison.Reason(letter.Reason), Error: "the broker dead-lettered the message: " + letter.Reason,
+	warn := rate.Sometimes{Interval: 30 * time.Second}
+	_ = pause.Until(ctx, func() error {
+		letters, err := source.DeadLetters(ctx, r.cfg.Service)
+		if err != nil {
+			return err
 		}
-		if r.buryLetter(ctx, f) == nil {
-			letter.Message.Ack()
+		for letter := range letters {
+			f := poison.Failure{
+				Handler: nameOrUnknown(letter.Handler), Topic: nameOrUnknown(letter.Topic), Message: letter.Message,
+				Reason: poison.Reason(letter.Reason), Error: "the broker dead-lettered the message: " + letter.Reason,
+			}
+			if r.buryLetter(ctx, f) == nil {
+				letter.Message.Ack()
+			}
 		}
-	}
+		return errors.New("the transport closed the channel")
+	}, func(err error) { warn.Do(func() { r.report(ctx, "read dead letters; trying again", err) }) })
 }
 
 // buryLetter asks the subscription whether to compensate, since the handler may be another process's.

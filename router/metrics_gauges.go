@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,11 +26,11 @@ func (r *Router) Collector() prometheus.Collector {
 	c.up = gauge("millrace_database_up", "Whether the database answered this scrape.")
 	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
 	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
-	for _, g := range queueGauges {
+	for _, g := range outboxGauges {
 		c.ofOutbox = append(c.ofOutbox, gauge("millrace_outbox_"+g.name, g.help))
-		if !g.outboxOnly {
-			c.ofHandler = append(c.ofHandler, gauge("millrace_handler_"+g.name, g.help, "handler", "topic"))
-		}
+	}
+	for _, g := range handlerGauges {
+		c.ofHandler = append(c.ofHandler, gauge("millrace_handler_"+g.name, g.help, "handler", "topic"))
 	}
 	return c
 }
@@ -37,26 +38,36 @@ func (r *Router) Collector() prometheus.Collector {
 // queueState is the outbox's, or a handler's.
 type queueState struct {
 	admin.Counts
-	paused bool
+	paused, breakerOpen, disconnected bool
 }
 
-// queueGauges lists those that handlers have too first.
-var queueGauges = []struct {
+type queueGauge struct {
 	name, help string
 	value      func(queueState) float64
-	outboxOnly bool
-}{
-	{"backlog", "Messages in the database that are due or being worked on.", func(q queueState) float64 { return float64(q.Backlog) }, false},
-	{"oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", func(q queueState) float64 { return q.Lag().Seconds() }, false},
-	{"waiting_retries", "Messages that wait for a later try.", func(q queueState) float64 { return float64(q.Retries) }, false},
-	{"held_keys", "Keys that stand still behind a failed message.", func(q queueState) float64 { return float64(q.HeldKeys) }, false},
-	{"poison", "Open poison entries.", func(q queueState) float64 { return float64(q.Poison) }, false},
-	{"paused", "Whether an operator has paused it.", func(q queueState) float64 { return oneIf(q.paused) }, false},
-	{"scheduled", "Messages that are not due yet.", func(q queueState) float64 { return float64(q.Scheduled) }, true},
-	{"prepared", "Prepared messages that wait for a decision.", func(q queueState) float64 { return float64(q.Prepared) }, true},
-	{"unresolved", "Prepared messages whose checks have run out.", func(q queueState) float64 { return float64(q.Unresolved) }, true},
-	{"unroutable", "Messages that wait for a subscriber.", func(q queueState) float64 { return float64(q.Unroutable) }, true},
 }
+
+var sharedGauges = []queueGauge{
+	{"backlog", "Messages in the database that are due or being worked on.", func(q queueState) float64 { return float64(q.Backlog) }},
+	{"oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", func(q queueState) float64 { return q.Lag().Seconds() }},
+	{"waiting_retries", "Messages that wait for a later try.", func(q queueState) float64 { return float64(q.Retries) }},
+	{"held_keys", "Keys that stand still behind a failed message.", func(q queueState) float64 { return float64(q.HeldKeys) }},
+	{"poison", "Open poison entries.", func(q queueState) float64 { return float64(q.Poison) }},
+	{"paused", "Whether an operator has paused it.", func(q queueState) float64 { return oneIf(q.paused) }},
+}
+
+var handlerGauges = slices.Concat(sharedGauges, []queueGauge{
+	{"postponed", "Messages of the backlog that wait without using an attempt.", func(q queueState) float64 { return float64(q.Postponed) }},
+	{"overdue", "Runs that have passed their timeout and have not returned.", func(q queueState) float64 { return float64(q.Overdue) }},
+	{"breaker_open", "Whether the breaker is open.", func(q queueState) float64 { return oneIf(q.breakerOpen) }},
+	{"disconnected", "Whether some instance cannot subscribe it to the transport.", func(q queueState) float64 { return oneIf(q.disconnected) }},
+})
+
+var outboxGauges = slices.Concat(sharedGauges, []queueGauge{
+	{"scheduled", "Messages that are not due yet.", func(q queueState) float64 { return float64(q.Scheduled) }},
+	{"prepared", "Prepared messages that wait for a decision.", func(q queueState) float64 { return float64(q.Prepared) }},
+	{"unresolved", "Prepared messages whose checks have run out.", func(q queueState) float64 { return float64(q.Unresolved) }},
+	{"unroutable", "Messages that wait for a subscriber.", func(q queueState) float64 { return float64(q.Unroutable) }},
+})
 
 type collector struct {
 	*Router
@@ -93,11 +104,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	for i, desc := range c.ofOutbox {
-		set(desc, queueGauges[i].value(queueState{status.Outbox, status.ForwardingPaused}))
+		set(desc, outboxGauges[i].value(queueState{Counts: status.Outbox, paused: status.ForwardingPaused}))
 	}
 	for _, h := range status.Handlers {
 		for i, desc := range c.ofHandler {
-			set(desc, queueGauges[i].value(queueState{h.Counts, h.Paused}), h.Handler, h.Topic)
+			set(desc, handlerGauges[i].value(queueState{h.Counts, h.Paused, h.Breaker != nil, h.SubscribeError != ""}), h.Handler, h.Topic)
 		}
 		if h.Broker != nil {
 			set(c.broker, float64(*h.Broker), h.Handler, h.Topic)

@@ -83,13 +83,16 @@ func noteDuplicate(msg *message.Message) {
 func (r *Router) observe(h *handler) message.HandlerMiddleware {
 	counts := r.metrics.handler(h)
 	return func(next message.HandlerFunc) message.HandlerFunc {
-		next = middleware.Recover(next)
 		return func(msg *message.Message) ([]*message.Message, error) {
 			defer msg.SetContext(msg.Context())
 			w, began := &watched{}, time.Now()
 			ctx, span := r.tracing.process(msg.Context(), h, msg)
 			msg.SetContext(context.WithValue(ctx, watchedKey{}, w))
-			out, err := next(msg)
+			var out []*message.Message
+			err := fault.Recover(func() (err error) {
+				out, err = next(msg)
+				return err
+			})
 			if span != nil {
 				endProcess(span, w.duplicate, err)
 			}

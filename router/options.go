@@ -46,7 +46,7 @@ func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
 }
 
 // Classify lets a function wrap each of the handler's errors in [middleware.Permanent],
-// [middleware.RetryAfter], [middleware.Later] or [middleware.Outage].
+// [middleware.RetryAfter], [middleware.Later], [middleware.NotNow] or [middleware.Outage].
 func Classify(classify func(error) error) HandlerOption {
 	return func(h *handler) { h.classify = classify }
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/logs"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -43,6 +44,9 @@ type Router struct {
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics
 	tracing   tracing
+
+	lines          []*logs.Line
+	strayPoisonLog *logs.Line // for handlers that run in another process
 
 	draining, closed atomic.Bool
 
@@ -85,6 +89,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 		r.log = slog.Default()
 	}
 	r.log = r.log.With("service", cfg.Service)
+	r.strayPoisonLog = r.newLine(r.log, slog.LevelError, poisonText)
 	r.close = sync.OnceValue(func() (err error) {
 		r.closed.Store(true)
 		for i := len(r.closers) - 1; i >= 0; i-- {
@@ -100,7 +105,10 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 
 func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	cfg := r.cfg
-	if r.store, err = store.New(ctx, db, store.Config{Driver: cfg.Database.Driver, SkipMigrations: cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
+	r.store, err = store.New(ctx, db, store.Config{
+		Driver: cfg.Database.Driver, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections, Logger: r.log,
+	})
+	if err != nil {
 		return err
 	}
 	if r.poison, err = poison.New(r.store, cfg.Service); err != nil {
@@ -136,6 +144,13 @@ func (r *Router) openRedis() error {
 	r.redis = redis.NewClient(options)
 	r.closers = append(r.closers, r.redis.Close)
 	return nil
+}
+
+// newLine returns a log line that is summarised when it comes often. Run writes the last summary.
+func (r *Router) newLine(log *slog.Logger, level slog.Level, text string) *logs.Line {
+	line := logs.NewLine(log, level, text)
+	r.lines = append(r.lines, line)
+	return line
 }
 
 func (r *Router) db() *sqldb.DB { return (*sqldb.DB)(r.store) }

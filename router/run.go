@@ -27,6 +27,9 @@ func (r *Router) Run(ctx context.Context) error {
 		return errors.New("a router runs once: make another with New")
 	}
 	defer func() {
+		for _, line := range r.lines {
+			line.Flush()
+		}
 		if err := r.Close(); err != nil {
 			r.log.Warn("closing connections", "error", err)
 		}
@@ -55,6 +58,7 @@ func (r *Router) assemble() (*message.Router, error) {
 	unused := maps.Clone(r.cfg.Handlers)
 	for _, h := range r.handlers {
 		delete(unused, h.name)
+		h.intake = r.newIntake(h)
 		chain, err := r.chain(h)
 		if err != nil {
 			r.mistakes = append(r.mistakes, h.mistake(err))

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 )
@@ -88,7 +89,8 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	return msg, nil
 }
 
-// Decode returns the value in a message, upcast to the topic's version. Its error is marked for [middleware.Retry].
+// Decode returns the value in a message, upcast to the topic's version. Its error is marked for [middleware.Retry]:
+// that of a codec or an upcaster is permanent, unless it is a [middleware.Outage] or [middleware.NotNow].
 func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	if err := t.check(); err != nil {
 		return value, err
@@ -109,11 +111,11 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	payload := []byte(msg.Payload)
 	for i, upcast := range t.upcasters[version-oldest:] {
 		if payload, err = upcast(payload); err != nil {
-			return value, middleware.Permanent(fmt.Errorf("upcast from version %d: %w", version+i, err))
+			return value, fault.PermanentUnlessOutage(fmt.Errorf("upcast from version %d: %w", version+i, err))
 		}
 	}
 	if value, err = t.codec.Unmarshal(payload); err != nil {
-		return value, middleware.Permanent(fmt.Errorf("decode the payload as %T: %w", value, err))
+		return value, fault.PermanentUnlessOutage(fmt.Errorf("decode the payload as %T: %w", value, err))
 	}
 	return value, nil
 }

@@ -12,6 +12,8 @@ import (
 	sqlbackend "github.com/millrace-go/millrace/backends/sql"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -22,6 +24,9 @@ const (
 	transportAMQP   = "amqp"
 	transportCustom = "custom"
 )
+
+// busConnections is few, because every instance of every service connects to the bus, and only for short transactions.
+const busConnections = 10
 
 func (r *Router) openTransport(ctx context.Context) (err error) {
 	t, st := r.cfg.Transport, r.store
@@ -41,6 +46,7 @@ func (r *Router) openTransport(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		bus.SetMaxOpenConns(busConnections)
 		r.closers = append(r.closers, bus.Close)
 		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, SkipMigrations: r.cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
 			return err
@@ -51,7 +57,7 @@ func (r *Router) openTransport(ctx context.Context) (err error) {
 }
 
 func (r *Router) subscription(h *handler) backends.Subscription {
-	sub := backends.Subscription{Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Prefetch: h.cfg.Prefetch}
+	sub := backends.Subscription{Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes)}
 	if h.ordered { // its messages only pass through, in batches
 		sub.Prefetch = max(sub.Prefetch, 128)
 	}
@@ -77,6 +83,9 @@ func (r *Router) subscribe(ctx context.Context) error {
 			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Compensates: h.compensate != nil,
 			Tags: h.tags, Transport: r.transport,
 		})
+		if err == nil && h.cfg.Breaker.Failures == 0 { // nothing would close one that an earlier config left open
+			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Session) error { return tables.Gates.CloseBreaker(ctx, s, was.Queue) })
+		}
 		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != transportLocal {
 			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)
 		}

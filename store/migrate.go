@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
+	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -83,6 +85,19 @@ func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error 
 			steps[0].Name)
 	}
 
+	for {
+		err := migrateOnce(ctx, pool, db)
+		if !sqldb.IsLockTimeout(err) {
+			return err
+		}
+		db.Trouble("migrate: a long transaction is using a table that must change", err)
+		if err := pause.For(ctx, 2*time.Second); err != nil {
+			return fmt.Errorf("migrate: a long transaction is using a table that must change: %w", err)
+		}
+	}
+}
+
+func migrateOnce(ctx context.Context, pool *sql.DB, db *sqldb.DB) error {
 	// MySQL commits at each DDL statement. There the transaction only pins the connection that
 	// holds the lock, and the scripts are written to be run again after a crash.
 	conn, err := pool.Conn(ctx)
@@ -118,17 +133,21 @@ func apply(ctx context.Context, s sqldb.Session, tx *sql.Tx) (err error) {
 		defer func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout)
 			defer cancel()
-			err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")")))
+			err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("SET SESSION lock_wait_timeout = DEFAULT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")")))
 		}()
 	}
 
+	// While a change waits for its table, all the application's statements on that table wait behind it.
+	if err := s.Do(ctx, sqldb.Q(s.Pick("SET SESSION lock_wait_timeout = 1", "SET LOCAL lock_timeout = '1s'", "SELECT 1"))); err != nil {
+		return err
+	}
 	steps, err := pending(ctx, s)
 	if err != nil {
 		return err
 	}
 	for _, step := range steps {
 		for statement := range strings.SplitSeq(strings.TrimSuffix(step.SQL, ";\n"), ";\n") {
-			if _, err := tx.ExecContext(ctx, statement); err != nil {
+			if _, err := tx.ExecContext(ctx, statement); err != nil && !sqldb.IsDuplicateColumn(err) {
 				return fmt.Errorf("%s: %w", step.Name, err)
 			}
 		}

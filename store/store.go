@@ -24,12 +24,15 @@ type Config struct {
 	Driver string
 	// SkipMigrations makes [New] check the schema instead of updating it. See [Migrations].
 	SkipMigrations bool
+	// MaxHandlerConnections bounds the open transactions of all handlers on this store, who share it fairly.
+	// Default: a quarter of the server's connection limit, and at most three quarters of the pool. SQLite always has one.
+	MaxHandlerConnections int
 	// Logger is used by everything built on the store. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
 // New migrates db and returns its store. Instances may call it at the same time.
-// Set the pool's size before: handlers then leave one connection free for Millrace's own work.
+// Set the pool's size before, because the handlers' share of it is worked out here.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("the database is nil: pass the application's *sql.DB")
@@ -45,6 +48,9 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 		}
 	}
 	if err := migrate(ctx, db, inner, cfg); err != nil {
+		return nil, err
+	}
+	if err := inner.Inspect(ctx, cfg.MaxHandlerConnections); err != nil {
 		return nil, err
 	}
 	return (*Store)(inner), nil

@@ -41,7 +41,7 @@ var formats = template.FuncMap{
 
 // tones colours the states of messages and of poison entries. The rest are grey.
 var tones = map[string]string{
-	"consumed": "good", "replayed": "good", "dead": "bad", "open": "bad", "send failed": "warn", "consume failed": "warn",
+	"consumed": "good", "replayed": "good", "dead": "bad", "open": "bad", "send failed": "warn", "consume failed": "warn", "postponed": "warn",
 	"sending": "info", "sent": "info", "scheduled": "info", "prepared": "info",
 }
 

@@ -41,6 +41,12 @@ func (v *visit) overview() error {
 		o.Total.HeldKeys += h.HeldKeys
 		o.Total.OldestSeconds = max(o.Total.OldestSeconds, h.OldestSeconds)
 		o.review(h.Handler, h.Counts, h.Paused)
+		if h.Breaker != nil {
+			o.Concerns = append(o.Concerns, concern{Tone: "bad", Subject: h.Handler, Text: "has had an open breaker for " + length(status.At.Sub(h.Breaker.Since)), Detail: h.Breaker.Error})
+		}
+		if h.SubscribeError != "" {
+			o.Concerns = append(o.Concerns, concern{Tone: "bad", Subject: h.Handler, Text: "cannot subscribe to the transport", Detail: h.SubscribeError})
+		}
 	}
 	if status.BrokerError != "" {
 		o.Concerns = append(o.Concerns, concern{Tone: "warn", Subject: "The broker", Text: "did not answer, so its backlog is not counted", Detail: status.BrokerError})
@@ -72,6 +78,12 @@ func (o *overview) review(handler string, n admin.Counts, paused bool) {
 			text += fmt.Sprintf(", and %s on hold with %s waiting behind", plural(n.HeldKeys, "key"), comma(n.Blocked))
 		}
 		add(concern{Tone: "bad", Text: text, Detail: n.LastError, Link: poison, Label: "Review"})
+	}
+	if n.Overdue > 0 {
+		add(concern{Tone: "bad", Text: "is still running " + plural(n.Overdue, "message") + " after the timeout"})
+	}
+	if n.Postponed > 0 {
+		add(concern{Tone: "warn", Text: "has postponed " + plural(n.Postponed, "message"), Detail: n.LastError})
 	}
 	if n.Unroutable > 0 {
 		add(concern{Tone: "warn", Text: "has " + plural(n.Unroutable, "message") + " that nobody subscribes to"})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -18,7 +19,8 @@ const defaultPrefetch = 64
 
 // Consume delivers the subscription's messages through a channel that buffers the whole prefetch,
 // which is 64 by default and 65,535 at most. A message's context ends once it is settled, or when its
-// AMQP channel dies and the broker takes it back.
+// AMQP channel dies and the broker takes it back. With PrefetchBytes, which has no default, it
+// takes fewer messages at once while they are large.
 //
 // An ordered subscription has a connection of its own. Only closing that gives messages back in
 // order, so a nack makes all its unacknowledged messages come again.
@@ -30,7 +32,7 @@ func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-cha
 	prefetch := min(cmp.Or(max(sub.Prefetch, 0), defaultPrefetch), math.MaxUint16)
 	c := &consumer[*message.Message]{
 		backend: b, queue: r.Name, ordered: sub.Ordered,
-		out:  make(chan *message.Message, prefetch),
+		out: make(chan *message.Message, prefetch), window: newWindow(prefetch, sub.PrefetchBytes, sub.Ordered), nack: (*message.Message).Nack,
 		wrap: func(_ *amqp091.Delivery, msg *message.Message) *message.Message { return msg },
 		declare: func(ctx context.Context, conn *connection) error {
 			return b.topology.restoreFor(ctx, conn, r)
@@ -41,17 +43,21 @@ func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-cha
 
 // consumer reads one queue, through as many channels and connections as that takes.
 type consumer[T any] struct {
-	backend *Backend
-	queue   string
-	ordered bool
-	out     chan T // its capacity is the prefetch
-	wrap    func(*amqp091.Delivery, *message.Message) T
-	declare func(context.Context, *connection) error
+	backend  *Backend
+	queue    string
+	ordered  bool
+	out      chan T // its capacity is the prefetch
+	window   *prefetchWindow
+	retiring sync.WaitGroup // sessions of an earlier window, whose messages are not all settled
+	nack     func(T) bool
+	wrap     func(*amqp091.Delivery, *message.Message) T
+	declare  func(context.Context, *connection) error
 }
 
 var (
 	errCancelled = errors.New("the broker cancelled the consumer, as it does when a queue is deleted")
 	errRewind    = errors.New("a message of an ordered subscription was nacked")
+	errResized   = errors.New("the consumer has changed its prefetch")
 )
 
 func (c *consumer[T]) start(ctx context.Context) (<-chan T, error) {
@@ -63,6 +69,7 @@ func (c *consumer[T]) start(ctx context.Context) (<-chan T, error) {
 
 func (c *consumer[T]) run(ctx context.Context) {
 	defer close(c.out)
+	defer c.retiring.Wait()
 	link := c.backend.consuming
 	if c.ordered {
 		link = c.backend.dialer.link("consuming " + c.queue)
@@ -80,7 +87,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 				logged = ""
 			}
 			// Outages are the dialer's to log.
-			if ctx.Err() == nil && !conn.IsClosed() && err.Error() != logged {
+			if ctx.Err() == nil && !errors.Is(err, errResized) && !conn.IsClosed() && err.Error() != logged {
 				logged = err.Error()
 				c.backend.cfg.Logger.Warn("consuming is interrupted; trying until it resumes", "queue", c.queue, "error", err)
 			}
@@ -88,7 +95,9 @@ func (c *consumer[T]) run(ctx context.Context) {
 				conn.close()
 			}
 		}
-		_ = pause.For(ctx, pauses.NextBackOff())
+		if !errors.Is(err, errResized) {
+			_ = pause.For(ctx, pauses.NextBackOff())
+		}
 	}
 }
 
@@ -97,9 +106,17 @@ func (c *consumer[T]) serve(ctx context.Context, conn *connection) (worked bool,
 	if err := c.declare(ctx, conn); err != nil {
 		return false, err
 	}
-	s, err := openSession(ctx, conn, c.queue, cap(c.out), c.ordered)
+	s, err := openSession(ctx, conn, c.queue, c.window.size, c.ordered)
 	if err == nil {
-		err = c.relay(ctx, s)
+		if err = c.relay(ctx, s); errors.Is(err, errResized) {
+			// The next session of an ordered consumer must begin where this one ends.
+			if c.ordered {
+				s.retire(ctx)
+			} else {
+				c.retiring.Go(func() { s.retire(ctx) })
+			}
+			return true, err
+		}
 		s.close(ctx)
 		c.dropBuffered()
 		worked = s.worked
@@ -125,6 +142,9 @@ func (c *consumer[T]) relay(ctx context.Context, s *session) error {
 			case <-ctx.Done():
 				return ctx.Err()
 			}
+			if c.window.note(len(d.Body), s.heldBytes) {
+				return errResized
+			}
 		case <-s.wake:
 			err = s.noteSettled()
 		case <-s.linger.C:
@@ -143,7 +163,8 @@ func (c *consumer[T]) relay(ctx context.Context, s *session) error {
 func (c *consumer[T]) dropBuffered() {
 	for !c.ordered {
 		select {
-		case <-c.out:
+		case dropped := <-c.out:
+			c.nack(dropped) // it may belong to a retiring session, whose channel is still open
 		default:
 			return
 		}

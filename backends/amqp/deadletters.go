@@ -19,7 +19,8 @@ func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backe
 	}
 	c := &consumer[backends.DeadLetter]{
 		backend: b, queue: deadLetterName(service),
-		out: make(chan backends.DeadLetter, 16),
+		out: make(chan backends.DeadLetter, 16), window: newWindow(16, 0, false),
+		nack: func(letter backends.DeadLetter) bool { return letter.Message.Nack() },
 		wrap: func(d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
 			return b.deadLetter(service, d, msg)
 		},

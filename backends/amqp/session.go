@@ -17,6 +17,9 @@ import (
 // An ack waits this long for its neighbours, unless a good part of the prefetch is waiting too.
 const ackLinger = 10 * time.Millisecond
 
+// consumerTag can be fixed because a session has its channel to itself.
+const consumerTag = "millrace"
+
 // session is one consuming channel and its unacknowledged deliveries. One goroutine uses it.
 type session struct {
 	ch         *amqp091.Channel
@@ -26,7 +29,8 @@ type session struct {
 	prefetch   int
 	ordered    bool
 
-	held      []*held      // oldest first
+	held      []*held // oldest first
+	heldBytes int
 	settled   atomic.Int64 // how many messages were settled since the last flush
 	wake      pause.Signal
 	linger    *time.Timer
@@ -36,6 +40,7 @@ type session struct {
 
 type held struct {
 	tag    uint64
+	size   int
 	msg    *message.Message
 	cancel context.CancelFunc
 }
@@ -72,7 +77,7 @@ func (s *session) open(conn *connection, queue string) (err error) {
 	if err := s.ch.Qos(s.prefetch, 0, false); err != nil {
 		return err
 	}
-	s.deliveries, err = s.ch.Consume(queue, "", false, false, false, false, nil)
+	s.deliveries, err = s.ch.Consume(queue, consumerTag, false, false, false, false, nil)
 	return err
 }
 
@@ -98,7 +103,8 @@ func (s *session) track(ctx context.Context, d *amqp091.Delivery) *message.Messa
 	} else {
 		msg.SetContext(backends.WithFirstDelivery(ctx))
 	}
-	s.held = append(s.held, &held{d.DeliveryTag, msg, cancel})
+	s.held = append(s.held, &held{d.DeliveryTag, len(d.Body), msg, cancel})
+	s.heldBytes += len(d.Body)
 	go func() {
 		select {
 		case <-msg.Acked():
@@ -135,12 +141,40 @@ func (s *session) flush() error {
 	s.held = slices.DeleteFunc(s.held, func(h *held) bool {
 		settled := v.add(h, s.ordered)
 		if settled {
+			s.heldBytes -= h.size
 			h.cancel()
 		}
 		return settled
 	})
 	s.worked = s.worked || v.upTo > 0 || len(v.acks) > 0
 	return s.cork.hold(func() error { return v.send(s.ch) })
+}
+
+// retire lets the messages that were handed out be settled, and then closes the session. Further
+// deliveries are dropped from memory, and go back to the broker.
+func (s *session) retire(ctx context.Context) {
+	defer s.close(ctx)
+	// Cancelling an ordered consumer would make another one active, whose messages would overtake ours.
+	if !s.ordered {
+		go func() { _ = s.ch.Cancel(consumerTag, false) }()
+	}
+	var dropped []uint64
+	for err := s.flush(); err == nil && len(s.held) > 0; {
+		select {
+		case d, open := <-s.deliveries:
+			if open {
+				dropped = append(dropped, d.DeliveryTag)
+			} else if s.deliveries = nil; !s.ordered { // they need not wait for a slow message
+				err = (&verdicts{nacks: dropped}).send(s.ch)
+			}
+		case <-s.wake:
+			err = s.flush()
+		case <-s.closed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // close passes on the acks given so far, and gives the other messages back.

@@ -48,7 +48,7 @@ func (t *topology) lose() {
 func (t *topology) remember(q queue) (*remembered, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	q.sub.Prefetch = 0
+	q.sub.Prefetch, q.sub.PrefetchBytes = 0, 0
 	old := t.queues[q.Name]
 	switch {
 	case old != nil && old.sub == q.sub:
@@ -64,7 +64,7 @@ func (t *topology) remember(q queue) (*remembered, error) {
 func (t *topology) forget(q queue) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	q.sub.Prefetch = 0
+	q.sub.Prefetch, q.sub.PrefetchBytes = 0, 0
 	if old := t.queues[q.Name]; old != nil && old.sub == q.sub {
 		delete(t.queues, q.Name)
 	}

@@ -90,7 +90,7 @@ func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-cha
 			return
 		}
 
-		consumer := queue.NewConsumer(b.db, queue.Config{Queue: queueOf(sub), Ordered: sub.Ordered, Limit: prefetch, Lease: b.cfg.Lease})
+		consumer := queue.NewConsumer(b.db, queue.Config{Queue: queueOf(sub), Ordered: sub.Ordered, Limit: prefetch, Bytes: max(sub.PrefetchBytes, 0), Lease: b.cfg.Lease})
 		defer consumer.Close()
 		consumer.Feed(ctx, ctx, func(d *queue.Delivery) bool {
 			if d.First {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -80,7 +81,10 @@ func (p *page) status(s admin.Status) {
 	})...)
 	p.say("")
 	p.table(rows(s.Handlers, "HANDLER,TOPIC,BACKLOG,BROKER,OLDEST,RETRIES,HELD KEYS,POISON,NOTES", func(h admin.HandlerStatus) []any {
-		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"}, flagged{h.Ordered, "ordered"})
+		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"},
+			flagged{h.Breaker != nil, "BREAKER OPEN"}, flagged{h.SubscribeError != "", "DISCONNECTED"},
+			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
+			flagged{h.Ordered, "ordered"})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}
 	})...)
 
@@ -95,6 +99,12 @@ func (p *page) status(s admin.Status) {
 	}
 	for _, h := range s.Handlers {
 		failed("handler "+h.Handler, h.Counts)
+		if h.Breaker != nil {
+			failures = append(failures, []any{"breaker of " + h.Handler, h.Breaker.Since, brief(h.Breaker.Error)})
+		}
+		if h.SubscribeError != "" {
+			failures = append(failures, []any{"subscription of " + h.Handler, s.At, brief(h.SubscribeError)})
+		}
 	}
 	if len(failures) > 1 {
 		p.say("")

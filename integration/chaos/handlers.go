@@ -35,6 +35,9 @@ func (s *shop) register() {
 	s.handle(s.moved, balance, router.Ordered())
 	s.handle(s.moved, statement, router.Ordered(), router.GroupCommit(20))
 	s.handle(s.shipped, mail)
+	if s.Bystander {
+		s.registerBystander()
+	}
 }
 
 func (s *shop) handle(topic router.Topic[order], name string, opts ...router.HandlerOption) {
@@ -58,8 +61,6 @@ func (s *shop) handle(topic router.Topic[order], name string, opts ...router.Han
 }
 
 func (s *shop) apply(ctx context.Context, tx *sql.Tx, handler string, o order) error {
-	s.running.Add(1)
-	defer s.running.Add(-1)
 	if err := s.exec(ctx, tx, "INSERT INTO effects (handler, order_id) VALUES ($1, $2)", handler, o.ID); err != nil {
 		return err
 	}
@@ -70,6 +71,9 @@ func (s *shop) apply(ctx context.Context, tx *sql.Tx, handler string, o order) e
 		}
 	}
 	if err := pause.For(ctx, s.Work); err != nil {
+		return err
+	}
+	if err := s.makeTrouble(ctx, o); err != nil {
 		return err
 	}
 	if (o.Exits || o.Hangs) && (handler == ledger || handler == balance) {
@@ -87,7 +91,7 @@ func (s *shop) misbehave(ctx context.Context, o order) error {
 	if err != nil {
 		return err
 	}
-	if err := s.exec(ctx, s.db, "INSERT INTO runs (instance, company) VALUES ($1, $2)", s.Instance, s.running.Load()-1); err != nil {
+	if err := s.exec(ctx, s.db, "INSERT INTO runs (instance) VALUES ($1)", s.Instance); err != nil {
 		return err
 	}
 	if o.Exits {

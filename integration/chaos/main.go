@@ -31,7 +31,7 @@ func main() {
 	log.SetFlags(0)
 	seed := flag.Uint64("seed", uint64(rand.Uint32()), "reproduces a schedule of faults")
 	orders := flag.Int("orders", 100_000, "how many orders are committed, over all scenarios")
-	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm SQL', cluster or recovery")
+	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm SQL', cluster, recovery or containment")
 	flag.Parse()
 	chosen, err := regexp.Compile("(?i)" + *only)
 	if err != nil || *orders < 1 {
@@ -101,5 +101,19 @@ func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, di
 		}
 	}
 	_ = recoveries.Wait()
+
+	var containments errgroup.Group
+	containments.SetLimit(2)
+	for _, set := range pairings {
+		line := &containmentLine{setting: set}
+		if scenario(&containments, "containment "+set.String(), func(dir string) (err error) {
+			log.New(os.Stderr, "", log.Ltime).Printf("%s: measuring progress under trouble", set)
+			line.progress, err = measureContainment(ctx, set, seed, dir)
+			return err
+		}) {
+			r.containments = append(r.containments, line)
+		}
+	}
+	_ = containments.Wait()
 	return r
 }

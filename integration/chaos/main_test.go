@@ -45,7 +45,7 @@ func onShared(t *testing.T, set setting, s spec) spec {
 		defer conn.Close()
 		ch, err := conn.Channel()
 		require.NoError(t, err)
-		for _, queue := range []string{ledger, stats, mail, balance + "/ordered", statement + "/ordered"} {
+		for _, queue := range []string{ledger, stats, mail, bystander, export, balance + "/ordered", statement + "/ordered"} {
 			_, err := ch.QueueDelete(s.Service+"/"+queue, false, false, false)
 			require.NoError(t, err)
 		}

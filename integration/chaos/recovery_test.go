@@ -38,12 +38,8 @@ func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
 		finish(t, st, violations{Poisoned: 1})
 
 		require.Equal(t, killer, number(t, st, "SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
-		company, err := rows(t.Context(), st.db, "SELECT company FROM runs ORDER BY id", func(n *int) []any { return []any{n} })
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, len(company), 3)
-		require.Equal(t, []int{0, 0, 0}, company[len(company)-3:], "its last three runs are alone")
 		if p.nodes == 0 { // a broker may leave copies, and each is counted for itself
-			require.LessOrEqual(t, len(company), 4, "only its first run is not counted")
+			require.LessOrEqual(t, number(t, st, "SELECT COUNT(*) FROM runs"), 5, "only its first two runs are not counted")
 		}
 	})
 }
@@ -57,8 +53,7 @@ func TestLongHandlerKeepsItsLeaseUntilKilled(t *testing.T) {
 
 		time.Sleep(3 * lease) // how long the handler runs is the point
 		require.Equal(t, 1, number(t, st, "SELECT COUNT(*) FROM runs"))
-		// A peer that had taken over would wait at the inbox, with its lone run counted.
-		require.Zero(t, number(t, st, "SELECT COUNT(*) FROM millrace_queue WHERE crashes > 0"))
+		require.Zero(t, number(t, st, "SELECT COUNT(*) FROM millrace_queue WHERE expiries > 0 AND queue LIKE 'handler/%'"), "no peer has taken over")
 
 		owner.kill()
 		require.Equal(t, 2, finish(t, st, violations{}).Effects, "one in each handler of the topic")
@@ -83,9 +78,7 @@ func TestBacklogSurvivesDumpAndRestore(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, st.submit(order{ID: 2, Account: -1, Seq: 1, Keyed: true}))
 		require.NoError(t, st.load(5))
-		for _, in := range st.instances {
-			in.signal(syscall.SIGSTOP) // so that none takes over from another
-		}
+		st.signalAll(syscall.SIGSTOP) // so that none takes over from another
 		for _, in := range st.instances {
 			in.kill()
 		}

@@ -12,9 +12,10 @@ import (
 )
 
 type report struct {
-	storms     []*stormLine
-	recoveries []*recoveryLine
-	errs       []*error // one for each scenario
+	storms       []*stormLine
+	recoveries   []*recoveryLine
+	containments []*containmentLine
+	errs         []*error // one for each scenario
 }
 
 type stormLine struct {
@@ -25,6 +26,11 @@ type stormLine struct {
 type recoveryLine struct {
 	setting
 	recovery
+}
+
+type containmentLine struct {
+	setting
+	progress
 }
 
 func (r *report) print(out io.Writer) {
@@ -53,6 +59,12 @@ func (r *report) print(out io.Writer) {
 			cells = append(cells, cell)
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	if len(r.containments) > 0 {
+		fmt.Fprintln(w, "\nUnder trouble\tLongest unrelated wait\tOther orders done\tHeld orders done after")
+	}
+	for _, line := range r.containments {
+		fmt.Fprintf(w, "%s\t%.1fs\t%.0f%%\t%.1fs\n", line.setting, line.longestWait.Seconds(), 100*line.kept, line.held.Seconds())
 	}
 }
 

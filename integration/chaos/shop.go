@@ -27,6 +27,10 @@ type spec struct {
 	Lease time.Duration
 	// Work is how long each handler takes.
 	Work time.Duration
+	// Timeout is zero for the default.
+	Timeout time.Duration
+	// Bystander adds the handlers of a containment scenario.
+	Bystander bool
 
 	// The sabotage that shows that the checker can fail.
 	NoDedup, SendTwice bool
@@ -48,6 +52,10 @@ func (s spec) config() router.Config {
 		cfg.Handlers = map[string]router.HandlerConfig{
 			ledger: {Concurrency: 4}, balance: {Concurrency: 4}, mail: {Concurrency: 2}, stats: {Concurrency: 1}, statement: {Concurrency: 1},
 		}
+		for name, handler := range cfg.Handlers {
+			handler.Timeout = s.Timeout
+			cfg.Handlers[name] = handler
+		}
 	}
 	return cfg
 }
@@ -68,6 +76,8 @@ type order struct {
 	Failures int
 	// Exits and Hangs make the ledger or the balance end its process, or never return from its first run.
 	Exits, Hangs bool
+	// Down orders meet an outage while the trouble lasts. One that Freezes stops a process inside its transaction.
+	Down, Freezes bool
 }
 
 // The business tables. Nothing in them is unique, so only Millrace stands between a message and a second effect.
@@ -77,7 +87,10 @@ CREATE TABLE quota (seq INT NOT NULL);
 CREATE TABLE orders (id BIGINT NOT NULL, account INT NOT NULL, seq INT NOT NULL, keyed BOOLEAN NOT NULL, ships BOOLEAN NOT NULL);
 CREATE TABLE effects (id SERIAL PRIMARY KEY, handler TEXT NOT NULL, order_id BIGINT NOT NULL);
 CREATE TABLE refunds (handler TEXT NOT NULL, order_id BIGINT NOT NULL, cause TEXT NOT NULL);
-CREATE TABLE runs (id SERIAL PRIMARY KEY, instance INT NOT NULL, company INT NOT NULL);
+CREATE TABLE runs (id SERIAL PRIMARY KEY, instance INT NOT NULL);
+CREATE TABLE trouble (present INT NOT NULL);
+CREATE TABLE ticks (id BIGINT PRIMARY KEY, sent BIGINT NOT NULL, handled BIGINT);
+CREATE TABLE exports (id BIGINT NOT NULL);
 INSERT INTO quota VALUES (0)`
 
 // A shop is the application under test.
@@ -86,7 +99,8 @@ type shop struct {
 	db                   *sql.DB
 	router               *router.Router
 	paid, moved, shipped router.Topic[order]
-	running              atomic.Int64 // handlers, in this process
+	ticks, exports       router.Topic[order]
+	froze                atomic.Bool
 }
 
 func newShop(s spec) (*shop, error) {
@@ -94,9 +108,11 @@ func newShop(s spec) (*shop, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(12)
+	if s.Lease > 0 {
+		db.SetMaxOpenConns(12)
+	}
 	topic := func(name string) router.Topic[order] { return router.NewTopic[order](s.Service + "." + name) }
-	return &shop{spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped")}, nil
+	return &shop{spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped"), ticks: topic("tick"), exports: topic("export")}, nil
 }
 
 var placeholder = regexp.MustCompile(`\$\d`)

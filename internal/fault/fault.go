@@ -4,27 +4,26 @@ package fault
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/millrace-go/millrace/internal/pause"
 )
 
-// Kind is a verdict on an error.
+// Kind says whose fault an error is.
 type Kind int
 
 // The kinds.
 const (
 	// Own is the message's failure, and the default.
 	Own Kind = iota
-	// Permanent is its own too, and will not go away.
+	// Permanent is the message's failure too, and will not go away.
 	Permanent
 	// Outage is never the message's fault.
 	Outage
-	// Blip is a deadlock or a broken connection on a database that answers. It is rarely the
-	// message's fault, unless it keeps happening: a row too large for the server looks the same.
+	// Blip is a deadlock, a broken connection on a database that answers, or a timeout while the
+	// process stood still. It is rarely the message's fault, unless it keeps happening: a row too
+	// large for the server looks the same.
 	Blip
 )
 
@@ -49,12 +48,29 @@ func Of(err error) Kind {
 	return m.kind
 }
 
+// PermanentUnlessOutage marks the error of user code that would fail the same way again, such as a codec.
+func PermanentUnlessOutage(err error) error {
+	if Of(err) == Outage {
+		return err
+	}
+	return Permanent.Mark(err)
+}
+
 // freeBlips is how many blips in a row an attempt is forgiven.
 const freeBlips = 5
 
 // Outlast calls try until it succeeds, fails by its own fault, or ctx ends. It passes the other
 // failures to waiting.
 func Outlast(ctx context.Context, try func() error, waiting func(error)) error {
+	return repeat(ctx, try, waiting, true)
+}
+
+// OutlastBlips is [Outlast] for a caller who has a better place to wait for an outage, and returns that at once.
+func OutlastBlips(ctx context.Context, try func() error) error {
+	return repeat(ctx, try, func(error) {}, false)
+}
+
+func repeat(ctx context.Context, try func() error, waiting func(error), throughOutage bool) error {
 	var pauses *backoff.ExponentialBackOff
 	for blips := 0; ; {
 		err := try()
@@ -62,38 +78,20 @@ func Outlast(ctx context.Context, try func() error, waiting func(error)) error {
 		if kind == Blip {
 			blips++
 		}
-		if err == nil || ctx.Err() != nil || kind != Outage && (kind != Blip || blips > freeBlips) {
+		again := kind == Outage && throughOutage || kind == Blip && blips <= freeBlips
+		if !again || ctx.Err() != nil {
 			return err
 		}
 		waiting(err)
 		if pauses == nil {
 			pauses = pause.Outage()
 		}
-		if pause.For(ctx, pauses.NextBackOff()) != nil {
+		wait, asked := PauseOf(err)
+		if !asked {
+			wait = pauses.NextBackOff()
+		}
+		if pause.For(ctx, wait) != nil {
 			return err
 		}
 	}
-}
-
-// Panic is a recovered panic.
-type Panic struct{ Value, Stack string }
-
-func (p *Panic) Error() string { return "panic: " + p.Value }
-
-// Recover turns a panic in fn into an error.
-func Recover(fn func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = &Panic{Value: fmt.Sprint(r), Stack: string(debug.Stack())}
-		}
-	}()
-	return fn()
-}
-
-// Stack returns the stack of the panic in err, if any.
-func Stack(err error) string {
-	if p, ok := errors.AsType[*Panic](err); ok {
-		return p.Stack
-	}
-	return ""
 }

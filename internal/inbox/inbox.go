@@ -27,16 +27,24 @@ type Record struct {
 // Insert writes records, and reports whether all were new. It waits for a transaction that is
 // writing the same key.
 func Insert(ctx context.Context, s sqldb.Session, records ...Record) (bool, error) {
-	var q sqldb.Query
+	n, err := s.Exec(ctx, insert(s.DB, records))
+	return int(n) == len(records), err
+}
+
+// InsertNoWait is [Insert], but returns [sqldb.ErrLocked] where that would wait.
+func InsertNoWait(ctx context.Context, tx *sqldb.Tx, records ...Record) (bool, error) {
+	return tx.InsertNoWait(ctx, insert(tx.DB, records), len(records))
+}
+
+func insert(db *sqldb.DB, records []Record) (q sqldb.Query) {
 	values := make([]string, len(records))
 	for i, r := range records {
 		values[i] = "({now}, " + strings.Join([]string{
 			q.Arg([]byte(r.ID)), q.Arg(r.Service), q.Arg(r.Handler), q.Arg(r.Topic), q.Arg(r.Outcome), q.Arg(sqldb.BytesOrNull(r.Attempts)),
 		}, ", ") + ")"
 	}
-	q.SQL = s.InsertNew("millrace_inbox (handled_at, msg_id, service, handler, topic, outcome, attempts) VALUES " + strings.Join(values, ", "))
-	n, err := s.Exec(ctx, q)
-	return int(n) == len(records), err
+	q.SQL = db.InsertNew("millrace_inbox (handled_at, msg_id, service, handler, topic, outcome, attempts) VALUES " + strings.Join(values, ", "))
+	return q
 }
 
 // Has reports whether the key has a record.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/attempt"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -34,6 +36,15 @@ type Config struct {
 	MaxPayload                           int
 	// Source is nil when messages are written straight into the SQL queue.
 	Source Source
+	// Resubscribe calls Source again when its channel closes. Otherwise the intake closes too, as Watermill expects of a subscriber.
+	Resubscribe bool
+	// Takes, if set, picks the messages that the handler wants. The others are acked before the gate.
+	Takes func(*message.Message) bool
+	// Rate is how many messages may start in a second, over all instances. Zero sets no limit.
+	Rate    float64
+	Breaker BreakerConfig
+	// TakesConnection says that each message has a transaction of its own, so the gate waits for a connection.
+	TakesConnection bool
 	// Reject stores a message that no handler may see, and fails only when ctx has ended.
 	Reject func(ctx context.Context, f poison.Failure) error
 }
@@ -43,21 +54,22 @@ type Intake struct {
 	db    *sqldb.DB
 	cfg   Config
 	queue string
+	log   *slog.Logger
 
 	slots     chan struct{}       // one for each running message
 	unsettled *semaphore.Weighted // one for each message that is running or resting
 
-	subscribed        atomic.Bool
-	taking, open      context.Context
-	stopTaking, close context.CancelFunc
-	stopped           sync.WaitGroup
+	subscribed, disconnected atomic.Bool
+	taking, open             context.Context
+	stopTaking, close        context.CancelFunc
+	stopped                  sync.WaitGroup
 }
 
 // New returns an intake that starts when it is subscribed to.
 func New(db *sqldb.DB, cfg Config) *Intake {
 	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
 	in := &Intake{
-		db: db, cfg: cfg, queue: queue.Handler(cfg.Service, cfg.Handler),
+		db: db, cfg: cfg, queue: queue.Handler(cfg.Service, cfg.Handler), log: db.Log().With("handler", cfg.Handler),
 		slots: make(chan struct{}, cfg.Concurrency), unsettled: semaphore.NewWeighted(math.MaxInt32),
 	}
 	in.open, in.close = context.WithCancel(context.Background())
@@ -74,22 +86,23 @@ func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Mess
 	work, endWork := context.WithCancel(ctx)
 	context.AfterFunc(in.open, endWork)
 
-	sourceCtx, endSource := context.WithCancel(work)
-	s := &session{Intake: in, work: work, endWork: endWork, endSource: endSource, out: make(chan *message.Message)}
+	s := &session{
+		Intake: in, work: work, endWork: endWork, out: make(chan *message.Message),
+		endSubscription: func() {}, disconnectLog: rate.Sometimes{Interval: 30 * time.Second},
+	}
+	s.subscriptions, s.endSubscriptions = context.WithCancel(work)
 	if in.cfg.Source != nil {
-		var err error
-		if s.source, err = in.cfg.Source(sourceCtx); err != nil {
+		if err := s.subscribe(); err != nil {
 			in.close()
 			return nil, err
 		}
 	}
-	s.consumer = queue.NewConsumer(in.db, queue.Config{
-		Queue: in.queue, Ordered: in.cfg.Ordered, Lease: in.cfg.Lease,
-		Limit: in.cfg.Prefetch, Bytes: in.cfg.PrefetchBytes, Refill: min(in.cfg.Concurrency, in.cfg.Prefetch) / 2,
-	})
 	in.stopped.Go(s.run)
 	return s.out, nil
 }
+
+// Disconnected reports whether the transport has closed the subscription, and no new one works yet.
+func (in *Intake) Disconnected() bool { return in.disconnected.Load() }
 
 // Drain takes no more messages, and lets the running ones finish.
 func (in *Intake) Drain() { in.stopTaking() }
@@ -107,17 +120,17 @@ func (in *Intake) Close() error {
 // Defer has the message come again after a pause. It waits out an outage until ctx ends.
 func (in *Intake) Defer(ctx context.Context, msg *message.Message, after time.Duration, attempts []poison.Attempt) error {
 	p := queue.Postponement{After: after, Reason: "retry", Attempts: attempt.Encode(attempts)}
-	if d := queue.From(ctx); d.In(in.db, in.queue) {
+	if d := From(ctx).DeliveryOf(in); d != nil {
 		return d.Postpone(ctx, p)
 	}
 	row := queue.NewRow(in.queue, in.cfg.Topic, msg)
-	row.After, row.Reason, row.Attempts = p.After, p.Reason, p.Attempts
+	row.Postponement = p
 	return in.store(ctx, row)
 }
 
 // Attempts returns the failures that [Intake.Defer] stored with the message.
 func (in *Intake) Attempts(msg *message.Message) []poison.Attempt {
-	if d := queue.From(msg.Context()); d.In(in.db, in.queue) {
+	if d := From(msg.Context()).DeliveryOf(in); d != nil {
 		return attempt.Decode[poison.Attempt](d.Attempts)
 	}
 	return nil

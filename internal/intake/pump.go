@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -17,41 +18,52 @@ const (
 	moveBytes = 4 << 20
 )
 
-// pump reads the transport. A message goes straight to the handler, unless it must wait its turn or
-// may be the one that crashed a process. Then it moves into the SQL queue: stored, and then acked.
+// pump reads the transport until its channel closes or the intake stops. A message goes straight to the handler,
+// unless it must wait for its key or may be the one that crashed a process. Then it moves into the SQL queue:
+// it is stored, and then acked.
 func (s *session) pump() {
-	if s.cfg.Ordered {
-		defer s.endSource() // so that another instance takes over while this one drains
-	}
 	ctx, cancel := pause.Grace(s.taking, stopGrace)
 	defer cancel()
+	defer s.setPumping(false)
 	for {
 		batch := s.receive()
 		if len(batch) == 0 {
-			if s.taking.Err() == nil && s.work.Err() == nil { // going on with half the messages would hide it
-				s.db.Log().Error("the handler stops, because its subscriber has closed", "handler", s.cfg.Handler)
-				s.close()
-			}
 			return
 		}
+		s.reportConnected()
 		direct, err := s.sort(ctx, batch)
 		if err != nil {
 			return
 		}
 		for _, msg := range direct {
-			if !s.offer(msg) {
+			if s.setPumping(true); !s.offerDirect(msg) {
 				return
 			}
+		}
+		if len(direct) == 0 || len(s.source) == 0 {
+			s.setPumping(false)
 		}
 	}
 }
 
+func (s *session) setPumping(pumping bool) {
+	s.pumping.Store(pumping)
+	s.pumped.Raise()
+}
+
 // receive waits for a message, and adds those that are ready behind it.
 func (s *session) receive() (batch []*message.Message) {
+	var steady <-chan time.Time
+	if s.disconnected.Load() {
+		steady = time.After(steadyAfter)
+	}
 	var msg *message.Message
 	select {
 	case msg = <-s.source:
 	case <-s.taking.Done():
+	case <-steady:
+		s.reportConnected()
+		return s.receive()
 	}
 	for size := 0; msg != nil; {
 		batch, size = append(batch, msg), size+queue.Size(msg)

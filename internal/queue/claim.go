@@ -22,7 +22,7 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		more, capped bool
 		look         = room.rows + c.window
 	)
-	err := c.db.Tx(c.ctx, indexed(func(ctx context.Context, tx *sqldb.Tx) error {
+	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		candidates, err := c.candidates(ctx, tx, look)
 		if err != nil {
 			return err
@@ -41,8 +41,13 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		if err := load(ctx, tx.Session, taken); err != nil {
 			return err
 		}
+		if expired := slices.DeleteFunc(slices.Clone(taken), func(d *Delivery) bool { return !d.expired }); len(expired) > 0 {
+			if err := tx.Do(ctx, sqldb.Q(tx.Update(Rows, "expiries = expiries + 1, reason = NULLIF(reason, $2)"), idsOf(expired), ReasonOverdue)); err != nil {
+				return err
+			}
+		}
 		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = $2, due_at = {now} + $3"), idsOf(taken), c.token, c.cfg.Lease.Microseconds()))
-	}))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +60,22 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		c.wake()
 	}
 
+	c.hold(taken...)
+	return taken, nil
+}
+
+// hold starts to keep the leases of rows alive.
+func (c *Consumer) hold(deliveries ...*Delivery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, d := range taken {
+	for _, d := range deliveries {
 		d.claimed = time.Now()
 		d.lease, d.lose = context.WithCancel(context.Background())
-		c.held[d.ID] = d
-		c.bytes += d.size
+		d.hasRow.Store(true)
+		if c.held[d.ID] = d; !d.aside {
+			c.rows, c.bytes, d.counted = c.rows+1, c.bytes+d.size, true
+		}
 	}
-	return taken, nil
 }
 
 func (c *Consumer) holds(d *Delivery) bool {
@@ -75,14 +87,17 @@ func (c *Consumer) holds(d *Delivery) bool {
 // candidates locks due rows, and reads only what choosing among them needs.
 func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*Delivery, error) {
 	var found []*Delivery
-	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
+	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, expiries, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
 		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", c.cfg.Queue, limit)
 	err := tx.Each(ctx, q, func(rows *sql.Rows) error {
 		d := &Delivery{consumer: c}
-		var lease, ready, now int64
-		err := rows.Scan(&d.ID, &d.lane, &d.size, &lease, &d.crashes, &ready, &now)
+		var lease, expiries, ready, now int64
+		err := rows.Scan(&d.ID, &d.lane, &d.size, &lease, &expiries, &d.crashes, &ready, &now)
 		d.First, d.Now, d.Waited = lease == 0, time.UnixMicro(now), time.Duration(now-ready)*time.Microsecond
-		d.suspect = lease > 0 || d.crashes > 0
+		if d.expired = lease > 0; d.expired {
+			expiries++
+		}
+		d.suspect = expiries >= suspectAfterExpiries || d.crashes > 0
 		if !c.cfg.Ordered {
 			d.lane = 0
 		}
@@ -106,19 +121,20 @@ func load(ctx context.Context, tx sqldb.Session, deliveries []*Delivery) error {
 	for _, d := range deliveries {
 		byID[d.ID] = d
 	}
-	q := sqldb.Q(tx.Select(Rows, "r.id, r.topic, r.attempts, r.msg_id, r.metadata, r.payload"), idsOf(deliveries))
+	q := sqldb.Q(tx.Select(Rows, "r.id, r.topic, r.attempts, r.last_wait, r.msg_id, r.metadata, r.payload"), idsOf(deliveries))
 	return tx.Each(ctx, q, func(rows *sql.Rows) error {
 		var (
-			id                int64
-			topic             string
-			attempts, payload []byte
-			msgID, metadata   sql.RawBytes
+			id                        int64
+			topic                     string
+			attempts, payload         []byte
+			lastWait, msgID, metadata sql.RawBytes
 		)
-		if err := rows.Scan(&id, &topic, &attempts, &msgID, &metadata, &payload); err != nil {
+		if err := rows.Scan(&id, &topic, &attempts, &lastWait, &msgID, &metadata, &payload); err != nil {
 			return err
 		}
 		d := byID[id]
 		d.Topic, d.Attempts, d.Message = topic, attempts, envelope.Decode(msgID, metadata, payload)
+		d.LastWait = DecodeWait(lastWait)
 		return nil
 	})
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/logs"
 	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -30,6 +32,8 @@ type Config struct {
 	Lease time.Duration
 	// History names the service whose history receives finished rows. Default: they are only deleted.
 	History string
+	// Gate, if set, is called before each claim. It waits until work may start, and says how many rows are worth taking.
+	Gate func(context.Context) (rows int, err error)
 }
 
 // Consumer leases the rows of one queue, and keeps the leases alive until they are settled.
@@ -46,11 +50,14 @@ type Consumer struct {
 	turn   chan struct{} // held by the one caller of Next that is claiming
 	window int           // how many rows beyond its room the next claim looks at
 
-	mu    sync.Mutex
-	held  map[int64]*Delivery
-	bytes int
-	acked []*Delivery
-	flush pause.Signal
+	overdueLog *logs.Line
+
+	mu          sync.Mutex
+	held        map[int64]*Delivery
+	rows, bytes int // of the held deliveries that are not set aside
+	aside       int
+	acked       []*Delivery
+	flush       pause.Signal
 
 	ctx  context.Context // ends at Close
 	stop func()
@@ -71,6 +78,7 @@ func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
 		db: db, cfg: cfg, token: rand.Int64() | 1,
 		due: pause.NewSignal(), room: pause.NewSignal(), flush: pause.NewSignal(),
 		turn: make(chan struct{}, 1), held: map[int64]*Delivery{},
+		overdueLog: logs.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
 	c.watch = &sqldb.Watch{
 		Name: cfg.Queue,
@@ -92,7 +100,7 @@ func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
 	var background sync.WaitGroup
 	background.Go(func() { pause.Every(ctx, cfg.Lease/4, c.renew) })
 	background.Go(c.flushAcks(ctx))
-	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait() }
+	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait(); c.overdueLog.Flush() }
 	return c
 }
 
@@ -101,16 +109,6 @@ func firstDue(db *sqldb.DB, queue string) string {
 	rows := " FROM millrace_queue WHERE queue = '" + queue + "'"
 	least := "(SELECT MIN(due_at)" + rows + ")"
 	return db.Pick(least, "(SELECT due_at"+rows+" ORDER BY due_at LIMIT 1)", least)
-}
-
-// indexed prepares a transaction for the queue's statements.
-func indexed(fn func(context.Context, *sqldb.Tx) error) func(context.Context, *sqldb.Tx) error {
-	return func(ctx context.Context, tx *sqldb.Tx) error {
-		if err := tx.UseIndexes(ctx); err != nil {
-			return err
-		}
-		return fn(ctx, tx)
-	}
 }
 
 func (c *Consumer) wake() {
@@ -141,6 +139,13 @@ func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {
 		if err != nil {
 			return nil, err
 		}
+		if c.cfg.Gate != nil {
+			rows, err := c.cfg.Gate(ctx)
+			if err != nil {
+				return nil, err
+			}
+			room.rows = min(room.rows, rows)
+		}
 		if c.Paused() {
 			continue
 		}
@@ -160,7 +165,7 @@ type room struct{ rows, bytes int }
 func (c *Consumer) waitForRoom(ctx context.Context) (room, error) {
 	for {
 		c.mu.Lock()
-		rows, bytes, empty := c.cfg.Limit-len(c.held), c.cfg.Bytes-c.bytes, len(c.held) == 0
+		rows, bytes, empty := c.cfg.Limit-c.rows, c.cfg.Bytes-c.bytes, c.rows == 0
 		c.mu.Unlock()
 		if empty || rows >= c.cfg.Refill && bytes > 0 {
 			return room{min(rows, c.cfg.Batch), min(bytes, c.cfg.BatchBytes)}, nil
@@ -177,12 +182,21 @@ func (c *Consumer) forget(deliveries ...*Delivery) {
 	for _, d := range deliveries {
 		if c.held[d.ID] == d {
 			delete(c.held, d.ID)
-			c.bytes -= d.size
+		}
+		if c.uncount(d); d.aside {
+			c.aside, d.aside = c.aside-1, false
 		}
 		d.settled.Store(true)
 	}
 	c.mu.Unlock()
 	c.room.Raise()
+}
+
+// uncount frees the room of a delivery. It needs the mutex.
+func (c *Consumer) uncount(d *Delivery) {
+	if d.counted {
+		c.rows, c.bytes, d.counted = c.rows-1, c.bytes-d.size, false
+	}
 }
 
 // Close finishes what was acked and gives back the rest. If the database is away, their leases run out.

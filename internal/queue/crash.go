@@ -4,51 +4,65 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-const maxCrashes = 3
+const (
+	// One expired lease means nothing: a process that dies holds many rows.
+	suspectAfterExpiries = 2
+	maxCrashes           = 3
+	// A suspect waits in memory for another suspect only if that one has run for less than this.
+	suspectPatience = 50 * time.Millisecond
+)
 
-// ErrCrashed marks a message that keeps killing its process.
-var ErrCrashed = errors.New("the process died while it ran this message alone")
+var (
+	// ErrCrashed means that a message keeps killing its process.
+	ErrCrashed = errors.New("the process died while it ran this message")
 
-// Run calls user code so that the message that kills a process can be told from those that were
-// merely there. A row whose holder died is a suspect, and runs with nothing beside it. Only a lone
-// run that never reports back is a crash.
+	errSuspectRunning = fault.SuspectRunning.Mark(errors.New("the message may have killed a process, and another such message is running"))
+)
+
+// Run calls user code in a way that finds the message which kills a process. A row whose lease has
+// expired twice is a suspect. Suspects run one at a time in a process, beside ordinary work, and
+// a death during that run counts against the suspect.
 //
-// If Run returns an error, fn did not run: ctx has ended, or the error matches [ErrCrashed].
-func Run(ctx context.Context, db *sqldb.DB, fn func()) error {
+// If the error matches [ErrCrashed], fn did not run and never will.
+func Run(ctx context.Context, fn func() error) error {
 	d := From(ctx)
-	alone := d != nil && d.suspect
-	if alone && d.crashes >= maxCrashes {
-		return fmt.Errorf("%w, %d times", ErrCrashed, d.crashes)
+	if d == nil || !d.suspect || d.endSuspectRun.Load() != nil { // the last is a nested call
+		return fn()
 	}
-	leave, err := db.Enter(ctx, alone)
-	if err != nil {
-		return err
+	if d.crashes >= maxCrashes {
+		return fault.Permanent.Mark(fmt.Errorf("%w, %d times", ErrCrashed, d.crashes))
 	}
-	defer leave()
-	if !alone {
-		fn()
-		return nil
+	db := d.consumer.db
+	unlock, ok := db.Suspects.TryLock(suspectPatience)
+	if !ok {
+		return errSuspectRunning
 	}
+	defer unlock()
+	d.endSuspectRun.Store(&unlock)
 
-	// Count the crash now, and take it back if we live. Earlier crashes stand and the row stays a
-	// suspect, because it may be the next attempt that kills.
-	if err = db.Persist(ctx, "start a lone run", d.setCrashes(d.crashes+1)); err == nil {
-		fn()
+	// Count the crash now, and take it back if the process lives. The row stays a suspect, because
+	// it may be the next try that kills.
+	err := fault.Outage.Mark(db.Persist(ctx, "start a suspect's run", func(ctx context.Context, tx *sqldb.Tx) error {
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = $3 WHERE id = $1 AND lease = $2", d.ID, d.consumer.token, d.crashes+1))
+	}))
+	if err == nil {
+		err = fn()
+	}
+	// This is not fenced by the lease: a process that was frozen or cut off has lost that, and did not crash.
+	takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = crashes - 1 WHERE id = $1 AND crashes > $2", d.ID, d.crashes))
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
 	defer cancel()
-	if db.Tx(last, d.setCrashes(d.crashes)) != nil {
-		_ = db.Persist(ctx, "end a lone run", d.setCrashes(d.crashes))
+	if db.Tx(last, takeBack) != nil {
+		_ = db.Persist(ctx, "end a suspect's run", takeBack)
 	}
+	d.endSuspectRun.Store(nil)
 	return err
-}
-
-func (d *Delivery) setCrashes(n int) func(context.Context, *sqldb.Tx) error {
-	return func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = $3 WHERE id = $1 AND lease = $2", d.ID, d.consumer.token, n))
-	}
 }

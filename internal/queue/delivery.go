@@ -12,27 +12,61 @@ import (
 
 // Delivery is a leased row. Every way of settling it is fenced by the lease: once a peer has taken
 // the row over, settling changes nothing.
+//
+// A message that a transport delivers directly is a Delivery too, with no row until it needs one.
 type Delivery struct {
 	ID       int64
 	Topic    string
 	Message  *message.Message
 	Attempts []byte
+	LastWait Wait
 	// First says that nobody has claimed the row before.
 	First bool
 	// Now is the database's time at the claim, and Waited how long before that the row first became due.
 	Now    time.Time
 	Waited time.Duration
 
+	// TxLimit, if set, is the [sqldb.Work.Limit] of a transaction that runs user code for this delivery.
+	TxLimit time.Duration
+	// OnSetAside, if set, is called when the run is overdue and another message may take its place.
+	OnSetAside func()
+	// OnStored is called when an overdue direct delivery has got a row. The context ends if its lease is lost.
+	OnStored func(lease context.Context)
+
 	consumer *Consumer
+	arrived  *message.Message // a direct delivery as it came, because user code may be changing Message
 	lane     int64
 	size     int
-	suspect  bool // its last holder died
-	crashes  int
 	claimed  time.Time
-	settled  atomic.Bool
 	lease    context.Context
 	lose     context.CancelFunc
+
+	expired, suspect bool
+	crashes          int
+	endSuspectRun    atomic.Pointer[func()]
+
+	hasRow, overdue, settled atomic.Bool
+	counted, aside           bool // under the consumer's mutex
 }
+
+// Direct returns the delivery of a message from a transport. Its Message is a copy, which the caller
+// settles and then calls [Delivery.Forget].
+func (c *Consumer) Direct(topic string, msg *message.Message) *Delivery {
+	return &Delivery{consumer: c, Topic: topic, arrived: msg, Message: msg.Copy(), size: Size(msg)}
+}
+
+// HasRow is false for a direct delivery that has not been stored.
+func (d *Delivery) HasRow() bool { return d.hasRow.Load() }
+
+// Forget ends a direct delivery that has no row.
+func (d *Delivery) Forget() {
+	if d.overdue.Load() {
+		d.consumer.forget(d)
+	}
+}
+
+// Retried reports whether the message has run before and was put off.
+func (d *Delivery) Retried() bool { return len(d.Attempts) > 0 || d.LastWait.Number > 0 }
 
 type deliveryKey struct{}
 
@@ -56,7 +90,7 @@ func From(ctx context.Context) *Delivery {
 
 // In reports whether the delivery is a row of the named queue in db. It is false for nil.
 func (d *Delivery) In(db *sqldb.DB, queue string) bool {
-	return d != nil && d.consumer.db == db && d.consumer.cfg.Queue == queue
+	return d != nil && d.HasRow() && d.consumer.db == db && d.consumer.cfg.Queue == queue
 }
 
 func idsOf(deliveries []*Delivery) sqldb.IDs {
@@ -67,7 +101,14 @@ func idsOf(deliveries []*Delivery) sqldb.IDs {
 	return ids
 }
 
-// Postpone puts this row off.
+// Postpone puts the message off. A direct delivery gets a row for that, and may be acked afterwards.
 func (d *Delivery) Postpone(ctx context.Context, p Postponement) error {
-	return d.consumer.Postpone(ctx, p, d)
+	c := d.consumer
+	if d.HasRow() {
+		return c.Postpone(ctx, p, d)
+	}
+	row := NewRow(c.cfg.Queue, d.Topic, d.Message)
+	row.Postponement = p
+	defer c.db.Nudge(c.cfg.Queue)
+	return c.db.Persist(ctx, "queue a message", func(ctx context.Context, tx *sqldb.Tx) error { return tx.Do(ctx, InsertQuery(row)) })
 }

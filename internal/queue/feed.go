@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/pause"
 )
 
@@ -32,18 +33,19 @@ func (c *Consumer) Feed(intake, work context.Context, offer func(*Delivery) bool
 			}
 			running.Go(func() {
 				defer cancel()
-				c.await(work, d)
+				d.Settle(work)
 			})
 		}
 	}
 }
 
-func (c *Consumer) await(work context.Context, d *Delivery) {
+// Settle waits for the ack or nack of the message, and passes it on to the row.
+func (d *Delivery) Settle(work context.Context) {
 	select {
 	case <-d.Message.Acked():
 	case <-d.Message.Nacked():
 		if pause.For(work, nackPause) == nil {
-			_ = c.Release(work, d)
+			_ = d.consumer.Release(work, d)
 		}
 		return
 	case <-work.Done():
@@ -56,11 +58,16 @@ func (c *Consumer) await(work context.Context, d *Delivery) {
 }
 
 // Work calls fn for each row, on as many goroutines as the consumer's limit, until intake ends.
-// A nil error finishes the row unless fn has settled it, and any other gives it back.
+// A nil error finishes the row unless fn has settled it. An outage puts it off, and any other error gives it back.
 func (c *Consumer) Work(intake, work context.Context, fn func(context.Context, *Delivery) error) {
 	c.Feed(intake, work, func(d *Delivery) bool {
 		go func() {
-			if fn(d.Message.Context(), d) == nil {
+			ctx := d.Message.Context()
+			err := fn(ctx, d)
+			if fault.Of(err) == fault.Outage && ctx.Err() == nil {
+				err = d.WaitOut(ctx, err, 0)
+			}
+			if err == nil {
 				d.Message.Ack()
 			} else {
 				d.Message.Nack()

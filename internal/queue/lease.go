@@ -28,12 +28,12 @@ func (c *Consumer) renew() {
 		return
 	}
 	var kept []*Delivery
-	err := c.db.Tx(c.ctx, indexed(func(ctx context.Context, tx *sqldb.Tx) (err error) {
+	err := c.db.Tx(c.ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
 		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
 			return err
 		}
 		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = {now} + $2"), idsOf(kept), c.cfg.Lease.Microseconds()))
-	}))
+	})
 	if err != nil {
 		if c.ctx.Err() == nil {
 			c.db.Trouble("renew leases", err)

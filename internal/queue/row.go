@@ -43,12 +43,9 @@ type Row struct {
 	Message      *message.Message
 	// Lane is the order that the row takes part in, or 0.
 	Lane int64
-	// The row is due After from now, or At if that is set.
-	After time.Duration
-	At    time.Time
-	// Reason and Attempts are as in [Postponement].
-	Reason   string
-	Attempts string
+	// The row is due after the postponement, or At if that is set.
+	Postponement
+	At time.Time
 }
 
 // NewRow returns a row that is due now, in its key's lane. Only an ordered consumer heeds lanes.
@@ -100,8 +97,8 @@ func Insert(ctx context.Context, tx *sqldb.Tx, rows ...Row) error {
 
 // InsertQuery is the statement that queues one of [Batches]. It meets no unique index, so it waits for nobody.
 func InsertQuery(rows ...Row) sqldb.Query {
-	q := sqldb.Query{Args: make([]any, 0, 12*len(rows))}
-	sql := []byte("INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, size, reason, attempts, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES ")
+	q := sqldb.Query{Args: make([]any, 0, 13*len(rows))}
+	sql := []byte("INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES ")
 	for i, row := range rows {
 		if i > 0 {
 			sql = append(sql, ", "...)
@@ -119,7 +116,7 @@ func InsertQuery(rows ...Row) sqldb.Query {
 
 		msg := row.Message
 		for _, arg := range [...]any{
-			row.Queue, sqldb.OrNull(row.Lane), Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts),
+			row.Queue, sqldb.OrNull(row.Lane), Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait),
 			row.Topic, []byte(msg.UUID),
 			sqldb.BytesOrNull(envelope.Clip(msg.Metadata[envelope.Key], envelope.MaxID)),
 			sqldb.BytesOrNull(envelope.Clip(msg.Metadata[envelope.Causation], envelope.MaxID)),

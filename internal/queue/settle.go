@@ -43,7 +43,7 @@ func (c *Consumer) flushAcks(ctx context.Context) func() {
 type change func(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error
 
 func (apply change) to(deliveries []*Delivery) func(context.Context, *sqldb.Tx) error {
-	return indexed(func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) })
+	return func(ctx context.Context, tx *sqldb.Tx) error { return apply(ctx, tx, deliveries) }
 }
 
 // unsettled drops what has been settled: its row may since have been claimed again under the same token.
@@ -96,7 +96,7 @@ func (c *Consumer) Release(ctx context.Context, deliveries ...*Delivery) error {
 }
 
 func (c *Consumer) release(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = -1, due_at = ready_at")+" AND r.lease = $2", idsOf(deliveries), c.token))
+	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3)")+" AND r.lease = $2", idsOf(deliveries), c.token, ReasonOverdue))
 }
 
 // Postponement says how to put a row off. The row keeps its key's turn.
@@ -104,17 +104,22 @@ type Postponement struct {
 	After time.Duration
 	// Reason is a word for operators.
 	Reason string
-	// Attempts replaces the row's attempts, unless it is empty.
+	// Attempts replaces the row's attempts, unless it is empty. A row that has survived an attempt is no longer a suspect.
 	Attempts string
+	// Wait is an encoded [Wait], or empty.
+	Wait string
 }
 
 // Postpone puts rows off.
 func (c *Consumer) Postpone(ctx context.Context, p Postponement, deliveries ...*Delivery) error {
 	defer c.db.Nudge(c.cfg.Queue)
 	return c.settle(ctx, deliveries, func(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
-		return tx.Do(ctx, sqldb.Q(
-			tx.Update(Rows, "lease = -1, crashes = 0, due_at = {now} + $3, reason = $4, attempts = COALESCE($5, attempts)")+" AND r.lease = $2",
-			idsOf(deliveries), c.token, micros(p.After), p.Reason, sqldb.BytesOrNull(p.Attempts)))
+		set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5"
+		if p.Attempts != "" {
+			set += ", attempts = $6, expiries = 0, crashes = 0"
+		}
+		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, set)+" AND r.lease = $2",
+			idsOf(deliveries), c.token, micros(p.After), p.Reason, sqldb.BytesOrNull(p.Wait), []byte(p.Attempts)))
 	})
 }
 

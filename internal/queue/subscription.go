@@ -3,12 +3,14 @@ package queue
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Subscription is the durable record that a queue collects a topic.
@@ -101,6 +103,9 @@ func SetOrdered(ctx context.Context, tx *sqldb.Tx, queue string, ordered bool) e
 // Unsubscribe stops a queue from collecting. Its rows stay, for [Empty].
 func Unsubscribe(ctx context.Context, tx *sqldb.Tx, queue string) error {
 	if err := unorder(ctx, tx, queue); err != nil {
+		return err
+	}
+	if err := errors.Join(tables.Gates.Delete(ctx, tx.Session, queue), tables.Disconnects.Delete(ctx, tx.Session, queue)); err != nil {
 		return err
 	}
 	return tx.Do(ctx,

@@ -5,49 +5,46 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"github.com/millrace-go/millrace/internal/fair"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
 // Timeout bounds each of Millrace's own database calls, so that a silent link cannot hold one for ever.
 const Timeout = 15 * time.Second
 
-const everyone = 1 << 30
-
 // DB is a connection pool and what Millrace's parts share around it.
 type DB struct {
+	// Connections bounds the transactions of handlers.
+	Connections *fair.Pool
+	// Suspects lets one message at a time run that may have killed a process.
+	Suspects *pause.Lock
+	Clock
+
 	pool    *sql.DB
 	dialect Dialect
+	mariaDB bool
 	log     *slog.Logger
 
-	workers *semaphore.Weighted // handler transactions
-	running *semaphore.Weighted // user code
-	skew    atomic.Int64        // microseconds added to the database's clock
-	frozen  atomic.Int64        // if set, the time that stands in for the database's clock
-	outage  rate.Sometimes
-	poller  poller
+	own    *semaphore.Weighted // bounds the connections of Millrace's own work
+	writer *sqliteWriter
+	kept   keptConns
+	outage rate.Sometimes
+	poller poller
 }
 
-// New wraps pool. It reads the pool's size, so set that first.
+// New wraps pool. See [DB.Inspect].
 func New(pool *sql.DB, dialect Dialect, log *slog.Logger) *DB {
-	// Leave one connection for renewing leases. SQLite has one writer anyway.
-	workers := int64(everyone)
-	if size := pool.Stats().MaxOpenConnections; size > 0 {
-		workers = int64(max(1, size-1))
-	}
-	if dialect == SQLite {
-		workers = 1
-	}
 	return &DB{
 		pool: pool, dialect: dialect, log: log,
-		workers: semaphore.NewWeighted(workers),
-		running: semaphore.NewWeighted(everyone),
-		outage:  rate.Sometimes{Interval: 30 * time.Second},
+		Connections: fair.NewPool(1), Suspects: new(pause.Lock),
+		own: semaphore.NewWeighted(4), writer: newSQLiteWriter(),
+		outage: rate.Sometimes{Interval: 30 * time.Second},
 	}
 }
 
@@ -60,20 +57,26 @@ func (db *DB) Log() *slog.Logger { return db.log }
 // Pool runs single statements, outside any transaction.
 func (db *DB) Pool() Session { return db.On(db.pool) }
 
-// Enter admits a run of user code, with no other beside it if alone is set.
-func (db *DB) Enter(ctx context.Context, alone bool) (leave func(), err error) {
-	weight := int64(1)
-	if alone {
-		weight = everyone
+// Read runs queries outside any transaction. Unlike [DB.Pool] it stays within Millrace's share of
+// the connections, so it is for work that many messages can need at once.
+func (db *DB) Read(ctx context.Context, fn func(context.Context, Session) error) error {
+	if err := db.own.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	return func() { db.running.Release(weight) }, db.running.Acquire(ctx, weight)
+	defer db.own.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	return fn(ctx, db.Pool())
 }
 
-// Advance moves the clock, as this handle sees it, forward. It is for test harnesses.
-func (db *DB) Advance(d time.Duration) { db.skew.Add(d.Microseconds()) }
-
-// Freeze stops the clock, as this handle sees it, so that only [DB.Advance] moves it. It is for test harnesses.
-func (db *DB) Freeze() { db.frozen.Store(time.Now().UnixMicro()) }
+// Write is [DB.Read] for statements that each commit by themselves. No lock outlives its
+// statement, so a process that freezes holds up nobody.
+func (db *DB) Write(ctx context.Context, fn func(context.Context, Session) error) error {
+	if db.dialect == SQLite {
+		return db.Tx(ctx, func(ctx context.Context, tx *Tx) error { return fn(ctx, tx.Session) })
+	}
+	return db.Read(ctx, fn)
+}
 
 // Now reads the database's clock.
 func (db *DB) Now(ctx context.Context) (time.Time, error) {
@@ -86,24 +89,8 @@ func (db *DB) Now(ctx context.Context) (time.Time, error) {
 func (db *DB) Answers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, Timeout/3)
 	defer cancel()
-	_, err := db.Now(ctx)
-	return err == nil
-}
-
-// CheckPayload refuses a payload limit whose rows the server would drop the connection over,
-// since that would look like an outage without end.
-func (db *DB) CheckPayload(ctx context.Context, limit int) error {
-	if db.dialect != MySQL {
-		return nil
-	}
-	var packet int
-	if err := db.Session(ctx).Get(ctx, Q("SELECT @@max_allowed_packet"), &packet); err != nil {
-		return fmt.Errorf("read max_allowed_packet: %w", err)
-	}
-	// The rest of a row fits in 1 MiB, and a driver that escapes arguments can double it all.
-	if need := 2 * (limit + 1<<20); packet < need {
-		return fmt.Errorf("a payload of %d bytes needs max_allowed_packet of at least %d, and the server has %d: raise it, or lower limits.payload",
-			limit, need, packet)
-	}
-	return nil
+	return db.Read(ctx, func(ctx context.Context, _ Session) error {
+		_, err := db.Now(ctx)
+		return err
+	}) == nil
 }

@@ -59,10 +59,26 @@ func IsRejection(err error) bool {
 	}
 	if e, ok := errors.AsType[postgresError](err); ok {
 		state := e.SQLState()
-		return len(state) == 5 && !slices.Contains([]string{"08", "53", "57", "58", "XX"}, state[:2])
+		const idleTooLong, tookTooLong = "25P03", "25P04"
+		return len(state) == 5 && state != idleTooLong && state != tookTooLong && !slices.Contains([]string{"08", "53", "57", "58", "XX"}, state[:2])
 	}
 	if e, ok := errors.AsType[sqliteError](err); ok {
 		return e.Code()&0xff == 19 // constraint
 	}
 	return false
+}
+
+// IsLockTimeout reports whether a statement gave up waiting for a lock.
+func IsLockTimeout(err error) bool {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return e.Number == 1205
+	}
+	e, ok := errors.AsType[postgresError](err)
+	return ok && e.SQLState() == "55P03"
+}
+
+// IsDuplicateColumn reports whether MySQL has added the column already, in a migration that did not finish.
+func IsDuplicateColumn(err error) bool {
+	e, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && e.Number == 1060
 }

@@ -1,23 +1,34 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/pause"
 )
 
-// Work is user code in a transaction, between steps of Millrace's own. Only Run is required.
+// Work is user code in a transaction, between steps of Millrace's own. Only Run and Release are required.
 type Work struct {
+	// Release gives back the caller's permit from [DB.Connections]. It is called as soon as the transaction has ended.
+	Release   func()
 	Isolation sql.IsolationLevel
+	// Limit is how long Run may take. Then the transaction is rolled back, so that code which hangs
+	// frees its locks and its connection. If the process is frozen, the server does that. Zero sets no limit.
+	Limit time.Duration
+	// OnLimit is called after that rollback, while Run is still running.
+	OnLimit func()
 	// Shared says that Run does the work of several messages, which one's mistake must not let commit apart.
 	Shared bool
 	// Before writes what must commit together with Run. If it returns false, Run and Verify are left out.
 	Before func(ctx context.Context, tx *Tx) (bool, error)
-	// Run finds the transaction with [TxFrom] too.
-	Run func(ctx context.Context, tx *sql.Tx) error
+	// Run finds the transaction with [TxFrom] too. Calling renew starts the limit again.
+	Run func(ctx context.Context, tx *sql.Tx, renew func()) error
 	// Verify reports whether what Before wrote is still there. After a deadlock MySQL rolls back
 	// and carries on in autocommit, and the commit succeeds.
 	Verify func(ctx context.Context, tx *Tx) (bool, error)
@@ -25,23 +36,31 @@ type Work struct {
 
 var (
 	// ErrEnded means that user code ended a transaction that Millrace owns.
-	ErrEnded = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
-	errLost  = fault.Blip.Mark(errors.New("the database rolled the handler's transaction back, and the handler went on: return every error from tx"))
+	ErrEnded   = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
+	errLost    = fault.Blip.Mark(errors.New("the database rolled the handler's transaction back, and the handler went on: return every error from tx"))
+	errTooLong = errors.New("the handler kept running after its timeout, so its transaction was rolled back: return when the context ends, or raise the timeout")
 )
 
-// RunWork runs w when a worker's turn comes. Its error says whose fault it is: see package fault.
+// RunWork runs w. Its error says whose fault it is: see package fault.
 func (db *DB) RunWork(ctx context.Context, w Work) error {
-	tx, err := db.begin(ctx, &w)
+	s := settings{isolation: cmp.Or(w.Isolation, sql.LevelReadCommitted), noAutocommit: w.Shared}
+	if w.Limit > 0 {
+		s.maxIdle = w.Limit + 250*time.Millisecond // so that a process which is alive gets there first
+	}
+	tx, err := db.begin(ctx, s, w.Release)
 	if err != nil {
 		return fault.Outage.Mark(fmt.Errorf("begin a transaction: %w", err))
 	}
 	defer tx.close()
 	step := func(fn func(context.Context, *Tx) (bool, error)) (bool, error) {
-		if fn == nil {
+		if fn == nil && tx.pending == "" {
 			return true, nil
 		}
 		ctx, cancel := context.WithTimeout(ctx, Timeout)
 		defer cancel()
+		if fn == nil {
+			return true, tx.sendSettings(ctx)
+		}
 		return fn(ctx, tx)
 	}
 
@@ -50,12 +69,8 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 		return fault.Outage.Mark(err)
 	}
 	if proceed {
-		if err := fault.Recover(func() error { return w.Run(WithTx(ctx, tx.Std), tx.Std) }); err != nil {
-			rollback := tx.rollback() // first, to free the connection for the question
-			if errors.Is(rollback, sql.ErrTxDone) && ctx.Err() == nil {
-				return fmt.Errorf("%w: %w", ErrEnded, err)
-			}
-			return db.Blame(ctx, err, rollback != nil)
+		if err := tx.runUserCode(ctx, w); err != nil {
+			return err
 		}
 		if intact, err := step(w.Verify); err != nil {
 			return tx.afterWork(ctx, err)
@@ -64,6 +79,28 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 		}
 	}
 	return tx.afterWork(ctx, tx.commit())
+}
+
+func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
+	limit := cmp.Or(w.Limit, math.MaxInt64/2)
+	watch := pause.StartStopwatch(limit, func(context.Context) {
+		if tx.abort(); w.OnLimit != nil {
+			w.OnLimit()
+		}
+	})
+	defer watch.Stop()
+	err := fault.Recover(func() error { return w.Run(WithTx(ctx, tx.Std), tx.Std, func() { watch.Extend(limit) }) })
+	if tooLong, _ := watch.Stop(); tooLong {
+		return errTooLong
+	}
+	if err == nil {
+		return nil
+	}
+	rollback := tx.rollback() // first, to free the connection for the question
+	if tx.endedByUser(rollback) {
+		return fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	return tx.Blame(ctx, err, rollback != nil)
 }
 
 // Ended reports, with no round trip, whether tx has been committed or rolled back. Package sql has no
@@ -77,7 +114,7 @@ func (tx *Tx) afterWork(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case ctx.Err() == nil && errors.Is(err, sql.ErrTxDone):
+	case tx.endedByUser(err):
 		return ErrEnded
 	case IsRejection(err):
 		return fmt.Errorf("the database rejected the handler's transaction: %w", err)

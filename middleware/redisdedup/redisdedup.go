@@ -19,6 +19,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/middleware"
@@ -107,15 +108,18 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	return false, middleware.Outage(pause.Until(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
 }
 
-// await waits until the message is ours or done, and says which. A drain does not wait for it.
+var errInFlight = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
+
+// await waits until the message is ours or done, and says which. A message that has a queue waits there instead.
 func await(ctx context.Context, token string, holder func(context.Context) (string, error)) (string, error) {
-	patience, cancel := intake.Patience(ctx)
-	defer cancel()
 	for pauses := pause.Outage(); ; {
 		if is, err := holder(ctx); err != nil || is == token || is == done {
 			return is, err
 		}
-		if err := pause.For(patience, pauses.NextBackOff()); err != nil {
+		if intake.From(ctx) != nil {
+			return "", errInFlight
+		}
+		if err := pause.For(ctx, pauses.NextBackOff()); err != nil {
 			return "", err
 		}
 	}

@@ -52,7 +52,8 @@ func (t *transport) Consume(ctx context.Context, sub backends.Subscription) (<-c
 			t.locked(func() { batch, in.waiting = in.waiting, nil })
 			for _, d := range batch {
 				msg := clone(d.msg)
-				if msg.SetContext(ctx); d.first {
+				// Without the mark it waits in the handler's SQL queue, where the harness's clock can see it.
+				if msg.SetContext(ctx); d.first && !t.isGated(sub.Handler) {
 					msg.SetContext(backends.WithFirstDelivery(ctx))
 				}
 				select {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // tick is what the queue adds to each delay, so that nothing is due early.
@@ -28,7 +29,7 @@ func (h *Harness) RunUntilIdle() {
 	h.Advance(0)
 }
 
-// Advance moves the clock of delays, later attempts and checks of prepared messages. It stops at
+// Advance moves the clock of delays, later attempts, waits, rate limits, breakers and checks of prepared messages. It stops at
 // each moment when something is due and runs until idle there, so a chain of delays plays out in
 // order. It does not move [time.Now].
 func (h *Harness) Advance(d time.Duration) {
@@ -64,7 +65,7 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 		before := h.transport.state()
 		busy, due, err := h.survey(ctx, before.down)
 		if ctx.Err() != nil {
-			h.failf("the router is still busy after %s. Does a handler block, or keep returning middleware.Outage? Is a transaction of the test's still open?", h.patience)
+			h.failf("the router is still busy after %s. Does a handler block? Is a transaction of the test's still open?", h.patience)
 		}
 		h.check(err)
 		recovering := !before.down && h.Router.Degraded()
@@ -78,6 +79,11 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 // survey wakes the queues that have work. It says whether any is busy, and in how many microseconds
 // the next row is due.
 func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next int64, err error) {
+	gates, err := tables.Gates.All(ctx, h.db.Pool())
+	if err != nil {
+		return false, 0, err
+	}
+	now := h.db.Local()
 	q := sqldb.Q("SELECT queue, MIN(due_at) - {now}, MAX(lease) FROM millrace_queue "+
 		"WHERE due_at < $1 AND queue NOT IN (SELECT queue FROM millrace_pauses) GROUP BY queue", queue.Never)
 	err = h.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
@@ -86,11 +92,17 @@ func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next int6
 		if err := rows.Scan(&name, &due, &lease); err != nil {
 			return err
 		}
+		for _, opens := range []time.Time{gates[name].NextStart, gates[name].NextProbe} {
+			if opens.After(now) {
+				due = max(due, (opens.Sub(now) + tick).Microseconds())
+			}
+		}
 		switch {
 		case outage && name == queue.Outbox(h.service): // it cannot move
 		case due <= 0:
 			busy = true
 			h.db.Wake(name)
+			h.db.Nudge(name)
 		case lease > 0:
 			busy = true
 		case next == 0 || due < next:

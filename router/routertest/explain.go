@@ -54,12 +54,12 @@ func (h *Harness) listRunning(ctx context.Context, text *strings.Builder) error 
 }
 
 func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error {
-	q := sqldb.Q("SELECT queue, topic, msg_id, due_at, {now}, lease, attempts FROM millrace_queue ORDER BY due_at, id LIMIT $1", shown)
+	q := sqldb.Q("SELECT queue, topic, msg_id, due_at, {now}, lease, attempts, last_wait FROM millrace_queue ORDER BY due_at, id LIMIT $1", shown)
 	return h.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
 		var name, topic string
-		var id, attempts []byte
+		var id, attempts, lastWait []byte
 		var due, now, lease int64
-		if err := rows.Scan(&name, &topic, &id, &due, &now, &lease, &attempts); err != nil {
+		if err := rows.Scan(&name, &topic, &id, &due, &now, &lease, &attempts, &lastWait); err != nil {
 			return err
 		}
 		when := "due in " + (time.Duration(max(0, due-now)) * time.Microsecond).Round(10*tick).String()
@@ -72,6 +72,9 @@ func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error 
 		if failed := attempt.Decode[poison.Attempt](attempts); len(failed) > 0 {
 			last := failed[len(failed)-1]
 			fmt.Fprintf(text, "; attempt %d failed: %s", last.Number, last.Error)
+		}
+		if wait := queue.DecodeWait(lastWait); wait.Number > 0 {
+			fmt.Fprintf(text, "; postponed: %s", wait.Error)
 		}
 		return nil
 	})

@@ -43,7 +43,7 @@ type Harness struct {
 
 // New returns a harness on a new SQLite database. The zero config works, and so does the service's
 // own: the harness ignores its database, transport, Redis, alerts and reconciliation, and takes the
-// pauses out of retries in place.
+// pauses out of the early attempts and out of the first five waits for an outage.
 func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	cfg.Database = router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "test.db") + "?_pragma=synchronous(off)"}
@@ -60,7 +60,7 @@ func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	cfg = forTest(cfg)
-	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(), patience: 30 * time.Second}
+	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(cfg.Handlers), patience: 30 * time.Second}
 	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil)))}, opts...)
 	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
 	h.check(err)
@@ -79,7 +79,6 @@ func forTest(cfg router.Config) router.Config {
 	cfg.Transport, cfg.Redis, cfg.Alerts, cfg.Reconcile = router.TransportConfig{}, router.RedisConfig{}, router.AlertsConfig{}, router.ReconcileConfig{}
 	cfg.Outbox.Probe, cfg.Drain = time.Millisecond, time.Millisecond
 
-	// A RetryAfter that is longer than Max waits in the handler's queue, and so on the harness's clock.
 	cfg.Retry.Initial, cfg.Retry.Max = time.Nanosecond, time.Nanosecond
 	cfg.Handlers = maps.Clone(cfg.Handlers)
 	for name, handler := range cfg.Handlers {

@@ -8,10 +8,13 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/router"
 )
 
 // transport is a broker in memory. It takes every topic, since other services may subscribe.
 type transport struct {
+	handlers map[string]router.HandlerConfig
+
 	mu      sync.Mutex
 	carried []carried
 	inboxes map[string]*inbox // by handler
@@ -41,7 +44,15 @@ type delivery struct {
 	first bool
 }
 
-func newTransport() *transport { return &transport{inboxes: map[string]*inbox{}} }
+func newTransport(handlers map[string]router.HandlerConfig) *transport {
+	return &transport{inboxes: map[string]*inbox{}, handlers: handlers}
+}
+
+// isGated reports whether the handler has a rate limit or a breaker.
+func (t *transport) isGated(handler string) bool {
+	h := t.handlers[handler]
+	return h.Rate != 0 || h.Breaker != router.BreakerConfig{}
+}
 
 func (t *transport) locked(fn func()) {
 	t.mu.Lock()

@@ -42,6 +42,9 @@ tests:
       - {series: 'millrace_handler_broker_backlog{service="shop", handler="slow"}', values: 400x70}
       - {series: 'millrace_consumed_total{service="shop", handler="slow"}', values: 0+600x70}
       - {series: 'millrace_handler_broker_backlog{service="shop", handler="stopped"}', values: 1x70}
+      - {series: 'millrace_handler_disconnected{service="shop", handler="stopped"}', values: 1x70}
+      - {series: 'millrace_handler_breaker_open{service="shop", handler="ledger"}', values: 1x70}
+      - {series: 'millrace_handler_overdue{service="shop", handler="slow"}', values: 2x70}
     alert_rule_test:
       - alertname: MillraceHandlerPoison
         eval_time: 1m
@@ -62,6 +65,9 @@ tests:
           - {labels: '{alertname="MillraceHandlerPoison"}', value: 1}
           - {labels: '{alertname="MillraceOutboxPoison"}', value: 1}
           - {labels: '{alertname="MillraceUnresolved"}', value: 1}
+          - {labels: '{alertname="MillraceDisconnected"}', value: 1}
+          - {labels: '{alertname="MillraceBreakerOpen"}', value: 1}
+          - {labels: '{alertname="MillraceOverdue"}', value: 1}
           - {labels: '{alertname="MillraceUnroutable"}', value: 1}
           - {labels: '{alertname="MillraceOutboxLag"}', value: 1}
           - {labels: '{alertname="MillraceHandlerLag"}', value: 1}

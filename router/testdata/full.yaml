@@ -4,6 +4,7 @@ database:
   driver: postgres
   dsn: postgres://shop:${DB_PASSWORD}@db.example:5432/shop
   skip_migrations: true
+  max_handler_connections: 40
 transport:
   kind: amqp
   url: amqps://shop:${AMQP_PASSWORD}@mq1.example/
@@ -66,6 +67,10 @@ handlers:
     timeout: 1m
     prefetch: 100
     prefetch_bytes: 64MiB
+    rate: 100/m
+    breaker:
+      failures: 5
+      probe: 30s
     retry:
       attempts: 1
       initial: 2s

@@ -1,0 +1,69 @@
+//go:build unix && integration
+
+package main
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var everySetting = map[string]setting{"amqp/mysql": {"mysql", 1}, "amqp/postgres": {"postgres", 1}, "sql/mysql": {"mysql", 0}, "sql/postgres": {"postgres", 0}}
+
+// impatient has a short lease and timeout, so that a freeze of a few seconds outlasts both.
+var impatient = spec{Lease: shortLease, Timeout: 10 * time.Second, Bystander: true}
+
+// The process stays frozen until everything else is done, so this waits for events and measures no time.
+func TestAFrozenPeerHoldsOnlyItsOwnMessages(t *testing.T) {
+	together(t, everySetting, func(t *testing.T, set setting) {
+		st := open(t, onShared(t, set, impatient))
+		require.NoError(t, containment{failing: 20}.startTrouble(st))
+		require.NoError(t, st.allow(4))
+		require.NoError(t, st.tick())
+		require.NoError(t, st.awaitCount("SELECT COUNT(handled) FROM ticks", 1))
+		require.NoError(t, st.await("every order but the failing tenant's", func() (bool, error) {
+			left, err := st.missingEffects("account < -1")
+			return left == 0, err
+		}))
+
+		st.instances[frozenInstance].signal(syscall.SIGCONT)
+		require.NoError(t, st.exec(st.ctx, st.db, "DELETE FROM trouble"))
+		finish(t, st, violations{})
+	})
+}
+
+func TestAFreezePastTheTimeoutPoisonsNothing(t *testing.T) {
+	together(t, drivers, func(t *testing.T, driver string) {
+		const timeout = 5 * time.Second
+		st := open(t, onShared(t, setting{driver: driver}, spec{Lease: time.Minute, Timeout: timeout, Work: 300 * time.Millisecond}))
+		require.NoError(t, st.load(2))
+		st.signalAll(syscall.SIGSTOP)
+		time.Sleep(timeout + time.Second) // how long it stands still is the point
+		st.signalAll(syscall.SIGCONT)
+		finish(t, st, violations{})
+	})
+}
+
+func TestAStalledHandlerFailsTheRun(t *testing.T) {
+	t.Parallel()
+	st := open(t, onShared(t, setting{driver: "postgres"}, impatient))
+	require.NoError(t, st.router.Admin().Pause(st.ctx, bystander))
+	c := containment{freeze: 3 * time.Second, maxWait: time.Second, maxHeld: time.Hour}
+	p, err := c.watch(st)
+	require.NoError(t, err)
+	require.ErrorContains(t, c.judge(p), "a message of an unrelated handler waited")
+}
+
+func TestEachLimitOfProgressIsJudged(t *testing.T) {
+	good := progress{longestWait: 20 * time.Second, held: time.Minute, kept: 0.8}
+	require.NoError(t, fullContainment.judge(good))
+	for want, p := range map[string]progress{
+		"unrelated handler waited 21s": {21 * time.Second, good.held, good.kept},
+		"held took 1m1s":               {good.longestWait, 61 * time.Second, good.kept},
+		"only 79%":                     {good.longestWait, good.held, 0.79},
+	} {
+		require.ErrorContains(t, fullContainment.judge(p), want)
+	}
+}

@@ -1,0 +1,122 @@
+package intake
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// A Run is a message that has passed the gate, and what it holds. Middlewares find it in the message's
+// context. Its methods also work on nil, for a message that came from some other subscriber.
+type Run struct {
+	session  *session
+	delivery *queue.Delivery
+	probe    bool
+
+	connection                atomic.Pointer[func()] // gives back a permit that no transaction has used yet
+	hasSlot, ended            atomic.Bool
+	duplicate, breakerWasTold atomic.Bool
+}
+
+type runKey struct{}
+
+// From returns the run in a message's context, or nil.
+func From(ctx context.Context) *Run {
+	r, _ := ctx.Value(runKey{}).(*Run)
+	return r
+}
+
+// DeliveryOf returns the message's delivery if it came through in, and otherwise nil.
+func (r *Run) DeliveryOf(in *Intake) *queue.Delivery {
+	if r == nil || r.session.Intake != in {
+		return nil
+	}
+	return r.delivery
+}
+
+// Connection returns a permit for a transaction of the named queue's handler: the one that the gate took, or else a new one.
+func (r *Run) Connection(ctx context.Context, db *sqldb.DB, queue string) (release func(), err error) {
+	if r != nil && r.session.db == db {
+		if release := r.connection.Swap(nil); release != nil {
+			return *release, nil
+		}
+	}
+	return db.Connections.Acquire(ctx, queue)
+}
+
+// IsProbe reports whether the message runs to find out if an open breaker can close.
+func (r *Run) IsProbe() bool { return r != nil && r.probe }
+
+// Duplicate notes that the handler did not run, so the result tells the breaker nothing.
+func (r *Run) Duplicate() {
+	if r != nil {
+		r.duplicate.Store(true)
+	}
+}
+
+// Report tells the breaker how the attempt ended.
+func (r *Run) Report(ctx context.Context, err error) {
+	if r != nil && !r.duplicate.Load() && !r.breakerWasTold.Swap(true) {
+		r.session.breaker.report(ctx, r.probe, err)
+	}
+}
+
+// Patience returns a context for waiting. It ends as soon as the intake drains, while the message's own goes on.
+func (r *Run) Patience(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	if r == nil {
+		return ctx, cancel
+	}
+	stop := context.AfterFunc(r.session.taking, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// Rest pauses in memory between attempts, and lets another message run meanwhile.
+func (r *Run) Rest(ctx context.Context, d time.Duration) error {
+	if r == nil {
+		return pause.For(ctx, d)
+	}
+	r.makeRoom()
+	if pause.For(ctx, d) == nil {
+		r.takeSlot(ctx)
+	}
+	return ctx.Err()
+}
+
+func (r *Run) takeSlot(ctx context.Context) bool {
+	select {
+	case r.session.slots <- struct{}{}:
+		if r.hasSlot.Store(true); r.ended.Load() { // the handler settled the message itself, and went on
+			r.makeRoom()
+		}
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// makeRoom gives up the slot and an unused permit.
+func (r *Run) makeRoom() {
+	r.freeConnection()
+	if r.hasSlot.Swap(false) {
+		<-r.session.slots
+	}
+}
+
+func (r *Run) freeConnection() {
+	if release := r.connection.Swap(nil); release != nil {
+		(*release)()
+	}
+}
+
+func (r *Run) end() {
+	r.ended.Store(true)
+	r.makeRoom()
+	if r.probe && !r.breakerWasTold.Swap(true) {
+		r.session.breaker.skipProbe()
+	}
+}

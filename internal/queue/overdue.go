@@ -1,0 +1,70 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// ReasonOverdue is the reason of a leased row whose run has passed its timeout.
+const ReasonOverdue = "overdue"
+
+const overdueText = "user code is still running after its timeout: it must return when its context ends"
+
+// Within calls user code with a context that ends after timeout. Nothing can stop code that ignores its
+// context. Its message keeps its lease and its key, so that no second run overlaps, and gives up all else.
+func Within(ctx context.Context, timeout time.Duration, fn func(context.Context) error) error {
+	d := From(ctx)
+	return fault.Within(ctx, timeout, func(ctx context.Context) {
+		if d == nil {
+			slog.Error(overdueText, "timeout", timeout)
+		} else if !d.overdue.Swap(true) {
+			d.reportOverdue(ctx, timeout)
+		}
+	}, fn)
+}
+
+func (d *Delivery) reportOverdue(ctx context.Context, timeout time.Duration) {
+	c := d.consumer
+	c.overdueLog.Write(slog.String("queue", c.cfg.Queue), slog.String("id", envelope.Clip(d.Message.UUID, envelope.MaxID)), slog.Duration("timeout", timeout))
+	if unlock := d.endSuspectRun.Load(); unlock != nil {
+		(*unlock)()
+	}
+	if c.setAside(d) && d.OnSetAside != nil {
+		d.OnSetAside()
+	}
+
+	id := d.ID
+	err := c.db.Persist(ctx, "note an overdue message", func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if !d.HasRow() {
+			if id, err = tx.Insert(ctx, InsertQuery(NewRow(c.cfg.Queue, d.Topic, d.arrived))); err != nil {
+				return err
+			}
+		}
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET reason = $3, lease = $2, due_at = {now} + $4 WHERE id = $1 AND lease IN (0, $2)",
+			id, c.token, ReasonOverdue, c.cfg.Lease.Microseconds()))
+	})
+	if err == nil && !d.HasRow() {
+		d.ID = id
+		c.hold(d)
+		d.OnStored(d.lease)
+	}
+}
+
+// setAside takes an overdue delivery out of the consumer's bounds, so that others take its place.
+// It reports false once ten times the limit are set aside, because each still uses memory.
+func (c *Consumer) setAside(d *Delivery) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.aside >= 10*c.cfg.Limit {
+		return false
+	}
+	c.uncount(d)
+	c.aside, d.aside = c.aside+1, true
+	c.room.Raise()
+	return true
+}

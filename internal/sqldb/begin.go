@@ -1,0 +1,183 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// settings are how a transaction runs.
+type settings struct {
+	isolation sql.IsolationLevel
+	// maxIdle has the server end the transaction after that long without a statement. Otherwise a
+	// frozen process would keep its locks for hours. Zero sets no limit.
+	maxIdle time.Duration
+	// noAutocommit lets MySQL roll back what follows a deadlock that the handler has swallowed.
+	noAutocommit bool
+	// useIndexes is [DB.Index] for PostgreSQL. A healthy queue is nearly empty, so the plans cached
+	// for it are scans, and a burst would meet those until the next ANALYZE.
+	useIndexes bool
+}
+
+// Tx is a transaction that Millrace owns.
+type Tx struct {
+	Session
+	Std *sql.Tx
+
+	aborted func() bool // whether the end of its context has rolled it back
+	abort   context.CancelFunc
+	free    func(reusable bool) // gives up the connection and the permit, once
+	spoiled bool                // the connection's session is in an unknown state
+	pending string              // PostgreSQL's settings, which are sent before or with the first statement
+	wake    []string
+}
+
+// begin starts a transaction, and calls release when that has ended or could not start.
+func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error) {
+	if db.dialect == SQLite {
+		if err := db.writer.lock(ctx); err != nil {
+			release()
+			return nil, err
+		}
+		releasePermit := release
+		release = func() { db.writer.unlock(); releasePermit() }
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	tx := &Tx{abort: cancel, aborted: func() bool { return ctx.Err() != nil }}
+	var (
+		conn *keptConn
+		err  error
+	)
+	tooSlow := time.AfterFunc(Timeout, cancel)
+	switch db.dialect {
+	case MySQL:
+		conn, tx.Std, err = db.beginMySQL(ctx, s)
+	case Postgres:
+		tx.Std, err = db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: s.isolation})
+		tx.pending = s.forPostgres()
+	default:
+		tx.Std, err = db.pool.BeginTx(ctx, nil)
+	}
+	// If the timer has fired, even a transaction that has just begun is being rolled back.
+	if !tooSlow.Stop() {
+		err = context.DeadlineExceeded
+	}
+
+	var once sync.Once
+	free := func(reusable bool) {
+		once.Do(func() {
+			defer release()
+			switch {
+			case conn == nil:
+			case reusable:
+				conn.keep()
+			default:
+				go conn.discard()
+			}
+		})
+	}
+	// The end of ctx rolls the transaction back, and so frees all this, even if user code runs on.
+	stop := context.AfterFunc(ctx, func() { free(false) })
+	tx.free = func(reusable bool) { free(stop() && reusable) }
+	if err != nil {
+		cancel()
+		tx.free(false)
+		return nil, err
+	}
+	tx.Session = db.On(settingsFirst{tx, tx.Std})
+	return tx, nil
+}
+
+// forPostgres returns a list of expressions that change the settings until the transaction ends.
+func (s settings) forPostgres() string {
+	if s.maxIdle == 0 {
+		return ""
+	}
+	// A stricter limit of the server's stays.
+	const idle = "'idle_in_transaction_session_timeout'"
+	list := fmt.Sprintf("CASE WHEN current_setting(%[1]s)::interval NOT BETWEEN '1ms' AND '%[2]dms' THEN set_config(%[1]s, '%[2]d', true) END",
+		idle, min(s.maxIdle, 20*24*time.Hour).Milliseconds()) // it must fit in 32 bits
+	if s.useIndexes {
+		list += ", set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
+	}
+	return list
+}
+
+func (tx *Tx) sendSettings(ctx context.Context) error {
+	if tx.pending == "" {
+		return nil
+	}
+	_, err := tx.Std.ExecContext(ctx, "SELECT "+tx.pending)
+	tx.pending = ""
+	return err
+}
+
+// settingsFirst sends a transaction's pending settings before its first statement.
+type settingsFirst struct {
+	tx  *Tx
+	std *sql.Tx
+}
+
+func (c settingsFirst) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := c.tx.sendSettings(ctx); err != nil {
+		return nil, err
+	}
+	return c.std.ExecContext(ctx, query, args...)
+}
+
+func (c settingsFirst) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := c.tx.sendSettings(ctx); err != nil {
+		return nil, err
+	}
+	return c.std.QueryContext(ctx, query, args...)
+}
+
+// commit commits. After an error the outcome is unknown.
+func (tx *Tx) commit() error {
+	if err := bounded(tx.Std.Commit); err != nil {
+		return err
+	}
+	tx.Std = nil
+	for _, name := range tx.wake {
+		tx.DB.Wake(name)
+	}
+	tx.free(!tx.spoiled)
+	return nil
+}
+
+// rollback frees the connection. It fails if that had broken, or if someone else has ended the transaction.
+func (tx *Tx) rollback() error {
+	if tx.Std == nil {
+		return nil
+	}
+	err := bounded(tx.Std.Rollback)
+	tx.Std = nil
+	tx.free(err == nil && !tx.spoiled)
+	return err
+}
+
+// close rolls back unless the transaction has ended.
+func (tx *Tx) close() {
+	_ = tx.rollback()
+	tx.abort()
+}
+
+// endedByUser reports whether err says that user code has committed or rolled back.
+func (tx *Tx) endedByUser(err error) bool { return errors.Is(err, sql.ErrTxDone) && !tx.aborted() }
+
+// bounded stops waiting for a call that takes no context. The call ends when its connection does.
+func bounded(call func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	timer := time.NewTimer(Timeout)
+	defer timer.Stop()
+	select {
+	case err := <-done:
+		return err
+	case <-timer.C:
+		return context.DeadlineExceeded
+	}
+}

@@ -1,0 +1,72 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/millrace-go/millrace/internal/fair"
+)
+
+// Inspect asks the server what it is, and divides the connections. Call it before any transaction.
+// maxHandlerConnections bounds the transactions of all handlers; zero picks a bound that suits the pool and the server.
+func (db *DB) Inspect(ctx context.Context, maxHandlerConnections int) error {
+	if db.dialect == SQLite {
+		return nil
+	}
+	var version string
+	var serverLimit int
+	err := db.Pool().Get(ctx, Q(db.Pick(
+		"SELECT VERSION(), LEAST(@@max_connections, IF(@@max_user_connections > 0, @@max_user_connections, @@max_connections))",
+		"SELECT version(), LEAST(current_setting('max_connections')::int, "+
+			"(SELECT NULLIF(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user), "+
+			"(SELECT NULLIF(datconnlimit, -1) FROM pg_database WHERE datname = current_database()))", "")), &version, &serverLimit)
+	if err != nil {
+		return fmt.Errorf("read the limits of the %s server: %w", db.dialect, err)
+	}
+	db.mariaDB = strings.Contains(version, "MariaDB")
+
+	handlers, err := handlerConnections(maxHandlerConnections, db.pool.Stats().MaxOpenConnections, serverLimit)
+	if err != nil {
+		return err
+	}
+	db.Connections, db.own = fair.NewPool(handlers), semaphore.NewWeighted(int64(max(4, handlers/2)))
+	return nil
+}
+
+// handlerConnections returns how many transactions the handlers of a process may have open. By default that is
+// a quarter of the server's connections, which other instances need too, and at most three quarters of the pool.
+func handlerConnections(configured, pool, server int) (int, error) {
+	switch {
+	case configured < 0:
+		return 0, fmt.Errorf("database.max_handler_connections is %d: it must not be negative", configured)
+	case configured > 1 && pool > 0 && configured >= pool:
+		return 0, fmt.Errorf("database.max_handler_connections is %d and the pool has %d connections, which leaves none to renew leases: "+
+			"lower the setting, or raise the pool's size with SetMaxOpenConns", configured, pool)
+	case configured > 0:
+		return configured, nil
+	case pool > 0:
+		return max(1, min(server/4, pool-max(1, pool/4))), nil
+	}
+	return max(1, server/4), nil
+}
+
+// CheckPayload refuses a payload limit whose rows the server would drop the connection over,
+// since that would look like an outage without end.
+func (db *DB) CheckPayload(ctx context.Context, limit int) error {
+	if db.dialect != MySQL {
+		return nil
+	}
+	var packet int
+	if err := db.Session(ctx).Get(ctx, Q("SELECT @@max_allowed_packet"), &packet); err != nil {
+		return fmt.Errorf("read max_allowed_packet: %w", err)
+	}
+	// The rest of a row fits in 1 MiB, and a driver that escapes arguments can double it all.
+	if need := 2 * (limit + 1<<20); packet < need {
+		return fmt.Errorf("a payload of %d bytes needs max_allowed_packet of at least %d, and the server has %d: raise it, or lower limits.payload",
+			limit, need, packet)
+	}
+	return nil
+}

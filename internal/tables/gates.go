@@ -1,0 +1,118 @@
+// Package tables holds the SQL statements and stored encodings of Millrace's tables, in one file for each table.
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Gates has a row for each handler with a rate limit or a breaker. All instances share it.
+var Gates gates
+
+type gates struct{}
+
+// A Gate is a row of [Gates].
+type Gate struct {
+	Queue string
+	// NextStart is the earliest start that the rate limit allows.
+	NextStart time.Time
+	// OpenSince is zero while the breaker is closed.
+	OpenSince, NextProbe time.Time
+	Error                string
+}
+
+// All returns the gates of every service.
+func (gates) All(ctx context.Context, s sqldb.Session) (map[string]Gate, error) {
+	all := map[string]Gate{}
+	return all, s.Each(ctx, sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, '') FROM millrace_gates"), func(rows *sql.Rows) error {
+		var g Gate
+		err := rows.Scan(&g.Queue, micros{&g.NextStart}, micros{&g.OpenSince}, micros{&g.NextProbe}, &g.Error)
+		all[g.Queue] = g
+		return err
+	})
+}
+
+func (gates) create(ctx context.Context, s sqldb.Session, queue string) error {
+	return s.Do(ctx, sqldb.Q(s.InsertNew("millrace_gates (queue) VALUES ($1)"), queue))
+}
+
+// NextStart returns the earliest start that the rate limit allows, and the database's time.
+func (g gates) NextStart(ctx context.Context, s sqldb.Session, queue string) (next, now time.Time, err error) {
+	q := sqldb.Q("SELECT next_start, {now} FROM millrace_gates WHERE queue = $1", queue)
+	if err = s.Get(ctx, q, micros{&next}, micros{&now}); errors.Is(err, sql.ErrNoRows) {
+		if err = g.create(ctx, s, queue); err == nil {
+			err = s.Get(ctx, q, micros{&next}, micros{&now})
+		}
+	}
+	return next, now, err
+}
+
+// MoveNextStart reports false if another instance has moved it first.
+func (gates) MoveNextStart(ctx context.Context, s sqldb.Session, queue string, from, to time.Time) (bool, error) {
+	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_start = $3 WHERE queue = $1 AND next_start = $2", queue, from.UnixMicro(), to.UnixMicro()))
+	return n > 0, err
+}
+
+// OpenBreaker opens the breaker, unless it is open already.
+func (g gates) OpenBreaker(ctx context.Context, s sqldb.Session, queue string, firstProbe time.Duration, cause string) error {
+	if err := g.create(ctx, s, queue); err != nil {
+		return err
+	}
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET open_since = {now}, next_probe = {now} + $2, error = $3 WHERE queue = $1 AND open_since IS NULL",
+		queue, firstProbe.Microseconds(), []byte(cause)))
+}
+
+// StartProbe reports whether a probe is due and this caller is the one to run it. No other starts before limit has passed.
+func (gates) StartProbe(ctx context.Context, s sqldb.Session, queue string, limit time.Duration) (bool, error) {
+	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2 WHERE queue = $1 AND next_probe <= {now}", queue, limit.Microseconds()))
+	return n > 0, err
+}
+
+// EndProbe leaves the breaker open, and sets the time of the next probe. An empty cause keeps the last one.
+func (gates) EndProbe(ctx context.Context, s sqldb.Session, queue string, nextProbe time.Duration, cause string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2, error = COALESCE($3, error) WHERE queue = $1 AND open_since IS NOT NULL",
+		queue, nextProbe.Microseconds(), sqldb.BytesOrNull(cause)))
+}
+
+// CloseBreaker closes the breaker.
+func (gates) CloseBreaker(ctx context.Context, s sqldb.Session, queue string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET open_since = NULL, next_probe = NULL, error = NULL WHERE queue = $1 AND open_since IS NOT NULL", queue))
+}
+
+// Delete removes the handler's gate.
+func (gates) Delete(ctx context.Context, s sqldb.Session, queue string) error {
+	return s.Do(ctx, sqldb.Q("DELETE FROM millrace_gates WHERE queue = $1", queue))
+}
+
+// BreakerState is the value of [gates.BreakerExpression].
+type BreakerState int
+
+// The states of a breaker.
+const (
+	BreakerClosed BreakerState = iota
+	BreakerOpen
+	BreakerProbeDue
+)
+
+// BreakerExpression is an SQL expression for the poller. Queue names are made of validated names, so they are safe to quote.
+func (gates) BreakerExpression(queue string) string {
+	return fmt.Sprintf("COALESCE((SELECT CASE WHEN next_probe <= {now} THEN %d ELSE %d END FROM millrace_gates WHERE queue = '%s' AND open_since IS NOT NULL), %d)",
+		BreakerProbeDue, BreakerOpen, queue, BreakerClosed)
+}
+
+// micros scans one of the schema's times. NULL is the zero time.
+type micros struct{ into *time.Time }
+
+func (m micros) Scan(value any) error {
+	var n sql.NullInt64
+	if err := n.Scan(value); err != nil || !n.Valid {
+		return err
+	}
+	*m.into = time.UnixMicro(n.Int64)
+	return nil
+}

@@ -1,0 +1,38 @@
+package router
+
+import (
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
+)
+
+// newIntake returns what feeds the handler, and fills in its default prefetch.
+func (r *Router) newIntake(h *handler) *intake.Intake {
+	running := h.cfg.Concurrency * max(1, h.groupCommit)
+	if h.cfg.Prefetch == 0 {
+		h.cfg.Prefetch = min(max(4*h.cfg.Concurrency, 2*running), maxHeld)
+		if h.cfg.Rate > 0 { // more than a second's worth would only wait in memory
+			h.cfg.Prefetch = min(h.cfg.Prefetch, running+int(h.cfg.Rate)+1)
+		}
+	}
+	hasTx := !h.external && (h.needsTx || h.deduper == nil && h.replace == nil)
+	if hasTx {
+		r.db().Connections.Expect(queue.Handler(r.cfg.Service, h.name))
+	}
+	return intake.New(r.db(), intake.Config{
+		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Takes: h.takes,
+		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
+		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Resubscribe: true, Reject: r.bury,
+		Rate: float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1,
+		Breaker: intake.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
+	})
+}
+
+// takes reports whether the message has one of the handler's tags.
+func (h *handler) takes(msg *message.Message) bool {
+	return len(h.tags) == 0 || slices.Contains(h.tags, msg.Metadata[envelope.Tag])
+}

@@ -1,0 +1,21 @@
+-- When each handler may next start a message, over all instances.
+CREATE TABLE millrace_gates (
+    queue       TEXT NOT NULL,
+    next_start  INTEGER NOT NULL DEFAULT 0, -- the earliest start that the rate limit allows
+    open_since  INTEGER, -- set while the breaker is open
+    next_probe  INTEGER,
+    error       BLOB, -- the last failure that the breaker saw
+    PRIMARY KEY (queue)
+);
+
+-- Handlers that an instance cannot subscribe to the transport.
+CREATE TABLE millrace_disconnects (
+    queue       TEXT NOT NULL,
+    seen_at     INTEGER NOT NULL,
+    error       BLOB NOT NULL,
+    PRIMARY KEY (queue)
+);
+
+-- How often a row's lease has run out, and why the row last waited without using an attempt.
+ALTER TABLE millrace_queue ADD COLUMN expiries INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE millrace_queue ADD COLUMN last_wait BLOB;
