@@ -56,7 +56,7 @@ func TestRetriesAndReplay(t *testing.T) {
 	})
 
 	routertest.Deliver(h, Placed, Order{ID: "A", Quantity: 1})
-	require.Equal(t, 3, calls) // the attempts in place
+	require.Equal(t, 3, calls) // the early attempts
 	h.Advance(15 * time.Minute)
 	require.Equal(t, 6, calls) // and the three later ones
 	entry := h.RequirePoison("sms", "no signal")
