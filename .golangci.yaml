@@ -47,50 +47,64 @@ linters:
       disable: [float-compare, require-error]
 
     # A package imports only from the rows below its own, and from its parent. From the top:
-    # cmd, router, admin, middleware, internal/intake, outbox, poison, backends,
-    # internal/queue, store, the other internal packages. Each rule denies the rows above.
+    # cmd, router, internal/tracing and internal/metrics, admin, middleware, internal/intake, outbox, poison, backends,
+    # internal/prepared and internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:
         leaves:
           files:
             - "${config-path}/internal/**"
             - "!${config-path}/internal/intake/**"
+            - "!${config-path}/internal/metrics/**"
+            - "!${config-path}/internal/poisonstore/**"
+            - "!${config-path}/internal/prepared/**"
             - "!${config-path}/internal/queue/**"
+            - "!${config-path}/internal/tracing/**"
             - "!${config-path}/internal/testenv/**"
             - "!$test"
           deny:
             - &router {pkg: github.com/millrace-go/millrace/router, desc: imports point down the rows}
+            - &tracing {pkg: github.com/millrace-go/millrace/internal/tracing, desc: imports point down the rows}
+            - &metrics {pkg: github.com/millrace-go/millrace/internal/metrics, desc: imports point down the rows}
             - &admin {pkg: github.com/millrace-go/millrace/admin, desc: imports point down the rows}
             - &middleware {pkg: github.com/millrace-go/millrace/middleware, desc: imports point down the rows}
             - &intake {pkg: github.com/millrace-go/millrace/internal/intake, desc: imports point down the rows}
             - &outbox {pkg: github.com/millrace-go/millrace/outbox, desc: imports point down the rows}
             - &poison {pkg: github.com/millrace-go/millrace/poison, desc: imports point down the rows}
             - &backends {pkg: github.com/millrace-go/millrace/backends, desc: imports point down the rows}
+            - &prepared {pkg: github.com/millrace-go/millrace/internal/prepared, desc: imports point down the rows}
+            - &poisonstore {pkg: github.com/millrace-go/millrace/internal/poisonstore, desc: imports point down the rows}
             - &queue {pkg: github.com/millrace-go/millrace/internal/queue, desc: imports point down the rows}
             - &store {pkg: github.com/millrace-go/millrace/store, desc: imports point down the rows}
         store:
           files: ["${config-path}/store/**", "!$test"]
-          deny: [*router, *admin, *middleware, *intake, *outbox, *poison, *backends, *queue]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends, *prepared, *poisonstore, *queue]
         queue:
           files: ["${config-path}/internal/queue/**", "!$test"]
-          deny: [*router, *admin, *middleware, *intake, *outbox, *poison, *backends]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends, *prepared, *poisonstore]
+        poisonstore-and-prepared:
+          files: ["${config-path}/internal/poisonstore/**", "${config-path}/internal/prepared/**", "!$test"]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends]
         backends:
           files: ["${config-path}/backends/**", "!$test"]
-          deny: [*router, *admin, *middleware, *intake, *outbox, *poison]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison]
         poison:
           files: ["${config-path}/poison/**", "!$test"]
-          deny: [*router, *admin, *middleware, *intake, *outbox]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox]
         outbox:
           files: ["${config-path}/outbox/**", "!$test"]
-          deny: [*router, *admin, *middleware, *intake]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake]
         intake:
           files: ["${config-path}/internal/intake/**", "!$test"]
-          deny: [*router, *admin, *middleware]
+          deny: [*router, *tracing, *metrics, *admin, *middleware]
         middleware:
           files: ["${config-path}/middleware/**", "!$test"]
-          deny: [*router, *admin]
+          deny: [*router, *tracing, *metrics, *admin]
         admin:
           files: ["${config-path}/admin/**", "!$test"]
+          deny: [*router, *tracing, *metrics]
+        metrics-and-tracing:
+          files: ["${config-path}/internal/metrics/**", "${config-path}/internal/tracing/**", "!$test"]
           deny: [*router]
         router-subpackages:
           files: ["${config-path}/router/**", "!$test"]

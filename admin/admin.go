@@ -9,14 +9,12 @@ package admin
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"os"
 	"os/user"
-	"time"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -39,7 +37,8 @@ type Config struct {
 // Admin manages one service. It is safe for concurrent use, and holds nothing that needs closing.
 type Admin struct {
 	cfg    Config
-	db     *sqldb.DB
+	store  *store.Store
+	db     *instance.Instance
 	outbox *outbox.Outbox
 	poison *poison.Store
 	actor  string
@@ -47,7 +46,7 @@ type Admin struct {
 
 // New returns the admin of a service. It records changes under the process's user and host: see [Admin.As].
 func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
 	out, err := outbox.New(ctx, st, outbox.Config{Service: cfg.Service, MaxPayload: cfg.MaxPayload})
 	if err != nil {
 		return nil, err
@@ -56,7 +55,7 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{cfg: cfg, db: (*sqldb.DB)(st), outbox: out, poison: dead, actor: processOwner()}, nil
+	return &Admin{cfg: cfg, store: st, db: instance.Of(st), outbox: out, poison: dead, actor: processOwner()}, nil
 }
 
 // Service returns the name of the service.
@@ -78,17 +77,5 @@ func processOwner() string {
 	return name + "@" + host
 }
 
-// micros scans one of the schema's times. NULL is the zero time.
-type micros struct{ into *time.Time }
-
-func (m micros) Scan(value any) error {
-	var n sql.NullInt64
-	if err := n.Scan(value); err != nil || !n.Valid {
-		return err
-	}
-	*m.into = time.UnixMicro(n.Int64)
-	return nil
-}
-
 // pageSize applies the default to a caller's limit.
-func pageSize(limit int) int { return cmp.Or(max(limit, 0), 100) }
+func pageSize(limit int) int { return cmp.Or(max(limit, 0), defaults.PageSize) }

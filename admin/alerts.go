@@ -6,13 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // AlertKind names a kind of incident.
@@ -90,18 +91,18 @@ func (a *Admin) Watch(ctx context.Context, cfg AlertConfig) error {
 	if cfg.Lag < 0 || cfg.Every < 0 || cfg.Hook == nil && cfg.Webhook == "" {
 		return errors.New("AlertConfig: set Hook or Webhook, and no negative time")
 	}
-	cfg.Lag = cmp.Or(cfg.Lag, 30*time.Second)
+	cfg.Lag = cmp.Or(cfg.Lag, defaults.AlertLag)
 	cfg.Every = cmp.Or(cfg.Every, max(min(10*time.Second, cfg.Lag/3), 100*time.Millisecond))
 	w := &watcher{Admin: a, AlertConfig: cfg, sinks: map[string]func(context.Context, Alert) error{}}
 	if cfg.Hook != nil {
-		w.sinks["alerts/"+a.cfg.Service+"/hook"] = cfg.Hook
+		w.sinks[tables.AlertQueue(a.cfg.Service, "hook")] = cfg.Hook
 	}
 	if cfg.Webhook != "" {
 		hook, err := newWebhook(cfg.Webhook, cfg.Format)
 		if err != nil {
 			return err
 		}
-		w.sinks["alerts/"+a.cfg.Service+"/webhook"] = hook.post
+		w.sinks[tables.AlertQueue(a.cfg.Service, "webhook")] = hook.post
 	}
 
 	var running sync.WaitGroup
@@ -109,7 +110,7 @@ func (a *Admin) Watch(ctx context.Context, cfg AlertConfig) error {
 	for name := range w.sinks {
 		running.Go(func() { w.deliver(ctx, name) })
 	}
-	pause.Every(ctx, cfg.Every, func() {
+	timing.Every(ctx, cfg.Every, func() {
 		if err := w.check(ctx); err != nil && ctx.Err() == nil {
 			a.db.Trouble("check for incidents", err)
 		}
@@ -117,13 +118,14 @@ func (a *Admin) Watch(ctx context.Context, cfg AlertConfig) error {
 	return nil
 }
 
-// deliver passes a queue's alerts on. An incident is a key, so its end never overtakes its beginning.
+// deliver passes a queue's alerts on. The subject is their key, so the end of an incident never arrives before its beginning.
 func (w *watcher) deliver(ctx context.Context, name string) {
 	consumer := queue.NewConsumer(w.db, queue.Config{Queue: name, Ordered: true, Limit: 1})
 	defer consumer.Close()
-	work, cancel := pause.Grace(ctx, time.Second)
+	work, cancel := timing.Grace(ctx, time.Second)
 	defer cancel()
-	log := w.db.Log().With("to", name[strings.LastIndex(name, "/")+1:])
+	_, _, receiver := tables.SplitQueue(name)
+	log := w.db.Log().With("to", receiver)
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		var alert Alert
 		err := fault.Recover(func() error {
@@ -142,6 +144,6 @@ func (w *watcher) deliver(ctx context.Context, name string) {
 			return nil
 		}
 		log.Warn("alert not delivered; retrying", "alert", alert.String(), "error", err)
-		return consumer.Postpone(ctx, queue.Postponement{After: min(max(d.Waited/2, w.Every), 5*time.Minute), Reason: "failed"}, d)
+		return consumer.Postpone(ctx, tables.Postponement{After: min(max(d.Waited/2, w.Every), 5*time.Minute), Reason: "failed"}, d)
 	})
 }

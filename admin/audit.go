@@ -2,12 +2,11 @@ package admin
 
 import (
 	"context"
-	"database/sql"
 	"math"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Action is a change that an operator made.
@@ -22,8 +21,6 @@ type Action struct {
 	Target string `json:"target"`
 	// Messages is how many the action changed.
 	Messages int `json:"messages"`
-
-	topic string
 }
 
 // Audit returns up to limit actions (default 100), newest first. For the next page pass the last
@@ -32,26 +29,21 @@ func (a *Admin) Audit(ctx context.Context, before int64, limit int) ([]Action, e
 	if before <= 0 {
 		before = math.MaxInt64
 	}
-	return a.actions(ctx, "service = $1 AND action_id = 0 AND id < $2 ORDER BY id DESC LIMIT $3", a.cfg.Service, before, pageSize(limit))
+	rows, err := tables.Audit.List(ctx, a.db.Pool(), a.cfg.Service, before, pageSize(limit))
+	return convert(rows, actionOf), err
 }
 
-func (a *Admin) actions(ctx context.Context, where string, args ...any) ([]Action, error) {
-	q := sqldb.Q("SELECT COALESCE(NULLIF(action_id, 0), id), created_at, actor, action, target, messages, COALESCE(topic, '') FROM millrace_audit WHERE "+where, args...)
-	return collect(ctx, a.db.Pool(), q, func(rows *sql.Rows, x *Action) error {
-		return rows.Scan(&x.ID, micros{&x.At}, &x.Actor, &x.Action, &x.Target, &x.Messages, &x.topic)
-	})
+func actionOf(row tables.Action) Action {
+	return Action{ID: row.ID, At: row.At, Actor: row.Actor, Action: row.Action, Target: row.Target, Messages: row.Messages}
 }
 
-// collect returns q's rows. None is an empty list, for the sake of JSON.
-func collect[T any](ctx context.Context, s sqldb.Session, q sqldb.Query, scan func(*sql.Rows, *T) error) ([]T, error) {
-	found := []T{}
-	err := s.Each(ctx, q, func(rows *sql.Rows) error {
-		var v T
-		err := scan(rows, &v)
-		found = append(found, v)
-		return err
-	})
-	return found, err
+// convert never returns nil, because JSON must show an empty list.
+func convert[From, To any](rows []From, one func(From) To) []To {
+	converted := make([]To, len(rows))
+	for i, row := range rows {
+		converted[i] = one(row)
+	}
+	return converted
 }
 
 // record is an action on its way into the audit log. It may span transactions.
@@ -61,24 +53,11 @@ type record struct {
 }
 
 // touched names a message that an action changed.
-type touched struct{ topic, id string }
+type touched = tables.MessageRef
 
 // write records the action in tx, or adds messages to it, and returns its id.
 func (a *Admin) write(ctx context.Context, tx *sqldb.Tx, r record, messages ...touched) (id int64, err error) {
-	row := func(of int64, count int, m touched) sqldb.Query {
-		return sqldb.Q("INSERT INTO millrace_audit (service, action_id, created_at, actor, action, target, messages, topic, msg_id) "+
-			"VALUES ($1, $2, {now}, $3, $4, $5, $6, $7, $8)", a.cfg.Service, of, []byte(envelope.Text(a.actor, 200)), r.action,
-			[]byte(envelope.Text(r.target, 1000)), count, sqldb.OrNull(m.topic), sqldb.BytesOrNull(envelope.Clip(m.id, envelope.MaxID)))
-	}
-	if id = r.id; id == 0 {
-		id, err = tx.Insert(ctx, row(0, len(messages), touched{}))
-	} else {
-		err = tx.Do(ctx, sqldb.Q("UPDATE millrace_audit SET messages = messages + $2 WHERE id = $1", id, len(messages)))
-	}
-	for i := 0; err == nil && i < len(messages); i++ {
-		err = tx.Do(ctx, row(id, 1, messages[i]))
-	}
-	return id, err
+	return tables.Audit.Write(ctx, tx, tables.Action{ID: r.id, Service: a.cfg.Service, Actor: a.actor, Action: r.action, Target: r.target}, messages...)
 }
 
 // change runs fn and records it, in one transaction.

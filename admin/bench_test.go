@@ -13,8 +13,10 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -28,17 +30,17 @@ func BenchmarkMillion(b *testing.B) {
 		b.Run(driver, func(b *testing.B) {
 			ctx := b.Context()
 			st := must(store.New(ctx, testenv.NewDatabase(b, driver).Open(b), store.Config{Driver: driver}))(b)
-			a, db := must(admin.New(ctx, st, admin.Config{Service: "shop"}))(b), (*sqldb.DB)(st)
-			must(queue.Subscribe(ctx, db, queue.Subscription{
-				Queue: queue.Handler("shop", "books"), Service: "shop", Handler: "books", Topic: "paid", Recorded: true, Transport: "sql",
+			a, db := must(admin.New(ctx, st, admin.Config{Service: "shop"}))(b), instance.Of(st)
+			must(queue.Subscribe(ctx, db, tables.Subscription{
+				Queue: tables.HandlerQueue("shop", "books"), Service: "shop", Handler: "books", Topic: "paid", Recorded: true, Transport: "sql",
 			}))(b)
 			id := func(prefix, n string) string {
 				return fmt.Sprintf(db.Pick("CONCAT('%s', %s)", "('%s' || %s)::bytea", "CAST('%s' || (%s) AS BLOB)"), prefix, n)
 			}
 			const at = "{now} - (2000000 - n) * 100000"
-			fill(b, db, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
+			fill(b, db.DB, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
 				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, $1, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1")))
-			fill(b, db, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
+			fill(b, db.DB, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
 			fillLists(b, st, a)
 			b.Run("history", func(b *testing.B) {
 				reads(b, a)
@@ -48,7 +50,7 @@ func BenchmarkMillion(b *testing.B) {
 			})
 
 			const due = "{now} + n % 2 * 86400 * 1000000"
-			fill(b, db, "millrace_queue", "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload",
+			fill(b, db.DB, "millrace_queue", "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload",
 				fmt.Sprintf("'outbox/shop', %[1]s, %[1]s, {now}, 256, 'paid', %s, $1, $2", due, id("w", "n")))
 			require.EqualValues(b, 500_000+listed, must(a.Status(ctx))(b).Outbox.Scheduled)
 			b.Run("waiting", func(b *testing.B) { reads(b, a) })

@@ -3,43 +3,36 @@ package admin
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 const brokerTimeout = 2 * time.Second
 
-// subscriptions returns handlers' subscriptions, without those of a bus that shares the database.
-func (a *Admin) subscriptions(ctx context.Context, column, value string) ([]queue.Subscription, error) {
-	subs, err := queue.Subscriptions(ctx, a.db.Session(ctx), column, value)
-	return slices.DeleteFunc(subs, func(s queue.Subscription) bool { return s.Queue != queue.Handler(s.Service, s.Handler) }), err
-}
-
-func onBroker(sub queue.Subscription) backends.Subscription {
+func onBroker(sub tables.Subscription) backends.Subscription {
 	return backends.Subscription{Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered}
 }
 
 // manager returns what manages the broker's side of a subscription. That is nil, with no error,
 // if it has no such side, or one that only the application knows.
-func (a *Admin) manager(sub queue.Subscription) (manager backends.Manager, err error) {
+func (a *Admin) manager(sub tables.Subscription) (manager backends.Manager, err error) {
 	manager, ok := a.cfg.Backend.(backends.Manager)
 	switch {
-	case sub.Transport == "sql":
+	case sub.Transport == tables.TransportLocal:
 	case ok && (a.cfg.Transport == "" || a.cfg.Transport == sub.Transport):
 		return manager, nil
-	case sub.Transport != "custom":
+	case sub.Transport != tables.TransportCustom:
 		err = refuse("handler %q last ran on the %s transport, which is not the configured one or could not be opened", sub.Handler, sub.Transport)
 	}
 	return nil, err
 }
 
 // brokerBacklogs returns a count for each subscription, or nil where there is none, and the first failure.
-func (a *Admin) brokerBacklogs(ctx context.Context, subs []queue.Subscription) ([]*int64, error) {
+func (a *Admin) brokerBacklogs(ctx context.Context, subs []tables.Subscription) ([]*int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	counts := make([]*int64, len(subs))

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // A finding is trouble that one check saw.
@@ -40,7 +40,7 @@ func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error
 		found = append(found, stoppages(subject, h)...)
 		switch {
 		case h.lag > w.Lag:
-		case h.Broker == nil && h.Transport != "sql" && status.BrokerError != "":
+		case h.Broker == nil && h.Transport != tables.TransportLocal && status.BrokerError != "":
 			found = append(found, finding{kind: AlertLag, subject: subject, unknown: true})
 		case h.Broker != nil && *h.Broker > 0:
 			behind, err := w.behind(ctx, h)
@@ -108,8 +108,6 @@ func ifPaused(paused bool) string {
 // behind reports whether the handler, at its recent pace, needs longer than Lag for what the broker
 // holds. A broker does not say how old that is.
 func (w *watcher) behind(ctx context.Context, h HandlerStatus) (bool, error) {
-	var handled int64
-	err := w.db.Pool().Get(ctx, sqldb.Q("SELECT COUNT(*) FROM (SELECT 1 FROM millrace_inbox"+w.db.Index("millrace_inbox_age")+
-		" WHERE service = $1 AND handled_at > {now} - $2 AND handler = $3 LIMIT $4) recent", w.cfg.Service, w.Lag.Microseconds(), h.Handler, *h.Broker), &handled)
+	handled, err := tables.Inbox.CountRecent(ctx, w.db.Pool(), w.cfg.Service, h.Handler, w.Lag, *h.Broker)
 	return handled < *h.Broker, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
@@ -106,7 +107,7 @@ func (s *shop) publish(id, payload string, opts ...outbox.Option) {
 
 func (s *shop) exec(query string, args ...any) {
 	s.t.Helper()
-	require.NoError(s.t, (*sqldb.DB)(s.r.Store()).Pool().Do(s.t.Context(), sqldb.Q(query, args...)))
+	require.NoError(s.t, instance.Of(s.r.Store()).Pool().Do(s.t.Context(), sqldb.Q(query, args...)))
 }
 
 func (s *shop) status() admin.Status {

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Pause stops a handler in every instance, and across restarts, from taking messages. Those already
@@ -22,12 +22,12 @@ func (a *Admin) Resume(ctx context.Context, handler string) error {
 
 // PauseForwarding keeps the service's messages in its outbox. Publishing goes on.
 func (a *Admin) PauseForwarding(ctx context.Context) error {
-	return a.setPaused(ctx, queue.Outbox(a.cfg.Service), "forwarding", true)
+	return a.setPaused(ctx, tables.OutboxQueue(a.cfg.Service), "forwarding", true)
 }
 
 // ResumeForwarding undoes [Admin.PauseForwarding].
 func (a *Admin) ResumeForwarding(ctx context.Context) error {
-	return a.setPaused(ctx, queue.Outbox(a.cfg.Service), "forwarding", false)
+	return a.setPaused(ctx, tables.OutboxQueue(a.cfg.Service), "forwarding", false)
 }
 
 func (a *Admin) pauseHandler(ctx context.Context, handler string, paused bool) error {
@@ -44,7 +44,7 @@ func (a *Admin) setPaused(ctx context.Context, name, target string, paused bool)
 		r.action = "pause"
 	}
 	return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		changed, err := queue.SetPaused(ctx, tx, name, paused)
+		changed, err := tables.Pauses.Set(ctx, tx.Querier, name, paused)
 		if err == nil && changed {
 			_, err = a.write(ctx, tx, r)
 		}
@@ -53,10 +53,10 @@ func (a *Admin) setPaused(ctx context.Context, name, target string, paused bool)
 }
 
 // subscription finds one of the service's handlers.
-func (a *Admin) subscription(ctx context.Context, handler string) (queue.Subscription, error) {
-	subs, err := a.subscriptions(ctx, "service", a.cfg.Service)
+func (a *Admin) subscription(ctx context.Context, handler string) (tables.Subscription, error) {
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
 	if err != nil {
-		return queue.Subscription{}, err
+		return tables.Subscription{}, err
 	}
 	names := make([]string, len(subs))
 	for i, sub := range subs {
@@ -67,5 +67,5 @@ func (a *Admin) subscription(ctx context.Context, handler string) (queue.Subscri
 	if len(names) == 0 {
 		names = []string{"none"}
 	}
-	return queue.Subscription{}, notFound("service %s has no handler %q: it has %s", a.cfg.Service, envelope.Clip(handler, 120), strings.Join(names, ", "))
+	return tables.Subscription{}, notFound("service %s has no handler %q: it has %s", a.cfg.Service, envelope.Clip(handler, 120), strings.Join(names, ", "))
 }

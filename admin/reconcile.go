@@ -9,9 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Gap is the messages that were sent to a handler and that it has no trace of: not in its inbox,
@@ -29,7 +28,7 @@ type Gap struct {
 	// Broker is the handler's backlog there, if known. That many may be late rather than lost.
 	Broker *int64 `json:"broker"`
 
-	sub queue.Subscription
+	sub tables.Subscription
 }
 
 // Reconcile compares what the service sent with the records of every handler in this database,
@@ -51,15 +50,15 @@ func (a *Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {
 			if err != nil {
 				return nil, err
 			}
-			if gap.Last = time.UnixMicro(s.at); gap.Missing == 0 {
+			if gap.Last = s.SentAt; gap.Missing == 0 {
 				gap.First = gap.Last
 			}
 			if gap.Missing++; len(gap.IDs) < 20 {
-				gap.IDs = append(gap.IDs, s.id)
+				gap.IDs = append(gap.IDs, s.MessageID)
 			}
 		}
 		if gap.Missing > 0 {
-			backlog, _ := a.brokerBacklogs(ctx, []queue.Subscription{sub}) // a nil count says that it failed
+			backlog, _ := a.brokerBacklogs(ctx, []tables.Subscription{sub}) // a nil count says that it failed
 			gap.Broker = backlog[0]
 			gaps = append(gaps, gap)
 		}
@@ -68,21 +67,13 @@ func (a *Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {
 }
 
 // recorded returns the subscriptions that the window covers and that keep an inbox.
-func (a *Admin) recorded(ctx context.Context, w Window) ([]queue.Subscription, error) {
-	services, err := sqldb.Column[string](ctx, a.db.Pool(), sqldb.Q("SELECT DISTINCT service FROM millrace_subscriptions ORDER BY service"))
+func (a *Admin) recorded(ctx context.Context, w Window) ([]tables.Subscription, error) {
+	all, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), "", w.Topic)
 	if err != nil {
 		return nil, err
 	}
-	var all []queue.Subscription
-	for _, service := range services {
-		subs, err := a.subscriptions(ctx, "service", service)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, subs...)
-	}
-	all = slices.DeleteFunc(all, func(s queue.Subscription) bool {
-		return !s.Recorded || w.Topic != "" && s.Topic != w.Topic || w.Handler != "" && s.Handler != w.Handler
+	all = slices.DeleteFunc(all, func(s tables.Subscription) bool {
+		return !s.Recorded || w.Handler != "" && s.Handler != w.Handler
 	})
 	if len(all) == 0 && w.Topic+w.Handler != "" {
 		return nil, notFound("no handler in this database keeps an inbox and matches %s", Window{Topic: w.Topic, Handler: w.Handler})
@@ -107,7 +98,7 @@ func (a *Admin) Resend(ctx context.Context, w Window, b Bulk) (Result, error) {
 	j := a.resending(w.String()+", where missing", b)
 	gaps = slices.DeleteFunc(gaps, func(gap Gap) bool {
 		j.Matched += gap.Missing
-		inBroker := gap.sub.Transport == "amqp" || gap.sub.Transport == "bus"
+		inBroker := gap.sub.Transport == tables.TransportAMQP || gap.sub.Transport == tables.TransportBus
 		if !gap.sub.Ordered || !inBroker || gap.Broker != nil && *gap.Broker == 0 {
 			return false
 		}
@@ -157,13 +148,11 @@ func (a *Admin) resending(target string, b Bulk) *job[sent] {
 }
 
 func (a *Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (touched, error) {
-	var metadata, payload []byte
-	err := tx.Get(ctx, sqldb.Q("SELECT metadata, payload FROM millrace_history WHERE service = $1 AND sent_at = $2 AND id = $3",
-		a.cfg.Service, s.at, s.row), &metadata, &payload)
+	msg, err := tables.History.Message(ctx, tx.Querier, s.Sent)
 	if errors.Is(err, sql.ErrNoRows) {
-		return touched{}, notFound("message %q has just left the history", s.id)
+		return touched{}, notFound("message %q has just left the history", s.MessageID)
 	} else if err != nil {
 		return touched{}, err
 	}
-	return touched{s.topic, s.id}, queue.Insert(ctx, tx, queue.NewRow(s.queue, s.topic, envelope.Decode([]byte(s.id), metadata, payload)))
+	return touched{Topic: s.Topic, ID: s.MessageID}, tables.Queue.Insert(ctx, tx, tables.NewRow(s.queue, s.Topic, msg))
 }

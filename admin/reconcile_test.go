@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -22,7 +22,7 @@ func (s *shop) lose(messages ...*message.Message) {
 	require.NoError(s.t, s.r.Outbox().Publish(s.topic.Name(), messages...))
 	s.awaitSent()
 	stop()
-	s.exec("DELETE FROM millrace_queue WHERE queue = $1 AND lease = 0", queue.Handler(s.cfg.Service, "books"))
+	s.exec("DELETE FROM millrace_queue WHERE queue = $1 AND lease = 0", tables.HandlerQueue(s.cfg.Service, "books"))
 }
 
 func TestReconcileFindsOnlyWhatIsLost(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -12,25 +13,27 @@ import (
 // Replay gives each selected message back to the handler that failed it, or to the outbox, oldest
 // first. One that fails again gets a new entry, which this call leaves alone.
 func (a *Admin) Replay(ctx context.Context, s Selection, b Bulk) (Result, error) {
-	return a.resolve(ctx, "replay", s, b, a.poison.Replay)
+	return a.resolve(ctx, "replay", s, b, func(ctx context.Context, tx *sqldb.Tx, service string, id int64) error {
+		return poisonstore.Replay(ctx, tx, service, id, nil)
+	})
 }
 
 // Discard gives up on the selected messages and frees their keys. The entries stay readable until they expire.
 func (a *Admin) Discard(ctx context.Context, s Selection, b Bulk) (Result, error) {
-	return a.resolve(ctx, "discard", s, b, a.poison.Discard)
+	return a.resolve(ctx, "discard", s, b, poisonstore.Discard)
 }
 
-func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk, resolve func(context.Context, int64) error) (Result, error) {
+func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk, resolve func(context.Context, *sqldb.Tx, string, int64) error) (Result, error) {
 	if s.String() == everything && !s.All {
 		return Result{}, refuse("nothing is selected: name entries, give a filter, or ask for all")
 	}
 	s.State, s.AnyState = poison.Open, false
 	j := job[poison.Entry]{Admin: a, Bulk: b, record: record{action: action, target: s.String()}}
-	j.step = func(ctx context.Context, _ *sqldb.Tx, e poison.Entry) (touched, error) {
-		if err := resolve(ctx, e.ID); err != nil {
+	j.step = func(ctx context.Context, tx *sqldb.Tx, e poison.Entry) (touched, error) {
+		if err := resolve(ctx, tx, a.cfg.Service, e.ID); err != nil {
 			return touched{}, fmt.Errorf("%s entry %d: %w", action, e.ID, err)
 		}
-		return touched{e.Topic, e.MessageID}, nil
+		return touched{Topic: e.Topic, ID: e.MessageID}, nil
 	}
 	for e, err := range a.selected(ctx, s) {
 		if err != nil {
@@ -50,11 +53,11 @@ func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) e
 		return refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.cfg.MaxPayload)
 	}
 	r := record{action: "replay_corrected", target: fmt.Sprint("entry ", id)}
-	return a.change(ctx, &r, func(ctx context.Context, _ *sqldb.Tx) ([]touched, error) {
-		d, err := a.poison.Get(ctx, id)
+	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		e, err := poisonstore.Get(ctx, tx.Querier, a.cfg.Service, id)
 		if err != nil {
 			return nil, err
 		}
-		return []touched{{d.Topic, d.MessageID}}, a.poison.ReplayCorrected(ctx, id, payload)
+		return []touched{{Topic: e.Topic, ID: e.MessageID}}, poisonstore.Replay(ctx, tx, a.cfg.Service, id, append([]byte{}, payload...))
 	})
 }

@@ -3,12 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // ReconcileConfig describes [Admin.KeepReconciled].
@@ -27,9 +27,9 @@ func (a *Admin) KeepReconciled(ctx context.Context, cfg ReconcileConfig) error {
 	if cfg.Every <= 0 || cfg.After < 0 {
 		return errors.New("ReconcileConfig: Every must be positive, and After must not be negative")
 	}
-	// Asking more often than the turn comes keeps a service that restarts often from never having one.
-	pause.Every(ctx, min(cfg.Every, time.Minute), func() {
-		mine, err := a.db.TakeTurn(ctx, "reconcile/"+a.cfg.Service, cfg.Every)
+	// Ask at least once a minute. Otherwise a service that restarts more often than Every would never search.
+	timing.Every(ctx, min(cfg.Every, time.Minute), func() {
+		mine, err := tables.Jobs.Start(ctx, a.db.DB, "reconcile/"+a.cfg.Service, cfg.Every)
 		if mine {
 			err = a.As("schedule").catchUp(ctx, cfg)
 		}
@@ -41,15 +41,13 @@ func (a *Admin) KeepReconciled(ctx context.Context, cfg ReconcileConfig) error {
 }
 
 func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
-	// The mark shares the table of turns: it too is a name and a time.
 	mark := "reconciled/" + a.cfg.Service
 	now, err := a.db.Now(ctx)
 	if err != nil {
 		return err
 	}
-	w := Window{Until: now.Add(-cmp.Or(cfg.After, 10*time.Minute))}
-	err = a.db.Pool().Get(ctx, sqldb.Q("SELECT next_at FROM millrace_turns WHERE chore = $1", mark), micros{&w.Since})
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+	w := Window{Until: now.Add(-cmp.Or(cfg.After, defaults.ReconcileAfter))}
+	if w.Since, err = tables.Jobs.Progress(ctx, a.db.Pool(), mark); err != nil {
 		return err
 	}
 	gaps, err := a.Reconcile(ctx, w)
@@ -65,8 +63,5 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 			return err // the next search covers this window again
 		}
 	}
-	next := w.Until.UnixMicro() + 1
-	return a.db.Pool().Do(ctx,
-		sqldb.Q(a.db.InsertNew("millrace_turns (chore, next_at) VALUES ($1, $2)"), mark, next),
-		sqldb.Q("UPDATE millrace_turns SET next_at = $2 WHERE chore = $1", mark, next))
+	return tables.Jobs.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
 }

@@ -3,15 +3,11 @@ package admin
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -62,7 +58,7 @@ type Counts struct {
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 
-	lag          time.Duration // leaves out blocked messages, whose holder is the trouble
+	lag          time.Duration // leaves out blocked messages, because the trouble is the message that blocks them
 	newestPoison time.Time
 }
 
@@ -123,16 +119,16 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	subs, err := a.subscriptions(ctx, "service", a.cfg.Service)
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
 	if err != nil {
 		return Status{}, err
 	}
-	paused, err := sqldb.Column[string](ctx, a.db.Pool(), sqldb.Q("SELECT queue FROM millrace_pauses"))
+	paused, err := tables.Pauses.All(ctx, a.db.Pool())
 	if err != nil {
 		return Status{}, err
 	}
 	t := &tally{
-		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: slices.Contains(paused, queue.Outbox(a.cfg.Service))},
+		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: slices.Contains(paused, tables.OutboxQueue(a.cfg.Service))},
 		topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{},
 	}
 	backlogs, brokerErr := a.brokerBacklogs(ctx, subs)
@@ -184,7 +180,7 @@ func (a *Admin) tallyGates(ctx context.Context, t *tally) error {
 	}
 	disconnects, err := tables.Disconnects.Current(ctx, a.db.Pool())
 	for _, h := range t.handlers {
-		name := queue.Handler(a.cfg.Service, h.Handler)
+		name := tables.HandlerQueue(a.cfg.Service, h.Handler)
 		if h.SubscribeError = disconnects[name]; !gates[name].OpenSince.IsZero() {
 			h.Breaker = &OpenBreaker{Since: gates[name].OpenSince, Error: gates[name].Error}
 		}
@@ -193,21 +189,16 @@ func (a *Admin) tallyGates(ctx context.Context, t *tally) error {
 }
 
 func (a *Admin) tallyPoison(ctx context.Context, t *tally) error {
-	q := sqldb.Q("SELECT p.handler, p.topic, g.entries, g.unresolved, g.holding, p.created_at, p.error FROM ("+
-		"SELECT MAX(id) AS newest, COUNT(*) AS entries, COUNT(CASE WHEN reason = 'unresolved' THEN 1 END) AS unresolved, COUNT(lane) AS holding "+
-		"FROM millrace_poison WHERE service = $1 AND state = 'open' GROUP BY handler, topic) g JOIN millrace_poison p ON p.id = g.newest", a.cfg.Service)
-	return a.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
-		var handler, topic string
-		var n Counts
-		err := rows.Scan(&handler, &topic, &n.Poison, &n.Unresolved, &n.HeldKeys, micros{&n.newestPoison}, &n.LastError)
-		for _, c := range t.counts(handler, topic) {
-			c.Poison, c.Unresolved, c.HeldKeys = c.Poison+n.Poison, c.Unresolved+n.Unresolved, c.HeldKeys+n.HeldKeys
-			if c.failed(n.newestPoison, n.LastError); n.newestPoison.After(c.newestPoison) {
-				c.newestPoison = n.newestPoison
+	sums, err := tables.Poison.SumOpen(ctx, a.db.Pool(), a.cfg.Service)
+	for _, sum := range sums {
+		for _, c := range t.counts(sum.Handler, sum.Topic) {
+			c.Poison, c.Unresolved, c.HeldKeys = c.Poison+sum.Count, c.Unresolved+sum.Unresolved, c.HeldKeys+sum.HeldKeys
+			if c.failed(sum.Newest, sum.Error); sum.Newest.After(c.newestPoison) {
+				c.newestPoison = sum.Newest
 			}
 		}
-		return err
-	})
+	}
+	return err
 }
 
 func byName[T any](m map[string]*T) []T {
@@ -216,11 +207,4 @@ func byName[T any](m map[string]*T) []T {
 		sorted = append(sorted, *m[name])
 	}
 	return sorted
-}
-
-// place splits a queue's name: see [queue.Handler] and its neighbours.
-func place(name string) (kind, service, handler string) {
-	kind, rest, _ := strings.Cut(name, "/")
-	service, handler, _ = strings.Cut(rest, "/")
-	return kind, service, handler
 }

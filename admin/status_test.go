@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -30,7 +30,7 @@ func TestStatusSaysWhatWaitsAndWhy(t *testing.T) {
 		testenv.Eventually(t, "an unroutable message", func() bool { return s.status().Outbox.Unroutable == 1 })
 		stop()
 		s.publish("unsent", "fine")
-		(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
+		instance.Of(s.r.Store()).Advance(time.Minute)
 
 		status := s.status()
 		h := status.Handlers[0]

@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/attempt"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -23,11 +22,11 @@ import (
 //
 // Stop the handler everywhere first. If the call is cut short, repeat it.
 func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept int, err error) {
-	name := queue.Handler(a.cfg.Service, handler)
+	name := tables.HandlerQueue(a.cfg.Service, handler)
 	sub, err := a.subscription(ctx, handler)
 	if errors.Is(err, ErrNotFound) {
-		if busy, _ := a.busyQueues(ctx); slices.Contains(busy, name) {
-			sub, err = queue.Subscription{Queue: name, Handler: handler, Transport: "sql"}, nil // only its rows are left
+		if rows, _ := tables.Queue.Count(ctx, a.db.Pool(), name); rows > 0 {
+			sub, err = tables.Subscription{Queue: name, Handler: handler, Transport: tables.TransportLocal}, nil // only its rows are left
 		}
 	}
 	if err != nil {
@@ -47,7 +46,7 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 	}
 	r := record{action: "remove", target: "handler " + handler}
 	err = a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		if err := a.releaseKeys(ctx, tx, handler); err != nil {
+		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.cfg.Service, handler); err != nil {
 			return nil, err
 		}
 		return nil, queue.Unsubscribe(ctx, tx, name)
@@ -55,12 +54,12 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 	if err != nil {
 		return 0, err
 	}
-	err = queue.Empty(ctx, a.db, name, func(rows []*queue.Delivery) error {
+	err = tables.Queue.Empty(ctx, a.db.Pool(), name, func(rows []tables.Content) error {
 		moved := make([]touched, len(rows))
 		for i, row := range rows {
-			moved[i] = touched{row.Topic, row.Message.UUID}
+			moved[i] = touched{Topic: row.Topic, ID: row.Message.UUID}
 			if err := a.poison.Add(ctx, poison.Failure{
-				Handler: handler, Topic: row.Topic, Message: row.Message, Attempts: attempt.Decode[poison.Attempt](row.Attempts),
+				Handler: handler, Topic: row.Topic, Message: row.Message, Attempts: tables.DecodeAttempts[poison.Attempt](row.Attempts),
 				Reason: poison.Removed, Error: "the subscription was removed",
 			}); err != nil {
 				return err
@@ -96,7 +95,7 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 		r.action = "set_ordered"
 	}
 	return moved, a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		if err := a.releaseKeys(ctx, tx, handler); err != nil {
+		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.cfg.Service, handler); err != nil {
 			return nil, err
 		}
 		return nil, queue.SetOrdered(ctx, tx, sub.Queue, ordered)
@@ -105,7 +104,7 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 
 // replace gives the subscription a broker queue of the other kind. The old one holds every message up
 // to some point and the new one every message from an earlier point on, so emptying the old one first keeps the order.
-func (a *Admin) replace(ctx context.Context, manager backends.Manager, old queue.Subscription) (int, error) {
+func (a *Admin) replace(ctx context.Context, manager backends.Manager, old tables.Subscription) (int, error) {
 	next := onBroker(old)
 	next.Ordered = !old.Ordered
 	earlier, err := manager.Backlog(ctx, next)
@@ -124,12 +123,12 @@ func (a *Admin) replace(ctx context.Context, manager backends.Manager, old queue
 }
 
 // evacuate deletes the subscription's queue in the broker, and moves its messages to the handler's own.
-func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub queue.Subscription) (moved int, err error) {
+func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tables.Subscription) (moved int, err error) {
 	keep := func(messages []*message.Message) error {
-		var rows []queue.Row
+		var rows []tables.Row
 		for _, msg := range messages {
 			if invalid := envelope.Check(msg, a.cfg.MaxPayload); invalid == nil {
-				rows = append(rows, queue.NewRow(sub.Queue, sub.Topic, msg))
+				rows = append(rows, tables.NewRow(sub.Queue, sub.Topic, msg))
 			} else if err := a.poison.Add(ctx, poison.Failure{
 				Handler: sub.Handler, Topic: sub.Topic, Message: msg, Reason: poison.Invalid, Error: invalid.Error(),
 			}); err != nil {
@@ -137,11 +136,11 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub queu
 			}
 		}
 		moved += len(messages)
-		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 	}
-	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport == "bus" {
+	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport == tables.TransportBus {
 		// A sender that had just read the subscription may still be writing to its queue.
-		if err = pause.For(ctx, time.Second); err == nil {
+		if err = timing.Sleep(ctx, time.Second); err == nil {
 			err = manager.Remove(ctx, onBroker(sub), keep)
 		}
 	}
@@ -149,18 +148,13 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub queu
 }
 
 // stopped refuses a handler that is seen to be at work, and returns its [Admin.manager].
-func (a *Admin) stopped(ctx context.Context, sub queue.Subscription) (backends.Manager, error) {
-	leased, err := a.waitingIn(ctx, "millrace_queue_due", "queue = $1 AND due_at > {now} AND due_at < $2 AND lease > 0 LIMIT 1", sub.Queue, queue.Never)
+func (a *Admin) stopped(ctx context.Context, sub tables.Subscription) (backends.Manager, error) {
+	leased, err := tables.Queue.HasLiveLease(ctx, a.db.Pool(), sub.Queue)
 	if err != nil {
 		return nil, err
 	}
-	if len(leased) > 0 {
+	if leased {
 		return nil, refuse("handler %q is at work: stop it everywhere, and if it was killed, wait for its leases to end", sub.Handler)
 	}
 	return a.manager(sub)
-}
-
-// releaseKeys notes that the handler's poison holds no keys, as is so whenever its order has just begun or ended.
-func (a *Admin) releaseKeys(ctx context.Context, tx *sqldb.Tx, handler string) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET lane = NULL WHERE service = $1 AND state = 'open' AND handler = $2 AND lane IS NOT NULL", a.cfg.Service, handler))
 }

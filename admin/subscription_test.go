@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -85,7 +85,7 @@ func TestChangingOrderWithMessagesInFlight(t *testing.T) {
 			publishing, stop := context.WithCancel(ctx)
 			var producer sync.WaitGroup
 			producer.Go(func() {
-				for i := 0; i < 40 && pause.For(publishing, 5*time.Millisecond) == nil; i++ {
+				for i := 0; i < 40 && timing.Sleep(publishing, 5*time.Millisecond) == nil; i++ {
 					publish()
 				}
 			})

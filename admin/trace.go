@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -94,7 +95,7 @@ func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
 	if len(t.logs) == 0 {
 		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))
 	}
-	caused, err := a.summaries(ctx, "cause_id", id)
+	caused, err := a.summaries(ctx, tables.ByCause, id)
 	if err != nil {
 		return nil, fmt.Errorf("trace: %w", err)
 	}

@@ -5,15 +5,17 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/prepared"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 )
 
 // Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first.
 func (a *Admin) Scheduled(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	return a.unsent(ctx, queue.Outbox(a.cfg.Service), " AND due_at > {now} AND due_at < $4 AND lease <= 0 AND reason IS NULL", topic, limit)
+	return a.unsent(ctx, tables.Listing{Queue: tables.OutboxQueue(a.cfg.Service), Topic: topic, Scheduled: true, Limit: pageSize(limit)})
 }
 
 // Prepared lists up to limit (default 100) undecided messages of a topic, or of all if that is empty.
@@ -27,16 +29,14 @@ func (a *Admin) Prepared(ctx context.Context, topic string, limit int) ([]Waitin
 	for i, e := range entries {
 		found[i] = Waiting{Summary: Summary{ID: e.MessageID, Topic: e.Topic, Key: e.Key, State: Dead}, Note: e.Error}
 	}
-	waiting, err := a.unsent(ctx, queue.Prepared(a.cfg.Service), "", topic, limit)
+	waiting, err := a.unsent(ctx, tables.Listing{Queue: tables.PreparedQueue(a.cfg.Service), Topic: topic, Limit: pageSize(limit)})
 	found = append(found, waiting...)
 	return found[:min(len(found), pageSize(limit))], err
 }
 
-func (a *Admin) unsent(ctx context.Context, name, condition, topic string, limit int) ([]Waiting, error) {
-	if topic != "" {
-		condition += " AND topic = $2"
-	}
-	return a.waitingIn(ctx, "millrace_queue_due", "queue = $1"+condition+" ORDER BY due_at, id LIMIT $3", name, topic, pageSize(limit), queue.Never)
+func (a *Admin) unsent(ctx context.Context, listing tables.Listing) ([]Waiting, error) {
+	rows, err := tables.Queue.List(ctx, a.db.Pool(), listing)
+	return convert(rows, waitingOf), err
 }
 
 // Cancel deletes a scheduled message. One that is already on its way is [ErrRefused].
@@ -58,16 +58,16 @@ func (a *Admin) Cancel(ctx context.Context, topic, id string) error {
 // the checks of such a message again. A decision contrary to an earlier one is [ErrRefused].
 func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
 	if action, decided := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]; decided {
-		return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, _ *sqldb.Tx, topic string) error {
-			return a.outbox.Settle(ctx, topic, id, decision)
+		return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
+			return prepared.Settle(ctx, tx, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id}, decision.String())
 		})
 	}
-	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, _ *sqldb.Tx, topic string) error {
-		entries, err := a.poison.List(ctx, poison.Filter{Reason: poison.Unresolved, Topic: topic, MessageID: id})
-		if err != nil || len(entries) == 0 {
+	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
+		entry, err := prepared.Unresolved(ctx, tx.Querier, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id})
+		if err != nil || entry == 0 {
 			return cmp.Or(err, refuse("message %q is not unresolved: it has been decided, or is still being checked", id))
 		}
-		return a.poison.Replay(ctx, entries[0].ID)
+		return poisonstore.Replay(ctx, tx, a.cfg.Service, entry, nil)
 	})
 }
 
@@ -83,6 +83,6 @@ func (a *Admin) changeMessage(ctx context.Context, action, topic, id string, fn 
 	}
 	r := record{action: action, target: fmt.Sprintf("message %q of %s", id, topic)}
 	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		return []touched{{topic, id}}, fn(ctx, tx, topic)
+		return []touched{{Topic: topic, ID: id}}, fn(ctx, tx, topic)
 	})
 }

@@ -12,13 +12,15 @@ import (
 	"errors"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // The answers of [Backend.Send], matched with [errors.Is]. Any other error means that the transport
 // is unavailable, and that the message may or may not have arrived.
 var (
 	// ErrUnroutable means that no subscription would receive the message.
-	ErrUnroutable = errors.New("no subscription receives this topic")
+	ErrUnroutable = envelope.ErrUnroutable
 	// ErrRefused means that the transport is up and will not take this message or subscription as it is.
 	ErrRefused = errors.New("refused by the transport")
 	// ErrFull is back-pressure: send the message again later.

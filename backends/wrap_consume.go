@@ -8,7 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const defaultWrappedPrefetch = 64
@@ -45,14 +45,14 @@ func (w *wrapper) Consume(ctx context.Context, sub Subscription) (<-chan *messag
 		defer close(out)
 		defer cancel()
 		defer context.AfterFunc(w.life, cancel)()
-		pauses := pause.Outage()
+		pauses := timing.Backoff()
 		for {
 			if in != nil {
 				pauses.Reset()
 				relay(ctx, in, out)
 				unsubscribe()
 			}
-			if pause.For(ctx, pauses.NextBackOff()) != nil {
+			if timing.Sleep(ctx, pauses.NextBackOff()) != nil {
 				return
 			}
 			in, unsubscribe, _ = w.subscribe(ctx, sub) // an outage, to be waited out
@@ -116,7 +116,7 @@ func relay(ctx context.Context, in <-chan *message.Message, out chan<- *message.
 		delivered.SetContext(msgCtx)
 		watchers.Go(func() {
 			defer func() { settle(); <-unsettled }()
-			passVerdict(ctx, delivered, msg)
+			passAckOn(ctx, delivered, msg)
 		})
 		if !offer(ctx, out, delivered) {
 			return
@@ -124,8 +124,8 @@ func relay(ctx context.Context, in <-chan *message.Message, out chan<- *message.
 	}
 }
 
-// passVerdict acks the original if its copy is acked in time, and otherwise gives it back.
-func passVerdict(ctx context.Context, delivered, original *message.Message) {
+// passAckOn acks the original if its copy is acked in time, and otherwise gives it back.
+func passAckOn(ctx context.Context, delivered, original *message.Message) {
 	select {
 	case <-delivered.Acked():
 	case <-delivered.Nacked():

@@ -124,13 +124,13 @@ func (l *lab) declare() {
 
 // flood publishes to the lab's exchange as fast as the broker confirms.
 func (l *lab) flood(n int) {
-	const lanes, window = 2, 500
+	const senders, window = 2, 500
 	var publishers sync.WaitGroup
-	for lane := range lanes {
+	for sender := range senders {
 		publishers.Go(func() {
 			ch := must(l.broker.Channel())
 			check(ch.Confirm(false))
-			for left := (n + lane) / lanes; left > 0; left -= window {
+			for left := (n + sender) / senders; left > 0; left -= window {
 				confirms := make([]*amqp091.DeferredConfirmation, min(left, window))
 				for i := range confirms {
 					confirms[i] = must(ch.PublishWithDeferredConfirm(l.name, "", true, false, amqp091.Publishing{

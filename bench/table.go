@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
-// row is the work, our figure, the other figure, the result, the target and the verdict.
+// row is the work, our figure, the other figure, the result, the target and whether that is met.
 type row [6]string
 
 var (
@@ -75,7 +75,7 @@ var groups = []struct {
 	}},
 	{"idle", mysql, func(driver string) []row {
 		queries := inTurn(driver, idle)[0].value
-		return []row{{"Idle, with 20 handlers", fmt.Sprintf("%.1f queries/s", queries), "", "", "≤ 10", verdict(queries <= 10)}}
+		return []row{{"Idle, with 20 handlers", fmt.Sprintf("%.1f queries/s", queries), "", "", "≤ 10", metOrMissed(queries <= 10)}}
 	}},
 	{"waiting", mysql, func(driver string) []row { return crowded("Drain, with a million rows waiting", driver, 0) }},
 	{"scheduled", mysql, func(driver string) []row {
@@ -87,7 +87,7 @@ var groups = []struct {
 		ratio := r[0].value / r[1].value
 		return []row{{
 			"Peak memory, 1 MiB payloads, backlog of " + humanize.Comma(int64(scaled(600))), fmt.Sprintf("%.0f MiB%s", r[0].value, faults(r[0])),
-			fmt.Sprintf("%.0f MiB at a quarter of it", r[1].value), fmt.Sprintf("%.2f ×", ratio), "does not follow the backlog", verdict(ratio < 1.5),
+			fmt.Sprintf("%.0f MiB at a quarter of it", r[1].value), fmt.Sprintf("%.2f ×", ratio), "does not follow the backlog", metOrMissed(ratio < 1.5),
 		}}
 	}},
 }
@@ -97,7 +97,7 @@ func atLeast(target float64, work string, ours, other result, name string) row {
 	ratio := ours.value / other.value
 	r := row{work, perSecond(ours), name + " " + perSecond(other), fmt.Sprintf("%.2f ×", ratio)}
 	if target > 0 {
-		r[4], r[5] = fmt.Sprintf("≥ %g ×", target), verdict(ratio >= target && ours.faults == 0)
+		r[4], r[5] = fmt.Sprintf("≥ %g ×", target), metOrMissed(ratio >= target && ours.faults == 0)
 	}
 	return r
 }
@@ -105,7 +105,7 @@ func atLeast(target float64, work string, ours, other result, name string) row {
 func quicker(times float64, work string, ours, stock float64) row {
 	return row{
 		work, fmt.Sprintf("%.1f ms", ours), fmt.Sprintf("stock %.0f ms", stock),
-		fmt.Sprintf("1/%.0f", stock/ours), fmt.Sprintf("≤ 1/%g", times), verdict(ours*times <= stock),
+		fmt.Sprintf("1/%.0f", stock/ours), fmt.Sprintf("≤ 1/%g", times), metOrMissed(ours*times <= stock),
 	}
 }
 
@@ -114,7 +114,7 @@ func unhurt(work string, crowd, alone result) []row {
 	r := atLeast(0.7, work, crowd, alone, "without them")
 	r[1], r[4] = fmt.Sprintf("%s, %.0f MiB", r[1], crowd.tail), r[4]+", < 150 MiB"
 	if crowd.tail >= 150 {
-		r[5] = verdict(false)
+		r[5] = metOrMissed(false)
 	}
 	return []row{r}
 }
@@ -128,7 +128,7 @@ func faults(r result) string {
 	return fmt.Sprintf(" (%d of %s lost or doubled)", r.faults, humanize.Comma(int64(r.of)))
 }
 
-func verdict(met bool) string {
+func metOrMissed(met bool) string {
 	if met {
 		return "met"
 	}

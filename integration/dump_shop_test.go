@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -69,7 +69,7 @@ func (s *shop) open() {
 	}, s.db, router.WithLogger(testenv.Logger(s)))
 	require.NoError(s, err)
 	s.Cleanup(func() { require.NoError(s, r.Close()) })
-	(*sqldb.DB)(r.Store()).Advance(s.skew)
+	instance.Of(r.Store()).Advance(s.skew)
 	paid.Handle(r, "ledger", s.handle, router.Ordered())
 	paid.CheckBarrier(r, outbox.NewBarrier(r.Store()))
 	shipped.Handle(r, "mail", s.handle)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/store"
 )
@@ -20,7 +21,7 @@ var createTable = regexp.MustCompile(`CREATE TABLE (?:IF NOT EXISTS )?(\w+)`)
 // dump returns the schema and the rows as plain statements. The servers' own tools write scripts
 // that need their clients, and PostgreSQL's names the schema that it came from.
 func (s *shop) dump(steps []store.Migration) []byte {
-	db := (*sqldb.DB)(s.r.Store())
+	db := instance.Of(s.r.Store())
 	out := bytes.NewBufferString("-- Written by TestDumpsOpenWholeAndDrain with -update. Do not edit.\n\n")
 	for _, step := range steps {
 		out.WriteString(step.SQL)
@@ -28,7 +29,7 @@ func (s *shop) dump(steps []store.Migration) []byte {
 	for _, match := range createTable.FindAllStringSubmatch(out.String(), -1) {
 		if table := match[1]; table != "millrace_migrations" {
 			require.NoError(s, db.Pool().Each(s.Context(), sqldb.Q("SELECT * FROM "+table), func(rows *sql.Rows) error {
-				_, err := fmt.Fprintf(out, "INSERT INTO %s VALUES (%s);\n", table, strings.Join(s.literals(db, rows), ", "))
+				_, err := fmt.Fprintf(out, "INSERT INTO %s VALUES (%s);\n", table, strings.Join(s.literals(db.DB, rows), ", "))
 				return err
 			}))
 		}

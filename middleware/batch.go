@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/inbox"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
@@ -19,9 +19,9 @@ var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
 // batch is one shared transaction of a [group].
 type batch struct {
 	*group
-	members []*member
-	endTurn func()
-	running atomic.Pointer[member]
+	members  []*member
+	freeSlot func()
+	running  atomic.Pointer[member]
 
 	// stamp tells this batch's records from those that duplicates write the moment it rolls back.
 	stamp int64
@@ -37,7 +37,7 @@ func (b *batch) run() {
 		work.Verify = b.recorded
 	}
 	ctx := b.members[0].ctx
-	b.err = b.runWork(ctx, b.members[0].record.Key, work)
+	b.err = b.runWork(ctx, b.members[0].record.InboxKey, work)
 
 	switch ctx = context.WithoutCancel(ctx); {
 	case len(b.unfinished) == 0:
@@ -48,7 +48,7 @@ func (b *batch) run() {
 	default: // almost surely ended by a stop, which must not wait for the database
 		_ = b.db.Tx(ctx, b.takeBack)
 	}
-	b.endTurn()
+	b.freeSlot()
 	for _, m := range b.members {
 		m.tell(b.outcome(m))
 	}
@@ -56,7 +56,7 @@ func (b *batch) run() {
 
 // letGo has every member but one run singly, unless it has its outcome already.
 func (b *batch) letGo(except *member) {
-	b.endTurn()
+	b.freeSlot()
 	for _, m := range b.members {
 		if m != except {
 			m.tell(errSingly)
@@ -73,22 +73,22 @@ func (b *batch) outcome(m *member) error {
 }
 
 func (b *batch) record(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-	records := make([]inbox.Record, len(b.members))
+	records := make([]tables.Record, len(b.members))
 	for i, m := range b.members {
 		records[i] = m.record
 	}
 	// One order for all, so that batches with the same duplicates do not deadlock.
-	slices.SortFunc(records, func(a, b inbox.Record) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(records, func(a, b tables.Record) int { return strings.Compare(a.ID, b.ID) })
 	all, err := insert(ctx, tx, records...)
 	if err != nil || !all {
 		return false, cmp.Or(err, errDuplicateInBatch)
 	}
-	b.stamp, err = inbox.HandledAt(ctx, tx.Session, b.members[0].record.Key)
+	b.stamp, err = tables.Inbox.HandledAt(ctx, tx.Querier, b.members[0].record.InboxKey)
 	return true, err
 }
 
 func (b *batch) recorded(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-	at, err := inbox.HandledAt(ctx, tx.Session, b.members[0].record.Key)
+	at, err := tables.Inbox.HandledAt(ctx, tx.Querier, b.members[0].record.InboxKey)
 	return at == b.stamp, err
 }
 
@@ -117,7 +117,7 @@ func (b *batch) takeBack(ctx context.Context, tx *sqldb.Tx) error {
 		return err
 	}
 	for _, m := range b.unfinished[1:] {
-		if err := inbox.Delete(ctx, tx.Session, m.record.Key); err != nil {
+		if err := tables.Inbox.Delete(ctx, tx.Querier, m.record.InboxKey); err != nil {
 			return err
 		}
 	}

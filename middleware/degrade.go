@@ -3,7 +3,7 @@ package middleware
 import (
 	"context"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // degrade sends messages to the outbox first, until a probe finds the transport back.
@@ -15,7 +15,7 @@ func (p *ConfirmPublisher) degrade(cause error) {
 	}
 	p.cfg.Logger.Warn("the transport is unavailable; direct sends go to the outbox", "error", cause)
 	p.probes.Go(func() {
-		for pause.For(p.open, p.cfg.Probe) == nil {
+		for timing.Sleep(p.open, p.cfg.Probe) == nil {
 			ctx, cancel := context.WithTimeout(p.open, p.cfg.Timeout)
 			err := p.backend.Ping(ctx)
 			cancel()

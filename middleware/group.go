@@ -8,18 +8,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 const maxGroup = 1000
 
-// group lets messages that are waiting for a transaction share one. Whoever gets a turn runs the
+// group lets messages that are waiting for a transaction share one. Whoever gets a slot runs the
 // waiting messages, so nothing ever waits for a batch to fill. After any trouble each runs singly,
 // and only that run is judged.
 type group struct {
 	*Inbox
-	turns chan struct{}
+	slots chan struct{}
 	// A handler that commits its own transaction would commit its neighbours' records with it.
 	// So sharing starts after one clean run, and ends for good if that is ever seen.
 	proven, barred atomic.Bool
@@ -33,7 +34,7 @@ var errSingly = errors.New("the batch was not committed")
 
 type member struct {
 	ctx     context.Context
-	record  inbox.Record
+	record  tables.Record
 	handle  func(context.Context) error
 	taken   chan struct{}
 	outcome chan error
@@ -48,10 +49,10 @@ func (m *member) tell(outcome error) {
 }
 
 func newGroup(in *Inbox) *group {
-	return &group{Inbox: in, turns: make(chan struct{}, cmp.Or(in.cfg.Concurrency, 10))}
+	return &group{Inbox: in, slots: make(chan struct{}, cmp.Or(in.cfg.Concurrency, defaults.Concurrency))}
 }
 
-func (g *group) once(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
+func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
 	// A message that has failed before would only spoil another batch.
 	if record.Attempts == "" {
 		if err := g.share(&member{ctx, record, handle, make(chan struct{}), make(chan error, 1)}); !errors.Is(err, errSingly) {
@@ -59,13 +60,13 @@ func (g *group) once(ctx context.Context, record inbox.Record, handle func(conte
 		}
 	}
 	select {
-	case g.turns <- struct{}{}:
+	case g.slots <- struct{}{}:
 	case <-ctx.Done():
 		return false, Outage(ctx.Err())
 	}
-	endTurn := sync.OnceFunc(func() { <-g.turns })
-	defer endTurn()
-	duplicate, err := g.within(ctx, record, handle, endTurn)
+	freeSlot := sync.OnceFunc(func() { <-g.slots })
+	defer freeSlot()
+	duplicate, err := g.within(ctx, record, handle, freeSlot)
 	if err == nil && !duplicate {
 		g.proven.Store(true)
 	}
@@ -81,8 +82,8 @@ func (g *group) share(m *member) error {
 	g.waiting = append(g.waiting, m)
 	g.mu.Unlock()
 	select {
-	case g.turns <- struct{}{}:
-		b := &batch{group: g, members: g.take(m), endTurn: sync.OnceFunc(func() { <-g.turns })}
+	case g.slots <- struct{}{}:
+		b := &batch{group: g, members: g.take(m), freeSlot: sync.OnceFunc(func() { <-g.slots })}
 		if len(b.members) < 2 {
 			b.letGo(nil)
 		} else {

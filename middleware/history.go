@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -38,7 +37,7 @@ func (h history) nextNumber() int {
 func (h history) next(err error, left int) poison.Attempt {
 	return poison.Attempt{
 		Number: h.nextNumber(), At: time.Now().UTC(), Left: left,
-		Error: envelope.Text(err.Error(), attempt.MaxError), Stack: envelope.Text(fault.Stack(err), attempt.MaxStack),
+		Error: tables.ErrorText(err.Error()), Stack: tables.StackText(fault.Stack(err)),
 	}
 }
 

@@ -6,13 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/attempt"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/intake"
-	"github.com/millrace-go/millrace/internal/pause"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -35,7 +34,7 @@ type InboxConfig struct {
 // Inbox is the [Deduper] that gives one effect: it records a message in the same transaction as the
 // handler's writes, which the handler finds with [store.TxFrom]. [store.Store.Clean] expires its records.
 type Inbox struct {
-	db    *sqldb.DB
+	db    *instance.Instance
 	cfg   InboxConfig
 	group *group
 }
@@ -55,7 +54,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 	default:
 		return nil, errors.New("inbox: Isolation must be read committed, repeatable read or serializable")
 	}
-	in := &Inbox{db: (*sqldb.DB)(st), cfg: cfg}
+	in := &Inbox{db: instance.Of(st), cfg: cfg}
 	if cfg.GroupCommit > 1 {
 		in.group = newGroup(in)
 	}
@@ -64,7 +63,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 
 // Once implements [Deduper].
 func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context) error) (duplicate bool, err error) {
-	record := inbox.Record{Key: inbox.Key(key), Outcome: inbox.Handled, Attempts: attempt.Encode(historyOf(ctx))}
+	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: tables.EncodeAttempts(historyOf(ctx))}
 	switch {
 	case in.cfg.External:
 		return in.around(ctx, record, handle)
@@ -79,19 +78,19 @@ var errLocked = fault.Locked.Mark(errors.New("another transaction is handling a 
 
 // insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
 // A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
-func insert(ctx context.Context, tx *sqldb.Tx, records ...inbox.Record) (all bool, err error) {
+func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bool, err error) {
 	if intake.From(ctx) == nil {
-		return inbox.Insert(ctx, tx.Session, records...)
+		return tables.Inbox.Insert(ctx, tx.Querier, records...)
 	}
-	if all, err = inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
+	if all, err = tables.Inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
 		return false, errLocked
 	}
 	return all, err
 }
 
 // runWork waits for one of the handler's share of connections, and runs the transaction.
-func (in *Inbox) runWork(ctx context.Context, key inbox.Key, work sqldb.Work) (err error) {
-	if work.Release, err = intake.From(ctx).Connection(ctx, in.db, queue.Handler(key.Service, key.Handler)); err != nil {
+func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Work) (err error) {
+	if work.Release, err = intake.From(ctx).Connection(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler)); err != nil {
 		return Outage(err)
 	}
 	work.Isolation, work.Limit = in.cfg.Isolation, in.cfg.TxLimit
@@ -99,7 +98,7 @@ func (in *Inbox) runWork(ctx context.Context, key inbox.Key, work sqldb.Work) (e
 }
 
 // within runs the handler in a transaction of its own.
-func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(context.Context) error, onLimit func()) (duplicate bool, err error) {
+func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(context.Context) error, onLimit func()) (duplicate bool, err error) {
 	work := sqldb.Work{
 		OnLimit: onLimit,
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
@@ -110,19 +109,21 @@ func (in *Inbox) within(ctx context.Context, record inbox.Record, handle func(co
 		Run: func(ctx context.Context, _ *sql.Tx, _ func()) error { return handle(ctx) },
 	}
 	if in.needsVerify() {
-		work.Verify = func(ctx context.Context, tx *sqldb.Tx) (bool, error) { return inbox.Has(ctx, tx.Session, record.Key) }
+		work.Verify = func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
+			return tables.Inbox.Has(ctx, tx.Querier, record.InboxKey)
+		}
 	}
-	err = in.runWork(ctx, record.Key, work)
+	err = in.runWork(ctx, record.InboxKey, work)
 	return duplicate && err == nil, err
 }
 
 // needsVerify is false on PostgreSQL, which refuses to commit a transaction that has failed.
 func (in *Inbox) needsVerify() bool { return in.db.Dialect() != sqldb.Postgres }
 
-func (in *Inbox) around(ctx context.Context, record inbox.Record, handle func(context.Context) error) (bool, error) {
+func (in *Inbox) around(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
 	var done bool
-	err := in.db.Read(ctx, func(ctx context.Context, s sqldb.Session) (err error) {
-		done, err = inbox.Has(ctx, s, record.Key)
+	err := in.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+		done, err = tables.Inbox.Has(ctx, s, record.InboxKey)
 		return err
 	})
 	if err != nil || done {
@@ -133,10 +134,10 @@ func (in *Inbox) around(ctx context.Context, record inbox.Record, handle func(co
 	}
 	// The effect has happened: try the record for as long as we may, even after a stop has begun.
 	write := func() error {
-		return in.db.Write(context.WithoutCancel(ctx), func(ctx context.Context, s sqldb.Session) error {
-			_, err := inbox.Insert(ctx, s, record)
+		return in.db.Write(context.WithoutCancel(ctx), func(ctx context.Context, s sqldb.Querier) error {
+			_, err := tables.Inbox.Insert(ctx, s, record)
 			return err
 		})
 	}
-	return false, Outage(pause.Until(ctx, write, func(err error) { in.db.Trouble("record a handled message", err) }))
+	return false, Outage(timing.Retry(ctx, write, func(err error) { in.db.Trouble("record a handled message", err) }))
 }

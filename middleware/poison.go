@@ -12,11 +12,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
-	"github.com/millrace-go/millrace/internal/attempt"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -67,13 +67,13 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 				warn.Do(func() { log.Warn("cannot store poison; retrying", "handler", f.Handler, "error", err) })
 			}
 			if !last.canWait {
-				return nil, pause.Until(ctx, func() error { return cfg.Sink.Add(ctx, f) }, failed)
+				return nil, timing.Retry(ctx, func() error { return cfg.Sink.Add(ctx, f) }, failed)
 			}
 			if err = cfg.Sink.Add(ctx, f); err == nil || ctx.Err() != nil {
 				return nil, err
 			}
 			failed(err)
-			return nil, queue.From(ctx).WaitForSink(ctx, fmt.Errorf("store poison: %w", err), attempt.Encode(f.Attempts))
+			return nil, queue.From(ctx).WaitForSink(ctx, fmt.Errorf("store poison: %w", err), tables.EncodeAttempts(f.Attempts))
 		}
 	}, nil
 }
@@ -98,7 +98,7 @@ type poisonTopic struct {
 func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	msg := f.Message.Copy()
 	msg.SetContext(ctx)
-	room := envelope.MaxMetadata - stampRoom - (queue.Size(msg) - len(msg.Payload))
+	room := envelope.MaxMetadata - stampRoom - (envelope.Size(msg) - len(msg.Payload))
 	set := func(key, value string) bool {
 		fits := len(key)+len(value) <= room
 		if fits {
@@ -108,8 +108,8 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	}
 	set("topic_poisoned", f.Topic)
 	set("handler_poisoned", f.Handler)
-	set("reason_poisoned", envelope.Text(f.Error, attempt.MaxError))
-	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", attempt.Encode(latest)); {
+	set("reason_poisoned", tables.ErrorText(f.Error))
+	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", tables.EncodeAttempts(latest)); {
 		latest = latest[1:]
 	}
 	// It must arrive now, and must not be dropped for want of a subscriber.

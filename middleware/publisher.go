@@ -13,8 +13,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Route says which way a message went.
@@ -74,7 +75,7 @@ func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig
 	if publisher == nil || cfg.Timeout < 0 || cfg.Probe < 0 {
 		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
 	}
-	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, 10*time.Second)
+	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, defaults.DegradedProbe)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	backend, ok := publisher.(backends.Backend)
 	if !ok {
@@ -134,18 +135,17 @@ func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 	if err := ctx.Err(); err != nil { // says nothing about the transport
 		return err
 	}
-	for pauses := pause.Outage(); ; {
+	for pauses := timing.Backoff(); ; {
 		o.Tries++
 		try, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 		err := p.backend.Send(try, []backends.Outgoing{{Topic: o.Topic, Message: o.Message}})[0]
 		cancel()
-		unroutable := errors.Is(err, backends.ErrUnroutable)
-		if err == nil || unroutable && o.Message.Metadata[envelope.Optional] != "" {
+		if envelope.CountsAsSent(o.Message, err) {
 			o.Route = Direct
 			return nil
 		}
-		final := unroutable || errors.Is(err, backends.ErrRefused)
-		if final || o.Tries > p.cfg.Retries || pause.For(ctx, pauses.NextBackOff()) != nil {
+		final := errors.Is(err, backends.ErrUnroutable) || errors.Is(err, backends.ErrRefused)
+		if final || o.Tries > p.cfg.Retries || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
 			if !final && !errors.Is(err, backends.ErrFull) && !errors.Is(ctx.Err(), context.Canceled) {
 				p.degrade(err)
 			}

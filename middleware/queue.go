@@ -10,9 +10,10 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/intake"
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
 )
@@ -46,13 +47,13 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	if err != nil {
 		return nil, err
 	}
-	in := intake.New((*sqldb.DB)(st), intake.Config{
-		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, 10), Reject: dead.Add,
+	in := intake.New(instance.Of(st), intake.Config{
+		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, defaults.Concurrency), Reject: dead.Add,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},
 	})
-	(*sqldb.DB)(st).Connections.Expect(queue.Handler(cfg.Service, cfg.Handler))
+	instance.Of(st).Connections.Expect(tables.HandlerQueue(cfg.Service, cfg.Handler))
 	// The router and its owner may both close the queue at once, which not every subscriber survives.
 	return &Queue{in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
 }

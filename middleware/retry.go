@@ -14,6 +14,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/queue"
@@ -63,10 +64,10 @@ type retrier struct {
 //
 // Only the message's own failures count. An outage is waited out, and a stop returns the message.
 func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
-	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, 3), cmp.Or(cfg.Initial, time.Second), cmp.Or(cfg.Factor, 2)
-	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, 10*time.Second)), cmp.Or(cfg.Logger, slog.Default())
+	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, defaults.RetryAttempts), cmp.Or(cfg.Initial, defaults.RetryInitial), cmp.Or(cfg.Factor, defaults.RetryFactor)
+	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, defaults.RetryMax)), cmp.Or(cfg.Logger, slog.Default())
 	if cfg.Later = slices.Clone(cfg.Later); cfg.Later == nil && cfg.Deferrer != nil {
-		cfg.Later = slices.Repeat([]time.Duration{5 * time.Minute}, 3)
+		cfg.Later = defaults.RetryLater()
 	}
 	switch {
 	case cfg.Attempts < 0 || slices.Min(append([]time.Duration{cfg.Initial, cfg.Max}, cfg.Later...)) < 0 || !(cfg.Factor >= 1):

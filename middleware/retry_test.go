@@ -52,7 +52,7 @@ func TestRetrySchedule(t *testing.T) {
 		"a long wait is deferred": {err: middleware.RetryAfter(errBoom, m), later: pauses{m, m, m, m, m}},
 		"classified":              {cfg: classify(middleware.Permanent), err: errBoom},
 		"the handler's word wins": {cfg: classify(middleware.Outage), err: middleware.Permanent(errBoom)},
-		"nil is no verdict":       {cfg: classify(func(error) error { return nil }), err: errBoom, inPlace: pauses{s, 2 * s}, later: pauses{5 * m, 5 * m, 5 * m}},
+		"nil changes nothing":     {cfg: classify(func(error) error { return nil }), err: errBoom, inPlace: pauses{s, 2 * s}, later: pauses{5 * m, 5 * m, 5 * m}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -9,7 +9,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -19,22 +21,17 @@ import (
 type Barrier struct{ db *sqldb.DB }
 
 // NewBarrier returns the barrier in the database where the work is done.
-func NewBarrier(st *store.Store) *Barrier { return &Barrier{(*sqldb.DB)(st)} }
-
-func (b *Barrier) insert(p Prepared, decision Decision) sqldb.Query {
-	return p.query(b.db.InsertNew("millrace_barriers (msg_id, service, topic, decision, created_at) VALUES ($1, $2, $3, $4, {now})"), decision.String())
-}
+func NewBarrier(st *store.Store) *Barrier { return &Barrier{instance.Of(st).DB} }
 
 // Enter must be the first statement of the work's transaction. After an error, roll back:
 // [ErrConflict] means that the message has been rolled back already, or the work done.
 func (b *Barrier) Enter(ctx context.Context, tx Tx, p Prepared) error {
-	query, args := b.db.Bind(b.insert(p, Commit))
-	result, err := tx.ExecContext(ctx, query, args...)
+	first, err := tables.Barriers.Insert(ctx, b.db, tx, tables.Prepared(p), tables.Committed)
 	if err != nil {
 		return fmt.Errorf("enter the barrier: %w", err)
 	}
-	if n, err := result.RowsAffected(); err != nil || n > 0 {
-		return err
+	if first {
+		return nil
 	}
 	return fmt.Errorf("%w: %q was decided before this transaction began", ErrConflict, p.ID)
 }
@@ -42,11 +39,11 @@ func (b *Barrier) Enter(ctx context.Context, tx Tx, p Prepared) error {
 // Check is the [Checker]. It waits for a transaction that has entered.
 func (b *Barrier) Check(ctx context.Context, p Prepared, _ *message.Message) (Decision, error) {
 	var stored string
-	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		if err := tx.Do(ctx, b.insert(p, Rollback)); err != nil {
-			return err
+	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if _, err = tables.Barriers.Insert(ctx, b.db, tx.Std, tables.Prepared(p), tables.RolledBack); err == nil {
+			stored, err = tables.Barriers.Get(ctx, tx.Querier, tables.Prepared(p))
 		}
-		return tx.Get(ctx, p.query("SELECT decision FROM millrace_barriers"+preparedKey), &stored)
+		return err
 	})
 	switch {
 	case err != nil && (sqldb.IsUnwell(err) || !b.db.Answers(context.WithoutCancel(ctx))):
@@ -66,5 +63,5 @@ func (b *Barrier) Clean(ctx context.Context, service string, keep time.Duration)
 	if keep <= 0 {
 		return errors.New("clean the barrier: keep must be positive")
 	}
-	return b.db.Expire(ctx, "millrace_barriers", "created_at", service, keep)
+	return tables.Barriers.Expire(ctx, b.db, service, keep)
 }

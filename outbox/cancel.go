@@ -5,8 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // QueryTx is a [Tx] that can read.
@@ -32,16 +31,15 @@ const (
 // from the moment it is published.
 func (o *Outbox) Cancel(ctx context.Context, tx QueryTx, topic, id string) (CancelResult, error) {
 	s := o.db.On(tx)
-	deleted, left, err := queue.Cancel(ctx, s, o.queue, topic, id)
+	deleted, left, err := tables.Queue.Cancel(ctx, s, o.queue, topic, id)
+	tooLate := left > 0
 	if err == nil && deleted+left == 0 {
-		const match = " WHERE msg_id = $1 AND service = $2 AND topic = $3"
-		err = s.Get(ctx, sqldb.Q("SELECT (SELECT COUNT(*) FROM millrace_history"+s.Index("millrace_history_msg")+match+") + "+
-			"(SELECT COUNT(*) FROM millrace_poison"+s.Index("millrace_poison_msg")+match+" AND handler = '')", []byte(id), o.cfg.Service, topic), &left)
+		tooLate, err = tables.LeftOutbox(ctx, s, o.cfg.Service, tables.MessageRef{Topic: topic, ID: id})
 	}
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("cancel a message of %s: %w", topic, err)
-	case left > 0:
+	case tooLate:
 		return TooLate, nil
 	case deleted > 0:
 		return Cancelled, nil

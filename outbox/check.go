@@ -9,11 +9,11 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -47,15 +47,15 @@ func (o *Outbox) Check(ctx context.Context, cfg CheckConfig) error {
 	if min(cfg.Checks, cfg.Concurrency) < 0 || min(cfg.Interval, cfg.Timeout, cfg.Lease) < 0 {
 		return errors.New("no field of CheckConfig may be negative")
 	}
-	cfg.Interval, cfg.Timeout, cfg.Checks = cmp.Or(cfg.Interval, 30*time.Second), cmp.Or(cfg.Timeout, 30*time.Second), cmp.Or(cfg.Checks, 15)
-	consumer := queue.NewConsumer(o.db, queue.Config{Queue: queue.Prepared(o.cfg.Service), Limit: cmp.Or(cfg.Concurrency, 10), Lease: cfg.Lease})
+	cfg.Interval, cfg.Timeout, cfg.Checks = cmp.Or(cfg.Interval, defaults.CheckInterval), cmp.Or(cfg.Timeout, defaults.Timeout), cmp.Or(cfg.Checks, defaults.Checks)
+	consumer := queue.NewConsumer(o.db, queue.Config{Queue: tables.PreparedQueue(o.cfg.Service), Limit: cmp.Or(cfg.Concurrency, defaults.Concurrency), Lease: cfg.Lease})
 	defer o.poisonLog.Flush()
 	defer consumer.Close()
-	work, cancel := pause.Grace(ctx, stopGrace)
+	work, cancel := timing.Grace(ctx, stopGrace)
 	defer cancel()
 
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
-		attempts := attempt.Decode[poison.Attempt](d.Attempts)
+		attempts := tables.DecodeAttempts[poison.Attempt](d.Attempts)
 		decision, err := o.ask(ctx, cfg, d)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -71,16 +71,16 @@ func (o *Outbox) Check(ctx context.Context, cfg CheckConfig) error {
 			return o.settleChecked(ctx, d, decision)
 		}
 
-		this := poison.Attempt{Number: 1, At: d.Now, Error: envelope.Text(err.Error(), attempt.MaxError), Stack: envelope.Text(fault.Stack(err), attempt.MaxStack)}
+		this := poison.Attempt{Number: 1, At: d.Now, Error: tables.ErrorText(err.Error()), Stack: tables.StackText(fault.Stack(err))}
 		if len(attempts) > 0 {
 			this.Number += attempts[len(attempts)-1].Number
 		}
 		this.Left = max(0, cfg.Checks-this.Number)
 		if attempts = append(attempts, this); this.Left == 0 || errors.Is(err, queue.ErrCrashed) {
-			o.bury(ctx, d, poison.Unresolved, err, attempts)
+			o.toPoison(ctx, d, poison.Unresolved, err, attempts)
 			return ctx.Err()
 		}
-		return consumer.Postpone(ctx, queue.Postponement{After: cfg.Interval, Reason: "unknown", Attempts: attempt.Encode(attempts)}, d)
+		return consumer.Postpone(ctx, tables.Postponement{After: cfg.Interval, Reason: "unknown", Attempts: tables.EncodeAttempts(attempts)}, d)
 	})
 	return nil
 }
@@ -109,13 +109,13 @@ func (o *Outbox) ask(ctx context.Context, cfg CheckConfig, d *queue.Delivery) (d
 }
 
 func (o *Outbox) settleChecked(ctx context.Context, d *queue.Delivery, decision Decision) error {
-	return pause.Until(ctx, func() error {
+	return timing.Retry(ctx, func() error {
 		switch err := o.Settle(ctx, d.Topic, d.Message.UUID, decision); {
 		case errors.Is(err, ErrConflict):
 			o.db.Log().Error("the checker contradicts the decision, which stands", "topic", d.Topic, "id", d.Message.UUID, "checker", decision)
 			return nil
 		case errors.Is(err, ErrNotPrepared), errors.Is(err, ErrInvalid): // the row is damaged
-			o.bury(ctx, d, poison.Unresolved, err, nil)
+			o.toPoison(ctx, d, poison.Unresolved, err, nil)
 			return ctx.Err()
 		default:
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends/sql"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -19,14 +20,14 @@ func TestWholeLifeOfAMessage(t *testing.T) { teststore.Each(t, wholeLife) }
 
 // wholeLife takes messages through every table, over the SQL transport.
 func wholeLife(t *testing.T, in *teststore.Instance) {
-	ctx, stock := t.Context(), queue.Handler("shop", "stock")
+	ctx, stock := t.Context(), tables.HandlerQueue("shop", "stock")
 	box, err := outbox.New(ctx, in.Store, outbox.Config{Service: "shop", FirstCheck: time.Hour})
 	require.NoError(t, err)
 	dead, err := poison.New(in.Store, "shop")
 	require.NoError(t, err)
 	bus, err := sql.New(ctx, in.Store, sql.Config{})
 	require.NoError(t, err)
-	_, err = queue.Subscribe(ctx, in.DB, queue.Subscription{Queue: stock, Service: "shop", Handler: "stock", Topic: "paid", Ordered: true})
+	_, err = queue.Subscribe(ctx, in.DB, tables.Subscription{Queue: stock, Service: "shop", Handler: "stock", Topic: "paid", Ordered: true})
 	require.NoError(t, err)
 	in.Go(func(ctx context.Context) error { return box.Forward(ctx, bus, outbox.ForwardConfig{}) })
 	consumer := in.Consume(queue.Config{Queue: stock, Ordered: true, Limit: 10})
@@ -46,8 +47,8 @@ func wholeLife(t *testing.T, in *teststore.Instance) {
 		outbox.NewMessage(nil, outbox.ID("timer"), outbox.At(time.Now().Add(time.Hour)))))
 	require.NoError(t, tx.Commit())
 
-	require.NoError(t, consumer.Postpone(ctx, queue.Postponement{Reason: "retry", Attempts: "[]"}, next(odd, odd)))
-	require.NoError(t, consumer.Postpone(ctx, queue.Postponement{}, next(odd, odd)))
+	require.NoError(t, consumer.Postpone(ctx, tables.Postponement{Reason: "retry", Attempts: "[]"}, next(odd, odd)))
+	require.NoError(t, consumer.Postpone(ctx, tables.Postponement{}, next(odd, odd)))
 	d := next(odd, odd)
 	require.Equal(t, "[]", string(d.Attempts))
 	require.NoError(t, dead.Add(queue.With(ctx, d), poison.Failure{Handler: "stock", Topic: "paid", Message: d.Message, Error: "no stock"}))

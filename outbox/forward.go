@@ -11,10 +11,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/attempt"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -58,8 +60,8 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
 		return errors.New("no field of ForwardConfig may be negative")
 	}
-	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, 1000), cmp.Or(cfg.BatchBytes, 8<<20), cmp.Or(cfg.Senders, 3)
-	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, time.Hour), cmp.Or(cfg.Refusals, 5)
+	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, defaults.ForwardBatch), cmp.Or(cfg.BatchBytes, defaults.ForwardBatchBytes), cmp.Or(cfg.Senders, defaults.ForwardSenders)
+	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, defaults.UnroutableFor), cmp.Or(cfg.Refusals, defaults.Refusals)
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, warn: rate.Sometimes{Interval: 30 * time.Second}}
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
 		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,
@@ -68,7 +70,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	defer o.poisonLog.Flush()
 	defer f.consumer.Close()
 
-	work, cancel := pause.Grace(ctx, stopGrace)
+	work, cancel := timing.Grace(ctx, stopGrace)
 	defer cancel()
 	var senders sync.WaitGroup
 	for range cfg.Senders {
@@ -79,7 +81,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 }
 
 func (f *forwarder) run(ctx, work context.Context) {
-	pauses := pause.Outage()
+	pauses := timing.Backoff()
 	for {
 		batch, err := f.consumer.Next(ctx)
 		if err != nil {
@@ -88,7 +90,7 @@ func (f *forwarder) run(ctx, work context.Context) {
 		if f.forward(work, batch) {
 			pauses.Reset()
 		} else {
-			_ = pause.For(ctx, pauses.NextBackOff())
+			_ = timing.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
 }
@@ -100,7 +102,7 @@ func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answe
 	outgoing := make([]backends.Outgoing, 0, len(batch))
 	for _, d := range batch {
 		if err := cmp.Or(envelope.Intact(d.Message), envelope.CheckName("topic", d.Topic)); err != nil {
-			f.bury(ctx, d, poison.Invalid, err, nil)
+			f.toPoison(ctx, d, poison.Invalid, err, nil)
 			continue
 		}
 		sending, outgoing = append(sending, d), append(outgoing, backends.Outgoing{Topic: d.Topic, Message: d.Message})
@@ -113,10 +115,10 @@ func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answe
 	cancel()
 
 	var sent []*queue.Delivery
-	waiting := map[queue.Postponement][]*queue.Delivery{}
+	waiting := map[tables.Postponement][]*queue.Delivery{}
 	for i, d := range sending {
 		err := answers[i]
-		if err == nil || errors.Is(err, backends.ErrUnroutable) && d.Message.Metadata[envelope.Optional] != "" {
+		if envelope.CountsAsSent(d.Message, err) {
 			sent = append(sent, d)
 			continue
 		}
@@ -134,19 +136,19 @@ func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answe
 
 var (
 	// unavailable sends a row to the back of the line, in case the transport's trouble is with it alone.
-	unavailable = queue.Postponement{Reason: "unavailable"}
+	unavailable = tables.Postponement{Reason: "unavailable"}
 	// interrupted also restarts a wait for a subscriber, who cannot subscribe during an outage.
-	interrupted = queue.Postponement{Reason: unavailable.Reason, Attempts: "[]"}
+	interrupted = tables.Postponement{Reason: unavailable.Reason, Attempts: "[]"}
 )
 
-// failed says how an unsent message waits, or buries it.
-func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p queue.Postponement, wait bool) {
+// failed says how an unsent message waits, or makes it poison.
+func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p tables.Postponement, wait bool) {
 	// Whole steps, so that a batch is put off with few statements.
 	const step = 250 * time.Millisecond
 	p.After = min(max(d.Waited/2, step), 10*time.Second).Truncate(step)
 
-	attempts := attempt.Decode[poison.Attempt](d.Attempts)
-	this := poison.Attempt{Number: 1, At: d.Now, Error: envelope.Text(err.Error(), attempt.MaxError), Left: f.Refusals}
+	attempts := tables.DecodeAttempts[poison.Attempt](d.Attempts)
+	this := poison.Attempt{Number: 1, At: d.Now, Error: tables.ErrorText(err.Error()), Left: f.Refusals}
 	if len(attempts) > 0 {
 		last := attempts[len(attempts)-1]
 		this.Number, this.Left = last.Number+1, last.Left
@@ -156,18 +158,18 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 		p.Reason = "full"
 	case errors.Is(err, backends.ErrRefused):
 		if this.Left--; this.Left <= 0 {
-			f.bury(ctx, d, poison.Refused, err, append(attempts, this))
+			f.toPoison(ctx, d, poison.Refused, err, append(attempts, this))
 			return p, false
 		}
-		p.Reason, p.Attempts = string(poison.Refused), attempt.Encode(append(attempts, this))
+		p.Reason, p.Attempts = string(poison.Refused), tables.EncodeAttempts(append(attempts, this))
 	case errors.Is(err, backends.ErrUnroutable):
 		p.Reason = string(poison.Unroutable)
 		// The wait counts from the first such answer: time spent in an outage is not the message's fault.
 		if len(attempts) == 0 {
-			p.Attempts = attempt.Encode([]poison.Attempt{this})
+			p.Attempts = tables.EncodeAttempts([]poison.Attempt{this})
 		} else if d.Now.Sub(attempts[0].At) >= f.UnroutableFor {
 			this.Left = 0
-			f.bury(ctx, d, poison.Unroutable, err, append(attempts, this))
+			f.toPoison(ctx, d, poison.Unroutable, err, append(attempts, this))
 			return p, false
 		}
 	case len(attempts) == 1 && this.Left == f.Refusals:
@@ -178,13 +180,15 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 	return p, true
 }
 
-func (o *Outbox) bury(ctx context.Context, d *queue.Delivery, reason poison.Reason, cause error, attempts []poison.Attempt) {
-	ctx = queue.With(ctx, d)
+func (o *Outbox) toPoison(ctx context.Context, d *queue.Delivery, reason poison.Reason, cause error, attempts []poison.Attempt) {
 	topic := d.Topic
 	if envelope.CheckName("topic", topic) != nil {
 		topic = "corrupt" // the cause quotes it
 	}
-	err := o.poison.Add(ctx, poison.Failure{Topic: topic, Message: d.Message, Reason: reason, Error: cause.Error(), Attempts: attempts})
+	err := poisonstore.Add(ctx, o.db.DB, d, poisonstore.Failure{
+		Entry:   tables.Entry{Service: o.cfg.Service, Topic: topic, Reason: string(reason), Error: cause.Error()},
+		Message: d.Message, Attempts: tables.EncodeAttempts(attempts),
+	})
 	if err == nil {
 		o.poisonLog.Write(slog.String("topic", topic), slog.String("id", d.Message.UUID), slog.String("reason", string(reason)), slog.String("error", cause.Error()))
 	}

@@ -1,15 +1,11 @@
 package outbox
 
 import (
-	"fmt"
-	"maps"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/components/delay"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
 )
 
 // An Option describes one message.
@@ -51,50 +47,3 @@ func After(d time.Duration) Option { return Metadata(envelope.After, d.String())
 
 // At delays the message until t on the database's clock. It stands outside its key's order.
 func At(t time.Time) Option { return Metadata(envelope.At, t.UTC().Format(time.RFC3339Nano)) }
-
-// schedule turns the delay that a message asks for into its row's due time.
-func schedule(row *queue.Row) (err error) {
-	metadata := row.Message.Metadata
-	switch {
-	case metadata[envelope.At] != "":
-		row.At, err = time.Parse(time.RFC3339Nano, metadata[envelope.At])
-	case metadata[envelope.After] != "":
-		row.After, err = time.ParseDuration(metadata[envelope.After])
-	case metadata[delay.DelayedUntilKey] != "" || metadata[delay.DelayedForKey] != "":
-		row.After, row.At, err = watermillDelay(metadata)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: bad delay: %w", ErrInvalid, err)
-	}
-	if row.After > 0 || !row.At.IsZero() {
-		row.Lane, metadata[envelope.Unordered] = 0, "1"
-	}
-	// A handler that passes this metadata on must not delay its own message by it.
-	maps.DeleteFunc(metadata, func(key, _ string) bool { return key == envelope.At || key == envelope.After })
-	return nil
-}
-
-// watermillDelay reads Watermill's two keys. Its time is cut to whole seconds and its duration may
-// be stale, so the earlier of their upper bounds is the closest that is never early.
-func watermillDelay(metadata message.Metadata) (after time.Duration, at time.Time, err error) {
-	if text := metadata[delay.DelayedForKey]; text != "" {
-		if after, err = time.ParseDuration(text); err != nil {
-			return 0, at, err
-		}
-	}
-	text := metadata[delay.DelayedUntilKey]
-	if text == "" {
-		return after, at, nil
-	}
-	if at, err = time.Parse(time.RFC3339, text); err != nil {
-		return 0, at, err
-	}
-	switch left := time.Until(at.Add(time.Second)); {
-	case left <= 0:
-		return 0, time.Time{}, nil
-	case after > 0 && after < left && after >= time.Until(at):
-		return after, time.Time{}, nil
-	default:
-		return 0, at.Add(time.Second), nil
-	}
-}

@@ -16,15 +16,16 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/logs"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
-	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
-// ErrInvalid marks a message that passes a limit, or has a bad topic or delay. Nothing was written,
+// ErrInvalid means that a message exceeds a size limit, or has an invalid topic or delay. Nothing was written,
 // and the transaction is still usable.
 var ErrInvalid = envelope.ErrInvalid
 
@@ -47,10 +48,9 @@ type Config struct {
 
 // Outbox is one service's outbox. It is a Watermill publisher too.
 type Outbox struct {
-	db     *sqldb.DB
-	cfg    Config
-	queue  string
-	poison *poison.Store
+	db    *instance.Instance
+	cfg   Config
+	queue string
 
 	poisonLog *logs.Line
 }
@@ -60,14 +60,13 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	if cfg.MaxPayload < 0 || cfg.FirstCheck < 0 {
 		return nil, errors.New("the outbox's MaxPayload and FirstCheck must not be negative")
 	}
-	cfg.MaxPayload, cfg.FirstCheck = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload), cmp.Or(cfg.FirstCheck, 6*time.Second)
-	dead, err := poison.New(st, cfg.Service)
-	if err != nil {
+	cfg.MaxPayload, cfg.FirstCheck = cmp.Or(cfg.MaxPayload, defaults.MaxPayload), cmp.Or(cfg.FirstCheck, defaults.FirstCheck)
+	if err := envelope.CheckName("service", cfg.Service); err != nil {
 		return nil, err
 	}
-	o := &Outbox{db: (*sqldb.DB)(st), cfg: cfg, queue: queue.Outbox(cfg.Service), poison: dead}
+	o := &Outbox{db: instance.Of(st), cfg: cfg, queue: tables.OutboxQueue(cfg.Service)}
 	o.poisonLog = logs.NewLine(o.db.Log(), slog.LevelError, "unsent message is poison")
-	if err := o.db.CheckPayload(ctx, cfg.MaxPayload); err != nil {
+	if err := o.db.Pool().CheckPayload(ctx, cfg.MaxPayload); err != nil {
 		return nil, err
 	}
 	return o, nil
@@ -91,14 +90,14 @@ func (o *Outbox) Add(ctx context.Context, tx Tx, topic string, messages ...*mess
 }
 
 // rows checks every message before any is written.
-func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Message) ([]queue.Row, error) {
+func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Message) ([]tables.Row, error) {
 	if err := envelope.CheckName("topic", topic); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	rows := make([]queue.Row, len(messages))
+	rows := make([]tables.Row, len(messages))
 	for i, msg := range messages {
-		rows[i] = queue.NewRow(o.queue, topic, envelope.Stamp(ctx, msg))
-		if err := cmp.Or(schedule(&rows[i]), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
+		rows[i] = tables.NewRow(o.queue, topic, envelope.Stamp(ctx, msg))
+		if err := cmp.Or(rows[i].Schedule(), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
 			return nil, fmt.Errorf("publish to %s: %w", topic, err)
 		}
 	}
@@ -119,7 +118,7 @@ func (o *Outbox) Publish(topic string, messages ...*message.Message) error {
 	if err != nil {
 		return err
 	}
-	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 }
 
 // Close implements [message.Publisher]. It does nothing, so any number of handlers can share an outbox.

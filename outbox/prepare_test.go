@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -137,6 +137,6 @@ func TestPrepareAndRun(t *testing.T) {
 			return outbox.Unknown, nil
 		}), outbox.ErrConflict)
 		require.Equal(t, []string{"paid"}, s.sent(to, 1))
-		require.Equal(t, 1, s.Count("millrace_queue WHERE queue = $1 AND msg_id = $2", queue.Prepared("shop"), []byte("lost")))
+		require.Equal(t, 1, s.Count("millrace_queue WHERE queue = $1 AND msg_id = $2", tables.PreparedQueue("shop"), []byte("lost")))
 	})
 }

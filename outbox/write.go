@@ -7,13 +7,13 @@ import (
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // write inserts rows with watermill-sql's publisher.
-func (o *Outbox) write(ctx context.Context, tx Tx, topic string, rows []queue.Row) error {
-	for _, batch := range queue.Batches(rows) {
+func (o *Outbox) write(ctx context.Context, tx Tx, topic string, rows []tables.Row) error {
+	for _, batch := range tables.Batches(rows) {
 		publisher, err := wsql.NewPublisher(executor{ctx: ctx, tx: tx}, wsql.PublisherConfig{SchemaAdapter: schema{db: o.db, rows: batch}}, nil)
 		if err != nil {
 			return err
@@ -28,12 +28,12 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, rows []queue.Ro
 // schema is the writing half of an adapter. Reading by offset loses rows, so that is the queue's job.
 type schema struct {
 	wsql.SchemaAdapter
-	db   *sqldb.DB
-	rows []queue.Row
+	db   *instance.Instance
+	rows []tables.Row
 }
 
 func (s schema) InsertQuery(string, message.Messages) (wsql.Query, error) {
-	query, args := s.db.Bind(queue.InsertQuery(s.rows...))
+	query, args := s.db.Bind(tables.Queue.InsertQuery(s.rows...))
 	return wsql.Query{Query: query, Args: args}, nil
 }
 

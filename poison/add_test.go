@@ -10,7 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -64,7 +64,7 @@ func TestAddSchedulesCompensation(t *testing.T) {
 		f.Compensate = true
 		s.add(f)
 		s.add(f)
-		require.Equal(t, 1, s.Count("millrace_queue WHERE queue = $1", queue.Compensation("shop", "stock")))
+		require.Equal(t, 1, s.Count("millrace_queue WHERE queue = $1", tables.CompensationQueue("shop", "stock")))
 
 		f.Handler = strings.Repeat("x", 101)
 		require.ErrorContains(t, s.dead.Add(t.Context(), f), "handler name")

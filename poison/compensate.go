@@ -5,12 +5,11 @@ import (
 	"database/sql"
 	"errors"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Compensate runs undo in a transaction that also marks the entry compensated, records that in the
@@ -23,30 +22,27 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 	var d *Detail
 	work := sqldb.Work{
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-			entry, err := s.resolve(ctx, tx, id, Compensated)
+			entry, err := poisonstore.Resolve(ctx, tx, s.service, id, tables.Compensated)
 			if errors.Is(err, ErrResolved) || errors.Is(err, ErrNotFound) {
 				return false, nil
 			} else if err != nil {
 				return false, err
 			}
-			first, err := s.record(ctx, tx, entry, inbox.Compensated)
+			// This frees the key before undo runs, so that it is freed even if undo commits by itself.
+			first, err := poisonstore.GiveUp(ctx, tx, entry, tables.Compensated)
 			if err != nil {
 				return false, err
 			}
-			// Before undo, so that the key is freed even if undo commits by itself.
-			if err := s.hold(entry).Release(ctx, tx); err != nil {
-				return false, err
-			}
 			if !first {
-				return false, tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET state = 'discarded' WHERE id = $1", id))
+				return false, tables.Poison.Resolve(ctx, tx.Querier, id, tables.Discarded)
 			}
-			d, err = detail(ctx, tx.Session, entry)
+			d, err = detail(ctx, tx.Querier, entry)
 			return true, err
 		},
 		Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return undo(ctx, tx, d) },
 		Verify: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-			entry, err := s.entry(ctx, tx.Session, id, "")
-			return entry.State == Compensated, err
+			entry, err := poisonstore.Get(ctx, tx.Querier, s.service, id)
+			return entry.State == tables.Compensated, err
 		},
 	}
 	try := func() (err error) {
@@ -66,8 +62,8 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 	if failure == nil || ctx.Err() != nil || d == nil || fault.Of(failure) == fault.Outage {
 		return failure
 	}
-	both := d.Error + "\ncompensation failed: " + envelope.Text(failure.Error(), attempt.MaxError)
+	both := d.Error + "\ncompensation failed: " + tables.ErrorText(failure.Error())
 	return s.db.Persist(ctx, "compensate", func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_poison SET error = $2 WHERE id = $1 AND state = 'open'", id, []byte(both)))
+		return tables.Poison.SetError(ctx, tx.Querier, id, both)
 	})
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/inbox"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -44,7 +44,7 @@ func TestCompensationTakesEffectOnce(t *testing.T) {
 			require.Equal(t, 1, s.Count("refunds WHERE id = $1", key+" first"))
 			require.Equal(t, poison.Compensated, s.get(id).State)
 			require.Equal(t, "out of stock", s.get(id).Error)
-			require.True(t, s.recorded(key+" first", inbox.Compensated))
+			require.True(t, s.recorded(key+" first", tables.Compensated))
 			require.ErrorIs(t, s.dead.Replay(t.Context(), id), poison.ErrResolved)
 			s.next(key + " second").Ack()
 		}
@@ -75,7 +75,7 @@ func TestNoCompensationForWhatTookEffectOrWasResolved(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, refund := t.Context(), s.refundThen(succeed)
 		handled := s.jam("k", false)
-		_, err := inbox.Insert(ctx, s.DB.Pool(), inbox.Record{Outcome: inbox.Handled, Key: inbox.Key{Service: "shop", Handler: "stock", Topic: topic, ID: "k first"}})
+		_, err := tables.Inbox.Insert(ctx, s.DB.Pool(), tables.Record{Outcome: tables.Handled, InboxKey: tables.InboxKey{Service: "shop", Handler: "stock", Topic: topic, ID: "k first"}})
 		require.NoError(t, err)
 		require.NoError(t, s.dead.Compensate(ctx, handled, refund))
 		require.Equal(t, poison.Discarded, s.get(handled).State)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -22,7 +23,7 @@ type shop struct {
 	stock *queue.Consumer
 }
 
-var stockQueue = queue.Handler("shop", "stock")
+var stockQueue = tables.HandlerQueue("shop", "stock")
 
 func eachShop(t *testing.T, test func(t *testing.T, s *shop)) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
@@ -75,7 +76,7 @@ func (s *shop) next(id string) *queue.Delivery {
 // jam queues "KEY first" and "KEY second", poisons the first, and returns its entry's id.
 func (s *shop) jam(key string, skip bool) int64 {
 	s.t.Helper()
-	s.Enqueue(queue.NewRow(stockQueue, topic, keyed(key+" first", key)), queue.NewRow(stockQueue, topic, keyed(key+" second", key)))
+	s.Enqueue(tables.NewRow(stockQueue, topic, keyed(key+" first", key)), tables.NewRow(stockQueue, topic, keyed(key+" second", key)))
 	d := s.next(key + " first")
 	f := failure(d.Message)
 	f.SkipPoison = skip
@@ -86,7 +87,7 @@ func (s *shop) jam(key string, skip bool) int64 {
 // requireOthersFlow requires that a new message is the only one that can be claimed.
 func (s *shop) requireOthersFlow() {
 	s.t.Helper()
-	s.Enqueue(queue.NewRow(stockQueue, topic, keyed("unrelated", "")))
+	s.Enqueue(tables.NewRow(stockQueue, topic, keyed("unrelated", "")))
 	s.next("unrelated").Ack()
 }
 

@@ -6,22 +6,22 @@
 package poison
 
 import (
-	"errors"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
 var (
 	// ErrNotFound means that the service has no entry with that id.
-	ErrNotFound = errors.New("no such poison entry")
+	ErrNotFound = poisonstore.ErrNotFound
 	// ErrResolved means that the entry has already been replayed, discarded or compensated.
-	ErrResolved = errors.New("the poison entry is already resolved")
+	ErrResolved = poisonstore.ErrResolved
 )
 
 // State says what has become of an entry.
@@ -29,10 +29,10 @@ type State string
 
 // The states of an entry. A replayed message that fails again gets a new entry.
 const (
-	Open        State = "open"
-	Replayed    State = "replayed"
-	Discarded   State = "discarded"
-	Compensated State = "compensated"
+	Open        State = tables.Open
+	Replayed    State = tables.Replayed
+	Discarded   State = tables.Discarded
+	Compensated State = tables.Compensated
 )
 
 // Reason says how a message became poison.
@@ -40,13 +40,13 @@ type Reason string
 
 // The reasons.
 const (
-	Failed     Reason = "failed"     // its handler used up the attempts, or said that the error is permanent
-	Crashed    Reason = "crashed"    // it killed the process three times
-	Invalid    Reason = "invalid"    // it passes a limit, or was damaged in storage
-	Unroutable Reason = "unroutable" // nobody subscribed to its topic in time
-	Refused    Reason = "refused"    // the transport would not take it
-	Unresolved Reason = "unresolved" // it was prepared, and no check gave an answer
-	Removed    Reason = "removed"    // it was waiting when its subscription was removed
+	Failed     Reason = "failed"                // its handler used up the attempts, or said that the error is permanent
+	Crashed    Reason = "crashed"               // it killed the process three times
+	Invalid    Reason = "invalid"               // it exceeds a size limit, or was damaged in storage
+	Unroutable Reason = "unroutable"            // nobody subscribed to its topic in time
+	Refused    Reason = "refused"               // the transport would not take it
+	Unresolved Reason = tables.ReasonUnresolved // it was prepared, and no check gave an answer
+	Removed    Reason = "removed"               // it was waiting when its subscription was removed
 
 	// The broker dead-lettered it.
 	Rejected      Reason = "rejected"
@@ -84,8 +84,6 @@ type Entry struct {
 	Size       int       `json:"size"`
 	At         time.Time `json:"at"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
-
-	lane int64
 }
 
 // Detail is an entry with its message.
@@ -100,7 +98,7 @@ type Detail struct {
 
 // Store holds one service's poison.
 type Store struct {
-	db      *sqldb.DB
+	db      *instance.Instance
 	service string
 }
 
@@ -109,21 +107,5 @@ func New(st *store.Store, service string) (*Store, error) {
 	if err := envelope.CheckName("service", service); err != nil {
 		return nil, err
 	}
-	return &Store{db: (*sqldb.DB)(st), service: service}, nil
-}
-
-// source is the queue that a message came from, and returns to.
-func (s *Store) source(handler string, reason Reason) string {
-	switch {
-	case handler != "":
-		return queue.Handler(s.service, handler)
-	case reason == Unresolved:
-		return queue.Prepared(s.service)
-	default:
-		return queue.Outbox(s.service)
-	}
-}
-
-func (s *Store) hold(e Entry) queue.Hold {
-	return queue.Hold{Queue: s.source(e.Handler, e.Reason), Lane: e.lane, Entry: e.ID}
+	return &Store{db: instance.Of(st), service: service}, nil
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/inbox"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -16,7 +16,7 @@ import (
 func TestReplayGoesOnceToOnlyTheHandlerThatFailed(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, msg := t.Context(), keyed("a", "k")
-		_, err := queue.Subscribe(ctx, s.DB, queue.Subscription{Queue: queue.Handler("shop", "coupon"), Topic: topic})
+		_, err := queue.Subscribe(ctx, s.DB, tables.Subscription{Queue: tables.HandlerQueue("shop", "coupon"), Topic: topic})
 		require.NoError(t, err)
 		f := failure(msg)
 		f.Attempts = []poison.Attempt{{Number: 6}}
@@ -76,7 +76,7 @@ func TestPoisonHoldsItsKeyUntilResolved(t *testing.T) {
 
 		require.NoError(t, s.dead.Discard(t.Context(), discarded))
 		s.next("d second").Ack()
-		require.True(t, s.recorded("d first", inbox.Discarded), "a later copy must be dropped too")
+		require.True(t, s.recorded("d first", tables.Discarded), "a later copy must be dropped too")
 		s.Await(0, "millrace_holders")
 	})
 }

@@ -83,7 +83,7 @@ func setCurrent(next message.HandlerFunc) message.HandlerFunc {
 }
 
 func (r *Router) retryConfig(h *handler, log *slog.Logger) middleware.RetryConfig {
-	c, retries, line := h.cfg.Retry, r.metrics.handler(h).retries, r.newLine(log, slog.LevelInfo, "attempt failed; retrying")
+	c, retries, line := h.cfg.Retry, r.metrics.Handler(h.name, h.topic).Retries, r.newLine(log, slog.LevelInfo, "attempt failed; retrying")
 	return middleware.RetryConfig{
 		Attempts: c.Attempts, Initial: c.Initial, Factor: c.Factor, Max: c.Max, Later: c.Later,
 		Deferrer: h.intake, Classify: h.classify, Logger: log,
@@ -99,7 +99,7 @@ func (r *Router) dedup(h *handler, txLimit time.Duration) (message.HandlerMiddle
 	if err != nil {
 		return nil, err
 	}
-	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, OnDuplicate: noteDuplicate})
+	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID})
 }
 
 func (r *Router) deduper(h *handler, txLimit time.Duration) (middleware.Deduper, error) {
@@ -123,20 +123,20 @@ type handlerSink struct {
 
 func (s handlerSink) Add(ctx context.Context, f poison.Failure) error {
 	if s.h.sink == nil {
-		return s.bury(ctx, f)
+		return s.addPoison(ctx, f)
 	}
-	return s.buryIn(ctx, s.h.sink, f)
+	return s.addPoisonTo(ctx, s.h.sink, f)
 }
 
-// bury puts a message in the poison store, as its handler's options say.
-func (r *Router) bury(ctx context.Context, f poison.Failure) error {
+// addPoison puts a message in the poison store, as its handler's options say.
+func (r *Router) addPoison(ctx context.Context, f poison.Failure) error {
 	if h := r.handlerNamed(f.Handler); h != nil {
 		f.SkipPoison, f.Compensate = h.skipPoison, h.compensate != nil
 	}
-	return r.buryIn(ctx, r.poison, f)
+	return r.addPoisonTo(ctx, r.poison, f)
 }
 
-func (r *Router) buryIn(ctx context.Context, sink middleware.PoisonSink, f poison.Failure) error {
+func (r *Router) addPoisonTo(ctx context.Context, sink middleware.PoisonSink, f poison.Failure) error {
 	if err := sink.Add(ctx, f); err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (r *Router) buryIn(ctx context.Context, sink middleware.PoisonSink, f poiso
 		slog.String("id", envelope.Clip(f.Message.UUID, envelope.MaxID)), slog.String("reason", string(f.Reason)), slog.String("error", envelope.Text(f.Error, 500)),
 	}
 	if h := r.handlerNamed(f.Handler); h != nil {
-		r.metrics.handler(h).poisoned.Inc()
+		r.metrics.Handler(h.name, h.topic).Poisoned.Inc()
 		h.poisonLog.Write(attrs...)
 	} else {
 		r.strayPoisonLog.Write(append(attrs, slog.String("handler", f.Handler))...)

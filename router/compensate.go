@@ -4,15 +4,16 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -38,13 +39,13 @@ func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T,
 
 // compensate runs the compensations that were queued together with the handler's poison.
 func (r *Router) compensate(ctx context.Context, h *handler) {
-	consumer := queue.NewConsumer(r.db(), queue.Config{Queue: queue.Compensation(r.cfg.Service, h.name), Limit: h.cfg.Concurrency, Lease: r.cfg.Lease})
+	consumer := queue.NewConsumer(r.db(), queue.Config{Queue: tables.CompensationQueue(r.cfg.Service, h.name), Limit: h.cfg.Concurrency, Lease: r.cfg.Lease})
 	defer consumer.Close()
-	work, cancel := pause.Grace(ctx, 3*time.Second)
+	work, cancel := timing.Grace(ctx, 3*time.Second)
 	defer cancel()
 	warn := rate.Sometimes{Interval: 30 * time.Second}
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
-		entry, _ := strconv.ParseInt(string(d.Message.Payload), 10, 64) // a damaged row finds no entry
+		entry := poisonstore.EntryToCompensate(d.Message)
 		d.TxLimit = r.txLimit(h)
 		err := r.poison.Compensate(ctx, entry, h.compensate)
 		switch {

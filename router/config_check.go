@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-go/millrace/internal/dsn"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
@@ -20,8 +21,6 @@ var (
 	overflows       = []string{"reject-publish", "drop-head"}
 	alertFormats    = []string{"json", "slack", "dingtalk", "wecom"}
 )
-
-const escapeHint = "percent-encode any of @ / ? # % and spaces in the password"
 
 // configCheck validates a Config and fills its defaults in one pass.
 // Its problems never quote a value: a secret pasted under the wrong key is still a secret.
@@ -70,7 +69,7 @@ func (k *configCheck) url(key, text, scheme string) (ok bool) {
 	case strings.TrimSpace(text) != text:
 		k.fail(key, "ends in a space or a line break: remove it")
 	case err != nil || parsed.Host == "":
-		k.fail(key, "is not a valid URL: check the host and port, and %s", escapeHint)
+		k.fail(key, "is not a valid URL: check the host and port, and %s", dsn.EscapeHint)
 	default:
 		return true
 	}
@@ -79,13 +78,6 @@ func (k *configCheck) url(key, text, scheme string) (ok bool) {
 
 func (k *configCheck) serverURL(key, text, scheme string) {
 	if k.url(key, text, scheme) {
-		k.require(!passwordSpills(text), key, "has an @ after its host: %s", escapeHint)
+		k.require(!dsn.PasswordSpills(text), key, "has an @ after its host: %s", dsn.EscapeHint)
 	}
-}
-
-// passwordSpills spots scheme://user:12/34@host, where a client would take part of the password for the address, and log it.
-func passwordSpills(serverURL string) bool {
-	_, rest, _ := strings.Cut(serverURL, "://")
-	end := strings.IndexAny(rest, "/?#")
-	return end >= 0 && strings.Contains(rest[end:], "@")
 }

@@ -1,40 +1,13 @@
 package router
 
 import (
-	"context"
 	"database/sql"
-	"database/sql/driver"
-	"errors"
-	"fmt"
-	"io/fs"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/millrace-go/millrace/internal/dsn"
 )
 
-var sqlDrivers = map[string]struct {
-	open               func(name, dsn string) (*sql.DB, error)
-	name, module, form string
-}{
-	"mysql":    {sql.Open, "mysql", "github.com/go-sql-driver/mysql", "USER:PASSWORD@tcp(HOST:3306)/DATABASE, with the driver's parameters after a ?"},
-	"postgres": {openPostgres, "pgx", "github.com/jackc/pgx/v5/stdlib", "postgres://USER:PASSWORD@HOST:5432/DATABASE and " + escapeHint + ", or key=value pairs"},
-	"sqlite":   {openSQLite, "sqlite", "modernc.org/sqlite", "a file's path, such as shop.db"},
-}
-
 const defaultPoolSize = 40
-
-var dsnQuery = regexp.MustCompile(`\?\w+=.*`)
-
-// sqliteNeeds pairs each parameter that Millrace needs with the ways in which a DSN may already set it.
-var sqliteNeeds = []struct {
-	param string
-	set   *regexp.Regexp
-}{
-	{"_pragma=busy_timeout(10000)", regexp.MustCompile(`(?i)busy_timeout|(^|&)_timeout=`)},
-	{"_pragma=journal_mode(WAL)", regexp.MustCompile(`(?i)journal_mode|(^|&)_journal=`)},
-	{"_txlock=immediate", regexp.MustCompile(`(^|&)_txlock=`)},
-}
 
 // Open returns a pool for the DSN, without connecting yet. The program must import the driver:
 // github.com/go-sql-driver/mysql, github.com/jackc/pgx/v5/stdlib or modernc.org/sqlite.
@@ -42,23 +15,9 @@ var sqliteNeeds = []struct {
 // The pool has at most 40 connections, or MaxHandlerConnections and a third more (at least 10) if that is set.
 // An SQLite DSN gains WAL, a busy timeout and immediate transactions, unless it sets them itself.
 func (c DatabaseConfig) Open() (*sql.DB, error) {
-	d, known := sqlDrivers[c.Driver]
-	switch {
-	case !known:
-		return nil, errors.New("open database: driver must be one of mysql (for MariaDB too), postgres, sqlite")
-	case !slices.Contains(sql.Drivers(), d.name):
-		return nil, fmt.Errorf("open database: this program has no %s driver: add import _ %q", c.Driver, d.module)
-	case c.DSN == "":
-		return nil, fmt.Errorf("open database: dsn is empty: write %s", d.form)
-	case strings.TrimSpace(c.DSN) != c.DSN:
-		return nil, errors.New("open database: dsn starts or ends with a space or a line break: remove it")
-	}
-	db, err := d.open(d.name, c.DSN)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("open database: dsn names a file that cannot be read: %w", file)
-	}
-	if err != nil { // dropped, because a driver's error may quote the password
-		return nil, fmt.Errorf("open database: dsn is not valid for %s: write %s", c.Driver, d.form)
+	db, err := dsn.Open(c.Driver, c.DSN)
+	if err != nil {
+		return nil, err
 	}
 	size := defaultPoolSize
 	if n := c.MaxHandlerConnections; n > 0 {
@@ -67,42 +26,5 @@ func (c DatabaseConfig) Open() (*sql.DB, error) {
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size) // with the default of two, concurrent handlers would reconnect all the time
 	db.SetConnMaxIdleTime(time.Minute)
-	return db, nil
-}
-
-func openSQLite(name, dsn string) (*sql.DB, error) {
-	path, query, _ := strings.Cut(dsn, "?")
-	if path == "" || strings.Contains(path, "@tcp(") || strings.Contains(path, "://") && !strings.HasPrefix(path, "file:") {
-		return nil, errors.New("not a path")
-	}
-	for _, need := range sqliteNeeds {
-		if !need.set.MatchString(query) {
-			query += "&" + need.param
-		}
-	}
-	return sql.Open(name, path+"?"+strings.TrimPrefix(query, "&"))
-}
-
-// openPostgres has pgx parse the DSN now. Left alone it parses on first use, where its error would reach a log.
-func openPostgres(name, dsn string) (*sql.DB, error) {
-	// An @ in a parameter, as in ?user=me@example.com, is no spilt password.
-	if strings.HasPrefix(dsn, "postgres") && passwordSpills(dsnQuery.ReplaceAllString(dsn, "")) {
-		return nil, errors.New("an @ after the host")
-	}
-	db, err := sql.Open(name, dsn)
-	if err != nil {
-		return nil, err
-	}
-	if pgx, ok := db.Driver().(driver.DriverContext); ok {
-		ended, cancel := context.WithCancel(context.Background())
-		cancel() // so that Connect parses and never dials
-		connector, err := pgx.OpenConnector(dsn)
-		if err == nil {
-			_, err = connector.Connect(ended)
-		}
-		if err != nil && strings.HasPrefix(err.Error(), "cannot parse") {
-			return nil, errors.Join(err, db.Close())
-		}
-	}
 	return db, nil
 }

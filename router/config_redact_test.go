@@ -68,7 +68,7 @@ func TestConfigPrintsWhereItConnects(t *testing.T) {
 		{"sqlite", "shop:hunter2@tcp(db)/shop", "shop:xxxxx@tcp(db)/shop"},
 		{"mysql", "", ""},
 	} {
-		assert.Equal(t, c.want, hideDSN(c.driver, c.dsn))
+		assert.Equal(t, c.want, DatabaseConfig{Driver: c.driver, DSN: c.dsn}.redacted().DSN)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
@@ -22,8 +22,7 @@ const (
 )
 
 var defaultRetry = RetryConfig{
-	Attempts: 3, Initial: time.Second, Factor: 2, Max: 10 * time.Second,
-	Later: []time.Duration{5 * time.Minute, 5 * time.Minute, 5 * time.Minute},
+	Attempts: defaults.RetryAttempts, Initial: defaults.RetryInitial, Factor: defaults.RetryFactor, Max: defaults.RetryMax, Later: defaults.RetryLater(),
 }
 
 // resolve validates c and returns a copy with its defaults filled in and the keys of the unused transport kind cleared.
@@ -58,9 +57,9 @@ func (k *configCheck) config(c Config) Config {
 	c.Reconcile = k.reconcile(c.Reconcile, c.Retention.History)
 	c.Alerts = k.alerts(c.Alerts)
 
-	positive(k, "limits.payload", &c.Limits.Payload, envelope.DefaultMaxPayload)
+	positive(k, "limits.payload", &c.Limits.Payload, defaults.MaxPayload)
 	k.require(c.Limits.Payload <= maxPayload, "limits.payload", "must be at most 1GiB")
-	positive(k, "lease", &c.Lease, 15*time.Second)
+	positive(k, "lease", &c.Lease, defaults.Lease)
 	k.require(c.Lease >= minLease, "lease", "is too short to be renewed in time: use %s or more", minLease)
 	positive(k, "drain", &c.Drain, 30*time.Second)
 
@@ -76,10 +75,10 @@ func (k *configCheck) config(c Config) Config {
 
 func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	h, key := c.Handlers[name], yamlconf.Join("handlers", name)
-	k.count(key+".concurrency", &h.Concurrency, 10, maxWorkers)
-	positive(k, key+".timeout", &h.Timeout, 30*time.Second)
+	k.count(key+".concurrency", &h.Concurrency, defaults.Concurrency, maxWorkers)
+	positive(k, key+".timeout", &h.Timeout, defaults.Timeout)
 	k.count(key+".prefetch", &h.Prefetch, 0, maxHeld)
-	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, 32<<20)
+	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, defaults.PrefetchBytes)
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
 	positive(k, key+".rate", &h.Rate, 0)
@@ -122,27 +121,27 @@ func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
 }
 
 func (k *configCheck) outbox(o OutboxConfig) OutboxConfig {
-	k.count("outbox.batch", &o.Batch, 1000, maxHeld)
-	positive(k, "outbox.batch_bytes", &o.BatchBytes, 8<<20)
-	k.count("outbox.senders", &o.Senders, 3, maxWorkers)
-	positive(k, "outbox.unroutable_for", &o.UnroutableFor, time.Hour)
-	positive(k, "outbox.refusals", &o.Refusals, 5)
-	positive(k, "outbox.probe", &o.Probe, 10*time.Second)
+	k.count("outbox.batch", &o.Batch, defaults.ForwardBatch, maxHeld)
+	positive(k, "outbox.batch_bytes", &o.BatchBytes, defaults.ForwardBatchBytes)
+	k.count("outbox.senders", &o.Senders, defaults.ForwardSenders, maxWorkers)
+	positive(k, "outbox.unroutable_for", &o.UnroutableFor, defaults.UnroutableFor)
+	positive(k, "outbox.refusals", &o.Refusals, defaults.Refusals)
+	positive(k, "outbox.probe", &o.Probe, defaults.DegradedProbe)
 	return o
 }
 
 func (k *configCheck) prepared(p PreparedConfig) PreparedConfig {
-	positive(k, "prepared.first_check", &p.FirstCheck, 6*time.Second)
-	positive(k, "prepared.interval", &p.Interval, 30*time.Second)
-	positive(k, "prepared.checks", &p.Checks, 15)
-	k.count("prepared.concurrency", &p.Concurrency, 10, maxWorkers)
+	positive(k, "prepared.first_check", &p.FirstCheck, defaults.FirstCheck)
+	positive(k, "prepared.interval", &p.Interval, defaults.CheckInterval)
+	positive(k, "prepared.checks", &p.Checks, defaults.Checks)
+	k.count("prepared.concurrency", &p.Concurrency, defaults.Concurrency, maxWorkers)
 	return p
 }
 
 func (k *configCheck) retention(r RetentionConfig) RetentionConfig {
-	positive(k, "retention.inbox", &r.Inbox, 30*day)
-	positive(k, "retention.history", &r.History, min(7*day, r.Inbox/2))
-	positive(k, "retention.resolved", &r.Resolved, 30*day)
+	positive(k, "retention.inbox", &r.Inbox, defaults.KeepInbox)
+	positive(k, "retention.history", &r.History, min(defaults.KeepHistory, r.Inbox/2))
+	positive(k, "retention.resolved", &r.Resolved, defaults.KeepResolved)
 	k.require(r.History < r.Inbox, "retention.history",
 		"must be shorter than retention.inbox (%s), or a resent message could take effect twice", yamlconf.FormatDuration(r.Inbox))
 	return r
@@ -152,7 +151,7 @@ func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
 	if r.URL != "" {
 		k.serverURL("redis.url", r.URL, "redis")
 	}
-	positive(k, "redis.ttl", &r.TTL, min(day, inbox))
+	positive(k, "redis.ttl", &r.TTL, min(defaults.KeepInRedis, inbox))
 	k.require(r.TTL <= inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(inbox))
 	return r
 }
@@ -160,7 +159,7 @@ func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
 func (k *configCheck) reconcile(r ReconcileConfig, history time.Duration) ReconcileConfig {
 	k.require(!r.Resend || r.Every != 0, "reconcile.every", "is required with reconcile.resend: say how often to search, such as 5m")
 	positive(k, "reconcile.every", &r.Every, 0)
-	positive(k, "reconcile.after", &r.After, 10*time.Minute)
+	positive(k, "reconcile.after", &r.After, defaults.ReconcileAfter)
 	k.require(r.Every == 0 || r.After < history, "reconcile.after",
 		"must be shorter than retention.history (%s), or messages are forgotten before they count as missing", yamlconf.FormatDuration(history))
 	return r
@@ -171,7 +170,7 @@ func (k *configCheck) alerts(a AlertsConfig) AlertsConfig {
 		k.url("alerts.webhook", a.Webhook, "http")
 	}
 	k.choice("alerts.format", &a.Format, alertFormats)
-	positive(k, "alerts.lag", &a.Lag, 30*time.Second)
+	positive(k, "alerts.lag", &a.Lag, defaults.AlertLag)
 	return a
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -206,4 +206,4 @@ func (s *shop) awaitHandled(n int) {
 }
 
 // advance moves the database's clock, as the router sees it.
-func advance(r *router.Router, d time.Duration) { (*sqldb.DB)(r.Store()).Advance(d) }
+func advance(r *router.Router, d time.Duration) { instance.Of(r.Store()).Advance(d) }

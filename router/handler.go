@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/logs"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -62,7 +62,7 @@ func (t Topic[T]) Handle(r *Router, name string, fn func(ctx context.Context, tx
 			return fn(ctx, tx, value)
 		}
 		// The inbox has been replaced by something that opens no transaction.
-		release, err := intake.From(ctx).Connection(ctx, r.db(), queue.Handler(r.cfg.Service, name))
+		release, err := intake.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, name))
 		if err != nil {
 			return middleware.Outage(err)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/intake"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // newIntake returns what feeds the handler, and fills in its default prefetch.
@@ -21,12 +21,12 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 	}
 	hasTx := !h.external && (h.needsTx || h.deduper == nil && h.replace == nil)
 	if hasTx {
-		r.db().Connections.Expect(queue.Handler(r.cfg.Service, h.name))
+		r.db().Connections.Expect(tables.HandlerQueue(r.cfg.Service, h.name))
 	}
 	return intake.New(r.db(), intake.Config{
 		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Takes: h.takes,
 		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
-		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Resubscribe: true, Reject: r.bury,
+		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Resubscribe: true, Reject: r.addPoison,
 		Rate: float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1,
 		Breaker: intake.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
 	})

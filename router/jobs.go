@@ -9,9 +9,9 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/pause"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -30,15 +30,15 @@ func (r *Router) forward(ctx context.Context) {
 func (r *Router) check(ctx context.Context) {
 	c := r.cfg.Prepared
 	err := r.outbox.Check(ctx, outbox.CheckConfig{
-		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.checked,
+		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.Checked,
 	})
 	r.report(ctx, "check prepared messages", err)
 }
 
 // clean expires old records, in one instance at a time. It starts at once, for services that run only briefly.
 func (r *Router) clean(ctx context.Context) {
-	turn := func() {
-		mine, err := r.db().TakeTurn(ctx, "clean/"+r.cfg.Service, cleanEvery/2)
+	once := func() {
+		mine, err := tables.Jobs.Start(ctx, r.db().DB, "clean/"+r.cfg.Service, cleanEvery/2)
 		if mine {
 			err = r.store.Clean(ctx, r.cfg.Service, store.Retention(r.cfg.Retention))
 		}
@@ -46,8 +46,8 @@ func (r *Router) clean(ctx context.Context) {
 			r.db().Trouble("clean up", err)
 		}
 	}
-	turn()
-	pause.Every(ctx, cleanEvery, turn)
+	once()
+	timing.Every(ctx, cleanEvery, once)
 }
 
 // collectDeadLetters puts what the broker gave up on in the poison store.
@@ -57,7 +57,7 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 		return
 	}
 	warn := rate.Sometimes{Interval: 30 * time.Second}
-	_ = pause.Until(ctx, func() error {
+	_ = timing.Retry(ctx, func() error {
 		letters, err := source.DeadLetters(ctx, r.cfg.Service)
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 				Handler: nameOrUnknown(letter.Handler), Topic: nameOrUnknown(letter.Topic), Message: letter.Message,
 				Reason: poison.Reason(letter.Reason), Error: "the broker dead-lettered the message: " + letter.Reason,
 			}
-			if r.buryLetter(ctx, f) == nil {
+			if r.addDeadLetter(ctx, f) == nil {
 				letter.Message.Ack()
 			}
 		}
@@ -75,17 +75,17 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 	}, func(err error) { warn.Do(func() { r.report(ctx, "read dead letters; trying again", err) }) })
 }
 
-// buryLetter asks the subscription whether to compensate, since the handler may be another process's.
-func (r *Router) buryLetter(ctx context.Context, f poison.Failure) error {
+// addDeadLetter asks the subscription whether to compensate, since the handler may be another process's.
+func (r *Router) addDeadLetter(ctx context.Context, f poison.Failure) error {
 	err := r.db().Persist(ctx, "read a subscription", func(ctx context.Context, tx *sqldb.Tx) error {
-		subs, err := queue.Subscriptions(ctx, tx.Session, "queue", queue.Handler(r.cfg.Service, f.Handler))
-		f.Compensate = len(subs) > 0 && subs[0].Compensates
+		sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, tables.HandlerQueue(r.cfg.Service, f.Handler))
+		f.Compensate = sub.Compensates
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return r.bury(ctx, f)
+	return r.addPoison(ctx, f)
 }
 
 // nameOrUnknown keeps a letter from someone else's queue from being refused by the store.

@@ -2,9 +2,15 @@ package router
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/metrics"
+	"github.com/millrace-go/millrace/internal/tracing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -13,6 +19,18 @@ import (
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/middleware"
 )
+
+// WithTracerProvider sets where spans go. Default: OpenTelemetry's global provider, even if that is set later.
+func WithTracerProvider(provider trace.TracerProvider) Option {
+	return func(r *Router) { r.tracerProvider = provider }
+}
+
+// Collector returns the router's metrics, to register with Prometheus. Counters and histograms are
+// this process's own. Gauges of what waits describe the whole service, and are read from the
+// database at each scrape and at no other time. See docs/observability.md.
+func (r *Router) Collector() prometheus.Collector {
+	return r.metrics.Collector(metrics.Source{DB: r.db().DB, Admin: r.admin, Degraded: r.Degraded})
+}
 
 // observedBackend counts and traces every send, the forwarder's and the direct ones.
 type observedBackend struct {
@@ -23,95 +41,45 @@ type observedBackend struct {
 func (r *Router) observed() backends.Backend { return observedBackend{r.backend, r} }
 
 func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []error {
-	spans, began := b.r.tracing.send(ctx, batch), time.Now()
+	spans, began := b.r.tracing.StartSend(ctx, batch), time.Now()
 	answers := b.Backend.Send(ctx, batch)
-	b.r.metrics.sendTime.Observe(time.Since(began).Seconds())
-
-	var counts *topicMetrics
-	for i, out := range batch {
-		if i == 0 || out.Topic != batch[i-1].Topic {
-			counts = b.r.metrics.topic(out.Topic)
-		}
-		err := answers[i]
-		cause := sendFailure(err)
-		if err == nil || cause == unroutable && out.Message.Metadata[envelope.Optional] != "" {
-			err = nil
-			counts.sent.Inc()
-		} else {
-			counts.errors[cause].Inc()
-		}
-		if spans != nil && spans[i] != nil {
-			end(spans[i], cause, err)
-		}
-	}
+	b.r.metrics.Sent(batch, answers, time.Since(began))
+	tracing.EndSend(spans, batch, answers)
 	return answers
-}
-
-// Why a send failed.
-const (
-	unavailable = "unavailable"
-	unroutable  = "unroutable"
-	refused     = "refused"
-	full        = "full"
-)
-
-func sendFailure(err error) string {
-	switch {
-	case errors.Is(err, backends.ErrUnroutable):
-		return unroutable
-	case errors.Is(err, backends.ErrRefused):
-		return refused
-	case errors.Is(err, backends.ErrFull):
-		return full
-	}
-	return unavailable
-}
-
-// watched is an attempt under way. Its context carries it to Dedup's callback.
-type (
-	watched    struct{ duplicate bool }
-	watchedKey struct{}
-)
-
-func noteDuplicate(msg *message.Message) {
-	if w, ok := msg.Context().Value(watchedKey{}).(*watched); ok {
-		w.duplicate = true
-	}
 }
 
 // observe counts and traces each attempt. It belongs just inside Retry, where an attempt includes its commit.
 func (r *Router) observe(h *handler) message.HandlerMiddleware {
-	counts := r.metrics.handler(h)
+	counts := r.metrics.Handler(h.name, h.topic)
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
 			defer msg.SetContext(msg.Context())
-			w, began := &watched{}, time.Now()
-			ctx, span := r.tracing.process(msg.Context(), h, msg)
-			msg.SetContext(context.WithValue(ctx, watchedKey{}, w))
+			began := time.Now()
+			ctx, span := r.tracing.StartAttempt(msg.Context(), h.name, h.topic, msg)
+			msg.SetContext(ctx)
 			var out []*message.Message
 			err := fault.Recover(func() (err error) {
 				out, err = next(msg)
 				return err
 			})
-			if span != nil {
-				endProcess(span, w.duplicate, err)
-			}
+			duplicate := intake.From(ctx).IsDuplicate()
+			tracing.EndAttempt(span, duplicate, err)
 
 			switch {
 			case err != nil:
-				counts.errors.Inc()
-			case w.duplicate:
-				counts.duplicates.Inc()
+				counts.Errors.Inc()
+			case duplicate:
+				counts.Duplicates.Inc()
 				return out, nil
 			default:
-				counts.consumed.Inc()
+				counts.Consumed.Inc()
 			}
-			counts.time.Observe(time.Since(began).Seconds())
+			counts.Time.Observe(time.Since(began).Seconds())
 			// An attempt that an outage cut short will be made again. A delayed or prepared message was meant to wait.
 			kind := fault.Of(err)
 			if kind != fault.Outage && kind != fault.Blip && middleware.Attempt(ctx) == 1 && msg.Metadata[envelope.Unordered] == "" {
 				if at := envelope.Published(msg); !at.IsZero() {
-					counts.lag.Observe(max(0, began.Sub(at).Seconds()))
+					counts.Lag.Observe(max(0, began.Sub(at).Seconds()))
 				}
 			}
 			return out, err

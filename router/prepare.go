@@ -20,7 +20,7 @@ func (t Topic[T]) Prepare(ctx context.Context, r *Router, value T, opts ...outbo
 		return outbox.Prepared{}, err
 	}
 	var p outbox.Prepared
-	err = r.tracing.create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+	err = r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) (err error) {
 		p, err = r.outbox.Prepare(ctx, t.name, msg)
 		return err
 	})
@@ -38,7 +38,7 @@ func (t Topic[T]) PrepareAndRun(ctx context.Context, r *Router, value T, work fu
 	if err != nil {
 		return err
 	}
-	return r.tracing.create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.PrepareAndRun(ctx, t.name, msg, work) })
+	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.PrepareAndRun(ctx, t.name, msg, work) })
 }
 
 // Check registers the function that finds out whether the work behind a prepared message happened.

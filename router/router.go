@@ -16,13 +16,18 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/metrics"
+	"github.com/millrace-go/millrace/internal/tracing"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/logs"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -42,8 +47,10 @@ type Router struct {
 	redis     *redis.Client
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
-	metrics   *metrics
-	tracing   tracing
+	metrics   *metrics.Set
+
+	tracerProvider trace.TracerProvider
+	tracing        *tracing.Tracer
 
 	lines          []*logs.Line
 	strayPoisonLog *logs.Line // for handlers that run in another process
@@ -81,7 +88,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}, metrics: newMetrics(cfg.Service)}
+	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}, metrics: metrics.New(cfg.Service)}
 	for _, opt := range opts {
 		opt(r)
 	}
@@ -120,7 +127,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openTransport(ctx); err != nil {
 		return fmt.Errorf("transport: %w", err)
 	}
-	r.tracing.open(r.transport)
+	r.tracing = tracing.New(r.tracerProvider, r.transport)
 	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}
@@ -153,7 +160,7 @@ func (r *Router) newLine(log *slog.Logger, level slog.Level, text string) *logs.
 	return line
 }
 
-func (r *Router) db() *sqldb.DB { return (*sqldb.DB)(r.store) }
+func (r *Router) db() *instance.Instance { return instance.Of(r.store) }
 
 // Store returns the database handle, for building Millrace's other parts on.
 func (r *Router) Store() *store.Store { return r.store }

@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/store"
@@ -24,7 +25,7 @@ func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.O
 		return "", err
 	}
 	var route middleware.Route
-	err = r.tracing.create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+	err = r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) (err error) {
 		route, err = t.send(ctx, r, msg)
 		return err
 	})
@@ -33,7 +34,7 @@ func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.O
 
 func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (middleware.Route, error) {
 	_, inTx := store.TxFrom(ctx)
-	if inTx || r.transport == transportLocal || envelope.NeedsOutbox(msg) {
+	if inTx || r.transport == tables.TransportLocal || envelope.NeedsOutbox(msg) {
 		msg.SetContext(ctx)
 		if err := r.outbox.Publish(t.name, msg); err != nil {
 			return "", err

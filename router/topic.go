@@ -127,7 +127,7 @@ func (t Topic[T]) Publish(ctx context.Context, r *Router, tx outbox.Tx, value T,
 	if err != nil {
 		return err
 	}
-	return r.tracing.create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.Add(ctx, tx, t.name, msg) })
+	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.Add(ctx, tx, t.name, msg) })
 }
 
 // Cancel withdraws a delayed message in tx. See [outbox.Outbox.Cancel].

@@ -17,14 +17,6 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
-// The transports, as subscriptions record them.
-const (
-	transportLocal  = "sql" // the forwarder writes straight into the handlers' queues
-	transportBus    = "bus"
-	transportAMQP   = "amqp"
-	transportCustom = "custom"
-)
-
 // busConnections is few, because every instance of every service connects to the bus, and only for short transactions.
 const busConnections = 10
 
@@ -32,16 +24,16 @@ func (r *Router) openTransport(ctx context.Context) (err error) {
 	t, st := r.cfg.Transport, r.store
 	switch {
 	case r.backend != nil:
-		r.transport = transportCustom
+		r.transport = tables.TransportCustom
 		return nil
-	case t.Kind == transportAMQP:
-		r.transport = transportAMQP
+	case t.Kind == "amqp":
+		r.transport = tables.TransportAMQP
 		r.backend, err = newAMQP(r.cfg, r.log)
 		return err
 	case t.DSN == "":
-		r.transport = transportLocal
+		r.transport = tables.TransportLocal
 	default:
-		r.transport = transportBus
+		r.transport = tables.TransportBus
 		bus, err := DatabaseConfig{Driver: t.Driver, DSN: t.DSN}.Open()
 		if err != nil {
 			return err
@@ -66,7 +58,7 @@ func (r *Router) subscription(h *handler) backends.Subscription {
 
 // source is how a handler reads the transport.
 func (r *Router) source(h *handler) intake.Source {
-	if r.transport == transportLocal {
+	if r.transport == tables.TransportLocal {
 		return nil
 	}
 	return func(ctx context.Context) (<-chan *message.Message, error) {
@@ -78,19 +70,19 @@ func (r *Router) source(h *handler) intake.Source {
 func (r *Router) subscribe(ctx context.Context) error {
 	errs := make([]error, len(r.handlers))
 	for i, h := range r.handlers {
-		was, err := queue.Subscribe(ctx, r.db(), queue.Subscription{
-			Queue: queue.Handler(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
+		was, err := queue.Subscribe(ctx, r.db(), tables.Subscription{
+			Queue: tables.HandlerQueue(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
 			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Compensates: h.compensate != nil,
 			Tags: h.tags, Transport: r.transport,
 		})
 		if err == nil && h.cfg.Breaker.Failures == 0 { // nothing would close one that an earlier config left open
-			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Session) error { return tables.Gates.CloseBreaker(ctx, s, was.Queue) })
+			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Querier) error { return tables.Gates.CloseBreaker(ctx, s, was.Queue) })
 		}
-		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != transportLocal {
+		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != tables.TransportLocal {
 			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)
 		}
 	}
-	if err := errors.Join(errs...); err != nil || r.transport == transportLocal {
+	if err := errors.Join(errs...); err != nil || r.transport == tables.TransportLocal {
 		return err
 	}
 

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/inbox"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
@@ -27,18 +27,18 @@ const day = 24 * time.Hour
 
 var expired = flag.Int("expired", 4500, "how many expired rows of each table are cleaned up under traffic")
 
-func handled(service, id string) inbox.Record {
-	return inbox.Record{Key: inbox.Key{Service: service, Handler: "stock", Topic: "paid", ID: id}, Outcome: inbox.Handled}
+func handled(service, id string) tables.Record {
+	return tables.Record{InboxKey: tables.InboxKey{Service: service, Handler: "stock", Topic: "paid", ID: id}, Outcome: tables.Handled}
 }
 
 // fillFinished writes n inbox records, and a history row for each.
 func fillFinished(t *testing.T, in *teststore.Instance, service string, n int) {
-	records := make([]inbox.Record, n)
+	records := make([]tables.Record, n)
 	for i := range records {
 		records[i] = handled(service, strconv.Itoa(i))
 	}
 	for batch := range slices.Chunk(records, 100) {
-		_, err := inbox.Insert(t.Context(), in.DB.Pool(), batch...)
+		_, err := tables.Inbox.Insert(t.Context(), in.DB.Pool(), batch...)
 		require.NoError(t, err)
 	}
 	in.Do("INSERT INTO millrace_history (service, sent_at, id, created_at, topic, msg_id, metadata, payload) "+
@@ -61,7 +61,7 @@ func TestInstancesCleanUnderTraffic(t *testing.T) {
 				return err
 			}
 			defer tx.Rollback()
-			if _, err := inbox.Insert(ctx, in.DB.On(tx), handled("shop", fmt.Sprint(started.Add(1), " new"))); err != nil {
+			if _, err := tables.Inbox.Insert(ctx, in.DB.On(tx), handled("shop", fmt.Sprint(started.Add(1), " new"))); err != nil {
 				return err
 			}
 			if err := box.Add(ctx, tx, "paid", outbox.NewMessage(nil)); err != nil {
@@ -136,17 +136,17 @@ func TestCleanKeepsWhatIsOpenOrYoungOrAnotherServices(t *testing.T) {
 func TestOneInstanceTakesEachTurn(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		for range 2 {
-			var turns atomic.Int64
+			var starts atomic.Int64
 			var asking sync.WaitGroup
 			for range 5 {
 				asking.Go(func() {
-					if mine, err := in.DB.TakeTurn(t.Context(), "clean", time.Hour); assert.NoError(t, err) && mine {
-						turns.Add(1)
+					if mine, err := tables.Jobs.Start(t.Context(), in.DB.DB, "clean", time.Hour); assert.NoError(t, err) && mine {
+						starts.Add(1)
 					}
 				})
 			}
 			asking.Wait()
-			require.EqualValues(t, 1, turns.Load())
+			require.EqualValues(t, 1, starts.Load())
 			in.DB.Advance(time.Hour)
 		}
 	})

@@ -11,8 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 //go:embed migrations
@@ -43,7 +44,7 @@ func Migrations(driver string) ([]Migration, error) {
 		if err != nil {
 			return nil, err
 		}
-		record := fmt.Sprintf("\nINSERT INTO millrace_migrations (version) VALUES (%d);\n", i+1)
+		record := "\n" + tables.Migrations.InsertStatement(i+1) + "\n"
 		// Git on Windows may have checked the file out with CRLF.
 		steps[i] = Migration{Version: i + 1, Name: path.Base(name), SQL: strings.ReplaceAll(string(script), "\r", "") + record}
 	}
@@ -59,15 +60,8 @@ func Pending(ctx context.Context, db *sql.DB, driver string) ([]Migration, error
 	return pending(ctx, sqldb.New(db, dialect, nil).Pool())
 }
 
-func pending(ctx context.Context, s sqldb.Session) ([]Migration, error) {
-	var tables, version int
-	err := s.Get(ctx, sqldb.Q(s.Pick(
-		"SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'millrace_migrations'",
-		"SELECT COUNT(*) FROM pg_tables WHERE schemaname = ANY(current_schemas(false)) AND tablename = 'millrace_migrations'",
-		"SELECT COUNT(*) FROM sqlite_master WHERE name = 'millrace_migrations'")), &tables)
-	if err == nil && tables > 0 {
-		err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(version), 0) FROM millrace_migrations"), &version)
-	}
+func pending(ctx context.Context, s sqldb.Querier) ([]Migration, error) {
+	version, err := tables.Migrations.Version(ctx, s)
 	if err != nil {
 		return nil, fmt.Errorf("read the schema version of the %s database: %w", s.Dialect(), err)
 	}
@@ -91,7 +85,7 @@ func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error 
 			return err
 		}
 		db.Trouble("migrate: a long transaction is using a table that must change", err)
-		if err := pause.For(ctx, 2*time.Second); err != nil {
+		if err := timing.Sleep(ctx, 2*time.Second); err != nil {
 			return fmt.Errorf("migrate: a long transaction is using a table that must change: %w", err)
 		}
 	}
@@ -117,7 +111,7 @@ func migrateOnce(ctx context.Context, pool *sql.DB, db *sqldb.DB) error {
 	return tx.Commit()
 }
 
-func apply(ctx context.Context, s sqldb.Session, tx *sql.Tx) (err error) {
+func apply(ctx context.Context, s sqldb.Querier, tx *sql.Tx) (err error) {
 	const mysqlLock = "CONCAT('millrace:', LEFT(DATABASE(), 50))"
 	var locked int
 	err = s.Get(ctx, sqldb.Q(s.Pick("SELECT GET_LOCK("+mysqlLock+", 3600)",
@@ -129,7 +123,7 @@ func apply(ctx context.Context, s sqldb.Session, tx *sql.Tx) (err error) {
 		return errors.New("another instance has held the migration lock for an hour")
 	}
 	if s.Dialect() == sqldb.MySQL {
-		// Commit first, or the next holder would not see the version.
+		// Commit first, or the next instance to take the lock would not see the version.
 		defer func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout)
 			defer cancel()

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/backends/sql"
-	"github.com/millrace-go/millrace/internal/inbox"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
@@ -56,7 +56,7 @@ func idsCompareAsBytes(t *testing.T, in *teststore.Instance) {
 	for _, wantNew := range []bool{true, false} {
 		for _, id := range lookalikes {
 			for _, service := range []string{"shop", "Shop"} {
-				isNew, err := inbox.Insert(t.Context(), in.DB.Pool(), handled(service, id))
+				isNew, err := tables.Inbox.Insert(t.Context(), in.DB.Pool(), handled(service, id))
 				require.NoError(t, err)
 				require.Equal(t, wantNew, isNew, "%s %q", service, id)
 			}
@@ -66,14 +66,14 @@ func idsCompareAsBytes(t *testing.T, in *teststore.Instance) {
 
 // messagesMakeTheRound goes through the outbox, the SQL transport, a retry and the poison store.
 func messagesMakeTheRound(t *testing.T, in *teststore.Instance) {
-	ctx, stock := t.Context(), queue.Handler("shop", "stock")
+	ctx, stock := t.Context(), tables.HandlerQueue("shop", "stock")
 	box, err := outbox.New(ctx, in.Store, outbox.Config{Service: "shop"})
 	require.NoError(t, err)
 	dead, err := poison.New(in.Store, "shop")
 	require.NoError(t, err)
 	bus, err := sql.New(ctx, in.Store, sql.Config{})
 	require.NoError(t, err)
-	_, err = queue.Subscribe(ctx, in.DB, queue.Subscription{Queue: stock, Topic: "paid", Ordered: true})
+	_, err = queue.Subscribe(ctx, in.DB, tables.Subscription{Queue: stock, Topic: "paid", Ordered: true})
 	require.NoError(t, err)
 	in.Go(func(ctx context.Context) error { return box.Forward(ctx, bus, outbox.ForwardConfig{}) })
 	consumer := in.Consume(queue.Config{Queue: stock, Ordered: true, Limit: 10})
@@ -83,7 +83,7 @@ func messagesMakeTheRound(t *testing.T, in *teststore.Instance) {
 	for _, id := range lookalikes {
 		require.NoError(t, box.Publish("paid", outbox.NewMessage(payload, outbox.ID(id), outbox.Key(id))))
 	}
-	require.NoError(t, consumer.Postpone(ctx, queue.Postponement{Attempts: "[]"}, in.Next(consumer, len(lookalikes))...))
+	require.NoError(t, consumer.Postpone(ctx, tables.Postponement{Attempts: "[]"}, in.Next(consumer, len(lookalikes))...))
 	for _, d := range in.Next(consumer, len(lookalikes)) {
 		require.NoError(t, dead.Add(queue.With(ctx, d), poison.Failure{Handler: "stock", Topic: "paid", Message: d.Message, Error: "no stock"}))
 	}

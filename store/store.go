@@ -12,11 +12,12 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // Store is a database with Millrace's tables. It holds nothing that needs closing.
-type Store sqldb.DB
+type Store instance.Handle
 
 // Config describes the database.
 type Config struct {
@@ -50,10 +51,11 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if err := migrate(ctx, db, inner, cfg); err != nil {
 		return nil, err
 	}
-	if err := inner.Inspect(ctx, cfg.MaxHandlerConnections); err != nil {
+	handlerConnections, err := inner.Inspect(ctx, cfg.MaxHandlerConnections)
+	if err != nil {
 		return nil, err
 	}
-	return (*Store)(inner), nil
+	return new(Store(instance.New(inner, handlerConnections))), nil
 }
 
 // WithTx returns a context that carries tx. The outbox publishes in it when it is used as a

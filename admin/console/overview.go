@@ -4,13 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/defaults"
 )
-
-// slow is how long a message may wait before the overview points at it. Alerts have the same default.
-const slow = 30 * time.Second
 
 type overview struct {
 	admin.Status
@@ -91,7 +88,7 @@ func (o *overview) review(handler string, n admin.Counts, paused bool) {
 	switch {
 	case paused:
 		add(concern{Tone: "warn", Text: "is paused"})
-	case n.Lag() > slow:
+	case n.Lag() > defaults.AlertLag:
 		add(concern{Tone: "warn", Text: "is behind: its oldest message has waited " + length(n.Lag())})
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -54,7 +54,7 @@ func TestOverviewShowsLagAndThroughput(t *testing.T) {
 
 	_, err := s.db.Exec("UPDATE millrace_history SET sent_at = (SELECT MAX(sent_at) FROM millrace_history) WHERE topic = 'order.paid'")
 	require.NoError(t, err)
-	(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
+	instance.Of(s.r.Store()).Advance(time.Minute)
 	require.Regexp(t, `Sent (0\.[68]|1|1\.2) Consumed`, s.get("").text(), "three to six messages in one step of five seconds")
 	require.Regexp(t, `Consumed (0\.|[12])`, s.get("").text())
 
@@ -63,7 +63,7 @@ func TestOverviewShowsLagAndThroughput(t *testing.T) {
 	require.NoError(t, err)
 	s.publish("d", order(`"EUR"`))
 	s.await("a backlog", func(status admin.Status) bool { return status.Handlers[0].Backlog == 1 })
-	(*sqldb.DB)(s.r.Store()).Advance(time.Minute)
+	instance.Of(s.r.Store()).Advance(time.Minute)
 	require.Contains(t, s.get("").text(), "idle is behind: its oldest message has waited 1m")
 }
 

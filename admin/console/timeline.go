@@ -13,15 +13,15 @@ import (
 // story is a message's log, laid out in time.
 type story struct {
 	admin.Log
-	Lanes  []lane
+	Tracks []track
 	Events []event
 	Length string
 
 	start, end time.Time
 }
 
-// lane is the part of a story that is the outbox's, or one handler's.
-type lane struct {
+// track is the part of a story that is the outbox's, or one handler's.
+type track struct {
 	Name, Note string
 	State      admin.State
 	Events     []event
@@ -48,7 +48,7 @@ func (v *visit) message() error {
 
 func tell(log admin.Log, service string) story {
 	s := story{Log: log}
-	out := lane{Name: "Outbox", State: admin.Sent, Note: log.Note}
+	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note}
 	if log.SentAt.IsZero() {
 		out.State = log.State
 	}
@@ -57,10 +57,10 @@ func tell(log admin.Log, service string) story {
 	out.add(event{At: log.DueAt, What: "due"})
 	out.add(event{At: log.SentAt, What: "sent and confirmed", Tone: "info"})
 	if len(out.Events) > 0 || len(log.Handlers) == 0 {
-		s.Lanes = append(s.Lanes, out)
+		s.Tracks = append(s.Tracks, out)
 	}
 	for _, h := range log.Handlers {
-		l := lane{Name: h.Handler, State: h.State, Note: h.Note, from: log.SentAt}
+		l := track{Name: h.Handler, State: h.State, Note: h.Note, from: log.SentAt}
 		if h.Service != service {
 			l.Name = h.Service + "/" + h.Handler
 		}
@@ -69,9 +69,9 @@ func tell(log admin.Log, service string) story {
 			l.add(event{At: h.At, What: "consumed", Tone: "good"})
 		}
 		l.add(event{At: h.NextAt, What: "next attempt"})
-		s.Lanes = append(s.Lanes, l)
+		s.Tracks = append(s.Tracks, l)
 	}
-	for _, l := range s.Lanes {
+	for _, l := range s.Tracks {
 		s.Events = append(s.Events, l.Events...)
 	}
 	for _, a := range log.Actions {
@@ -85,13 +85,13 @@ func tell(log admin.Log, service string) story {
 	return s
 }
 
-func (l *lane) add(e event) {
+func (l *track) add(e event) {
 	if e.Who = l.Name; !e.At.IsZero() {
 		l.Events = append(l.Events, e)
 	}
 }
 
-func (l *lane) failures(f admin.Failures, ours bool) {
+func (l *track) failures(f admin.Failures, ours bool) {
 	for _, a := range f.Attempts {
 		l.add(event{At: a.At, What: fmt.Sprintf("attempt %d failed", a.Number), Tone: "warn", Text: a.Error, Stack: a.Stack})
 	}
@@ -111,13 +111,13 @@ func (l *lane) failures(f admin.Failures, ours bool) {
 // Since says how long after the story's start a moment is.
 func (s story) Since(t time.Time) string { return "+" + length(t.Sub(s.start)) }
 
-// X places a moment along a lane.
+// X places a moment along a track.
 func (s story) X(t time.Time) string {
 	return fmt.Sprintf("%.2f%%", 100*t.Sub(s.start).Seconds()/max(s.end.Sub(s.start), time.Microsecond).Seconds())
 }
 
-// Extent returns the lane's first and last moments, or nothing if it has none.
-func (l lane) Extent() []time.Time {
+// Extent returns the track's first and last moments, or nothing if it has none.
+func (l track) Extent() []time.Time {
 	if len(l.Events) == 0 {
 		return nil
 	}

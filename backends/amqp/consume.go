@@ -12,7 +12,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const defaultPrefetch = 64
@@ -75,7 +75,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 		link = c.backend.dialer.link("consuming " + c.queue)
 		defer link.close()
 	}
-	pauses := pause.Outage()
+	pauses := timing.Backoff()
 	var logged string
 	for ctx.Err() == nil {
 		conn, err := link.get(ctx)
@@ -96,7 +96,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 			}
 		}
 		if !errors.Is(err, errResized) {
-			_ = pause.For(ctx, pauses.NextBackOff())
+			_ = timing.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const tendEvery = 5 * time.Second
@@ -48,7 +48,7 @@ func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
 // tend keeps the bindings in place. The broker tells a consumer when its queue is deleted, but
 // nobody is told when an exchange goes and takes its bindings along.
 func (b *Backend) tend(ctx context.Context) {
-	pause.Every(ctx, tendEvery, func() {
+	timing.Every(ctx, tendEvery, func() {
 		// A failure here is an outage, which the dialer logs, and the next round tries again.
 		if conn, err := b.consuming.get(ctx); err == nil && b.topology.rebind(ctx, conn) == nil {
 			_ = b.topology.restore(ctx, conn)

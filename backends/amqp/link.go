@@ -7,7 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // link is one connection, dialled again whenever it is wanted and found dead.
@@ -27,7 +27,7 @@ type link struct {
 }
 
 func (d *dialer) link(purpose string) *link {
-	l := &link{dialer: d, purpose: purpose, pauses: pause.Outage()}
+	l := &link{dialer: d, purpose: purpose, pauses: timing.Backoff()}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const removeBatch = 64
@@ -90,7 +90,7 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 // awaitUnused counts the queue's messages once no consumer holds any. The broker takes a moment to
 // notice a consumer that has just stopped.
 func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
-	for deadline := time.Now().Add(2 * time.Second); ; _ = pause.For(ctx, 50*time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Second); ; _ = timing.Sleep(ctx, 50*time.Millisecond) {
 		switch state, err := inspect(ctx, conn, q); {
 		case isMissing(err):
 			return 0, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // An ack waits this long for its neighbours, unless a good part of the prefetch is waiting too.
@@ -32,7 +32,7 @@ type session struct {
 	held      []*held // oldest first
 	heldBytes int
 	settled   atomic.Int64 // how many messages were settled since the last flush
-	wake      pause.Signal
+	wake      timing.Signal
 	linger    *time.Timer
 	lingering bool
 	worked    bool // a message has been acked
@@ -46,7 +46,7 @@ type held struct {
 }
 
 func openSession(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*session, error) {
-	s := &session{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: pause.NewSignal(), linger: time.NewTimer(ackLinger)}
+	s := &session{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: timing.NewSignal(), linger: time.NewTimer(ackLinger)}
 	opened := make(chan error)
 	go func() {
 		err := s.open(conn, queue)

@@ -17,9 +17,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -38,7 +40,7 @@ type Config struct {
 
 // Backend is a [backends.Backend] and a [backends.Manager].
 type Backend struct {
-	db  *sqldb.DB
+	db  *instance.Instance
 	cfg Config
 
 	mu         sync.Mutex
@@ -59,12 +61,12 @@ var errClosed = errors.New("the SQL backend is closed")
 // New returns the transport in a store. Closing it leaves the database open.
 func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
 	cfg.Group, cfg.Prefetch = cmp.Or(cfg.Group, "default"), cmp.Or(cfg.Prefetch, 32)
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
 	if cfg.Prefetch < 0 || cfg.Lease < 0 || cfg.MaxPayload < 0 {
 		return nil, errors.New("the SQL backend's Prefetch, Lease and MaxPayload must not be negative")
 	}
-	b := &Backend{db: (*sqldb.DB)(st), cfg: cfg, undeclared: map[string]backends.Subscription{}}
-	if err := errors.Join(envelope.CheckName("group", cfg.Group), b.db.CheckPayload(ctx, cfg.MaxPayload)); err != nil {
+	b := &Backend{db: instance.Of(st), cfg: cfg, undeclared: map[string]backends.Subscription{}}
+	if err := errors.Join(envelope.CheckName("group", cfg.Group), b.db.Pool().CheckPayload(ctx, cfg.MaxPayload)); err != nil {
 		return nil, err
 	}
 	b.open, b.close = context.WithCancel(context.Background())
@@ -88,7 +90,7 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 
 func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Outgoing, answers []error) error {
 	routes := map[string][]string{}
-	rows := make([]queue.Row, 0, len(batch))
+	rows := make([]tables.Row, 0, len(batch))
 	for i, out := range batch {
 		answers[i] = nil
 		if err := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.Check(out.Message, b.cfg.MaxPayload)); err != nil {
@@ -107,10 +109,10 @@ func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Out
 			answers[i] = fmt.Errorf("%w: %s", backends.ErrUnroutable, out.Topic)
 		}
 		for _, name := range queues {
-			rows = append(rows, queue.NewRow(name, out.Topic, out.Message))
+			rows = append(rows, tables.NewRow(name, out.Topic, out.Message))
 		}
 	}
-	return queue.Insert(ctx, tx, rows...)
+	return tables.Queue.Insert(ctx, tx, rows...)
 }
 
 // Publish implements [message.Publisher].

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/backendtest"
 	"github.com/millrace-go/millrace/backends/sql"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/store"
@@ -139,8 +140,8 @@ func TestRemoveWaitsForASendUnderWay(t *testing.T) {
 
 		var kept message.Messages
 		removed := make(chan struct{})
-		require.NoError(t, (*sqldb.DB)(st).Tx(t.Context(), func(ctx context.Context, _ *sqldb.Tx) error {
-			err := b.Send(ctx, outgoing("a"))[0] // joins this transaction
+		require.NoError(t, instance.Of(st).Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+			err := b.SendIn(ctx, tx, outgoing("a"))
 			go func() {
 				defer close(removed)
 				assert.NoError(t, b.Remove(t.Context(), inventory, func(batch []*message.Message) error {

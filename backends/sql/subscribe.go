@@ -11,18 +11,14 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// queueOf keeps the two kinds of subscription apart, so that changing kind is Declare and then Remove.
 func queueOf(sub backends.Subscription) string {
-	name := queue.Bus(sub.Service, sub.Handler)
-	if sub.Ordered {
-		name += "/ordered"
-	}
-	return name
+	return tables.BusQueue(sub.Service, sub.Handler, sub.Ordered)
 }
 
 func check(sub backends.Subscription) error {
@@ -39,8 +35,8 @@ func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error 
 		return err
 	}
 	name := queueOf(sub)
-	_, err := queue.Subscribe(ctx, b.db, queue.Subscription{
-		Queue: name, Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered, Transport: "bus",
+	_, err := queue.Subscribe(ctx, b.db, tables.Subscription{
+		Queue: name, Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered, Transport: tables.TransportBus,
 	})
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -86,7 +82,7 @@ func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-cha
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(b.open, cancel)()
-		if pause.Until(ctx, func() error { return b.declareLate(ctx) }, func(err error) { b.db.Trouble("declare", err) }) != nil {
+		if timing.Retry(ctx, func() error { return b.declareLate(ctx) }, func(err error) { b.db.Trouble("declare", err) }) != nil {
 			return
 		}
 
@@ -130,8 +126,7 @@ func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 
 // Backlog implements [backends.Manager].
 func (b *Backend) Backlog(ctx context.Context, sub backends.Subscription) (n int64, err error) {
-	err = b.db.Pool().Get(ctx, sqldb.Q("SELECT COUNT(*) FROM millrace_queue WHERE queue = $1", queueOf(sub)), &n)
-	return n, err
+	return tables.Queue.Count(ctx, b.db.Pool(), queueOf(sub))
 }
 
 // Remove implements [backends.Manager].
@@ -143,7 +138,7 @@ func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 	if err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Unsubscribe(ctx, tx, name) }); err != nil {
 		return err
 	}
-	return queue.Empty(ctx, b.db, name, func(rows []*queue.Delivery) error {
+	return tables.Queue.Empty(ctx, b.db.Pool(), name, func(rows []tables.Content) error {
 		messages := make([]*message.Message, len(rows))
 		for i, row := range rows {
 			messages[i] = row.Message

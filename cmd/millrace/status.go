@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 func (c *cli) statusCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func (c *cli) statusCommand() *cobra.Command {
 
 // watch outlasts outages, and ends well when it is interrupted.
 func (c *cli) watch(ctx context.Context, a *admin.Admin, every time.Duration) error {
-	for ; ctx.Err() == nil; _ = pause.For(ctx, every) {
+	for ; ctx.Err() == nil; _ = timing.Sleep(ctx, every) {
 		asking, cancel := context.WithTimeout(ctx, connectTimeout)
 		status, err := a.Status(asking)
 		cancel()

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // A containment scenario keeps the database and the transport up, and checks that trouble stays where it is.
@@ -86,7 +86,7 @@ func (c containment) run(st *stage) (p progress, err error) {
 			return p, err
 		}
 		st.signalAll(syscall.SIGSTOP)
-		_ = pause.For(st.ctx, c.pauseFor)
+		_ = timing.Sleep(st.ctx, c.pauseFor)
 		st.signalAll(syscall.SIGCONT)
 	}
 	if err := st.awaitCount("SELECT COUNT(*) FROM exports", hungExports); err != nil {
@@ -134,7 +134,7 @@ func (c containment) watch(st *stage) (p progress, err error) {
 	began, offered := time.Now(), 0
 	for heldDone := false; time.Since(began) < c.freeze; offered++ {
 		o := order{ID: rand.Int64(), Account: firstPacedAccount - offered, Keyed: offered%2 == 0}
-		if err := errors.Join(st.submit(o), st.tick(), pause.For(st.ctx, pace)); err != nil {
+		if err := errors.Join(st.submit(o), st.tick(), timing.Sleep(st.ctx, pace)); err != nil {
 			return p, err
 		}
 		if !heldDone && offered%5 == 0 {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -70,7 +70,7 @@ func (s *shop) apply(ctx context.Context, tx *sql.Tx, handler string, o order) e
 			return err
 		}
 	}
-	if err := pause.For(ctx, s.Work); err != nil {
+	if err := timing.Sleep(ctx, s.Work); err != nil {
 		return err
 	}
 	if err := s.makeTrouble(ctx, o); err != nil {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
@@ -64,7 +64,7 @@ func (w *world) lose(lost target) error {
 		return err
 	}
 	w.servers[lost].Kill()
-	_ = pause.For(w.ctx, downtime)
+	_ = timing.Sleep(w.ctx, downtime)
 	return w.servers[lost].Start(w.ctx)
 }
 

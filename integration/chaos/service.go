@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -46,7 +46,7 @@ func serveIfAsked() {
 	}
 	// It may be started while its database is away.
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	_ = pause.Until(ctx, func() error { return sh.serve(ctx) }, func(err error) { slog.Info("cannot start yet", "error", err) })
+	_ = timing.Retry(ctx, func() error { return sh.serve(ctx) }, func(err error) { slog.Info("cannot start yet", "error", err) })
 	os.Exit(0)
 }
 
@@ -76,7 +76,7 @@ func (s *shop) serve(ctx context.Context) (err error) {
 			return
 		}
 		for range writersPerService {
-			writers.Go(func() { pause.Every(ctx, 100*time.Millisecond, func() { s.write(ctx) }) })
+			writers.Go(func() { timing.Every(ctx, 100*time.Millisecond, func() { s.write(ctx) }) })
 		}
 	})
 	return s.router.Run(ctx)

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -120,7 +120,7 @@ func (st *stage) await(what string, done func() (bool, error)) error {
 			if failure = err; ok && err == nil {
 				return nil
 			}
-			if pause.For(st.ctx, 100*time.Millisecond) != nil {
+			if timing.Sleep(st.ctx, 100*time.Millisecond) != nil {
 				return context.Cause(st.ctx)
 			}
 		}

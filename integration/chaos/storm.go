@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // shortLease lets a fault of a few seconds outlast it.
@@ -77,10 +77,10 @@ func (w *world) strike(step []fault, burst int, progress *log.Logger) (err error
 	var striking errgroup.Group
 	for i, f := range step {
 		striking.Go(func() error {
-			_ = pause.For(w.ctx, f.delay)
+			_ = timing.Sleep(w.ctx, f.delay)
 			progress.Print(f)
 			blows[i].begin()
-			_ = pause.For(w.ctx, f.hold)
+			_ = timing.Sleep(w.ctx, f.hold)
 			return blows[i].end()
 		})
 	}

@@ -4,6 +4,7 @@ package envelope
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/components/delay"
@@ -78,4 +79,24 @@ func WithCurrent(ctx context.Context, msg *message.Message) context.Context {
 func Current(ctx context.Context) *message.Message {
 	msg, _ := ctx.Value(currentKey{}).(*message.Message)
 	return msg
+}
+
+// Corrupt holds, in place of all other metadata, stored bytes that could not be decoded.
+const Corrupt = "millrace_corrupt_metadata"
+
+// Intact returns an error if msg was damaged in storage.
+func Intact(msg *message.Message) error {
+	if _, damaged := msg.Metadata[Corrupt]; damaged {
+		return errors.New("the stored metadata is corrupt: a replay goes on without it")
+	}
+	return nil
+}
+
+// ErrUnroutable is exported by package backends.
+var ErrUnroutable = errors.New("no subscription receives this topic")
+
+// CountsAsSent reports whether a transport's answer lets the sender be done with msg.
+// An optional message needs no subscriber.
+func CountsAsSent(msg *message.Message, answer error) bool {
+	return answer == nil || errors.Is(answer, ErrUnroutable) && msg.Metadata[Optional] != ""
 }

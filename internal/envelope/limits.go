@@ -11,9 +11,8 @@ import (
 
 // Limits, in bytes.
 const (
-	DefaultMaxPayload = 4 << 20
-	MaxMetadata       = 64 << 10
-	MaxID             = 255 // also keys and metadata keys: an AMQP short string
+	MaxMetadata = 64 << 10
+	MaxID       = 255 // also keys and metadata keys: an AMQP short string
 )
 
 // ErrInvalid marks a message that can never be accepted as it is.
@@ -63,4 +62,13 @@ func Text(s string, n int) string {
 		s = s[:n] + "…"
 	}
 	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// Size is what a message counts against a bound in bytes.
+func Size(msg *message.Message) int {
+	size := len(msg.UUID) + len(msg.Payload)
+	for key, value := range msg.Metadata {
+		size += len(key) + len(value)
+	}
+	return size
 }

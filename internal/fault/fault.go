@@ -7,7 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Kind says whose fault an error is.
@@ -84,13 +84,13 @@ func repeat(ctx context.Context, try func() error, waiting func(error), throughO
 		}
 		waiting(err)
 		if pauses == nil {
-			pauses = pause.Outage()
+			pauses = timing.Backoff()
 		}
 		wait, asked := PauseOf(err)
 		if !asked {
 			wait = pauses.NextBackOff()
 		}
-		if pause.For(ctx, wait) != nil {
+		if timing.Sleep(ctx, wait) != nil {
 			return err
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // overdueAfter is how long user code may take to notice that its context has ended.
@@ -22,7 +22,7 @@ func Within(ctx context.Context, timeout time.Duration, onOverdue func(context.C
 	deadline := time.Now().Add(timeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	watch := pause.StartStopwatch(max(timeout, timeout+overdueAfter), onOverdue) // the sum can overflow
+	watch := timing.StartStopwatch(max(timeout, timeout+overdueAfter), onOverdue) // the sum can overflow
 	defer func() {
 		if overdue, froze := watch.Stop(); !froze || overdue || Of(err) != Own {
 			return

@@ -6,12 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // BreakerConfig describes a handler's breaker. Zero Failures means that it has none.
@@ -27,26 +26,26 @@ type BreakerConfig struct {
 // the state is in the database, so all instances open and close together. A nil breaker is always closed.
 type breaker struct {
 	BreakerConfig
-	db    *sqldb.DB
+	db    *instance.Instance
 	queue string
 	log   *slog.Logger
 
 	mu       sync.Mutex
 	state    tables.BreakerState
-	changed  pause.Broadcast
+	changed  timing.Broadcast
 	failures int  // in a row
 	writes   int  // under way; the poller's answers are ignored meanwhile
 	wrote    bool // the poller's next answer may be older than that write
 }
 
 // startBreaker follows the shared state until stop is called. Nothing starts before the first poll.
-func startBreaker(db *sqldb.DB, queue string, cfg BreakerConfig, log *slog.Logger) (b *breaker, stop func()) {
+func startBreaker(db *instance.Instance, queue string, cfg BreakerConfig, log *slog.Logger) (b *breaker, stop func()) {
 	if cfg.Failures == 0 {
 		return nil, func() {}
 	}
 	b = &breaker{BreakerConfig: cfg, db: db, queue: queue, log: log, state: tables.BreakerOpen}
-	return b, db.Watch(&sqldb.Watch{
-		Name: queue, Probe: tables.Gates.BreakerExpression(queue), Answer: b.polled, Wake: func() {}, Eager: b.isShut,
+	return b, db.Watch(&instance.Watch{
+		Name: queue, Expression: tables.Gates.BreakerExpression(queue), Answer: b.polled, Wake: func() {}, Eager: b.isShut,
 	})
 }
 
@@ -106,7 +105,7 @@ func (b *breaker) allow(ctx context.Context) (allowed, probe bool) {
 	if state := b.current(); state != tables.BreakerProbeDue {
 		return state == tables.BreakerClosed, false
 	}
-	err := b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Session) (err error) {
+	err := b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Querier) (err error) {
 		probe, err = tables.Gates.StartProbe(ctx, s, b.queue, b.ProbeLimit)
 		return err
 	})
@@ -122,17 +121,17 @@ func (b *breaker) report(ctx context.Context, probe bool, err error) {
 	kind := fault.Of(err)
 	failed := err != nil && (kind == fault.Own || kind == fault.Outage && fault.ReasonOf(err) == fault.Down)
 	if failed {
-		cause = envelope.Text(err.Error(), attempt.MaxError)
+		cause = tables.ErrorText(err.Error())
 	}
 	switch {
 	case probe && err == nil:
 		b.log.Info("the breaker has closed")
-		_ = b.write(ctx, tables.BreakerClosed, func(ctx context.Context, s sqldb.Session) error { return tables.Gates.CloseBreaker(ctx, s, b.queue) })
+		_ = b.write(ctx, tables.BreakerClosed, func(ctx context.Context, s sqldb.Querier) error { return tables.Gates.CloseBreaker(ctx, s, b.queue) })
 	case probe:
 		b.endProbe(ctx, b.Probe, cause)
 	case (err == nil || failed) && b.count(failed):
 		b.log.Warn("the breaker has opened: only probes run until one succeeds", "failures", b.Failures, "error", cause)
-		_ = b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Session) error {
+		_ = b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Querier) error {
 			return tables.Gates.OpenBreaker(ctx, s, b.queue, b.Probe, cause)
 		})
 	}
@@ -161,13 +160,13 @@ func (b *breaker) skipProbe() {
 }
 
 func (b *breaker) endProbe(ctx context.Context, next time.Duration, cause string) {
-	_ = b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Session) error {
+	_ = b.write(ctx, tables.BreakerOpen, func(ctx context.Context, s sqldb.Querier) error {
 		return tables.Gates.EndProbe(ctx, s, b.queue, next, cause)
 	})
 }
 
 // write changes the state here, and then in the database. It tries at least once, and then until ctx ends.
-func (b *breaker) write(ctx context.Context, state tables.BreakerState, change func(context.Context, sqldb.Session) error) error {
+func (b *breaker) write(ctx context.Context, state tables.BreakerState, change func(context.Context, sqldb.Querier) error) error {
 	b.mu.Lock()
 	b.writes++
 	b.set(tables.BreakerOpen) // closing first could let a new opening overtake this write
@@ -178,7 +177,7 @@ func (b *breaker) write(ctx context.Context, state tables.BreakerState, change f
 		b.writes, b.wrote = b.writes-1, true
 		b.set(state)
 	}()
-	graced, cancel := pause.Grace(ctx, stopGrace)
+	graced, cancel := timing.Grace(ctx, stopGrace)
 	defer cancel()
-	return pause.Until(ctx, func() error { return b.db.Write(graced, change) }, func(err error) { b.db.Trouble("update a breaker", err) })
+	return timing.Retry(ctx, func() error { return b.db.Write(graced, change) }, func(err error) { b.db.Trouble("update a breaker", err) })
 }

@@ -10,38 +10,38 @@ import (
 // transaction and its timeout, so no wait here is ever charged to a message.
 
 // awaitGate keeps the handler's queue from being claimed while nothing may start. It returns how many rows are worth a claim.
-func (s *session) awaitGate(ctx context.Context) (rows int, err error) {
-	if err := s.limiter.await(ctx); err != nil {
+func (f *feeder) awaitGate(ctx context.Context) (rows int, err error) {
+	if err := f.limiter.await(ctx); err != nil {
 		return 0, err
 	}
-	if err := s.breaker.await(ctx); err != nil {
+	if err := f.breaker.await(ctx); err != nil {
 		return 0, err
 	}
 	switch {
-	case !s.breaker.isClosed():
+	case !f.breaker.isClosed():
 		return 1, nil
-	case s.limiter != nil:
-		return s.limiter.claimSize, nil
+	case f.limiter != nil:
+		return f.limiter.claimSize, nil
 	}
 	return math.MaxInt, nil
 }
 
 // passGate waits until the message may start. It returns false, and holds nothing, if the message
 // should go back to where it came from.
-func (s *session) passGate(r *Run) bool {
-	ctx, d := s.taking, r.delivery
-	unwanted := func() bool { return ctx.Err() != nil || s.consumer.Paused() || d.Message.Context().Err() != nil }
+func (f *feeder) passGate(r *Run) bool {
+	ctx, d := f.taking, r.delivery
+	unwanted := func() bool { return ctx.Err() != nil || f.consumer.Paused() || d.Message.Context().Err() != nil }
 	for {
 		// A broker would only deliver a returned message again at once, so that one waits here.
-		if d.HasRow() && s.breaker.isShut() || s.breaker.await(ctx) != nil || unwanted() {
+		if d.HasRow() && f.breaker.isShut() || f.breaker.await(ctx) != nil || unwanted() {
 			return false
 		}
-		if !r.takeSlot(ctx) || s.takeConnectionAndStart(ctx, r) != nil || unwanted() {
+		if !r.takeSlot(ctx) || f.takeConnectionAndStart(ctx, r) != nil || unwanted() {
 			r.makeRoom()
 			return false
 		}
 		var allowed bool
-		if allowed, r.probe = s.breaker.allow(ctx); allowed {
+		if allowed, r.probe = f.breaker.allow(ctx); allowed {
 			return true
 		}
 		r.makeRoom()
@@ -50,19 +50,19 @@ func (s *session) passGate(r *Run) bool {
 
 // takeConnectionAndStart asks the rate limit last, because a wait after that would let starts bunch up.
 // It holds no connection while it waits for the rate limit.
-func (s *session) takeConnectionAndStart(ctx context.Context, r *Run) error {
+func (f *feeder) takeConnectionAndStart(ctx context.Context, r *Run) error {
 	for {
-		if err := s.limiter.await(ctx); err != nil {
+		if err := f.limiter.await(ctx); err != nil {
 			return err
 		}
-		if s.cfg.TakesConnection {
-			release, err := s.db.Connections.Acquire(ctx, s.queue)
+		if f.cfg.TakesConnection {
+			release, err := f.db.Connections.Acquire(ctx, f.queue)
 			if err != nil {
 				return err
 			}
 			r.connection.Store(&release)
 		}
-		if s.limiter.take(ctx) {
+		if f.limiter.take(ctx) {
 			return nil
 		}
 		r.freeConnection()

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -51,7 +51,7 @@ type Config struct {
 
 // Intake is a Watermill subscriber for one handler.
 type Intake struct {
-	db    *sqldb.DB
+	db    *instance.Instance
 	cfg   Config
 	queue string
 	log   *slog.Logger
@@ -66,10 +66,10 @@ type Intake struct {
 }
 
 // New returns an intake that starts when it is subscribed to.
-func New(db *sqldb.DB, cfg Config) *Intake {
-	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+func New(db *instance.Instance, cfg Config) *Intake {
+	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
 	in := &Intake{
-		db: db, cfg: cfg, queue: queue.Handler(cfg.Service, cfg.Handler), log: db.Log().With("handler", cfg.Handler),
+		db: db, cfg: cfg, queue: tables.HandlerQueue(cfg.Service, cfg.Handler), log: db.Log().With("handler", cfg.Handler),
 		slots: make(chan struct{}, cfg.Concurrency), unsettled: semaphore.NewWeighted(math.MaxInt32),
 	}
 	in.open, in.close = context.WithCancel(context.Background())
@@ -86,19 +86,19 @@ func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Mess
 	work, endWork := context.WithCancel(ctx)
 	context.AfterFunc(in.open, endWork)
 
-	s := &session{
+	f := &feeder{
 		Intake: in, work: work, endWork: endWork, out: make(chan *message.Message),
 		endSubscription: func() {}, disconnectLog: rate.Sometimes{Interval: 30 * time.Second},
 	}
-	s.subscriptions, s.endSubscriptions = context.WithCancel(work)
+	f.subscriptions, f.endSubscriptions = context.WithCancel(work)
 	if in.cfg.Source != nil {
-		if err := s.subscribe(); err != nil {
+		if err := f.subscribe(); err != nil {
 			in.close()
 			return nil, err
 		}
 	}
-	in.stopped.Go(s.run)
-	return s.out, nil
+	in.stopped.Go(f.run)
+	return f.out, nil
 }
 
 // Disconnected reports whether the transport has closed the subscription, and no new one works yet.
@@ -119,11 +119,11 @@ func (in *Intake) Close() error {
 
 // Defer has the message come again after a pause. It waits out an outage until ctx ends.
 func (in *Intake) Defer(ctx context.Context, msg *message.Message, after time.Duration, attempts []poison.Attempt) error {
-	p := queue.Postponement{After: after, Reason: "retry", Attempts: attempt.Encode(attempts)}
+	p := tables.Postponement{After: after, Reason: tables.ReasonRetry, Attempts: tables.EncodeAttempts(attempts)}
 	if d := From(ctx).DeliveryOf(in); d != nil {
 		return d.Postpone(ctx, p)
 	}
-	row := queue.NewRow(in.queue, in.cfg.Topic, msg)
+	row := tables.NewRow(in.queue, in.cfg.Topic, msg)
 	row.Postponement = p
 	return in.store(ctx, row)
 }
@@ -131,11 +131,11 @@ func (in *Intake) Defer(ctx context.Context, msg *message.Message, after time.Du
 // Attempts returns the failures that [Intake.Defer] stored with the message.
 func (in *Intake) Attempts(msg *message.Message) []poison.Attempt {
 	if d := From(msg.Context()).DeliveryOf(in); d != nil {
-		return attempt.Decode[poison.Attempt](d.Attempts)
+		return tables.DecodeAttempts[poison.Attempt](d.Attempts)
 	}
 	return nil
 }
 
-func (in *Intake) store(ctx context.Context, rows ...queue.Row) error {
-	return in.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) })
+func (in *Intake) store(ctx context.Context, rows ...tables.Row) error {
+	return in.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -23,7 +24,7 @@ const (
 // limiter spaces a handler's starts evenly, over all instances. They share one schedule in the database,
 // and an instance books its next starts there only when they are due. A nil limiter allows everything.
 type limiter struct {
-	db                *sqldb.DB
+	db                *instance.Instance
 	queue             string
 	interval, catchUp time.Duration
 	perBooking        int
@@ -34,7 +35,7 @@ type limiter struct {
 	booked int
 }
 
-func newLimiter(db *sqldb.DB, queue string, perSecond float64) *limiter {
+func newLimiter(db *instance.Instance, queue string, perSecond float64) *limiter {
 	if perSecond == 0 {
 		return nil
 	}
@@ -92,7 +93,7 @@ func (l *limiter) take(ctx context.Context) bool {
 func (l *limiter) use() { l.next, l.booked = l.next.Add(l.interval), l.booked-1 }
 
 // book takes the next starts of the schedule if they are due, and otherwise notes when they will be.
-func (l *limiter) book(ctx context.Context, s sqldb.Session) error {
+func (l *limiter) book(ctx context.Context, s sqldb.Querier) error {
 	next, now, err := tables.Gates.NextStart(ctx, s, l.queue)
 	if err != nil {
 		return err

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // The database's clock is the test's here, so that a minute of starts takes no time.
@@ -34,7 +34,7 @@ func TestStartsAreSmoothOverInstances(t *testing.T) {
 				limiters := []*limiter{newLimiter(db, "q", perSecond), newLimiter(db, "q", perSecond), newLimiter(db, "q", perSecond)}
 				db.Freeze()
 				var instances sync.WaitGroup
-				instances.Go(func() { pause.Every(ctx, 2*time.Millisecond, func() { db.Advance(2 * time.Millisecond) }) })
+				instances.Go(func() { timing.Every(ctx, 2*time.Millisecond, func() { db.Advance(2 * time.Millisecond) }) })
 				for seed, l := range limiters {
 					dice := rand.New(rand.NewPCG(uint64(seed), 0))
 					instances.Go(func() {

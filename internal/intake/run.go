@@ -5,15 +5,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // A Run is a message that has passed the gate, and what it holds. Middlewares find it in the message's
 // context. Its methods also work on nil, for a message that came from some other subscriber.
 type Run struct {
-	session  *session
+	feeder   *feeder
 	delivery *queue.Delivery
 	probe    bool
 
@@ -32,15 +32,15 @@ func From(ctx context.Context) *Run {
 
 // DeliveryOf returns the message's delivery if it came through in, and otherwise nil.
 func (r *Run) DeliveryOf(in *Intake) *queue.Delivery {
-	if r == nil || r.session.Intake != in {
+	if r == nil || r.feeder.Intake != in {
 		return nil
 	}
 	return r.delivery
 }
 
 // Connection returns a permit for a transaction of the named queue's handler: the one that the gate took, or else a new one.
-func (r *Run) Connection(ctx context.Context, db *sqldb.DB, queue string) (release func(), err error) {
-	if r != nil && r.session.db == db {
+func (r *Run) Connection(ctx context.Context, db *instance.Instance, queue string) (release func(), err error) {
+	if r != nil && r.feeder.db == db {
 		if release := r.connection.Swap(nil); release != nil {
 			return *release, nil
 		}
@@ -58,10 +58,13 @@ func (r *Run) Duplicate() {
 	}
 }
 
+// IsDuplicate reports whether [Run.Duplicate] was called.
+func (r *Run) IsDuplicate() bool { return r != nil && r.duplicate.Load() }
+
 // Report tells the breaker how the attempt ended.
 func (r *Run) Report(ctx context.Context, err error) {
 	if r != nil && !r.duplicate.Load() && !r.breakerWasTold.Swap(true) {
-		r.session.breaker.report(ctx, r.probe, err)
+		r.feeder.breaker.report(ctx, r.probe, err)
 	}
 }
 
@@ -71,17 +74,17 @@ func (r *Run) Patience(ctx context.Context) (context.Context, context.CancelFunc
 	if r == nil {
 		return ctx, cancel
 	}
-	stop := context.AfterFunc(r.session.taking, cancel)
+	stop := context.AfterFunc(r.feeder.taking, cancel)
 	return ctx, func() { stop(); cancel() }
 }
 
 // Rest pauses in memory between attempts, and lets another message run meanwhile.
 func (r *Run) Rest(ctx context.Context, d time.Duration) error {
 	if r == nil {
-		return pause.For(ctx, d)
+		return timing.Sleep(ctx, d)
 	}
 	r.makeRoom()
-	if pause.For(ctx, d) == nil {
+	if timing.Sleep(ctx, d) == nil {
 		r.takeSlot(ctx)
 	}
 	return ctx.Err()
@@ -89,7 +92,7 @@ func (r *Run) Rest(ctx context.Context, d time.Duration) error {
 
 func (r *Run) takeSlot(ctx context.Context) bool {
 	select {
-	case r.session.slots <- struct{}{}:
+	case r.feeder.slots <- struct{}{}:
 		if r.hasSlot.Store(true); r.ended.Load() { // the handler settled the message itself, and went on
 			r.makeRoom()
 		}
@@ -103,7 +106,7 @@ func (r *Run) takeSlot(ctx context.Context) bool {
 func (r *Run) makeRoom() {
 	r.freeConnection()
 	if r.hasSlot.Swap(false) {
-		<-r.session.slots
+		<-r.feeder.slots
 	}
 }
 
@@ -117,6 +120,6 @@ func (r *Run) end() {
 	r.ended.Store(true)
 	r.makeRoom()
 	if r.probe && !r.breakerWasTold.Swap(true) {
-		r.session.breaker.skipProbe()
+		r.feeder.breaker.skipProbe()
 	}
 }

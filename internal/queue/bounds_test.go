@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
@@ -46,7 +47,7 @@ func TestPauseStopsEveryInstance(t *testing.T) {
 		operator := in.Peer()
 		setPaused := func(paused bool) (changed bool) {
 			require.NoError(t, operator.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) (err error) {
-				changed, err = queue.SetPaused(ctx, tx, jobs, paused)
+				changed, err = tables.Pauses.Set(ctx, tx.Querier, jobs, paused)
 				return err
 			}))
 			return changed

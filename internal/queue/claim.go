@@ -2,19 +2,18 @@ package queue
 
 import (
 	"context"
-	"database/sql"
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // maxWindow bounds how many rows one claim parks.
 const maxWindow = 4000
 
-// claim leases due rows in one short transaction. A stop does not cut it short: rows leased
-// by a commit whose answer was never read would wait out their lease.
+// claim leases due rows in one short transaction. A stop does not interrupt it. If it did, the commit
+// could succeed unseen, and its rows would wait until their lease ends.
 func (c *Consumer) claim(room room) ([]*Delivery, error) {
 	var (
 		taken        []*Delivery
@@ -30,7 +29,7 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		more = len(candidates) == look
 		candidates = slices.DeleteFunc(candidates, c.holds) // ours, and late with its renewal
 		if c.cfg.Ordered {
-			if candidates, parked, err = takeTurns(ctx, tx, c.cfg.Queue, candidates); err != nil {
+			if candidates, parked, err = keepHolders(ctx, tx, c.cfg.Queue, candidates); err != nil {
 				return err
 			}
 		}
@@ -38,15 +37,15 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		if capped = len(taken) < len(candidates); len(taken) == 0 {
 			return nil
 		}
-		if err := load(ctx, tx.Session, taken); err != nil {
+		if err := load(ctx, tx, taken); err != nil {
 			return err
 		}
 		if expired := slices.DeleteFunc(slices.Clone(taken), func(d *Delivery) bool { return !d.expired }); len(expired) > 0 {
-			if err := tx.Do(ctx, sqldb.Q(tx.Update(Rows, "expiries = expiries + 1, reason = NULLIF(reason, $2)"), idsOf(expired), ReasonOverdue)); err != nil {
+			if err := tables.Queue.CountExpiry(ctx, tx, idsOf(expired)); err != nil {
 				return err
 			}
 		}
-		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = $2, due_at = {now} + $3"), idsOf(taken), c.token, c.cfg.Lease.Microseconds()))
+		return tables.Queue.Lease(ctx, tx, idsOf(taken), c.token, c.cfg.Lease)
 	})
 	if err != nil {
 		return nil, err
@@ -86,24 +85,17 @@ func (c *Consumer) holds(d *Delivery) bool {
 
 // candidates locks due rows, and reads only what choosing among them needs.
 func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*Delivery, error) {
-	var found []*Delivery
-	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, expiries, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
-		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", c.cfg.Queue, limit)
-	err := tx.Each(ctx, q, func(rows *sql.Rows) error {
-		d := &Delivery{consumer: c}
-		var lease, expiries, ready, now int64
-		err := rows.Scan(&d.ID, &d.lane, &d.size, &lease, &expiries, &d.crashes, &ready, &now)
-		d.First, d.Now, d.Waited = lease == 0, time.UnixMicro(now), time.Duration(now-ready)*time.Microsecond
-		if d.expired = lease > 0; d.expired {
-			expiries++
+	rows, err := tables.Queue.LockDue(ctx, tx, c.cfg.Queue, limit)
+	found := make([]*Delivery, len(rows))
+	for i, row := range rows {
+		d := &Delivery{
+			consumer: c, ID: row.ID, First: row.First, Now: row.Now, Waited: row.Now.Sub(row.ReadyAt),
+			size: row.Size, expired: row.Expired, crashes: row.Crashes, suspect: isSuspect(row),
 		}
-		d.suspect = expiries >= suspectAfterExpiries || d.crashes > 0
-		if !c.cfg.Ordered {
-			d.lane = 0
+		if found[i] = d; c.cfg.Ordered {
+			d.lane = row.Lane
 		}
-		found = append(found, d)
-		return err
-	})
+	}
 	return found, err
 }
 
@@ -116,25 +108,10 @@ func fit(candidates []*Delivery, room room) []*Delivery {
 	return candidates[:n]
 }
 
-func load(ctx context.Context, tx sqldb.Session, deliveries []*Delivery) error {
-	byID := make(map[int64]*Delivery, len(deliveries))
+func load(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
+	content, err := tables.Queue.Load(ctx, tx.Querier, idsOf(deliveries))
 	for _, d := range deliveries {
-		byID[d.ID] = d
+		d.Content = content[d.ID]
 	}
-	q := sqldb.Q(tx.Select(Rows, "r.id, r.topic, r.attempts, r.last_wait, r.msg_id, r.metadata, r.payload"), idsOf(deliveries))
-	return tx.Each(ctx, q, func(rows *sql.Rows) error {
-		var (
-			id                        int64
-			topic                     string
-			attempts, payload         []byte
-			lastWait, msgID, metadata sql.RawBytes
-		)
-		if err := rows.Scan(&id, &topic, &attempts, &lastWait, &msgID, &metadata, &payload); err != nil {
-			return err
-		}
-		d := byID[id]
-		d.Topic, d.Attempts, d.Message = topic, attempts, envelope.Decode(msgID, metadata, payload)
-		d.LastWait = DecodeWait(lastWait)
-		return nil
-	})
+	return err
 }

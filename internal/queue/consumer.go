@@ -1,22 +1,25 @@
+// Package queue consumes Millrace's one SQL queue. Its rows are due at some time, are leased in batches,
+// and are then finished or put off. The statements are in package tables.
+//
+// Rows are found by state and never by an offset, because ids are not in commit order.
 package queue
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/logs"
-	"github.com/millrace-go/millrace/internal/pause"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
-
-// DefaultLease lets a peer take over well within 20 seconds of an instance's death.
-const DefaultLease = 15 * time.Second
 
 // Config describes a [Consumer].
 type Config struct {
@@ -28,7 +31,7 @@ type Config struct {
 	Refill int
 	// Batch and BatchBytes bound one claim. Default: all the room.
 	Batch, BatchBytes int
-	// Lease defaults to [DefaultLease].
+	// Lease defaults to [defaults.Lease].
 	Lease time.Duration
 	// History names the service whose history receives finished rows. Default: they are only deleted.
 	History string
@@ -38,17 +41,17 @@ type Config struct {
 
 // Consumer leases the rows of one queue, and keeps the leases alive until they are settled.
 type Consumer struct {
-	db    *sqldb.DB
+	db    *instance.Instance
 	cfg   Config
 	token int64
 
-	watch          *sqldb.Watch
+	watch          *instance.Watch
 	unwatch        func()
-	due, room      pause.Signal
+	due, room      timing.Signal
 	eager, running atomic.Bool // waiting for rows; known not to be paused
 
-	turn   chan struct{} // held by the one caller of Next that is claiming
-	window int           // how many rows beyond its room the next claim looks at
+	claiming chan struct{} // held by the one caller of Next that is claiming
+	window   int           // how many rows beyond its room the next claim looks at
 
 	overdueLog *logs.Line
 
@@ -57,36 +60,29 @@ type Consumer struct {
 	rows, bytes int // of the held deliveries that are not set aside
 	aside       int
 	acked       []*Delivery
-	flush       pause.Signal
+	flush       timing.Signal
 
 	ctx  context.Context // ends at Close
 	stop func()
 }
 
-const (
-	probeIdle = iota
-	probeDue
-	probePaused
-)
-
 // NewConsumer starts watching a queue. Call [Consumer.Close].
-func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
-	cfg.Lease, cfg.Refill = cmp.Or(cfg.Lease, DefaultLease), max(1, cfg.Refill)
-	cfg.Bytes = cmp.Or(cfg.Bytes, 32<<20)
+func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
+	cfg.Lease, cfg.Refill = cmp.Or(cfg.Lease, defaults.Lease), max(1, cfg.Refill)
+	cfg.Bytes = cmp.Or(cfg.Bytes, defaults.PrefetchBytes)
 	cfg.Batch, cfg.BatchBytes = cmp.Or(cfg.Batch, cfg.Limit), cmp.Or(cfg.BatchBytes, cfg.Bytes)
 	c := &Consumer{
 		db: db, cfg: cfg, token: rand.Int64() | 1,
-		due: pause.NewSignal(), room: pause.NewSignal(), flush: pause.NewSignal(),
-		turn: make(chan struct{}, 1), held: map[int64]*Delivery{},
+		due: timing.NewSignal(), room: timing.NewSignal(), flush: timing.NewSignal(),
+		claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
 		overdueLog: logs.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
-	c.watch = &sqldb.Watch{
-		Name: cfg.Queue,
-		// Queue names are made of validated names, so they are safe to quote.
-		Probe: fmt.Sprintf("CASE WHEN EXISTS (SELECT 1 FROM millrace_pauses WHERE queue = '%[1]s') THEN %d "+
-			"WHEN %s <= {now} THEN %d ELSE %d END", cfg.Queue, probePaused, firstDue(db, cfg.Queue), probeDue, probeIdle),
+	c.watch = &instance.Watch{
+		Name:       cfg.Queue,
+		Expression: tables.Queue.ReadinessExpression(db.DB, cfg.Queue),
 		Answer: func(answer int) {
-			if c.running.Store(answer != probePaused); answer == probeDue {
+			readiness := tables.Readiness(answer)
+			if c.running.Store(readiness != tables.QueuePaused); readiness == tables.SomethingDue {
 				c.wake()
 			}
 		},
@@ -98,17 +94,10 @@ func NewConsumer(db *sqldb.DB, cfg Config) *Consumer {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var background sync.WaitGroup
-	background.Go(func() { pause.Every(ctx, cfg.Lease/4, c.renew) })
+	background.Go(func() { timing.Every(ctx, cfg.Lease/4, c.renew) })
 	background.Go(c.flushAcks(ctx))
 	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait(); c.overdueLog.Flush() }
 	return c
-}
-
-// firstDue is a queue's earliest due time, in the wording that each database answers from one index entry.
-func firstDue(db *sqldb.DB, queue string) string {
-	rows := " FROM millrace_queue WHERE queue = '" + queue + "'"
-	least := "(SELECT MIN(due_at)" + rows + ")"
-	return db.Pick(least, "(SELECT due_at"+rows+" ORDER BY due_at LIMIT 1)", least)
 }
 
 func (c *Consumer) wake() {
@@ -122,8 +111,8 @@ func (c *Consumer) Paused() bool { return !c.running.Load() }
 // Next waits for due rows and room for them, through any outage. It fails only when ctx ends.
 func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.claiming <- struct{}{}:
+		defer func() { <-c.claiming }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

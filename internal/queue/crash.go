@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 const (
@@ -24,6 +25,13 @@ var (
 
 	errSuspectRunning = fault.SuspectRunning.Mark(errors.New("the message may have killed a process, and another such message is running"))
 )
+
+func isSuspect(row tables.DueRow) bool {
+	if row.Expired {
+		row.Expiries++
+	}
+	return row.Expiries >= suspectAfterExpiries || row.Crashes > 0
+}
 
 // Run calls user code in a way that finds the message which kills a process. A row whose lease has
 // expired twice is a suspect. Suspects run one at a time in a process, beside ordinary work, and
@@ -49,14 +57,14 @@ func Run(ctx context.Context, fn func() error) error {
 	// Count the crash now, and take it back if the process lives. The row stays a suspect, because
 	// it may be the next try that kills.
 	err := fault.Outage.Mark(db.Persist(ctx, "start a suspect's run", func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = $3 WHERE id = $1 AND lease = $2", d.ID, d.consumer.token, d.crashes+1))
+		return tables.Queue.SetCrashes(ctx, tx, d.ID, d.consumer.token, d.crashes+1)
 	}))
 	if err == nil {
 		err = fn()
 	}
 	// This is not fenced by the lease: a process that was frozen or cut off has lost that, and did not crash.
 	takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = crashes - 1 WHERE id = $1 AND crashes > $2", d.ID, d.crashes))
+		return tables.Queue.TakeBackCrash(ctx, tx, d.ID, d.crashes)
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
 	defer cancel()

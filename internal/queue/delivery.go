@@ -7,7 +7,9 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Delivery is a leased row. Every way of settling it is fenced by the lease: once a peer has taken
@@ -15,11 +17,8 @@ import (
 //
 // A message that a transport delivers directly is a Delivery too, with no row until it needs one.
 type Delivery struct {
-	ID       int64
-	Topic    string
-	Message  *message.Message
-	Attempts []byte
-	LastWait Wait
+	ID int64
+	tables.Content
 	// First says that nobody has claimed the row before.
 	First bool
 	// Now is the database's time at the claim, and Waited how long before that the row first became due.
@@ -52,7 +51,7 @@ type Delivery struct {
 // Direct returns the delivery of a message from a transport. Its Message is a copy, which the caller
 // settles and then calls [Delivery.Forget].
 func (c *Consumer) Direct(topic string, msg *message.Message) *Delivery {
-	return &Delivery{consumer: c, Topic: topic, arrived: msg, Message: msg.Copy(), size: Size(msg)}
+	return &Delivery{consumer: c, Content: tables.Content{Topic: topic, Message: msg.Copy()}, arrived: msg, size: envelope.Size(msg)}
 }
 
 // HasRow is false for a direct delivery that has not been stored.
@@ -90,7 +89,7 @@ func From(ctx context.Context) *Delivery {
 
 // In reports whether the delivery is a row of the named queue in db. It is false for nil.
 func (d *Delivery) In(db *sqldb.DB, queue string) bool {
-	return d != nil && d.HasRow() && d.consumer.db == db && d.consumer.cfg.Queue == queue
+	return d != nil && d.HasRow() && d.consumer.db.DB == db && d.consumer.cfg.Queue == queue
 }
 
 func idsOf(deliveries []*Delivery) sqldb.IDs {
@@ -102,13 +101,13 @@ func idsOf(deliveries []*Delivery) sqldb.IDs {
 }
 
 // Postpone puts the message off. A direct delivery gets a row for that, and may be acked afterwards.
-func (d *Delivery) Postpone(ctx context.Context, p Postponement) error {
+func (d *Delivery) Postpone(ctx context.Context, p tables.Postponement) error {
 	c := d.consumer
 	if d.HasRow() {
 		return c.Postpone(ctx, p, d)
 	}
-	row := NewRow(c.cfg.Queue, d.Topic, d.Message)
+	row := tables.NewRow(c.cfg.Queue, d.Topic, d.Message)
 	row.Postponement = p
 	defer c.db.Nudge(c.cfg.Queue)
-	return c.db.Persist(ctx, "queue a message", func(ctx context.Context, tx *sqldb.Tx) error { return tx.Do(ctx, InsertQuery(row)) })
+	return c.db.Persist(ctx, "queue a message", func(ctx context.Context, tx *sqldb.Tx) error { return tx.Do(ctx, tables.Queue.InsertQuery(row)) })
 }

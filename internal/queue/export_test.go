@@ -13,7 +13,7 @@ func (c *Consumer) Drain(rows int) (all []*Delivery, err error) {
 }
 
 // Probe is what the poller asks for this consumer.
-func (c *Consumer) Probe() string { return c.watch.Probe }
+func (c *Consumer) Probe() string { return c.watch.Expression }
 
 // StopPolling leaves the database alone unless the test calls the consumer.
 func (c *Consumer) StopPolling() { c.unwatch() }

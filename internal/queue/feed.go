@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // nackPause keeps a handler that always fails from spinning.
@@ -44,7 +44,7 @@ func (d *Delivery) Settle(work context.Context) {
 	select {
 	case <-d.Message.Acked():
 	case <-d.Message.Nacked():
-		if pause.For(work, nackPause) == nil {
+		if timing.Sleep(work, nackPause) == nil {
 			_ = d.consumer.Release(work, d)
 		}
 		return

@@ -3,85 +3,54 @@ package queue
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"database/sql"
-	"encoding/binary"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// A lane is the rows of one key. Its holder is the one row that may be leased, and stays so through
-// retries and poison. "Lease only the lowest id" would not do: a lower id can commit later.
+// A lane is the rows of one key. Its holder is the one row that may be leased, and it stays the holder
+// through retries and poison. Leasing only the lowest id would be wrong, because a lower id can commit later.
 //
-// A claim parks the other rows it meets, so that no later claim meets them. It does so only while
-// it has the holder locked, and whoever ends the holder's turn unparks the next row.
-var holders = sqldb.Table{Name: "millrace_holders", Key: "lane"}
+// A claim parks the other rows of the lane that it meets, so that no later claim meets them again.
+// It does so only while it has locked the lane's holder. Whoever removes the holder unparks the next row.
 
-// Lane identifies a key's order within a queue; no key gives 0. Two keys with one hash would
-// share an order, which is safe. This is a stored format.
-func Lane(queue, topic, key string) int64 {
-	if key == "" {
-		return 0
-	}
-	sum := sha256.Sum256([]byte(queue + "\x00" + topic + "\x00" + key))
-	return int64(binary.BigEndian.Uint64(sum[:])>>1) | 1
-}
-
-// head is the lowest id in a lane, found in one index probe however long the lane is.
-func head(db *sqldb.DB, lane string) string {
-	// Given "lane = …", PostgreSQL may walk the primary key. Given "ORDER BY id", MySQL sorts the lane.
-	return "(SELECT CASE WHEN h.lane = " + lane + " THEN h.id END FROM millrace_queue h" + db.Index("millrace_queue_lane") +
-		" WHERE h.lane " + db.Pick("=", ">=", "=") + " " + lane + " ORDER BY h.lane, h.id LIMIT 1)"
-}
-
-// takeTurns keeps the candidates that may run now, and parks those that must wait.
-func takeTurns(ctx context.Context, tx *sqldb.Tx, queue string, candidates []*Delivery) (may []*Delivery, parked int, err error) {
+// keepHolders returns the candidates that may run now, and parks those that must wait.
+func keepHolders(ctx context.Context, tx *sqldb.Tx, queue string, candidates []*Delivery) (mayRun []*Delivery, parked int, err error) {
 	lanes := lanesOf(candidates)
 	if len(lanes) == 0 {
 		return candidates, 0, nil
 	}
-
-	// We have a row of each lane locked, so a lane seen here without a holder cannot gain one
-	// and lose it again before our insert.
-	turns, fresh := map[int64]int64{}, map[int64]int64{}
-	err = tx.Each(ctx, sqldb.Q("SELECT k.value, (SELECT o.holder FROM millrace_holders o WHERE o.lane = k.value), "+
-		head(tx.DB, "k.value")+" FROM "+tx.List(), lanes), func(rows *sql.Rows) error {
-		var lane int64
-		var holder, first sql.NullInt64
-		err := rows.Scan(&lane, &holder, &first)
-		if turns[lane] = holder.Int64; !holder.Valid {
-			turns[lane], fresh[lane] = first.Int64, first.Int64
-		}
-		return err
-	})
+	// A row of each lane is locked here. So a lane that has no holder now cannot gain one
+	// and lose it again before the insert below.
+	holders, fresh, err := tables.Holders.Read(ctx, tx, lanes)
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := seat(ctx, tx, queue, fresh); err != nil {
+	if err := tables.Holders.Insert(ctx, tx, queue, fresh); err != nil {
 		return nil, 0, err
 	}
+	maps.Copy(holders, fresh)
 
 	var waiting []*Delivery
 	for _, d := range candidates {
-		if d.lane == 0 || turns[d.lane] == d.ID {
-			may = append(may, d)
+		if d.lane == 0 || holders[d.lane] == d.ID {
+			mayRun = append(mayRun, d)
 		} else {
 			waiting = append(waiting, d)
 		}
 	}
 	parked, err = park(ctx, tx, waiting)
-	return may, parked, err
+	return mayRun, parked, err
 }
 
-// park leaves a row due if its holder is changing hands at this moment.
+// park leaves a row due if its lane's holder is changing at this moment.
 func park(ctx context.Context, tx *sqldb.Tx, waiting []*Delivery) (int, error) {
 	if len(waiting) == 0 {
 		return 0, nil
 	}
-	locked, err := pairs(ctx, tx, sqldb.Q(tx.Select(holders, "r.lane, r.holder")+" {trylock}", lanesOf(waiting)))
+	locked, err := tables.Holders.TryLock(ctx, tx, lanesOf(waiting))
 	if err != nil {
 		return 0, err
 	}
@@ -94,85 +63,64 @@ func park(ctx context.Context, tx *sqldb.Tx, waiting []*Delivery) (int, error) {
 	if len(ids) == 0 {
 		return 0, nil
 	}
-	return len(ids), tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = $2"), ids, Never))
+	return len(ids), tables.Queue.Park(ctx, tx, ids)
 }
 
-// seat gives lanes their holders.
-func seat(ctx context.Context, tx *sqldb.Tx, queue string, turns map[int64]int64) error {
-	for lanes := range slices.Chunk(slices.Sorted(maps.Keys(turns)), 250) {
-		q := sqldb.Q("", queue)
-		values := make([]string, len(lanes))
-		for i, lane := range lanes {
-			values[i] = "($1, " + q.Arg(lane) + ", " + q.Arg(turns[lane]) + ")"
-		}
-		q.SQL = tx.InsertNew("millrace_holders (queue, lane, holder) VALUES " + strings.Join(values, ", "))
-		n, err := tx.Exec(ctx, q)
-		if err != nil {
-			return err
-		}
-		if int(n) < len(lanes) {
-			return sqldb.ErrConflict
-		}
-	}
-	return nil
-}
-
-// passOn ends the turns of holders that have left the queue.
+// passOn makes the next row of each lane its holder, after the last one has left the queue.
 func passOn(ctx context.Context, tx *sqldb.Tx, queue string, lanes sqldb.IDs) error {
 	if len(lanes) == 0 {
 		return nil
 	}
-	// The delete waits for any claim that is parking, so the next statement sees what it parked.
-	if err := tx.Do(ctx, sqldb.Q(tx.Delete(holders), lanes)); err != nil {
+	// The delete waits for any claim that is parking rows, so the next statement sees what that parked.
+	if err := tables.Holders.Delete(ctx, tx, lanes); err != nil {
 		return err
 	}
-	next, err := pairs(ctx, tx, sqldb.Q("SELECT k.value, COALESCE("+head(tx.DB, "k.value")+", 0) FROM "+tx.List(), lanes))
+	next, err := tables.Queue.FirstOfLanes(ctx, tx, lanes)
 	maps.DeleteFunc(next, func(_, id int64) bool { return id == 0 })
 	if err != nil || len(next) == 0 {
 		return err
 	}
-	if err := seat(ctx, tx, queue, next); err != nil {
+	if err := tables.Holders.Insert(ctx, tx, queue, next); err != nil {
 		return err
 	}
 	tx.Wake(queue)
-	// The sum keeps PostgreSQL off the index of due times, where every parked row matches.
-	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = ready_at")+" AND r.due_at + 0 = $2", sqldb.IDs(slices.Collect(maps.Values(next))), Never))
+	return tables.Queue.Unpark(ctx, tx, slices.Collect(maps.Values(next)))
 }
 
-// Hold is a key held by a poison entry.
-type Hold struct {
+// HeldKey is a key whose holder is a poison entry. Lane is 0 if the entry holds no key.
+type HeldKey struct {
 	Queue       string
 	Lane, Entry int64
 }
 
-// Resume queues row in the place that the entry holds, or last if it holds none.
-func (h Hold) Resume(ctx context.Context, tx *sqldb.Tx, row Row) error {
-	row.Lane = cmp.Or(h.Lane, row.Lane) // the key may have been lost with damaged metadata
-	id, err := tx.Insert(ctx, InsertQuery(row))
+// Resume queues row as the key's holder, or last in its lane if the entry holds no key.
+func (k HeldKey) Resume(ctx context.Context, tx *sqldb.Tx, row tables.Row) error {
+	row.Lane = cmp.Or(k.Lane, row.Lane) // the key may have been lost with damaged metadata
+	id, err := tables.Queue.InsertOne(ctx, tx, row)
 	tx.Wake(row.Queue)
-	if err != nil || h.Lane == 0 {
+	if err != nil || k.Lane == 0 {
 		return err
 	}
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders SET holder = $1 WHERE lane = $2 AND holder = $3", id, h.Lane, -h.Entry))
+	return tables.Holders.GiveToRow(ctx, tx, k.Lane, k.Entry, id)
 }
 
 // Release lets the key's next message run.
-func (h Hold) Release(ctx context.Context, tx *sqldb.Tx) error {
-	if h.Lane == 0 {
+func (k HeldKey) Release(ctx context.Context, tx *sqldb.Tx) error {
+	if k.Lane == 0 {
 		return nil
 	}
-	lanes, err := tx.IDs(ctx, sqldb.Q("SELECT lane FROM millrace_holders WHERE lane = $1 AND holder = $2 {lock}", h.Lane, -h.Entry))
-	if err != nil {
+	if holds, err := tables.Holders.LockForEntry(ctx, tx, k.Lane, k.Entry); err != nil || !holds {
 		return err
 	}
-	return passOn(ctx, tx, h.Queue, lanes)
+	return passOn(ctx, tx, k.Queue, sqldb.IDs{k.Lane})
 }
 
-// unorder frees every row of a queue that will no longer be consumed in order. Its consumers must have stopped.
-func unorder(ctx context.Context, tx *sqldb.Tx, queue string) error {
-	return tx.Do(ctx,
-		sqldb.Q("DELETE FROM millrace_holders WHERE queue = $1", queue),
-		sqldb.Q("UPDATE millrace_queue SET due_at = ready_at WHERE queue = $1 AND due_at = $2", queue, Never))
+// endOrder frees every row of a queue that will no longer be consumed in order. Its consumers must have stopped.
+func endOrder(ctx context.Context, tx *sqldb.Tx, queue string) error {
+	if err := tables.Holders.DeleteAll(ctx, tx, queue); err != nil {
+		return err
+	}
+	return tables.Queue.UnparkAll(ctx, tx, queue)
 }
 
 func lanesOf(deliveries []*Delivery) sqldb.IDs {
@@ -184,14 +132,4 @@ func lanesOf(deliveries []*Delivery) sqldb.IDs {
 	}
 	slices.Sort(lanes)
 	return slices.Compact(lanes)
-}
-
-func pairs(ctx context.Context, tx *sqldb.Tx, q sqldb.Query) (map[int64]int64, error) {
-	found := map[int64]int64{}
-	return found, tx.Each(ctx, q, func(rows *sql.Rows) error {
-		var key, value int64
-		err := rows.Scan(&key, &value)
-		found[key] = value
-		return err
-	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 func (c *Consumer) heldSince(t time.Time) []*Delivery {
@@ -32,7 +33,7 @@ func (c *Consumer) renew() {
 		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
 			return err
 		}
-		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "due_at = {now} + $2"), idsOf(kept), c.cfg.Lease.Microseconds()))
+		return tables.Queue.Lease(ctx, tx, idsOf(kept), c.token, c.cfg.Lease)
 	})
 	if err != nil {
 		if c.ctx.Err() == nil {
@@ -47,7 +48,7 @@ func (c *Consumer) renew() {
 
 // lockOurs locks and returns the deliveries whose lease is still this consumer's.
 func (c *Consumer) lockOurs(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) ([]*Delivery, error) {
-	ids, err := tx.IDs(ctx, sqldb.Q(tx.Select(Rows, "r.id")+" AND r.lease = $2 {lock}", idsOf(deliveries), c.token))
+	ids, err := tables.Queue.LockLeased(ctx, tx, idsOf(deliveries), c.token)
 	slices.Sort(ids)
 	return slices.DeleteFunc(slices.Clone(deliveries), func(d *Delivery) bool {
 		_, ours := slices.BinarySearch(ids, d.ID)
@@ -55,7 +56,7 @@ func (c *Consumer) lockOurs(ctx context.Context, tx *sqldb.Tx, deliveries []*Del
 	}), err
 }
 
-// without returns all less some, which is a subsequence of it.
+// without returns all, less those in some. Both must be in the same order.
 func without(all, some []*Delivery) []*Delivery {
 	return slices.DeleteFunc(slices.Clone(all), func(d *Delivery) bool {
 		found := len(some) > 0 && some[0] == d

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
@@ -28,8 +29,8 @@ func TestLostLeaseSettlesNothing(t *testing.T) {
 
 		require.NoError(t, frozen.Finish(ctx, stale[:1]))
 		require.NoError(t, frozen.Release(ctx, stale[1]))
-		require.NoError(t, frozen.Postpone(ctx, queue.Postponement{}, stale[2]))
-		require.NoError(t, stale[3].Bury(ctx, true, func(context.Context, *sqldb.Tx, int64) (int64, error) {
+		require.NoError(t, frozen.Postpone(ctx, tables.Postponement{}, stale[2]))
+		require.NoError(t, stale[3].MoveToPoison(ctx, true, func(context.Context, *sqldb.Tx, int64) (int64, error) {
 			t.Error("a row that a peer holds was stored as poison")
 			return 1, nil
 		}))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
@@ -33,10 +34,10 @@ const (
 var ordered = queue.Config{Queue: jobs, Ordered: true, Limit: 100, Lease: lease}
 
 // job is a row of the jobs queue. Its key may be empty.
-func job(id, key string) queue.Row {
+func job(id, key string) tables.Row {
 	msg := message.NewMessage(id, nil)
 	msg.Metadata[envelope.Key] = key
-	return queue.NewRow(jobs, "topic", msg)
+	return tables.NewRow(jobs, "topic", msg)
 }
 
 // claim takes all that can be claimed now, and requires it to be the messages with these ids.

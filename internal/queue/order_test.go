@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
@@ -47,7 +48,7 @@ func TestInstancesShareKeysInOrder(t *testing.T) {
 				case 0:
 					return errors.New("nack")
 				case 1:
-					return c.Postpone(ctx, queue.Postponement{}, d)
+					return c.Postpone(ctx, tables.Postponement{}, d)
 				}
 				return err
 			}
@@ -70,7 +71,7 @@ func TestInstancesShareKeysInOrder(t *testing.T) {
 
 func TestChangingOrderFreesWaitingRows(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
-		ctx, sub := t.Context(), queue.Subscription{Queue: jobs, Service: "shop", Handler: "stock", Topic: "topic", Ordered: true}
+		ctx, sub := t.Context(), tables.Subscription{Queue: jobs, Service: "shop", Handler: "stock", Topic: "topic", Ordered: true}
 		_, err := queue.Subscribe(ctx, in.DB, sub)
 		require.NoError(t, err)
 		in.Enqueue(job("a", "k"), job("b", "k"))

@@ -8,10 +8,8 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
-
-// ReasonOverdue is the reason of a leased row whose run has passed its timeout.
-const ReasonOverdue = "overdue"
 
 const overdueText = "user code is still running after its timeout: it must return when its context ends"
 
@@ -41,12 +39,11 @@ func (d *Delivery) reportOverdue(ctx context.Context, timeout time.Duration) {
 	id := d.ID
 	err := c.db.Persist(ctx, "note an overdue message", func(ctx context.Context, tx *sqldb.Tx) (err error) {
 		if !d.HasRow() {
-			if id, err = tx.Insert(ctx, InsertQuery(NewRow(c.cfg.Queue, d.Topic, d.arrived))); err != nil {
+			if id, err = tables.Queue.InsertOne(ctx, tx, tables.NewRow(c.cfg.Queue, d.Topic, d.arrived)); err != nil {
 				return err
 			}
 		}
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET reason = $3, lease = $2, due_at = {now} + $4 WHERE id = $1 AND lease IN (0, $2)",
-			id, c.token, ReasonOverdue, c.cfg.Lease.Microseconds()))
+		return tables.Queue.MarkOverdue(ctx, tx, id, c.token, c.cfg.Lease)
 	})
 	if err == nil && !d.HasRow() {
 		d.ID = id

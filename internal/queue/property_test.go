@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/poison"
@@ -21,7 +22,7 @@ func TestQueueAgreesWithModel(t *testing.T) {
 			service := testenv.Name(t, "service")
 			dead, err := poison.New(in.Store, service)
 			require.NoError(rt, err)
-			m := &machine{in: in, dead: dead, name: queue.Handler(service, "h"), model: model{turn: map[string]*modelRow{}}}
+			m := &machine{in: in, dead: dead, name: tables.HandlerQueue(service, "h"), model: model{turn: map[string]*modelRow{}}}
 			for i := range m.consumers {
 				m.consumers[i] = queue.NewConsumer(in.DB, queue.Config{Queue: m.name, Ordered: true, Lease: lease})
 				defer m.consumers[i].Close()
@@ -69,7 +70,7 @@ func (m *machine) Insert(t *rapid.T) {
 	for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", ""}), 1, 4).Draw(t, "keys") {
 		m.inserted++
 		r := &modelRow{id: strconv.Itoa(m.inserted), key: key}
-		row := queue.NewRow(m.name, "topic", job(r.id, key).Message)
+		row := tables.NewRow(m.name, "topic", job(r.id, key).Message)
 		if unusual := rapid.IntRange(0, 3).Draw(t, "unusual") == 3; unusual && key == "" {
 			row.After = someDelay(t)
 			r.due = m.now + row.After
@@ -85,7 +86,7 @@ func (m *machine) Insert(t *rapid.T) {
 func (m *machine) CommitLate(t *rapid.T) {
 	r := pop(t, &m.uncommitted)
 	m.in.Do("UPDATE millrace_queue SET queue = $1, lane = $2 WHERE queue = $3 AND msg_id = $4",
-		m.name, queue.Lane(m.name, "topic", r.key), m.name+"/late", []byte(r.id))
+		m.name, tables.Lane(m.name, "topic", r.key), m.name+"/late", []byte(r.id))
 	r.unseen = false
 }
 
@@ -123,7 +124,7 @@ func (m *machine) Release(t *rapid.T) {
 }
 
 func (m *machine) Postpone(t *rapid.T) {
-	p := queue.Postponement{After: someDelay(t)}
+	p := tables.Postponement{After: someDelay(t)}
 	m.settle(t, func(c *queue.Consumer, d *queue.Delivery) error { return c.Postpone(t.Context(), p, d) }, func(r *modelRow) { r.due = m.now + p.After })
 }
 
@@ -154,7 +155,7 @@ func (m *machine) ReplayOrDiscard(t *rapid.T) {
 func (m *machine) Cancel(t *rapid.T) {
 	rows := slices.Clone(m.rows)
 	r := pop(t, &rows)
-	deleted, _, err := queue.Cancel(t.Context(), m.in.DB.Pool(), m.name, "topic", r.id)
+	deleted, _, err := tables.Queue.Cancel(t.Context(), m.in.DB.Pool(), m.name, "topic", r.id)
 	require.NoError(t, err)
 	require.Equal(t, r.key == "" && !r.claimed && !r.unseen, deleted == 1)
 	if deleted == 1 {

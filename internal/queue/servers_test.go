@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
@@ -22,7 +22,7 @@ func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
 		t.Run(driver, func(t *testing.T) {
 			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
 			c, slow := in.Consume(ordered), in.Begin()
-			require.NoError(t, in.DB.On(slow).Do(t.Context(), queue.InsertQuery(job("low", "k"), job("keyless", ""))))
+			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.InsertQuery(job("low", "k"), job("keyless", ""))))
 			in.Enqueue(job("high", "k"), job("higher", "k"))
 			high := claim(t, c, "high")
 
@@ -65,7 +65,7 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			}
 			look := func() {
 				in.Do("SELECT " + consumer.Probe())
-				_, _, err := queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "none")
+				_, _, err := tables.Queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "none")
 				require.NoError(t, err)
 			}
 
@@ -74,9 +74,9 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			holder := claim(t, consumer, "holder")
 			analyze()
 			cycle()
-			var rows []queue.Row
+			var rows []tables.Row
 			for i := range backlog {
-				rows = append(rows, job(strconv.Itoa(i), "stuck"), queue.NewRow("other", "topic", job(strconv.Itoa(i), strconv.Itoa(i)).Message))
+				rows = append(rows, job(strconv.Itoa(i), "stuck"), tables.NewRow("other", "topic", job(strconv.Itoa(i), strconv.Itoa(i)).Message))
 			}
 			in.Enqueue(rows...)
 			claim(t, consumer) // meets each row once
@@ -111,7 +111,7 @@ func TestPostgresFindsRowsByTheirOwnIndex(t *testing.T) {
 	before := walks()
 	require.Positive(t, before)
 	require.NoError(t, c.Finish(t.Context(), claimed))
-	_, _, err := queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "b")
+	_, _, err := tables.Queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "b")
 	require.NoError(t, err)
 	require.Equal(t, before, walks())
 }

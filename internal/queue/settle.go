@@ -3,9 +3,9 @@ package queue
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Ack finishes the row soon, together with others.
@@ -76,14 +76,11 @@ func (c *Consumer) finish(ctx context.Context, tx *sqldb.Tx, ours []*Delivery) (
 	}
 	ids := idsOf(ours)
 	if c.cfg.History != "" {
-		const columns = "id, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata, payload"
-		err := tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_history (service, sent_at, "+columns+") "+
-			tx.Select(Rows, "$3, {now}, r."+columns)+" AND r.lease = $2"), ids, c.token, c.cfg.History))
-		if err != nil {
+		if err := tables.History.CopyFromQueue(ctx, tx, c.cfg.History, ids, c.token); err != nil {
 			return err
 		}
 	}
-	if err := tx.Do(ctx, sqldb.Q(tx.Delete(Rows)+" AND r.lease = $2", ids, c.token)); err != nil {
+	if _, err := tables.Queue.DeleteLeased(ctx, tx, ids, c.token); err != nil {
 		return err
 	}
 	return passOn(ctx, tx, c.cfg.Queue, lanesOf(ours))
@@ -96,43 +93,26 @@ func (c *Consumer) Release(ctx context.Context, deliveries ...*Delivery) error {
 }
 
 func (c *Consumer) release(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(Rows, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3)")+" AND r.lease = $2", idsOf(deliveries), c.token, ReasonOverdue))
-}
-
-// Postponement says how to put a row off. The row keeps its key's turn.
-type Postponement struct {
-	After time.Duration
-	// Reason is a word for operators.
-	Reason string
-	// Attempts replaces the row's attempts, unless it is empty. A row that has survived an attempt is no longer a suspect.
-	Attempts string
-	// Wait is an encoded [Wait], or empty.
-	Wait string
+	return tables.Queue.Release(ctx, tx, idsOf(deliveries), c.token)
 }
 
 // Postpone puts rows off.
-func (c *Consumer) Postpone(ctx context.Context, p Postponement, deliveries ...*Delivery) error {
+func (c *Consumer) Postpone(ctx context.Context, p tables.Postponement, deliveries ...*Delivery) error {
 	defer c.db.Nudge(c.cfg.Queue)
 	return c.settle(ctx, deliveries, func(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
-		set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5"
-		if p.Attempts != "" {
-			set += ", attempts = $6, expiries = 0, crashes = 0"
-		}
-		return tx.Do(ctx, sqldb.Q(tx.Update(Rows, set)+" AND r.lease = $2",
-			idsOf(deliveries), c.token, micros(p.After), p.Reason, sqldb.BytesOrNull(p.Wait), []byte(p.Attempts)))
+		return tables.Queue.Postpone(ctx, tx, idsOf(deliveries), c.token, p)
 	})
 }
 
-// Bury takes the row out of the queue and calls store in the same transaction, which returns the
-// id of a poison entry. With hold, that entry keeps the key's turn; store is told the lane.
-func (d *Delivery) Bury(ctx context.Context, hold bool, store func(ctx context.Context, tx *sqldb.Tx, lane int64) (int64, error)) error {
+// MoveToPoison deletes the row and calls store in the same transaction. Store returns the id of a poison entry.
+// With holdKey, that entry becomes the holder of the row's key, and store is told the lane.
+func (d *Delivery) MoveToPoison(ctx context.Context, holdKey bool, store func(ctx context.Context, tx *sqldb.Tx, lane int64) (int64, error)) error {
 	c := d.consumer
 	return c.settle(ctx, []*Delivery{d}, func(ctx context.Context, tx *sqldb.Tx, only []*Delivery) error {
-		n, err := tx.Exec(ctx, sqldb.Q("DELETE FROM millrace_queue WHERE id = $1 AND lease = $2", d.ID, c.token))
-		if err != nil || n == 0 {
+		if ours, err := tables.Queue.DeleteLeased(ctx, tx, idsOf(only), c.token); !ours {
 			return err
 		}
-		if !hold || d.lane == 0 {
+		if !holdKey || d.lane == 0 {
 			if _, err := store(ctx, tx, 0); err != nil {
 				return err
 			}
@@ -142,6 +122,6 @@ func (d *Delivery) Bury(ctx context.Context, hold bool, store func(ctx context.C
 		if err != nil {
 			return err
 		}
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders SET holder = $1 WHERE lane = $2", -entry, d.lane))
+		return tables.Holders.GiveToEntry(ctx, tx, d.lane, entry)
 	})
 }

@@ -2,12 +2,10 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 const (
@@ -16,22 +14,6 @@ const (
 	// From this wait on, a pause is at least a second and doubles, however short the caller wants it.
 	slowFromWait = 6
 )
-
-// A Wait says why a row was last put off without using an attempt. Its JSON is a stored format.
-type Wait struct {
-	// Number counts such waits in a row, from 1.
-	Number int       `json:"number"`
-	At     time.Time `json:"at"`
-	Error  string    `json:"error"`
-}
-
-// DecodeWait returns the zero Wait for none, and for a damaged one.
-func DecodeWait(stored []byte) (w Wait) {
-	if len(stored) == 0 || json.Unmarshal(stored, &w) != nil {
-		return Wait{}
-	}
-	return w
-}
 
 // WaitOut puts the message off because of an outage, at no cost in attempts. The pause is the one that
 // cause asks for, or else usual, within the bounds above.
@@ -46,8 +28,8 @@ func (d *Delivery) WaitForSink(ctx context.Context, cause error, attempts string
 	return d.Postpone(ctx, p)
 }
 
-func (d *Delivery) wait(cause error, usual time.Duration) Postponement {
-	w := Wait{Number: d.LastWait.Number + 1, At: time.Now().UTC(), Error: envelope.Text(cause.Error(), attempt.MaxError)}
+func (d *Delivery) wait(cause error, usual time.Duration) tables.Postponement {
+	w := tables.Wait{Number: d.LastWait.Number + 1, At: time.Now().UTC(), Error: tables.ErrorText(cause.Error())}
 	reason := fault.ReasonOf(cause)
 	pause, asked := fault.PauseOf(cause)
 	if !asked {
@@ -58,6 +40,5 @@ func (d *Delivery) wait(cause error, usual time.Duration) Postponement {
 			pause = min(pause, d.consumer.cfg.Lease/2) // the server frees the lock soon
 		}
 	}
-	encoded, _ := json.Marshal(w) // a string, a number and a time
-	return Postponement{After: pause, Reason: string(reason), Wait: string(encoded)}
+	return tables.Postponement{After: pause, Reason: string(reason), Wait: w}
 }

@@ -24,7 +24,7 @@ type settings struct {
 
 // Tx is a transaction that Millrace owns.
 type Tx struct {
-	Session
+	Querier
 	Std *sql.Tx
 
 	aborted func() bool // whether the end of its context has rolled it back
@@ -87,7 +87,7 @@ func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error
 		tx.free(false)
 		return nil, err
 	}
-	tx.Session = db.On(settingsFirst{tx, tx.Std})
+	tx.Querier = db.On(settingsFirst{tx, tx.Std})
 	return tx, nil
 }
 
@@ -142,7 +142,7 @@ func (tx *Tx) commit() error {
 	}
 	tx.Std = nil
 	for _, name := range tx.wake {
-		tx.DB.Wake(name)
+		tx.OnWake(name)
 	}
 	tx.free(!tx.spoiled)
 	return nil

@@ -5,14 +5,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Clock lets a test harness stop and move the database's clock, as one handle sees it.
 type Clock struct {
 	skew   atomic.Int64 // microseconds added to the database's clock
 	frozen atomic.Int64 // if set, the time that stands in for the database's clock
-	moved  pause.Broadcast
+	moved  timing.Broadcast
 }
 
 // Advance moves the clock forward.

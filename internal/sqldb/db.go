@@ -1,5 +1,4 @@
-// Package sqldb is the inside of a store: one way to write SQL for every dialect, short transactions
-// that wait out outages, and the poller that all queues share.
+// Package sqldb is one way to write SQL for every dialect, the transactions that run it, and the classes of their errors.
 package sqldb
 
 import (
@@ -10,20 +9,15 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-
-	"github.com/millrace-go/millrace/internal/fair"
-	"github.com/millrace-go/millrace/internal/pause"
 )
 
 // Timeout bounds each of Millrace's own database calls, so that a silent link cannot hold one for ever.
 const Timeout = 15 * time.Second
 
-// DB is a connection pool and what Millrace's parts share around it.
+// DB is a connection pool and its dialect.
 type DB struct {
-	// Connections bounds the transactions of handlers.
-	Connections *fair.Pool
-	// Suspects lets one message at a time run that may have killed a process.
-	Suspects *pause.Lock
+	// OnWake is told the names that a committed transaction has passed to [Tx.Wake].
+	OnWake func(name string)
 	Clock
 
 	pool    *sql.DB
@@ -35,15 +29,14 @@ type DB struct {
 	writer *sqliteWriter
 	kept   keptConns
 	outage rate.Sometimes
-	poller poller
 }
 
 // New wraps pool. See [DB.Inspect].
 func New(pool *sql.DB, dialect Dialect, log *slog.Logger) *DB {
 	return &DB{
 		pool: pool, dialect: dialect, log: log,
-		Connections: fair.NewPool(1), Suspects: new(pause.Lock),
-		own: semaphore.NewWeighted(4), writer: newSQLiteWriter(),
+		OnWake: func(string) {},
+		own:    semaphore.NewWeighted(4), writer: newSQLiteWriter(),
 		outage: rate.Sometimes{Interval: 30 * time.Second},
 	}
 }
@@ -55,11 +48,11 @@ func (db *DB) Dialect() Dialect { return db.dialect }
 func (db *DB) Log() *slog.Logger { return db.log }
 
 // Pool runs single statements, outside any transaction.
-func (db *DB) Pool() Session { return db.On(db.pool) }
+func (db *DB) Pool() Querier { return db.On(db.pool) }
 
 // Read runs queries outside any transaction. Unlike [DB.Pool] it stays within Millrace's share of
 // the connections, so it is for work that many messages can need at once.
-func (db *DB) Read(ctx context.Context, fn func(context.Context, Session) error) error {
+func (db *DB) Read(ctx context.Context, fn func(context.Context, Querier) error) error {
 	if err := db.own.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -71,25 +64,28 @@ func (db *DB) Read(ctx context.Context, fn func(context.Context, Session) error)
 
 // Write is [DB.Read] for statements that each commit by themselves. No lock outlives its
 // statement, so a process that freezes holds up nobody.
-func (db *DB) Write(ctx context.Context, fn func(context.Context, Session) error) error {
+func (db *DB) Write(ctx context.Context, fn func(context.Context, Querier) error) error {
 	if db.dialect == SQLite {
-		return db.Tx(ctx, func(ctx context.Context, tx *Tx) error { return fn(ctx, tx.Session) })
+		return db.Tx(ctx, func(ctx context.Context, tx *Tx) error { return fn(ctx, tx.Querier) })
 	}
 	return db.Read(ctx, fn)
 }
 
 // Now reads the database's clock.
-func (db *DB) Now(ctx context.Context) (time.Time, error) {
+func (s Querier) Now(ctx context.Context) (time.Time, error) {
 	var micros int64
-	err := db.Pool().Get(ctx, Q("SELECT {now}"), &micros)
+	err := s.Get(ctx, Q("SELECT {now}"), &micros)
 	return time.UnixMicro(micros), err
 }
+
+// Now is [Querier.Now] outside any transaction.
+func (db *DB) Now(ctx context.Context) (time.Time, error) { return db.Pool().Now(ctx) }
 
 // Answers reports whether the database responds promptly.
 func (db *DB) Answers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, Timeout/3)
 	defer cancel()
-	return db.Read(ctx, func(ctx context.Context, _ Session) error {
+	return db.Read(ctx, func(ctx context.Context, _ Querier) error {
 		_, err := db.Now(ctx)
 		return err
 	}) == nil

@@ -6,34 +6,29 @@ import (
 	"strings"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/millrace-go/millrace/internal/fair"
 )
 
-// Inspect asks the server what it is, and divides the connections. Call it before any transaction.
-// maxHandlerConnections bounds the transactions of all handlers; zero picks a bound that suits the pool and the server.
-func (db *DB) Inspect(ctx context.Context, maxHandlerConnections int) error {
+// Inspect asks the server what it is, and returns how many transactions handlers may have open. Call it before any transaction.
+// If configured is zero, it picks a number that suits the pool and the server.
+func (db *DB) Inspect(ctx context.Context, configured int) (handlers int, err error) {
 	if db.dialect == SQLite {
-		return nil
+		return 1, nil
 	}
 	var version string
 	var serverLimit int
-	err := db.Pool().Get(ctx, Q(db.Pick(
+	err = db.Pool().Get(ctx, Q(db.Pick(
 		"SELECT VERSION(), LEAST(@@max_connections, IF(@@max_user_connections > 0, @@max_user_connections, @@max_connections))",
 		"SELECT version(), LEAST(current_setting('max_connections')::int, "+
 			"(SELECT NULLIF(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user), "+
 			"(SELECT NULLIF(datconnlimit, -1) FROM pg_database WHERE datname = current_database()))", "")), &version, &serverLimit)
 	if err != nil {
-		return fmt.Errorf("read the limits of the %s server: %w", db.dialect, err)
+		return 0, fmt.Errorf("read the limits of the %s server: %w", db.dialect, err)
 	}
 	db.mariaDB = strings.Contains(version, "MariaDB")
 
-	handlers, err := handlerConnections(maxHandlerConnections, db.pool.Stats().MaxOpenConnections, serverLimit)
-	if err != nil {
-		return err
-	}
-	db.Connections, db.own = fair.NewPool(handlers), semaphore.NewWeighted(int64(max(4, handlers/2)))
-	return nil
+	handlers, err = handlerConnections(configured, db.pool.Stats().MaxOpenConnections, serverLimit)
+	db.own = semaphore.NewWeighted(int64(max(4, handlers/2)))
+	return handlers, err
 }
 
 // handlerConnections returns how many transactions the handlers of a process may have open. By default that is
@@ -55,12 +50,12 @@ func handlerConnections(configured, pool, server int) (int, error) {
 
 // CheckPayload refuses a payload limit whose rows the server would drop the connection over,
 // since that would look like an outage without end.
-func (db *DB) CheckPayload(ctx context.Context, limit int) error {
-	if db.dialect != MySQL {
+func (s Querier) CheckPayload(ctx context.Context, limit int) error {
+	if s.dialect != MySQL {
 		return nil
 	}
 	var packet int
-	if err := db.Session(ctx).Get(ctx, Q("SELECT @@max_allowed_packet"), &packet); err != nil {
+	if err := s.Get(ctx, Q("SELECT @@max_allowed_packet"), &packet); err != nil {
 		return fmt.Errorf("read max_allowed_packet: %w", err)
 	}
 	// The rest of a row fits in 1 MiB, and a driver that escapes arguments can double it all.

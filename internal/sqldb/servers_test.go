@@ -35,13 +35,13 @@ func TestInsertNoWaitDoesNotWait(t *testing.T) {
 	onServers(t, 0, func(t *testing.T, in *teststore.Instance) {
 		try := func() (all bool, err error) {
 			err = in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) (err error) {
-				all, err = tx.InsertNoWait(ctx, insertOne(in.DB), 1)
+				all, err = tx.InsertNoWait(ctx, insertOne(in.DB.DB), 1)
 				return err
 			})
 			return all, err
 		}
 		rival := in.Begin()
-		require.NoError(t, in.DB.On(rival).Do(t.Context(), insertOne(in.DB)))
+		require.NoError(t, in.DB.On(rival).Do(t.Context(), insertOne(in.DB.DB)))
 		_, err := try()
 		require.ErrorIs(t, err, sqldb.ErrLocked)
 		require.NoError(t, rival.Rollback())
@@ -67,7 +67,7 @@ func TestSettingsReachNeitherTheHandlersLocksNorTheApplication(t *testing.T) {
 		require.NoError(t, in.DB.RunWork(t.Context(), sqldb.Work{
 			Release: func() {}, Limit: time.Minute, Shared: true,
 			Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
-				return tx.InsertNoWait(ctx, insertOne(in.DB), 1)
+				return tx.InsertNoWait(ctx, insertOne(in.DB.DB), 1)
 			},
 			Run: func(_ context.Context, tx *sql.Tx, _ func()) error {
 				ourLockWait, ourIdle := read(tx)
@@ -85,9 +85,9 @@ func TestSettingsReachNeitherTheHandlersLocksNorTheApplication(t *testing.T) {
 func TestTheServerEndsOurOwnIdleTransaction(t *testing.T) {
 	onServers(t, 0, func(t *testing.T, in *teststore.Instance) {
 		err := in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
-			require.NoError(t, tx.Do(ctx, insertOne(in.DB)))
+			require.NoError(t, tx.Do(ctx, insertOne(in.DB.DB)))
 			// This waits for the transaction, which stands still as that of a frozen process does.
-			n, err := in.DB.Pool().Exec(t.Context(), insertOne(in.DB))
+			n, err := in.DB.Pool().Exec(t.Context(), insertOne(in.DB.DB))
 			require.NoError(t, err)
 			assert.EqualValues(t, 1, n)
 			return nil

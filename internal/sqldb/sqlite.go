@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
@@ -33,7 +33,7 @@ func (w *sqliteWriter) lock(ctx context.Context) error {
 	}
 	free := min(time.Since(w.since), sqliteStreak)
 	if w.streak = max(0, w.streak-4*free); w.streak >= sqliteStreak {
-		_ = pause.For(ctx, sqliteGap-free)
+		_ = timing.Sleep(ctx, sqliteGap-free)
 		w.streak = 0
 	}
 	w.since = time.Now()

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // ownSettings are those of Millrace's own transactions, which never wait between statements.
@@ -14,14 +14,8 @@ var ownSettings = settings{isolation: sql.LevelReadCommitted, maxIdle: 5 * time.
 // Wake tells this process's readers of the named queue to look, once the transaction has committed.
 func (tx *Tx) Wake(name string) { tx.wake = append(tx.wake, name) }
 
-type ownTxKey struct{ db *DB }
-
 // Tx runs fn in a short READ COMMITTED transaction, again if it loses a deadlock.
-// A nested call joins the outer transaction.
 func (db *DB) Tx(ctx context.Context, fn func(ctx context.Context, tx *Tx) error) error {
-	if tx, ok := ctx.Value(ownTxKey{db}).(*Tx); ok {
-		return fn(ctx, tx)
-	}
 	for try := 1; ; try++ {
 		err := db.txOnce(ctx, fn)
 		if try == 5 || !IsConflict(err) {
@@ -43,7 +37,7 @@ func (db *DB) txOnce(ctx context.Context, fn func(context.Context, *Tx) error) e
 		return err
 	}
 	defer tx.close()
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, ownTxKey{db}, tx), Timeout)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	if err := fn(ctx, tx); err != nil {
 		return err
@@ -53,7 +47,7 @@ func (db *DB) txOnce(ctx context.Context, fn func(context.Context, *Tx) error) e
 
 // Persist is [DB.Tx] until it succeeds or ctx ends.
 func (db *DB) Persist(ctx context.Context, doing string, fn func(ctx context.Context, tx *Tx) error) error {
-	return pause.Until(ctx, func() error { return db.Tx(ctx, fn) }, func(err error) { db.Trouble(doing, err) })
+	return timing.Retry(ctx, func() error { return db.Tx(ctx, fn) }, func(err error) { db.Trouble(doing, err) })
 }
 
 // Trouble logs a failure that will be retried. An outage fails everything at once, so all share one budget.
@@ -72,12 +66,4 @@ func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 func TxFrom(ctx context.Context) (*sql.Tx, bool) {
 	tx, _ := ctx.Value(txKey{}).(*sql.Tx)
 	return tx, tx != nil
-}
-
-// Session returns the transaction that [DB.Tx] would join, or else the pool.
-func (db *DB) Session(ctx context.Context) Session {
-	if tx, ok := ctx.Value(ownTxKey{db}).(*Tx); ok {
-		return tx.Session
-	}
-	return db.Pool()
 }

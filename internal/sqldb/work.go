@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Work is user code in a transaction, between steps of Millrace's own. Only Run and Release are required.
 type Work struct {
-	// Release gives back the caller's permit from [DB.Connections]. It is called as soon as the transaction has ended.
+	// Release gives back the caller's permit to use a connection. It is called as soon as the transaction has ended.
 	Release   func()
 	Isolation sql.IsolationLevel
 	// Limit is how long Run may take. Then the transaction is rolled back, so that code which hangs
@@ -83,7 +83,7 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 
 func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
 	limit := cmp.Or(w.Limit, math.MaxInt64/2)
-	watch := pause.StartStopwatch(limit, func(context.Context) {
+	watch := timing.StartStopwatch(limit, func(context.Context) {
 		if tx.abort(); w.OnLimit != nil {
 			w.OnLimit()
 		}

@@ -17,19 +17,19 @@ type disconnects struct{}
 const disconnectLife = 30 * time.Second
 
 // Report notes that the handler cannot subscribe.
-func (disconnects) Report(ctx context.Context, s sqldb.Session, queue, cause string) error {
+func (disconnects) Report(ctx context.Context, s sqldb.Querier, queue, cause string) error {
 	return s.Do(ctx,
 		sqldb.Q("UPDATE millrace_disconnects SET seen_at = {now}, error = $2 WHERE queue = $1", queue, []byte(cause)),
 		sqldb.Q(s.InsertNew("millrace_disconnects (queue, seen_at, error) VALUES ($1, {now}, $2)"), queue, []byte(cause)))
 }
 
 // Delete withdraws the report.
-func (disconnects) Delete(ctx context.Context, s sqldb.Session, queue string) error {
+func (disconnects) Delete(ctx context.Context, s sqldb.Querier, queue string) error {
 	return s.Do(ctx, sqldb.Q("DELETE FROM millrace_disconnects WHERE queue = $1", queue))
 }
 
 // Current returns the error of each recent report, by queue.
-func (disconnects) Current(ctx context.Context, s sqldb.Session) (map[string]string, error) {
+func (disconnects) Current(ctx context.Context, s sqldb.Querier) (map[string]string, error) {
 	causes := map[string]string{}
 	q := sqldb.Q("SELECT queue, error FROM millrace_disconnects WHERE seen_at > {now} - $1", disconnectLife.Microseconds())
 	return causes, s.Each(ctx, q, func(rows *sql.Rows) error {

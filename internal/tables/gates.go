@@ -1,4 +1,3 @@
-// Package tables holds the SQL statements and stored encodings of Millrace's tables, in one file for each table.
 package tables
 
 import (
@@ -27,7 +26,7 @@ type Gate struct {
 }
 
 // All returns the gates of every service.
-func (gates) All(ctx context.Context, s sqldb.Session) (map[string]Gate, error) {
+func (gates) All(ctx context.Context, s sqldb.Querier) (map[string]Gate, error) {
 	all := map[string]Gate{}
 	return all, s.Each(ctx, sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, '') FROM millrace_gates"), func(rows *sql.Rows) error {
 		var g Gate
@@ -37,12 +36,12 @@ func (gates) All(ctx context.Context, s sqldb.Session) (map[string]Gate, error) 
 	})
 }
 
-func (gates) create(ctx context.Context, s sqldb.Session, queue string) error {
+func (gates) create(ctx context.Context, s sqldb.Querier, queue string) error {
 	return s.Do(ctx, sqldb.Q(s.InsertNew("millrace_gates (queue) VALUES ($1)"), queue))
 }
 
 // NextStart returns the earliest start that the rate limit allows, and the database's time.
-func (g gates) NextStart(ctx context.Context, s sqldb.Session, queue string) (next, now time.Time, err error) {
+func (g gates) NextStart(ctx context.Context, s sqldb.Querier, queue string) (next, now time.Time, err error) {
 	q := sqldb.Q("SELECT next_start, {now} FROM millrace_gates WHERE queue = $1", queue)
 	if err = s.Get(ctx, q, micros{&next}, micros{&now}); errors.Is(err, sql.ErrNoRows) {
 		if err = g.create(ctx, s, queue); err == nil {
@@ -53,13 +52,13 @@ func (g gates) NextStart(ctx context.Context, s sqldb.Session, queue string) (ne
 }
 
 // MoveNextStart reports false if another instance has moved it first.
-func (gates) MoveNextStart(ctx context.Context, s sqldb.Session, queue string, from, to time.Time) (bool, error) {
+func (gates) MoveNextStart(ctx context.Context, s sqldb.Querier, queue string, from, to time.Time) (bool, error) {
 	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_start = $3 WHERE queue = $1 AND next_start = $2", queue, from.UnixMicro(), to.UnixMicro()))
 	return n > 0, err
 }
 
 // OpenBreaker opens the breaker, unless it is open already.
-func (g gates) OpenBreaker(ctx context.Context, s sqldb.Session, queue string, firstProbe time.Duration, cause string) error {
+func (g gates) OpenBreaker(ctx context.Context, s sqldb.Querier, queue string, firstProbe time.Duration, cause string) error {
 	if err := g.create(ctx, s, queue); err != nil {
 		return err
 	}
@@ -68,24 +67,24 @@ func (g gates) OpenBreaker(ctx context.Context, s sqldb.Session, queue string, f
 }
 
 // StartProbe reports whether a probe is due and this caller is the one to run it. No other starts before limit has passed.
-func (gates) StartProbe(ctx context.Context, s sqldb.Session, queue string, limit time.Duration) (bool, error) {
+func (gates) StartProbe(ctx context.Context, s sqldb.Querier, queue string, limit time.Duration) (bool, error) {
 	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2 WHERE queue = $1 AND next_probe <= {now}", queue, limit.Microseconds()))
 	return n > 0, err
 }
 
 // EndProbe leaves the breaker open, and sets the time of the next probe. An empty cause keeps the last one.
-func (gates) EndProbe(ctx context.Context, s sqldb.Session, queue string, nextProbe time.Duration, cause string) error {
+func (gates) EndProbe(ctx context.Context, s sqldb.Querier, queue string, nextProbe time.Duration, cause string) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2, error = COALESCE($3, error) WHERE queue = $1 AND open_since IS NOT NULL",
 		queue, nextProbe.Microseconds(), sqldb.BytesOrNull(cause)))
 }
 
 // CloseBreaker closes the breaker.
-func (gates) CloseBreaker(ctx context.Context, s sqldb.Session, queue string) error {
+func (gates) CloseBreaker(ctx context.Context, s sqldb.Querier, queue string) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET open_since = NULL, next_probe = NULL, error = NULL WHERE queue = $1 AND open_since IS NOT NULL", queue))
 }
 
 // Delete removes the handler's gate.
-func (gates) Delete(ctx context.Context, s sqldb.Session, queue string) error {
+func (gates) Delete(ctx context.Context, s sqldb.Querier, queue string) error {
 	return s.Do(ctx, sqldb.Q("DELETE FROM millrace_gates WHERE queue = $1", queue))
 }
 
@@ -103,16 +102,4 @@ const (
 func (gates) BreakerExpression(queue string) string {
 	return fmt.Sprintf("COALESCE((SELECT CASE WHEN next_probe <= {now} THEN %d ELSE %d END FROM millrace_gates WHERE queue = '%s' AND open_since IS NOT NULL), %d)",
 		BreakerProbeDue, BreakerOpen, queue, BreakerClosed)
-}
-
-// micros scans one of the schema's times. NULL is the zero time.
-type micros struct{ into *time.Time }
-
-func (m micros) Scan(value any) error {
-	var n sql.NullInt64
-	if err := n.Scan(value); err != nil || !n.Valid {
-		return err
-	}
-	*m.into = time.UnixMicro(n.Int64)
-	return nil
 }

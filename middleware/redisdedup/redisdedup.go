@@ -19,9 +19,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/middleware"
 )
 
@@ -36,7 +37,7 @@ type Config struct {
 }
 
 func (cfg Config) resolve(client redis.Cmdable) (Config, error) {
-	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, 24*time.Hour), cmp.Or(cfg.Lease, 15*time.Second), cmp.Or(cfg.Logger, slog.Default())
+	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, defaults.KeepInRedis), cmp.Or(cfg.Lease, defaults.Lease), cmp.Or(cfg.Logger, slog.Default())
 	if client == nil || min(cfg.TTL, cfg.Lease) < time.Millisecond {
 		return cfg, errors.New("redisdedup: the client is required, and TTL and Lease must be 1ms or more")
 	}
@@ -51,10 +52,10 @@ const (
 )
 
 var (
-	// claim takes or renews a lease, and returns the key's holder.
+	// claim takes or renews a lease, and returns the key's owner.
 	claim = redis.NewScript(`
-local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] then return holder end
+local owner = redis.call('GET', KEYS[1])
+if owner and owner ~= ARGV[1] then return owner end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return ARGV[1]`)
 	release = redis.NewScript(`
@@ -79,10 +80,10 @@ func New(client redis.Cmdable, cfg Config) (middleware.Deduper, error) {
 
 func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context.Context) error) (bool, error) {
 	keys, token := []string{claimPrefix + key.String()}, rand.Text()
-	holder := func(ctx context.Context) (string, error) {
+	owner := func(ctx context.Context) (string, error) {
 		return claim.Run(ctx, a.client, keys, token, a.cfg.Lease.Milliseconds()).Text()
 	}
-	switch is, err := await(ctx, token, holder); {
+	switch is, err := await(ctx, token, owner); {
 	case err != nil:
 		return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", err))
 	case is == done:
@@ -90,7 +91,7 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	}
 
 	// What the handler did must be written down even if a stop has begun.
-	after, cancel := pause.Grace(ctx, time.Second)
+	after, cancel := timing.Grace(ctx, time.Second)
 	defer cancel()
 	succeeded := false
 	defer func() {
@@ -99,27 +100,27 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 		}
 	}()
 	if err := a.renewing(ctx, handle, func(ctx context.Context) bool {
-		is, err := holder(ctx)
+		is, err := owner(ctx)
 		return err != nil || is == token
 	}); err != nil {
 		return false, err
 	}
 	succeeded = true
-	return false, middleware.Outage(pause.Until(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
+	return false, middleware.Outage(timing.Retry(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
 }
 
 var errInFlight = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
 
 // await waits until the message is ours or done, and says which. A message that has a queue waits there instead.
-func await(ctx context.Context, token string, holder func(context.Context) (string, error)) (string, error) {
-	for pauses := pause.Outage(); ; {
-		if is, err := holder(ctx); err != nil || is == token || is == done {
+func await(ctx context.Context, token string, owner func(context.Context) (string, error)) (string, error) {
+	for pauses := timing.Backoff(); ; {
+		if is, err := owner(ctx); err != nil || is == token || is == done {
 			return is, err
 		}
 		if intake.From(ctx) != nil {
 			return "", errInFlight
 		}
-		if err := pause.For(ctx, pauses.NextBackOff()); err != nil {
+		if err := timing.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return "", err
 		}
 	}
@@ -134,7 +135,7 @@ func (a alone) renewing(ctx context.Context, handle func(context.Context) error,
 	defer renewer.Wait()
 	defer cancel(nil)
 	renewer.Go(func() {
-		pause.Every(ctx, a.cfg.Lease/4, func() {
+		timing.Every(ctx, a.cfg.Lease/4, func() {
 			if !renew(ctx) {
 				cancel(errTakenOver)
 			}

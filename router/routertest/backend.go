@@ -8,7 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // This file is the transport as the router sees it: a [backends.Backend].
@@ -31,7 +31,7 @@ func (t *transport) Send(_ context.Context, batch []backends.Outgoing) []error {
 func (t *transport) Declare(_ context.Context, sub backends.Subscription) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	in := &inbox{topic: sub.Topic, filled: pause.NewSignal()}
+	in := &inbox{topic: sub.Topic, filled: timing.NewSignal()}
 	t.inboxes[sub.Handler] = in
 	for _, c := range t.carried {
 		if c.Topic == sub.Topic {

@@ -2,11 +2,10 @@ package routertest
 
 import (
 	"context"
-	"database/sql"
+	"errors"
+	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -70,45 +69,36 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 		h.check(err)
 		recovering := !before.down && h.Router.Degraded()
 		if !busy && !recovering && before.unacked == 0 && before == h.transport.state() {
-			return time.Duration(due) * time.Microsecond, due > 0
+			return due, due > 0
 		}
 		time.Sleep(time.Millisecond)
 	}
 }
 
-// survey wakes the queues that have work. It says whether any is busy, and in how many microseconds
-// the next row is due.
-func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next int64, err error) {
-	gates, err := tables.Gates.All(ctx, h.db.Pool())
-	if err != nil {
-		return false, 0, err
-	}
-	now := h.db.Local()
-	q := sqldb.Q("SELECT queue, MIN(due_at) - {now}, MAX(lease) FROM millrace_queue "+
-		"WHERE due_at < $1 AND queue NOT IN (SELECT queue FROM millrace_pauses) GROUP BY queue", queue.Never)
-	err = h.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
-		var name string
-		var due, lease int64
-		if err := rows.Scan(&name, &due, &lease); err != nil {
-			return err
-		}
-		for _, opens := range []time.Time{gates[name].NextStart, gates[name].NextProbe} {
+// survey wakes the queues that have work. It says whether any is busy, and how long it is until the next row is due.
+func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time.Duration, err error) {
+	db, now := h.db.Pool(), h.db.Local()
+	gates, err1 := tables.Gates.All(ctx, db)
+	paused, err2 := tables.Pauses.All(ctx, db)
+	queues, err3 := tables.Queue.Activities(ctx, db)
+	for _, q := range queues {
+		due := q.NextDue.Sub(now)
+		for _, opens := range []time.Time{gates[q.Queue].NextStart, gates[q.Queue].NextProbe} {
 			if opens.After(now) {
-				due = max(due, (opens.Sub(now) + tick).Microseconds())
+				due = max(due, opens.Sub(now)+tick)
 			}
 		}
 		switch {
-		case outage && name == queue.Outbox(h.service): // it cannot move
+		case slices.Contains(paused, q.Queue), outage && q.Queue == tables.OutboxQueue(h.service): // it cannot move
 		case due <= 0:
 			busy = true
-			h.db.Wake(name)
-			h.db.Nudge(name)
-		case lease > 0:
+			h.db.Wake(q.Queue)
+			h.db.Nudge(q.Queue)
+		case q.Leased:
 			busy = true
 		case next == 0 || due < next:
 			next = due
 		}
-		return nil
-	})
-	return busy, next, err
+	}
+	return busy, next, errors.Join(err1, err2, err3)
 }

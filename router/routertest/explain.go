@@ -2,17 +2,14 @@ package routertest
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/millrace-go/millrace/internal/attempt"
-	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -38,14 +35,12 @@ func (h *Harness) failf(format string, args ...any) {
 // listRunning names each handler that has a message, from the transport or from its queue.
 func (h *Harness) listRunning(ctx context.Context, text *strings.Builder) error {
 	handlers := h.transport.busy()
-	err := h.db.Pool().Each(ctx, sqldb.Q("SELECT DISTINCT queue FROM millrace_queue WHERE lease > 0"), func(rows *sql.Rows) error {
-		var name string
-		err := rows.Scan(&name)
-		if handler, ok := strings.CutPrefix(name, queue.Handler(h.service, "")); ok {
+	queues, err := tables.Queue.Activities(ctx, h.db.Pool())
+	for _, q := range queues {
+		if kind, _, handler := tables.SplitQueue(q.Queue); q.Leased && kind == tables.KindHandler {
 			handlers = append(handlers, handler)
 		}
-		return err
-	})
+	}
 	slices.Sort(handlers)
 	for _, name := range slices.Compact(handlers) {
 		fmt.Fprintf(text, "\nrunning: handler %q has not finished a message", name)
@@ -54,30 +49,24 @@ func (h *Harness) listRunning(ctx context.Context, text *strings.Builder) error 
 }
 
 func (h *Harness) listWaiting(ctx context.Context, text *strings.Builder) error {
-	q := sqldb.Q("SELECT queue, topic, msg_id, due_at, {now}, lease, attempts, last_wait FROM millrace_queue ORDER BY due_at, id LIMIT $1", shown)
-	return h.db.Pool().Each(ctx, q, func(rows *sql.Rows) error {
-		var name, topic string
-		var id, attempts, lastWait []byte
-		var due, now, lease int64
-		if err := rows.Scan(&name, &topic, &id, &due, &now, &lease, &attempts, &lastWait); err != nil {
-			return err
-		}
-		when := "due in " + (time.Duration(max(0, due-now)) * time.Microsecond).Round(10*tick).String()
-		if due == queue.Never {
+	rows, err := tables.Queue.Soonest(ctx, h.db.Pool(), shown)
+	for _, row := range rows {
+		when := "due in " + max(0, row.DueAt.Sub(h.db.Local())).Round(10*tick).String()
+		if row.Parked {
 			when = "behind an earlier message of its key"
-		} else if lease > 0 {
+		} else if row.Leased {
 			when = "running"
 		}
-		fmt.Fprintf(text, "\nwaiting: %s %q in %s, %s", topic, id, name, when)
-		if failed := attempt.Decode[poison.Attempt](attempts); len(failed) > 0 {
+		fmt.Fprintf(text, "\nwaiting: %s %q in %s, %s", row.Topic, row.MessageID, row.Queue, when)
+		if failed := tables.DecodeAttempts[poison.Attempt](row.Attempts); len(failed) > 0 {
 			last := failed[len(failed)-1]
 			fmt.Fprintf(text, "; attempt %d failed: %s", last.Number, last.Error)
 		}
-		if wait := queue.DecodeWait(lastWait); wait.Number > 0 {
-			fmt.Fprintf(text, "; postponed: %s", wait.Error)
+		if row.LastWait.Number > 0 {
+			fmt.Fprintf(text, "; postponed: %s", row.LastWait.Error)
 		}
-		return nil
-	})
+	}
+	return err
 }
 
 func (h *Harness) listPoison(ctx context.Context, text *strings.Builder) error {

@@ -21,7 +21,7 @@ import (
 
 	_ "modernc.org/sqlite" // the default database
 
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -34,7 +34,7 @@ type Harness struct {
 
 	t         testing.TB
 	service   string
-	db        *sqldb.DB
+	db        *instance.Instance
 	transport *transport
 	crashes   crashes
 	patience  time.Duration // in real time, for the router to become idle
@@ -66,7 +66,7 @@ func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *
 	h.check(err)
 	t.Cleanup(func() { _ = r.Close() })
 
-	h.Router, h.db = r, (*sqldb.DB)(r.Store())
+	h.Router, h.db = r, instance.Of(r.Store())
 	h.db.Freeze()
 	r.Use(h.crash)
 	return h

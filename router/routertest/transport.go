@@ -7,7 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/pause"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -36,7 +36,7 @@ type inbox struct {
 	topic   string
 	waiting []delivery
 	unacked int
-	filled  pause.Signal
+	filled  timing.Signal
 }
 
 type delivery struct {

@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/store"
 )
@@ -22,7 +24,7 @@ type Instance struct {
 	testenv.Database
 	Pool  *sql.DB
 	Store *store.Store
-	DB    *sqldb.DB
+	DB    *instance.Instance
 
 	t *testing.T
 }
@@ -41,7 +43,7 @@ func Open(t *testing.T, db testenv.Database, size int) *Instance {
 	pool.SetMaxOpenConns(size)
 	st, err := store.New(t.Context(), pool, store.Config{Driver: db.Driver, Logger: testenv.Logger(t)})
 	require.NoError(t, err)
-	return &Instance{Database: db, Pool: pool, Store: st, DB: (*sqldb.DB)(st), t: t}
+	return &Instance{Database: db, Pool: pool, Store: st, DB: instance.Of(st), t: t}
 }
 
 // Peer returns another instance on the same database. It has a clock of its own to advance.
@@ -76,9 +78,9 @@ func (in *Instance) Begin() *sql.Tx {
 }
 
 // Enqueue commits rows.
-func (in *Instance) Enqueue(rows ...queue.Row) {
+func (in *Instance) Enqueue(rows ...tables.Row) {
 	in.t.Helper()
-	require.NoError(in.t, in.DB.Tx(in.t.Context(), func(ctx context.Context, tx *sqldb.Tx) error { return queue.Insert(ctx, tx, rows...) }))
+	require.NoError(in.t, in.DB.Tx(in.t.Context(), func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) }))
 }
 
 // Consume returns a consumer that is closed when the test ends.

@@ -1,0 +1,38 @@
+// Package instance holds what the parts of one process share around a database: the connection,
+// the poller, the handlers' share of the pool, and the lock that lets one suspect run at a time.
+package instance
+
+import (
+	"github.com/millrace-go/millrace/internal/fair"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+// Instance is the inside of a store.Store.
+type Instance struct {
+	*sqldb.DB
+	// Connections bounds the transactions of handlers.
+	Connections *fair.Pool
+	// Suspects is locked while a message runs that may have killed a process.
+	Suspects timing.Lock
+
+	poller poller
+}
+
+// Handle is the underlying type of store.Store. It has no exported field or method, so users see none.
+type Handle struct{ instance *Instance }
+
+// New returns the handle of a new instance, whose handlers may have that many transactions open.
+func New(db *sqldb.DB, handlerConnections int) Handle {
+	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections)}
+	db.OnWake = in.Wake
+	return Handle{in}
+}
+
+// Of returns the instance of a store.Store, or nil for nil.
+func Of[Store ~struct{ instance *Instance }](st *Store) *Instance {
+	if st == nil {
+		return nil
+	}
+	return Handle(*st).instance
+}

@@ -1,0 +1,78 @@
+// Package prepared carries out the decision on a prepared message, in the caller's transaction.
+package prepared
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// The errors that package outbox exports.
+var (
+	ErrConflict    = errors.New("conflict over a prepared message")
+	ErrNotPrepared = errors.New("no such prepared message")
+)
+
+// Settle stores the decision, and moves the message to the outbox or drops it. The first decision is final.
+func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision string) error {
+	switch was, err := tables.Decisions.Lock(ctx, tx, p); {
+	case errors.Is(err, sql.ErrNoRows):
+		return fmt.Errorf("%w: %q of %s", ErrNotPrepared, p.ID, p.Topic)
+	case err != nil || was == decision:
+		return err
+	case was != tables.Undecided:
+		return fmt.Errorf("%w: %q is already %s", ErrConflict, p.ID, was)
+	}
+	if err := tables.Decisions.Decide(ctx, tx.Querier, p, decision); err != nil {
+		return err
+	}
+
+	entry, err := Unresolved(ctx, tx.Querier, p)
+	switch {
+	case err != nil:
+		return err
+	case entry != 0 && decision == tables.RolledBack:
+		return retryIfResolved(poisonstore.Discard(ctx, tx, p.Service, entry))
+	case entry != 0:
+		if err := poisonstore.Replay(ctx, tx, p.Service, entry, nil); err != nil {
+			return retryIfResolved(err)
+		}
+	}
+
+	msg, err := tables.Queue.Take(ctx, tx, tables.PreparedQueue(p.Service), p.Topic, p.ID)
+	switch {
+	case err != nil:
+		return err
+	case msg == nil:
+		return sqldb.ErrConflict // it has just become poison
+	case decision == tables.RolledBack:
+		return nil
+	}
+	row := tables.Row{Queue: tables.OutboxQueue(p.Service), Topic: p.Topic, Message: msg}
+	if err := row.Schedule(); err != nil {
+		return err
+	}
+	return tables.Queue.Insert(ctx, tx, row)
+}
+
+// Unresolved returns the open poison entry of a message whose checks have run out, or 0.
+func Unresolved(ctx context.Context, s sqldb.Querier, p tables.Prepared) (entry int64, err error) {
+	entries, err := tables.Poison.List(ctx, s, tables.EntryFilter{Service: p.Service, State: tables.Open, Reason: tables.ReasonUnresolved, Topic: p.Topic, MessageID: p.ID}, 1)
+	if len(entries) == 0 {
+		return 0, err
+	}
+	return entries[0].ID, err
+}
+
+// retryIfResolved starts the transaction again if an operator has just resolved the entry.
+func retryIfResolved(err error) error {
+	if errors.Is(err, poisonstore.ErrResolved) {
+		return sqldb.ErrConflict
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Audit says what operators changed. An action has one row, and one more for each message that it touched.
+var Audit audit
+
+type audit struct{}
+
+// Action is a row of [Audit].
+type Action struct {
+	ID                             int64
+	At                             time.Time
+	Service, Actor, Action, Target string
+	Messages                       int
+	// Topic is set in the row of a message.
+	Topic string
+}
+
+// MessageRef names a message.
+type MessageRef struct{ Topic, ID string }
+
+// Write records an action, or adds messages to one that has an ID already, and returns its id.
+func (audit) Write(ctx context.Context, tx *sqldb.Tx, a Action, messages ...MessageRef) (id int64, err error) {
+	row := func(of int64, count int, m MessageRef) sqldb.Query {
+		return sqldb.Q("INSERT INTO millrace_audit (service, action_id, created_at, actor, action, target, messages, topic, msg_id) "+
+			"VALUES ($1, $2, {now}, $3, $4, $5, $6, $7, $8)", a.Service, of, []byte(envelope.Text(a.Actor, 200)), a.Action,
+			[]byte(envelope.Text(a.Target, 1000)), count, sqldb.OrNull(m.Topic), sqldb.BytesOrNull(envelope.Clip(m.ID, envelope.MaxID)))
+	}
+	if id = a.ID; id == 0 {
+		id, err = tx.Insert(ctx, row(0, len(messages), MessageRef{}))
+	} else {
+		err = tx.Do(ctx, sqldb.Q("UPDATE millrace_audit SET messages = messages + $2 WHERE id = $1", id, len(messages)))
+	}
+	for i := 0; err == nil && i < len(messages); i++ {
+		err = tx.Do(ctx, row(id, 1, messages[i]))
+	}
+	return id, err
+}
+
+// List returns up to limit of the service's actions whose id is below before, newest first.
+func (t audit) List(ctx context.Context, s sqldb.Querier, service string, before int64, limit int) ([]Action, error) {
+	return t.read(ctx, s, "service = $1 AND action_id = 0 AND id < $2 ORDER BY id DESC LIMIT $3", service, before, limit)
+}
+
+// ByMessage returns what was done to a message in every service, oldest first.
+func (t audit) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Action, error) {
+	return t.read(ctx, s, "msg_id = $1 ORDER BY created_at, id LIMIT $2", []byte(id), maxPerMessage)
+}
+
+func (audit) read(ctx context.Context, s sqldb.Querier, where string, args ...any) ([]Action, error) {
+	q := sqldb.Q("SELECT COALESCE(NULLIF(action_id, 0), id), created_at, service, actor, action, target, messages, COALESCE(topic, '') FROM millrace_audit WHERE "+where, args...)
+	return collect(ctx, s, q, func(rows *sql.Rows, a *Action) error {
+		return rows.Scan(&a.ID, micros{&a.At}, &a.Service, &a.Actor, &a.Action, &a.Target, &a.Messages, &a.Topic)
+	})
+}
+
+// Expire deletes the service's rows that are older than keep.
+func (audit) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
+	return expire(ctx, db, "millrace_audit", "created_at", service, keep)
+}

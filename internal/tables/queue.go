@@ -1,0 +1,143 @@
+package tables
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Queue holds every waiting message: outboxes, handlers' queues, prepared messages and compensations.
+//
+// A row's lease is 0 if it was never claimed, -1 if it was given back, and otherwise the token of the
+// consumer that has it. While it is leased, its due time is the end of the lease.
+var Queue queue
+
+type queue struct{}
+
+var queueByID = sqldb.Table{Name: "millrace_queue", Key: "id"}
+
+// never is the due time of a row that is parked behind an earlier message of its key.
+const never int64 = math.MaxInt64
+
+// Some of the reasons that a row can have. Others are a fault.Reason, or the transport's answer.
+const (
+	// ReasonRetry means that it waits for its next attempt.
+	ReasonRetry = "retry"
+	// ReasonOverdue means that it is leased, and that its run has passed its timeout.
+	ReasonOverdue = "overdue"
+)
+
+// Postponement says how to put a row off. The row stays the holder of its key.
+type Postponement struct {
+	After time.Duration
+	// Reason is a word for operators.
+	Reason string
+	// Attempts replaces the row's attempts, unless it is empty. A row that has survived an attempt is no longer a suspect.
+	Attempts string
+	Wait     Wait
+}
+
+// Row is a message to be queued.
+type Row struct {
+	Queue, Topic string
+	Message      *message.Message
+	// Lane is the order that the row takes part in, or 0.
+	Lane int64
+	// The row is due after the postponement, or At if that is set.
+	Postponement
+	At time.Time
+}
+
+// NewRow returns a row that is due now, in its key's lane. Only an ordered consumer heeds lanes.
+func NewRow(queue, topic string, msg *message.Message) Row {
+	return Row{Queue: queue, Topic: topic, Message: msg, Lane: Lane(queue, topic, envelope.OrderKey(msg))}
+}
+
+// Schedule turns the delay that the message asks for into the row's due time. A delayed message is outside its key's order.
+func (r *Row) Schedule() (err error) {
+	if r.After, r.At, err = envelope.TakeDelay(r.Message.Metadata); r.After > 0 || !r.At.IsZero() {
+		r.Lane, r.Message.Metadata[envelope.Unordered] = 0, "1"
+	}
+	return err
+}
+
+// Batches splits rows into runs that one INSERT can carry on any server.
+func Batches(rows []Row) [][]Row {
+	const maxRows, maxBytes = 100, 256 << 10
+	var batches [][]Row
+	for len(rows) > 0 {
+		n, total := 0, 0
+		for ; n < min(len(rows), maxRows); n++ {
+			if total += envelope.Size(rows[n].Message) + len(rows[n].Attempts); total > maxBytes && n > 0 {
+				break
+			}
+		}
+		batches, rows = append(batches, rows[:n]), rows[n:]
+	}
+	return batches
+}
+
+// Insert queues rows, in order, and wakes their consumers in this process.
+func (q queue) Insert(ctx context.Context, tx *sqldb.Tx, rows ...Row) error {
+	for _, batch := range Batches(rows) {
+		if err := tx.Do(ctx, q.InsertQuery(batch...)); err != nil {
+			return err
+		}
+	}
+	woken := map[string]bool{}
+	for _, row := range rows {
+		if !woken[row.Queue] {
+			woken[row.Queue] = true
+			tx.Wake(row.Queue)
+		}
+	}
+	return nil
+}
+
+// InsertOne queues a row and returns its id.
+func (q queue) InsertOne(ctx context.Context, tx *sqldb.Tx, row Row) (int64, error) {
+	return tx.Insert(ctx, q.InsertQuery(row))
+}
+
+// InsertQuery is the statement that queues one of [Batches]. It meets no unique index, so it waits for nobody.
+func (queue) InsertQuery(rows ...Row) sqldb.Query {
+	q := sqldb.Query{Args: make([]any, 0, 13*len(rows))}
+	sql := []byte("INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES ")
+	for i, row := range rows {
+		if i > 0 {
+			sql = append(sql, ", "...)
+		}
+		due := "{now}"
+		switch {
+		case !row.At.IsZero():
+			// A time long past must not look like a backlog.
+			at := q.Arg(row.At.Add(time.Microsecond - 1).UnixMicro())
+			due = "CASE WHEN " + at + " > {now} THEN " + at + " ELSE {now} END"
+		case row.After > 0:
+			due += " + " + q.Arg(delayMicros(row.After))
+		}
+		sql = append(sql, "({now}, "+due+", "+due...)
+
+		msg := row.Message
+		for _, arg := range [...]any{
+			row.Queue, sqldb.OrNull(row.Lane), envelope.Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait.encode()),
+			row.Topic, []byte(msg.UUID),
+			sqldb.BytesOrNull(envelope.Clip(msg.Metadata[envelope.Key], envelope.MaxID)),
+			sqldb.BytesOrNull(envelope.Clip(msg.Metadata[envelope.Causation], envelope.MaxID)),
+			encodeMetadata(msg.Metadata), []byte(msg.Payload),
+		} {
+			sql = append(append(sql, ", "...), q.Arg(arg)...)
+		}
+		sql = append(sql, ')')
+	}
+	q.SQL = string(sql)
+	return q
+}
+
+// delayMicros rounds a delay up by SQLite's clock tick, so that nothing is due early.
+func delayMicros(delay time.Duration) int64 { return delay.Microseconds() + 1000 }
