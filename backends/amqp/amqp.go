@@ -27,7 +27,7 @@ import (
 const (
 	callTimeout  = 5 * time.Second  // for one declaration or question
 	sendTimeout  = 30 * time.Second // for a send whose context has no deadline
-	closeTimeout = time.Second      // for each goodbye to the broker
+	closeTimeout = time.Second      // for closing one channel or connection
 )
 
 // Backend is a RabbitMQ transport. It is safe for concurrent use.
@@ -61,7 +61,7 @@ func New(cfg Config) (*Backend, error) {
 		return nil, fmt.Errorf("amqp: %w", err)
 	}
 	b := &Backend{cfg: cfg, topology: newTopology(cfg)}
-	b.dialer = &dialer{cfg: cfg, connected: b.topology.doubt}
+	b.dialer = &dialer{cfg: cfg, connected: b.topology.invalidate}
 	b.publishing, b.consuming = b.dialer.link("publishing"), b.dialer.link("consuming")
 	b.life, b.end = context.WithCancel(context.Background())
 	return b, nil

@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
-// These tests configure or disturb a broker, so they take turns on a private one.
+// These tests configure or disturb a broker, so they run one after another on a private one.
 func TestPrivateBroker(t *testing.T) {
 	t.Parallel()
 	broker, err := servers.StartRabbitMQ(t.Context(), servers.RabbitMQOptions{TLS: true, Config: "max_message_size = 1048576\n"})

@@ -22,7 +22,7 @@ const (
 
 // Config describes the broker and the topology. Only URLs is required.
 type Config struct {
-	// URLs are the nodes of one cluster, as amqp:// or amqps:// URLs. They are tried in turn.
+	// URLs are the nodes of one cluster, as amqp:// or amqps:// URLs. They are tried one after another.
 	URLs []string
 	// TLS adjusts amqps:// connections. Default: the system's roots and no client certificate.
 	TLS *tls.Config
@@ -34,7 +34,7 @@ type Config struct {
 	Topics map[string]Topic
 	// Queues adjusts queues, by handler name. For [Backend.Subscribe] that is the topic's name.
 	Queues map[string]Queue
-	// Logger hears of outages. Default [slog.Default].
+	// Logger reports outages. Default [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -134,7 +134,7 @@ func (q Queue) check(queueType string) error {
 	case q.TTL < 0 || q.MaxLength < 0 || q.DeliveryLimit < 0:
 		return errors.New("TTL, maximum length and delivery limit cannot be negative")
 	case q.Existing && (q.TTL > 0 || q.MaxLength > 0 || q.DeliveryLimit > 0 || q.Overflow == dropHead):
-		return errors.New("an existing queue's TTL, length, overflow and delivery limit are its owner's to set: remove them")
+		return errors.New("only its owner can set an existing queue's TTL, length, overflow and delivery limit: remove them")
 	case q.DeliveryLimit > 0 && queueType != quorum:
 		return errors.New("a delivery limit needs a quorum queue")
 	}

@@ -47,7 +47,7 @@ func TestNewRefusesWhatCannotWork(t *testing.T) {
 		"routing key has at most 255 bytes":     {URLs: unused, Topics: topic(amqp.Topic{RoutingKey: long})},
 		`"sms": a name has at most 255 bytes`:   {URLs: unused, Queues: queue(amqp.Queue{Name: long})},
 		"cannot be negative":                    {URLs: unused, Queues: queue(amqp.Queue{TTL: -1})},
-		"its owner's to set":                    {URLs: unused, Queues: queue(amqp.Queue{Existing: true, MaxLength: 1})},
+		"only its owner can set":                {URLs: unused, Queues: queue(amqp.Queue{Existing: true, MaxLength: 1})},
 		"needs a quorum queue":                  {URLs: unused, QueueType: "classic", Queues: queue(amqp.Queue{DeliveryLimit: 1})},
 		`overflow "drop"`:                       {URLs: unused, Queues: queue(amqp.Queue{Overflow: "drop"})},
 	} {

@@ -16,7 +16,7 @@ type connection struct {
 	socket net.Conn
 	cork   *cork
 	alarm  atomic.Pointer[string] // why the broker has stopped reading, or nil
-	lanes  lanes
+	pool   channelPool
 }
 
 // watch follows the connection's notices, and returns why it ended: nil if it was closed on purpose.
@@ -49,7 +49,7 @@ func (c *connection) blocked() error {
 	return nil
 }
 
-// call runs fn on a channel of its own, since a broker's objection closes the channel.
+// call runs fn on a channel of its own, because the broker closes a channel when it rejects a request.
 // If ctx ends first, fn is left to finish in the background.
 func (c *connection) call(ctx context.Context, fn func(*amqp091.Channel) error) error {
 	return await(ctx, func() error {

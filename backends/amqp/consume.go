@@ -48,7 +48,7 @@ type consumer[T any] struct {
 	ordered  bool
 	out      chan T // its capacity is the prefetch
 	window   *prefetchWindow
-	retiring sync.WaitGroup // sessions of an earlier window, whose messages are not all settled
+	retiring sync.WaitGroup // receivers with an earlier prefetch that still have unsettled messages
 	nack     func(T) bool
 	wrap     func(*amqp091.Delivery, *message.Message) T
 	declare  func(context.Context, *connection) error
@@ -86,7 +86,7 @@ func (c *consumer[T]) run(ctx context.Context) {
 				pauses.Reset()
 				logged = ""
 			}
-			// Outages are the dialer's to log.
+			// The dialer logs outages.
 			if ctx.Err() == nil && !errors.Is(err, errResized) && !conn.IsClosed() && err.Error() != logged {
 				logged = err.Error()
 				c.backend.cfg.Logger.Warn("consuming is interrupted; trying until it resumes", "queue", c.queue, "error", err)
@@ -106,49 +106,49 @@ func (c *consumer[T]) serve(ctx context.Context, conn *connection) (worked bool,
 	if err := c.declare(ctx, conn); err != nil {
 		return false, err
 	}
-	s, err := openSession(ctx, conn, c.queue, c.window.size, c.ordered)
+	r, err := openReceiver(ctx, conn, c.queue, c.window.size, c.ordered)
 	if err == nil {
-		if err = c.relay(ctx, s); errors.Is(err, errResized) {
-			// The next session of an ordered consumer must begin where this one ends.
+		if err = c.relay(ctx, r); errors.Is(err, errResized) {
+			// The next receiver of an ordered consumer must begin where this one ends.
 			if c.ordered {
-				s.retire(ctx)
+				r.retire(ctx)
 			} else {
-				c.retiring.Go(func() { s.retire(ctx) })
+				c.retiring.Go(func() { r.retire(ctx) })
 			}
 			return true, err
 		}
-		s.close(ctx)
+		r.close(ctx)
 		c.dropBuffered()
-		worked = s.worked
+		worked = r.worked
 	}
 	if isMissing(err) || errors.Is(err, errCancelled) {
-		c.backend.topology.lose()
+		c.backend.topology.noteLoss()
 	}
 	return worked, err
 }
 
-func (c *consumer[T]) relay(ctx context.Context, s *session) error {
+func (c *consumer[T]) relay(ctx context.Context, r *receiver) error {
 	for {
 		var err error
 		select {
-		case d, open := <-s.deliveries:
+		case d, open := <-r.deliveries:
 			if !open {
-				return s.failure(ctx)
+				return r.failure(ctx)
 			}
 			select {
-			case c.out <- c.wrap(&d, s.track(ctx, &d)):
-			case reason := <-s.closed:
+			case c.out <- c.wrap(&d, r.track(ctx, &d)):
+			case reason := <-r.closed:
 				return cmp.Or(reason, amqp091.ErrClosed)
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-			if c.window.note(len(d.Body), s.heldBytes) {
+			if c.window.note(len(d.Body), r.heldBytes) {
 				return errResized
 			}
-		case <-s.wake:
-			err = s.noteSettled()
-		case <-s.linger.C:
-			err = s.flush()
+		case <-r.wake:
+			err = r.noteSettled()
+		case <-r.linger.C:
+			err = r.flush()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -158,13 +158,13 @@ func (c *consumer[T]) relay(ctx context.Context, s *session) error {
 	}
 }
 
-// dropBuffered spares the reader the messages that the broker has taken back.
-// An ordered reader keeps them: racing it for the buffer could leave it a sequence with gaps.
+// dropBuffered removes from the buffer the messages that the broker has taken back.
+// It leaves an ordered buffer alone: the reader takes from it at the same time, and would see gaps.
 func (c *consumer[T]) dropBuffered() {
 	for !c.ordered {
 		select {
 		case dropped := <-c.out:
-			c.nack(dropped) // it may belong to a retiring session, whose channel is still open
+			c.nack(dropped) // it may belong to a retiring receiver, whose channel is still open
 		default:
 			return
 		}

@@ -56,11 +56,11 @@ func (b *Backend) tend(ctx context.Context) {
 	})
 }
 
-// rebind binds the healthy queues and their dead-letter queues again, and puts the others in doubt.
+// rebind binds the healthy queues and their dead-letter queues again, and marks the others to be declared again.
 func (t *topology) rebind(ctx context.Context, conn *connection) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return t.inTurn(ctx, func() error {
+	return t.exclusively(ctx, func() error {
 		healthy := t.find(func(r *remembered) bool {
 			if r.problem != nil {
 				r.epoch = 0
@@ -82,7 +82,7 @@ func (t *topology) rebind(ctx context.Context, conn *connection) error {
 			return nil
 		})
 		if isMissing(err) {
-			t.lose()
+			t.noteLoss()
 			return nil
 		}
 		return err

@@ -75,7 +75,7 @@ func (d *dialer) dialURL(ctx context.Context, url, purpose string) (*connection,
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{socket: socket, lanes: newLanes()}
+	conn := &connection{socket: socket, pool: newChannelPool()}
 	stop := context.AfterFunc(ctx, conn.abort)
 	err = d.handshake(conn, url, uri, purpose)
 	if !stop() {

@@ -13,7 +13,7 @@ import (
 
 var errClosed = errors.New("amqp: the backend is closed")
 
-// refused keeps only the text of its cause, so that a settled answer is not classified again.
+// refused keeps only the text of its cause, so that the answer is not taken for an objection a second time.
 func refused(cause error) error {
 	return fmt.Errorf("%w: %s", backends.ErrRefused, cause.Error())
 }
@@ -30,8 +30,8 @@ func isObjection(err error) bool {
 		amqp091.ContentTooLarge, amqp091.FrameError, amqp091.SyntaxError)
 }
 
-// isMissing tells a queue or exchange that is not there from a queue whose node is down.
-// The two share a code.
+// isMissing reports whether a queue or exchange does not exist. It reads the text, because the
+// broker uses the same code for a queue whose node is down.
 func isMissing(err error) bool {
 	return hasCode(err, amqp091.NotFound) && strings.Contains(err.Error(), "NOT_FOUND - no ")
 }

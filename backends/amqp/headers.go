@@ -33,7 +33,7 @@ func isEscaped(key string) bool {
 }
 
 // isBrokerOwned reports whether a header is the broker's record of an earlier delivery.
-// It is untrue of a new message, and as text it is not of the type that the broker expects.
+// It would be wrong on a new message, and the broker does not expect it as text.
 func isBrokerOwned(key string) bool {
 	switch key {
 	case "x-death", "x-delivery-count", "x-acquired-count", "x-received-from", "x-shovelled":
@@ -63,7 +63,7 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 	return p, nil
 }
 
-// property leaves out a value that is too long for one. Its header still carries it.
+// property returns "" for a value that is too long for an AMQP property. The header still carries it.
 func property(value string) string {
 	if len(value) > maxShortString {
 		return ""

@@ -67,7 +67,7 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 	if _, err := awaitUnused(ctx, conn, q); err != nil {
 		return err
 	}
-	err := b.topology.inTurn(ctx, func() error {
+	err := b.topology.exclusively(ctx, func() error {
 		b.topology.forget(q)
 		return conn.call(ctx, q.unbind)
 	})
@@ -105,24 +105,24 @@ func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
 // drain passes up to count messages to keep. It consumes, because a quorum queue with a single
 // active consumer does not allow basic.get.
 func drain(ctx context.Context, conn *connection, q queue, count int, keep func([]*message.Message) error) error {
-	s, err := openSession(ctx, conn, q.Name, removeBatch, false)
+	r, err := openReceiver(ctx, conn, q.Name, removeBatch, false)
 	if err != nil {
 		return err
 	}
 	for count > 0 {
-		batch, last := gather(ctx, s.deliveries, min(count, removeBatch))
+		batch, last := gather(ctx, r.deliveries, min(count, removeBatch))
 		if len(batch) == 0 {
 			break // the rest has expired, or the caller's next count will say what is wrong
 		}
 		if err := keep(batch); err != nil {
 			return err
 		}
-		if err := s.ch.Ack(last, true); err != nil {
+		if err := r.ch.Ack(last, true); err != nil {
 			return err
 		}
 		count -= len(batch)
 	}
-	return await(ctx, s.ch.Close)
+	return await(ctx, r.ch.Close)
 }
 
 func gather(ctx context.Context, deliveries <-chan amqp091.Delivery, count int) (batch []*message.Message, lastTag uint64) {

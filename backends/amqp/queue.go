@@ -17,7 +17,7 @@ import (
 
 const (
 	orderedSuffix = "/ordered"
-	// RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and 3.10 reads its -1 as a limit.
+	// RabbitMQ 4 drops a message after 20 deliveries unless told otherwise, and 3.10 does not understand -1 as "no limit".
 	endlessDeliveries = math.MaxInt32
 )
 

@@ -37,23 +37,23 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 		}
 		parcels = append(parcels, &parcel{publishing, out.Topic, b.cfg.route(out.Topic), &answers[i]})
 	}
-	for chunk := range slices.Chunk(parcels, window) {
+	for chunk := range slices.Chunk(parcels, maxUnconfirmed) {
 		b.deliver(ctx, chunk)
 	}
 	return answers
 }
 
-// deliver settles the answers of at most a window of parcels.
+// deliver sets the final answers of at most maxUnconfirmed parcels.
 func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
 	losses := b.topology.losses.Load()
 	b.attempt(ctx, parcels)
 	if b.topology.losses.Load() != losses {
-		// Even a confirmed message may have passed while only some bindings were back.
+		// A binding was missing, so even a confirmed message may have reached only some of its queues.
 		b.attempt(ctx, slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
 			return !isMissing(*p.err) && !b.topology.binds(p.topic)
 		}))
 	}
-	// An objection closes the channel without saying which message it is about, so each suspect goes alone.
+	// The broker closes the channel without saying which message it objects to. To find out, send each alone.
 	for _, p := range parcels {
 		switch {
 		case !isObjection(*p.err):
@@ -80,7 +80,7 @@ func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
 	if slices.ContainsFunc(admitted, func(p *parcel) bool {
 		return isMissing(*p.err) || errors.Is(*p.err, backends.ErrUnroutable) && b.topology.binds(p.topic)
 	}) {
-		b.topology.lose()
+		b.topology.noteLoss()
 	}
 }
 
@@ -99,18 +99,18 @@ func (b *Backend) readyToSend(ctx context.Context) (*connection, error) {
 // admit answers the parcels that must not be written, and returns the others.
 func (b *Backend) admit(ctx context.Context, conn *connection, parcels []*parcel) []*parcel {
 	admitted := make([]*parcel, 0, len(parcels))
-	verdicts := map[string]error{}
+	byTopic := map[string]error{}
 	for _, p := range parcels {
 		if err := checkFrame(&p.Publishing, conn.Config.FrameSize); err != nil {
 			*p.err = refused(err)
 			continue
 		}
-		verdict, asked := verdicts[p.topic]
+		answer, asked := byTopic[p.topic]
 		if !asked {
-			verdict = b.topology.admit(ctx, conn, p.topic)
-			verdicts[p.topic] = verdict
+			answer = b.topology.admit(ctx, conn, p.topic)
+			byTopic[p.topic] = answer
 		}
-		if *p.err = verdict; verdict == nil {
+		if *p.err = answer; answer == nil {
 			admitted = append(admitted, p)
 		}
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
-// topology remembers what should exist on the broker, and what is known to.
+// topology remembers what should exist on the broker, and when each part was last declared.
 type topology struct {
 	cfg    Config
-	turn   chan struct{} // held while restoring, so that the work is done once and Remove is not undone
+	lock   chan struct{} // held while restoring, so that the work is done once and Remove is not undone
 	epoch  atomic.Uint64 // what was declared in an earlier epoch may be gone
 	losses atomic.Uint64 // how often something was found missing
 
@@ -31,17 +31,17 @@ type remembered struct {
 }
 
 func newTopology(cfg Config) *topology {
-	t := &topology{cfg: cfg, turn: make(chan struct{}, 1), queues: map[string]*remembered{}, exchanges: map[string]uint64{}}
-	t.doubt()
+	t := &topology{cfg: cfg, lock: make(chan struct{}, 1), queues: map[string]*remembered{}, exchanges: map[string]uint64{}}
+	t.invalidate()
 	return t
 }
 
-// doubt makes the next send or consumer declare everything first.
-func (t *topology) doubt() { t.epoch.Add(1) }
+// invalidate makes the next send or consumer declare everything first.
+func (t *topology) invalidate() { t.epoch.Add(1) }
 
-// lose is doubt with evidence: sends under way may have reached only some subscriptions.
-func (t *topology) lose() {
-	t.doubt()
+// noteLoss invalidates because something was found missing. Sends under way may have reached only some subscriptions.
+func (t *topology) noteLoss() {
+	t.invalidate()
 	t.losses.Add(1)
 }
 
@@ -88,11 +88,11 @@ func (t *topology) binds(topic string) bool {
 	return len(t.find(func(r *remembered) bool { return r.sub.Topic == topic && !r.Existing })) > 0
 }
 
-// inTurn runs fn while no other restoring goes on.
-func (t *topology) inTurn(ctx context.Context, fn func() error) error {
+// exclusively runs fn while no other restoring goes on.
+func (t *topology) exclusively(ctx context.Context, fn func() error) error {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.lock <- struct{}{}:
+		defer func() { <-t.lock }()
 		return fn()
 	case <-ctx.Done():
 		return noAnswer(ctx)
@@ -119,14 +119,14 @@ func (t *topology) declare(ctx context.Context, conn *connection, r *remembered)
 	return true, err
 }
 
-// restore declares every queue that is in doubt. One that the broker objects to holds up only its own topic.
+// restore declares every queue that may be missing. One that the broker objects to holds up only its own topic.
 func (t *topology) restore(ctx context.Context, conn *connection) error {
-	inDoubt := func(r *remembered) bool { return r.epoch != t.epoch.Load() }
-	if len(t.find(inDoubt)) == 0 {
+	stale := func(r *remembered) bool { return r.epoch != t.epoch.Load() }
+	if len(t.find(stale)) == 0 {
 		return nil
 	}
-	return t.inTurn(ctx, func() error {
-		for _, r := range t.find(inDoubt) {
+	return t.exclusively(ctx, func() error {
+		for _, r := range t.find(stale) {
 			if answered, err := t.declare(ctx, conn, r); !answered {
 				return err
 			}
@@ -135,7 +135,7 @@ func (t *topology) restore(ctx context.Context, conn *connection) error {
 	})
 }
 
-// restoreFor is restore for r's consumer, which must also hear of r's problem.
+// restoreFor calls restore, and then returns the broker's objection to r, if it had one.
 func (t *topology) restoreFor(ctx context.Context, conn *connection, r *remembered) error {
 	if err := t.restore(ctx, conn); err != nil {
 		return err

@@ -6,51 +6,51 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 )
 
-// verdicts gathers what to tell the broker about deliveries, which must be added oldest first.
-type verdicts struct {
+// ackBatch collects the acks and nacks to send to the broker. Add the deliveries oldest first.
+type ackBatch struct {
 	upTo        uint64 // one frame acks everything up to this tag
 	gap, rewind bool
 	acks, nacks []uint64
 }
 
 // add reports whether the delivery is settled.
-func (v *verdicts) add(h *held, ordered bool) bool {
+func (b *ackBatch) add(h *held, ordered bool) bool {
 	select {
 	case <-h.msg.Acked():
-		if v.gap {
-			v.acks = append(v.acks, h.tag)
+		if b.gap {
+			b.acks = append(b.acks, h.tag)
 		} else {
-			v.upTo = h.tag
+			b.upTo = h.tag
 		}
 		return true
 	default:
 	}
-	v.gap = true
+	b.gap = true
 	select {
 	case <-h.msg.Nacked():
 		if ordered {
-			v.rewind = true
+			b.rewind = true
 			return false
 		}
-		v.nacks = append(v.nacks, h.tag)
+		b.nacks = append(b.nacks, h.tag)
 		return true
 	default:
 		return false
 	}
 }
 
-func (v *verdicts) send(ch *amqp091.Channel) error {
+func (b *ackBatch) send(ch *amqp091.Channel) error {
 	var err error
-	if v.upTo > 0 {
-		err = ch.Ack(v.upTo, true)
+	if b.upTo > 0 {
+		err = ch.Ack(b.upTo, true)
 	}
-	for _, tag := range v.acks {
+	for _, tag := range b.acks {
 		err = cmp.Or(err, ch.Ack(tag, false))
 	}
-	for _, tag := range v.nacks {
+	for _, tag := range b.nacks {
 		err = cmp.Or(err, ch.Nack(tag, false, true))
 	}
-	if v.rewind {
+	if b.rewind {
 		return errRewind
 	}
 	return err

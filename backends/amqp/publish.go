@@ -14,32 +14,33 @@ import (
 )
 
 const (
-	window   = 1024 // unconfirmed messages on a lane
-	maxLanes = 64   // sends under way on a connection
+	maxUnconfirmed = 1024 // messages on one channel
+	maxSends       = 64   // sends under way on a connection
 )
 
 var errNacked = fmt.Errorf("%w: a queue did not take the message", backends.ErrFull)
 
-// lane is a channel in confirm mode. It carries one batch at a time, so whatever the broker says
-// on it is about that batch.
-type lane struct {
+// confirmChannel is a channel in confirm mode. It carries one batch at a time, so whatever the
+// broker says on it is about that batch.
+type confirmChannel struct {
 	ch      *amqp091.Channel
-	returns chan amqp091.Return // holds a whole window: the library drops a return that nobody takes
+	returns chan amqp091.Return // has room for a whole batch, because the library drops a return that nobody takes
 	closed  chan *amqp091.Error
 }
 
-type lanes struct {
+// channelPool limits the sends under way, and keeps their channels for the next ones.
+type channelPool struct {
 	slots chan struct{}
-	idle  chan *lane
+	idle  chan *confirmChannel
 }
 
-func newLanes() lanes {
-	return lanes{slots: make(chan struct{}, maxLanes), idle: make(chan *lane, maxLanes)}
+func newChannelPool() channelPool {
+	return channelPool{slots: make(chan struct{}, maxSends), idle: make(chan *confirmChannel, maxSends)}
 }
 
-// flight is a batch that has been written, up to the first failure.
+// flight is a batch that waits for its confirms. Writing stops at the first failure, so it may be incomplete.
 type flight struct {
-	lane     *lane
+	channel  *confirmChannel
 	confirms []*amqp091.DeferredConfirmation
 	err      error
 }
@@ -47,21 +48,21 @@ type flight struct {
 // publish writes the parcels and sets their answers.
 func (c *connection) publish(ctx context.Context, parcels []*parcel) {
 	select {
-	case c.lanes.slots <- struct{}{}:
+	case c.pool.slots <- struct{}{}:
 	case <-ctx.Done():
 		answerAll(parcels, noAnswer(ctx))
 		return
 	}
-	// Writing and closing can block, so they get a goroutine that the caller can walk away from.
+	// Writing and closing can block, so they run in a goroutine and the caller can stop waiting.
 	written, reusable := make(chan flight, 1), make(chan bool, 1)
 	go func() {
-		defer func() { <-c.lanes.slots }()
+		defer func() { <-c.pool.slots }()
 		f := c.write(ctx, parcels)
 		written <- f
 		if <-reusable {
-			c.lanes.idle <- f.lane
-		} else if f.lane != nil {
-			closeChannel(f.lane.ch)
+			c.pool.idle <- f.channel
+		} else if f.channel != nil {
+			closeChannel(f.channel.ch)
 		}
 	}()
 	select {
@@ -74,8 +75,8 @@ func (c *connection) publish(ctx context.Context, parcels []*parcel) {
 }
 
 func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
-	l, err := c.lane()
-	f := flight{lane: l, err: err, confirms: make([]*amqp091.DeferredConfirmation, 0, len(parcels))}
+	cc, err := c.confirmChannel()
+	f := flight{channel: cc, err: err, confirms: make([]*amqp091.DeferredConfirmation, 0, len(parcels))}
 	if err != nil {
 		return f
 	}
@@ -84,7 +85,7 @@ func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
 			if err := cmp.Or(ctx.Err(), c.blocked()); err != nil {
 				return err
 			}
-			confirm, err := l.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
+			confirm, err := cc.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
 			if err != nil {
 				return fmt.Errorf("amqp: publish: %w", err)
 			}
@@ -95,11 +96,11 @@ func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
 	return f
 }
 
-func (c *connection) lane() (*lane, error) {
+func (c *connection) confirmChannel() (*confirmChannel, error) {
 	select {
-	case l := <-c.lanes.idle:
-		if !l.ch.IsClosed() {
-			return l, nil
+	case cc := <-c.pool.idle:
+		if !cc.ch.IsClosed() {
+			return cc, nil
 		}
 	default:
 	}
@@ -107,16 +108,16 @@ func (c *connection) lane() (*lane, error) {
 	if err != nil {
 		return nil, fmt.Errorf("amqp: open a channel: %w", err)
 	}
-	return &lane{
+	return &confirmChannel{
 		ch:      ch,
-		returns: ch.NotifyReturn(make(chan amqp091.Return, window)),
+		returns: ch.NotifyReturn(make(chan amqp091.Return, maxUnconfirmed)),
 		closed:  ch.NotifyClose(make(chan *amqp091.Error, 1)),
 	}, ch.Confirm(false)
 }
 
-// settle waits for the confirms, sets every answer, and reports whether the lane can be used again.
+// settle waits for the confirms, sets every answer, and reports whether the channel can be used again.
 func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
-	if f.lane == nil {
+	if f.channel == nil {
 		answerAll(parcels, f.err)
 		return false
 	}
@@ -126,8 +127,8 @@ func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
 		case <-ctx.Done():
 		}
 	}
-	// The library reports a dead channel as a nack, so a nack counts only on a live one.
-	failure := f.lane.failure(ctx)
+	// The library reports a dead channel as a nack, so a nack is believed only if the channel is still open.
+	failure := f.channel.failure(ctx)
 	for i, p := range parcels {
 		switch {
 		case i >= len(f.confirms):
@@ -138,18 +139,18 @@ func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
 			*p.err = cmp.Or(failure, errNacked)
 		}
 	}
-	// A return precedes its confirm, so those of the confirms read above are all here.
-	for len(f.lane.returns) > 0 {
-		markReturned(parcels, <-f.lane.returns)
+	// The broker sends a return before its confirm, so the returns of all confirmed messages have arrived.
+	for len(f.channel.returns) > 0 {
+		markReturned(parcels, <-f.channel.returns)
 	}
 	return failure == nil && f.err == nil
 }
 
 // failure says why confirms may be missing, or returns nil.
-func (l *lane) failure(ctx context.Context) error {
-	if l.ch.IsClosed() {
+func (cc *confirmChannel) failure(ctx context.Context) error {
+	if cc.ch.IsClosed() {
 		select {
-		case reason := <-l.closed:
+		case reason := <-cc.closed:
 			return fmt.Errorf("amqp: publish: %w", cmp.Or(reason, amqp091.ErrClosed))
 		case <-ctx.Done():
 		}
