@@ -11,6 +11,7 @@ import (
 	"context"
 	"os"
 	"os/user"
+	"time"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
@@ -60,6 +61,10 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
 
 // Service returns the name of the service.
 func (a *Admin) Service() string { return a.cfg.Service }
+
+// Now reads the database's clock. Every time that an Admin takes or returns is on that clock,
+// so count "an hour ago" from here and not from [time.Now].
+func (a *Admin) Now(ctx context.Context) (time.Time, error) { return a.db.Now(ctx) }
 
 // As returns an Admin whose changes are recorded under another name. An empty name changes nothing.
 func (a *Admin) As(actor string) *Admin {

@@ -54,13 +54,23 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 	if err != nil {
 		return err
 	}
+	unsure := 0
 	for _, gap := range gaps {
 		a.db.Log().Warn("messages were sent and never consumed", "consumer", gap.Service, "handler", gap.Handler, "topic", gap.Topic,
 			"missing", gap.Missing, "first", gap.IDs[0], "resend", cfg.Resend)
+		if unsure += gap.Unsure; gap.Unsure > 0 {
+			a.db.Log().Warn("messages are not resent, because "+forgotten, "consumer", gap.Service, "handler", gap.Handler, "topic", gap.Topic,
+				"unsure", gap.Unsure, "ids", gap.UnsureIDs)
+		}
 	}
 	if cfg.Resend && len(gaps) > 0 {
-		if result, err := a.Resend(ctx, w, Bulk{}); err != nil || result.Skipped > 0 {
-			return err // the next search covers this window again
+		result, err := a.resend(ctx, w, gaps, Bulk{})
+		if err != nil {
+			return err
+		}
+		if result.Skipped > unsure { // waiting does not help the unsure ones
+			a.db.Log().Warn("messages are not resent yet; the next search covers them again", "problems", result.Problems)
+			return nil
 		}
 	}
 	return tables.Jobs.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))

@@ -138,8 +138,8 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tabl
 		moved += len(messages)
 		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 	}
-	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport == tables.TransportBus {
-		// A sender that had just read the subscription may still be writing to its queue.
+	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport != tables.TransportAMQP {
+		// A sender that had just read the subscription may still be writing to its queue. Only AMQP is known to rule that out.
 		if err = timing.Sleep(ctx, time.Second); err == nil {
 			err = manager.Remove(ctx, onBroker(sub), keep)
 		}

@@ -16,11 +16,22 @@ type Window struct {
 	Since, Until time.Time
 	// Topic, Handler and MessageID narrow the choice.
 	Topic, Handler, MessageID string
+
+	// AllowDuplicates lets a resend include the messages that may then take effect twice.
+	AllowDuplicates bool
+	// AllowReordering lets [Admin.Resend] serve an ordered handler whose transport may still hold earlier messages.
+	AllowReordering bool
 }
 
 // String describes the window, for the audit log.
 func (w Window) String() string {
 	words := describe(nil, "topic", w.Topic, "handler", w.Handler, "message", w.MessageID, "since", stamp(w.Since), "until", stamp(w.Until))
+	if w.AllowDuplicates {
+		words = append(words, "duplicates allowed")
+	}
+	if w.AllowReordering {
+		words = append(words, "reordering allowed")
+	}
 	return cmp.Or(strings.Join(words, ", "), everything)
 }
 
@@ -35,7 +46,7 @@ func (a *Admin) closed(ctx context.Context, w Window) (Window, error) {
 
 // sent is a row of the history, and the queue that it would be resent to.
 type sent struct {
-	tables.Sent
+	tables.FirstCopy
 	queue string
 }
 

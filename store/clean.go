@@ -14,7 +14,8 @@ import (
 
 // Retention says how long finished records are kept. Waiting messages and open poison never expire.
 type Retention struct {
-	// Inbox is how long a duplicate is recognised. Default 30 days.
+	// Inbox is how long a duplicate is recognised. Default 30 days. A record stays longer while
+	// its message is in any service's history or queue in this database, so that a resend is safe.
 	Inbox time.Duration
 	// History is how long a sent message can be traced and resent. It must be shorter than Inbox. Default 7 days.
 	History time.Duration

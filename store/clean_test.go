@@ -35,7 +35,7 @@ func handled(service, id string) tables.Record {
 func fillFinished(t *testing.T, in *teststore.Instance, service string, n int) {
 	records := make([]tables.Record, n)
 	for i := range records {
-		records[i] = handled(service, strconv.Itoa(i))
+		records[i] = handled(service, service+strconv.Itoa(i))
 	}
 	for batch := range slices.Chunk(records, 100) {
 		_, err := tables.Inbox.Insert(t.Context(), in.DB.Pool(), batch...)

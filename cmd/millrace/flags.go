@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,23 +16,36 @@ import (
 )
 
 // moment is a flag that takes a time, or how long ago.
-type moment struct{ at *time.Time }
+type moment struct {
+	at *time.Time
+	// ago is set if the flag said how long ago. That counts on the database's clock, which is read later.
+	ago *time.Duration
+}
 
-func (moment) Type() string     { return "time" }
-func (m moment) String() string { return cell(*m.at) }
+func (*moment) Type() string     { return "time" }
+func (m *moment) String() string { return cell(*m.at) }
 
-func (m moment) Set(text string) error {
+func (m *moment) Set(text string) error {
 	if ago, err := yamlconf.ParseDuration(text); err == nil && ago >= 0 {
-		*m.at = time.Now().Add(-ago)
+		m.ago = &ago
 		return nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
-			*m.at = at
+			*m.at, m.ago = at, nil
 			return nil
 		}
 	}
 	return errors.New("write how long ago, such as 90m or 2d, or a time, such as 2026-03-01T15:04")
+}
+
+func (m *moment) resolve(ctx context.Context, a *admin.Admin) error {
+	if m.ago == nil {
+		return nil
+	}
+	now, err := a.Now(ctx)
+	*m.at = now.Add(-*m.ago)
+	return err
 }
 
 // filled is a flag that narrows a choice. An unset shell variable must not widen it instead.
@@ -47,15 +61,29 @@ func (f filled[T]) Set(text string) error {
 	return nil
 }
 
-// narrowing adds the flags that poison and the history share.
-func (c *cli) narrowing(cmd *cobra.Command, handler, topic, id *string, since, until *time.Time) {
+// narrowing says where to put the flags that poison and the history share.
+type narrowing struct {
+	handler, topic, id *string
+	since, until       *time.Time
+}
+
+// narrowed returns a command that has those flags.
+func (c *cli) narrowed(use, short string, args cobra.PositionalArgs, n narrowing, do action) *cobra.Command {
+	since, until := &moment{at: n.since}, &moment{at: n.until}
+	cmd := c.command(use, short, args, func(ctx context.Context, a *admin.Admin, args []string) error {
+		if err := cmp.Or(since.resolve(ctx, a), until.resolve(ctx, a)); err != nil {
+			return err
+		}
+		return do(ctx, a, args)
+	})
 	flags := cmd.Flags()
-	flags.Var(filled[string]{handler}, "handler", "only this handler")
-	flags.Var(filled[string]{topic}, "topic", "only this topic")
-	flags.Var(filled[string]{id}, "message", "only the message with this id")
-	flags.Var(moment{since}, "since", "only from this time on: 90m, 2d, 2026-03-01T15:04")
-	flags.Var(moment{until}, "until", "only before this time")
+	flags.Var(filled[string]{n.handler}, "handler", "only this handler")
+	flags.Var(filled[string]{n.topic}, "topic", "only this topic")
+	flags.Var(filled[string]{n.id}, "message", "only the message with this id")
+	flags.Var(since, "since", "only from this time on, by the database's clock: 90m, 2d, 2026-03-01T15:04")
+	flags.Var(until, "until", "only before this time")
 	_ = cmd.RegisterFlagCompletionFunc("handler", c.handlerNames) // the flag is there
+	return cmd
 }
 
 func (c *cli) bulkFlags(cmd *cobra.Command, b *admin.Bulk) *cobra.Command {

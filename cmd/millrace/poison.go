@@ -36,8 +36,7 @@ func entryIDs(s *admin.Selection) cobra.PositionalArgs {
 
 // selecting returns a command that takes entries by number or by filter.
 func (c *cli) selecting(name, short string, s *admin.Selection, do action) *cobra.Command {
-	cmd := c.command(name+" [ENTRY...]", short, entryIDs(s), do)
-	c.narrowing(cmd, &s.Handler, &s.Topic, &s.MessageID, &s.Since, &s.Until)
+	cmd := c.narrowed(name+" [ENTRY...]", short, entryIDs(s), narrowing{&s.Handler, &s.Topic, &s.MessageID, &s.Since, &s.Until}, do)
 	flags := cmd.Flags()
 	flags.Var(filled[string]{&s.Group}, "group", "only this group, as 'poison groups' names it")
 	flags.Var(filled[string]{&s.Key}, "key", "only this key")

@@ -12,11 +12,19 @@ import (
 // underWay is how long reconcile gives a message to arrive. Resend gives none: a second copy does no harm.
 const underWay = 30 * time.Second
 
+func window(w *admin.Window) narrowing {
+	return narrowing{&w.Handler, &w.Topic, &w.MessageID, &w.Since, &w.Until}
+}
+
 func (c *cli) reconcileCommand() *cobra.Command {
 	var w admin.Window
-	cmd := c.command("reconcile", "Find messages that were sent and never consumed", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	return c.narrowed("reconcile", "Find messages that were sent and never consumed", cobra.NoArgs, window(&w), func(ctx context.Context, a *admin.Admin, _ []string) error {
 		if w.Until.IsZero() {
-			w.Until = time.Now().Add(-underWay)
+			now, err := a.Now(ctx)
+			if err != nil {
+				return err
+			}
+			w.Until = now.Add(-underWay)
 			c.tell("Leaving out the last %s, whose messages may be under way. --until 0s includes them.", underWay)
 		}
 		gaps, err := a.Reconcile(ctx, w)
@@ -25,7 +33,10 @@ func (c *cli) reconcileCommand() *cobra.Command {
 		}
 		missing := 0
 		for _, gap := range gaps {
-			missing += gap.Missing
+			if missing += gap.Missing; gap.Unsure > 0 {
+				c.tell("%s/%s may have had %s already, such as %q: an earlier release has cleaned its inbox. Resend leaves those out.",
+					gap.Service, gap.Handler, messages(gap.Unsure), gap.UnsureIDs[0])
+			}
 		}
 		err = list(c, gaps, "Nothing is missing.", "HANDLER,TOPIC,MISSING,IN BROKER,FIRST SENT,LAST SENT,FIRST ID", func(g admin.Gap) []any {
 			return []any{g.Service + "/" + g.Handler, g.Topic, g.Missing, g.Broker, g.First, g.Last, g.IDs[0]}
@@ -35,23 +46,23 @@ func (c *cli) reconcileCommand() *cobra.Command {
 		}
 		return err
 	})
-	c.narrowing(cmd, &w.Handler, &w.Topic, &w.MessageID, &w.Since, &w.Until)
-	return cmd
 }
 
 func (c *cli) resendCommand() *cobra.Command {
 	var w admin.Window
 	var b admin.Bulk
 	var everyone bool
-	cmd := c.command("resend", "Deliver what reconcile finds again, from the history", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	cmd := c.narrowed("resend", "Deliver what reconcile finds again, from the history", cobra.NoArgs, window(&w), func(ctx context.Context, a *admin.Admin, _ []string) error {
 		resend := a.Resend
 		if everyone {
 			resend = a.ResendAll
+			c.tell("Subscribers in other databases cannot be checked. Each acts again on any message that its inbox has forgotten.")
 		}
 		return c.bulk(ctx, a, "resend", b, func(step admin.Bulk) (admin.Result, error) { return resend(ctx, w, step) })
 	})
-	c.narrowing(cmd, &w.Handler, &w.Topic, &w.MessageID, &w.Since, &w.Until)
 	cmd.Flags().BoolVar(&everyone, "everyone", false, "send every message, missing or not, through the transport: for subscribers in other databases")
+	cmd.Flags().BoolVar(&w.AllowDuplicates, "allow-duplicates", false, "include messages that may then take effect twice")
+	cmd.Flags().BoolVar(&w.AllowReordering, "allow-reordering", false, "include ordered handlers whose transport may still hold earlier messages")
 	cmd.MarkFlagsMutuallyExclusive("everyone", "handler")
 	return c.bulkFlags(cmd, &b)
 }

@@ -97,8 +97,3 @@ func (inbox) CountRecent(ctx context.Context, s sqldb.Querier, service, handler 
 func (inbox) CountSteps(ctx context.Context, s sqldb.Querier, service string, steps Steps) ([]int64, error) {
 	return steps.count(ctx, s, "millrace_inbox"+s.Index("millrace_inbox_age"), "handled_at", service)
 }
-
-// Expire deletes the service's records that are older than keep.
-func (inbox) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
-	return expire(ctx, db, "millrace_inbox", "handled_at", service, keep)
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -15,15 +16,24 @@ var Jobs jobs
 type jobs struct{}
 
 // Start reports whether the job is due and this caller is the one to run it. If so, it is next due after interval.
-func (jobs) Start(ctx context.Context, db *sqldb.DB, job string, interval time.Duration) (ours bool, err error) {
+func (t jobs) Start(ctx context.Context, db *sqldb.DB, job string, interval time.Duration) (ours bool, err error) {
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		ours, err = changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", job, interval.Microseconds())))
-		if err == nil && !ours {
-			ours, err = changed(tx.Exec(ctx, sqldb.Q(db.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), job, interval.Microseconds())))
+		if service, ok := strings.CutPrefix(job, cleanJob); ok {
+			ours, err = t.startClean(ctx, tx, service, interval)
+		} else {
+			ours, err = t.start(ctx, tx, job, interval)
 		}
 		return err
 	})
 	return ours && err == nil, err
+}
+
+func (jobs) start(ctx context.Context, tx *sqldb.Tx, job string, interval time.Duration) (bool, error) {
+	ours, err := changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", job, interval.Microseconds())))
+	if err != nil || ours {
+		return ours, err
+	}
+	return changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), job, interval.Microseconds())))
 }
 
 // End makes the job due after a pause, in place of the interval that it was started with.

@@ -34,9 +34,16 @@ type Window struct {
 	MissedBy *Subscription
 }
 
+// A FirstCopy is the earliest row of a message in a [Window].
+type FirstCopy struct {
+	Sent
+	// Unsure says that the handler of [Window.MissedBy] may have had the message, and lost its inbox record since.
+	Unsure bool
+}
+
 // FirstCopies yields the first row of each message in the window, in the order they were sent.
 // It holds no connection between pages.
-func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[Sent, error] {
+func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[FirstCopy, error] {
 	const page = 500
 	var tags []string
 	if sub := w.MissedBy; sub != nil {
@@ -48,20 +55,24 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[Sent,
 		Sent
 		wanted bool
 	}
-	return func(yield func(Sent, error) bool) {
+	return func(yield func(FirstCopy, error) bool) {
 		for last := (row{Sent: Sent{SentAt: w.Since}}); ; {
 			rows, err := collect(ctx, s, w.pageAfter(s.DB, last.Sent, page, len(tags) > 0), func(rows *sql.Rows, r *row) error {
 				var metadata sql.RawBytes
-				err := rows.Scan(micros{&r.SentAt}, &r.Row, &r.Topic, &r.MessageID, &metadata)
+				err := rows.Scan(micros{&r.SentAt}, micros{&r.CreatedAt}, &r.Row, &r.Topic, &r.MessageID, &metadata)
 				r.Service, r.wanted = w.Service, len(tags) == 0 || slices.Contains(tags, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag])
 				return err
 			})
+			var completeSince time.Time
+			if err == nil && w.MissedBy != nil && len(rows) > 0 { // after the page, to notice a clean-up that ran meanwhile
+				completeSince, err = Jobs.InboxCompleteSince(ctx, s, w.MissedBy.Service)
+			}
 			if err != nil {
-				yield(Sent{}, fmt.Errorf("read the history: %w", err))
+				yield(FirstCopy{}, fmt.Errorf("read the history: %w", err))
 				return
 			}
 			for _, last = range rows {
-				if last.wanted && !yield(last.Sent, nil) {
+				if last.wanted && !yield(FirstCopy{last.Sent, last.CreatedAt.Before(completeSince)}, nil) {
 					return
 				}
 			}
@@ -95,7 +106,18 @@ func (w Window) pageAfter(db *sqldb.DB, last Sent, limit int, withMetadata bool)
 	}
 	// The sum keeps the planner on the index of ids.
 	where += none("millrace_history", "millrace_history_msg", "x.service = h.service AND x.sent_at + 0 BETWEEN "+q.Arg(w.Since.UnixMicro())+" AND h.sent_at - 1")
-	q.SQL = fmt.Sprintf("SELECT h.sent_at, h.id, h.topic, h.msg_id, %s FROM millrace_history h WHERE h.service = $1 "+
+	q.SQL = fmt.Sprintf("SELECT h.sent_at, h.created_at, h.id, h.topic, h.msg_id, %s FROM millrace_history h WHERE h.service = $1 "+
 		"AND h.sent_at >= $2 AND (h.sent_at > $2 OR h.id > $3) AND h.sent_at <= $4%s ORDER BY h.sent_at, h.id LIMIT %d", metadata, where, limit)
 	return q
+}
+
+// expiredWithCopies selects a page of old inbox records, each with the number of its message's rows in the history and the queue.
+func expiredWithCopies(db *sqldb.DB, service string, from, cutoff time.Time, skip int) sqldb.Query {
+	copies := func(table string) string {
+		return "(SELECT COUNT(*) FROM " + table + " x" + db.Index(table+"_msg") + " WHERE x.msg_id = i.msg_id AND x.topic = i.topic)"
+	}
+	return sqldb.Q("SELECT i.msg_id, i.handler, i.topic, i.handled_at, "+copies("millrace_history")+" + "+copies("millrace_queue")+
+		" FROM (SELECT msg_id, handler, topic, handled_at FROM millrace_inbox"+db.Index("millrace_inbox_age")+
+		" WHERE service = $1 AND handled_at >= $2 AND handled_at < $3 ORDER BY handled_at LIMIT $4 OFFSET $5) i ORDER BY i.handled_at",
+		service, from.UnixMicro(), cutoff.UnixMicro(), inboxPage, skip)
 }

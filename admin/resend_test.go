@@ -1,0 +1,191 @@
+package admin_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends"
+	sqlbackend "github.com/millrace-go/millrace/backends/sql"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/store"
+)
+
+const day = 24 * time.Hour
+
+// age makes everything that has happened so far older.
+func (s *shop) age(d time.Duration) {
+	s.exec("UPDATE millrace_history SET sent_at = sent_at - $1, created_at = created_at - $1", d.Microseconds())
+	s.exec("UPDATE millrace_inbox SET handled_at = handled_at - $1", d.Microseconds())
+	s.exec("UPDATE millrace_subscriptions SET created_at = created_at - $1", d.Microseconds())
+	s.exec("UPDATE millrace_turns SET next_at = next_at - $1", d.Microseconds())
+}
+
+func (s *shop) clean(service string, keep store.Retention) {
+	require.NoError(s.t, s.r.Store().Clean(s.t.Context(), service, keep))
+}
+
+// deliver publishes a message and has the handler take it, or drop it as a duplicate.
+func (s *shop) deliver(id string) {
+	defer s.start()()
+	s.publish(id, id)
+	s.awaitSent()
+	s.awaitBooked(1)
+}
+
+func (s *shop) hasRecord(id string) bool {
+	key := tables.InboxKey{Service: s.cfg.Service, Handler: "books", Topic: s.topic.Name(), ID: id}
+	return must(tables.Inbox.Has(s.t.Context(), instance.Of(s.r.Store()).Pool(), key))(s.t)
+}
+
+// counts returns how many messages were matched, done and skipped.
+func counts(r admin.Result) []int { return []int{r.Matched, r.Done, r.Skipped} }
+
+func TestARepublishedIDIsNotResent(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		s.deliver("PAY:1")
+		s.age(28 * day)
+		s.deliver("PAY:1")
+		s.age(3 * day)
+		s.clean(s.cfg.Service, store.Retention{})
+		assert.Equal(t, admin.Result{}, must(s.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t))
+
+		// The copy waits in the outbox until the history has expired.
+		assert.Equal(t, []int{1, 1, 0}, counts(must(s.ResendAll(t.Context(), admin.Window{}, admin.Bulk{}))(t)))
+		s.age(8 * day)
+		s.clean(s.cfg.Service, store.Retention{})
+		s.deliver("PAY:2")
+		assert.Equal(t, []string{"PAY:1", "PAY:2"}, s.booked())
+
+		s.age(8 * day)
+		s.clean(s.cfg.Service, store.Retention{})
+		assert.False(t, s.hasRecord("PAY:1"), "nothing needs it any more")
+	})
+}
+
+func TestASubscriberWithAShorterInboxIsNotResentTo(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		publisher := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: "till"}))(t)
+		cfg := s.cfg
+		cfg.Service = "till"
+		till := must(router.New(t.Context(), cfg, s.db, router.WithLogger(testenv.Logger(t))))(t)
+		stopHandler, stopTill := s.start(), s.run(till)
+		require.NoError(t, till.Outbox().Publish(s.topic.Name(), outbox.NewMessage([]byte("one"), outbox.ID("PAY:1"))))
+		s.awaitState("PAY:1", admin.Consumed)
+		testenv.Eventually(t, "the history", func() bool { return must(publisher.Status(t.Context()))(t).Outbox.Backlog == 0 })
+		s.awaitBooked(1)
+		stopHandler()
+		stopTill()
+
+		short := store.Retention{Inbox: 2 * time.Hour, History: time.Hour}
+		s.age(day)
+		s.clean(s.cfg.Service, short)
+		assert.Equal(t, admin.Result{}, must(publisher.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t))
+
+		s.age(7 * day)
+		s.clean("till", store.Retention{})
+		s.clean(s.cfg.Service, short)
+		assert.False(t, s.hasRecord("PAY:1"))
+	})
+}
+
+func TestWhatAnEarlierReleaseMayHaveCleanedIsNamedAndNotResent(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		ctx, db := t.Context(), instance.Of(s.r.Store()).DB
+		s.deliver("forgotten")
+		must(tables.Jobs.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t) // in case the instance stopped first
+		s.age(day)
+		// These are the first release's statements.
+		s.exec("UPDATE millrace_turns SET next_at = {now} + 30000000 WHERE chore = $1 AND next_at <= {now}", "clean/"+s.cfg.Service)
+		s.exec("DELETE FROM millrace_inbox WHERE handled_at < {now} - $1", time.Hour.Microseconds())
+
+		leftOut := func() {
+			t.Helper()
+			assert.Equal(t, []string{"forgotten"}, must(s.Reconcile(ctx, admin.Window{}))(t)[0].UnsureIDs)
+			for _, resend := range []func(context.Context, admin.Window, admin.Bulk) (admin.Result, error){s.Resend, s.ResendAll} {
+				for _, b := range []admin.Bulk{{DryRun: true}, {}} {
+					result := must(resend(ctx, admin.Window{MessageID: "forgotten"}, b))(t)
+					require.Equal(t, []int{1, 0, 1}, counts(result))
+					assert.Regexp(t, `"books".*"forgotten".*earlier release`, result.Problems[0])
+				}
+			}
+		}
+		leftOut()
+
+		s.age(time.Hour)
+		require.True(t, must(tables.Jobs.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t), "today's code takes over")
+		leftOut()
+
+		s.lose(outbox.NewMessage([]byte("lost")))
+		s.cfg.Reconcile = router.ReconcileConfig{Every: 50 * time.Millisecond, After: time.Millisecond, Resend: true}
+		stop := s.start()
+		s.awaitBooked(2)
+		testenv.Eventually(t, "the schedule to move on", func() bool {
+			return !must(tables.Jobs.Progress(ctx, db.Pool(), "reconciled/"+s.cfg.Service))(t).IsZero()
+		})
+		stop()
+		assert.Equal(t, []string{"forgotten", "lost"}, s.booked())
+
+		assert.Equal(t, []int{1, 1, 0}, counts(must(s.Resend(ctx, admin.Window{AllowDuplicates: true}, admin.Bulk{}))(t)))
+		assert.Contains(t, must(s.Audit(ctx, 0, 1))(t)[0].Target, "duplicates allowed")
+	})
+}
+
+func TestResendAllSparesAHandlerWithoutAnInbox(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		noInbox := router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil })
+		s.start(noInbox, router.Tags("PAID"))()
+		s.lose(outbox.NewMessage(nil, outbox.ID("taken"), outbox.Tag("PAID")), outbox.NewMessage(nil, outbox.Tag("OTHER")))
+		result := must(s.ResendAll(t.Context(), admin.Window{}, admin.Bulk{}))(t)
+		require.Equal(t, []int{2, 1, 1}, counts(result))
+		assert.Regexp(t, `"taken".*keeps no inbox`, result.Problems[0])
+
+		s.start(router.Tags("PAID"))()
+		result = must(s.ResendAll(t.Context(), admin.Window{MessageID: "taken"}, admin.Bulk{}))(t)
+		require.Equal(t, []int{1, 0, 1}, counts(result))
+		assert.Contains(t, result.Problems[0], "before the handler's inbox began")
+		assert.Equal(t, []int{2, 2, 0}, counts(must(s.ResendAll(t.Context(), admin.Window{AllowDuplicates: true}, admin.Bulk{}))(t)))
+	})
+}
+
+// uncounted hides a backend's [backends.Manager].
+type uncounted struct{ backends.Backend }
+
+func TestResendDoesNotOvertakeOnABackendPassedInCode(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		bus := teststore.Open(t, testenv.NewDatabase(t, s.cfg.Database.Driver), 0)
+		backend := func() backends.Backend { return must(sqlbackend.New(t.Context(), bus.Store, sqlbackend.Config{}))(t) }
+		start := func() (stop func()) {
+			r := s.instance(router.WithBackend(backend()))
+			s.topic.HandleExternal(r, "books", s.book, router.Ordered())
+			return s.run(r)
+		}
+		counting, blind := s.instance(router.WithBackend(backend())).Admin(), s.instance(router.WithBackend(uncounted{backend()})).Admin()
+		start()()
+		s.run(s.instance(router.WithBackend(backend())))
+		s.publish("1", "first", outbox.Key("a"))
+		s.publish("2", "second", outbox.Key("a"))
+		s.awaitSent()
+		for _, a := range []*admin.Admin{counting, blind, s.Admin} {
+			require.Equal(t, []int{1, 0, 1}, counts(must(a.Resend(t.Context(), admin.Window{MessageID: "2"}, admin.Bulk{}))(t)))
+		}
+
+		bus.Do("DELETE FROM millrace_queue")
+		assert.Contains(t, must(blind.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t).Problems[0], "--allow-reordering")
+		assert.Equal(t, []int{1, 1, 0}, counts(must(blind.Resend(t.Context(), admin.Window{MessageID: "1", AllowReordering: true}, admin.Bulk{}))(t)))
+		assert.Equal(t, []int{1, 1, 0}, counts(must(counting.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t)))
+		start()
+		s.awaitBooked(2)
+		assert.Equal(t, []string{"first", "second"}, s.booked())
+	})
+}
