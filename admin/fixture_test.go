@@ -122,6 +122,16 @@ func (s *shop) await(what string, done func(admin.HandlerStatus) bool) (h admin.
 	return h
 }
 
+// awaitLaterAttempt waits until the message has used its early attempts, which also wait in a row.
+func (s *shop) awaitLaterAttempt(id string) (o admin.Outcome) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "the wait for a later attempt", func() bool {
+		o = s.awaitState(id, admin.ConsumeFailed).Handlers[0]
+		return len(o.Attempts) > 1
+	})
+	return o
+}
+
 func (s *shop) awaitPoison(n int64) {
 	s.t.Helper()
 	s.await(fmt.Sprint(n, " poison"), func(h admin.HandlerStatus) bool { return h.Poison == n && h.Backlog == h.Blocked })

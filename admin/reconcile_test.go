@@ -34,6 +34,7 @@ func TestReconcileFindsOnlyWhatIsLost(t *testing.T) {
 		s.publish("done", "fine", paid)
 		s.publish("dead", "hopeless", paid)
 		s.publish("retry", "flaky", paid)
+		s.awaitLaterAttempt("retry")
 		s.await("each to settle", func(h admin.HandlerStatus) bool { return len(s.booked()) == 1 && h.Poison == 1 && h.Retries == 1 })
 		stop()
 		var lost []*message.Message

@@ -26,6 +26,7 @@ func TestStatusSaysWhatWaitsAndWhy(t *testing.T) {
 		s.publish("later", "fine", outbox.After(time.Hour))
 		must(s.topic.Prepare(t.Context(), s.r, []byte("fine")))(t)
 		require.NoError(t, s.r.Outbox().Publish("nobody", outbox.NewMessage(nil)))
+		s.awaitLaterAttempt("retry")
 		s.await("a retry and a blocked message", func(h admin.HandlerStatus) bool { return h.Retries == 1 && h.Blocked == 1 })
 		testenv.Eventually(t, "an unroutable message", func() bool { return s.status().Outbox.Unroutable == 1 })
 		stop()

@@ -124,7 +124,7 @@ func TestARemovedSubscriptionLeavesPoison(t *testing.T) {
 		s.buggy.Store(true)
 		stop := s.start(router.Ordered())
 		s.publish("1", "flaky", outbox.Key("a"))
-		s.await("a retry", func(h admin.HandlerStatus) bool { return h.Retries == 1 })
+		s.awaitLaterAttempt("1")
 		stop()
 		stop = s.run(s.instance())
 		s.publish("2", "second", outbox.Key("a"))

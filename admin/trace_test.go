@@ -83,7 +83,7 @@ func TestTraceTellsFailuresApart(t *testing.T) {
 		require.NoError(t, s.r.Outbox().Publish("nobody", outbox.NewMessage(nil, outbox.ID("unroutable"))))
 		require.NoError(t, s.r.Outbox().Publish("refund", outbox.NewMessage([]byte("hopeless"), outbox.ID("undone"))))
 
-		retry := s.awaitState("retry", admin.ConsumeFailed).Handlers[0]
+		retry := s.awaitLaterAttempt("retry")
 		assert.Len(t, retry.Attempts, 2)
 		assert.Greater(t, time.Until(retry.NextAt), 30*time.Minute)
 		assert.Contains(t, s.awaitState("unroutable", admin.SendFailed).Note, "unroutable")

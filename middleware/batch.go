@@ -27,30 +27,48 @@ type batch struct {
 	stamp int64
 	// unfinished starts at the member under which the transaction ended, if it ended early.
 	unfinished []*member
+	repaired   bool // a second repair would delete the records of members that have run singly since
 	err        error
 }
 
 func (b *batch) run() {
 	defer b.letGo(nil) // also after runtime.Goexit
-	work := sqldb.Work{Shared: true, Before: b.record, Run: b.handle, OnLimit: func() { b.letGo(b.running.Load()) }}
+	work := sqldb.Work{Shared: true, Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {
 		work.Verify = b.recorded
 	}
 	ctx := b.members[0].ctx
 	b.err = b.runWork(ctx, b.members[0].record.InboxKey, work)
 
-	switch ctx = context.WithoutCancel(ctx); {
-	case len(b.unfinished) == 0:
-	case errors.Is(b.err, sqldb.ErrEnded):
-		b.barred.Store(true)
-		b.db.Log().Error("group commit is off for this handler", "handler", b.unfinished[0].record.Handler, "error", sqldb.ErrEnded)
-		_ = b.db.Persist(ctx, "take back inbox records", b.takeBack)
+	switch {
+	case len(b.unfinished) == 0 || b.repaired:
+	case errors.Is(b.err, sqldb.ErrEnded) || errors.Is(b.err, sqldb.ErrTooLong):
+		_ = b.db.Persist(context.WithoutCancel(ctx), "take back inbox records", b.takeBack(b.unfinished[1:]))
 	default: // almost surely ended by a stop, which must not wait for the database
-		_ = b.db.Tx(ctx, b.takeBack)
+		_ = b.db.Tx(context.WithoutCancel(ctx), b.takeBack(b.unfinished[1:]))
+	}
+	if len(b.unfinished) > 0 && errors.Is(b.err, sqldb.ErrEnded) {
+		b.bar()
 	}
 	b.freeSlot()
 	for _, m := range b.members {
 		m.tell(b.outcome(m))
+	}
+}
+
+// leaveHung lets the others go on without a member that does not return. It may have committed before it hung.
+func (b *batch) leaveHung(ctx context.Context) {
+	hung := b.running.Load()
+	neverRan := b.members[slices.Index(b.members, hung)+1:]
+	if b.repaired = b.db.Persist(ctx, "take back inbox records", b.takeBack(neverRan)) == nil; b.repaired {
+		b.letGo(hung)
+	}
+}
+
+// bar ends sharing for good, because a handler has ended a shared transaction.
+func (b *batch) bar() {
+	if !b.barred.Swap(true) {
+		b.db.Log().Error("group commit is off for this handler", "handler", b.members[0].record.Handler, "error", sqldb.ErrEnded)
 	}
 }
 
@@ -98,7 +116,7 @@ func (b *batch) handle(ctx context.Context, tx *sql.Tx, renewLimit func()) error
 		renewLimit()
 		err := cmp.Or(ctx.Err(), m.ctx.Err())
 		if err == nil {
-			err = fault.Recover(func() error { return m.handle(sqldb.WithTx(m.ctx, tx)) })
+			err = fault.Recover(func() error { return m.handle(b.db.WithOwnTx(m.ctx, tx)) })
 		}
 		if sqldb.Ended(tx) {
 			b.unfinished = b.members[i:]
@@ -112,14 +130,17 @@ func (b *batch) handle(ctx context.Context, tx *sql.Tx, renewLimit func()) error
 }
 
 // takeBack removes the records of the members that never ran, if a handler committed them.
-func (b *batch) takeBack(ctx context.Context, tx *sqldb.Tx) error {
-	if committed, err := b.recorded(ctx, tx); err != nil || !committed {
-		return err
-	}
-	for _, m := range b.unfinished[1:] {
-		if err := tables.Inbox.Delete(ctx, tx.Querier, m.record.InboxKey); err != nil {
+func (b *batch) takeBack(neverRan []*member) func(context.Context, *sqldb.Tx) error {
+	return func(ctx context.Context, tx *sqldb.Tx) error {
+		if committed, err := b.recorded(ctx, tx); err != nil || !committed {
 			return err
 		}
+		b.bar()
+		for _, m := range neverRan {
+			if err := tables.Inbox.Delete(ctx, tx.Querier, m.record.InboxKey); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/store"
@@ -22,7 +23,7 @@ import (
 
 // ConfirmConfig describes [Confirm]. It needs an Outbox, a Publisher or both.
 type ConfirmConfig struct {
-	// Outbox takes the messages when the handler has a transaction, when one is keyed or delayed,
+	// Outbox takes the messages when the handler has a transaction on its database, when one is keyed or delayed,
 	// or when there is no Publisher.
 	Outbox *outbox.Outbox
 	// Publisher takes them otherwise. It must wait for confirms, as a [ConfirmPublisher] does.
@@ -70,7 +71,9 @@ func outputID(key string, i int) string {
 
 func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*message.Message) error {
 	if tx, ok := store.TxFrom(ctx); ok && cfg.Outbox != nil {
-		return judge(cfg.Outbox.Add(ctx, tx, topic, out...), fault.Own) // the inbox knows a database's outage
+		if err := cfg.Outbox.Add(ctx, tx, topic, out...); !errors.Is(err, instance.ErrOtherDatabase) {
+			return judge(err, fault.Own) // the inbox knows a database's outage
+		}
 	}
 	publisher := cfg.Publisher
 	if publisher == nil || cfg.Outbox != nil && slices.ContainsFunc(out, envelope.NeedsOutbox) {

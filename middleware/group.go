@@ -66,7 +66,7 @@ func (g *group) once(ctx context.Context, record tables.Record, handle func(cont
 	}
 	freeSlot := sync.OnceFunc(func() { <-g.slots })
 	defer freeSlot()
-	duplicate, err := g.within(ctx, record, handle, freeSlot)
+	duplicate, err := g.within(ctx, record, handle, func(context.Context) { freeSlot() })
 	if err == nil && !duplicate {
 		g.proven.Store(true)
 	}

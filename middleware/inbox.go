@@ -98,7 +98,7 @@ func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Wo
 }
 
 // within runs the handler in a transaction of its own.
-func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(context.Context) error, onLimit func()) (duplicate bool, err error) {
+func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(context.Context) error, onLimit func(context.Context)) (duplicate bool, err error) {
 	work := sqldb.Work{
 		OnLimit: onLimit,
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {

@@ -30,6 +30,7 @@ type QueueConfig struct {
 // pass it to [Retry] as the [Deferrer]: it delivers the topic's messages, those that have waited for
 // another try, and replays from the poison store.
 type Queue struct {
+	db     *instance.Instance
 	intake *intake.Intake
 	topic  string
 	close  func() error
@@ -55,13 +56,16 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	})
 	instance.Of(st).Connections.Expect(tables.HandlerQueue(cfg.Service, cfg.Handler))
 	// The router and its owner may both close the queue at once, which not every subscriber survives.
-	return &Queue{in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
+	return &Queue{instance.Of(st), in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
 }
 
 // Subscribe implements [message.Subscriber], for the configured topic. Call it once.
 func (q *Queue) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	if topic != q.topic {
 		return nil, fmt.Errorf("queue: it was made for topic %s, not %q: give the handler and its queue the same topic", q.topic, topic)
+	}
+	if err := q.db.CheckWork(ctx, false); err != nil {
+		return nil, err
 	}
 	return q.intake.Subscribe(ctx, topic)
 }

@@ -92,7 +92,7 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 		past = r.Deferrer.Attempts(msg)
 	}
 	if n := len(past); queued != nil && n > 0 && past[n-1].Left == 0 { // it has been waiting for its poison sink
-		return nil, exhausted{errors.New(past[n-1].Error), past, true}
+		return nil, exhausted{queue.StoredError(past[n-1].Error), past, true}
 	}
 	for {
 		var out []*message.Message
@@ -106,7 +106,7 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 		} else if err = fault.OutlastBlips(patience, try); ctx.Err() == nil {
 			run.Report(patience, err)
 		}
-		if err != nil && run.IsProbe() && fault.Of(err) == fault.Own { // it was expected to fail
+		if kind := fault.Of(err); err != nil && run.IsProbe() && (kind == fault.Own || kind == fault.Blip) { // it was expected to fail
 			err = Outage(err)
 		}
 		switch kind := fault.Of(err); {

@@ -18,15 +18,15 @@ import (
 // Barrier settles prepared messages whose work is a transaction in another SQL database, with no
 // checker to write. The transaction and the check insert the same row, and the first one wins, so a
 // slow transaction and a check can never disagree.
-type Barrier struct{ db *sqldb.DB }
+type Barrier struct{ db *instance.Instance }
 
 // NewBarrier returns the barrier in the database where the work is done.
-func NewBarrier(st *store.Store) *Barrier { return &Barrier{instance.Of(st).DB} }
+func NewBarrier(st *store.Store) *Barrier { return &Barrier{instance.Of(st)} }
 
 // Enter must be the first statement of the work's transaction. After an error, roll back:
 // [ErrConflict] means that the message has been rolled back already, or the work done.
 func (b *Barrier) Enter(ctx context.Context, tx Tx, p Prepared) error {
-	first, err := tables.Barriers.Insert(ctx, b.db, tx, tables.Prepared(p), tables.Committed)
+	first, err := tables.Barriers.Insert(ctx, b.db.DB, tx, tables.Prepared(p), tables.Committed)
 	if err != nil {
 		return fmt.Errorf("enter the barrier: %w", err)
 	}
@@ -39,8 +39,9 @@ func (b *Barrier) Enter(ctx context.Context, tx Tx, p Prepared) error {
 // Check is the [Checker]. It waits for a transaction that has entered.
 func (b *Barrier) Check(ctx context.Context, p Prepared, _ *message.Message) (Decision, error) {
 	var stored string
-	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		if _, err = tables.Barriers.Insert(ctx, b.db, tx.Std, tables.Prepared(p), tables.RolledBack); err == nil {
+	permit := func(ctx context.Context) (func(), error) { return b.db.Connections.Acquire(ctx, "") }
+	err := b.db.TxUnder(ctx, permit, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if _, err = tables.Barriers.Insert(ctx, b.db.DB, tx.Std, tables.Prepared(p), tables.RolledBack); err == nil {
 			stored, err = tables.Barriers.Get(ctx, tx.Querier, tables.Prepared(p))
 		}
 		return err
@@ -63,5 +64,5 @@ func (b *Barrier) Clean(ctx context.Context, service string, keep time.Duration)
 	if keep <= 0 {
 		return errors.New("clean the barrier: keep must be positive")
 	}
-	return tables.Barriers.Expire(ctx, b.db, service, keep)
+	return tables.Barriers.Expire(ctx, b.db.DB, service, keep)
 }

@@ -30,6 +30,9 @@ const (
 // Cancel withdraws a delayed message in tx. A message that is in its key's order is on its way
 // from the moment it is published.
 func (o *Outbox) Cancel(ctx context.Context, tx QueryTx, topic, id string) (CancelResult, error) {
+	if err := o.db.CheckTx(ctx, tx); err != nil {
+		return "", fmt.Errorf("cancel a message of %s: %w", topic, err)
+	}
 	s := o.db.On(tx)
 	deleted, left, err := tables.Queue.Cancel(ctx, s, o.queue, topic, id)
 	tooLate := left > 0

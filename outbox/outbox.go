@@ -78,6 +78,13 @@ func (o *Outbox) Add(ctx context.Context, tx Tx, topic string, messages ...*mess
 	if std, ok := tx.(*sql.Tx); tx == nil || ok && std == nil {
 		return errors.New("publish: the transaction is nil")
 	}
+	if err := o.db.CheckTx(ctx, tx); err != nil {
+		return fmt.Errorf("publish to %s: %w", topic, err)
+	}
+	return o.add(ctx, tx, topic, messages)
+}
+
+func (o *Outbox) add(ctx context.Context, tx Tx, topic string, messages []*message.Message) error {
 	rows, err := o.rows(ctx, topic, messages)
 	if err != nil {
 		return err
@@ -105,20 +112,24 @@ func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Mes
 }
 
 // Publish implements [message.Publisher]. It writes in the transaction that the first message's
-// context carries (see [store.WithTx]), as a handler's does. Without one it commits by itself.
+// context carries (see [store.WithTx]), as a handler's does. Without one, or if that is on another database,
+// it commits by itself.
 func (o *Outbox) Publish(topic string, messages ...*message.Message) error {
 	if len(messages) == 0 {
 		return nil
 	}
 	ctx := messages[0].Context()
-	if tx, ok := store.TxFrom(ctx); ok {
-		return o.Add(ctx, tx, topic, messages...)
+	switch tx, err := o.db.TxIn(ctx); {
+	case err != nil:
+		return fmt.Errorf("publish to %s: %w", topic, err)
+	case tx != nil:
+		return o.add(ctx, tx, topic, messages)
 	}
 	rows, err := o.rows(ctx, topic, messages)
 	if err != nil {
 		return err
 	}
-	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
+	return o.db.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 }
 
 // Close implements [message.Publisher]. It does nothing, so any number of handlers can share an outbox.

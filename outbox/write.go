@@ -19,7 +19,7 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, rows []tables.R
 			return err
 		}
 		if err := publisher.Publish(topic); err != nil {
-			return err
+			return o.db.Explain(err)
 		}
 	}
 	return nil

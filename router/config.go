@@ -37,6 +37,9 @@ type DatabaseConfig struct {
 	Driver string `yaml:"driver"`
 	// DSN is used by [DatabaseConfig.Open], and so by the CLI. [New] takes the application's own pool.
 	DSN string `yaml:"dsn"`
+	// Schema holds Millrace's tables, whatever a connection's search path is. On MySQL it is a database on the same server.
+	// It must exist. Default: the connection's own.
+	Schema string `yaml:"schema"`
 	// SkipMigrations makes [New] check the schema instead of updating it.
 	SkipMigrations bool `yaml:"skip_migrations"`
 	// MaxHandlerConnections bounds the open transactions of all the handlers of a process, who share it fairly.
@@ -77,6 +80,9 @@ type TLSConfig struct {
 type RedisConfig struct {
 	// URL is a redis:// or rediss:// URL. Default: no Redis.
 	URL string `yaml:"url"`
+	// Mode is "single", "cluster" or "sentinel". For the last two, the URL lists further nodes as ?addr=HOST:PORT,
+	// and a sentinel's names its primary as master_name. Default "single".
+	Mode string `yaml:"mode"`
 	// TTL is how long Redis remembers a message. Default 24h, or Retention.Inbox if that is shorter.
 	TTL time.Duration `yaml:"ttl"`
 }

@@ -19,6 +19,7 @@ var (
 	queueTypes      = []string{"quorum", "classic"}
 	exchangeTypes   = []string{"fanout", "direct", "topic"}
 	overflows       = []string{"reject-publish", "drop-head"}
+	redisModes      = []string{"single", "cluster", "sentinel"}
 	alertFormats    = []string{"json", "slack", "dingtalk", "wecom"}
 )
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
@@ -47,6 +48,11 @@ func (c Config) handler(name string) HandlerConfig {
 func (k *configCheck) config(c Config) Config {
 	k.name("service", "service", c.Service)
 	k.driver("database.driver", c.Database.Driver)
+	if err := sqldb.CheckSchema(sqldb.Dialect(c.Database.Driver), c.Database.Schema); err != nil {
+		k.fail("database.schema", "%s", err)
+	}
+	// An empty schema in a file is a variable gone wrong, and must not quietly move the service to other tables.
+	k.require(c.Database.Schema != "" || !k.file.Has("database.schema"), "database.schema", "is empty: name the schema, or remove the key")
 	positive(k, "database.max_handler_connections", &c.Database.MaxHandlerConnections, 0)
 	c.Transport = k.transport(c.Transport)
 	c.Retry = k.retry("retry", c.Retry, defaultRetry)
@@ -151,6 +157,7 @@ func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
 	if r.URL != "" {
 		k.serverURL("redis.url", r.URL, "redis")
 	}
+	k.choice("redis.mode", &r.Mode, redisModes)
 	positive(k, "redis.ttl", &r.TTL, min(defaults.KeepInRedis, inbox))
 	k.require(r.TTL <= inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(inbox))
 	return r

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // probeTimeout is under Kubernetes's default of one second, so that the probe learns the reason.
@@ -22,7 +24,7 @@ func (r *Router) Liveness() http.Handler {
 	})
 }
 
-// Readiness answers 200 while the database does and, if there are handlers, [Router.Run] has
+// Readiness answers 200 while the database takes writes and, if there are handlers, [Router.Run] has
 // subscribed them and is not stopping. Otherwise it answers 503 with the reason. An outage of the
 // broker or of Redis leaves a service ready: the outbox absorbs the one, and the inbox the other.
 // A backend that closes a subscription for good is no such outage.
@@ -57,9 +59,14 @@ func (r *Router) unready(ctx context.Context) (reason string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if _, err := r.db().Now(ctx); err != nil {
-		r.db().Trouble("check readiness", err)
-		return "the database does not answer" // the error may name hosts, and anyone can ask
+	err := r.db().CheckWritable(ctx)
+	if err == nil {
+		return ""
 	}
-	return ""
+	r.db().Trouble("check readiness", err)
+	// The error may name hosts, and anyone can ask.
+	if sqldb.IsReadOnly(err) || sqldb.IsRefusal(err) {
+		return "the database takes no writes"
+	}
+	return "the database does not answer"
 }

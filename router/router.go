@@ -44,7 +44,7 @@ type Router struct {
 	backend   backends.Backend
 	transport string
 	direct    *middleware.ConfirmPublisher
-	redis     *redis.Client
+	redis     redis.UniversalClient
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics.Set
@@ -113,7 +113,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	cfg := r.cfg
 	r.store, err = store.New(ctx, db, store.Config{
-		Driver: cfg.Database.Driver, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections, Logger: r.log,
+		Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections, Logger: r.log,
 	})
 	if err != nil {
 		return err
@@ -137,20 +137,6 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 		return err
 	}
 	return r.openRedis()
-}
-
-func (r *Router) openRedis() error {
-	if r.cfg.Redis.URL == "" {
-		return nil
-	}
-	options, err := redis.ParseURL(r.cfg.Redis.URL)
-	if err != nil { // not wrapped: it may quote the password
-		return errors.New("config: redis.url is not valid: write redis://USER:PASSWORD@HOST:6379/0")
-	}
-	options.ContextTimeoutEnabled = true
-	r.redis = redis.NewClient(options)
-	r.closers = append(r.closers, r.redis.Close)
-	return nil
 }
 
 // newLine returns a log line that is summarised when it comes often. Run writes the last summary.

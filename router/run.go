@@ -39,6 +39,9 @@ func (r *Router) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.db().CheckWork(ctx, len(r.handlers) > 0); err != nil {
+		return err
+	}
 	if err := r.subscribe(ctx); ctx.Err() != nil {
 		return nil
 	} else if err != nil {

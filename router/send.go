@@ -10,7 +10,6 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
-	"github.com/millrace-go/millrace/store"
 )
 
 // Send publishes with no transaction: it waits for the transport's confirm, and retries. While the
@@ -18,7 +17,7 @@ import (
 // fails only if both ways fail.
 //
 // A keyed or delayed message always goes by the outbox, and so does any on the SQL transport in the
-// service's own database. Inside a transactional handler it goes in that transaction.
+// service's own database. Inside a transactional handler it goes in that transaction, if that is on r's database.
 func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.Option) (middleware.Route, error) {
 	msg, err := t.Message(value, opts...)
 	if err != nil {
@@ -33,8 +32,11 @@ func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.O
 }
 
 func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (middleware.Route, error) {
-	_, inTx := store.TxFrom(ctx)
-	if inTx || r.transport == tables.TransportLocal || envelope.NeedsOutbox(msg) {
+	tx, err := r.db().TxIn(ctx)
+	if err != nil {
+		return "", fmt.Errorf("send to %s: %w", t.name, err)
+	}
+	if tx != nil || r.transport == tables.TransportLocal || envelope.NeedsOutbox(msg) {
 		msg.SetContext(ctx)
 		if err := r.outbox.Publish(t.name, msg); err != nil {
 			return "", err

@@ -30,11 +30,19 @@ type Migration struct {
 }
 
 // Migrations returns every step for a driver, in order, for use with another migration tool.
-func Migrations(driver string) ([]Migration, error) {
-	if _, err := sqldb.ParseDialect(driver); err != nil {
+func Migrations(driver string) ([]Migration, error) { return Config{Driver: driver}.Migrations() }
+
+// Migrations is [Migrations] for tables in c.Schema.
+func (c Config) Migrations() ([]Migration, error) {
+	db, err := c.wrap(nil)
+	if err != nil {
 		return nil, err
 	}
-	names, err := fs.Glob(migrationFiles, "migrations/"+driver+"/*.sql")
+	return migrations(db)
+}
+
+func migrations(db *sqldb.DB) ([]Migration, error) {
+	names, err := fs.Glob(migrationFiles, "migrations/"+string(db.Dialect())+"/*.sql")
 	if err != nil {
 		return nil, err
 	}
@@ -46,18 +54,26 @@ func Migrations(driver string) ([]Migration, error) {
 		}
 		record := "\n" + tables.Migrations.InsertStatement(i+1) + "\n"
 		// Git on Windows may have checked the file out with CRLF.
-		steps[i] = Migration{Version: i + 1, Name: path.Base(name), SQL: strings.ReplaceAll(string(script), "\r", "") + record}
+		steps[i] = Migration{Version: i + 1, Name: path.Base(name), SQL: db.Qualify(strings.ReplaceAll(string(script), "\r", "") + record)}
 	}
 	return steps, nil
 }
 
 // Pending returns the steps that db has not had yet.
 func Pending(ctx context.Context, db *sql.DB, driver string) ([]Migration, error) {
-	dialect, err := sqldb.ParseDialect(driver)
+	return Config{Driver: driver}.Pending(ctx, db)
+}
+
+// Pending is [Pending] for tables in c.Schema.
+func (c Config) Pending(ctx context.Context, db *sql.DB) ([]Migration, error) {
+	inner, err := c.wrap(db)
 	if err != nil {
 		return nil, err
 	}
-	return pending(ctx, sqldb.New(db, dialect, nil).Pool())
+	if err := findSchema(ctx, inner); err != nil {
+		return nil, err
+	}
+	return pending(ctx, inner.Pool())
 }
 
 func pending(ctx context.Context, s sqldb.Querier) ([]Migration, error) {
@@ -65,7 +81,7 @@ func pending(ctx context.Context, s sqldb.Querier) ([]Migration, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the schema version of the %s database: %w", s.Dialect(), err)
 	}
-	steps, err := Migrations(string(s.Dialect()))
+	steps, err := migrations(s.DB)
 	return steps[min(version, len(steps)):], err
 }
 
@@ -112,23 +128,27 @@ func migrateOnce(ctx context.Context, pool *sql.DB, db *sqldb.DB) error {
 }
 
 func apply(ctx context.Context, s sqldb.Querier, tx *sql.Tx) (err error) {
-	const mysqlLock = "CONCAT('millrace:', LEFT(DATABASE(), 50))"
 	var locked int
-	err = s.Get(ctx, sqldb.Q(s.Pick("SELECT GET_LOCK("+mysqlLock+", 3600)",
-		"SELECT 1 FROM pg_advisory_xact_lock(hashtext('millrace:' || current_schema()))", "SELECT 1")), &locked)
-	if err != nil {
+	if err = s.Get(ctx, tables.Migrations.LockQuery(s.DB), &locked); err != nil {
 		return err
 	}
 	if locked != 1 {
 		return errors.New("another instance has held the migration lock for an hour")
 	}
 	if s.Dialect() == sqldb.MySQL {
+		var lockWait int
 		// Commit first, or the next instance to take the lock would not see the version.
 		defer func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout)
 			defer cancel()
-			err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), sqldb.Q("SET SESSION lock_wait_timeout = DEFAULT"), sqldb.Q("DO RELEASE_LOCK("+mysqlLock+")")))
+			err = errors.Join(err, s.Do(ctx, sqldb.Q("COMMIT"), tables.Migrations.UnlockQuery(s.DB)))
+			if lockWait > 0 {
+				err = errors.Join(err, s.Do(ctx, sqldb.Q("SET SESSION lock_wait_timeout = $1", lockWait)))
+			}
 		}()
+		if err := s.Get(ctx, sqldb.Q("SELECT @@lock_wait_timeout"), &lockWait); err != nil {
+			return err
+		}
 	}
 
 	// While a change waits for its table, all the application's statements on that table wait behind it.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/millrace-go/millrace/internal/instance"
@@ -23,6 +24,9 @@ type Store instance.Handle
 type Config struct {
 	// Driver is "mysql" (MariaDB too), "postgres" or "sqlite".
 	Driver string
+	// Schema holds Millrace's tables, whatever a connection's search path is. On MySQL it is a database on the same server.
+	// It must exist. Default: the connection's own.
+	Schema string
 	// SkipMigrations makes [New] check the schema instead of updating it. See [Migrations].
 	SkipMigrations bool
 	// MaxHandlerConnections bounds the open transactions of all handlers on this store, who share it fairly.
@@ -38,15 +42,20 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("the database is nil: pass the application's *sql.DB")
 	}
-	dialect, err := sqldb.ParseDialect(cfg.Driver)
+	inner, err := cfg.wrap(db)
 	if err != nil {
 		return nil, err
 	}
-	inner := sqldb.New(db, dialect, cmp.Or(cfg.Logger, slog.Default()))
-	if dialect == sqldb.SQLite {
+	if inner.Dialect() == sqldb.SQLite {
 		if err := checkSQLite(ctx, db); err != nil {
 			return nil, err
 		}
+	}
+	if err := inner.CheckSettings(ctx); err != nil {
+		return nil, err
+	}
+	if err := findSchema(ctx, inner); err != nil {
+		return nil, err
 	}
 	if err := migrate(ctx, db, inner, cfg); err != nil {
 		return nil, err
@@ -55,13 +64,37 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return new(Store(instance.New(inner, handlerConnections))), nil
+	handle, err := instance.New(ctx, inner, handlerConnections)
+	if err != nil {
+		return nil, err
+	}
+	st := new(Store(handle))
+	if err := checkTables(ctx, instance.Of(st)); err != nil {
+		return nil, err
+	}
+	return st, nil
 }
 
-// WithTx returns a context that carries tx. The outbox publishes in it when it is used as a
-// Watermill publisher.
+func (c Config) wrap(pool *sql.DB) (*sqldb.DB, error) {
+	dialect, err := sqldb.ParseDialect(c.Driver)
+	if err != nil {
+		return nil, err
+	}
+	if err := sqldb.CheckSchema(dialect, c.Schema); err != nil {
+		return nil, fmt.Errorf("database.schema %w", err)
+	}
+	db := sqldb.New(pool, dialect, cmp.Or(c.Logger, slog.Default()))
+	db.UseSchema(c.Schema)
+	return db, nil
+}
+
+// WithTx returns a context that carries tx. An outbox that is used as a Watermill publisher
+// publishes in it, if tx is on the outbox's database. Finding that out costs one query.
 func WithTx(ctx context.Context, tx *sql.Tx) context.Context { return sqldb.WithTx(ctx, tx) }
 
 // TxFrom returns the transaction in ctx. Under the SQL inbox that is the handler's transaction,
 // which the handler must neither commit nor roll back.
-func TxFrom(ctx context.Context) (*sql.Tx, bool) { return sqldb.TxFrom(ctx) }
+func TxFrom(ctx context.Context) (*sql.Tx, bool) {
+	tx, _ := sqldb.TxFrom(ctx)
+	return tx, tx != nil
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -62,31 +63,32 @@ func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
 	if err != nil {
 		return err
 	}
-	steps, err := store.Pending(ctx, db, s.config.Driver)
+	cfg := store.Config{Driver: s.config.Driver, Schema: s.config.Schema, Logger: c.logger()}
+	steps, err := cfg.Pending(ctx, db)
 	s.Applied, s.Pending = []string{}, []string{}
 	for _, step := range steps {
 		s.Pending = append(s.Pending, step.Name)
 	}
 	if err == nil && apply {
 		s.Applied, s.Pending = s.Pending, s.Applied
-		_, err = store.New(ctx, db, store.Config{Driver: s.config.Driver, Logger: c.logger()})
+		_, err = store.New(ctx, db, cfg)
 	}
 	return err
 }
 
 func (c *cli) sqlCommand() *cobra.Command {
-	var driver string
+	var tables store.Config
 	var from int
 	var goose bool
 	cmd := &cobra.Command{Use: "sql", Short: "Print the migrations, for goose, Flyway or a DBA", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-		if driver == "" {
+		if tables.Driver == "" {
 			cfg, err := c.config()
 			if err != nil {
 				return err
 			}
-			driver = cfg.Database.Driver
+			tables.Driver, tables.Schema = cfg.Database.Driver, cmp.Or(tables.Schema, cfg.Database.Schema)
 		}
-		steps, err := store.Migrations(driver)
+		steps, err := tables.Migrations()
 		if err != nil {
 			return exit(exitUsage, "%w", err)
 		}
@@ -111,7 +113,8 @@ func (c *cli) sqlCommand() *cobra.Command {
 			}
 		})
 	}}
-	cmd.Flags().StringVar(&driver, "driver", "", "mysql, postgres or sqlite (default the config's)")
+	cmd.Flags().StringVar(&tables.Driver, "driver", "", "mysql, postgres or sqlite (default the config's)")
+	cmd.Flags().StringVar(&tables.Schema, "schema", "", "the schema of the tables (default the config's, unless --driver is given)")
 	cmd.Flags().IntVar(&from, "from", 1, "start at this `version`")
 	cmd.Flags().BoolVar(&goose, "goose", false, "add goose's annotation")
 	return cmd

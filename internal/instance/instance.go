@@ -3,6 +3,11 @@
 package instance
 
 import (
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
+
 	"github.com/millrace-go/millrace/internal/fair"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -16,17 +21,19 @@ type Instance struct {
 	// Suspects is locked while a message runs that may have killed a process.
 	Suspects timing.Lock
 
-	poller poller
+	poller   poller
+	location atomic.Pointer[string] // see [tables.Migrations.Location]
+	locating singleflight.Group
 }
 
 // Handle is the underlying type of store.Store. It has no exported field or method, so users see none.
 type Handle struct{ instance *Instance }
 
 // New returns the handle of a new instance, whose handlers may have that many transactions open.
-func New(db *sqldb.DB, handlerConnections int) Handle {
+func New(ctx context.Context, db *sqldb.DB, handlerConnections int) (Handle, error) {
 	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections)}
 	db.OnWake = in.Wake
-	return Handle{in}
+	return Handle{in}, in.Locate(ctx)
 }
 
 // Of returns the instance of a store.Store, or nil for nil.

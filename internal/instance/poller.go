@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -164,6 +165,7 @@ func (db *Instance) ask(ctx context.Context, watches []*Watch) error {
 		for i, w := range watches {
 			expressions[i], dest[i] = w.Expression, &answers[i]
 		}
+		expressions, dest = append(expressions, tables.WritableExpression()), append(dest, new(int))
 		ctx, cancel := context.WithTimeout(ctx, sqldb.Timeout/3)
 		err := db.Pool().Get(ctx, sqldb.Q("SELECT "+strings.Join(expressions, ", ")), dest...)
 		cancel()

@@ -40,7 +40,7 @@ func (f *feeder) pump() {
 				return
 			}
 		}
-		if len(direct) == 0 || len(f.source) == 0 {
+		if len(direct) == 0 {
 			f.setPumping(false)
 		}
 	}
@@ -53,18 +53,7 @@ func (f *feeder) setPumping(pumping bool) {
 
 // receive waits for a message, and adds those that are ready behind it.
 func (f *feeder) receive() (batch []*message.Message) {
-	var steady <-chan time.Time
-	if f.disconnected.Load() {
-		steady = time.After(steadyAfter)
-	}
-	var msg *message.Message
-	select {
-	case msg = <-f.source:
-	case <-f.taking.Done():
-	case <-steady:
-		f.reportConnected()
-		return f.receive()
-	}
+	msg := f.next()
 	for size := 0; msg != nil; {
 		batch, size = append(batch, msg), size+envelope.Size(msg)
 		if len(batch) == moveRows || size >= moveBytes {
@@ -77,6 +66,32 @@ func (f *feeder) receive() (batch []*message.Message) {
 		}
 	}
 	return batch
+}
+
+// next returns nil when the channel has closed or the intake stops.
+func (f *feeder) next() *message.Message {
+	if f.taking.Err() != nil {
+		return nil
+	}
+	select {
+	case msg := <-f.source:
+		return msg
+	default:
+		f.setPumping(false)
+	}
+	var steady <-chan time.Time
+	if f.disconnected.Load() {
+		steady = time.After(steadyAfter)
+	}
+	select {
+	case msg := <-f.source:
+		return msg
+	case <-f.taking.Done():
+		return nil
+	case <-steady:
+		f.reportConnected()
+		return f.next()
+	}
 }
 
 // sort settles the messages that cannot run now, and returns the others. It moves even those that

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/instance"
 )
 
 // scrapeTimeout is half of Prometheus's default, so that the counters still arrive while the database is away.
@@ -16,7 +16,7 @@ const scrapeTimeout = 5 * time.Second
 
 // Source is where the gauges are read from, at each scrape.
 type Source struct {
-	DB       *sqldb.DB
+	DB       *instance.Instance
 	Admin    *admin.Admin
 	Degraded func() bool
 }
@@ -29,7 +29,7 @@ func (m *Set) Collector(source Source) prometheus.Collector {
 		c.descs = append(c.descs, desc)
 		return desc
 	}
-	c.up = gauge("millrace_database_up", "Whether the database answered this scrape.")
+	c.up = gauge("millrace_database_up", "Whether the database answered this scrape, and takes writes.")
 	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
 	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
 	for _, g := range outboxGauges {
@@ -106,7 +106,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	status, err := c.Admin.Status(ctx)
-	if set(c.up, oneIf(err == nil)); err != nil {
+	if set(c.up, oneIf(err == nil && c.DB.CheckWritable(ctx) == nil)); err != nil {
 		c.DB.Trouble("read the metrics", err)
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/fault"
@@ -25,6 +26,14 @@ var (
 
 	errSuspectRunning = fault.SuspectRunning.Mark(errors.New("the message may have killed a process, and another such message is running"))
 )
+
+// StoredError rebuilds an error from its stored text. It matches [ErrCrashed] if the original did.
+func StoredError(text string) error {
+	if rest, crashed := strings.CutPrefix(text, ErrCrashed.Error()); crashed {
+		return fmt.Errorf("%w%s", ErrCrashed, rest)
+	}
+	return errors.New(text)
+}
 
 func isSuspect(row tables.DueRow) bool {
 	if row.Expired {
@@ -56,19 +65,22 @@ func Run(ctx context.Context, fn func() error) error {
 
 	// Count the crash now, and take it back if the process lives. The row stays a suspect, because
 	// it may be the next try that kills.
+	counted := false
 	err := fault.Outage.Mark(db.Persist(ctx, "start a suspect's run", func(ctx context.Context, tx *sqldb.Tx) error {
-		return tables.Queue.SetCrashes(ctx, tx, d.ID, d.consumer.token, d.crashes+1)
+		changed, err := tables.Queue.SetCrashes(ctx, tx, d.ID, d.consumer.token, d.crashes+1)
+		counted = counted || changed
+		return err
 	}))
 	if err == nil {
 		err = fn()
 	}
 	// This is not fenced by the lease: a process that was frozen or cut off has lost that, and did not crash.
 	takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
-		return tables.Queue.TakeBackCrash(ctx, tx, d.ID, d.crashes)
+		return tables.Queue.TakeBackCrash(ctx, tx, d.ID)
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
 	defer cancel()
-	if db.Tx(last, takeBack) != nil {
+	if counted && db.Tx(last, takeBack) != nil {
 		_ = db.Persist(ctx, "end a suspect's run", takeBack)
 	}
 	d.endSuspectRun.Store(nil)

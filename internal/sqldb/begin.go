@@ -15,6 +15,8 @@ type settings struct {
 	// maxIdle has the server end the transaction after that long without a statement. Otherwise a
 	// frozen process would keep its locks for hours. Zero sets no limit.
 	maxIdle time.Duration
+	// maxStatement has PostgreSQL end a statement that takes longer. A rollback must wait for a statement that was started without a context.
+	maxStatement time.Duration
 	// noAutocommit lets MySQL roll back what follows a deadlock that the handler has swallowed.
 	noAutocommit bool
 	// useIndexes is [DB.Index] for PostgreSQL. A healthy queue is nearly empty, so the plans cached
@@ -29,8 +31,8 @@ type Tx struct {
 
 	aborted func() bool // whether the end of its context has rolled it back
 	abort   context.CancelFunc
-	free    func(reusable bool) // gives up the connection and the permit, once
-	spoiled bool                // the connection's session is in an unknown state
+	free    func(reusable bool) // gives up the connection and the permit
+	spoiled bool                // the connection must not be used again
 	pending string              // PostgreSQL's settings, which are sent before or with the first statement
 	wake    []string
 }
@@ -47,48 +49,63 @@ func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	tx := &Tx{abort: cancel, aborted: func() bool { return ctx.Err() != nil }}
-	var (
-		conn *keptConn
-		err  error
-	)
 	tooSlow := time.AfterFunc(Timeout, cancel)
-	switch db.dialect {
-	case MySQL:
-		conn, tx.Std, err = db.beginMySQL(ctx, s)
-	case Postgres:
-		tx.Std, err = db.pool.BeginTx(ctx, &sql.TxOptions{Isolation: s.isolation})
-		tx.pending = s.forPostgres()
-	default:
-		tx.Std, err = db.pool.BeginTx(ctx, nil)
-	}
+	conn, err := db.beginOn(ctx, tx, s)
 	// If the timer has fired, even a transaction that has just begun is being rolled back.
 	if !tooSlow.Stop() {
 		err = context.DeadlineExceeded
 	}
-
-	var once sync.Once
-	free := func(reusable bool) {
-		once.Do(func() {
-			defer release()
-			switch {
-			case conn == nil:
-			case reusable:
-				conn.keep()
-			default:
-				go conn.discard()
-			}
-		})
-	}
-	// The end of ctx rolls the transaction back, and so frees all this, even if user code runs on.
-	stop := context.AfterFunc(ctx, func() { free(false) })
-	tx.free = func(reusable bool) { free(stop() && reusable) }
-	if err != nil {
+	if release = sync.OnceFunc(release); conn == nil {
 		cancel()
+		release()
+		return nil, err
+	}
+
+	// The end of ctx rolls the transaction back. If user code is stuck in a statement, the connection
+	// is still in use, so the permit comes back only when that statement or the user code has ended.
+	stop := context.AfterFunc(ctx, func() {
+		conn.abandon()
+		release()
+	})
+	tx.free = func(reusable bool) {
+		switch {
+		case !stop():
+		case tx.spoiled:
+			go conn.discard()
+		case reusable:
+			conn.reuse()
+		default:
+			go conn.abandon()
+		}
+		release()
+	}
+	if err != nil {
 		tx.free(false)
+		cancel()
 		return nil, err
 	}
 	tx.Querier = db.On(settingsFirst{tx, tx.Std})
 	return tx, nil
+}
+
+// beginOn takes a connection and starts tx on it.
+func (db *DB) beginOn(ctx context.Context, tx *Tx, s settings) (c *connection, err error) {
+	if db.dialect == MySQL {
+		c, tx.Std, err = db.beginMySQL(ctx, s)
+		return c, err
+	}
+	var options sql.TxOptions
+	if db.dialect == Postgres {
+		options.Isolation, tx.pending = s.isolation, s.forPostgres()
+	}
+	if c, err = db.connect(ctx); err != nil {
+		return nil, err
+	}
+	if tx.Std, err = c.BeginTx(ctx, &options); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // forPostgres returns a list of expressions that change the settings until the transaction ends.
@@ -96,14 +113,20 @@ func (s settings) forPostgres() string {
 	if s.maxIdle == 0 {
 		return ""
 	}
-	// A stricter limit of the server's stays.
-	const idle = "'idle_in_transaction_session_timeout'"
-	list := fmt.Sprintf("CASE WHEN current_setting(%[1]s)::interval NOT BETWEEN '1ms' AND '%[2]dms' THEN set_config(%[1]s, '%[2]d', true) END",
-		idle, min(s.maxIdle, 20*24*time.Hour).Milliseconds()) // it must fit in 32 bits
+	list := postgresLimit("idle_in_transaction_session_timeout", s.maxIdle)
+	if s.maxStatement > 0 {
+		list += ", " + postgresLimit("statement_timeout", s.maxStatement)
+	}
 	if s.useIndexes {
 		list += ", set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
 	}
 	return list
+}
+
+// postgresLimit is an expression that sets a time limit, unless the server has a stricter one.
+func postgresLimit(setting string, limit time.Duration) string {
+	return fmt.Sprintf("CASE WHEN current_setting('%[1]s')::interval NOT BETWEEN '1ms' AND '%[2]dms' THEN set_config('%[1]s', '%[2]d', true) END",
+		setting, min(limit, 20*24*time.Hour).Milliseconds()) // it must fit in 32 bits
 }
 
 func (tx *Tx) sendSettings(ctx context.Context) error {
@@ -144,7 +167,7 @@ func (tx *Tx) commit() error {
 	for _, name := range tx.wake {
 		tx.OnWake(name)
 	}
-	tx.free(!tx.spoiled)
+	tx.free(true)
 	return nil
 }
 
@@ -155,7 +178,7 @@ func (tx *Tx) rollback() error {
 	}
 	err := bounded(tx.Std.Rollback)
 	tx.Std = nil
-	tx.free(err == nil && !tx.spoiled)
+	tx.free(err == nil)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,13 +23,15 @@ type DB struct {
 
 	pool    *sql.DB
 	dialect Dialect
+	schema  string // qualifies the names of tables, unless it is empty
 	mariaDB bool
 	log     *slog.Logger
 
-	own    *semaphore.Weighted // bounds the connections of Millrace's own work
-	writer *sqliteWriter
-	kept   keptConns
-	outage rate.Sometimes
+	own          *semaphore.Weighted // bounds the connections of Millrace's own work
+	writer       *sqliteWriter
+	kept         keptConns
+	outage       rate.Sometimes
+	reconnecting atomic.Bool
 }
 
 // New wraps pool. See [DB.Inspect].
@@ -69,6 +72,14 @@ func (db *DB) Write(ctx context.Context, fn func(context.Context, Querier) error
 		return db.Tx(ctx, func(ctx context.Context, tx *Tx) error { return fn(ctx, tx.Querier) })
 	}
 	return db.Read(ctx, fn)
+}
+
+// ReadPrimary is [DB.Read] in a transaction, which a proxy does not send to a replica.
+func (db *DB) ReadPrimary(ctx context.Context, fn func(context.Context, Querier) error) error {
+	if db.dialect == SQLite { // its transactions take the write lock
+		return db.Read(ctx, fn)
+	}
+	return db.Tx(ctx, func(ctx context.Context, tx *Tx) error { return fn(ctx, tx.Querier) })
 }
 
 // Now reads the database's clock.

@@ -104,7 +104,7 @@ func (db *DB) Bind(q Query) (string, []any) {
 		if i < 0 {
 			break
 		}
-		out, rest = append(out, rest[:i]...), rest[i:]
+		out, rest = append(out, db.Qualify(rest[:i])...), rest[i:]
 		if rest[0] == '{' {
 			var name string
 			name, rest, _ = strings.Cut(rest[1:], "}")
@@ -119,7 +119,7 @@ func (db *DB) Bind(q Query) (string, []any) {
 		}
 		out, args = db.appendArg(out, args, q.Args[n-1])
 	}
-	return string(append(out, rest...)), args
+	return string(append(out, db.Qualify(rest)...)), args
 }
 
 // inlineUpTo is the size up to which doubling a value as hex is cheaper than preparing a statement.

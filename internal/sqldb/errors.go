@@ -36,19 +36,40 @@ func IsConflict(err error) bool {
 	return errors.Is(err, ErrConflict)
 }
 
-// IsUnwell reports whether the server said that it cannot work now: it is stopping, full or read-only.
+// IsUnwell reports whether the server said that it cannot work now: it is stopping, full or read-only, or its pooler loses statements.
 // It may still answer a ping.
 func IsUnwell(err error) bool {
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return slices.Contains([]uint16{1021, 1040, 1053, 1114, 1290, 1792, 1836}, e.Number)
+		return slices.Contains([]uint16{1021, 1040, 1053, 1114}, e.Number) || IsReadOnly(err)
 	}
 	if e, ok := errors.AsType[postgresError](err); ok {
-		return slices.Contains([]string{"25006", "53100", "53300", "57P01", "57P02", "57P03"}, e.SQLState())
+		return slices.Contains([]string{"53100", "53300", "57P01", "57P02", "57P03"}, e.SQLState()) || IsReadOnly(err) || isLostStatement(err)
 	}
 	if e, ok := errors.AsType[sqliteError](err); ok {
 		return e.Code()&0xff == 10 || e.Code()&0xff == 13 // I/O, full
 	}
 	return false
+}
+
+// IsReadOnly reports whether the connection is to a server that takes no writes.
+func IsReadOnly(err error) bool {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return slices.Contains([]uint16{1290, 1792, 1836, 1874}, e.Number)
+	}
+	e, ok := errors.AsType[postgresError](err)
+	return ok && e.SQLState() == "25006"
+}
+
+// isLostStatement reports whether a pooler has passed a prepared statement to a connection that lacks it, or has it already.
+func isLostStatement(err error) bool {
+	e, ok := errors.AsType[postgresError](err)
+	return ok && (e.SQLState() == "26000" || e.SQLState() == "42P05")
+}
+
+// IsRefusal reports whether a healthy server refused a statement, for example for lack of a permission.
+func IsRefusal(err error) bool {
+	_, fromMySQL := errors.AsType[*mysql.MySQLError](err)
+	return IsRejection(err) || fromMySQL && !IsConflict(err) && !IsUnwell(err)
 }
 
 // IsRejection reports whether a healthy server refused what the transaction had done before this

@@ -3,7 +3,6 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,23 +19,14 @@ const (
 	keepAtMost = time.Second
 )
 
-// keptConn is a connection whose session Millrace has changed.
-type keptConn struct {
-	*sql.Conn
-	db       *DB
-	settings settings
-	taken    time.Time
-	expiry   *time.Timer // runs while it waits for its next transaction
-}
-
 // keptConns are the connections that wait for their next transaction.
 type keptConns struct {
 	mu    sync.Mutex
-	conns []*keptConn
+	conns []*connection
 }
 
 // take removes a connection, and prefers one that suits. With only set, it takes no other.
-func (k *keptConns) take(suits func(*keptConn) bool, only bool) *keptConn {
+func (k *keptConns) take(suits func(*connection) bool, only bool) *connection {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	i := slices.IndexFunc(k.conns, suits)
@@ -44,21 +34,20 @@ func (k *keptConns) take(suits func(*keptConn) bool, only bool) *keptConn {
 		return nil
 	}
 	c := k.conns[max(i, 0)]
-	k.conns = slices.DeleteFunc(k.conns, func(other *keptConn) bool { return other == c })
+	k.conns = slices.DeleteFunc(k.conns, func(other *connection) bool { return other == c })
 	c.expiry.Stop()
 	return c
 }
 
 // beginMySQL starts a transaction. Like package sql, it tries again if the server has closed the connection.
-func (db *DB) beginMySQL(ctx context.Context, s settings) (*keptConn, *sql.Tx, error) {
-	c := db.kept.take(func(c *keptConn) bool { return c.settings == s }, false)
+func (db *DB) beginMySQL(ctx context.Context, s settings) (*connection, *sql.Tx, error) {
+	c := db.kept.take(func(c *connection) bool { return c.settings == s }, false)
 	for try := 1; ; try++ {
 		if c == nil {
-			conn, err := db.pool.Conn(ctx)
-			if err != nil {
+			var err error
+			if c, err = db.connect(ctx); err != nil {
 				return nil, nil, err
 			}
-			c = &keptConn{Conn: conn, db: db, taken: time.Now()}
 		}
 		tx, err := c.begin(ctx, s)
 		if err == nil {
@@ -71,7 +60,7 @@ func (db *DB) beginMySQL(ctx context.Context, s settings) (*keptConn, *sql.Tx, e
 	}
 }
 
-func (c *keptConn) begin(ctx context.Context, s settings) (*sql.Tx, error) {
+func (c *connection) begin(ctx context.Context, s settings) (*sql.Tx, error) {
 	if c.settings != s {
 		set := "SET "
 		if c.settings == (settings{}) {
@@ -102,7 +91,7 @@ func (db *DB) isolationVariable() string {
 }
 
 // keep holds the connection for the next transaction, unless the application may be waiting for it.
-func (c *keptConn) keep() {
+func (c *connection) keep() {
 	stats := c.db.pool.Stats()
 	if poolFull := stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections; poolFull || time.Since(c.taken) > keepAtMost {
 		c.giveBack()
@@ -113,13 +102,13 @@ func (c *keptConn) keep() {
 	defer kept.mu.Unlock()
 	kept.conns = append(kept.conns, c)
 	c.expiry = time.AfterFunc(keepIdleFor, func() {
-		if kept.take(func(other *keptConn) bool { return other == c }, true) != nil {
+		if kept.take(func(other *connection) bool { return other == c }, true) != nil {
 			c.giveBack()
 		}
 	})
 }
 
-func (c *keptConn) giveBack() {
+func (c *connection) giveBack() {
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout/3)
 	defer cancel()
 	_, err := c.ExecContext(ctx, "SET SESSION "+c.db.isolationVariable()+" = @millrace_isolation, SESSION wait_timeout = @millrace_idle, SESSION autocommit = @millrace_autocommit")
@@ -129,6 +118,3 @@ func (c *keptConn) giveBack() {
 	}
 	_ = c.Close()
 }
-
-// discard closes the connection for good. It waits for a statement that is still running on it.
-func (c *keptConn) discard() { _ = c.Raw(func(any) error { return driver.ErrBadConn }) }

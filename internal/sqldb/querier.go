@@ -35,7 +35,7 @@ func (db *DB) ExecOn(ctx context.Context, tx Execer, q Query) (int64, error) {
 	query, args := db.Bind(q)
 	result, err := tx.ExecContext(ctx, query, args...)
 	if err != nil {
-		return 0, err
+		return 0, db.Explain(err)
 	}
 	return result.RowsAffected()
 }
@@ -45,7 +45,7 @@ func (s Querier) Do(ctx context.Context, queries ...Query) error {
 	for _, q := range queries {
 		query, args := s.Bind(q)
 		if _, err := s.conn.ExecContext(ctx, query, args...); err != nil {
-			return err
+			return s.Explain(err)
 		}
 	}
 	return nil
@@ -60,7 +60,7 @@ func (s Querier) Insert(ctx context.Context, q Query) (id int64, err error) {
 	query, args := s.Bind(q)
 	result, err := s.conn.ExecContext(ctx, query, args...)
 	if err != nil {
-		return 0, err
+		return 0, s.Explain(err)
 	}
 	return result.LastInsertId()
 }
@@ -70,7 +70,7 @@ func (s Querier) Each(ctx context.Context, q Query, scan func(*sql.Rows) error) 
 	query, args := s.Bind(q)
 	rows, err := s.conn.QueryContext(ctx, query, args...)
 	if err != nil {
-		return err
+		return s.Explain(err)
 	}
 	defer rows.Close()
 	for rows.Next() {
@@ -78,7 +78,7 @@ func (s Querier) Each(ctx context.Context, q Query, scan func(*sql.Rows) error) 
 			return err
 		}
 	}
-	return rows.Err()
+	return s.Explain(rows.Err())
 }
 
 // Get scans the one row of q into dest, or returns [sql.ErrNoRows].

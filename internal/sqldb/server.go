@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -64,4 +65,34 @@ func (s Querier) CheckPayload(ctx context.Context, limit int) error {
 			limit, need, packet)
 	}
 	return nil
+}
+
+// mysqlNeeds pairs a condition on MySQL's settings with what to say if it holds.
+var mysqlNeeds = []struct{ wrong, problem string }{
+	{"@@autocommit = 0", "autocommit is off, so reads would miss new messages and single writes would not commit: set autocommit=1 in the DSN"},
+	{"@@completion_type <> 'NO_CHAIN'", "completion_type is not NO_CHAIN, so a commit would leave a transaction open or close the connection: set completion_type=0 in the DSN"},
+	{"@@sql_select_limit < 100000", "sql_select_limit would cut results short: set sql_select_limit=DEFAULT on the server, and remove it from the DSN"},
+	{"@@sql_safe_updates = 1", "sql_safe_updates is on, and refuses some of Millrace's deletes: set sql_safe_updates=0 in the DSN"},
+	{"@@log_bin = 1 AND @@sql_log_bin = 1 AND @@binlog_format = 'STATEMENT'", "binlog_format is STATEMENT, which cannot log READ COMMITTED transactions: use ROW or MIXED"},
+}
+
+// CheckSettings refuses the settings under which Millrace would give wrong results or get stuck.
+func (db *DB) CheckSettings(ctx context.Context) error {
+	if db.dialect != MySQL {
+		return nil
+	}
+	conditions, wrong, dest := make([]string, len(mysqlNeeds)), make([]bool, len(mysqlNeeds)), make([]any, len(mysqlNeeds))
+	for i, need := range mysqlNeeds {
+		conditions[i], dest[i] = need.wrong, &wrong[i]
+	}
+	if err := db.Pool().Get(ctx, Q("SELECT "+strings.Join(conditions, ", ")+" LIMIT 1"), dest...); err != nil {
+		return fmt.Errorf("read the settings of the mysql server: %w", err)
+	}
+	var problems []error
+	for i, need := range mysqlNeeds {
+		if wrong[i] {
+			problems = append(problems, errors.New(need.problem))
+		}
+	}
+	return errors.Join(problems...)
 }

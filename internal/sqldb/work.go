@@ -21,8 +21,8 @@ type Work struct {
 	// Limit is how long Run may take. Then the transaction is rolled back, so that code which hangs
 	// frees its locks and its connection. If the process is frozen, the server does that. Zero sets no limit.
 	Limit time.Duration
-	// OnLimit is called after that rollback, while Run is still running.
-	OnLimit func()
+	// OnLimit is called after that rollback, while Run is still running. Its context ends when Run returns.
+	OnLimit func(context.Context)
 	// Shared says that Run does the work of several messages, which one's mistake must not let commit apart.
 	Shared bool
 	// Before writes what must commit together with Run. If it returns false, Run and Verify are left out.
@@ -36,9 +36,10 @@ type Work struct {
 
 var (
 	// ErrEnded means that user code ended a transaction that Millrace owns.
-	ErrEnded   = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
-	errLost    = fault.Blip.Mark(errors.New("the database rolled the handler's transaction back, and the handler went on: return every error from tx"))
-	errTooLong = errors.New("the handler kept running after its timeout, so its transaction was rolled back: return when the context ends, or raise the timeout")
+	ErrEnded = fault.Permanent.Mark(errors.New("the handler committed or rolled back its transaction: return nil or an error, and leave that to Millrace"))
+	errLost  = fault.Blip.Mark(errors.New("the database rolled the handler's transaction back, and the handler went on: return every error from tx"))
+	// ErrTooLong means that user code ran past [Work.Limit].
+	ErrTooLong = errors.New("the handler kept running after its timeout, so its transaction was rolled back: return when the context ends, or raise the timeout")
 )
 
 // RunWork runs w. Its error says whose fault it is: see package fault.
@@ -46,6 +47,7 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 	s := settings{isolation: cmp.Or(w.Isolation, sql.LevelReadCommitted), noAutocommit: w.Shared}
 	if w.Limit > 0 {
 		s.maxIdle = w.Limit + 250*time.Millisecond // so that a process which is alive gets there first
+		s.maxStatement = s.maxIdle
 	}
 	tx, err := db.begin(ctx, s, w.Release)
 	if err != nil {
@@ -66,6 +68,7 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 
 	proceed, err := step(w.Before)
 	if err != nil {
+		tx.spoilIfReadOnly(err)
 		return fault.Outage.Mark(err)
 	}
 	if proceed {
@@ -83,15 +86,15 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 
 func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
 	limit := cmp.Or(w.Limit, math.MaxInt64/2)
-	watch := timing.StartStopwatch(limit, func(context.Context) {
+	watch := timing.StartStopwatch(limit, func(ctx context.Context) {
 		if tx.abort(); w.OnLimit != nil {
-			w.OnLimit()
+			w.OnLimit(ctx)
 		}
 	})
 	defer watch.Stop()
-	err := fault.Recover(func() error { return w.Run(WithTx(ctx, tx.Std), tx.Std, func() { watch.Extend(limit) }) })
+	err := fault.Recover(func() error { return w.Run(tx.WithOwnTx(ctx, tx.Std), tx.Std, func() { watch.Extend(limit) }) })
 	if tooLong, _ := watch.Stop(); tooLong {
-		return errTooLong
+		return ErrTooLong
 	}
 	if err == nil {
 		return nil
@@ -134,7 +137,7 @@ func (db *DB) Blame(ctx context.Context, err error, broken bool) error {
 	case err == nil || ctx.Err() != nil || fault.Of(err) == fault.Outage:
 		return err
 	case IsUnwell(err) || !db.Answers(ctx):
-		return fault.Outage.Mark(err)
+		return fault.Outage.Mark(db.Explain(err))
 	case fault.Of(err) == fault.Permanent && !broken:
 		return err
 	case IsConflict(err) || broken && !errors.Is(err, context.DeadlineExceeded):

@@ -124,14 +124,14 @@ func (queue) MarkOverdue(ctx context.Context, tx *sqldb.Tx, id, token int64, lea
 		id, token, ReasonOverdue, lease.Microseconds()))
 }
 
-// SetCrashes sets how many crashes count against the row.
-func (queue) SetCrashes(ctx context.Context, tx *sqldb.Tx, id, token int64, crashes int) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = $3 WHERE id = $1 AND lease = $2", id, token, crashes))
+// SetCrashes sets how many crashes count against the row, and reports whether that was a change.
+func (queue) SetCrashes(ctx context.Context, tx *sqldb.Tx, id, token int64, crashes int) (bool, error) {
+	return changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = $3 WHERE id = $1 AND lease = $2", id, token, crashes)))
 }
 
-// TakeBackCrash lowers the count by one, but not below floor. It needs no lease.
-func (queue) TakeBackCrash(ctx context.Context, tx *sqldb.Tx, id int64, floor int) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = crashes - 1 WHERE id = $1 AND crashes > $2", id, floor))
+// TakeBackCrash lowers the count by one. It needs no lease.
+func (queue) TakeBackCrash(ctx context.Context, tx *sqldb.Tx, id int64) error {
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET crashes = crashes - 1 WHERE id = $1 AND crashes > 0", id))
 }
 
 // Park keeps rows from being claimed until [queue.Unpark].

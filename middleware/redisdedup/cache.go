@@ -64,6 +64,6 @@ func (c *cache) try(ctx context.Context, call func(context.Context) error) {
 	defer cancel()
 	if err := call(bounded); err != nil && ctx.Err() == nil {
 		c.bypassUntil.Store(time.Now().Add(bypassFor).UnixNano())
-		c.warn.Do(func() { c.cfg.Logger.Warn("Redis does not answer; the inbox answers alone", "error", err) })
+		c.warn.Do(func() { c.cfg.Logger.Warn("Redis is not used; the inbox answers alone", "error", explain(err)) })
 	}
 }

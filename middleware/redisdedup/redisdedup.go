@@ -85,7 +85,7 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	}
 	switch is, err := await(ctx, token, owner); {
 	case err != nil:
-		return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", err))
+		return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", explain(err)))
 	case is == done:
 		return true, nil
 	}
@@ -107,6 +107,14 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	}
 	succeeded = true
 	return false, middleware.Outage(timing.Retry(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
+}
+
+// explain names the fix if the client is of the wrong kind for its server.
+func explain(err error) error {
+	if _, moved := redis.IsMovedError(err); moved {
+		return fmt.Errorf("the server is part of a cluster: set redis.mode to cluster, or use a redis.ClusterClient: %w", err)
+	}
+	return err
 }
 
 var errInFlight = fault.Locked.Mark(errors.New("a copy of the message is being handled"))

@@ -3,6 +3,7 @@ service: shop
 database:
   driver: postgres
   dsn: postgres://shop:${DB_PASSWORD}@db.example:5432/shop
+  schema: messaging
   skip_migrations: true
   max_handler_connections: 40
 transport:
@@ -20,6 +21,7 @@ transport:
   dsn: ${MYSQL_DSN}
 redis:
   url: ${REDIS_URL}
+  mode: cluster
   ttl: 12h
 retry:
   attempts: 4

@@ -1,0 +1,88 @@
+package instance
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+var (
+	// ErrOtherDatabase means that a transaction cannot write this instance's tables.
+	ErrOtherDatabase = errors.New("the transaction is on another database than the outbox: use that database's router, or Send, which needs no transaction")
+
+	errSecondWriter = errors.New("SQLite has one writer, and the transaction in the context is open, so this call would wait for ever: " +
+		"make it from an external handler, or outside the transaction")
+)
+
+// TxIn returns the transaction in ctx, or nil if there is none or it is on another database.
+func (db *Instance) TxIn(ctx context.Context) (*sql.Tx, error) {
+	tx, began := sqldb.TxFrom(ctx)
+	switch {
+	case tx == nil || began == db.DB:
+		return tx, nil
+	case began != nil && began.Dialect() != db.Dialect():
+		return nil, nil //nolint:nilnil // no transaction is no error
+	}
+	// Another pool may well be on the same database, so ask the server.
+	theirs, err := tables.Migrations.Location(ctx, db.On(tx))
+	if err == nil && theirs != *db.location.Load() {
+		err = db.Locate(ctx) // the server may have restarted or failed over
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("find out which database the transaction in the context is on: %w", err)
+	case theirs != *db.location.Load():
+		return nil, nil //nolint:nilnil // as above
+	}
+	return tx, nil
+}
+
+// CheckTx returns [ErrOtherDatabase] if tx is that of a handler on another database.
+func (db *Instance) CheckTx(ctx context.Context, tx sqldb.Execer) error {
+	if carried, began := sqldb.TxFrom(ctx); began == nil || tx != sqldb.Execer(carried) {
+		return nil
+	}
+	own, err := db.TxIn(ctx)
+	if err == nil && own == nil {
+		return ErrOtherDatabase
+	}
+	return err
+}
+
+// Locate reads where this instance's tables are.
+func (db *Instance) Locate(ctx context.Context) error {
+	// The caller may hold the pool's last connection. So the read goes on after it has given up, for its next try.
+	done := db.locating.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), sqldb.Timeout)
+		defer cancel()
+		return nil, db.ReadPrimary(ctx, func(ctx context.Context, q sqldb.Querier) error {
+			location, err := tables.Migrations.Location(ctx, q)
+			if err == nil {
+				db.location.Store(&location)
+			}
+			return err
+		})
+	})
+	ctx, cancel := context.WithTimeout(ctx, sqldb.Timeout/2)
+	defer cancel()
+	select {
+	case result := <-done:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Tx is [sqldb.DB.Tx] for a context that may be the application's. It refuses to wait for that context's own transaction.
+func (db *Instance) Tx(ctx context.Context, fn func(context.Context, *sqldb.Tx) error) error {
+	if tx, _ := sqldb.TxFrom(ctx); tx != nil && db.Dialect() == sqldb.SQLite && !sqldb.Ended(tx) {
+		if own, _ := db.TxIn(ctx); own != nil {
+			return errSecondWriter
+		}
+	}
+	return db.DB.Tx(ctx, fn)
+}
