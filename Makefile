@@ -8,23 +8,31 @@ CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/millrace
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI ?= $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF ?= $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
 RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
+
+# Nested modules keep their dependencies out of the go.mod that users inherit. bench has no tests.
+NESTED := admin/console/browsertest examples/layers
+GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
+LINT    = .ci/each-module '$(NESTED) bench'
 
 SERVERS := amqp,mysql,postgres,redis
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
-	go test -vet=off $(RACE) -count=1 -timeout 20m -tags $(TAGS) $(PKGS)
+	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
+.PHONY: tidy compat compat-baseline
 .DELETE_ON_ERROR:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 test: race-detector ## Run the tests on SQLite, with no servers
-	go test -vet=off $(RACE) $(PKGS)
+	$(GO_TEST) -- $(PKGS)
 
 integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
 	$(SUITE)
@@ -38,10 +46,18 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
-	go vet -tags integration,cluster $(PKGS)
-	$(GOLANGCI) run --build-tags integration,cluster $(PKGS)
-	go -C bench vet .
-	cd bench && $(GOLANGCI) run .
+	$(LINT) go vet -tags integration,cluster -- $(PKGS)
+	$(LINT) $(GOLANGCI) run --build-tags integration,cluster -- $(PKGS)
+
+tidy: ## Run go mod tidy in every module
+	for module in . $(NESTED) bench; do go -C $$module mod tidy || exit; done
+
+compat: $(APIDIFF) ## Check that the release's API, config keys, CLI flags, metrics and migrations are all still there
+	integration/compat/api.sh $(APIDIFF)
+	go test -vet=off -count=1 ./integration/compat
+
+compat-baseline: ## Make the commit in RELEASE the release that compat and the rolling-deploy test compare with
+	integration/compat/baseline.sh $(RELEASE)
 
 bench: bin/with ## Measure Millrace beside stock Watermill and River (about 30 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -start amqp,mysql,postgres go -C bench run . $(BENCH)
@@ -65,6 +81,9 @@ race-detector:
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 $(RABBITMQ_LATEST)/installed: SPEC = rabbitmq-server=4
 $(MYSQL_LATEST)/installed: SPEC = mysql-server=8.4

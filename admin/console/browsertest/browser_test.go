@@ -1,6 +1,6 @@
 //go:build integration
 
-package console_test
+package browsertest_test
 
 import (
 	"context"
@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -99,7 +98,7 @@ func (b browser) background() string {
 
 // TestInChromium shares one browser between its parts, which run in order.
 func TestInChromium(t *testing.T) {
-	b := newBrowser(newShop(t, console.Config{}))
+	b := newBrowser(newShop(t))
 	complaints := chromedp.Console(b.tab)
 	b.incident(4)
 	b.publish("<img src=x onerror=document.title=1>"+strings.Repeat("long", 40), "<script>document.title=1</script>")

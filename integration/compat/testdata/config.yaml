@@ -1,0 +1,84 @@
+# Every key, most of them away from their defaults.
+service: shop
+database:
+  driver: postgres
+  dsn: postgres://shop:${DB_PASSWORD}@db.example:5432/shop
+  skip_migrations: true
+transport:
+  kind: amqp
+  url: amqps://shop:${AMQP_PASSWORD}@mq1.example/
+  urls:
+    - amqps://shop:${AMQP_PASSWORD}@mq2.example/
+  tls:
+    ca: tls/ca.pem
+    cert: tls/shop.pem
+    key: tls/shop.key
+    server_name: mq.example
+  queue_type: quorum
+  driver: mysql
+  dsn: ${MYSQL_DSN}
+redis:
+  url: ${REDIS_URL}
+  ttl: 12h
+retry:
+  attempts: 4
+  initial: 500ms
+  factor: 1.5
+  max: 90s
+  later: [1m, 1h, 1d12h]
+outbox:
+  batch: 2000
+  batch_bytes: 16MiB
+  senders: 4
+  unroutable_for: 2h
+  refusals: 7
+  probe: 5s
+prepared:
+  first_check: 10s
+  interval: 1m
+  checks: 20
+  concurrency: 5
+retention:
+  inbox: 60d
+  history: 14d
+  resolved: 90d
+limits:
+  payload: 512KB
+reconcile:
+  every: 5m
+  after: 15m
+  resend: true
+alerts:
+  webhook: https://hooks.example/services/${HOOK_TOKEN}
+  format: slack
+  lag: 2m
+lease: 20s
+drain: 45s
+topics:
+  order.paid:
+    exchange: orders
+    exchange_type: topic
+    routing_key: commande.payée
+    existing: true
+handlers:
+  inventory:
+    concurrency: ${WORKERS}
+    timeout: 1m
+    prefetch: 100
+    prefetch_bytes: 64MiB
+    retry:
+      attempts: 1
+      initial: 2s
+      factor: 3
+      max: 20s
+      later: []
+    queue:
+      name: stock
+      ttl: 30d
+      max_length: 100000
+      overflow: drop-head
+      delivery_limit: 20
+  sms:
+    queue:
+      name: legacy.sms
+      existing: true

@@ -1,0 +1,100 @@
+package integration_test
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Users inherit every requirement in the root go.mod, and would have to upgrade their own copy to match.
+func TestUsersInheritNoORMOrBrowser(t *testing.T) {
+	read := func(module string) string {
+		text, err := os.ReadFile(path.Join("..", module, "go.mod"))
+		require.NoError(t, err)
+		return string(text)
+	}
+	for dependency, module := range map[string]string{
+		"gorm.io/": "examples/layers", "github.com/jmoiron/sqlx": "examples/layers", "github.com/chromedp/": "admin/console/browsertest",
+	} {
+		assert.Contains(t, read(module), dependency)
+		if strings.Contains(read("."), dependency) {
+			t.Errorf("the root go.mod requires %s: move the code that imports it to %s, and run `make tidy`", dependency, module)
+		}
+	}
+}
+
+func TestMakeReachesEveryModule(t *testing.T) {
+	var modules []string
+	require.NoError(t, fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && name != "." && entry.Name()[0] == '.' {
+			return fs.SkipDir
+		}
+		if path.Base(name) == "go.mod" && name != "bench/go.mod" { // bench has no tests
+			modules = append(modules, path.Join("TOP", path.Dir(name))+" ./...")
+		}
+		return err
+	}))
+	assert.ElementsMatch(t, modules, madeTests(t, "./..."), "add a new module to NESTED in the Makefile")
+
+	for pkgs, want := range map[string][]string{
+		"./router -run TestOne":      {"TOP ./router -run TestOne"},
+		"./examples/... -v":          {"TOP ./examples/... -v", "TOP/examples/layers ./... -v"},
+		"./examples/layers/...":      {"TOP/examples/layers ./..."},
+		"./store ./examples/layers":  {"TOP ./store", "TOP/examples/layers ."},
+		"./examples/layers/withgorm": {"TOP/examples/layers ./withgorm"},
+	} {
+		assert.Equal(t, want, madeTests(t, pkgs), pkgs)
+	}
+}
+
+// madeTests returns the directory and the package arguments of each go test that `make test` runs.
+func madeTests(t *testing.T, pkgs string) []string {
+	root, err := filepath.Abs("..")
+	require.NoError(t, err)
+	root, err = filepath.EvalSymlinks(root)
+	require.NoError(t, err)
+	bin := t.TempDir()
+	const recorder = "#!/bin/sh\nshift 2 # test -vet=off\necho \"$(pwd -P)\" \"$@\"\n"
+	require.NoError(t, os.WriteFile(filepath.Join(bin, "go"), []byte(recorder), 0o700))
+
+	cmd := exec.CommandContext(t.Context(), "make", "-s", "-C", root, "test", "RACE=", "PKGS="+pkgs)
+	cmd.Env, cmd.Stderr = append(cmd.Environ(), "MAKEFLAGS=", "PATH="+bin+":"+os.Getenv("PATH")), t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return strings.Split(strings.ReplaceAll(strings.TrimSpace(string(out)), root, "TOP"), "\n")
+}
+
+func TestLibraryLinksNoDatabaseLayer(t *testing.T) {
+	t.Parallel()
+	const module = "github.com/millrace-go/millrace/"
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
+	list.Stderr = t.Output()
+	out, err := list.Output()
+	require.NoError(t, err)
+
+	layer := regexp.MustCompile(`jmoiron/sqlx|gorm\.io|jackc/pgx|lib/pq|sqlite`)
+	notLibrary := regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b`) // what is internal counts through its importers
+	found := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		pkg, deps, _ := strings.Cut(strings.TrimPrefix(line, module), " ")
+		found[pkg] = layer.FindAllString(deps, -1)
+	}
+	require.Contains(t, found, "router")
+	require.Contains(t, found["cmd/millrace"], "jackc/pgx", "the search finds what is there")
+	for pkg, layers := range found {
+		switch {
+		case pkg == "router/routertest": // only tests import it, and it runs on SQLite
+			assert.Subset(t, []string{"sqlite"}, layers, pkg)
+		case !notLibrary.MatchString(pkg):
+			assert.Empty(t, layers, pkg)
+		}
+	}
+}
