@@ -24,15 +24,17 @@ func TestDocsAreTrue(t *testing.T) {
 func TestFalseDocsAreFound(t *testing.T) {
 	files := fstest.MapFS{}
 	for name, text := range map[string]string{
-		"a_test.go":     "func TestReal(t *testing.T) {\n\tone()\n\ttwo()\n\tthree()\n}\n",
-		"testdata/b.go": "uncompiled()\n",
-		"docs/page.md":  "# The `first` step: go\r\n```go\r\n  one()\r\n  two()\r\n```\r\n[up](../README.md) [here](#the-first-step-go) `[code](none)` TestReal",
+		"a_test.go":       "func TestReal(t *testing.T) {\n\tone()\n\ttwo()\n\tthree()\n}\n",
+		"testdata/b.go":   "uncompiled()\n",
+		"docs/page.md":    "# The `first` step: go\r\n```go\r\n  one()\r\n  two()\r\n```\r\n[up](../README.md) [here](#the-first-step-go) `[code](none)` TestReal",
+		"CONTRIBUTING.md": "TestGone",
 		"README.md": "```go\none()\nthree()\n```\n```go\nuncompiled()\n```\n```go\nwo()\n```\n" +
 			"[a](docs/page.md#the-first-step-go) [b](https://example.com) [c](docs/none.md) [d](docs/page.md#none) TestRea",
 	} {
 		files[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	require.Equal(t, []string{
+		"CONTRIBUTING.md: there is no TestGone",
 		`README.md: no compiled file has the Go block that begins "one()"`,
 		`README.md: no compiled file has the Go block that begins "uncompiled()"`,
 		`README.md: no compiled file has the Go block that begins "wo()"`,
@@ -52,13 +54,13 @@ var (
 	testName    = regexp.MustCompile(`\b(Test|Benchmark|Fuzz)[A-Z]\w*`)
 )
 
-// faults lists what is false in a repository's README and manual.
+// faults lists what is false in a repository's README, contributors' guide and manual.
 func faults(t *testing.T, repo fs.FS) (found []string) {
 	source := compiledSource(t, repo)
 	pages, err := fs.Glob(repo, "docs/*.md")
 	require.NoError(t, err)
 	require.NotEmpty(t, pages)
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "CONTRIBUTING.md", "README.md") {
 		report := func(format string, args ...any) { found = append(found, page+": "+fmt.Sprintf(format, args...)) }
 		text, err := flatten(repo, page)
 		if err != nil {
