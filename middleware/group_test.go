@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -105,6 +106,24 @@ func TestHandlerThatEndsASharedTransactionLosesNobody(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHandlerThatCommitsAndThenHangsLosesNobody(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		limited := grouped
+		limited.TxLimit = 2 * time.Second
+		b := newBooks(in, limited)
+		b.together(t, func(msg *message.Message) error {
+			if err := b.write(msg); err != nil || msg.UUID != "b" || len(b.effects(t)) > 0 {
+				return err
+			}
+			err := txOf(msg).Commit()
+			testenv.Eventually(t, "the others to go on", func() bool { return len(b.effects(t)) == len(abcd) })
+			return err
+		}, abcd...)
+		assert.ElementsMatch(t, abcd, b.effects(t))
+		assert.Equal(t, len(abcd)+1, b.Count("millrace_inbox"), "with the message that they lined up behind")
+	})
 }
 
 // checkAutocommit asks every connection of a MySQL pool.

@@ -133,7 +133,7 @@ func TestCleanKeepsWhatIsOpenOrYoungOrAnotherServices(t *testing.T) {
 	})
 }
 
-func TestOneInstanceTakesEachTurn(t *testing.T) {
+func TestOneInstanceStartsEachJob(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		for range 2 {
 			var starts atomic.Int64

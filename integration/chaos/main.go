@@ -31,7 +31,7 @@ func main() {
 	log.SetFlags(0)
 	seed := flag.Uint64("seed", uint64(rand.Uint32()), "reproduces a schedule of faults")
 	orders := flag.Int("orders", 100_000, "how many orders are committed, over all scenarios")
-	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm SQL', cluster, recovery or containment")
+	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm SQL', cluster, recovery, failover or containment")
 	flag.Parse()
 	chosen, err := regexp.Compile("(?i)" + *only)
 	if err != nil || *orders < 1 {
@@ -101,6 +101,18 @@ func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, di
 		}
 	}
 	_ = recoveries.Wait()
+
+	var failovers errgroup.Group
+	for _, line := range []*failoverLine{{name: "while quiet"}, {name: "under load", underLoad: true}} {
+		if scenario(&failovers, "failover "+line.name, func(dir string) (err error) {
+			log.New(os.Stderr, "", log.Ltime).Printf("promoting a replica %s", line.name)
+			line.took, err = measureFailover(ctx, line.underLoad, seed, dir)
+			return err
+		}) {
+			r.failovers = append(r.failovers, line)
+		}
+	}
+	_ = failovers.Wait()
 
 	var containments errgroup.Group
 	containments.SetLimit(2)

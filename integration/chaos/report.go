@@ -14,6 +14,7 @@ import (
 type report struct {
 	storms       []*stormLine
 	recoveries   []*recoveryLine
+	failovers    []*failoverLine
 	containments []*containmentLine
 	errs         []*error // one for each scenario
 }
@@ -26,6 +27,12 @@ type stormLine struct {
 type recoveryLine struct {
 	setting
 	recovery
+}
+
+type failoverLine struct {
+	name      string
+	underLoad bool
+	took      time.Duration
 }
 
 type containmentLine struct {
@@ -59,6 +66,12 @@ func (r *report) print(out io.Writer) {
 			cells = append(cells, cell)
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	if len(r.failovers) > 0 {
+		fmt.Fprintln(w, "\nPostgreSQL failover\tCaught up after")
+	}
+	for _, line := range r.failovers {
+		fmt.Fprintf(w, "%s\t%.1fs\n", line.name, line.took.Seconds())
 	}
 	if len(r.containments) > 0 {
 		fmt.Fprintln(w, "\nUnder trouble\tLongest unrelated wait\tOther orders done\tHeld orders done after")

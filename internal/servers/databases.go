@@ -5,6 +5,8 @@ package servers
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,11 +14,10 @@ import (
 
 	_ "github.com/go-sql-driver/mysql" // registers "mysql"
 	_ "github.com/jackc/pgx/v5/stdlib" // registers "pgx"
-	"github.com/redis/go-redis/v9"
 )
 
 // StartMySQL starts MariaDB or MySQL with an empty database named test. Its DSN sets no flags.
-func StartMySQL(ctx context.Context) (*Server, error) {
+func StartMySQL(ctx context.Context, flags ...string) (*Server, error) {
 	mysqld, err := MySQLProgram.Path()
 	if err != nil {
 		return nil, err
@@ -32,7 +33,7 @@ func StartMySQL(ctx context.Context) (*Server, error) {
 			"--bind-address=" + loopback, "--port=" + s.ports[0].String(), "--loose-mysqlx=OFF",
 			"--socket=socket", // relative, because a socket's path must be short
 			"--init-file=" + s.path("init.sql"), "--innodb-buffer-pool-size=1G", "--max-connections=1000",
-		})
+		}, flags)
 
 		version, err := s.run(ctx, mysqld, "--no-defaults", "--version")
 		if err != nil {
@@ -56,17 +57,18 @@ func StartMySQL(ctx context.Context) (*Server, error) {
 
 // StartPostgres starts PostgreSQL. It refuses to run as root, so for root it runs as nobody.
 func StartPostgres(ctx context.Context) (*Server, error) {
+	return startPostgres(ctx, "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8")
+}
+
+// startPostgres has one of PostgreSQL's tools make the data directory.
+func startPostgres(ctx context.Context, tool string, args ...string) (*Server, error) {
 	postgres, err := PostgresProgram.Path()
 	if err != nil {
 		return nil, err
 	}
 	return launch(ctx, "postgres", 1, func(s *Server) error {
-		if os.Geteuid() == 0 {
-			const nobody = 65534
-			s.user = &syscall.Credential{Uid: nobody, Gid: nobody}
-			if err := os.Chown(s.dir, nobody, nobody); err != nil {
-				return err
-			}
+		if err := s.leaveRoot(); err != nil {
+			return err
 		}
 		s.url = "postgres://postgres@" + s.Addr() + "/postgres?sslmode=disable"
 		s.ready = pingSQL("pgx", s.url)
@@ -78,8 +80,7 @@ func StartPostgres(ctx context.Context) (*Server, error) {
 		}
 		s.dump = []string{companion(postgres, "pg_dump"), "--dbname=" + s.url, "--file="}
 		s.load = []string{companion(postgres, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}
-		_, err := s.run(ctx, companion(postgres, "initdb"),
-			"-D", s.path("data"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+		_, err := s.run(ctx, append([]string{companion(postgres, tool), "-D", s.path("data"), "--no-sync"}, args...)...)
 		return err
 	})
 }
@@ -96,21 +97,30 @@ func (s *Server) CopyTo(ctx context.Context, other *Server) error {
 	return nil
 }
 
-// StartRedis starts Redis with its append-only file on.
-func StartRedis(ctx context.Context) (*Server, error) {
-	server, err := RedisProgram.Path()
+// leaveRoot has a server that refuses to run as root run as nobody.
+func (s *Server) leaveRoot() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	const nobody = 65534
+	s.user = &syscall.Credential{Uid: nobody, Gid: nobody}
+	return os.Chown(s.dir, nobody, nobody)
+}
+
+// StartPgBouncer pools the connections to a server from [StartPostgres], in transaction mode.
+func StartPgBouncer(ctx context.Context, postgres *Server) (*Server, error) {
+	pgbouncer, err := PgBouncerProgram.Path()
 	if err != nil {
 		return nil, err
 	}
-	return launch(ctx, "redis", 1, func(s *Server) error {
-		s.url = "redis://" + s.Addr() + "/0"
-		s.argv = []string{server, "--bind", loopback, "--port", s.ports[0].String(), "--appendonly", "yes", "--save", ""}
-		s.ready = func(ctx context.Context) error {
-			client := redis.NewClient(&redis.Options{Addr: s.Addr()})
-			defer client.Close()
-			return client.Ping(ctx).Err()
-		}
-		return nil
+	return launch(ctx, "pgbouncer", 1, func(s *Server) error {
+		s.url = strings.Replace(postgres.url, postgres.Addr(), s.Addr(), 1)
+		s.ready = pingSQL("pgx", s.url)
+		s.argv = []string{pgbouncer, s.path("pgbouncer.ini")}
+		// The reset after each transaction stands for a busy pooler, where the next transaction gets another connection.
+		const config = "[databases]\npostgres = host=%s port=%s user=postgres\n[pgbouncer]\nlisten_addr = %[1]s\nlisten_port = %[3]s\n" +
+			"unix_socket_dir =\nauth_type = any\npool_mode = transaction\nserver_reset_query_always = 1\n"
+		return errors.Join(s.leaveRoot(), os.WriteFile(s.argv[1], fmt.Appendf(nil, config, loopback, postgres.ports[0], s.ports[0]), 0o644))
 	})
 }
 

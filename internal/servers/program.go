@@ -20,12 +20,13 @@ type Program struct {
 // The programs that the integration suite runs.
 var (
 	// On Debian the rabbitmq-server on PATH is a wrapper that insists on the system's user and data.
-	RabbitMQProgram = Program{"rabbitmq-server", "MILLRACE_RABBITMQ", []string{"/usr/lib/rabbitmq/bin/rabbitmq-server", "rabbitmq-server"}}
-	MySQLProgram    = Program{"mariadb-server", "MILLRACE_MYSQLD", []string{"mariadbd", "/usr/sbin/mariadbd", "mysqld", "/usr/sbin/mysqld"}}
-	PostgresProgram = Program{"postgresql", "MILLRACE_POSTGRES", []string{"/usr/lib/postgresql/*/bin/postgres", "postgres"}}
-	RedisProgram    = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
-	ChromiumProgram = Program{Package: "chromium", places: []string{"chromium"}}
-	PromtoolProgram = Program{Package: "prometheus", places: []string{"promtool"}}
+	RabbitMQProgram  = Program{"rabbitmq-server", "MILLRACE_RABBITMQ", []string{"/usr/lib/rabbitmq/bin/rabbitmq-server", "rabbitmq-server"}}
+	MySQLProgram     = Program{"mariadb-server", "MILLRACE_MYSQLD", []string{"mariadbd", "/usr/sbin/mariadbd", "mysqld", "/usr/sbin/mysqld"}}
+	PostgresProgram  = Program{"postgresql", "MILLRACE_POSTGRES", []string{"/usr/lib/postgresql/*/bin/postgres", "postgres"}}
+	RedisProgram     = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
+	PgBouncerProgram = Program{Package: "pgbouncer", places: []string{"pgbouncer", "/usr/sbin/pgbouncer"}}
+	ChromiumProgram  = Program{Package: "chromium", places: []string{"chromium"}}
+	PromtoolProgram  = Program{Package: "prometheus", places: []string{"promtool"}}
 )
 
 // A MissingError says that a program is not installed.

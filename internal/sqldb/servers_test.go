@@ -5,6 +5,7 @@ package sqldb_test
 import (
 	"context"
 	"database/sql"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -101,5 +102,28 @@ func TestHandlersMustLeaveAConnection(t *testing.T) {
 	onServers(t, 10, func(t *testing.T, in *teststore.Instance) {
 		_, err := store.New(t.Context(), in.Pool, store.Config{Driver: in.Driver, MaxHandlerConnections: 10})
 		require.ErrorContains(t, err, "max_handler_connections is 10 and the pool has 10 connections")
+	})
+}
+
+func TestAStatementWithoutAContextKeepsItsPermit(t *testing.T) {
+	onServers(t, 0, func(t *testing.T, in *teststore.Instance) {
+		blocker := in.Begin()
+		require.NoError(t, in.DB.On(blocker).Do(t.Context(), insertOne(in.DB.DB)))
+		var released atomic.Bool
+		err := in.DB.RunWork(t.Context(), sqldb.Work{
+			Release: func() { released.Store(true) }, Limit: time.Second,
+			Run: func(_ context.Context, tx *sql.Tx, _ func()) error {
+				return in.DB.On(tx).Do(context.Background(), insertOne(in.DB.DB))
+			},
+			OnLimit: func(context.Context) {
+				if in.Driver == "mysql" { // PostgreSQL ends the statement by itself
+					in.Count("records")
+					assert.False(t, released.Load(), "its connection is still in use")
+					assert.NoError(t, blocker.Rollback())
+				}
+			},
+		})
+		require.Error(t, err)
+		assert.True(t, released.Load())
 	})
 }

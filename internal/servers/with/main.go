@@ -44,11 +44,12 @@ var needs = map[string]need{
 	"amqp": {servers.RabbitMQProgram, "AMQP_URL", func(ctx context.Context) (server, error) {
 		return servers.StartRabbitMQ(ctx, servers.RabbitMQOptions{})
 	}},
-	"mysql":    {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
-	"postgres": {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
-	"redis":    {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
-	"chromium": {program: servers.ChromiumProgram},
-	"promtool": {program: servers.PromtoolProgram},
+	"mysql":     {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
+	"postgres":  {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
+	"redis":     {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
+	"chromium":  {program: servers.ChromiumProgram},
+	"pgbouncer": {program: servers.PgBouncerProgram},
+	"promtool":  {program: servers.PromtoolProgram},
 }
 
 var endings = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
@@ -58,7 +59,7 @@ func main() {
 	log.SetPrefix("with: ")
 	var toStart, toInstall []need
 	flag.Func("start", "comma-separated `servers` to start: amqp, mysql, postgres, redis", into(&toStart))
-	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, promtool", into(&toInstall))
+	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, pgbouncer, promtool", into(&toInstall))
 	flag.Parse()
 	if flag.NArg() == 0 {
 		log.Fatal("no command to run: with [-start servers] [-install programs] command [arguments]")
