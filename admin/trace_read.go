@@ -104,7 +104,7 @@ func (t *tracer) entries(ctx context.Context) error {
 		} else if l.Service = r.Service; state == Dead || state != "" && l.State == "" {
 			l.State, l.Note = state, "it was never sent: "+string(d.Reason)
 		}
-		// Attempts are timed by their process, whose clock may be ahead of the database's.
+		// An attempt's time may be ahead: it is an estimate, or comes from the clock of its process.
 		if n := len(d.Attempts); n > 0 && d.Attempts[n-1].At.After(d.At) {
 			d.At = d.Attempts[n-1].At
 		}

@@ -123,6 +123,7 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 		}
 
 		failed := past.next(err, r.left(past, err))
+		failed.At = run.Now()
 		if past = append(past, failed); failed.Left == 0 {
 			return nil, exhausted{err, past, queued != nil}
 		}

@@ -30,6 +30,9 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 	if history >= inbox || history < 0 || resolved < 0 {
 		return fmt.Errorf("retention %+v: no time may be negative, and the inbox must outlast the history or a resend could take effect twice", keep)
 	}
+	if err := instance.Of(s).SyncClock(ctx); err != nil { // without the router, this is the only periodic call
+		return err
+	}
 	for _, table := range []struct {
 		name   string
 		expire func(context.Context, *sqldb.DB, string, time.Duration) error

@@ -11,9 +11,12 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"html/template"
 	"log/slog"
 	"net/http"
 	"path"
+	"sync"
+	"sync/atomic"
 
 	"github.com/millrace-go/millrace/admin"
 )
@@ -38,6 +41,10 @@ type Console struct {
 	cfg     Config
 	origins http.CrossOriginProtection
 	history history
+	// templates parses them on first use, so that a console which nobody opens costs nothing.
+	templates func() *template.Template
+	// clockOffset is how many nanoseconds the database's clock is ahead of this process's.
+	clockOffset atomic.Int64
 }
 
 const minToken = 16
@@ -53,7 +60,9 @@ func New(a *admin.Admin, cfg Config) (*Console, error) {
 		return nil, fmt.Errorf("console: the token is shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	return &Console{admin: a, cfg: cfg}, nil
+	c := &Console{admin: a, cfg: cfg}
+	c.templates = sync.OnceValue(c.parseTemplates)
+	return c, nil
 }
 
 //go:embed templates assets

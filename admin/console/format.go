@@ -30,7 +30,6 @@ var formats = template.FuncMap{
 	"plural":  plural,
 	"size":    func(n int) string { return humanize.IBytes(uint64(n)) },
 	"seconds": func(s float64) string { return length(time.Duration(s * float64(time.Second))) },
-	"ago":     ago,
 	"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") },
 	"clock":   func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
 	"tone":    func(state any) string { return tones[fmt.Sprint(state)] },
@@ -97,8 +96,9 @@ func length(d time.Duration) string {
 	}
 }
 
-func ago(t time.Time) string {
-	switch d := time.Since(t); {
+// ago says how long before now t is, on the database's clock.
+func (c *Console) ago(t time.Time) string {
+	switch d := time.Since(t) + time.Duration(c.clockOffset.Load()); {
 	case d.Abs() < 10*time.Second:
 		return "just now"
 	case d < 0:

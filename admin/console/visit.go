@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync"
+	"time"
 
 	"github.com/millrace-go/millrace/admin"
 )
@@ -39,16 +39,26 @@ var sections = map[string]string{
 	"scheduled": "Scheduled", "prepared": "Prepared", "audit": "Audit",
 }
 
-// templates is parsed on first use, so that a program which only links the console pays nothing.
-var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(formats).ParseFS(files, "templates/*.html"))
-})
+func (c *Console) parseTemplates() *template.Template {
+	return template.Must(template.New("").Funcs(formats).Funcs(template.FuncMap{"ago": c.ago}).ParseFS(files, "templates/*.html"))
+}
 
+// show answers with a page whose times count from the database's clock.
 func (v *visit) show(name string, p page) error {
+	now, err := v.admin.Now(v.r.Context())
+	if err != nil {
+		return err
+	}
+	v.clockOffset.Store(int64(time.Until(now)))
+	return v.render(name, p)
+}
+
+// render needs no database.
+func (v *visit) render(name string, p page) error {
 	p.Service, p.Section, p.Notice = v.admin.Service(), sections[name], v.notice()
 	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
 	var html bytes.Buffer
-	if err := templates().ExecuteTemplate(&html, name+".html", p); err != nil {
+	if err := v.templates().ExecuteTemplate(&html, name+".html", p); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -99,7 +109,7 @@ func (v *visit) fail(err error) {
 	if title == "" {
 		title = "Refused"
 	}
-	if v.show("problem", page{Title: title, Data: err.Error(), status: status}) != nil {
+	if v.render("problem", page{Title: title, Data: err.Error(), status: status}) != nil {
 		http.Error(v.w, err.Error(), status)
 	}
 }

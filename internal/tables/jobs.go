@@ -17,6 +17,9 @@ type jobs struct{}
 
 // Start reports whether the job is due and this caller is the one to run it. If so, it is next due after interval.
 func (t jobs) Start(ctx context.Context, db *sqldb.DB, job string, interval time.Duration) (ours bool, err error) {
+	if err := db.SyncClock(ctx); err != nil { // every running instance comes here at least once a minute
+		return false, err
+	}
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
 		if service, ok := strings.CutPrefix(job, cleanJob); ok {
 			ours, err = t.startClean(ctx, tx, service, interval)
