@@ -1,9 +1,14 @@
 package outbox
 
 import (
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 )
@@ -25,7 +30,27 @@ func NewMessage(payload []byte, opts ...Option) *message.Message {
 
 // ID gives the message a business id, such as "PAYMENT:42". Each handler takes one id of a topic
 // once, however often it is published.
-func ID(id string) Option { return func(msg *message.Message) { msg.UUID = id } }
+//
+// An empty id counts as none. The message then gets a random one, so publishing it again repeats its
+// effect. ID warns of that in [slog.Default]; the router's Topic.RequireID refuses such a message.
+func ID(id string) Option {
+	if id == "" {
+		warnOfEmptyID()
+	}
+	return func(msg *message.Message) { msg.UUID = id }
+}
+
+// emptyIDWarnings has a *rate.Sometimes for each line of code that has passed an empty id.
+var emptyIDWarnings sync.Map
+
+func warnOfEmptyID() {
+	_, file, line, _ := runtime.Caller(2)
+	caller := fmt.Sprint(file, ":", line)
+	warning, _ := emptyIDWarnings.LoadOrStore(caller, &rate.Sometimes{Interval: time.Minute})
+	warning.(*rate.Sometimes).Do(func() {
+		slog.Warn("outbox.ID was given an empty id, so a duplicate of this message would not be recognised", "caller", caller)
+	})
+}
 
 // Key puts the message in order with the topic's other messages of that key, for ordered handlers.
 func Key(key string) Option { return Metadata(envelope.Key, key) }

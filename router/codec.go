@@ -3,6 +3,9 @@ package router
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
 )
 
 // A Codec turns a topic's values into payloads and back.
@@ -23,12 +26,34 @@ func defaultCodec[T any]() Codec[T] {
 
 type jsonCodec[T any] struct{}
 
-func (jsonCodec[T]) ContentType() string             { return "application/json" }
-func (jsonCodec[T]) Marshal(value T) ([]byte, error) { return json.Marshal(value) }
+func (jsonCodec[T]) ContentType() string { return "application/json" }
 
-func (jsonCodec[T]) Unmarshal(payload []byte) (value T, err error) {
-	err = json.Unmarshal(bytes.TrimPrefix(payload, []byte("\uFEFF")), &value) // some producers write a byte order mark
-	return value, err
+func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
+	payload, err := json.Marshal(value)
+	if err == nil && isNull(payload) && isStructPointer[T]() {
+		return nil, fmt.Errorf("the %T is encoded as null, which no handler would accept", value)
+	}
+	return payload, err
+}
+
+func (c jsonCodec[T]) Unmarshal(payload []byte) (value T, err error) {
+	payload = bytes.TrimPrefix(payload, []byte("\uFEFF")) // some producers write a byte order mark
+	if err := json.Unmarshal(payload, &value); err != nil || !isNull(payload) {
+		return value, err
+	}
+	// Package json takes null for any type, and leaves the zero value. That is right only if null is how the value is written.
+	if again, err := c.Marshal(value); err != nil || !isNull(again) {
+		return value, errors.New("the payload is null")
+	}
+	return value, nil
+}
+
+func isNull(payload []byte) bool { return string(bytes.TrimSpace(payload)) == "null" }
+
+// isStructPointer reports whether T points to a struct. Handlers of such a type do not expect nil.
+func isStructPointer[T any]() bool {
+	t := reflect.TypeFor[T]()
+	return t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
 }
 
 type bytesCodec struct{}
@@ -51,6 +76,6 @@ func Upcast[Old, New any](convert func(Old) (New, error)) Upcaster {
 		if err != nil {
 			return nil, err
 		}
-		return json.Marshal(converted)
+		return jsonCodec[New]{}.Marshal(converted)
 	}
 }

@@ -22,6 +22,7 @@ type Topic[T any] struct {
 	version   int
 	upcasters []Upcaster
 	optional  bool
+	requireID bool
 }
 
 // NewTopic returns a topic whose values travel as JSON. A Topic[[]byte] passes bytes untouched.
@@ -56,6 +57,13 @@ func (t Topic[T]) Optional() Topic[T] {
 	return t
 }
 
+// RequireID returns the topic as one that refuses to publish a message whose [outbox.ID] is missing or empty.
+// The error matches [outbox.ErrInvalid]. Otherwise such a message gets a random id, and a duplicate of it is not recognised.
+func (t Topic[T]) RequireID() Topic[T] {
+	t.requireID = true
+	return t
+}
+
 func (t Topic[T]) check() error {
 	if t.codec == nil {
 		return errors.New("the topic has no codec: make it with NewTopic")
@@ -76,7 +84,16 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	if err != nil {
 		return nil, fmt.Errorf("%w: encode a message of %s: %w", outbox.ErrInvalid, t.name, err)
 	}
-	msg := outbox.NewMessage(payload, opts...)
+	msg := message.NewMessage("", payload)
+	for _, opt := range opts {
+		opt(msg)
+	}
+	if msg.UUID == "" {
+		if t.requireID {
+			return nil, fmt.Errorf("%w: topic %s requires an id, and outbox.ID is missing or empty", outbox.ErrInvalid, t.name)
+		}
+		msg.UUID = envelope.NewID()
+	}
 	if contentType := t.codec.ContentType(); contentType != "" {
 		msg.Metadata[envelope.ContentType] = contentType
 	}
