@@ -69,6 +69,9 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	if err := o.db.Pool().CheckPayload(ctx, cfg.MaxPayload); err != nil {
 		return nil, err
 	}
+	if err := o.db.SyncClock(ctx); err != nil {
+		return nil, err
+	}
 	return o, nil
 }
 
@@ -85,21 +88,24 @@ func (o *Outbox) Add(ctx context.Context, tx Tx, topic string, messages ...*mess
 }
 
 func (o *Outbox) add(ctx context.Context, tx Tx, topic string, messages []*message.Message) error {
-	rows, err := o.rows(ctx, topic, messages)
-	if err != nil {
+	if err := o.write(ctx, tx, topic, messages); err != nil {
 		return err
-	}
-	if err := o.write(ctx, tx, topic, rows); err != nil {
-		return fmt.Errorf("publish to %s: %w", topic, err)
 	}
 	o.db.Nudge(o.queue)
 	return nil
 }
 
+func checkTopic(topic string) error {
+	if err := envelope.CheckName("topic", topic); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
 // rows checks every message before any is written.
 func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Message) ([]tables.Row, error) {
-	if err := envelope.CheckName("topic", topic); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	if err := checkTopic(topic); err != nil {
+		return nil, err
 	}
 	rows := make([]tables.Row, len(messages))
 	for i, msg := range messages {

@@ -3,47 +3,53 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// write inserts rows with watermill-sql's publisher.
-func (o *Outbox) write(ctx context.Context, tx Tx, topic string, rows []tables.Row) error {
-	for _, batch := range tables.Batches(rows) {
-		publisher, err := wsql.NewPublisher(executor{ctx: ctx, tx: tx}, wsql.PublisherConfig{SchemaAdapter: schema{db: o.db, rows: batch}}, nil)
-		if err != nil {
-			return err
-		}
-		if err := publisher.Publish(topic); err != nil {
-			return o.db.Explain(err)
+// write inserts messages with watermill-sql's publisher and the outbox's schema adapter.
+func (o *Outbox) write(ctx context.Context, tx Tx, topic string, messages []*message.Message) error {
+	if len(messages) == 0 {
+		return checkTopic(topic)
+	}
+	call := &addCall{ctx: ctx, tx: tx}
+	publisher, err := wsql.NewPublisher(call, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{box: o, add: call}}, nil)
+	if err != nil {
+		return err
+	}
+	switch err := publisher.Publish(topic, messages...); {
+	case errors.Is(err, wsql.ErrInvalidTopicName): // the outbox's rule is stricter, so it refuses the name too
+		return checkTopic(topic)
+	case errors.Is(err, ErrInvalid):
+		return errors.Unwrap(err) // without the publisher's "cannot create insert query"
+	case err != nil:
+		return fmt.Errorf("publish to %s: %w", topic, err)
+	}
+	for _, batch := range call.laterBatches {
+		query := o.statement(batch)
+		if _, err := tx.ExecContext(ctx, query.Query, query.Args...); err != nil {
+			return fmt.Errorf("publish to %s: %w", topic, err)
 		}
 	}
 	return nil
 }
 
-// schema is the writing half of an adapter. Reading by offset loses rows, so that is the queue's job.
-type schema struct {
-	wsql.SchemaAdapter
-	db   *instance.Instance
-	rows []tables.Row
-}
+// addCall gives one call of Add two things that the stock publisher lacks: the caller's context,
+// and more than one statement.
+type addCall struct {
+	wsql.ContextExecutor // nil: the publisher calls only ExecContext
 
-func (s schema) InsertQuery(string, message.Messages) (wsql.Query, error) {
-	query, args := s.db.Bind(tables.Queue.InsertQuery(s.rows...))
-	return wsql.Query{Query: query, Args: args}, nil
-}
-
-// executor supplies the caller's context, which the stock publisher drops.
-type executor struct {
-	wsql.ContextExecutor
 	ctx context.Context
 	tx  Tx
+	// laterBatches are the checked rows that did not fit in the publisher's statement.
+	laterBatches [][]tables.Row
 }
 
-func (e executor) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
-	return e.tx.ExecContext(e.ctx, query, args...)
+func (c *addCall) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
+	return c.tx.ExecContext(c.ctx, query, args...)
 }
