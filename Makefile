@@ -20,7 +20,7 @@ LINT    = .ci/each-module '$(NESTED) bench'
 
 SERVERS := amqp,mysql,postgres,redis
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
-SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,promtool \
+SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promtool \
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 

@@ -86,7 +86,7 @@ func (inbox) deleteUnneeded(db *sqldb.DB, page []expiredRecord, cutoff time.Time
 			list[i] = q.Arg([]byte(id))
 		}
 		// The sum keeps the planner off the index of times.
-		q.SQL = "DELETE " + db.Pick("millrace_inbox ", "", "") + "FROM millrace_inbox" + db.Index("PRIMARY") +
+		q.SQL = "DELETE " + db.Pick("r ", "", "") + "FROM millrace_inbox AS r" + db.Index("PRIMARY") +
 			" WHERE service = $1 AND handler = $2 AND topic = $3 AND handled_at + 0 < $4 AND msg_id IN (" + strings.Join(list, ", ") + ")"
 		queries = append(queries, q)
 	}
