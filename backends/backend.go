@@ -25,6 +25,9 @@ var (
 	ErrRefused = errors.New("refused by the transport")
 	// ErrFull is back-pressure: send the message again later.
 	ErrFull = errors.New("the transport is full")
+	// ErrDenied is an outage of one topic or subscription: the user lacks a permission, or its token
+	// has expired. It says nothing about the message, so send that again later.
+	ErrDenied = errors.New("the transport denies this user")
 )
 
 // Backend is a transport. Its methods are safe for concurrent use.

@@ -35,6 +35,7 @@ type Backend struct {
 	cfg      Config
 	topology *topology
 	dialer   *dialer
+	denials  denials
 	// The broker stops reading from a publishing connection under an alarm, so acks need another.
 	publishing, consuming *link
 
@@ -60,7 +61,7 @@ func New(cfg Config) (*Backend, error) {
 	if err := cfg.check(); err != nil {
 		return nil, fmt.Errorf("amqp: %w", err)
 	}
-	b := &Backend{cfg: cfg, topology: newTopology(cfg)}
+	b := &Backend{cfg: cfg, topology: newTopology(cfg), denials: denials{last: map[string]time.Time{}}}
 	b.dialer = &dialer{cfg: cfg, connected: b.topology.invalidate}
 	b.publishing, b.consuming = b.dialer.link("publishing"), b.dialer.link("consuming")
 	b.life, b.end = context.WithCancel(context.Background())

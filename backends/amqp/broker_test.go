@@ -21,7 +21,10 @@ import (
 // These tests configure or disturb a broker, so they run one after another on a private one.
 func TestPrivateBroker(t *testing.T) {
 	t.Parallel()
-	broker, err := servers.StartRabbitMQ(t.Context(), servers.RabbitMQOptions{TLS: true, Config: "max_message_size = 1048576\n"})
+	broker, err := servers.StartRabbitMQ(t.Context(), servers.RabbitMQOptions{
+		TLS: true, Config: "max_message_size = 1048576\n" + definitions(t) + tokenConfig,
+		Advanced: advancedConfig(), Plugins: []string{"rabbitmq_auth_backend_oauth2"},
+	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, broker.Stop()) })
 
@@ -30,6 +33,20 @@ func TestPrivateBroker(t *testing.T) {
 		f := on(t, broker.URL())
 		huge := backends.Outgoing{Topic: f.sub.Topic, Message: message.NewMessage("huge", make([]byte, 2<<20))}
 		f.requireOnlyRefused(f.open(amqp.Config{}), huge, "message size")
+	})
+	t.Run("ReadOnly", func(t *testing.T) { readOnlyConsumer(on(t, broker.URL()), broker) })
+	t.Run("LockedDown", func(t *testing.T) { // these disturb nobody, so they run together
+		for name, test := range map[string]func(*fixture, *servers.RabbitMQ){
+			"NoConfigure": publisherWithoutConfigure, "OneTopicDenied": oneTopicDenied, "OneKeyDenied": oneKeyDenied,
+			"Grant": waitForAGrant, "LeastPermissions": leastPermissions, "ExpiredToken": expiredToken,
+			"TTLPolicy": ttlPolicy, "TTLPolicyOnEverything": ttlPolicyOnEverything, "NoProtectedQueue": noProtectedQueue,
+			"AlternateExchange": alternateExchange, "OverflowPolicy": overflowPolicy,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(on(t, broker.URL()), broker)
+			})
+		}
 	})
 	t.Run("MemoryAlarm", func(t *testing.T) { memoryAlarm(on(t, broker.URL()), broker) })
 	t.Run("Kill", func(t *testing.T) { kill(on(t, broker.URL()), broker) })

@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 const (
@@ -44,7 +47,8 @@ type Topic struct {
 	Exchange string
 	// ExchangeType is "fanout", "direct" or "topic". Default "fanout".
 	ExchangeType string
-	// RoutingKey is used to publish and to bind. Default: none.
+	// RoutingKey is used to bind, and to publish a message that has no key of its own. A pattern
+	// such as "order.*" can only bind. Default: none.
 	RoutingKey string
 	// Existing says that someone else owns the exchange, so it is not declared.
 	Existing bool
@@ -74,6 +78,21 @@ func (c Config) route(topic string) Topic {
 	route.Exchange = cmp.Or(route.Exchange, topic)
 	route.ExchangeType = cmp.Or(route.ExchangeType, amqp091.ExchangeFanout)
 	return route
+}
+
+// routeOf returns where one message goes.
+func (c Config) routeOf(out backends.Outgoing) (Topic, error) {
+	route := c.route(out.Topic)
+	route.RoutingKey = cmp.Or(out.Message.Metadata[envelope.RoutingKey], route.RoutingKey)
+	// The type of an existing exchange is often left at its default, so it may be a topic exchange.
+	hasPatterns := route.ExchangeType == amqp091.ExchangeTopic || route.Existing && route.ExchangeType == amqp091.ExchangeFanout
+	switch {
+	case len(route.RoutingKey) > maxShortString:
+		return route, fmt.Errorf("the routing key has %d bytes and AMQP allows %d", len(route.RoutingKey), maxShortString)
+	case hasPatterns && envelope.IsPattern(route.RoutingKey):
+		return route, fmt.Errorf("the routing key %q is a pattern, which can only bind a queue: give the message a plain key with outbox.RoutingKey", route.RoutingKey)
+	}
+	return route, nil
 }
 
 func (c Config) check() error {

@@ -52,14 +52,17 @@ func (c *connection) blocked() error {
 // call runs fn on a channel of its own, because the broker closes a channel when it rejects a request.
 // If ctx ends first, fn is left to finish in the background.
 func (c *connection) call(ctx context.Context, fn func(*amqp091.Channel) error) error {
-	return await(ctx, func() error {
-		ch, err := c.Channel()
-		if err != nil {
-			return err
-		}
-		defer closeChannel(ch)
-		return fn(ch)
-	})
+	return await(ctx, func() error { return c.onChannel(fn) })
+}
+
+// onChannel is call for a caller that is inside a call already.
+func (c *connection) onChannel(fn func(*amqp091.Channel) error) error {
+	ch, err := c.Channel()
+	if err != nil {
+		return err
+	}
+	defer closeChannel(ch)
+	return fn(ch)
 }
 
 func (c *connection) close() {

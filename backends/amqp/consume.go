@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -52,11 +53,14 @@ type consumer[T any] struct {
 	nack     func(T) bool
 	wrap     func(*amqp091.Delivery, *message.Message) T
 	declare  func(context.Context, *connection) error
+	// optional makes the consumer end, instead of trying again, if it cannot have the queue.
+	optional bool
 }
 
 var (
 	errCancelled = errors.New("the broker cancelled the consumer, as it does when a queue is deleted")
 	errRewind    = errors.New("a message of an ordered subscription was nacked")
+	errNotNeeded = errors.New("the queue is not in use")
 	errResized   = errors.New("the consumer has changed its prefetch")
 )
 
@@ -86,6 +90,12 @@ func (c *consumer[T]) run(ctx context.Context) {
 				pauses.Reset()
 				logged = ""
 			}
+			if errors.Is(err, errNotNeeded) || c.optional && (isDenial(err) || isMissing(err)) {
+				return
+			}
+			if isDenial(err) {
+				err = denied(err, fmt.Sprintf("read on queue %q", c.queue))
+			}
 			// The dialer logs outages.
 			if ctx.Err() == nil && !errors.Is(err, errResized) && !conn.IsClosed() && err.Error() != logged {
 				logged = err.Error()
@@ -95,7 +105,10 @@ func (c *consumer[T]) run(ctx context.Context) {
 				conn.close()
 			}
 		}
-		if !errors.Is(err, errResized) {
+		switch {
+		case errors.Is(err, backends.ErrDenied): // it takes a person to end this, and the broker logs each try
+			_ = timing.Sleep(ctx, tendEvery)
+		case !errors.Is(err, errResized):
 			_ = timing.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
@@ -121,7 +134,7 @@ func (c *consumer[T]) serve(ctx context.Context, conn *connection) (worked bool,
 		c.dropBuffered()
 		worked = r.worked
 	}
-	if isMissing(err) || errors.Is(err, errCancelled) {
+	if !c.optional && (isMissing(err) || errors.Is(err, errCancelled)) {
 		c.backend.topology.noteLoss()
 	}
 	return worked, err

@@ -2,7 +2,11 @@ package amqp
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
@@ -11,30 +15,96 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
+const deadLetterPrefetch = 16
+
 // DeadLetters delivers what the broker dropped from the service's queues. Until they are acked, the
-// messages wait in the queue "service/dead/letters".
+// messages wait in the queue "millrace/dead-letters/service" or "service/dead/letters".
+//
+// If all the subscriptions that this backend has declared for the service are on existing queues, it declares nothing.
 func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backends.DeadLetter, error) {
 	if err := envelope.CheckName("service", service); err != nil {
 		return nil, refused(err)
 	}
-	c := &consumer[backends.DeadLetter]{
-		backend: b, queue: deadLetterName(service),
-		out: make(chan backends.DeadLetter, 16), window: newWindow(16, 0, false),
-		nack: func(letter backends.DeadLetter) bool { return letter.Message.Nack() },
-		wrap: func(d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
-			return b.deadLetter(service, d, msg)
-		},
-		declare: func(ctx context.Context, conn *connection) error {
-			return conn.call(ctx, func(ch *amqp091.Channel) error { return declareDeadLetters(ch, service, b.cfg.QueueType) })
-		},
+	out := make(chan backends.DeadLetter)
+	err := b.start(ctx, func(ctx context.Context) {
+		defer close(out)
+		var running sync.WaitGroup
+		for _, c := range b.deadLetterConsumers(service) {
+			running.Go(func() { c.run(ctx) })
+			running.Go(func() {
+				for letter := range c.out {
+					select {
+					case out <- letter:
+					case <-ctx.Done():
+					}
+				}
+			})
+		}
+		<-ctx.Done()
+		running.Wait()
+	})
+	if err != nil {
+		return nil, err
 	}
-	return c.start(ctx)
+	return out, nil
+}
+
+func (b *Backend) deadLetterConsumers(service string) []*consumer[backends.DeadLetter] {
+	t := b.topology
+	queues := t.find(func(r *remembered) bool { return r.sub.Service == service })
+	allExisting := len(queues) > 0 && !slices.ContainsFunc(queues, func(r *remembered) bool { return !r.Existing })
+	// A queue that Millrace declared, and that was marked existing later, still sends its dead letters here.
+	if allExisting && !slices.ContainsFunc(queues, func(r *remembered) bool { return strings.HasPrefix(r.Name, service+"/") }) {
+		return nil
+	}
+	read := func(queue string, declare func(*connection, *amqp091.Channel) error) *consumer[backends.DeadLetter] {
+		return &consumer[backends.DeadLetter]{
+			backend: b, queue: queue, optional: allExisting,
+			out: make(chan backends.DeadLetter, deadLetterPrefetch), window: newWindow(deadLetterPrefetch, 0, false),
+			nack: func(letter backends.DeadLetter) bool { return letter.Message.Nack() },
+			wrap: func(d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
+				return b.deadLetter(service, d, msg)
+			},
+			declare: func(ctx context.Context, conn *connection) error {
+				if allExisting {
+					return nil
+				}
+				err := conn.call(ctx, func(ch *amqp091.Channel) error { return declare(conn, ch) })
+				if isDenial(err) {
+					return denied(err, fmt.Sprintf("configure, write and read on %q and %q", deadLetterName(service), protectedName(service)))
+				}
+				return err
+			},
+		}
+	}
+	return []*consumer[backends.DeadLetter]{
+		read(deadLetterName(service), func(_ *connection, ch *amqp091.Channel) error { return t.declarePlainQueue(ch, service) }),
+		read(protectedName(service), func(conn *connection, ch *amqp091.Channel) error {
+			t.startCollecting(service)
+			err := t.declareDeadLetters(conn, ch, service)
+			if err == nil && t.deadLetterState(service).unprotected {
+				return errNotNeeded
+			}
+			return err
+		}),
+	}
+}
+
+// lastDeath returns the broker's record of why a handler's queue dropped the message.
+func lastDeath(service string, d *amqp091.Delivery) amqp091.Table {
+	deaths, _ := d.Headers["x-death"].([]any) // the latest first
+	for _, entry := range deaths {
+		if death, _ := entry.(amqp091.Table); text(death["queue"]) != protectedName(service) {
+			return death
+		}
+	}
+	return nil
 }
 
 func (b *Backend) deadLetter(service string, d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
-	var death amqp091.Table
-	if deaths, _ := d.Headers["x-death"].([]any); len(deaths) > 0 {
-		death, _ = deaths[0].(amqp091.Table) // the latest
+	death := lastDeath(service, d)
+	if _, shown := msg.Metadata[envelope.AMQPExchange]; shown && death != nil {
+		msg.Metadata[envelope.AMQPExchange] = text(death["exchange"]) // the producer's, not the dead-letter exchange
 	}
 	letter := backends.DeadLetter{Reason: "rejected", Message: msg}
 	switch reason := text(death["reason"]); reason {
@@ -65,10 +135,15 @@ func (c Config) handlerOf(service, queue string) string {
 }
 
 func (c Config) topicOf(exchange, routingKey string) string {
-	for topic := range c.Topics {
-		if route := c.route(topic); route.Exchange == exchange && route.RoutingKey == routingKey {
+	found := exchange
+	for _, topic := range slices.Sorted(maps.Keys(c.Topics)) {
+		switch route := c.route(topic); {
+		case route.Exchange != exchange:
+		case route.RoutingKey == routingKey:
 			return topic
+		case route.matches(routingKey):
+			found = topic
 		}
 	}
-	return exchange
+	return found
 }

@@ -14,8 +14,8 @@ import (
 const tendEvery = 5 * time.Second
 
 // Declare creates the subscription's exchange, queue and binding, and keeps them in place from then
-// on. It gives the broker five seconds. After an error other than ErrRefused the subscription is
-// still remembered, and is declared before the next message is sent.
+// on. It gives the broker five seconds. After an error other than ErrRefused, such as ErrDenied, the
+// subscription is still remembered, and is declared before the next message is sent.
 func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error {
 	r, err := b.remember(sub)
 	if err != nil {
@@ -71,9 +71,9 @@ func (t *topology) rebind(ctx context.Context, conn *connection) error {
 			deadLetters := map[string]bool{}
 			for _, r := range healthy {
 				err := r.bind(ch)
-				if name := deadLetterName(r.sub.Service); err == nil && !deadLetters[name] {
-					deadLetters[name] = true
-					err = bind(ch, name, "", name)
+				if service := r.sub.Service; err == nil && !deadLetters[service] {
+					deadLetters[service] = true
+					err = t.bindDeadLetters(ch, service)
 				}
 				if err != nil || ctx.Err() != nil {
 					return err

@@ -105,7 +105,12 @@ func (d *dialer) handshake(conn *connection, url string, uri amqp091.URI, purpos
 		Properties: properties,
 		Dial:       func(string, string) (net.Conn, error) { return guarded, nil },
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, amqp091.ErrCredentials):
+		return fmt.Errorf("%w: correct the user or password, or restart with a new token if it has expired", err)
+	case errors.Is(err, amqp091.ErrVhost):
+		return fmt.Errorf("%w: create vhost %q, or grant the user permissions on it", err, uri.Vhost)
+	case err != nil:
 		return err
 	}
 	guarded.frameSize.Store(int64(conn.Config.FrameSize))

@@ -24,9 +24,9 @@ func hasCode(err error, codes ...int) bool {
 	return ok && reply.Server && slices.Contains(codes, reply.Code)
 }
 
-// isObjection reports whether the broker objects to what it was sent, rather than being in trouble.
+// isObjection reports whether the broker objects to what it was sent, rather than to the user, or being in trouble.
 func isObjection(err error) bool {
-	return hasCode(err, amqp091.AccessRefused, amqp091.PreconditionFailed, amqp091.ResourceLocked,
+	return !isDenial(err) && hasCode(err, amqp091.AccessRefused, amqp091.PreconditionFailed, amqp091.ResourceLocked,
 		amqp091.ContentTooLarge, amqp091.FrameError, amqp091.SyntaxError)
 }
 

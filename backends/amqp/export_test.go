@@ -3,7 +3,7 @@ package amqp
 // Owned lists the queues and exchanges that the backend has made, for tests to delete.
 func (b *Backend) Owned() (queues, exchanges []string) {
 	for _, r := range b.topology.find(func(r *remembered) bool { return !r.Existing }) {
-		queues = append(queues, r.Name, deadLetterName(r.sub.Service))
+		queues = append(queues, r.Name, deadLetterName(r.sub.Service), protectedName(r.sub.Service))
 		exchanges = append(exchanges, deadLetterName(r.sub.Service))
 	}
 	b.topology.mu.Lock()

@@ -47,7 +47,9 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 	if err != nil {
 		return p, err
 	}
-	maps.DeleteFunc(p.Headers, func(key string, _ any) bool { return isBrokerOwned(key) || isEscaped(key) })
+	maps.DeleteFunc(p.Headers, func(key string, _ any) bool {
+		return isBrokerOwned(key) || isEscaped(key) || key == envelope.RoutingKey
+	})
 	for key, value := range msg.Metadata {
 		if isEscaped(key) {
 			p.Headers[escapePrefix+key] = value
@@ -114,6 +116,7 @@ func unmarshal(d *amqp091.Delivery) *message.Message {
 	if _, isWatermill := d.Headers[idHeader]; !isWatermill && !d.Timestamp.IsZero() {
 		fill(envelope.PublishedAt, text(d.Timestamp))
 	}
+	addProperties(msg, d)
 	return msg
 }
 

@@ -47,7 +47,7 @@ func TestReconnectsLeakNothing(t *testing.T) {
 	b := f.open(amqp.Config{URLs: []string{url}, Logger: newLog().Logger})
 	consumers := f.consumeBoth(b)
 	f.roundTrip(b, consumers, 0)
-	// A lane or two may come and go, but not one for each round.
+	// A channel or two may come and go, but not one for each round.
 	allowed := runtime.NumGoroutine() + 10
 
 	for round := range 100 {

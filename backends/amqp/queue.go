@@ -7,7 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
 
@@ -84,15 +83,17 @@ func typeArguments(kind string, deliveryLimit int) amqp091.Table {
 }
 
 // declare creates what the subscription owns, and checks that the rest is there.
-func (q queue) declare(ch *amqp091.Channel) error {
+func (q queue) declare(ch *amqp091.Channel, declareDeadLetters func() error) error {
 	if q.Existing {
-		_, err := q.inspect(ch)
-		return err
+		if _, err := q.inspect(ch); !isDenial(err) {
+			return err
+		}
+		return nil // a broker may let a user read a queue that it may not inspect
 	}
 	if err := q.route.declare(ch); err != nil {
 		return err
 	}
-	if err := declareDeadLetters(ch, q.sub.Service, q.kind); err != nil {
+	if err := declareDeadLetters(); err != nil {
 		return err
 	}
 	if _, err := ch.QueueDeclare(q.Name, true, false, false, false, q.arguments()); err != nil {
@@ -120,8 +121,12 @@ func (q queue) bind(ch *amqp091.Channel) error {
 }
 
 func (q queue) unbind(ch *amqp091.Channel) error {
+	return unbind(ch, q.Name, q.route.RoutingKey, q.route.Exchange)
+}
+
+func unbind(ch *amqp091.Channel, queue, key, exchange string) error {
 	for _, args := range bindings {
-		if err := ch.QueueUnbind(q.Name, q.route.RoutingKey, q.route.Exchange, args); err != nil {
+		if err := ch.QueueUnbind(queue, key, exchange, args); err != nil {
 			return err
 		}
 	}
@@ -141,6 +146,8 @@ func (q queue) explain(err error) error {
 		err = refused(fmt.Errorf("%w: match the broker in the config, mark it as existing, or remove the subscription first", err))
 	case isMissing(err) && (q.Existing || q.route.Existing):
 		err = refused(errors.Join(err, errors.New("it is configured as existing, so its owner must create it")))
+	case isDenial(err):
+		err = q.declareGrant(err)
 	case isObjection(err):
 		err = refused(err)
 	}
@@ -157,12 +164,14 @@ func (t Topic) declare(ch *amqp091.Channel) error {
 	})
 }
 
-// deadLetterName names a service's dead-letter exchange and queue. No handler's default queue can have it.
-func deadLetterName(service string) string { return service + "/dead/letters" }
-
-func declareDeadLetters(ch *amqp091.Channel, service, kind string) error {
-	name := deadLetterName(service)
-	cfg := stock.NewDurablePubSubConfig("", nil)
-	cfg.Queue.Arguments = typeArguments(kind, 0)
-	return cfg.TopologyBuilder.BuildTopology(ch, name, name, cfg, watermill.NopLogger{})
+// matches reports whether a queue that is bound with the topic's key gets a message with this key.
+// An existing exchange may be of any type, whatever the config says.
+func (t Topic) matches(key string) bool {
+	switch {
+	case t.ExchangeType == amqp091.ExchangeDirect:
+		return key == t.RoutingKey
+	case t.ExchangeType == amqp091.ExchangeFanout && !t.Existing:
+		return true
+	}
+	return envelope.MatchesPattern(t.RoutingKey, key)
 }

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,7 +21,7 @@ type parcel struct {
 
 // Send publishes the batch as persistent, mandatory messages, and then waits for their confirms.
 // A returned message is ErrUnroutable, a nacked one is ErrFull, and one that the broker objects to
-// is ErrRefused. If ctx has no deadline, Send gives up after 30 seconds.
+// is ErrRefused. A missing permission is ErrDenied. If ctx has no deadline, Send gives up after 30 seconds.
 func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
@@ -31,14 +32,21 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	parcels := make([]*parcel, 0, len(batch))
 	for i, out := range batch {
 		publishing, err := marshal(out.Message)
-		if err != nil {
+		route, routeErr := b.cfg.routeOf(out)
+		if err := cmp.Or(err, routeErr); err != nil {
 			answers[i] = refused(err)
 			continue
 		}
-		parcels = append(parcels, &parcel{publishing, out.Topic, b.cfg.route(out.Topic), &answers[i]})
+		parcels = append(parcels, &parcel{publishing, out.Topic, route, &answers[i]})
 	}
 	for chunk := range slices.Chunk(parcels, maxUnconfirmed) {
-		b.deliver(ctx, chunk)
+		together, apart := b.denials.split(chunk)
+		if len(together) > 0 {
+			b.deliver(ctx, together)
+		}
+		for _, group := range byRoute(apart) {
+			b.deliver(ctx, group)
+		}
 	}
 	return answers
 }
@@ -53,6 +61,7 @@ func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
 			return !isMissing(*p.err) && !b.topology.binds(p.topic)
 		}))
 	}
+	b.resolveDenials(ctx, parcels)
 	// The broker closes the channel without saying which message it objects to. To find out, send each alone.
 	for _, p := range parcels {
 		switch {
@@ -61,6 +70,27 @@ func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
 			*p.err = refused(*p.err)
 		default:
 			b.deliver(ctx, []*parcel{p})
+		}
+	}
+}
+
+// resolveDenials finds out which routes a denial is about, and sends the other parcels again.
+func (b *Backend) resolveDenials(ctx context.Context, parcels []*parcel) {
+	var failed []*parcel
+	for _, p := range parcels {
+		if isDenial(*p.err) {
+			failed = append(failed, p)
+		}
+	}
+	groups := byRoute(failed)
+	for route, group := range groups {
+		if len(groups) > 1 {
+			b.deliver(ctx, group)
+			continue
+		}
+		answerAll(group, route.publishGrant(*group[0].err))
+		for _, p := range group {
+			b.denials.note(p.topic)
 		}
 	}
 }
@@ -78,10 +108,15 @@ func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
 	}
 	conn.publish(ctx, admitted)
 	if slices.ContainsFunc(admitted, func(p *parcel) bool {
-		return isMissing(*p.err) || errors.Is(*p.err, backends.ErrUnroutable) && b.topology.binds(p.topic)
+		return isMissing(*p.err) || errors.Is(*p.err, backends.ErrUnroutable) && b.expectsRoute(p)
 	}) {
 		b.topology.noteLoss()
 	}
+}
+
+// expectsRoute reports whether one of our own queues is bound for the parcel's routing key.
+func (b *Backend) expectsRoute(p *parcel) bool {
+	return b.topology.binds(p.topic) && b.cfg.route(p.topic).matches(p.route.RoutingKey)
 }
 
 // readyToSend returns the publishing connection once all remembered subscriptions are declared.

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -19,9 +20,10 @@ type topology struct {
 	epoch  atomic.Uint64 // what was declared in an earlier epoch may be gone
 	losses atomic.Uint64 // how often something was found missing
 
-	mu        sync.Mutex
-	queues    map[string]*remembered
-	exchanges map[string]uint64 // by topic: the epoch of the last declaration
+	mu          sync.Mutex
+	queues      map[string]*remembered
+	exchanges   map[string]uint64          // by topic: the epoch of the last declaration
+	deadLetters map[string]deadLetterState // by service
 }
 
 type remembered struct {
@@ -31,7 +33,8 @@ type remembered struct {
 }
 
 func newTopology(cfg Config) *topology {
-	t := &topology{cfg: cfg, lock: make(chan struct{}, 1), queues: map[string]*remembered{}, exchanges: map[string]uint64{}}
+	t := &topology{cfg: cfg, lock: make(chan struct{}, 1)}
+	t.queues, t.exchanges, t.deadLetters = map[string]*remembered{}, map[string]uint64{}, map[string]deadLetterState{}
 	t.invalidate()
 	return t
 }
@@ -104,8 +107,10 @@ func (t *topology) declare(ctx context.Context, conn *connection, r *remembered)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	epoch := t.epoch.Load()
-	err = conn.call(ctx, r.declare)
-	answered = err == nil || isObjection(err) || hasCode(err, amqp091.NotFound)
+	err = conn.call(ctx, func(ch *amqp091.Channel) error {
+		return r.declare(ch, func() error { return t.declareDeadLetters(conn, ch, r.sub.Service) })
+	})
+	answered = err == nil || isObjection(err) || isDenial(err) || hasCode(err, amqp091.NotFound)
 	err = r.explain(err)
 	if !answered {
 		return false, err
@@ -155,6 +160,9 @@ func (t *topology) admit(ctx context.Context, conn *connection, topic string) er
 	for _, r := range t.queues {
 		if r.sub.Topic == topic && r.problem != nil {
 			// Sending now would serve the topic's other handlers and skip this one.
+			if errors.Is(r.problem, backends.ErrDenied) {
+				return fmt.Errorf("the topic waits for a subscription: %w", r.problem)
+			}
 			return fmt.Errorf("%w: the topic waits for a subscription: %s", backends.ErrFull, r.problem.Error())
 		}
 	}
@@ -172,17 +180,35 @@ func (t *topology) declareExchange(ctx context.Context, conn *connection, topic 
 	if err := envelope.CheckName("topic", topic); err != nil {
 		return refused(err)
 	}
-	route := t.cfg.route(topic)
-	switch err := conn.call(ctx, route.declare); {
-	case isMissing(err):
-		return fmt.Errorf("%w: exchange %q is configured as existing and is not there", backends.ErrUnroutable, route.Exchange)
-	case isObjection(err):
-		return refused(fmt.Errorf("declare exchange %q: %w", route.Exchange, err))
-	case err != nil:
+	if err := prepareExchange(ctx, conn, t.cfg.route(topic)); err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.exchanges[topic] = epoch
 	return nil
+}
+
+// prepareExchange makes sure that a publisher's exchange is there. Someone else may have declared it,
+// so a user who may only write to it can still publish.
+func prepareExchange(ctx context.Context, conn *connection, route Topic) error {
+	err := conn.call(ctx, route.declare)
+	if isDenial(err) && !route.Existing {
+		theirs := route
+		theirs.Existing = true
+		if conn.call(ctx, theirs.declare) == nil {
+			return nil
+		}
+		return denied(err, fmt.Sprintf("configure and write on exchange %q (write is enough once the exchange exists)", route.Exchange))
+	}
+	switch {
+	case isDenial(err):
+		return route.publishGrant(err)
+	case isMissing(err):
+		return fmt.Errorf("%w: exchange %q is configured as existing and is not there", backends.ErrUnroutable, route.Exchange)
+	case isObjection(err): // not the fault of any message, so none may become poison
+		return fmt.Errorf("%w: the topic waits for exchange %q: match the broker in the config, or mark the topic as existing: %s",
+			backends.ErrFull, route.Exchange, err.Error())
+	}
+	return err
 }

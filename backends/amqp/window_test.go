@@ -44,7 +44,7 @@ func TestHeldBytesFollowTheBound(t *testing.T) {
 				seen := map[string]bool{}
 				for len(arrived) < len(ids)-32 {
 					msg := testenv.Receive(f, messages)
-					// Everything in the channel is large here. Two sessions can overlap, and each may pass the bound by one.
+					// Everything in the channel is large here. Two receivers can overlap, and each may pass the bound by one.
 					if n := len(arrived); n > small+32 && n < small+large-2*largeAtOnce-2 || len(msg.Payload) == largeSize && ordered && n < small+large-32 {
 						assert.LessOrEqual(f, len(messages), 2*(largeAtOnce+1), "at message %d", n)
 					}

@@ -3,12 +3,14 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -19,6 +21,10 @@ type RabbitMQOptions struct {
 	TLS bool
 	// Config is appended to rabbitmq.conf.
 	Config string
+	// Advanced is the content of advanced.config, for settings that rabbitmq.conf cannot express.
+	Advanced string
+	// Plugins are enabled from the start.
+	Plugins []string
 }
 
 // A RabbitMQ is one private broker node.
@@ -59,7 +65,7 @@ func startErlang(ctx context.Context) (*erlang, error) {
 	return &erlang{rabbitmq: rabbitmq, cookie: rand.Text(), epmd: epmd}, nil
 }
 
-// StartRabbitMQ starts a broker with the user guest and no plugins.
+// StartRabbitMQ starts a broker with the user guest.
 func StartRabbitMQ(ctx context.Context, opts RabbitMQOptions) (*RabbitMQ, error) {
 	e, err := startErlang(ctx)
 	if err != nil {
@@ -129,7 +135,8 @@ func (r *RabbitMQ) prepare(opts RabbitMQOptions) error {
 	}
 	return errors.Join(
 		r.write("rabbitmq.conf", config+opts.Config+"\n"),
-		r.write("plugins", "[].\n"),
+		r.write("advanced.config", cmp.Or(opts.Advanced, "[].")+"\n"),
+		r.write("plugins", "["+strings.Join(opts.Plugins, ",")+"].\n"),
 		r.write(".erlang.cookie", r.erlang.cookie),
 	)
 }
@@ -148,6 +155,16 @@ func (r *RabbitMQ) Ctl(ctx context.Context, args ...string) (string, error) {
 // Queues runs rabbitmq-queues against this node and returns what it printed.
 func (r *RabbitMQ) Queues(ctx context.Context, args ...string) (string, error) {
 	return r.tool(ctx, "rabbitmq-queues", args)
+}
+
+// Log returns the end of what the node has logged since it was last started.
+func (r *RabbitMQ) Log() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running == nil {
+		return ""
+	}
+	return r.running.output.String()
 }
 
 // Settle waits until the quorum queues declared so far can survive a kill. RabbitMQ
