@@ -145,6 +145,8 @@ func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 			return nil
 		}
 		final := errors.Is(err, backends.ErrUnroutable) || errors.Is(err, backends.ErrRefused)
+		// The outbox waits better for one topic: while a queue is full, each retry is a duplicate for the other subscribers.
+		final = final || p.cfg.Outbox != nil && (errors.Is(err, backends.ErrFull) || errors.Is(err, backends.ErrDenied))
 		if final || o.Tries > p.cfg.Retries || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
 			if !final && !errors.Is(err, backends.ErrFull) && !errors.Is(ctx.Err(), context.Canceled) {
 				p.degrade(err)

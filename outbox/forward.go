@@ -50,6 +50,7 @@ type forwarder struct {
 	ForwardConfig
 	to       Sender
 	consumer *queue.Consumer
+	full     fullTopics
 	warn     rate.Sometimes
 }
 
@@ -62,7 +63,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, defaults.ForwardBatch), cmp.Or(cfg.BatchBytes, defaults.ForwardBatchBytes), cmp.Or(cfg.Senders, defaults.ForwardSenders)
 	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, defaults.UnroutableFor), cmp.Or(cfg.Refusals, defaults.Refusals)
-	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, warn: rate.Sometimes{Interval: 30 * time.Second}}
+	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, full: fullTopics{topics: map[string]*fullTopic{}}, warn: rate.Sometimes{Interval: 30 * time.Second}}
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
 		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,
 		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * cfg.Senders, Bytes: cfg.BatchBytes * cfg.Senders,
@@ -98,22 +99,43 @@ func (f *forwarder) run(ctx, work context.Context) {
 // forward sends and settles one batch, and reports whether the transport answered for any of it.
 // Settling fails only when ctx has ended, and then closing the consumer gives the rest back.
 func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answered bool) {
-	var sending []*queue.Delivery
-	outgoing := make([]backends.Outgoing, 0, len(batch))
+	var free []*queue.Delivery
+	full := map[*fullTopic][]*queue.Delivery{}
 	for _, d := range batch {
 		if err := cmp.Or(envelope.Intact(d.Message), envelope.CheckName("topic", d.Topic)); err != nil {
 			f.toPoison(ctx, d, poison.Invalid, err, nil)
 			continue
 		}
-		sending, outgoing = append(sending, d), append(outgoing, backends.Outgoing{Topic: d.Topic, Message: d.Message})
+		if topic := f.full.get(d.Topic); topic != nil {
+			full[topic] = append(full[topic], d)
+		} else {
+			free = append(free, d)
+		}
 	}
-	if len(sending) == 0 {
-		return true
+	if len(free) == 0 {
+		answered = len(full) == 0
+	} else {
+		answered = f.settle(ctx, free, f.send(ctx, free))
 	}
-	sendCtx, cancel := context.WithTimeout(ctx, sendTimeout)
-	answers := f.to.Send(sendCtx, outgoing)
-	cancel()
+	for topic, deliveries := range full {
+		answers := f.sendToFull(ctx, topic, deliveries)
+		answered = f.settle(ctx, deliveries, answers) || answered
+	}
+	return answered
+}
 
+func (f *forwarder) send(ctx context.Context, batch []*queue.Delivery) []error {
+	outgoing := make([]backends.Outgoing, len(batch))
+	for i, d := range batch {
+		outgoing[i] = backends.Outgoing{Topic: d.Topic, Message: d.Message}
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return f.to.Send(ctx, outgoing)
+}
+
+// settle finishes the messages that were sent, and postpones or poisons the others.
+func (f *forwarder) settle(ctx context.Context, sending []*queue.Delivery, answers []error) (answered bool) {
 	var sent []*queue.Delivery
 	waiting := map[tables.Postponement][]*queue.Delivery{}
 	for i, d := range sending {
@@ -156,6 +178,12 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 	switch {
 	case errors.Is(err, backends.ErrFull):
 		p.Reason = "full"
+		f.full.add(d, err)
+	case errors.Is(err, backends.ErrDenied): // an outage, but of this topic only, so the others must not wait for it
+		p.Reason = unavailable.Reason
+		if len(attempts) == 1 && this.Left == f.Refusals {
+			p.Attempts = interrupted.Attempts
+		}
 	case errors.Is(err, backends.ErrRefused):
 		if this.Left--; this.Left <= 0 {
 			f.toPoison(ctx, d, poison.Refused, err, append(attempts, this))
