@@ -62,11 +62,15 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 		}
 		return limited(next)
 	}
+	outermost := []message.HandlerMiddleware{setCurrent}
+	if h.preferID != nil {
+		outermost, c.Dedup = append(outermost, h.replaceIDEarly), h.requireID(c.Dedup)
+	}
 	choose := h.replace
 	if choose == nil {
 		choose = Chain.All
 	}
-	return slices.Concat([]message.HandlerMiddleware{setCurrent}, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
+	return slices.Concat(outermost, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
 }
 
 // txLimit leaves a peer time to finish a frozen instance's message within the timeout and two leases.

@@ -37,7 +37,7 @@ type handler struct {
 	groupCommit                   int
 	isolation                     sql.IsolationLevel
 	publishTo                     string
-	deriveID                      func(*message.Message) (string, error)
+	deriveID, preferID            func(*message.Message) (string, error)
 	classify                      func(error) error
 	deduper                       middleware.Deduper
 	sink                          middleware.PoisonSink

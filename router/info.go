@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
@@ -14,6 +15,8 @@ import (
 // Info describes the message that a handler is running for.
 type Info struct {
 	ID, Key, Tag string
+	// RoutingKey is the key that the message had on AMQP. On another transport it is the one given to [outbox.RoutingKey].
+	RoutingKey string
 	// Attempt counts from 1, and starts again after a replay.
 	Attempt int
 	// PublishedAt is zero if the producer did not say.
@@ -31,7 +34,8 @@ func Message(ctx context.Context) Info {
 	}
 	return Info{
 		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag],
-		Attempt: middleware.Attempt(ctx), PublishedAt: envelope.Published(msg),
+		RoutingKey: cmp.Or(msg.Metadata[envelope.AMQPRoutingKey], msg.Metadata[envelope.RoutingKey]),
+		Attempt:    middleware.Attempt(ctx), PublishedAt: envelope.Published(msg),
 		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata),
 	}
 }

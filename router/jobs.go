@@ -85,6 +85,9 @@ func (r *Router) addDeadLetter(ctx context.Context, f poison.Failure) error {
 	if err != nil {
 		return err
 	}
+	if h := r.handlerNamed(f.Handler); h != nil && h.preferID != nil {
+		_ = h.replaceID(f.Message) // the message is poison either way
+	}
 	return r.addPoison(ctx, f)
 }
 

@@ -45,6 +45,16 @@ func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
 	return func(h *handler) { h.deriveID = derive }
 }
 
+// PreferID deduplicates by the id that find returns, such as one from the payload, even if the message
+// has an id of its own. Use it for a producer that gives each copy of an event a new message id.
+// If find returns "", the message keeps its id. If find fails, the message is poison, unless the error is a [middleware.Outage].
+//
+// The message that find gets has no id, and find must not change it. The replaced id stays in the
+// metadata as millrace_replaced_id. Reconciling skips the handler, because its inbox has other ids than the history.
+func PreferID(find func(*message.Message) (string, error)) HandlerOption {
+	return func(h *handler) { h.preferID = find }
+}
+
 // Classify lets a function wrap each of the handler's errors in [middleware.Permanent],
 // [middleware.RetryAfter], [middleware.Later], [middleware.NotNow] or [middleware.Outage].
 func Classify(classify func(error) error) HandlerOption {

@@ -62,7 +62,11 @@ func (r *Router) source(h *handler) intake.Source {
 		return nil
 	}
 	return func(ctx context.Context) (<-chan *message.Message, error) {
-		return r.backend.Consume(ctx, r.subscription(h))
+		messages, err := r.backend.Consume(ctx, r.subscription(h))
+		if err != nil {
+			return nil, err
+		}
+		return r.withoutStrays(ctx, h, messages), nil
 	}
 }
 
@@ -72,9 +76,12 @@ func (r *Router) subscribe(ctx context.Context) error {
 	for i, h := range r.handlers {
 		was, err := queue.Subscribe(ctx, r.db(), tables.Subscription{
 			Queue: tables.HandlerQueue(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
-			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil, Compensates: h.compensate != nil,
+			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil && h.preferID == nil, Compensates: h.compensate != nil,
 			Tags: h.tags, Transport: r.transport,
 		})
+		if err == nil {
+			err = r.checkBinding(h, was)
+		}
 		if err == nil && h.cfg.Breaker.Failures == 0 { // nothing would close one that an earlier config left open
 			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Querier) error { return tables.Gates.CloseBreaker(ctx, s, was.Queue) })
 		}
@@ -89,11 +96,16 @@ func (r *Router) subscribe(ctx context.Context) error {
 	var declaring sync.WaitGroup // together, because each waits a while for a broker that is down
 	for i, h := range r.handlers {
 		declaring.Go(func() {
-			if err := r.backend.Declare(ctx, r.subscription(h)); errors.Is(err, backends.ErrRefused) {
+			switch err := r.backend.Declare(ctx, r.subscription(h)); {
+			case errors.Is(err, backends.ErrRefused):
 				errs[i] = fmt.Errorf("handler %q: %w", h.name, err)
-			} else if err != nil {
+				return // nothing was bound, so the config can still be corrected
+			case errors.Is(err, backends.ErrDenied):
+				r.log.Warn("the transport denies this user; subscribing when it allows", "handler", h.name, "error", err)
+			case err != nil:
 				r.log.Warn("the transport is away; subscribing when it returns", "handler", h.name, "error", err)
 			}
+			errs[i] = r.recordBinding(ctx, h)
 		})
 	}
 	declaring.Wait()

@@ -34,7 +34,9 @@ type Subscription struct {
 	Tags []string
 	// Transport is the kind that the handler last ran on.
 	Transport string
-	Since     time.Time
+	// Binding describes the handler's queue in the broker and what that is bound to. It is empty until [subscriptions.SetBinding].
+	Binding string
+	Since   time.Time
 }
 
 // IsHandlers reports whether the queue is a handler's own, and not one of a bus.
@@ -60,6 +62,11 @@ func (subscriptions) Update(ctx context.Context, s sqldb.Querier, sub Subscripti
 // SetOrdered changes only the record.
 func (subscriptions) SetOrdered(ctx context.Context, s sqldb.Querier, queue string, ordered bool) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET ordered = $2 WHERE queue = $1", queue, flag(ordered)))
+}
+
+// SetBinding does nothing if the subscription has a binding already.
+func (subscriptions) SetBinding(ctx context.Context, s sqldb.Querier, queue, binding string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET binding = $2 WHERE queue = $1 AND binding IS NULL", queue, []byte(binding)))
 }
 
 // Delete removes only the record.
@@ -89,10 +96,12 @@ func (t subscriptions) LockTopic(ctx context.Context, tx *sqldb.Tx, topic string
 }
 
 func (subscriptions) read(ctx context.Context, s sqldb.Querier, where string, args ...any) ([]Subscription, error) {
-	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, compensates, tags, transport, created_at FROM millrace_subscriptions "+where, args...)
+	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, compensates, tags, transport, binding, created_at FROM millrace_subscriptions "+where, args...)
 	return collect(ctx, s, q, func(rows *sql.Rows, sub *Subscription) error {
 		var tags string
-		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &sub.Compensates, &tags, &sub.Transport, micros{&sub.Since})
+		var binding []byte
+		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &sub.Compensates, &tags, &sub.Transport, &binding, micros{&sub.Since})
+		sub.Binding = string(binding)
 		if tags != "" {
 			sub.Tags = strings.Split(tags, ",")
 		}

@@ -16,5 +16,8 @@ CREATE TABLE millrace_disconnects (
     PRIMARY KEY (queue)
 );
 
+-- What the handler's queue in the broker is bound to. NULL until that is known.
+ALTER TABLE millrace_subscriptions ADD COLUMN binding bytea;
+
 -- How often a row's lease has run out, and why the row last waited without using an attempt.
 ALTER TABLE millrace_queue ADD COLUMN expiries integer NOT NULL DEFAULT 0, ADD COLUMN last_wait bytea;

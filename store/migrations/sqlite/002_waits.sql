@@ -16,6 +16,9 @@ CREATE TABLE millrace_disconnects (
     PRIMARY KEY (queue)
 );
 
+-- What the handler's queue in the broker is bound to. NULL until that is known.
+ALTER TABLE millrace_subscriptions ADD COLUMN binding BLOB;
+
 -- How often a row's lease has run out, and why the row last waited without using an attempt.
 ALTER TABLE millrace_queue ADD COLUMN expiries INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE millrace_queue ADD COLUMN last_wait BLOB;

@@ -1,0 +1,113 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/poison"
+)
+
+// A change of binding is refused, because it cannot be made safely during a deploy: the old instances bind
+// their key again every few seconds, and old and new instances take messages from the same queue.
+
+// binding describes the handler's queue in the broker and what it is bound to, or returns "" if Millrace binds nothing.
+// The text is stored and compared, so it must stay the same in every release.
+func (r *Router) binding(h *handler) string {
+	if r.transport != tables.TransportAMQP || h.cfg.Queue.Existing {
+		return ""
+	}
+	topic := r.cfg.Topics[h.topic]
+	text := fmt.Sprintf("exchange %+q", cmp.Or(topic.Exchange, h.topic))
+	// A fanout exchange ignores the key, but an existing exchange may be of any type.
+	if topic.RoutingKey != "" && (topic.Existing || topic.ExchangeType != "fanout") {
+		text += fmt.Sprintf(" with routing key %+q", topic.RoutingKey)
+	}
+	usual := r.cfg.Service + "/" + h.name
+	if name := h.cfg.Queue.Name; name != "" && name != usual && name != usual+"/ordered" {
+		text += fmt.Sprintf(" through queue %+q", name)
+	}
+	return text
+}
+
+func (r *Router) checkBinding(h *handler, was tables.Subscription) error {
+	if now := r.binding(h); now != "" && was.Binding != "" && now != was.Binding {
+		return fmt.Errorf("handler %q is bound to %s, and the config asks for %s: the old binding would stay, so give the handler a new name, "+
+			"or stop it everywhere and run `millrace subscription remove %s` with the old config", h.name, was.Binding, now, h.name)
+	}
+	return nil
+}
+
+// recordBinding checks again, because an instance with another config may have started at the same time.
+func (r *Router) recordBinding(ctx context.Context, h *handler) error {
+	binding, name := r.binding(h), tables.HandlerQueue(r.cfg.Service, h.name)
+	if binding == "" {
+		return nil
+	}
+	return r.db().Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		if err := tables.Subscriptions.SetBinding(ctx, tx.Querier, name, binding); err != nil {
+			return err
+		}
+		sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, name)
+		if err != nil {
+			return err
+		}
+		return r.checkBinding(h, sub)
+	})
+}
+
+// withoutStrays puts in the poison store the messages that came along a binding which the config does not have.
+// A client cannot list bindings, so this is the only sign of one that was made before bindings were recorded.
+// The check is made on arrival, so a replay passes it. The handler has not failed, so nothing is compensated.
+func (r *Router) withoutStrays(ctx context.Context, h *handler, messages <-chan *message.Message) <-chan *message.Message {
+	topic := r.cfg.Topics[h.topic]
+	if r.binding(h) == "" || topic.ExchangeType != "direct" && topic.ExchangeType != "topic" {
+		return messages
+	}
+	wanted := make(chan *message.Message, cap(messages))
+	go func() {
+		defer close(wanted)
+		for msg := range messages {
+			if !isStray(topic, msg) {
+				select {
+				case wanted <- msg:
+				case <-ctx.Done():
+					return
+				}
+				continue
+			}
+			// This waits out an outage. After any other error the message comes again.
+			if r.addPoisonTo(ctx, r.poison, poison.Failure{
+				Handler: h.name, Topic: h.topic, Message: msg, Reason: poison.Invalid,
+				Error: fmt.Sprintf("the routing key %q does not match the topic's %q, so the queue has or had another binding: "+
+					"remove that binding, or mark the queue as existing to keep it", msg.Metadata[envelope.AMQPRoutingKey], topic.RoutingKey),
+			}) == nil {
+				msg.Ack()
+			} else {
+				msg.Nack()
+			}
+		}
+	}()
+	return wanted
+}
+
+// isStray judges only what was published to the topic's own exchange. Another exchange may be bound to that one.
+func isStray(topic TopicConfig, msg *message.Message) bool {
+	if msg.Metadata[envelope.AMQPExchange] != topic.Exchange {
+		return false
+	}
+	var keys []string
+	if cc := msg.Metadata["CC"]; cc != "" { // the broker routes by these keys too
+		_ = json.Unmarshal([]byte(cc), &keys) // if it is not a list, it routed nothing
+	}
+	return !slices.ContainsFunc(append(keys, msg.Metadata[envelope.AMQPRoutingKey]), func(key string) bool {
+		return key == topic.RoutingKey || topic.ExchangeType == "topic" && envelope.MatchesPattern(topic.RoutingKey, key)
+	})
+}
