@@ -11,9 +11,9 @@ import (
 )
 
 var (
-	// ErrNotFound marks an error that says there is no such message, handler or poison entry.
+	// ErrNotFound means that there is no such message, handler or poison entry.
 	ErrNotFound = errors.New("not found")
-	// ErrRefused marks a request that cannot be carried out as things stand. The error says why.
+	// ErrRefused means that a request cannot be carried out in the present state. The error says why.
 	ErrRefused = errors.New("refused")
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// Group is the poison entries of one handler that failed alike.
+// Group is the poison entries of one handler that failed in the same way.
 type Group struct {
 	// ID selects the group: see [Selection].
 	ID string `json:"id"`
@@ -22,7 +22,7 @@ type Group struct {
 	Handler string        `json:"handler"`
 	Topic   string        `json:"topic"`
 	Reason  poison.Reason `json:"reason"`
-	// Pattern is the error's first line, less what varies from message to message: quoted text, and words with digits.
+	// Pattern is the error's first line, without what varies from message to message: quoted text, and words with digits.
 	Pattern string `json:"pattern"`
 	Count   int    `json:"count"`
 	// HeldKeys counts the entries that hold up their key.

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// poisonLull is the quiet after which more poison is a new incident, though the old is still open.
+// poisonLull is how long no new poison must arrive before more counts as a new incident, even if the old entries are still open.
 const poisonLull = time.Hour
 
 const checkTimeout = 2 * sqldb.Timeout
@@ -50,7 +50,7 @@ func (w *watcher) checkService(ctx context.Context) error {
 	return w.update(ctx, found, true)
 }
 
-// update notes findings, and this instance's own. If they are the whole service's, it also ends the incidents that have gone quiet.
+// update notes findings, and this instance's own. If they are the whole service's, it also ends the incidents that were not found for a while.
 func (w *watcher) update(ctx context.Context, found []finding, whole bool) error {
 	return w.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		open, err := tables.Incidents.Lock(ctx, tx, w.cfg.Service)

@@ -82,7 +82,8 @@ func (b *batch) letGo(except *member) {
 	}
 }
 
-// outcome blames a member only for ending the transaction, since a second run could pass for a duplicate.
+// outcome has every member of a failed batch run again singly, except one that ended the transaction.
+// That one may have committed its record, so a second run would look like a duplicate and hide its mistake.
 func (b *batch) outcome(m *member) error {
 	if b.err == nil || errors.Is(b.err, sqldb.ErrEnded) && slices.Index(b.unfinished, m) == 0 {
 		return b.err

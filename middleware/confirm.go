@@ -72,7 +72,7 @@ func outputID(key string, i int) string {
 func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*message.Message) error {
 	if tx, ok := store.TxFrom(ctx); ok && cfg.Outbox != nil {
 		if err := cfg.Outbox.Add(ctx, tx, topic, out...); !errors.Is(err, instance.ErrOtherDatabase) {
-			return judge(err, fault.Own) // the inbox knows a database's outage
+			return judge(err, fault.Own) // the inbox finds out whether this was an outage
 		}
 	}
 	publisher := cfg.Publisher

@@ -16,8 +16,8 @@ import (
 const maxGroup = 1000
 
 // group lets messages that are waiting for a transaction share one. Whoever gets a slot runs the
-// waiting messages, so nothing ever waits for a batch to fill. After any trouble each runs singly,
-// and only that run is judged.
+// waiting messages, so nothing ever waits for a batch to fill. If a batch fails, each message runs again
+// by itself, and only that run can use an attempt.
 type group struct {
 	*Inbox
 	slots chan struct{}

@@ -47,7 +47,7 @@ func guarded(guard func(func() error) error, next message.HandlerFunc) message.H
 	}
 }
 
-// undoing is [under], and undoes what a failed handler assigned to the message.
+// undoing is [under]. If the handler fails, it restores the message's payload and metadata.
 func undoing(ctx context.Context, next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	payload, metadata := msg.Payload, maps.Clone(msg.Metadata)
 	out, err := under(ctx, next, msg)

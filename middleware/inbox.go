@@ -132,7 +132,7 @@ func (in *Inbox) around(ctx context.Context, record tables.Record, handle func(c
 	if err := handle(ctx); err != nil {
 		return false, in.db.Blame(ctx, err, false)
 	}
-	// The effect has happened: try the record for as long as we may, even after a stop has begun.
+	// The effect has happened, so try to write its record at least once, even after a stop has begun.
 	write := func() error {
 		return in.db.Write(context.WithoutCancel(ctx), func(ctx context.Context, s sqldb.Querier) error {
 			_, err := tables.Inbox.Insert(ctx, s, record)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -59,6 +60,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 			}
 			if !retried {
 				f.Attempts = history{history(nil).next(err, 0)}
+				f.Attempts[0].At = intake.From(ctx).Now()
 			}
 			if errors.Is(err, queue.ErrCrashed) {
 				f.Reason = poison.Crashed
@@ -112,7 +114,7 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", tables.EncodeAttempts(latest)); {
 		latest = latest[1:]
 	}
-	// It must arrive now, and must not be dropped for want of a subscriber.
+	// It must arrive now, and must not be dropped if nobody subscribes.
 	for _, key := range []string{envelope.Optional, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
 		delete(msg.Metadata, key)
 	}

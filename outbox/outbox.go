@@ -69,9 +69,6 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	if err := o.db.Pool().CheckPayload(ctx, cfg.MaxPayload); err != nil {
 		return nil, err
 	}
-	if err := o.db.SyncClock(ctx); err != nil {
-		return nil, err
-	}
 	return o, nil
 }
 

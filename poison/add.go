@@ -42,7 +42,7 @@ func (s *Store) Add(ctx context.Context, f Failure) error {
 		}
 	}
 	if f.Reason = Reason(envelope.Clip(string(f.Reason), 20)); envelope.CheckName("reason", string(f.Reason)) != nil {
-		f.Reason = Failed // whatever a broker calls it, the message must get in
+		f.Reason = Failed // the message must be stored, whatever reason a broker gives
 	}
 	return poisonstore.Add(ctx, s.db.DB, queue.From(ctx), poisonstore.Failure{
 		Entry:   tables.Entry{Service: s.service, Handler: f.Handler, Topic: f.Topic, Reason: string(f.Reason), Error: f.Error},

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"reflect"
 )
 
 // A Codec turns a topic's values into payloads and back.
@@ -28,13 +26,7 @@ type jsonCodec[T any] struct{}
 
 func (jsonCodec[T]) ContentType() string { return "application/json" }
 
-func (jsonCodec[T]) Marshal(value T) ([]byte, error) {
-	payload, err := json.Marshal(value)
-	if err == nil && isNull(payload) && isStructPointer[T]() {
-		return nil, fmt.Errorf("the %T is encoded as null, which no handler would accept", value)
-	}
-	return payload, err
-}
+func (jsonCodec[T]) Marshal(value T) ([]byte, error) { return json.Marshal(value) }
 
 func (c jsonCodec[T]) Unmarshal(payload []byte) (value T, err error) {
 	payload = bytes.TrimPrefix(payload, []byte("\uFEFF")) // some producers write a byte order mark
@@ -49,12 +41,6 @@ func (c jsonCodec[T]) Unmarshal(payload []byte) (value T, err error) {
 }
 
 func isNull(payload []byte) bool { return string(bytes.TrimSpace(payload)) == "null" }
-
-// isStructPointer reports whether T points to a struct. Handlers of such a type do not expect nil.
-func isStructPointer[T any]() bool {
-	t := reflect.TypeFor[T]()
-	return t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
-}
 
 type bytesCodec struct{}
 
@@ -76,6 +62,6 @@ func Upcast[Old, New any](convert func(Old) (New, error)) Upcaster {
 		if err != nil {
 			return nil, err
 		}
-		return jsonCodec[New]{}.Marshal(converted)
+		return json.Marshal(converted)
 	}
 }

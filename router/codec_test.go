@@ -43,29 +43,24 @@ func TestNullIsOnlyForTypesThatHaveIt(t *testing.T) {
 	toNil := router.Upcast(func([]int) (*event, error) { return nil, nil })
 	for name, err := range map[string]error{
 		"struct":           decodeNull(router.NewTopic[event]("t")),
-		"struct pointer":   decodeNull(router.NewTopic[*event]("t")),
 		"number":           decodeNull(router.NewTopic[int]("t")),
 		"string":           decodeNull(router.NewTopic[string]("t")),
 		"time":             decodeNull(router.NewTopic[time.Time]("t")),
 		"into an upcaster": decodeNull(router.NewTopic[event]("t").WithVersion(2, same)),
-		"from an upcaster": decodeNull(router.NewTopic[any]("t").WithVersion(2, toNil)),
+		"from an upcaster": decodeNull(router.NewTopic[event]("t").WithVersion(2, toNil)),
 	} {
 		assert.ErrorContains(t, err, "null", name)
 	}
 	for name, err := range map[string]error{
-		"map":            decodeNull(router.NewTopic[map[string]int]("t")),
-		"slice":          decodeNull(router.NewTopic[[]event]("t")),
-		"interface":      decodeNull(router.NewTopic[any]("t")),
-		"number pointer": decodeNull(router.NewTopic[*int]("t")),
-		"raw":            decodeNull(router.NewTopic[json.RawMessage]("t")),
-		"nullable":       decodeNull(router.NewTopic[nullable]("t")),
+		"map":       decodeNull(router.NewTopic[map[string]int]("t")),
+		"slice":     decodeNull(router.NewTopic[[]event]("t")),
+		"interface": decodeNull(router.NewTopic[any]("t")),
+		"pointer":   decodeNull(router.NewTopic[*event]("t")),
+		"raw":       decodeNull(router.NewTopic[json.RawMessage]("t")),
+		"nullable":  decodeNull(router.NewTopic[nullable]("t")),
 	} {
 		assert.NoError(t, err, name)
 	}
-	_, err := router.NewTopic[*event]("t").Message(nil)
-	require.ErrorIs(t, err, outbox.ErrInvalid)
-	_, err = router.NewTopic[[]event]("t").Message(nil)
-	require.NoError(t, err)
 }
 
 func TestRequireIDRefusesAMessageWithoutOne(t *testing.T) {

@@ -61,7 +61,7 @@ func (k *configCheck) name(key, kind, name string) {
 	k.require(envelope.CheckName(kind, name) == nil, key, "needs a %s name of 1 to 100 characters of A-Z a-z 0-9 _ . : -", kind)
 }
 
-// url accepts scheme and its TLS twin.
+// url accepts the scheme with or without TLS, such as amqp and amqps.
 func (k *configCheck) url(key, text, scheme string) (ok bool) {
 	parsed, err := url.Parse(text)
 	switch {

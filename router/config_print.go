@@ -2,7 +2,7 @@ package router
 
 import "github.com/millrace-go/millrace/internal/yamlconf"
 
-// Each struct that holds a secret covers the three ways into a log: %v, %#v and JSON, which log/slog's handlers use.
+// Each struct that holds a secret hides it from %v, %#v and JSON, which are the ways that log/slog prints a value.
 
 // String returns the effective config as YAML, with defaults filled in and secrets hidden.
 // A config that is not valid is shown as it stands.

@@ -51,7 +51,7 @@ func (k *configCheck) config(c Config) Config {
 	if err := sqldb.CheckSchema(sqldb.Dialect(c.Database.Driver), c.Database.Schema); err != nil {
 		k.fail("database.schema", "%s", err)
 	}
-	// An empty schema in a file is a variable gone wrong, and must not quietly move the service to other tables.
+	// An empty schema in a file is most likely an empty variable, and must not silently move the service to other tables.
 	k.require(c.Database.Schema != "" || !k.file.Has("database.schema"), "database.schema", "is empty: name the schema, or remove the key")
 	positive(k, "database.max_handler_connections", &c.Database.MaxHandlerConnections, 0)
 	c.Transport = k.transport(c.Transport)
@@ -103,7 +103,7 @@ func (k *configCheck) breaker(key string, b BreakerConfig) BreakerConfig {
 	return b
 }
 
-// retry fills r from base. An inherited Initial or Max gives way to the one that r sets.
+// retry fills r from base. If r sets only one of Initial and Max, the other is adjusted so that Initial is not the longer.
 func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
 	positive(k, key+".attempts", &r.Attempts, base.Attempts)
 	positive(k, key+".max", &r.Max, max(base.Max, r.Initial))
@@ -181,7 +181,7 @@ func (k *configCheck) alerts(a AlertsConfig) AlertsConfig {
 	return a
 }
 
-// positive refuses a negative *value, and a zero that a file spells out. It replaces both, and an absent value, by fallback.
+// positive refuses a negative *value, and a zero that is written in a file. It replaces both, and an absent value, by fallback.
 func positive[T ~int | ~int64 | ~float64](k *configCheck, key string, value *T, fallback T) {
 	if *value < 0 || *value == 0 && k.file.Has(key) {
 		k.fail(key, "must be more than 0; leave it out for the default")

@@ -24,7 +24,7 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 		return k.broker(t)
 	}
 	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type")
-	// An empty dsn in a file is a variable gone wrong, and must not quietly move the service off its bus.
+	// An empty dsn in a file is most likely an empty variable, and must not silently move the service off its bus.
 	if t.Driver != "" || t.DSN != "" || k.file.Has("transport.dsn") {
 		k.driver("transport.driver", t.Driver)
 		k.require(t.DSN != "", "transport.dsn", "is required for a shared bus: set it, or remove driver and dsn to use the service's own database")

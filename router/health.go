@@ -12,8 +12,8 @@ import (
 // probeTimeout is under Kubernetes's default of one second, so that the probe learns the reason.
 const probeTimeout = 900 * time.Millisecond
 
-// Liveness answers 200 until the router has closed, and then 503. It asks no server, since a
-// restart mends no outage.
+// Liveness answers 200 until the router has closed, and then 503. It asks no server, because a
+// restart does not end an outage.
 func (r *Router) Liveness() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if r.closed.Load() {
@@ -26,8 +26,8 @@ func (r *Router) Liveness() http.Handler {
 
 // Readiness answers 200 while the database takes writes and, if there are handlers, [Router.Run] has
 // subscribed them and is not stopping. Otherwise it answers 503 with the reason. An outage of the
-// broker or of Redis leaves a service ready: the outbox absorbs the one, and the inbox the other.
-// A backend that closes a subscription for good is no such outage.
+// broker or of Redis leaves a service ready: messages wait in the outbox, and the inbox works without Redis.
+// But the service is not ready while a backend has closed a subscription and no new one works.
 func (r *Router) Readiness() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if reason := r.unready(req.Context()); reason != "" {

@@ -64,6 +64,9 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := inner.SyncClock(ctx); err != nil {
+		return nil, err
+	}
 	handle, err := instance.New(ctx, inner, handlerConnections)
 	if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func openSQLite(name, dsn string) (*sql.DB, error) {
 
 // openPostgres has pgx parse the DSN now. Left alone it parses on first use, where its error would reach a log.
 func openPostgres(name, dsn string) (*sql.DB, error) {
-	// An @ in a parameter, as in ?user=me@example.com, is no spilt password.
+	// An @ in a parameter, as in ?user=me@example.com, is not part of a password.
 	if strings.HasPrefix(dsn, "postgres") && PasswordSpills(dsnQuery.ReplaceAllString(dsn, "")) {
 		return nil, errors.New("an @ after the host")
 	}

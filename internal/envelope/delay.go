@@ -27,8 +27,8 @@ func TakeDelay(metadata message.Metadata) (after time.Duration, at time.Time, er
 	return after, at, nil
 }
 
-// watermillDelay reads Watermill's two keys. Its time is cut to whole seconds and its duration may
-// be stale, so the earlier of their upper bounds is the closest that is never early.
+// watermillDelay reads Watermill's two keys. Its time is rounded down to whole seconds, and its duration may have been
+// set a while ago. Each gives a latest possible due time, and the earlier of the two is the best that is never too early.
 func watermillDelay(metadata message.Metadata) (after time.Duration, at time.Time, err error) {
 	if text := metadata[delay.DelayedForKey]; text != "" {
 		if after, err = time.ParseDuration(text); err != nil {

@@ -31,7 +31,7 @@ const (
 // NewID returns an id that sorts by time, which keeps the indexes on it compact.
 func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 
-// Stamp returns a copy of msg, about to be published under ctx, that says when and why.
+// Stamp returns a copy of msg, with the time of publishing and the message that caused it.
 func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	if msg.UUID == "" {
 		msg.UUID = NewID()
@@ -41,7 +41,7 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	out.Metadata[PublishedAt] = time.Now().UTC().Format(time.RFC3339Nano)
 	if cause := Current(ctx); cause != nil {
 		out.Metadata[Causation] = cause.UUID
-		// An outsized id from a foreign producer must not make every publish of its handler fail.
+		// A very long id from a foreign producer must not make every publish of its handler fail.
 		out.Metadata[Correlation] = cmp.Or(out.Metadata[Correlation], Clip(cause.Metadata[Correlation], MaxID), cause.UUID)
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(out.Metadata))

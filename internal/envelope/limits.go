@@ -15,7 +15,7 @@ const (
 	MaxID       = 255 // also keys and metadata keys: an AMQP short string
 )
 
-// ErrInvalid marks a message that can never be accepted as it is.
+// ErrInvalid means that a message can never be accepted as it is.
 var ErrInvalid = errors.New("invalid message")
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,100}$`)
@@ -28,7 +28,7 @@ func CheckName(kind, name string) error {
 	return nil
 }
 
-// Check reports the first limit that msg passes.
+// Check returns an error for the first size limit that msg exceeds.
 func Check(msg *message.Message, maxPayload int) error {
 	total, longestKey := 0, 0
 	for key, value := range msg.Metadata {

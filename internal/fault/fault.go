@@ -59,13 +59,13 @@ func PermanentUnlessOutage(err error) error {
 // freeBlips is how many blips in a row an attempt is forgiven.
 const freeBlips = 5
 
-// Outlast calls try until it succeeds, fails by its own fault, or ctx ends. It passes the other
-// failures to waiting.
+// Outlast calls try again after each outage or blip, and passes that error to waiting.
+// It returns after a success, after the message's own failure, or when ctx ends.
 func Outlast(ctx context.Context, try func() error, waiting func(error)) error {
 	return repeat(ctx, try, waiting, true)
 }
 
-// OutlastBlips is [Outlast] for a caller who has a better place to wait for an outage, and returns that at once.
+// OutlastBlips is [Outlast], but returns an outage at once, so that the caller can wait for it in the queue.
 func OutlastBlips(ctx context.Context, try func() error) error {
 	return repeat(ctx, try, func(error) {}, false)
 }

@@ -79,7 +79,7 @@ func (db *Instance) Nudge(name string) {
 	})
 }
 
-// Listen tells the poller that a watch has become eager.
+// Listen tells the poller that a watch now wants an early answer.
 func (db *Instance) Listen(w *Watch) {
 	db.poller.each(w.Name, func(*Watch) { db.poller.changed.Raise() })
 }
@@ -94,7 +94,7 @@ func (p *poller) each(name string, fn func(*Watch)) {
 	}
 }
 
-// next returns when to poll next and for whom, given when anyone and everyone was last polled.
+// next returns when to poll next and for whom, given the times of the last poll and of the last poll of all watches.
 func (p *poller) next(last, lastAll time.Time) (at time.Time, watches []*Watch, all bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -103,7 +103,7 @@ func (p *poller) next(last, lastAll time.Time) (at time.Time, watches []*Watch, 
 	for _, w := range p.watches {
 		since := last
 		if w.nudged.After(last) && time.Since(last) > 2*fastPoll {
-			since = w.nudged // the commit cannot have come yet
+			since = w.nudged // give the publisher time to commit
 		}
 		due := since.Add(max(fastPoll, last.Sub(w.nudged)/2, w.notBefore.Sub(since)))
 		if due.Before(idle) && w.Eager() {
@@ -141,7 +141,7 @@ func (db *Instance) poll(ctx context.Context, changed timing.Signal) {
 				if wait > 2*fastPoll {
 					continue
 				}
-				time.Sleep(time.Until(at)) // or a stream of nudges would put the poll off for ever
+				time.Sleep(time.Until(at)) // otherwise a stream of nudges would delay the poll for ever
 			case <-time.After(wait):
 			}
 		}

@@ -6,7 +6,7 @@ import (
 )
 
 // The gate decides whether a handler may start a message now. It needs a free slot, a connection,
-// the rate limit's leave and a breaker that is closed. All of that comes before the message's
+// a start from the rate limit, and a breaker that is closed. All of that comes before the message's
 // transaction and its timeout, so no wait here is ever charged to a message.
 
 // awaitGate keeps the handler's queue from being claimed while nothing may start. It returns how many rows are worth a claim.
@@ -48,7 +48,7 @@ func (f *feeder) passGate(r *Run) bool {
 	}
 }
 
-// takeConnectionAndStart asks the rate limit last, because a wait after that would let starts bunch up.
+// takeConnectionAndStart asks the rate limit last, because a wait after that would let several messages start at the same moment.
 // It holds no connection while it waits for the rate limit.
 func (f *feeder) takeConnectionAndStart(ctx context.Context, r *Run) error {
 	for {

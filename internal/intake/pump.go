@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// One move into the SQL queue stops growing at either bound.
+// These bound one batch that moves into the SQL queue.
 const (
 	moveRows  = 500
 	moveBytes = 4 << 20

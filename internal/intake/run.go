@@ -68,7 +68,7 @@ func (r *Run) Report(ctx context.Context, err error) {
 	}
 }
 
-// Patience returns a context for waiting. It ends as soon as the intake drains, while the message's own goes on.
+// Patience returns a context for waiting. It ends as soon as a stop begins, while the message's own context lasts until the drain is over.
 func (r *Run) Patience(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	if r == nil {

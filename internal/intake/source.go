@@ -33,7 +33,7 @@ func (f *feeder) readTransport() {
 		if f.pump(); f.taking.Err() != nil || f.work.Err() != nil {
 			return
 		}
-		if !f.cfg.Resubscribe { // going on with half the messages would hide it
+		if !f.cfg.Resubscribe { // running on the SQL queue alone would hide the fault
 			f.log.Error("the handler stops, because its subscriber has closed")
 			f.close()
 			return

@@ -27,7 +27,7 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 			return err
 		}
 		more = len(candidates) == look
-		candidates = slices.DeleteFunc(candidates, c.holds) // ours, and late with its renewal
+		candidates = slices.DeleteFunc(candidates, c.holds) // this consumer has them already, and is late in renewing their leases
 		if c.cfg.Ordered {
 			if candidates, parked, err = keepHolders(ctx, tx, c.cfg.Queue, candidates); err != nil {
 				return err
@@ -51,7 +51,7 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 		return nil, err
 	}
 
-	// Look further while rows are in the way, to get past a long lane in few claims.
+	// If rows had to be parked, look at more rows next time, so that a long lane takes few claims.
 	if c.window = 0; more && !capped && len(taken) < room.rows {
 		c.window = min(maxWindow, 2*(look-len(taken)))
 	}
@@ -99,7 +99,7 @@ func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*
 	return found, err
 }
 
-// fit takes rows while there is room. The last one may pass the bound in bytes, or a large row would starve.
+// fit takes rows while there is room. The last one may exceed the bound in bytes, or a large row would never be taken.
 func fit(candidates []*Delivery, room room) []*Delivery {
 	n := 0
 	for ; n < min(len(candidates), room.rows) && room.bytes > 0; n++ {

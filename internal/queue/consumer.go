@@ -25,9 +25,9 @@ import (
 type Config struct {
 	Queue   string
 	Ordered bool
-	// Limit and Bytes bound the unsettled deliveries. The last row taken may pass Bytes.
+	// Limit and Bytes bound the unsettled deliveries. The last row taken may exceed Bytes.
 	Limit, Bytes int
-	// Refill is the least room worth a claim. Default 1.
+	// Refill is how many rows must fit before the next claim. Default 1.
 	Refill int
 	// Batch and BatchBytes bound one claim. Default: all the room.
 	Batch, BatchBytes int

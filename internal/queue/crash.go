@@ -74,7 +74,7 @@ func Run(ctx context.Context, fn func() error) error {
 	if err == nil {
 		err = fn()
 	}
-	// This is not fenced by the lease: a process that was frozen or cut off has lost that, and did not crash.
+	// This does not check the lease: a process that was frozen or cut off has lost its lease, but did not crash.
 	takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
 		return tables.Queue.TakeBackCrash(ctx, tx, d.ID)
 	}

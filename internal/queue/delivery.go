@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// Delivery is a leased row. Every way of settling it is fenced by the lease: once a peer has taken
+// Delivery is a leased row. Every way of settling it checks the lease's token: once a peer has taken
 // the row over, settling changes nothing.
 //
 // A message that a transport delivers directly is a Delivery too, with no row until it needs one.

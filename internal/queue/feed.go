@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// nackPause keeps a handler that always fails from spinning.
+// nackPause keeps a handler that always fails from using all the CPU.
 const nackPause = 10 * time.Millisecond
 
 // Feed turns rows into Watermill messages: an ack finishes the row and a nack gives it back.

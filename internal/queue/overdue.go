@@ -14,7 +14,7 @@ import (
 const overdueText = "user code is still running after its timeout: it must return when its context ends"
 
 // Within calls user code with a context that ends after timeout. Nothing can stop code that ignores its
-// context. Its message keeps its lease and its key, so that no second run overlaps, and gives up all else.
+// context. Its message keeps its lease and its key, so that no second run overlaps, but gives up its slot and its place in the prefetch.
 func Within(ctx context.Context, timeout time.Duration, fn func(context.Context) error) error {
 	d := From(ctx)
 	return fault.Within(ctx, timeout, func(ctx context.Context) {

@@ -17,10 +17,10 @@ type settings struct {
 	maxIdle time.Duration
 	// maxStatement has PostgreSQL end a statement that takes longer. A rollback must wait for a statement that was started without a context.
 	maxStatement time.Duration
-	// noAutocommit lets MySQL roll back what follows a deadlock that the handler has swallowed.
+	// noAutocommit lets MySQL roll back what follows a deadlock whose error the handler has ignored.
 	noAutocommit bool
-	// useIndexes is [DB.Index] for PostgreSQL. A healthy queue is nearly empty, so the plans cached
-	// for it are scans, and a burst would meet those until the next ANALYZE.
+	// useIndexes is [DB.Index] for PostgreSQL. A healthy queue is nearly empty, so PostgreSQL caches plans
+	// that scan it. After a burst it would keep using those until the next ANALYZE.
 	useIndexes bool
 }
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Timeout bounds each of Millrace's own database calls, so that a silent link cannot hold one for ever.
+// Timeout bounds each of Millrace's own database calls, so that none waits for ever on a connection that has stopped answering.
 const Timeout = 15 * time.Second
 
 // DB is a connection pool and its dialect.

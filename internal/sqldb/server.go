@@ -49,8 +49,8 @@ func handlerConnections(configured, pool, server int) (int, error) {
 	return max(1, server/4), nil
 }
 
-// CheckPayload refuses a payload limit whose rows the server would drop the connection over,
-// since that would look like an outage without end.
+// CheckPayload refuses a payload limit that is too large for the server. The server would close
+// the connection over such a row, which would look like an outage that never ends.
 func (s Querier) CheckPayload(ctx context.Context, limit int) error {
 	if s.dialect != MySQL {
 		return nil

@@ -14,7 +14,7 @@ const (
 	sqliteStreak = time.Second
 )
 
-// sqliteWriter lets Millrace's transactions take SQLite's one write lock in turn. SQLite's own wait
+// sqliteWriter lets Millrace's transactions take SQLite's one write lock one after another. SQLite's own wait
 // for that lock only sleeps and looks again, so a writer that is always busy would starve the
 // application. Therefore it leaves a gap now and then.
 type sqliteWriter struct {

@@ -23,7 +23,7 @@ type Work struct {
 	Limit time.Duration
 	// OnLimit is called after that rollback, while Run is still running. Its context ends when Run returns.
 	OnLimit func(context.Context)
-	// Shared says that Run does the work of several messages, which one's mistake must not let commit apart.
+	// Shared says that Run does the work of several messages. If one handler ignores an error, the later ones must not commit by themselves.
 	Shared bool
 	// Before writes what must commit together with Run. If it returns false, Run and Verify are left out.
 	Before func(ctx context.Context, tx *Tx) (bool, error)
@@ -99,7 +99,7 @@ func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
 	if err == nil {
 		return nil
 	}
-	rollback := tx.rollback() // first, to free the connection for the question
+	rollback := tx.rollback() // first, because Blame needs a free connection
 	if tx.endedByUser(rollback) {
 		return fmt.Errorf("%w: %w", ErrEnded, err)
 	}
@@ -107,12 +107,12 @@ func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
 }
 
 // Ended reports, with no round trip, whether tx has been committed or rolled back. Package sql has no
-// such question, but checks that first when it is handed a statement.
+// method for this, but Tx.Stmt checks it before anything else.
 func Ended(tx *sql.Tx) bool {
-	return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close is the question
+	return errors.Is(tx.Stmt(new(sql.Stmt)).Close(), sql.ErrTxDone) //nolint:sqlclosecheck // Close returns the answer
 }
 
-// afterWork judges the error of a statement of ours that follows user code.
+// afterWork says whose fault it is when one of Millrace's statements fails after user code.
 func (tx *Tx) afterWork(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
@@ -126,11 +126,11 @@ func (tx *Tx) afterWork(ctx context.Context, err error) error {
 	if IsUnwell(err) || !tx.Answers(ctx) {
 		return fault.Outage.Mark(fmt.Errorf("commit: %w", err))
 	}
-	// A handler that swallows the error of a statement that breaks its connection does so every time.
+	// This may be the handler's fault, if it broke its connection and ignored the error. Then it happens every time.
 	return fault.Blip.Mark(fmt.Errorf("commit (does the handler return every error from tx?): %w", err))
 }
 
-// Blame judges an error from user code that may have used the database. Broken says that its
+// Blame says whose fault an error is, for user code that may have used the database. Broken says that its
 // connection was lost.
 func (db *DB) Blame(ctx context.Context, err error, broken bool) error {
 	switch {

@@ -37,7 +37,7 @@ type Postponement struct {
 	After time.Duration
 	// Reason is a word for operators.
 	Reason string
-	// Attempts replaces the row's attempts, unless it is empty. A row that has survived an attempt is no longer a suspect.
+	// Attempts replaces the row's attempts, unless it is empty. Setting it also ends the row's time as a suspect, because the process lived through that attempt.
 	Attempts string
 	Wait     Wait
 }
@@ -53,7 +53,7 @@ type Row struct {
 	At time.Time
 }
 
-// NewRow returns a row that is due now, in its key's lane. Only an ordered consumer heeds lanes.
+// NewRow returns a row that is due now, in its key's lane. Only an ordered consumer looks at lanes.
 func NewRow(queue, topic string, msg *message.Message) Row {
 	return Row{Queue: queue, Topic: topic, Message: msg, Lane: Lane(queue, topic, envelope.OrderKey(msg))}
 }
@@ -66,7 +66,7 @@ func (r *Row) Schedule() (err error) {
 	return err
 }
 
-// Batches splits rows into runs that one INSERT can carry on any server.
+// Batches splits rows into groups that one INSERT can carry on any server.
 func Batches(rows []Row) [][]Row {
 	const maxRows, maxBytes = 100, 256 << 10
 	var batches [][]Row

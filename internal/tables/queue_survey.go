@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-// A Part is a range of due times. Only the index on due times is cheap to read, so a survey goes by parts.
+// A Part is a range of due times. Only the index on due times is cheap to read, so a survey reads each part by itself.
 type Part int
 
 // The parts.

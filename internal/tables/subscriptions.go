@@ -53,7 +53,7 @@ func (subscriptions) Insert(ctx context.Context, s sqldb.Querier, sub Subscripti
 }
 
 // Update changes all but the topic and the order. A change of Recorded or Tags moves Since to now,
-// so that what the handler passed over before does not look missing.
+// so that messages which the handler skipped or did not record before do not look missing.
 func (subscriptions) Update(ctx context.Context, s sqldb.Querier, sub Subscription) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET created_at = CASE WHEN recorded = $2 AND tags = $3 THEN created_at ELSE {now} END, "+
 		"recorded = $2, tags = $3, transport = $4, compensates = $9 WHERE queue = $1", sub.args()...))

@@ -31,7 +31,7 @@ func (b *Broadcast) Raise() {
 	}
 }
 
-// Lock is a mutex that is only worth a short wait. The zero value works.
+// Lock is a mutex for which callers wait only briefly. The zero value works.
 type Lock struct {
 	mu       sync.Mutex
 	lockedAt time.Time // zero while it is free
