@@ -60,6 +60,7 @@ func newLab(driver string) *lab {
 		for _, suffix := range []string{"", "/work", "/work/ordered", "/dead/letters"} {
 			must(ch.QueueDelete(l.name+suffix, false, false, false))
 		}
+		must(ch.QueueDelete("millrace/dead-letters/"+l.name, false, false, false))
 		check(ch.ExchangeDelete(l.name, false, false))
 		check(l.broker.Close())
 	})

@@ -63,6 +63,9 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, defaults.ForwardBatch), cmp.Or(cfg.BatchBytes, defaults.ForwardBatchBytes), cmp.Or(cfg.Senders, defaults.ForwardSenders)
 	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, defaults.UnroutableFor), cmp.Or(cfg.Refusals, defaults.Refusals)
+	if err := o.db.CheckWork(ctx, false); err != nil {
+		return err
+	}
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, full: fullTopics{topics: map[string]*fullTopic{}}, warn: rate.Sometimes{Interval: 30 * time.Second}}
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
 		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,

@@ -28,12 +28,12 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, messages []*mes
 	case errors.Is(err, ErrInvalid):
 		return errors.Unwrap(err) // without the publisher's "cannot create insert query"
 	case err != nil:
-		return fmt.Errorf("publish to %s: %w", topic, err)
+		return fmt.Errorf("publish to %s: %w", topic, o.db.Explain(err))
 	}
 	for _, batch := range call.laterBatches {
 		query := o.statement(batch)
 		if _, err := tx.ExecContext(ctx, query.Query, query.Args...); err != nil {
-			return fmt.Errorf("publish to %s: %w", topic, err)
+			return fmt.Errorf("publish to %s: %w", topic, o.db.Explain(err))
 		}
 	}
 	return nil

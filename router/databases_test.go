@@ -44,8 +44,7 @@ func TestAHandlersTransactionIsUsedOnlyOnItsOwnDatabase(t *testing.T) {
 			if driver != database.Driver { // the question itself is in the wrong dialect
 				assert.ErrorContains(t, err, "which database")
 			} else {
-				require.NoError(t, err)
-				b.expect("b", 1, 2)
+				assert.ErrorContains(t, err, "another database")
 			}
 			_ = tx.Commit() // PostgreSQL refuses after that error
 			assert.Equal(t, []int{0}, a.numbers("SELECT COUNT(*) FROM millrace_queue"))

@@ -150,6 +150,10 @@ func TestAQuietInstanceFollowsAFailover(t *testing.T) {
 	publisher.db = s.database.Open(t)
 	publishing := publisher.router()
 
+	stale, err := s.database.Open(t).Conn(t.Context())
+	require.NoError(t, err)
+	defer stale.Close()
+
 	require.NoError(t, pair.FailOver(t.Context()))
 	send := func() error {
 		tx, err := publisher.db.BeginTx(t.Context(), nil)
@@ -161,6 +165,12 @@ func TestAQuietInstanceFollowsAFailover(t *testing.T) {
 	require.ErrorContains(t, send(), "read-only")
 	testenv.Eventually(t, "the publisher to reach the new primary", func() bool { return send() == nil })
 	publisher.expect("stock", 0, 1)
+
+	tx, err := stale.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer tx.Rollback()
+	_, err = s.topic.Send(store.WithTx(t.Context(), tx), publishing, event{2})
+	require.Error(t, err, "a transaction on the old primary cannot commit, so its message must not be sent")
 }
 
 func TestHealthFollowsAReadOnlyServer(t *testing.T) {
@@ -223,8 +233,11 @@ func TestStartUpNamesTheSettingInTheWay(t *testing.T) {
 		assert.ErrorContains(t, err, setting)
 	}
 	s.router()
+	noDatabase := testenv.Database{Driver: "mysql", DSN: s.database.DSN[:strings.LastIndex(s.database.DSN, "/")+1]}
+	_, err := store.New(t.Context(), noDatabase.Open(t), store.Config{Driver: "mysql", Schema: "test"})
+	assert.ErrorContains(t, err, "names no database")
 	s.exec("ALTER TABLE millrace_history ENGINE = MyISAM")
-	_, err := router.New(t.Context(), s.cfg, s.db)
+	_, err = router.New(t.Context(), s.cfg, s.db)
 	assert.ErrorContains(t, err, "millrace_history (MyISAM)")
 }
 
@@ -263,6 +276,7 @@ func TestStartUpNamesAMissingPermission(t *testing.T) {
 		err := limited.router().Run(testenv.Patience(s))
 		assert.ErrorContains(s, err, "the database refuses Millrace's work")
 		assert.ErrorContains(s, err, "millrace_history")
+		assert.ErrorContains(s, publisher.Outbox().Forward(testenv.Patience(s), nil, outbox.ForwardConfig{}), "millrace_history")
 	})
 }
 
@@ -283,6 +297,19 @@ func TestBehindPgBouncer(t *testing.T) {
 	s.publishAll(r, 40, func(n int) []outbox.Option { return []outbox.Option{outbox.Key(fmt.Sprint(n % 8))} })
 	s.expect("stock", upTo(40)...)
 	s.expect("stats", upTo(40)...)
+}
+
+func TestAHandlersOwnMissingStatementIsNoOutage(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testenv.NewDatabase(t, "postgres"), "sql")
+	r := s.router()
+	s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, _ event) error {
+		_, err := tx.ExecContext(ctx, "EXECUTE absent")
+		return err
+	})
+	s.run(r)
+	s.publish(r, 0)
+	assert.Contains(t, s.awaitPoison(r, poison.Open, 1)[0].Error, "26000")
 }
 
 // expectCached handles messages with Redis in front of the inbox, and waits until each server has some.

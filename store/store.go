@@ -92,7 +92,7 @@ func (c Config) wrap(pool *sql.DB) (*sqldb.DB, error) {
 }
 
 // WithTx returns a context that carries tx. An outbox that is used as a Watermill publisher
-// publishes in it, if tx is on the outbox's database. Finding that out costs one query.
+// publishes in it, and fails if tx is on another database. That check costs one query.
 func WithTx(ctx context.Context, tx *sql.Tx) context.Context { return sqldb.WithTx(ctx, tx) }
 
 // TxFrom returns the transaction in ctx. Under the SQL inbox that is the handler's transaction,

@@ -33,7 +33,7 @@ type Handle struct{ instance *Instance }
 func New(ctx context.Context, db *sqldb.DB, handlerConnections int) (Handle, error) {
 	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections)}
 	db.OnWake = in.Wake
-	return Handle{in}, in.Locate(ctx)
+	return Handle{in}, in.locate(ctx, false)
 }
 
 // Of returns the instance of a store.Store, or nil for nil.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -18,27 +19,36 @@ var (
 		"make it from an external handler, or outside the transaction")
 )
 
-// TxIn returns the transaction in ctx, or nil if there is none or it is on another database.
+// TxIn returns the transaction in ctx, or nil if there is none or it is that of a handler on another database.
+// The application passes a transaction on purpose, so if that one is on another database, the result is [ErrOtherDatabase].
 func (db *Instance) TxIn(ctx context.Context) (*sql.Tx, error) {
 	tx, began := sqldb.TxFrom(ctx)
-	switch {
-	case tx == nil || began == db.DB:
+	if tx == nil || began == db.DB {
 		return tx, nil
-	case began != nil && began.Dialect() != db.Dialect():
-		return nil, nil //nolint:nilnil // no transaction is no error
 	}
-	// Another pool may well be on the same database, so ask the server.
+	own := false
+	if began == nil || began.Dialect() == db.Dialect() { // another pool may well be on the same database
+		var err error
+		if own, err = db.reaches(ctx, tx); err != nil {
+			return nil, fmt.Errorf("find out which database the transaction in the context is on: %w", err)
+		}
+	}
+	switch {
+	case own:
+		return tx, nil
+	case began == nil:
+		return nil, ErrOtherDatabase
+	}
+	return nil, nil
+}
+
+// reaches reports whether statements in tx would write this instance's tables.
+func (db *Instance) reaches(ctx context.Context, tx *sql.Tx) (bool, error) {
 	theirs, err := tables.Migrations.Location(ctx, db.On(tx))
 	if err == nil && theirs != *db.location.Load() {
-		err = db.Locate(ctx) // the server may have restarted or failed over
+		err = fault.Outage.Mark(db.locateAgain(ctx)) // the server may have restarted or failed over
 	}
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("find out which database the transaction in the context is on: %w", err)
-	case theirs != *db.location.Load():
-		return nil, nil //nolint:nilnil // as above
-	}
-	return tx, nil
+	return theirs == *db.location.Load(), err
 }
 
 // CheckTx returns [ErrOtherDatabase] if tx is that of a handler on another database.
@@ -53,19 +63,29 @@ func (db *Instance) CheckTx(ctx context.Context, tx sqldb.Execer) error {
 	return err
 }
 
-// Locate reads where this instance's tables are.
-func (db *Instance) Locate(ctx context.Context) error {
-	// The caller may hold the pool's last connection. So the read goes on after it has given up, for its next try.
+// locate reads where this instance's tables are. With writable set, it fails on the old primary of a failover.
+func (db *Instance) locate(ctx context.Context, writable bool) error {
+	return db.ReadPrimary(ctx, func(ctx context.Context, q sqldb.Querier) error {
+		location, err := tables.Migrations.Location(ctx, q)
+		if err == nil && writable {
+			err = tables.CheckPublish(ctx, q)
+		}
+		if err == nil {
+			db.location.Store(&location)
+		}
+		return err
+	})
+}
+
+func (db *Instance) locateAgain(ctx context.Context) error {
+	if db.Dialect() == sqldb.SQLite { // its file never changes
+		return nil
+	}
+	// The caller may hold the pool's last connection. So the read goes on after the caller has given up, for its next try.
 	done := db.locating.DoChan("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), sqldb.Timeout)
 		defer cancel()
-		return nil, db.ReadPrimary(ctx, func(ctx context.Context, q sqldb.Querier) error {
-			location, err := tables.Migrations.Location(ctx, q)
-			if err == nil {
-				db.location.Store(&location)
-			}
-			return err
-		})
+		return nil, db.locate(ctx, true)
 	})
 	ctx, cancel := context.WithTimeout(ctx, sqldb.Timeout/2)
 	defer cancel()

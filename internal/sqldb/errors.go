@@ -3,6 +3,7 @@ package sqldb
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -60,16 +61,19 @@ func IsReadOnly(err error) bool {
 	return ok && e.SQLState() == "25006"
 }
 
-// isLostStatement reports whether a pooler has passed a prepared statement to a connection that lacks it, or has it already.
+// isLostStatement reports whether a pooler has passed one of pgx's cached statements to a connection that lacks it, or has it already.
 func isLostStatement(err error) bool {
 	e, ok := errors.AsType[postgresError](err)
-	return ok && (e.SQLState() == "26000" || e.SQLState() == "42P05")
+	return ok && (e.SQLState() == "26000" || e.SQLState() == "42P05") && strings.Contains(e.Error(), "stmtcache_")
 }
 
-// IsRefusal reports whether a healthy server refused a statement, for example for lack of a permission.
+// IsRefusal reports whether the server will always refuse a statement: it lacks a permission, a table or a feature.
 func IsRefusal(err error) bool {
-	_, fromMySQL := errors.AsType[*mysql.MySQLError](err)
-	return IsRejection(err) || fromMySQL && !IsConflict(err) && !IsUnwell(err)
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return slices.Contains([]uint16{1044, 1046, 1054, 1064, 1142, 1143, 1146}, e.Number)
+	}
+	e, ok := errors.AsType[postgresError](err)
+	return ok && (strings.HasPrefix(e.SQLState(), "42") || e.SQLState() == "0A000") && !isLostStatement(err)
 }
 
 // IsRejection reports whether a healthy server refused what the transaction had done before this

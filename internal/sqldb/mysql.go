@@ -71,7 +71,7 @@ func (c *connection) begin(ctx context.Context, s settings) (*sql.Tx, error) {
 			idle = "@millrace_idle"
 		}
 		if s.maxIdle > 0 {
-			idle = fmt.Sprintf("LEAST(%s, %d)", idle, int64((s.maxIdle+time.Second-1)/time.Second))
+			idle = fmt.Sprintf("CAST(LEAST(%s, %d) AS UNSIGNED)", idle, int64((s.maxIdle+time.Second-1)/time.Second))
 		}
 		set += fmt.Sprintf("SESSION %s = '%s', SESSION wait_timeout = %s, SESSION autocommit = %t",
 			c.db.isolationVariable(), strings.ToUpper(strings.ReplaceAll(s.isolation.String(), " ", "-")), idle, !s.noAutocommit)

@@ -69,6 +69,7 @@ func (s Querier) CheckPayload(ctx context.Context, limit int) error {
 
 // mysqlNeeds pairs a condition on MySQL's settings with what to say if it holds.
 var mysqlNeeds = []struct{ wrong, problem string }{
+	{"DATABASE() IS NULL", "the DSN names no database, which some statements need even with database.schema: add one after the slash"},
 	{"@@autocommit = 0", "autocommit is off, so reads would miss new messages and single writes would not commit: set autocommit=1 in the DSN"},
 	{"@@completion_type <> 'NO_CHAIN'", "completion_type is not NO_CHAIN, so a commit would leave a transaction open or close the connection: set completion_type=0 in the DSN"},
 	{"@@sql_select_limit < 100000", "sql_select_limit would cut results short: set sql_select_limit=DEFAULT on the server, and remove it from the DSN"},

@@ -16,7 +16,7 @@ func WipeAMQP(t testing.TB, service, topic string, handlers ...string) {
 	ch, err := conn.Channel()
 	require.NoError(t, err)
 	deadLetters := service + "/dead/letters"
-	queues := []string{deadLetters}
+	queues := []string{deadLetters, "millrace/dead-letters/" + service}
 	for _, handler := range handlers {
 		queues = append(queues, service+"/"+handler, service+"/"+handler+"/ordered")
 	}
