@@ -142,7 +142,7 @@ func TestNotNowCostsNoAttempt(t *testing.T) {
 		s.cfg.Retry.Attempts = 1
 		var runs atomic.Int64
 		r := s.router()
-		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, _ event) error {
 			switch n := runs.Add(1); {
 			case n < 8:
 				return middleware.NotNow(nil, time.Millisecond)

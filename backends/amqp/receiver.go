@@ -169,7 +169,7 @@ func (r *receiver) retire(ctx context.Context) {
 			}
 		case <-r.wake:
 			err = r.flush()
-		case <-r.closed:
+		case <-r.closed: //nolint:errcheck // the caller opens a new channel, whatever closed this one
 			return
 		case <-ctx.Done():
 			return
