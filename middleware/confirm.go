@@ -80,7 +80,7 @@ func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*messa
 		publisher = cfg.Outbox
 	}
 	// Wait here, so that an outage does not run the handler again and again.
-	patience, cancel := intake.From(ctx).Patience(ctx)
+	patience, cancel := intake.From(ctx).WaitContext(ctx)
 	defer cancel()
 	return fault.Outlast(patience, func() error { return judge(publisher.Publish(topic, out...), fault.Outage) }, func(error) {})
 }

@@ -63,7 +63,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 
 // Once implements [Deduper].
 func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context) error) (duplicate bool, err error) {
-	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: tables.EncodeAttempts(historyOf(ctx))}
+	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: tables.EncodeAttempts(failuresOf(ctx))}
 	switch {
 	case in.cfg.External:
 		return in.around(ctx, record, handle)

@@ -59,7 +59,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 				Message: msg, Reason: poison.Failed, Error: err.Error(), Attempts: last.attempts,
 			}
 			if !retried {
-				f.Attempts = history{history(nil).next(err, 0)}
+				f.Attempts = failures{failures(nil).next(err, 0)}
 				f.Attempts[0].At = intake.From(ctx).Now()
 			}
 			if errors.Is(err, queue.ErrCrashed) {

@@ -57,7 +57,7 @@ type retrier struct {
 }
 
 // Retry tries a failed message again: first after short pauses, then after the Later ones. When no attempt
-// is left it returns the last error, with the history for [Poison].
+// is left it returns the last error, with the failed attempts for [Poison].
 //
 // If the Deferrer is the handler's [Queue], the message spends every pause there, and holds up no other.
 // Otherwise it spends the short pauses and outages in memory.
@@ -85,9 +85,9 @@ func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
 	run, queued := intake.From(ctx), r.queued(ctx)
-	patience, cancel := run.Patience(ctx)
+	patience, cancel := run.WaitContext(ctx)
 	defer cancel()
-	var past history
+	var past failures
 	if r.Deferrer != nil {
 		past = r.Deferrer.Attempts(msg)
 	}
@@ -132,6 +132,7 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 			r.OnRetry(msg, failed, pause)
 		}
 		if !short || queued != nil {
+			// If Defer succeeds the error is nil, and the message is acked: its next attempt is in the queue.
 			return nil, Outage(r.Deferrer.Defer(ctx, msg, pause, past))
 		}
 		if run.Rest(patience, pause) != nil {
@@ -170,7 +171,7 @@ func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *me
 }
 
 // left says how many attempts remain after the one that failed with err.
-func (r *retrier) left(past history, err error) int {
+func (r *retrier) left(past failures, err error) int {
 	left := r.Attempts + len(r.Later)
 	if len(past) > 0 {
 		left = min(left, past[len(past)-1].Left)

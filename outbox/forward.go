@@ -67,6 +67,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 		return err
 	}
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, full: fullTopics{topics: map[string]*fullTopic{}}, warn: rate.Sometimes{Interval: 30 * time.Second}}
+	// Ordered keeps a key from having two messages unconfirmed, so a failed send cannot be overtaken.
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
 		Queue: o.queue, Ordered: true, History: o.cfg.Service, Lease: cfg.Lease,
 		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * cfg.Senders, Bytes: cfg.BatchBytes * cfg.Senders,
@@ -168,7 +169,7 @@ var (
 
 // failed says how an unsent message waits, or makes it poison.
 func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p tables.Postponement, wait bool) {
-	// Whole steps, so that a batch is put off with few statements.
+	// The pause is a multiple of step, so that many rows share one pause and one UPDATE.
 	const step = 250 * time.Millisecond
 	p.After = min(max(d.Waited/2, step), 10*time.Second).Truncate(step)
 
@@ -178,13 +179,14 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 		last := attempts[len(attempts)-1]
 		this.Number, this.Left = last.Number+1, last.Left
 	}
+	waitsForSubscriber := len(attempts) == 1 && this.Left == f.Refusals // its only attempt is the first "unroutable" answer
 	switch {
 	case errors.Is(err, backends.ErrFull):
 		p.Reason = "full"
 		f.full.add(d, err)
 	case errors.Is(err, backends.ErrDenied): // an outage, but of this topic only, so the others must not wait for it
 		p.Reason = unavailable.Reason
-		if len(attempts) == 1 && this.Left == f.Refusals {
+		if waitsForSubscriber {
 			p.Attempts = interrupted.Attempts
 		}
 	case errors.Is(err, backends.ErrRefused):
@@ -203,7 +205,7 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 			f.toPoison(ctx, d, poison.Unroutable, err, append(attempts, this))
 			return p, false
 		}
-	case len(attempts) == 1 && this.Left == f.Refusals:
+	case waitsForSubscriber:
 		return interrupted, true
 	default:
 		return unavailable, true

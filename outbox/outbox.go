@@ -25,7 +25,8 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
-// ErrInvalid means that a message exceeds a size limit, or has an invalid topic or delay. Nothing was written,
+// ErrInvalid means that a message exceeds a size limit, has an invalid topic or delay, cannot be encoded, or lacks a required id.
+// Nothing was written,
 // and the transaction is still usable.
 var ErrInvalid = envelope.ErrInvalid
 
@@ -115,8 +116,8 @@ func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Mes
 }
 
 // Publish implements [message.Publisher]. It writes in the transaction that the first message's
-// context carries (see [store.WithTx]), as a handler's does. Without one, or if that is on another database,
-// it commits by itself.
+// context carries (see [store.WithTx]), as a handler's does. Without one, or inside a handler on another database,
+// it commits by itself. If the application passed a transaction on another database, it returns an error.
 func (o *Outbox) Publish(topic string, messages ...*message.Message) error {
 	if len(messages) == 0 {
 		return nil

@@ -50,7 +50,7 @@ func (t Topic[T]) WithVersion(version int, upcasters ...Upcaster) Topic[T] {
 	return t
 }
 
-// Optional returns the topic as one that is fine to have no subscriber. Otherwise such a message
+// Optional returns a copy of the topic whose messages count as sent even if there is no subscriber. Without it, such a message
 // waits in the outbox for one, and in the end is poison.
 func (t Topic[T]) Optional() Topic[T] {
 	t.optional = true
@@ -69,7 +69,7 @@ func (t Topic[T]) check() error {
 		return errors.New("the topic has no codec: make it with NewTopic")
 	}
 	if t.version <= len(t.upcasters) {
-		return fmt.Errorf("topic %s at version %d has %d upcasters: versions start at 1, and each step has one", t.name, t.version, len(t.upcasters))
+		return fmt.Errorf("topic %s at version %d has %d upcasters: the version must be at least 1, and greater than the number of upcasters", t.name, t.version, len(t.upcasters))
 	}
 	return envelope.CheckName("topic", t.name)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestCheckerFindsEachViolation(t *testing.T) {
+func TestJudgeFindsEachViolation(t *testing.T) {
 	orders := []order{
 		{ID: 1, Account: 7, Seq: 1, Keyed: true},
 		{ID: 2, Account: 7, Seq: 2, Keyed: true},

@@ -41,7 +41,7 @@ func measureFailover(ctx context.Context, underLoad bool, seed uint64, dir strin
 		return 0, err
 	}
 	since := time.Now()
-	st.db.SetMaxIdleConns(0) // the checker must not read the old primary
+	st.db.SetMaxIdleConns(0) // the judge must not read the old primary
 	if err := errors.Join(st.allow(1), st.drain()); err != nil {
 		return 0, err
 	}

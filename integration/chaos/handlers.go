@@ -42,7 +42,7 @@ func (s *shop) register() {
 
 func (s *shop) handle(topic router.Topic[order], name string, opts ...router.HandlerOption) {
 	opts = append(opts,
-		// The checker learns of poison as a business would.
+		// The judge learns of poison as a business would.
 		topic.Compensate(func(ctx context.Context, tx *sql.Tx, o order, cause poison.Entry) error {
 			return s.exec(ctx, tx, "INSERT INTO refunds VALUES ($1, $2, $3)", name, o.ID, fmt.Sprintf("%s: %s", cause.Reason, cause.Error))
 		}),

@@ -32,7 +32,7 @@ type spec struct {
 	// Bystander adds the handlers of a containment scenario.
 	Bystander bool
 
-	// The sabotage that shows that the checker can fail.
+	// The sabotage that shows that the judge can fail.
 	NoDedup, SendTwice bool
 	Drop               int64 // the id of an order that the transport loses
 }

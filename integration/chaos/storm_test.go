@@ -23,7 +23,7 @@ func TestShortStorm(t *testing.T) {
 	})
 }
 
-func TestCheckerCatchesSabotage(t *testing.T) {
+func TestJudgeCatchesSabotage(t *testing.T) {
 	orders := []order{{ID: 1}, {ID: 2, Ships: true}, {ID: 3, Keyed: true}}
 	type sabotage struct {
 		spec spec

@@ -79,8 +79,8 @@ func (db *Instance) Nudge(name string) {
 	})
 }
 
-// Listen tells the poller that a watch now wants an early answer.
-func (db *Instance) Listen(w *Watch) {
+// WantEarlyPoll tells the poller that a watch now wants an early answer.
+func (db *Instance) WantEarlyPoll(w *Watch) {
 	db.poller.each(w.Name, func(*Watch) { db.poller.changed.Raise() })
 }
 

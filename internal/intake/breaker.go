@@ -45,7 +45,7 @@ func startBreaker(db *instance.Instance, queue string, cfg BreakerConfig, log *s
 	}
 	b = &breaker{BreakerConfig: cfg, db: db, queue: queue, log: log, state: tables.BreakerOpen}
 	return b, db.Watch(&instance.Watch{
-		Name: queue, Expression: tables.Gates.BreakerExpression(queue), Answer: b.polled, Wake: func() {}, Eager: b.isShut,
+		Name: queue, Expression: tables.Gates.BreakerExpression(queue), Answer: b.polled, Wake: func() {}, Eager: b.blocksAll,
 	})
 }
 
@@ -77,8 +77,8 @@ func (b *breaker) current() tables.BreakerState {
 
 func (b *breaker) isClosed() bool { return b.current() == tables.BreakerClosed }
 
-// isShut reports whether not even a probe may start.
-func (b *breaker) isShut() bool { return b.current() == tables.BreakerOpen }
+// blocksAll reports whether not even a probe may start.
+func (b *breaker) blocksAll() bool { return b.current() == tables.BreakerOpen }
 
 // nextChange returns a channel that the next change of state closes.
 func (b *breaker) nextChange() <-chan struct{} {
@@ -90,7 +90,7 @@ func (b *breaker) nextChange() <-chan struct{} {
 
 // await returns when the breaker is closed, or a probe is due.
 func (b *breaker) await(ctx context.Context) error {
-	for changed := b.nextChange(); b.isShut(); changed = b.nextChange() {
+	for changed := b.nextChange(); b.blocksAll(); changed = b.nextChange() {
 		select {
 		case <-changed:
 		case <-ctx.Done():

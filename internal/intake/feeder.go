@@ -165,7 +165,7 @@ func (f *feeder) start(r *Run, settle func()) bool {
 	}
 	msg := r.delivery.Message
 	msg.SetContext(context.WithValue(msg.Context(), runKey{}, r))
-	r.delivery.OnSetAside = r.makeRoom
+	r.delivery.OnSetAside = r.freeSlotAndPermit
 	select {
 	case f.out <- msg:
 	case <-f.taking.Done():

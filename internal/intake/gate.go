@@ -33,24 +33,24 @@ func (f *feeder) passGate(r *Run) bool {
 	unwanted := func() bool { return ctx.Err() != nil || f.consumer.Paused() || d.Message.Context().Err() != nil }
 	for {
 		// A broker would only deliver a returned message again at once, so that one waits here.
-		if d.HasRow() && f.breaker.isShut() || f.breaker.await(ctx) != nil || unwanted() {
+		if d.HasRow() && f.breaker.blocksAll() || f.breaker.await(ctx) != nil || unwanted() {
 			return false
 		}
-		if !r.takeSlot(ctx) || f.takeConnectionAndStart(ctx, r) != nil || unwanted() {
-			r.makeRoom()
+		if !r.takeSlot(ctx) || f.takeConnectionWithinRate(ctx, r) != nil || unwanted() {
+			r.freeSlotAndPermit()
 			return false
 		}
 		var allowed bool
 		if allowed, r.probe = f.breaker.allow(ctx); allowed {
 			return true
 		}
-		r.makeRoom()
+		r.freeSlotAndPermit()
 	}
 }
 
-// takeConnectionAndStart asks the rate limit last, because a wait after that would let several messages start at the same moment.
+// takeConnectionWithinRate asks the rate limit last, because a wait after that would let several messages start at the same moment.
 // It holds no connection while it waits for the rate limit.
-func (f *feeder) takeConnectionAndStart(ctx context.Context, r *Run) error {
+func (f *feeder) takeConnectionWithinRate(ctx context.Context, r *Run) error {
 	for {
 		if err := f.limiter.await(ctx); err != nil {
 			return err

@@ -19,7 +19,8 @@ const (
 )
 
 // pump reads the transport until its channel closes or the intake stops. A message goes straight to the handler,
-// unless it must wait for its key or may be the one that crashed a process. Then it moves into the SQL queue:
+// unless the handler is ordered or paused, or the message was delivered before and so may have crashed a process.
+// Then it moves into the SQL queue:
 // it is stored, and then acked.
 func (f *feeder) pump() {
 	ctx, cancel := timing.Grace(f.taking, stopGrace)
@@ -31,7 +32,7 @@ func (f *feeder) pump() {
 			return
 		}
 		f.reportConnected()
-		direct, err := f.sort(ctx, batch)
+		direct, err := f.storeOrKeep(ctx, batch)
 		if err != nil {
 			return
 		}
@@ -94,9 +95,9 @@ func (f *feeder) next() *message.Message {
 	}
 }
 
-// sort settles the messages that cannot run now, and returns the others. It moves even those that
+// storeOrKeep settles the messages that cannot run now, and returns the others. It moves even those that
 // the transport has taken back: leaving one out would let its successor overtake it.
-func (f *feeder) sort(ctx context.Context, batch []*message.Message) (direct []*message.Message, err error) {
+func (f *feeder) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []*message.Message, err error) {
 	var moving []tables.Row
 	wait := f.cfg.Ordered || f.consumer.Paused()
 	for _, msg := range batch {

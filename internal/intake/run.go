@@ -68,8 +68,8 @@ func (r *Run) Report(ctx context.Context, err error) {
 	}
 }
 
-// Patience returns a context for waiting. It ends as soon as a stop begins, while the message's own context lasts until the drain is over.
-func (r *Run) Patience(ctx context.Context) (context.Context, context.CancelFunc) {
+// WaitContext returns a context for waiting. It ends as soon as a stop begins, while the message's own context lasts until the drain is over.
+func (r *Run) WaitContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	if r == nil {
 		return ctx, cancel
@@ -83,7 +83,7 @@ func (r *Run) Rest(ctx context.Context, d time.Duration) error {
 	if r == nil {
 		return timing.Sleep(ctx, d)
 	}
-	r.makeRoom()
+	r.freeSlotAndPermit()
 	if timing.Sleep(ctx, d) == nil {
 		r.takeSlot(ctx)
 	}
@@ -94,7 +94,7 @@ func (r *Run) takeSlot(ctx context.Context) bool {
 	select {
 	case r.feeder.slots <- struct{}{}:
 		if r.hasSlot.Store(true); r.ended.Load() { // the handler settled the message itself, and went on
-			r.makeRoom()
+			r.freeSlotAndPermit()
 		}
 		return true
 	case <-ctx.Done():
@@ -102,8 +102,8 @@ func (r *Run) takeSlot(ctx context.Context) bool {
 	}
 }
 
-// makeRoom gives up the slot and an unused permit.
-func (r *Run) makeRoom() {
+// freeSlotAndPermit gives up the slot and an unused permit.
+func (r *Run) freeSlotAndPermit() {
 	r.freeConnection()
 	if r.hasSlot.Swap(false) {
 		<-r.feeder.slots
@@ -118,7 +118,7 @@ func (r *Run) freeConnection() {
 
 func (r *Run) end() {
 	r.ended.Store(true)
-	r.makeRoom()
+	r.freeSlotAndPermit()
 	if r.probe && !r.breakerWasTold.Swap(true) {
 		r.feeder.breaker.skipProbe()
 	}

@@ -119,7 +119,7 @@ func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {
 	for {
 		if len(c.due) == 0 {
 			c.eager.Store(true)
-			c.db.Listen(c.watch)
+			c.db.WantEarlyPoll(c.watch)
 		}
 		if err := c.due.Wait(ctx); err != nil {
 			return nil, err
@@ -200,5 +200,5 @@ func (c *Consumer) Close() {
 		}
 	}
 	once(c.finish, c.takeAcked())
-	once(c.release, c.heldSince(time.Now()))
+	once(c.release, c.claimedBefore(time.Now()))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-func (c *Consumer) heldSince(t time.Time) []*Delivery {
+func (c *Consumer) claimedBefore(t time.Time) []*Delivery {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var old []*Delivery
@@ -24,7 +24,7 @@ func (c *Consumer) heldSince(t time.Time) []*Delivery {
 // renew extends the leases of rows that are taking a while, and stops work on any that a peer took.
 // Failing to renew stops nothing: on SQLite the work itself may hold the only write lock.
 func (c *Consumer) renew() {
-	slow := c.heldSince(time.Now().Add(-c.cfg.Lease / 4))
+	slow := c.claimedBefore(time.Now().Add(-c.cfg.Lease / 4))
 	if len(slow) == 0 {
 		return
 	}

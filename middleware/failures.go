@@ -9,24 +9,24 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// history is a message's failed attempts.
-type history []poison.Attempt
+// failures are a message's failed attempts.
+type failures []poison.Attempt
 
-type historyKey struct{}
+type failuresKey struct{}
 
-func (h history) in(ctx context.Context) context.Context {
+func (h failures) in(ctx context.Context) context.Context {
 	if len(h) == 0 {
 		return ctx
 	}
-	return context.WithValue(ctx, historyKey{}, h)
+	return context.WithValue(ctx, failuresKey{}, h)
 }
 
-func historyOf(ctx context.Context) history {
-	h, _ := ctx.Value(historyKey{}).(history)
+func failuresOf(ctx context.Context) failures {
+	h, _ := ctx.Value(failuresKey{}).(failures)
 	return h
 }
 
-func (h history) nextNumber() int {
+func (h failures) nextNumber() int {
 	if len(h) == 0 {
 		return 1
 	}
@@ -34,7 +34,7 @@ func (h history) nextNumber() int {
 }
 
 // next describes the attempt that has just failed.
-func (h history) next(err error, left int) poison.Attempt {
+func (h failures) next(err error, left int) poison.Attempt {
 	return poison.Attempt{
 		Number: h.nextNumber(), At: time.Now().UTC(), Left: left,
 		Error: tables.ErrorText(err.Error()), Stack: tables.StackText(fault.Stack(err)),
@@ -42,12 +42,12 @@ func (h history) next(err error, left int) poison.Attempt {
 }
 
 // Attempt returns the number of the attempt that ctx belongs to, counting from 1.
-func Attempt(ctx context.Context) int { return historyOf(ctx).nextNumber() }
+func Attempt(ctx context.Context) int { return failuresOf(ctx).nextNumber() }
 
 // exhausted is the last error of a message that has no attempt left.
 type exhausted struct {
 	error
-	attempts history
+	attempts failures
 	// canWait says that the message may wait in its queue, and that [Retry] will not run it again then.
 	canWait bool
 }
