@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 func TestHeadersBecomeText(t *testing.T) {
@@ -54,10 +57,11 @@ func FuzzMetadata(f *testing.F) {
 		got := unmarshal(&amqp091.Delivery{
 			Headers: p.Headers, MessageId: p.MessageId, ContentType: p.ContentType, CorrelationId: p.CorrelationId, Timestamp: p.Timestamp,
 		})
-		for key := range sent.Metadata {
-			if isBrokerOwned(key) {
-				delete(sent.Metadata, key)
-			}
+		// These describe one delivery, so they do not travel as they are.
+		for _, metadata := range []message.Metadata{sent.Metadata, got.Metadata} {
+			maps.DeleteFunc(metadata, func(key, _ string) bool {
+				return isBrokerOwned(key) || key == envelope.RoutingKey || strings.HasPrefix(key, envelope.AMQPPrefix) || strings.HasPrefix(key, earlierPrefix)
+			})
 		}
 		require.Equal(t, id, got.UUID)
 		require.Equal(t, sent.Metadata, got.Metadata)
