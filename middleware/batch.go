@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/millrace-go/millrace/internal/stack"
+
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -32,6 +34,7 @@ type batch struct {
 }
 
 func (b *batch) run() {
+	stack.Grow()
 	defer b.letGo(nil) // also after runtime.Goexit
 	work := sqldb.Work{Shared: true, Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {

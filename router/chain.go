@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/stack"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -62,7 +64,7 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 		}
 		return limited(next)
 	}
-	outermost := []message.HandlerMiddleware{setCurrent}
+	outermost := []message.HandlerMiddleware{h.growStack, setCurrent}
 	if h.preferID != nil {
 		outermost, c.Dedup = append(outermost, h.replaceIDEarly), h.requireID(c.Dedup)
 	}
@@ -76,6 +78,18 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 // txLimit leaves a peer time to finish a frozen instance's message within the timeout and two leases.
 func (r *Router) txLimit(h *handler) time.Duration {
 	return min(h.cfg.Timeout, 365*day) + max(r.cfg.Lease/2, 2*time.Second)
+}
+
+// growStack gives less to a message that only waits for its group, because thousands may wait at once.
+func (h *handler) growStack(next message.HandlerFunc) message.HandlerFunc {
+	grow := stack.GrowMore
+	if h.groupCommit > 1 {
+		grow = stack.Grow
+	}
+	return func(msg *message.Message) ([]*message.Message, error) {
+		grow()
+		return next(msg)
+	}
 }
 
 // setCurrent makes the message known to [Message].

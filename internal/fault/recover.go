@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/millrace-go/millrace/internal/stack"
 )
 
 // Panic is a recovered panic, or a call of runtime.Goexit.
@@ -26,6 +28,7 @@ func Recover(fn func() error) (err error) {
 func Isolate(fn func() error) error {
 	result := make(chan error, 1)
 	go func() {
+		stack.Grow()
 		returned := false
 		defer func() {
 			if !returned {

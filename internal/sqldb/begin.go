@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 )
@@ -96,7 +95,7 @@ func (db *DB) beginOn(ctx context.Context, tx *Tx, s settings) (c *connection, e
 	}
 	var options sql.TxOptions
 	if db.dialect == Postgres {
-		options.Isolation, tx.pending = s.isolation, s.forPostgres()
+		options.Isolation, tx.pending = s.isolation, db.postgres.expression(s)
 	}
 	if c, err = db.connect(ctx); err != nil {
 		return nil, err
@@ -106,27 +105,6 @@ func (db *DB) beginOn(ctx context.Context, tx *Tx, s settings) (c *connection, e
 		return nil, err
 	}
 	return c, nil
-}
-
-// forPostgres returns a list of expressions that change the settings until the transaction ends.
-func (s settings) forPostgres() string {
-	if s.maxIdle == 0 {
-		return ""
-	}
-	list := postgresLimit("idle_in_transaction_session_timeout", s.maxIdle)
-	if s.maxStatement > 0 {
-		list += ", " + postgresLimit("statement_timeout", s.maxStatement)
-	}
-	if s.useIndexes {
-		list += ", set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)"
-	}
-	return list
-}
-
-// postgresLimit is an expression that sets a time limit, unless the server has a stricter one.
-func postgresLimit(setting string, limit time.Duration) string {
-	return fmt.Sprintf("CASE WHEN current_setting('%[1]s')::interval NOT BETWEEN '1ms' AND '%[2]dms' THEN set_config('%[1]s', '%[2]d', true) END",
-		setting, min(limit, 20*24*time.Hour).Milliseconds()) // it must fit in 32 bits
 }
 
 func (tx *Tx) sendSettings(ctx context.Context) error {

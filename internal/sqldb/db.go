@@ -21,11 +21,12 @@ type DB struct {
 	OnWake func(name string)
 	Clock
 
-	pool    *sql.DB
-	dialect Dialect
-	schema  string // qualifies the names of tables, unless it is empty
-	mariaDB bool
-	log     *slog.Logger
+	pool     *sql.DB
+	dialect  Dialect
+	schema   string // qualifies the names of tables, unless it is empty
+	postgres postgresLimits
+	mariaDB  bool
+	log      *slog.Logger
 
 	own          *semaphore.Weighted // bounds the connections of Millrace's own work
 	writer       *sqliteWriter

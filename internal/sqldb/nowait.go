@@ -9,7 +9,7 @@ import (
 // ErrLocked means that another transaction has inserted the same key, and has not ended.
 var ErrLocked = errors.New("another transaction has locked the row")
 
-// InsertNoWait runs an INSERT from [DB.InsertNew], and reports whether it added that many rows. If another
+// InsertNoWait runs an INSERT from [DB.InsertNew] whose first row has a {now}, and reports whether it added that many rows. If another
 // transaction is inserting one of the keys, it returns [ErrLocked] and does not wait for it.
 // After any result but true, run no user code in the transaction.
 func (tx *Tx) InsertNoWait(ctx context.Context, insert Query, rows int) (all bool, err error) {
@@ -29,19 +29,6 @@ func (tx *Tx) InsertNoWait(ctx context.Context, insert Query, rows int) (all boo
 		return false, ErrLocked
 	}
 	return err == nil && int(n) == rows, err
-}
-
-// insertNoWaitPostgres needs one round trip to send the pending settings, lower lock_timeout,
-// insert, and restore lock_timeout. It returns rows if all were new, and otherwise 0.
-// The wait is not zero, because PostgreSQL also locks briefly when it extends a table.
-func (tx *Tx) insertNoWaitPostgres(ctx context.Context, insert Query, rows int) (int64, error) {
-	q := Query{Args: insert.Args}
-	q.SQL = "WITH before AS MATERIALIZED (SELECT current_setting('lock_timeout') AS wait, " + cmp.Or(tx.pending, "NULL") + "), " +
-		"added AS (" + insert.SQL + " RETURNING 1) SELECT set_config('lock_timeout', wait, true) FROM before " +
-		"WHERE CASE WHEN set_config('lock_timeout', '50ms', true) <> '' THEN (SELECT count(*) FROM added) END = " + q.Arg(rows)
-	tx.pending = ""
-	n, err := tx.Exec(ctx, q)
-	return n * int64(rows), err
 }
 
 // insertNoWaitMySQL waits for one second, which is the least that MySQL 8 allows.

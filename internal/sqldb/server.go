@@ -22,6 +22,9 @@ func (db *DB) Inspect(ctx context.Context, configured int) (handlers int, err er
 		"SELECT version(), LEAST(current_setting('max_connections')::int, "+
 			"(SELECT NULLIF(rolconnlimit, -1) FROM pg_roles WHERE rolname = session_user), "+
 			"(SELECT NULLIF(datconnlimit, -1) FROM pg_database WHERE datname = current_database()))", "")), &version, &serverLimit)
+	if err == nil && db.dialect == Postgres {
+		err = db.postgres.read(ctx, db.Pool())
+	}
 	if err != nil {
 		return 0, fmt.Errorf("read the limits of the %s server: %w", db.dialect, err)
 	}

@@ -24,13 +24,15 @@ func onServers(t *testing.T, poolSize int, test func(t *testing.T, in *teststore
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
 			in := teststore.Open(t, testenv.NewDatabase(t, driver), poolSize)
-			in.Do("CREATE TABLE records (id INT PRIMARY KEY)")
+			in.Do("CREATE TABLE records (id INT PRIMARY KEY, made_at BIGINT)")
 			test(t, in)
 		})
 	}
 }
 
-func insertOne(db *sqldb.DB) sqldb.Query { return sqldb.Q(db.InsertNew("records (id) VALUES ($1)"), 1) }
+func insertOne(db *sqldb.DB) sqldb.Query {
+	return sqldb.Q(db.InsertNew("records (id, made_at) VALUES ($1, {now})"), 1)
+}
 
 func TestInsertNoWaitDoesNotWait(t *testing.T) {
 	onServers(t, 0, func(t *testing.T, in *teststore.Instance) {
@@ -45,6 +47,11 @@ func TestInsertNoWaitDoesNotWait(t *testing.T) {
 		require.NoError(t, in.DB.On(rival).Do(t.Context(), insertOne(in.DB.DB)))
 		_, err := try()
 		require.ErrorIs(t, err, sqldb.ErrLocked)
+		err = in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+			_, err := tx.InsertNoWait(ctx, sqldb.Q(tx.InsertNew("records (id, made_at) VALUES (0, {now}), (1, {now})")), 2)
+			return err
+		})
+		require.ErrorIs(t, err, sqldb.ErrLocked, "not for a later row either")
 		require.NoError(t, rival.Rollback())
 		for _, want := range []bool{true, false} {
 			all, err := try()
@@ -58,6 +65,8 @@ func TestInsertNoWaitDoesNotWait(t *testing.T) {
 func TestSettingsReachNeitherTheHandlersLocksNorTheApplication(t *testing.T) {
 	onServers(t, 1, func(t *testing.T, in *teststore.Instance) {
 		in.Do(in.DB.Pick("SET SESSION wait_timeout = 7777, innodb_lock_wait_timeout = 77", "SET lock_timeout = '77s'", ""))
+		_, err := in.DB.Inspect(t.Context(), 0)
+		require.NoError(t, err)
 		read := func(conn sqldb.Conn) (lockWait, idle string) {
 			require.NoError(t, in.DB.On(conn).Get(t.Context(), sqldb.Q(in.DB.Pick(
 				"SELECT @@innodb_lock_wait_timeout, CONCAT(@@wait_timeout, ' ', @@autocommit + 0, ' ', /*M! @@tx_isolation */ /*!80000 @@transaction_isolation */)",

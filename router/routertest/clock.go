@@ -3,6 +3,7 @@ package routertest
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -81,6 +82,9 @@ func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time
 	gates, err1 := tables.Gates.All(ctx, db)
 	paused, err2 := tables.Pauses.All(ctx, db)
 	queues, err3 := tables.Queue.Activities(ctx, db)
+	// A probe that starts or ends between these reads would make the queues look idle until the wrong time.
+	gatesAfter, err4 := tables.Gates.All(ctx, db)
+	busy = !maps.Equal(gates, gatesAfter)
 	for _, q := range queues {
 		due := q.NextDue.Sub(now)
 		for _, opens := range []time.Time{gates[q.Queue].NextStart, gates[q.Queue].NextProbe} {
@@ -100,5 +104,5 @@ func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time
 			next = due
 		}
 	}
-	return busy, next, errors.Join(err1, err2, err3)
+	return busy, next, errors.Join(err1, err2, err3, err4)
 }
