@@ -192,7 +192,7 @@ func TestARefusedPublishLeavesTheTransactionUsable(t *testing.T) {
 				"topic name":        router.NewTopic[event]("no spaces").Publish(ctx, r, tx, event{}),
 				"unsupported type":  router.NewTopic[func()]("t").Publish(ctx, r, tx, func() {}),
 				"make it with":      router.Topic[event]{}.Publish(ctx, r, tx, event{}),
-				"versions start at": s.topic.WithVersion(0).Publish(ctx, r, tx, event{}),
+				"the version must be at least 1": s.topic.WithVersion(0).Publish(ctx, r, tx, event{}),
 			} {
 				assert.ErrorIs(s, err, outbox.ErrInvalid)
 				assert.ErrorContains(s, err, cause)
