@@ -63,8 +63,12 @@ func (r *Run) IsDuplicate() bool { return r != nil && r.duplicate.Load() }
 
 // Report tells the breaker how the attempt ended.
 func (r *Run) Report(ctx context.Context, err error) {
-	if r != nil && !r.duplicate.Load() && !r.breakerWasTold.Swap(true) {
+	switch {
+	case r == nil || r.breakerWasTold.Swap(true):
+	case !r.duplicate.Load():
 		r.feeder.breaker.report(ctx, r.probe, err)
+	case r.probe: // before the ack, so that the probe has ended when its row has gone
+		r.feeder.breaker.skipProbe()
 	}
 }
 
