@@ -5,16 +5,18 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-const advice = "run `make integration`, which starts the servers"
+const advice = "run `make integration` or `make integration-brokers`, which start the servers"
 
 // defaultPorts holds the URL schemes that the environment may use.
 var defaultPorts = map[string]string{
 	"amqp": "5672", "amqps": "5671",
+	"kafka": "9092", "rocketmq": "9876",
 	"postgres": "5432", "postgresql": "5432",
 	"redis": "6379", "rediss": "6379",
 }
@@ -23,6 +25,27 @@ var defaultPorts = map[string]string{
 func AMQPURL(t testing.TB) string {
 	t.Helper()
 	return reachable(t, "AMQP_URL")
+}
+
+// KafkaURL returns the URL of a Kafka that other tests share.
+func KafkaURL(t testing.TB) string {
+	t.Helper()
+	return reachable(t, "KAFKA_URL")
+}
+
+// RocketMQURL returns the URL of the name server of a RocketMQ that other tests share.
+func RocketMQURL(t testing.TB) string {
+	t.Helper()
+	return reachable(t, "ROCKETMQ_URL")
+}
+
+// BrokerURL returns the shared server of a kind of transport, or "" for "sql".
+func BrokerURL(t testing.TB, kind string) string {
+	t.Helper()
+	if kind == "sql" {
+		return ""
+	}
+	return reachable(t, strings.ToUpper(kind)+"_URL")
 }
 
 // RedisURL returns the URL of a Redis that other tests share.
@@ -54,7 +77,7 @@ func parseURL(t testing.TB, raw string) *url.URL {
 	u, err := url.Parse(raw)
 	if err != nil || defaultPorts[u.Scheme] == "" {
 		// The parser's error would quote the password.
-		t.Fatal("AMQP_URL, POSTGRES_URL and REDIS_URL must look like scheme://user:password@host:port/path")
+		t.Fatal("the URL of a server in the environment must look like scheme://user:password@host:port/path")
 	}
 	return u
 }
@@ -63,10 +86,19 @@ func hostPort(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
-// Transports lists the kinds of transport under test: SQL, and with the integration build tag also AMQP.
-func Transports() []string {
+// brokers is set by the build tag of that name, for the tests that need Java.
+var brokers bool
+
+// Brokers lists the kinds of broker under test: AMQP with the integration build tag, and Kafka and RocketMQ with the brokers tag.
+func Brokers() (kinds []string) {
 	if integration {
-		return []string{"sql", "amqp"}
+		kinds = append(kinds, "amqp")
 	}
-	return []string{"sql"}
+	if brokers {
+		kinds = append(kinds, "kafka", "rocketmq")
+	}
+	return kinds
 }
+
+// Transports lists the kinds of transport under test: SQL and the [Brokers].
+func Transports() []string { return append([]string{"sql"}, Brokers()...) }

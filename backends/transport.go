@@ -1,0 +1,64 @@
+package backends
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"time"
+)
+
+// A Transport is a kind of broker that the config can name. Pass it to router.WithTransports.
+type Transport struct {
+	// Kind is the value of transport.kind that selects it.
+	Kind string
+	// New checks the settings and returns a backend, without connecting. Its errors quote no secret.
+	New func(Settings) (Backend, error)
+}
+
+// Settings is what the router's config says about a [Transport]. A zero field means the backend's default.
+type Settings struct {
+	// URLs lists the broker's nodes, and may hold a user and a password. There is at least one.
+	URLs []string
+	// TLS is nil unless the config has transport.tls.
+	TLS *tls.Config
+	// Service is also the consumer group of the backend's own Subscribe.
+	Service string
+	// Partitions and Replicas describe the topics that the backend creates.
+	Partitions, Replicas int
+	// Topics holds settings by the name of a topic, and Groups by the name of one of the service's handlers.
+	Topics, Groups map[string]Resource
+	// MaxPayload is the service's largest payload, in bytes.
+	MaxPayload int
+	// Lease is about how long a silent consumer may keep its messages from its peers.
+	Lease  time.Duration
+	Logger *slog.Logger
+}
+
+// A Resource is a topic or a consumer group in a broker.
+type Resource struct {
+	// Name is its name in the broker. Default: one that the backend derives.
+	Name string
+	// Existing says that someone else owns it, so the backend neither creates nor deletes it.
+	Existing bool
+}
+
+// Traits tells the code above a backend how its transport behaves. The zero value is safe for any transport.
+type Traits struct {
+	// System is the transport's name in traces, as OpenTelemetry's messaging.system. Default "millrace".
+	System string
+	// OneQueue says that a handler's ordered and unordered subscriptions are the same queue,
+	// so a change of order moves no message.
+	OneQueue bool
+	// FinalRemove says that no sender can add to a subscription once [Manager.Remove] has returned.
+	FinalRemove bool
+	// AckDelay is how long an ack usually needs to reach the broker. A message that may have crashed
+	// a process rests that long before it runs, so that another crash does not make another copy of it.
+	AckDelay time.Duration
+}
+
+// TraitsOf returns what the backend says in its method Traits, or the zero value if it has no such method.
+func TraitsOf(backend Backend) Traits {
+	if described, ok := backend.(interface{ Traits() Traits }); ok {
+		return described.Traits()
+	}
+	return Traits{}
+}

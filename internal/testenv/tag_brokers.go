@@ -1,0 +1,5 @@
+//go:build brokers
+
+package testenv
+
+func init() { brokers = true }
