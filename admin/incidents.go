@@ -23,19 +23,19 @@ const checkTimeout = 2 * sqldb.Timeout
 
 // check reports this instance's own trouble. If the service's check is due, it runs that too.
 func (w *watcher) check(ctx context.Context) error {
-	// No other instance starts the job while this check may still run. A slow check could reopen what a later one has ended.
+	// No other instance starts the chore while this check may still run. A slow check could reopen what a later one has ended.
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	graced, cancel := timing.Grace(ctx, time.Second)
 	defer cancel()
-	job := "alerts/" + w.cfg.Service
-	switch ours, err := tables.Jobs.Start(graced, w.db.DB, job, checkTimeout+time.Second); {
+	chore := "alerts/" + w.cfg.Service
+	switch ours, err := tables.Chores.Start(graced, w.db.DB, chore, checkTimeout+time.Second); {
 	case err != nil || !ours && w.own() == nil:
 		return err
 	case !ours:
 		return w.update(ctx, nil, false)
 	}
-	return errors.Join(w.checkService(ctx), tables.Jobs.End(graced, w.db.DB, job, w.Every*9/10))
+	return errors.Join(w.checkService(ctx), tables.Chores.End(graced, w.db.DB, chore, w.Every*9/10))
 }
 
 func (w *watcher) checkService(ctx context.Context) error {

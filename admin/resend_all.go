@@ -67,7 +67,7 @@ func (a *Admin) subscribers(ctx context.Context, topic string) (subscribers, err
 	}
 	found := subscribers{}
 	for _, sub := range subs {
-		since, err := tables.Jobs.InboxCompleteSince(ctx, a.db.Pool(), sub.Service)
+		since, err := tables.Chores.InboxCompleteSince(ctx, a.db.Pool(), sub.Service)
 		if err != nil {
 			return nil, err
 		}

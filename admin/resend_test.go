@@ -103,7 +103,7 @@ func TestWhatAnEarlierReleaseMayHaveCleanedIsNamedAndNotResent(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, db := t.Context(), instance.Of(s.r.Store()).DB
 		s.deliver("forgotten")
-		must(tables.Jobs.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t) // in case the instance stopped first
+		must(tables.Chores.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t) // in case the instance stopped first
 		s.age(day)
 		// These are the first release's statements.
 		s.exec("UPDATE millrace_turns SET next_at = {now} + 30000000 WHERE chore = $1 AND next_at <= {now}", "clean/"+s.cfg.Service)
@@ -123,7 +123,7 @@ func TestWhatAnEarlierReleaseMayHaveCleanedIsNamedAndNotResent(t *testing.T) {
 		leftOut()
 
 		s.age(time.Hour)
-		require.True(t, must(tables.Jobs.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t), "today's code takes over")
+		require.True(t, must(tables.Chores.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t), "today's code takes over")
 		leftOut()
 
 		s.lose(outbox.NewMessage([]byte("lost")))
@@ -131,7 +131,7 @@ func TestWhatAnEarlierReleaseMayHaveCleanedIsNamedAndNotResent(t *testing.T) {
 		stop := s.start()
 		s.awaitBooked(2)
 		testenv.Eventually(t, "the schedule to move on", func() bool {
-			return !must(tables.Jobs.Progress(ctx, db.Pool(), "reconciled/"+s.cfg.Service))(t).IsZero()
+			return !must(tables.Chores.Progress(ctx, db.Pool(), "reconciled/"+s.cfg.Service))(t).IsZero()
 		})
 		stop()
 		assert.Equal(t, []string{"forgotten", "lost"}, s.booked())

@@ -29,7 +29,7 @@ func (a *Admin) KeepReconciled(ctx context.Context, cfg ReconcileConfig) error {
 	}
 	// Ask at least once a minute. Otherwise a service that restarts more often than Every would never search.
 	timing.Every(ctx, min(cfg.Every, time.Minute), func() {
-		mine, err := tables.Jobs.Start(ctx, a.db.DB, "reconcile/"+a.cfg.Service, cfg.Every)
+		mine, err := tables.Chores.Start(ctx, a.db.DB, "reconcile/"+a.cfg.Service, cfg.Every)
 		if mine {
 			err = a.As("schedule").catchUp(ctx, cfg)
 		}
@@ -47,7 +47,7 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 		return err
 	}
 	w := Window{Until: now.Add(-cmp.Or(cfg.After, defaults.ReconcileAfter))}
-	if w.Since, err = tables.Jobs.Progress(ctx, a.db.Pool(), mark); err != nil {
+	if w.Since, err = tables.Chores.Progress(ctx, a.db.Pool(), mark); err != nil {
 		return err
 	}
 	gaps, err := a.Reconcile(ctx, w)
@@ -73,5 +73,5 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 			return nil
 		}
 	}
-	return tables.Jobs.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
+	return tables.Chores.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
 }

@@ -38,7 +38,7 @@ func (r *Router) check(ctx context.Context) {
 // clean expires old records, in one instance at a time. It starts at once, for services that run only briefly.
 func (r *Router) clean(ctx context.Context) {
 	once := func() {
-		mine, err := tables.Jobs.Start(ctx, r.db().DB, "clean/"+r.cfg.Service, cleanEvery/2)
+		mine, err := tables.Chores.Start(ctx, r.db().DB, "clean/"+r.cfg.Service, cleanEvery/2)
 		if mine {
 			err = r.store.Clean(ctx, r.cfg.Service, store.Retention(r.cfg.Retention))
 		}

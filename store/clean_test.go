@@ -133,14 +133,14 @@ func TestCleanKeepsWhatIsOpenOrYoungOrAnotherServices(t *testing.T) {
 	})
 }
 
-func TestOneInstanceStartsEachJob(t *testing.T) {
+func TestOneInstanceStartsEachChore(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		for range 2 {
 			var starts atomic.Int64
 			var asking sync.WaitGroup
 			for range 5 {
 				asking.Go(func() {
-					if mine, err := tables.Jobs.Start(t.Context(), in.DB.DB, "clean", time.Hour); assert.NoError(t, err) && mine {
+					if mine, err := tables.Chores.Start(t.Context(), in.DB.DB, "clean", time.Hour); assert.NoError(t, err) && mine {
 						starts.Add(1)
 					}
 				})

@@ -19,7 +19,7 @@ func TestTimeFollowsAServerWhoseClockJumps(t *testing.T) {
 	for _, off := range []time.Duration{10 * time.Minute, -10 * time.Minute} {
 		at := time.Now().Add(off)
 		in.Do("SET timestamp = $1", at.Unix()) // the clock of the pool's one session
-		_, err := tables.Jobs.Start(t.Context(), in.DB.DB, "any", time.Hour)
+		_, err := tables.Chores.Start(t.Context(), in.DB.DB, "any", time.Hour)
 		require.NoError(t, err)
 		require.WithinDuration(t, at, in.DB.Time(), 2*time.Minute)
 	}

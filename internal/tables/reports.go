@@ -65,7 +65,7 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[First
 			})
 			var completeSince time.Time
 			if err == nil && w.MissedBy != nil && len(rows) > 0 { // after the page, to notice a clean-up that ran meanwhile
-				completeSince, err = Jobs.InboxCompleteSince(ctx, s, w.MissedBy.Service)
+				completeSince, err = Chores.InboxCompleteSince(ctx, s, w.MissedBy.Service)
 			}
 			if err != nil {
 				yield(FirstCopy{}, fmt.Errorf("read the history: %w", err))

@@ -1,0 +1,62 @@
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Chores says when each chore is next due, so that only one instance runs it.
+var Chores chores
+
+type chores struct{}
+
+// Start reports whether the chore is due and this caller is the one to run it. If so, it is next due after interval.
+func (t chores) Start(ctx context.Context, db *sqldb.DB, chore string, interval time.Duration) (ours bool, err error) {
+	if err := db.SyncClock(ctx); err != nil { // every running instance comes here at least once a minute
+		return false, err
+	}
+	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if service, ok := strings.CutPrefix(chore, cleanChore); ok {
+			ours, err = t.startClean(ctx, tx, service, interval)
+		} else {
+			ours, err = t.start(ctx, tx, chore, interval)
+		}
+		return err
+	})
+	return ours && err == nil, err
+}
+
+func (chores) start(ctx context.Context, tx *sqldb.Tx, chore string, interval time.Duration) (bool, error) {
+	ours, err := changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", chore, interval.Microseconds())))
+	if err != nil || ours {
+		return ours, err
+	}
+	return changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), chore, interval.Microseconds())))
+}
+
+// End makes the chore due after a pause, in place of the interval that it was started with.
+func (chores) End(ctx context.Context, db *sqldb.DB, chore string, pause time.Duration) error {
+	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1", chore, pause.Microseconds()))
+	})
+}
+
+// Progress returns the time that [chores.SetProgress] stored under the name, or the zero time.
+func (chores) Progress(ctx context.Context, s sqldb.Querier, name string) (at time.Time, err error) {
+	if err = s.Get(ctx, sqldb.Q("SELECT next_at FROM millrace_turns WHERE chore = $1", name), micros{&at}); errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return at, err
+}
+
+// SetProgress stores how far a chore has come, under a name that is no chore's.
+func (chores) SetProgress(ctx context.Context, s sqldb.Querier, name string, at time.Time) error {
+	return s.Do(ctx,
+		sqldb.Q(s.InsertNew("millrace_turns (chore, next_at) VALUES ($1, $2)"), name, at.UnixMicro()),
+		sqldb.Q("UPDATE millrace_turns SET next_at = $2 WHERE chore = $1", name, at.UnixMicro()))
+}
