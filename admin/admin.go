@@ -28,7 +28,7 @@ type Config struct {
 	// Backend is the service's transport. If it is a [backends.Manager], status shows the broker's
 	// backlog, and subscriptions on the broker can be changed. Default: none.
 	Backend backends.Backend
-	// Transport is Backend's kind: "sql", "bus", "amqp" or "custom". A handler that last ran on
+	// Transport is Backend's kind: "sql", "bus", "custom", or a broker's such as "amqp". A handler that last ran on
 	// another kind is not looked for on Backend. Default: every handler is.
 	Transport string
 	// MaxPayload is the service's largest payload, in bytes. Default 4 MiB.

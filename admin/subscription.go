@@ -42,6 +42,9 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 			if _, err := a.evacuate(ctx, manager, sub); err != nil {
 				return 0, classify(err)
 			}
+			if backends.TraitsOf(a.cfg.Backend).OneQueue {
+				break
+			}
 		}
 	}
 	r := record{action: "remove", target: "handler " + handler}
@@ -85,7 +88,7 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 	if err != nil {
 		return 0, err
 	}
-	if manager != nil {
+	if manager != nil && !backends.TraitsOf(a.cfg.Backend).OneQueue {
 		if moved, err = a.replace(ctx, manager, sub); err != nil {
 			return moved, classify(err)
 		}
@@ -138,8 +141,8 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tabl
 		moved += len(messages)
 		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
 	}
-	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && sub.Transport != tables.TransportAMQP {
-		// A sender that had just read the subscription may still be writing to its queue. Only AMQP is known to rule that out.
+	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && !backends.TraitsOf(a.cfg.Backend).FinalRemove {
+		// A sender that had just read the subscription may still be writing to its queue.
 		if err = timing.Sleep(ctx, time.Second); err == nil {
 			err = manager.Remove(ctx, onBroker(sub), keep)
 		}

@@ -17,7 +17,7 @@ func newAMQP(cfg Config, log *slog.Logger) (backends.Backend, error) {
 		return nil, err
 	}
 	c := amqp.Config{
-		URLs:      cfg.Transport.URLs,
+		URLs:      cfg.Transport.nodes(),
 		TLS:       tlsConfig,
 		Group:     cfg.Service,
 		QueueType: cfg.Transport.QueueType,
@@ -25,11 +25,8 @@ func newAMQP(cfg Config, log *slog.Logger) (backends.Backend, error) {
 		Queues:    map[string]amqp.Queue{},
 		Logger:    log,
 	}
-	if cfg.Transport.URL != "" {
-		c.URLs = append([]string{cfg.Transport.URL}, c.URLs...)
-	}
 	for name, topic := range cfg.Topics {
-		c.Topics[name] = amqp.Topic(topic)
+		c.Topics[name] = amqp.Topic{Exchange: topic.Exchange, ExchangeType: topic.ExchangeType, RoutingKey: topic.RoutingKey, Existing: topic.Existing}
 	}
 	for name, handler := range cfg.Handlers {
 		c.Queues[name] = amqp.Queue(handler.Queue)

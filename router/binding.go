@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -21,10 +23,13 @@ import (
 // binding describes the handler's queue in the broker and what it is bound to, or returns "" if Millrace binds nothing.
 // The text is stored and compared, so it must stay the same in every release.
 func (r *Router) binding(h *handler) string {
-	if r.transport != tables.TransportAMQP || h.cfg.Queue.Existing {
+	topic, kind := r.cfg.Topics[h.topic], r.cfg.Transport.Kind
+	switch {
+	case r.transport == tables.TransportCustom || kind == kindSQL || h.cfg.Queue.Existing:
 		return ""
+	case isLinked(kind): // under another name, the handler would never get what waits for it under this one
+		return fmt.Sprintf("%s topic %s through group %s", kind, quotedOrDefault(topic.Name), quotedOrDefault(h.cfg.Group.Name))
 	}
-	topic := r.cfg.Topics[h.topic]
 	text := fmt.Sprintf("exchange %+q", cmp.Or(topic.Exchange, h.topic))
 	// A fanout exchange ignores the key, but an existing exchange may be of any type.
 	if topic.RoutingKey != "" && (topic.Existing || topic.ExchangeType != "fanout") {
@@ -37,8 +42,21 @@ func (r *Router) binding(h *handler) string {
 	return text
 }
 
+func quotedOrDefault(name string) string {
+	if name == "" {
+		return "(default name)"
+	}
+	return strconv.QuoteToASCII(name)
+}
+
+// onSameBroker reports whether two bindings are for one kind of broker, which their first word shows.
+func onSameBroker(a, b string) bool {
+	first, _, _ := strings.Cut(a, " ")
+	return strings.HasPrefix(b, first+" ")
+}
+
 func (r *Router) checkBinding(h *handler, was tables.Subscription) error {
-	if now := r.binding(h); now != "" && was.Binding != "" && now != was.Binding {
+	if now := r.binding(h); onSameBroker(now, was.Binding) && now != was.Binding {
 		return fmt.Errorf("handler %q is bound to %s, and the config asks for %s: the old binding would stay, so give the handler a new name, "+
 			"or stop it everywhere and run `millrace subscription remove %s` with the old config", h.name, was.Binding, now, h.name)
 	}
@@ -52,10 +70,12 @@ func (r *Router) recordBinding(ctx context.Context, h *handler) error {
 		return nil
 	}
 	return r.db().Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		if err := tables.Subscriptions.SetBinding(ctx, tx.Querier, name, binding); err != nil {
-			return err
-		}
 		sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, name)
+		if err == nil && !onSameBroker(binding, sub.Binding) {
+			if err = tables.Subscriptions.SetBinding(ctx, tx.Querier, name, sub.Binding, binding); err == nil {
+				sub, _, err = tables.Subscriptions.Get(ctx, tx.Querier, name)
+			}
+		}
 		if err != nil {
 			return err
 		}

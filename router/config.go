@@ -50,17 +50,19 @@ type DatabaseConfig struct {
 	Notify string `yaml:"notify"`
 }
 
-// TransportConfig chooses how messages travel. The keys of the other kind are ignored, so that
+// TransportConfig chooses how messages travel. The keys of the other kinds are ignored, so that
 // switching is one line.
 type TransportConfig struct {
-	// Kind is "sql" or "amqp". Default "sql".
+	// Kind is "sql", "amqp", or one that was passed to [WithTransports], such as "kafka" or "rocketmq". Default "sql".
 	Kind string `yaml:"kind"`
-
-	// URL is the AMQP broker. URLs lists further nodes of its cluster, tried in turn.
+	// URL is the broker. URLs lists further nodes of its cluster, tried in turn.
 	URL  string   `yaml:"url"`
 	URLs []string `yaml:"urls"`
-	// TLS adjusts amqps:// connections.
+	// TLS adjusts amqps:// and kafkas:// connections.
 	TLS TLSConfig `yaml:"tls"`
+	// Partitions and Replicas describe the topics that Millrace creates on Kafka or RocketMQ. Default: the backend's.
+	Partitions int `yaml:"partitions"`
+	Replicas   int `yaml:"replicas"`
 	// QueueType is "quorum" or "classic". Default "quorum".
 	QueueType string `yaml:"queue_type"`
 
@@ -168,7 +170,7 @@ type AlertsConfig struct {
 	Lag time.Duration `yaml:"lag"`
 }
 
-// TopicConfig maps a topic onto AMQP. The SQL transport ignores it.
+// TopicConfig maps a topic onto a broker. The SQL transport ignores it.
 type TopicConfig struct {
 	// Exchange receives the topic's messages. Default: the topic's name.
 	Exchange string `yaml:"exchange"`
@@ -176,8 +178,10 @@ type TopicConfig struct {
 	ExchangeType string `yaml:"exchange_type"`
 	// RoutingKey is used to publish and to bind. Default: none.
 	RoutingKey string `yaml:"routing_key"`
-	// Existing says that someone else owns the exchange, so Millrace does not declare it.
+	// Existing says that someone else owns the exchange or the topic, so Millrace does not create it.
 	Existing bool `yaml:"existing"`
+	// Name is the topic's name on Kafka or RocketMQ. Default: one that the backend derives.
+	Name string `yaml:"name"`
 }
 
 // HandlerConfig tunes one handler.
@@ -193,8 +197,10 @@ type HandlerConfig struct {
 	PrefetchBytes Bytes `yaml:"prefetch_bytes"`
 	// Retry overrides the fields of Config.Retry that it sets.
 	Retry RetryConfig `yaml:"retry"`
-	// Queue adjusts the handler's AMQP queue. The SQL transport ignores it.
+	// Queue adjusts the handler's AMQP queue. Other transports ignore it.
 	Queue QueueConfig `yaml:"queue"`
+	// Group adjusts the handler's consumer group on Kafka or RocketMQ. Other transports ignore it.
+	Group GroupConfig `yaml:"group"`
 	// Rate is how many attempts may start in a second, over all instances. Default: no limit.
 	Rate Rate `yaml:"rate"`
 	// Breaker stops the handler while its attempts keep failing. It is off unless one of its fields is set.
@@ -225,4 +231,12 @@ type QueueConfig struct {
 	Overflow string `yaml:"overflow"`
 	// DeliveryLimit is how often a quorum queue redelivers a message. Default: without end.
 	DeliveryLimit int `yaml:"delivery_limit"`
+}
+
+// GroupConfig adjusts a consumer group.
+type GroupConfig struct {
+	// Name is the group's name. Default: one that the backend derives from the service and the handler.
+	Name string `yaml:"name"`
+	// Existing says that someone else owns the group, so Millrace neither creates nor deletes it.
+	Existing bool `yaml:"existing"`
 }

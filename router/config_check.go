@@ -16,7 +16,7 @@ import (
 var (
 	databaseDrivers = []string{"mysql", "postgres", "sqlite"}
 	notifyModes     = []string{"auto", notifyAlways, notifyNever}
-	transportKinds  = []string{"sql", "amqp"}
+	transportKinds  = []string{kindSQL, kindAMQP, "kafka", "rocketmq"}
 	queueTypes      = []string{"quorum", "classic"}
 	exchangeTypes   = []string{"fanout", "direct", "topic"}
 	overflows       = []string{"reject-publish", "drop-head"}
@@ -26,12 +26,15 @@ var (
 
 const notifyAlways, notifyNever = "always", "never"
 
+// The kinds of transport that are built in.
+const kindSQL, kindAMQP = "sql", "amqp"
+
 // configCheck validates a Config and fills its defaults in one pass.
 // Its problems never quote a value: a secret pasted under the wrong key is still a secret.
 type configCheck struct {
 	file     yamlconf.File // zero for a Config built in code
 	problems []yamlconf.Problem
-	unused   []string // keys of the other transport kind
+	unused   []string // keys of the other transport kinds
 }
 
 func (k *configCheck) fail(key, format string, args ...any) {
@@ -68,7 +71,7 @@ func (k *configCheck) name(key, kind, name string) {
 func (k *configCheck) url(key, text, scheme string) (ok bool) {
 	parsed, err := url.Parse(text)
 	switch {
-	case !strings.HasPrefix(text, scheme+"://") && !strings.HasPrefix(text, scheme+"s://"):
+	case !hasScheme(text, scheme):
 		k.fail(key, "must start with %s:// or %[1]ss://", scheme)
 	case strings.TrimSpace(text) != text:
 		k.fail(key, "ends in a space or a line break: remove it")
@@ -84,4 +87,8 @@ func (k *configCheck) serverURL(key, text, scheme string) {
 	if k.url(key, text, scheme) {
 		k.require(!dsn.PasswordSpills(text), key, "has an @ after its host: %s", dsn.EscapeHint)
 	}
+}
+
+func hasScheme(url, scheme string) bool {
+	return strings.HasPrefix(url, scheme+"://") || strings.HasPrefix(url, scheme+"s://")
 }

@@ -26,7 +26,7 @@ var defaultRetry = RetryConfig{
 	Attempts: defaults.RetryAttempts, Initial: defaults.RetryInitial, Factor: defaults.RetryFactor, Max: defaults.RetryMax, Later: defaults.RetryLater(),
 }
 
-// resolve validates c and returns a copy with its defaults filled in and the keys of the unused transport kind cleared.
+// resolve validates c and returns a copy with its defaults filled in and the keys of the unused transport kinds cleared.
 func (c Config) resolve() (Config, error) {
 	var check configCheck
 	c = check.config(c)
@@ -88,6 +88,7 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, defaults.PrefetchBytes)
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
+	h.Group = k.group(key+".group", h.Group, c.Transport)
 	positive(k, key+".rate", &h.Rate, 0)
 	k.require(h.Rate == 0 || h.Rate >= minRate && h.Rate <= maxRate, key+".rate", "must be between one a day and 1000000/s")
 	h.Breaker = k.breaker(key+".breaker", h.Breaker)

@@ -10,35 +10,41 @@ import (
 )
 
 func TestConfigProblemsNameFileLineAndFix(t *testing.T) {
+	const kafka = "transport: {kind: kafka, url: kafka://mq}\n"
 	const broker = "transport: {kind: amqp, url: amqp://mq}\n"
 	for text, want := range map[string]string{
-		"retry:\n  atempts: 3":                     "4: retry.atempts: unknown key: did you mean attempts?",
-		"redis:\n  url: ${NOWHERE}":                "4: redis.url: environment variable NOWHERE is not set: export it",
-		"lease: 30":                                "3: lease: has no unit: add ms, s, m, h or d",
-		"retry:\n  later:\n  - 5m\n  - '5'":        "6: retry.later[1]: has no unit",
-		"retry:\n  later:":                         "4: retry.later: must be a list: write [a, b], or [] for none",
-		"retry: {later: [-1s]}":                    "3: retry.later[0]: must not be negative",
-		"retry: {attempts: 0}":                     "3: retry.attempts: must be more than 0; leave it out for the default",
-		"retry: {factor: 0.5}":                     "3: retry.factor: must be a number of 1 or more",
-		"retry: {initial: 5s, max: 1s}":            "3: retry.max: is shorter than retry.initial",
-		"lease: 1ms":                               "3: lease: is too short to be renewed in time: use 100ms or more",
-		"limits: {payload: 2GiB}":                  "3: limits.payload: must be at most 1GiB",
-		"retention: {history: 30d}":                "3: retention.history: must be shorter than retention.inbox (30d)",
-		"redis: {ttl: 31d}":                        "3: redis.ttl: must be at most retention.inbox (30d)",
-		"redis: {url: 'cache:6379'}":               "3: redis.url: must start with redis:// or rediss://",
-		`redis: {url: "redis://cache\n"}`:          "3: redis.url: ends in a space or a line break: remove it",
-		"redis: {url: 'redis://u:12/34@cache'}":    "3: redis.url: has an @ after its host: percent-encode",
-		"reconcile: {resend: true}":                "3: reconcile.every: is required with reconcile.resend",
-		"reconcile: {every: 1h, after: 8d}":        "3: reconcile.after: must be shorter than retention.history (7d)",
-		"alerts: {format: xml}":                    "3: alerts.format: must be one of json, slack, dingtalk, wecom",
-		"handlers:\n  two words: {}":               `4: handlers."two words": needs a handler name of 1 to 100 characters`,
-		"handlers:\n  a.b: {concurrency: 10001}":   `4: handlers."a.b".concurrency: must be at most 10000`,
-		"transport: {url: amqp://mq}":              "3: transport.kind: is required beside a broker's URL",
-		"transport: {kind: '${EMPTY}'}":            "3: transport.kind: must be one of sql, amqp",
-		"transport: {kind: amqp}":                  "3: transport.url: is required when kind is amqp",
-		"transport: {driver: mysql, dsn: ''}":      "3: transport.dsn: is required for a shared bus",
-		"transport: {kind: sql, tls: {crt: a}}":    "3: transport.tls.crt: unknown key: did you mean cert?",
-		broker + "topics: {a: {exchange_type: x}}": "4: topics.a.exchange_type: must be one of fanout, direct, topic",
+		"retry:\n  atempts: 3":                       "4: retry.atempts: unknown key: did you mean attempts?",
+		"redis:\n  url: ${NOWHERE}":                  "4: redis.url: environment variable NOWHERE is not set: export it",
+		"lease: 30":                                  "3: lease: has no unit: add ms, s, m, h or d",
+		"retry:\n  later:\n  - 5m\n  - '5'":          "6: retry.later[1]: has no unit",
+		"retry:\n  later:":                           "4: retry.later: must be a list: write [a, b], or [] for none",
+		"retry: {later: [-1s]}":                      "3: retry.later[0]: must not be negative",
+		"retry: {attempts: 0}":                       "3: retry.attempts: must be more than 0; leave it out for the default",
+		"retry: {factor: 0.5}":                       "3: retry.factor: must be a number of 1 or more",
+		"retry: {initial: 5s, max: 1s}":              "3: retry.max: is shorter than retry.initial",
+		"lease: 1ms":                                 "3: lease: is too short to be renewed in time: use 100ms or more",
+		"limits: {payload: 2GiB}":                    "3: limits.payload: must be at most 1GiB",
+		"retention: {history: 30d}":                  "3: retention.history: must be shorter than retention.inbox (30d)",
+		"redis: {ttl: 31d}":                          "3: redis.ttl: must be at most retention.inbox (30d)",
+		"redis: {url: 'cache:6379'}":                 "3: redis.url: must start with redis:// or rediss://",
+		`redis: {url: "redis://cache\n"}`:            "3: redis.url: ends in a space or a line break: remove it",
+		"redis: {url: 'redis://u:12/34@cache'}":      "3: redis.url: has an @ after its host: percent-encode",
+		"reconcile: {resend: true}":                  "3: reconcile.every: is required with reconcile.resend",
+		"reconcile: {every: 1h, after: 8d}":          "3: reconcile.after: must be shorter than retention.history (7d)",
+		"alerts: {format: xml}":                      "3: alerts.format: must be one of json, slack, dingtalk, wecom",
+		"handlers:\n  two words: {}":                 `4: handlers."two words": needs a handler name of 1 to 100 characters`,
+		"handlers:\n  a.b: {concurrency: 10001}":     `4: handlers."a.b".concurrency: must be at most 10000`,
+		"transport: {url: amqp://mq}":                "3: transport.kind: is required beside a broker's URL",
+		"transport: {kind: '${EMPTY}'}":              "3: transport.kind: must be one of sql, amqp",
+		"transport: {kind: amqp}":                    "3: transport.url: is required when kind is amqp",
+		"transport: {kind: ampq, url: amqp://mq}":    "3: transport.kind: must be one of sql, amqp, kafka, rocketmq",
+		"transport: {kind: kafka}":                   "3: transport.url: is required when kind is kafka: write kafka://HOST:PORT",
+		"transport: {kind: kafka, url: amqp://mq}":   "3: transport.url: must start with kafka:// or kafkas://",
+		kafka + "topics: {a: {name: '${EMPTY}'}}":    "4: topics.a.name: is empty",
+		kafka + "handlers: {a: {group: {name: ''}}}": "4: handlers.a.group.name: is empty",
+		"transport: {driver: mysql, dsn: ''}":        "3: transport.dsn: is required for a shared bus",
+		"transport: {kind: sql, tls: {crt: a}}":      "3: transport.tls.crt: unknown key: did you mean cert?",
+		broker + "topics: {a: {exchange_type: x}}":   "4: topics.a.exchange_type: must be one of fanout, direct, topic",
 
 		"transport: {kind: amqp, url: amqp://mq, tls: {ca: a}}":                     "3: transport.url: would connect without TLS",
 		"transport: {kind: amqp, url: amqps://mq, tls: {cert: a}}":                  "3: transport.tls.key: is required with cert",
@@ -90,6 +96,12 @@ func TestConfigTransportIsOneLine(t *testing.T) {
 	c := configResolved(t, configBase+"transport: {kind: sql"+rest)
 	assert.Equal(t, TransportConfig{Kind: "sql"}, c.Transport)
 	assert.Empty(t, c.Topics)
+
+	c = configResolved(t, configBase+"transport: {kind: kafka, url: kafka://mq, queue_type: '${NOWHERE}'}\n"+
+		"topics: {a: {exchange: '${NOWHERE}', name: A}}\nhandlers: {a: {queue: {ttl: '${NOWHERE}'}, group: {name: G}}}")
+	assert.Equal(t, TransportConfig{Kind: "kafka", URL: "kafka://mq"}, c.Transport)
+	assert.Equal(t, TopicConfig{Name: "A"}, c.Topics["a"])
+	assert.Equal(t, GroupConfig{Name: "G"}, c.Handlers["a"].Group)
 
 	_, err := configParse(configBase + "transport: {kind: amqp" + rest)
 	assert.ErrorContains(t, err, "transport.url: environment variable NOWHERE is not set")

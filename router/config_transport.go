@@ -11,19 +11,44 @@ import (
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
-const maxQueueTTL = 3650 * day // RabbitMQ's limit
+const (
+	maxQueueTTL   = 3650 * day // RabbitMQ's limit
+	maxPartitions = 1024
+	maxReplicas   = 100
+)
+
+// Bus returns the database that the service shares with others as its SQL transport, if it has one.
+func (t TransportConfig) Bus() (bus DatabaseConfig, ok bool) {
+	if cmp.Or(t.Kind, kindSQL) != kindSQL || t.DSN == "" {
+		return bus, false
+	}
+	return DatabaseConfig{Driver: t.Driver, DSN: t.DSN}, true
+}
+
+// nodes returns all of the broker's URLs.
+func (t TransportConfig) nodes() []string {
+	if t.URL == "" {
+		return t.URLs
+	}
+	return append([]string{t.URL}, t.URLs...)
+}
 
 func (k *configCheck) transport(t TransportConfig) TransportConfig {
 	if t.Kind == "" && (t.URL != "" || len(t.URLs) > 0 || k.file.Has("transport.url") || k.file.Has("transport.urls")) {
-		k.fail("transport.kind", "is required beside a broker's URL: write amqp to use the broker, or sql to ignore it")
+		k.fail("transport.kind", "is required beside a broker's URL: write amqp, kafka or rocketmq to use the broker, or sql to ignore it")
 	}
-	k.choice("transport.kind", &t.Kind, transportKinds)
-	if t.Kind == "amqp" {
+	// A program may link a transport of its own. A kind that is also the URL's scheme is no typing mistake.
+	if nodes := t.nodes(); t.Kind == "" || len(nodes) == 0 || !hasScheme(nodes[0], t.Kind) {
+		if k.choice("transport.kind", &t.Kind, transportKinds); !slices.Contains(transportKinds, t.Kind) {
+			t.Kind = kindSQL // so that this one mistake is one problem
+		}
+	}
+	if t.Kind != kindSQL {
 		k.unused = append(k.unused, "transport.driver", "transport.dsn")
 		t.Driver, t.DSN = "", ""
 		return k.broker(t)
 	}
-	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type")
+	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type", "transport.partitions", "transport.replicas")
 	// An empty dsn in a file is most likely an empty variable, and must not silently move the service off its bus.
 	if t.Driver != "" || t.DSN != "" || k.file.Has("transport.dsn") {
 		k.driver("transport.driver", t.Driver)
@@ -34,8 +59,9 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 
 func (k *configCheck) broker(t TransportConfig) TransportConfig {
 	node := func(key, url string) {
-		k.serverURL(key, url, "amqp")
-		k.require(t.TLS == TLSConfig{} || !strings.HasPrefix(url, "amqp://"), key, "would connect without TLS: use amqps://, or remove transport.tls")
+		k.serverURL(key, url, t.Kind)
+		// A linked transport checks its own TLS settings.
+		k.require(t.Kind != kindAMQP || t.TLS == TLSConfig{} || !strings.HasPrefix(url, "amqp://"), key, "would connect without TLS: use amqps://, or remove transport.tls")
 	}
 	t.URLs = slices.Clone(t.URLs)
 	for i, url := range t.URLs {
@@ -46,20 +72,29 @@ func (k *configCheck) broker(t TransportConfig) TransportConfig {
 		node("transport.url", t.URL)
 	case len(t.URLs) > 0:
 		t.URL, t.URLs = t.URLs[0], t.URLs[1:]
-	default:
+	case t.Kind == kindAMQP:
 		k.fail("transport.url", "is required when kind is amqp: write amqp://USER:PASSWORD@HOST:5672/")
+	default:
+		k.fail("transport.url", "is required when kind is %s: write %[1]s://HOST:PORT", t.Kind)
 	}
 	for i, path := range []string{t.TLS.CA, t.TLS.Cert, t.TLS.Key} {
 		k.require(!isPEM(path), "transport.tls."+[]string{"ca", "cert", "key"}[i], "holds PEM text: save it to a file, and give that file's path")
 	}
 	k.require(t.TLS.Cert == "" || t.TLS.Key != "", "transport.tls.key", "is required with cert: name the certificate's private key file")
 	k.require(t.TLS.Key == "" || t.TLS.Cert != "", "transport.tls.cert", "is required with key: name the key's certificate file")
+	if isLinked(t.Kind) {
+		k.unused, t.QueueType = append(k.unused, "transport.queue_type"), ""
+		k.count("transport.partitions", &t.Partitions, 0, maxPartitions)
+		k.count("transport.replicas", &t.Replicas, 0, maxReplicas)
+		return t
+	}
+	k.unused, t.Partitions, t.Replicas = append(k.unused, "transport.partitions", "transport.replicas"), 0, 0
 	k.choice("transport.queue_type", &t.QueueType, queueTypes)
 	return t
 }
 
 func (k *configCheck) topics(c Config) map[string]TopicConfig {
-	if c.Transport.Kind != "amqp" {
+	if c.Transport.Kind == kindSQL {
 		k.unused = append(k.unused, "topics")
 		return nil
 	}
@@ -67,6 +102,13 @@ func (k *configCheck) topics(c Config) map[string]TopicConfig {
 	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		t, key := topics[name], yamlconf.Join("topics", name)
 		k.name(key, "topic", name)
+		if isLinked(c.Transport.Kind) {
+			k.unused = append(k.unused, key+".exchange", key+".exchange_type", key+".routing_key")
+			k.notEmpty(key+".name", t.Name)
+			topics[name] = TopicConfig{Name: t.Name, Existing: t.Existing}
+			continue
+		}
+		k.unused, t.Name = append(k.unused, key+".name"), ""
 		k.shortString(key+".exchange", t.Exchange)
 		k.shortString(key+".routing_key", t.RoutingKey)
 		k.choice(key+".exchange_type", &t.ExchangeType, exchangeTypes)
@@ -78,7 +120,7 @@ func (k *configCheck) topics(c Config) map[string]TopicConfig {
 
 // queue leaves Name alone, as its default depends on options in code.
 func (k *configCheck) queue(key string, q QueueConfig, transport TransportConfig) QueueConfig {
-	if transport.Kind != "amqp" {
+	if transport.Kind != kindAMQP {
 		k.unused = append(k.unused, key)
 		return QueueConfig{}
 	}
@@ -93,6 +135,20 @@ func (k *configCheck) queue(key string, q QueueConfig, transport TransportConfig
 	k.require(!q.Existing || q.TTL == 0 && q.MaxLength == 0 && q.DeliveryLimit == 0 && q.Overflow != "drop-head", key+".existing",
 		"leaves the queue as its owner declared it: remove ttl, max_length, overflow and delivery_limit")
 	return q
+}
+
+func (k *configCheck) group(key string, g GroupConfig, transport TransportConfig) GroupConfig {
+	if !isLinked(transport.Kind) {
+		k.unused = append(k.unused, key)
+		return GroupConfig{}
+	}
+	k.notEmpty(key+".name", g.Name)
+	return g
+}
+
+// notEmpty refuses an empty name in a file. That is most likely an empty variable, and must not silently select the default.
+func (k *configCheck) notEmpty(key, name string) {
+	k.require(name != "" || !k.file.Has(key), key, "is empty: write the name, or remove the key")
 }
 
 func (k *configCheck) distinctQueues(handlers map[string]HandlerConfig) {

@@ -43,6 +43,7 @@ type Router struct {
 	poison    *poison.Store
 	backend   backends.Backend
 	transport string
+	linked    []backends.Transport
 	direct    *middleware.ConfirmPublisher
 	redis     redis.UniversalClient
 	admin     *admin.Admin
@@ -131,7 +132,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openTransport(ctx); err != nil {
 		return fmt.Errorf("transport: %w", err)
 	}
-	r.tracing = tracing.New(r.tracerProvider, r.transport)
+	r.tracing = tracing.New(r.tracerProvider, backends.TraitsOf(r.backend).System)
 	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}

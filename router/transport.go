@@ -22,19 +22,26 @@ const busConnections = 10
 
 func (r *Router) openTransport(ctx context.Context) (err error) {
 	t, st := r.cfg.Transport, r.store
-	switch {
+	switch shared, isShared := t.Bus(); {
 	case r.backend != nil:
 		r.transport = tables.TransportCustom
 		return nil
-	case t.Kind == "amqp":
-		r.transport = tables.TransportAMQP
+	case t.Kind == kindAMQP:
+		r.transport = t.Kind
 		r.backend, err = newAMQP(r.cfg, r.log)
 		return err
-	case t.DSN == "":
+	case isLinked(t.Kind):
+		r.transport = t.Kind
+		tlsConfig, err := t.TLS.load()
+		if err == nil {
+			r.backend, err = newLinked(r.cfg, r.linked, tlsConfig, r.log)
+		}
+		return err
+	case !isShared:
 		r.transport = tables.TransportLocal
 	default:
 		r.transport = tables.TransportBus
-		bus, err := DatabaseConfig{Driver: t.Driver, DSN: t.DSN}.Open()
+		bus, err := shared.Open()
 		if err != nil {
 			return err
 		}

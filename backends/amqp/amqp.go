@@ -101,6 +101,11 @@ func (b *Backend) groupSubscription(topic string) (backends.Subscription, error)
 	return backends.Subscription{Service: b.cfg.Group, Handler: topic, Topic: topic}, nil
 }
 
+// Traits describes RabbitMQ to the code above the backend: see [backends.TraitsOf].
+func (b *Backend) Traits() backends.Traits {
+	return backends.Traits{System: "rabbitmq", FinalRemove: true}
+}
+
 // Ping makes a round trip on the publishing connection. It also fails while an alarm blocks that connection.
 func (b *Backend) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

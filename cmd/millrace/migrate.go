@@ -39,8 +39,8 @@ func (c *cli) migrate(ctx context.Context, apply bool) error {
 		return err
 	}
 	schemas := []*schema{{Database: "service", config: cfg.Database}}
-	if t := cfg.Transport; t.Kind != "amqp" && t.DSN != "" {
-		schemas = append(schemas, &schema{Database: "bus", config: router.DatabaseConfig{Driver: t.Driver, DSN: t.DSN}})
+	if bus, ok := cfg.Transport.Bus(); ok {
+		schemas = append(schemas, &schema{Database: "bus", config: bus})
 	}
 	behind := false
 	for _, s := range schemas {

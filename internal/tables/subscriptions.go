@@ -14,11 +14,10 @@ var Subscriptions subscriptions
 
 type subscriptions struct{}
 
-// The kinds of transport, as subscriptions record them.
+// The kinds of transport, as subscriptions record them. A broker is recorded under the config's transport.kind.
 const (
-	TransportLocal  = "sql" // the forwarder writes straight into the handlers' queues
-	TransportBus    = "bus" // a database that several services share
-	TransportAMQP   = "amqp"
+	TransportLocal  = "sql"    // the forwarder writes straight into the handlers' queues
+	TransportBus    = "bus"    // a database that several services share
 	TransportCustom = "custom" // a backend that was passed in code
 )
 
@@ -64,9 +63,9 @@ func (subscriptions) SetOrdered(ctx context.Context, s sqldb.Querier, queue stri
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET ordered = $2 WHERE queue = $1", queue, flag(ordered)))
 }
 
-// SetBinding does nothing if the subscription has a binding already.
-func (subscriptions) SetBinding(ctx context.Context, s sqldb.Querier, queue, binding string) error {
-	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET binding = $2 WHERE queue = $1 AND binding IS NULL", queue, []byte(binding)))
+// SetBinding does nothing if the subscription has another binding than old.
+func (subscriptions) SetBinding(ctx context.Context, s sqldb.Querier, queue, old, binding string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET binding = $3 WHERE queue = $1 AND (binding IS NULL OR binding = $2)", queue, []byte(old), []byte(binding)))
 }
 
 // Delete removes only the record.

@@ -2,6 +2,7 @@
 package tracing
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -18,7 +19,6 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/metrics"
-	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 )
@@ -40,16 +40,13 @@ type Tracer struct {
 	system   attribute.KeyValue
 }
 
-// New returns a tracer for a kind of transport. A nil provider means the global one, even if that is set later.
-func New(provider trace.TracerProvider, transport string) *Tracer {
-	t := &Tracer{provider: provider}
+// New returns a tracer for a messaging system, by default "millrace". A nil provider means the global one, even if that is set later.
+func New(provider trace.TracerProvider, system string) *Tracer {
+	t := &Tracer{provider: provider, system: semconv.MessagingSystemKey.String(cmp.Or(system, "millrace"))}
 	if provider == nil {
 		provider = otel.GetTracerProvider()
 	}
 	t.tracer = provider.Tracer("github.com/millrace-go/millrace/router", trace.WithSchemaURL(semconv.SchemaURL))
-	if t.system = semconv.MessagingSystemKey.String("millrace"); transport == tables.TransportAMQP {
-		t.system = semconv.MessagingSystemRabbitMQ
-	}
 	return t
 }
 

@@ -9,7 +9,6 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/tables"
 )
 
 func TestTracingAllocatesNothingWithoutAProvider(t *testing.T) {
@@ -22,6 +21,6 @@ func TestTracingAllocatesNothingWithoutAProvider(t *testing.T) {
 			tr.StartAttempt(ctx, "stock", "paid", msg)
 		})
 	}
-	assert.Zero(t, allocations(New(nil, tables.TransportAMQP)))
-	assert.Positive(t, allocations(New(sdktrace.NewTracerProvider(), tables.TransportAMQP)))
+	assert.Zero(t, allocations(New(nil, "rabbitmq")))
+	assert.Positive(t, allocations(New(sdktrace.NewTracerProvider(), "rabbitmq")))
 }

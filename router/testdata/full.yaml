@@ -18,6 +18,8 @@ transport:
     key: tls/shop.key
     server_name: mq.example
   queue_type: quorum
+  partitions: 12
+  replicas: 3
   driver: mysql
   dsn: ${MYSQL_DSN}
 redis:
@@ -64,6 +66,7 @@ topics:
     exchange_type: topic
     routing_key: commande.payée
     existing: true
+    name: ORDER_PAID
 handlers:
   inventory:
     concurrency: ${WORKERS}
@@ -89,4 +92,7 @@ handlers:
   sms:
     queue:
       name: legacy.sms
+      existing: true
+    group:
+      name: GID_SMS
       existing: true

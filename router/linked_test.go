@@ -1,0 +1,86 @@
+package router_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/router"
+)
+
+// inMemory is a transport of a program's own. It notes the settings that it was given.
+func inMemory(kind string, given *backends.Settings) backends.Transport {
+	return backends.Transport{Kind: kind, New: func(s backends.Settings) (backends.Backend, error) {
+		if *given = s; s.TLS != nil {
+			return nil, errors.New("memory has no TLS")
+		}
+		channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
+		return backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil }), nil
+	}}
+}
+
+func TestConfigSelectsALinkedTransport(t *testing.T) {
+	s := onSQLite(t)
+	s.cfg.Transport = router.TransportConfig{Kind: "memory", URL: "memory://a", URLs: []string{"memory://b"}, Partitions: 3}
+	s.cfg.Topics = map[string]router.TopicConfig{"paid": {Name: "PAID", Existing: true, Exchange: "ignored"}}
+	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: "books"}}}
+	var given, other backends.Settings
+	r := s.router(router.WithTransports(inMemory("other", &other), inMemory("memory", &given)))
+	assert.Empty(t, other.URLs)
+	assert.Equal(t, []string{"memory://a", "memory://b"}, given.URLs)
+	assert.Equal(t, 3, given.Partitions)
+	assert.Equal(t, backends.Resource{Name: "PAID", Existing: true}, given.Topics["paid"])
+	assert.Equal(t, backends.Resource{Name: "books"}, given.Groups["ledger"])
+
+	got := make(chan event, 1)
+	s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { got <- e; return nil })
+	s.run(r)
+	s.publish(r, 7)
+	assert.Equal(t, event{7}, testenv.Receive(t, got))
+}
+
+func TestATransportThatIsNotLinkedNamesItsImport(t *testing.T) {
+	s := onSQLite(t)
+	for _, kind := range []string{"kafka", "rocketmq"} {
+		s.cfg.Transport = router.TransportConfig{Kind: kind, URL: kind + "://127.0.0.1:1"}
+		_, err := router.New(t.Context(), s.cfg, s.db)
+		assert.ErrorContains(t, err, `import "github.com/millrace-go/millrace/backends/`+kind+`", and pass router.WithTransports(`+kind+`.Transport)`)
+	}
+}
+
+func TestCheckAsksTheTransportAndReadsNoFile(t *testing.T) {
+	cfg := router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}, Transport: router.TransportConfig{Kind: "memory", URL: "memory://a"}}
+	memory := inMemory("memory", new(backends.Settings))
+	require.NoError(t, cfg.Check(memory))
+	assert.ErrorContains(t, cfg.Check(), "has not linked")
+	cfg.Transport.TLS.CA = "absent.pem"
+	assert.EqualError(t, cfg.Check(memory), "config: transport: memory has no TLS")
+}
+
+// Under another name the handler would start at the end of the topic, and never get what waits under the old one.
+func TestRenamingAGroupIsRefusedAndChangingTheBrokerIsNot(t *testing.T) {
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
+		s := newShop(t, database, "sql")
+		start := func(kind, group string) *router.Router {
+			s.cfg.Transport = router.TransportConfig{Kind: kind, URL: kind + "://a"}
+			s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: group}}}
+			r := s.router(router.WithTransports(inMemory(kind, new(backends.Settings))))
+			s.topic.Handle(r, "ledger", func(context.Context, *sql.Tx, event) error { return nil })
+			return r
+		}
+		s.run(start("first", ""))()
+		assert.ErrorContains(t, start("first", "books").Run(t.Context()), `through group (default name), and the config asks for first topic (default name) through group "books"`)
+		s.run(start("second", "books"))()
+		assert.ErrorContains(t, start("second", "").Run(t.Context()), `through group "books", and`)
+	})
+}
