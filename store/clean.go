@@ -19,7 +19,7 @@ type Retention struct {
 	Inbox time.Duration
 	// History is how long a sent message can be traced and resent. It must be shorter than Inbox. Default 7 days.
 	History time.Duration
-	// Resolved covers settled poison, decisions on prepared messages and the audit log. Default 30 days.
+	// Resolved covers settled poison, decisions on prepared messages, ended sagas and the audit log. Default 30 days.
 	Resolved time.Duration
 }
 
@@ -41,6 +41,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		{"history", tables.History.Expire, history},
 		{"inbox", tables.Inbox.Expire, inbox},
 		{"decisions", tables.Decisions.Expire, resolved},
+		{"sagas", tables.Sagas.Expire, resolved},
 		{"audit log", tables.Audit.Expire, resolved},
 		{"poison store", tables.Poison.Expire, resolved},
 	} {

@@ -21,3 +21,20 @@ ALTER TABLE millrace_subscriptions ADD COLUMN binding LONGBLOB;
 
 -- How often a row's lease has run out, and why the row last waited without using an attempt.
 ALTER TABLE millrace_queue ADD COLUMN expiries INT NOT NULL DEFAULT 0, ADD COLUMN last_wait LONGBLOB;
+
+-- The instances of sagas, and what their participants have done and undone.
+CREATE TABLE IF NOT EXISTS millrace_sagas (
+    service     VARBINARY(100) NOT NULL,
+    saga        VARBINARY(120) NOT NULL,
+    id          VARBINARY(255) NOT NULL,
+    status      VARBINARY(20) NOT NULL,
+    version     INT NOT NULL, -- of the state
+    state       LONGBLOB NOT NULL,
+    progress    LONGBLOB NOT NULL, -- steps, timers and the last messages
+    created_at  BIGINT NOT NULL,
+    updated_at  BIGINT NOT NULL,
+    ended_at    BIGINT,
+    PRIMARY KEY (service, saga, id),
+    KEY millrace_sagas_list (service, saga, status, updated_at, id),
+    KEY millrace_sagas_age (service, ended_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

@@ -21,3 +21,20 @@ ALTER TABLE millrace_subscriptions ADD COLUMN binding bytea;
 
 -- How often a row's lease has run out, and why the row last waited without using an attempt.
 ALTER TABLE millrace_queue ADD COLUMN expiries integer NOT NULL DEFAULT 0, ADD COLUMN last_wait bytea;
+
+-- The instances of sagas, and what their participants have done and undone.
+CREATE TABLE millrace_sagas (
+    service     text COLLATE "C" NOT NULL,
+    saga        text COLLATE "C" NOT NULL,
+    id          bytea NOT NULL,
+    status      text COLLATE "C" NOT NULL,
+    version     integer NOT NULL, -- of the state
+    state       bytea NOT NULL,
+    progress    bytea NOT NULL, -- steps, timers and the last messages
+    created_at  bigint NOT NULL,
+    updated_at  bigint NOT NULL,
+    ended_at    bigint,
+    PRIMARY KEY (service, saga, id)
+);
+CREATE INDEX millrace_sagas_list ON millrace_sagas (service, saga, status, updated_at, id);
+CREATE INDEX millrace_sagas_age ON millrace_sagas (service, ended_at) WHERE ended_at IS NOT NULL;

@@ -22,3 +22,20 @@ ALTER TABLE millrace_subscriptions ADD COLUMN binding BLOB;
 -- How often a row's lease has run out, and why the row last waited without using an attempt.
 ALTER TABLE millrace_queue ADD COLUMN expiries INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE millrace_queue ADD COLUMN last_wait BLOB;
+
+-- The instances of sagas, and what their participants have done and undone.
+CREATE TABLE millrace_sagas (
+    service     TEXT NOT NULL,
+    saga        TEXT NOT NULL,
+    id          BLOB NOT NULL,
+    status      TEXT NOT NULL,
+    version     INTEGER NOT NULL, -- of the state
+    state       BLOB NOT NULL,
+    progress    BLOB NOT NULL, -- steps, timers and the last messages
+    created_at  INTEGER NOT NULL,
+    updated_at  INTEGER NOT NULL,
+    ended_at    INTEGER,
+    PRIMARY KEY (service, saga, id)
+);
+CREATE INDEX millrace_sagas_list ON millrace_sagas (service, saga, status, updated_at, id);
+CREATE INDEX millrace_sagas_age ON millrace_sagas (service, ended_at) WHERE ended_at IS NOT NULL;

@@ -1,0 +1,152 @@
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Sagas holds the instances of sagas, and the guards of their participants.
+var Sagas sagas
+
+type sagas struct{}
+
+// The statuses of a saga instance.
+const (
+	SagaRunning   = "running"
+	SagaUndoing   = "undoing"
+	SagaStuck     = "stuck"
+	SagaCompleted = "completed"
+	SagaUndone    = "undone"
+)
+
+const guardPrefix = "guard/"
+
+// SagaGuard is the name under which a participant records the commands of an action. No saga can have it.
+func SagaGuard(action string) string { return guardPrefix + action }
+
+// SagaRef names a row of [Sagas].
+type SagaRef struct{ Service, Saga, ID string }
+
+const whereSaga = " WHERE service = $1 AND saga = $2 AND id = $3"
+
+// query binds the row's name to $1, $2 and $3.
+func (ref SagaRef) query(sql string, more ...any) sqldb.Query {
+	return sqldb.Q(sql, append([]any{ref.Service, ref.Saga, []byte(ref.ID)}, more...)...)
+}
+
+// Saga is a row of [Sagas].
+type Saga struct {
+	SagaRef
+	// Status is empty in a row that [sagas.LockOrAdd] has just added.
+	Status string
+	// State is encoded by package saga, at Version.
+	State    []byte
+	Version  int
+	Progress SagaProgress
+	// EndedAt is zero unless the row may expire. Now is when it was read.
+	CreatedAt, UpdatedAt, EndedAt, Now time.Time
+}
+
+const sagaColumns = "service, saga, id, status, version, progress, created_at, updated_at, ended_at, {now}"
+
+func (r *Saga) scan(rows *sql.Rows, more ...any) error {
+	return rows.Scan(append([]any{
+		&r.Service, &r.Saga, &r.ID, &r.Status, &r.Version, &r.Progress, micros{&r.CreatedAt}, micros{&r.UpdatedAt}, micros{&r.EndedAt}, micros{&r.Now},
+	}, more...)...)
+}
+
+// Get returns the row, or [sql.ErrNoRows].
+func (t sagas) Get(ctx context.Context, s sqldb.Querier, ref SagaRef) (Saga, error) {
+	return t.get(ctx, s, ref, "")
+}
+
+// Lock is [sagas.Get] for a transaction that may change the row.
+func (t sagas) Lock(ctx context.Context, tx sqldb.Querier, ref SagaRef) (Saga, error) {
+	return t.get(ctx, tx, ref, " {lock}")
+}
+
+func (sagas) get(ctx context.Context, s sqldb.Querier, ref SagaRef, lock string) (Saga, error) {
+	found, err := collect(ctx, s, ref.query("SELECT "+sagaColumns+", state FROM millrace_sagas"+whereSaga+lock), func(rows *sql.Rows, r *Saga) error { return r.scan(rows, &r.State) })
+	if err != nil {
+		return Saga{}, err
+	}
+	if len(found) == 0 {
+		return Saga{}, sql.ErrNoRows
+	}
+	return found[0], nil
+}
+
+// LockOrAdd is [sagas.Lock], but adds the row if it is missing. It waits for a transaction that is adding it.
+func (t sagas) LockOrAdd(ctx context.Context, tx sqldb.Querier, ref SagaRef) (Saga, error) {
+	// INSERT IGNORE would take a shared lock, and two transactions that hold one deadlock when both want more.
+	err := tx.Do(ctx, ref.query("INSERT INTO millrace_sagas (service, saga, id, status, version, state, progress, created_at, updated_at) VALUES ($1, $2, $3, '', 0, $4, $4, {now}, {now}) "+
+		tx.Pick("ON DUPLICATE KEY UPDATE version = version", "ON CONFLICT DO NOTHING", "ON CONFLICT DO NOTHING"), []byte{}))
+	if err != nil {
+		return Saga{}, err
+	}
+	row, err := t.Lock(ctx, tx, ref)
+	if errors.Is(err, sql.ErrNoRows) { // it has just expired
+		err = sqldb.ErrConflict
+	}
+	return row, err
+}
+
+// Save writes a row that tx has locked.
+func (sagas) Save(ctx context.Context, tx sqldb.Querier, r Saga) error {
+	progress, err := r.Progress.encode()
+	if err != nil {
+		return err
+	}
+	ended := "NULL"
+	if !r.EndedAt.IsZero() {
+		ended = "{now}"
+	}
+	return tx.Do(ctx, r.query("UPDATE millrace_sagas SET status = $4, version = $5, state = $6, progress = $7, updated_at = {now}, ended_at = "+ended+whereSaga,
+		r.Status, r.Version, r.State, progress))
+}
+
+// Names returns the service's sagas that have any instance. It reads one index entry for each.
+func (sagas) Names(ctx context.Context, s sqldb.Querier, service string) (names []string, err error) {
+	for last := ""; ; {
+		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT saga FROM millrace_sagas WHERE service = $1 AND saga > $2 ORDER BY saga LIMIT 1", service, last))
+		if err != nil || len(next) == 0 {
+			return names, err
+		}
+		if last = next[0]; !strings.HasPrefix(last, guardPrefix) {
+			names = append(names, last)
+		}
+	}
+}
+
+// Count counts a saga's instances that have the status.
+func (sagas) Count(ctx context.Context, s sqldb.Querier, service, saga, status string) (n int64, err error) {
+	err = s.Get(ctx, sqldb.Q("SELECT COUNT(*) FROM millrace_sagas"+s.Index("millrace_sagas_list")+" WHERE service = $1 AND saga = $2 AND status = $3", service, saga, status), &n)
+	return n, err
+}
+
+// A SagaPage chooses instances of one saga that have one status.
+type SagaPage struct {
+	Service, Saga, Status string
+	// The page has the rows that changed before Before, and those that changed just then and whose id is below BeforeID.
+	Before   time.Time
+	BeforeID string
+	Limit    int
+}
+
+// List returns the page without the states, last changed first.
+func (sagas) List(ctx context.Context, s sqldb.Querier, p SagaPage) ([]Saga, error) {
+	q := sqldb.Q("SELECT "+sagaColumns+" FROM millrace_sagas"+s.Index("millrace_sagas_list")+" WHERE service = $1 AND saga = $2 AND status = $3 "+
+		"AND updated_at <= $4 AND (updated_at < $4 OR id < $5) ORDER BY updated_at DESC, id DESC LIMIT $6",
+		p.Service, p.Saga, p.Status, p.Before.UnixMicro(), []byte(p.BeforeID), p.Limit)
+	return collect(ctx, s, q, func(rows *sql.Rows, r *Saga) error { return r.scan(rows) })
+}
+
+// Expire deletes the service's instances and guards that ended longer than keep ago.
+func (sagas) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
+	return expire(ctx, db, "millrace_sagas", "ended_at", service, keep)
+}
