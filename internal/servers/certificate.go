@@ -30,8 +30,12 @@ func writeCertificate(certFile, keyFile string) error {
 	if err != nil {
 		return err
 	}
+	private, err := x509.MarshalPKCS8PrivateKey(key) // the only form that Kafka reads
+	if err != nil {
+		return err
+	}
 	return errors.Join(
 		os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600),
-		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o600),
+		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600),
 	)
 }

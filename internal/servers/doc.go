@@ -1,5 +1,5 @@
-// Package servers runs private RabbitMQ, MariaDB or MySQL, PostgreSQL and Redis
-// servers on loopback, and links to them that fail on demand.
+// Package servers runs private RabbitMQ, Kafka, RocketMQ, MariaDB or MySQL, PostgreSQL
+// and Redis servers on loopback, and links to them that fail on demand.
 //
 // Servers keep their durable settings, so one can be killed and started again on
 // the same data and port. Their processes and files go when the program that
@@ -7,4 +7,7 @@
 //
 // MILLRACE_RABBITMQ, MILLRACE_MYSQLD, MILLRACE_POSTGRES and MILLRACE_REDIS name a
 // server's executable when it is not the system's.
+//
+// Kafka and RocketMQ run on the JDK on PATH, which must be version 17 or later. Maven
+// fetches their jars once, into millrace/java in the user's cache directory.
 package servers

@@ -25,20 +25,45 @@ type port struct {
 }
 
 func reservePort() (port, error) {
-	var err error
-	for range 100 {
-		p := port{number: firstPort + rand.IntN(portCount)}
-		if p.lock, err = net.ListenPacket("udp", p.addr()); err != nil {
-			continue
-		}
-		// A dial, because a trial listener could leak into a child that is just being forked.
-		if !listening(p.addr()) {
-			return p, nil
-		}
-		p.release()
-		err = errors.New("every port tried is in use")
+	ports, err := reservePorts(0)
+	if err != nil {
+		return port{}, err
 	}
-	return port{}, fmt.Errorf("find a free loopback port: %w", err)
+	return ports[0], nil
+}
+
+// reservePorts reserves one port at each of these distances from a random number.
+func reservePorts(offsets ...int) (ports []port, err error) {
+	for range 100 {
+		base := firstPort + rand.IntN(portCount)
+		for _, offset := range offsets {
+			p := port{number: base + offset}
+			if err = p.reserve(); err != nil {
+				break
+			}
+			ports = append(ports, p)
+		}
+		if err == nil {
+			return ports, nil
+		}
+		for _, p := range ports {
+			p.release()
+		}
+		ports = nil
+	}
+	return nil, fmt.Errorf("find a free loopback port: %w", err)
+}
+
+func (p *port) reserve() (err error) {
+	if p.lock, err = net.ListenPacket("udp", p.addr()); err != nil {
+		return err
+	}
+	// A dial, because a trial listener could leak into a child that is just being forked.
+	if listening(p.addr()) {
+		p.release()
+		return errors.New("every port tried is in use")
+	}
+	return nil
 }
 
 func (p port) String() string { return strconv.Itoa(p.number) }

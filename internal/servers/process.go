@@ -3,6 +3,7 @@
 package servers
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -68,6 +69,24 @@ func spawn(cmd *exec.Cmd) (*process, error) {
 		close(p.done)
 	}()
 	return p, nil
+}
+
+// runToEnd runs cmd and returns what it printed.
+func runToEnd(ctx context.Context, cmd *exec.Cmd) (string, error) {
+	p, err := spawn(cmd)
+	if err != nil {
+		return "", err
+	}
+	defer p.kill()
+	select {
+	case <-ctx.Done():
+		return "", p.failure(ctx.Err())
+	case <-p.done:
+	}
+	if p.err != nil {
+		return "", p.failure(p.err)
+	}
+	return p.output.String(), nil
 }
 
 func (p *process) kill() {

@@ -24,6 +24,8 @@ var (
 	MySQLProgram     = Program{"mariadb-server", "MILLRACE_MYSQLD", []string{"mariadbd", "/usr/sbin/mariadbd", "mysqld", "/usr/sbin/mysqld"}}
 	PostgresProgram  = Program{"postgresql", "MILLRACE_POSTGRES", []string{"/usr/lib/postgresql/*/bin/postgres", "postgres"}}
 	RedisProgram     = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
+	JavaProgram      = Program{Package: "default-jdk-headless", places: []string{"javac"}}
+	MavenProgram     = Program{Package: "maven", places: []string{"mvn"}}
 	PgBouncerProgram = Program{Package: "pgbouncer", places: []string{"pgbouncer", "/usr/sbin/pgbouncer"}}
 	ChromiumProgram  = Program{Package: "chromium", places: []string{"chromium"}}
 	PromtoolProgram  = Program{Package: "prometheus", places: []string{"promtool"}}
@@ -37,7 +39,11 @@ type MissingError struct {
 
 // Error names what to install.
 func (e *MissingError) Error() string {
-	return e.Package + " is not installed: run `make integration`, which installs it"
+	target := "integration"
+	if e.Package == JavaProgram.Package || e.Package == MavenProgram.Package {
+		target = "integration-brokers"
+	}
+	return e.Package + " is not installed: run `make " + target + "`, which installs it"
 }
 
 // Path finds the executable, or returns a [*MissingError].

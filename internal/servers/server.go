@@ -152,20 +152,7 @@ func (s *Server) await(ctx context.Context, p *process) error {
 
 // run runs a tool to its end in the server's surroundings and returns what it printed.
 func (s *Server) run(ctx context.Context, argv ...string) (string, error) {
-	p, err := spawn(s.command(argv))
-	if err != nil {
-		return "", err
-	}
-	defer p.kill()
-	select {
-	case <-ctx.Done():
-		return "", p.failure(ctx.Err())
-	case <-p.done:
-	}
-	if p.err != nil {
-		return "", p.failure(p.err)
-	}
-	return p.output.String(), nil
+	return runToEnd(ctx, s.command(argv))
 }
 
 func (s *Server) command(argv []string) *exec.Cmd {

@@ -18,10 +18,20 @@ import (
 //go:embed install.sh
 var installScript string
 
+func programsOf(list []need) (programs []servers.Program) {
+	for _, n := range list {
+		programs = append(programs, n.program)
+		if n.program.Package == servers.JavaProgram.Package {
+			programs = append(programs, servers.MavenProgram) // which fetches the jars
+		}
+	}
+	return programs
+}
+
 func install(list []need) error {
 	var packages []string
-	for _, n := range list {
-		_, err := n.program.Path()
+	for _, program := range programsOf(list) {
+		_, err := program.Path()
 		if missing, ok := errors.AsType[*servers.MissingError](err); ok {
 			packages = append(packages, missing.Package)
 		} else if err != nil {

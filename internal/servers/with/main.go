@@ -4,9 +4,9 @@
 //
 //	with -start amqp,mysql,postgres,redis -install chromium,promtool go test ./...
 //
-// The command finds the servers in AMQP_URL, MYSQL_DSN, POSTGRES_URL and REDIS_URL.
-// A server whose variable is already set is not started. Missing programs are
-// installed from Debian's packages.
+// The command finds the servers in AMQP_URL, KAFKA_URL, ROCKETMQ_URL, MYSQL_DSN,
+// POSTGRES_URL and REDIS_URL. A server whose variable is already set is not started.
+// Missing programs are installed from Debian's packages.
 package main
 
 import (
@@ -40,9 +40,17 @@ type need struct {
 	start    func(context.Context) (server, error)
 }
 
+var fullSpeed = flag.Bool("full-speed", false, "give Kafka and RocketMQ the optimizing compiler and a larger heap, for benchmarks")
+
 var needs = map[string]need{
 	"amqp": {servers.RabbitMQProgram, "AMQP_URL", func(ctx context.Context) (server, error) {
 		return servers.StartRabbitMQ(ctx, servers.RabbitMQOptions{})
+	}},
+	"kafka": {servers.JavaProgram, "KAFKA_URL", func(ctx context.Context) (server, error) {
+		return servers.StartKafka(ctx, servers.KafkaOptions{FullSpeed: *fullSpeed})
+	}},
+	"rocketmq": {servers.JavaProgram, "ROCKETMQ_URL", func(ctx context.Context) (server, error) {
+		return servers.StartRocketMQ(ctx, servers.RocketMQOptions{FullSpeed: *fullSpeed})
 	}},
 	"mysql":     {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
 	"postgres":  {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
@@ -58,7 +66,7 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("with: ")
 	var toStart, toInstall []need
-	flag.Func("start", "comma-separated `servers` to start: amqp, mysql, postgres, redis", into(&toStart))
+	flag.Func("start", "comma-separated `servers` to start: amqp, kafka, rocketmq, mysql, postgres, redis", into(&toStart))
 	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, pgbouncer, promtool", into(&toInstall))
 	flag.Parse()
 	if flag.NArg() == 0 {
