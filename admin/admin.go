@@ -11,6 +11,8 @@ import (
 	"context"
 	"os"
 	"os/user"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-go/millrace/backends"
@@ -43,6 +45,8 @@ type Admin struct {
 	outbox *outbox.Outbox
 	poison *poison.Store
 	actor  string
+	// changed, if set, is told of each change: see [Admin.Changed].
+	changed *atomic.Bool
 }
 
 // New returns the admin of a service. It records changes under the process's user and host: see [Admin.As].
@@ -66,10 +70,10 @@ func (a *Admin) Service() string { return a.cfg.Service }
 // so count "an hour ago" from here and not from [time.Now].
 func (a *Admin) Now(ctx context.Context) (time.Time, error) { return a.db.Now(ctx) }
 
-// As returns an Admin whose changes are recorded under another name. An empty name changes nothing.
+// As returns an Admin whose changes are recorded under another name. A blank name changes nothing.
 func (a *Admin) As(actor string) *Admin {
 	other := *a
-	other.actor = cmp.Or(actor, a.actor)
+	other.actor = cmp.Or(strings.TrimSpace(actor), a.actor)
 	return &other
 }
 

@@ -2,7 +2,9 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -60,6 +62,18 @@ func (a *Admin) write(ctx context.Context, tx *sqldb.Tx, r record, messages ...t
 	return tables.Audit.Write(ctx, tx, tables.Action{ID: r.id, Service: a.cfg.Service, Actor: a.actor, Action: r.action, Target: r.target}, messages...)
 }
 
+// Changed calls do, and reports whether that changed anything through the Admin which it was given.
+// A request that is already done, such as a second commit of one message, is no error, no change, and not in the audit log.
+func (a *Admin) Changed(do func(*Admin) error) (bool, error) {
+	other := *a
+	other.changed = new(atomic.Bool)
+	err := do(&other)
+	return other.changed.Load(), err
+}
+
+// errAlreadyDone is how the fn of [Admin.change] says that it found nothing to change.
+var errAlreadyDone = errors.New("already done")
+
 // change runs fn and records it, in one transaction.
 func (a *Admin) change(ctx context.Context, r *record, fn func(context.Context, *sqldb.Tx) ([]touched, error)) error {
 	id := r.id
@@ -70,8 +84,13 @@ func (a *Admin) change(ctx context.Context, r *record, fn func(context.Context, 
 		}
 		return err
 	})
+	if errors.Is(err, errAlreadyDone) {
+		return nil
+	}
 	if err == nil {
-		r.id = id
+		if r.id = id; a.changed != nil {
+			a.changed.Store(true)
+		}
 	}
 	return classify(err)
 }

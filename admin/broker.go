@@ -22,7 +22,7 @@ func onBroker(sub tables.Subscription) backends.Subscription {
 func (a *Admin) manager(sub tables.Subscription) (manager backends.Manager, err error) {
 	manager, ok := a.cfg.Backend.(backends.Manager)
 	switch {
-	case sub.Transport == tables.TransportLocal:
+	case sub.Transport == tables.TransportLocal, sub.Transport == transportStock:
 	case ok && (a.cfg.Transport == "" || a.cfg.Transport == sub.Transport):
 		return manager, nil
 	case sub.Transport != tables.TransportCustom:

@@ -1,8 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -43,18 +47,54 @@ func (a *Admin) setPaused(ctx context.Context, name, target string, paused bool)
 	if paused {
 		r.action = "pause"
 	}
-	return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		changed, err := tables.Pauses.Set(ctx, tx.Querier, name, paused)
-		if err == nil && changed {
-			_, err = a.write(ctx, tx, r)
+	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		if changed, err := tables.Pauses.Set(ctx, tx.Querier, name, paused); !changed {
+			return nil, cmp.Or(err, errAlreadyDone)
 		}
-		return err
+		return nil, tables.Pauses.SetActor(ctx, tx.Querier, name, a.actor)
 	})
+}
+
+// Pause says who paused a handler or forwarding, and when.
+type Pause struct {
+	// Actor is empty if the first release made the pause.
+	Actor string    `json:"actor,omitempty"`
+	Since time.Time `json:"since"`
+}
+
+// pauses returns each pause by its queue.
+func (a *Admin) pauses(ctx context.Context) (map[string]*Pause, error) {
+	rows, err := tables.Pauses.Describe(ctx, a.db.Pool())
+	pauses := map[string]*Pause{}
+	for _, row := range rows {
+		pauses[row.Queue] = &Pause{Actor: row.Actor, Since: row.Since}
+	}
+	return pauses, err
+}
+
+// transportStock stands in for the transport of a handler on a stock router, which only the application knows.
+const transportStock = "stock"
+
+// handlers returns the service's subscriptions, and one made up for each handler on a stock router. It also returns the gates.
+func (a *Admin) handlers(ctx context.Context) ([]tables.Subscription, map[string]tables.Gate, error) {
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	gates, err := tables.Gates.All(ctx, a.db.Pool())
+	for _, name := range slices.Sorted(maps.Keys(gates)) {
+		_, service, handler := tables.SplitQueue(name)
+		subscribed := slices.ContainsFunc(subs, func(sub tables.Subscription) bool { return sub.Queue == name })
+		if topic := gates[name].StockTopic; topic != "" && service == a.cfg.Service && !subscribed {
+			subs = append(subs, tables.Subscription{Queue: name, Service: service, Handler: handler, Topic: topic, Transport: transportStock})
+		}
+	}
+	return subs, gates, err
 }
 
 // subscription finds one of the service's handlers.
 func (a *Admin) subscription(ctx context.Context, handler string) (tables.Subscription, error) {
-	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
+	subs, _, err := a.handlers(ctx)
 	if err != nil {
 		return tables.Subscription{}, err
 	}

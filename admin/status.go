@@ -16,12 +16,16 @@ type Status struct {
 	Service string `json:"service"`
 	// At is the database's time.
 	At time.Time `json:"at"`
+	// Concerns lists what needs an operator, the most serious first. It is empty if all is clear.
+	Concerns []Concern `json:"concerns"`
 	// Outbox covers everything that has not been sent. Topics divides it up, and leaves out
 	// topics with nothing to report.
 	Outbox           Counts          `json:"outbox"`
 	ForwardingPaused bool            `json:"forwarding_paused"`
 	Topics           []TopicStatus   `json:"topics"`
 	Handlers         []HandlerStatus `json:"handlers"`
+	// ForwardingPause is set while ForwardingPaused is.
+	ForwardingPause *Pause `json:"forwarding_pause,omitempty"`
 	// BrokerError says why some handlers lack the broker's backlog.
 	BrokerError string `json:"broker_error,omitempty"`
 	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
@@ -47,7 +51,7 @@ type Counts struct {
 	Retries int64 `json:"retries"`
 	// Scheduled are not due yet.
 	Scheduled int64 `json:"scheduled"`
-	// Prepared wait for a decision.
+	// Prepared wait for a decision, and are still being checked. See [Counts.Undecided].
 	Prepared int64 `json:"prepared"`
 	// Unroutable wait for a subscriber.
 	Unroutable int64 `json:"unroutable"`
@@ -65,6 +69,12 @@ type Counts struct {
 // Lag is how long the oldest due message has waited, leaving out those behind another of their key.
 func (c Counts) Lag() time.Duration { return c.lag }
 
+// Undecided counts all prepared messages, whether or not their checks have run out.
+func (c Counts) Undecided() int64 { return c.Prepared + c.Unresolved }
+
+// OtherPoison counts the open entries that are not prepared messages. These are the ones to replay or discard.
+func (c Counts) OtherPoison() int64 { return c.Poison - c.Unresolved }
+
 // TopicStatus describes a topic's unsent messages.
 type TopicStatus struct {
 	Topic string `json:"topic"`
@@ -79,7 +89,12 @@ type HandlerStatus struct {
 	Subscribed bool `json:"subscribed"`
 	Ordered    bool `json:"ordered"`
 	Paused     bool `json:"paused"`
-	// Transport is the kind that it last ran on: "sql", "bus", "amqp" or "custom".
+	// Pause is set while Paused is.
+	Pause *Pause `json:"pause,omitempty"`
+	// RateLimit is as in the config, such as "20/s". BreakerFailures is how many failures open the breaker, or 0 if it has none.
+	RateLimit       string `json:"rate_limit,omitempty"`
+	BreakerFailures int    `json:"breaker_failures,omitempty"`
+	// Transport is "stock" for a handler on a stock router. Otherwise it is the kind that it last ran on: "sql", "bus", "amqp" or "custom".
 	Transport string `json:"transport"`
 	// Broker counts the messages that wait in the transport, on top of Backlog. It is nil if there
 	// is no broker, or no answer from it.
@@ -93,7 +108,8 @@ type HandlerStatus struct {
 
 // OpenBreaker describes a breaker that lets only probes run.
 type OpenBreaker struct {
-	Since time.Time `json:"since"`
+	Since     time.Time `json:"since"`
+	NextProbe time.Time `json:"next_probe"`
 	// Error is the last failure that the breaker saw.
 	Error string `json:"error"`
 }
@@ -104,6 +120,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
+	status.Concerns = status.concerns()
 	return status, nil
 }
 
@@ -119,16 +136,17 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
+	subs, gates, err := a.handlers(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	paused, err := tables.Pauses.All(ctx, a.db.Pool())
+	pauses, err := a.pauses(ctx)
 	if err != nil {
 		return Status{}, err
 	}
+	forwarding := pauses[tables.OutboxQueue(a.cfg.Service)]
 	t := &tally{
-		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: slices.Contains(paused, tables.OutboxQueue(a.cfg.Service))},
+		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: forwarding != nil, ForwardingPause: forwarding},
 		topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{},
 	}
 	backlogs, brokerErr := a.brokerBacklogs(ctx, subs)
@@ -138,10 +156,10 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	for i, sub := range subs {
 		t.handlers[sub.Handler] = &HandlerStatus{
 			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
-			Paused: slices.Contains(paused, sub.Queue), Broker: backlogs[i],
+			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i],
 		}
 	}
-	if err := a.tallyGates(ctx, t); err != nil {
+	if err := a.tallyGates(ctx, t, gates); err != nil {
 		return Status{}, err
 	}
 	if err := a.tallyQueues(ctx, t, d); err != nil {
@@ -173,16 +191,14 @@ func (c *Counts) failed(at time.Time, text string) {
 	}
 }
 
-func (a *Admin) tallyGates(ctx context.Context, t *tally) error {
-	gates, err := tables.Gates.All(ctx, a.db.Pool())
-	if err != nil {
-		return err
-	}
+func (a *Admin) tallyGates(ctx context.Context, t *tally, gates map[string]tables.Gate) error {
 	disconnects, err := tables.Disconnects.Current(ctx, a.db.Pool())
 	for _, h := range t.handlers {
 		name := tables.HandlerQueue(a.cfg.Service, h.Handler)
-		if h.SubscribeError = disconnects[name]; !gates[name].OpenSince.IsZero() {
-			h.Breaker = &OpenBreaker{Since: gates[name].OpenSince, Error: gates[name].Error}
+		gate := gates[name]
+		h.SubscribeError, h.RateLimit, h.BreakerFailures = disconnects[name], gate.Rate, gate.Failures
+		if !gate.OpenSince.IsZero() {
+			h.Breaker = &OpenBreaker{Since: gate.OpenSince, NextProbe: gate.NextProbe, Error: gate.Error}
 		}
 	}
 	return err

@@ -84,6 +84,9 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 	if err != nil || sub.Ordered == ordered {
 		return 0, err
 	}
+	if sub.Transport == transportStock {
+		return 0, refuse("handler %q runs on a stock router, which keeps no order: move it to Millrace's router first", handler)
+	}
 	manager, err := a.stopped(ctx, sub)
 	if err != nil {
 		return 0, err

@@ -3,7 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/prepared"
@@ -47,7 +50,13 @@ func (a *Admin) Cancel(ctx context.Context, topic, id string) error {
 		case outbox.TooLate:
 			return refuse("too late: message %q has been sent, or is on its way", id)
 		case outbox.NotFound:
-			return notFound("no message %q of %s is scheduled", id, topic)
+			actions, err := tables.Audit.ByMessage(ctx, tx.Querier, id)
+			if slices.ContainsFunc(actions, func(x tables.Action) bool {
+				return x.Action == "cancel" && x.Service == a.cfg.Service && x.Topic == topic
+			}) {
+				return errAlreadyDone
+			}
+			return cmp.Or(err, notFound("no message %q of %s is scheduled", id, topic))
 		default:
 			return err
 		}
@@ -59,7 +68,15 @@ func (a *Admin) Cancel(ctx context.Context, topic, id string) error {
 func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
 	if action, decided := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]; decided {
 		return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-			return prepared.Settle(ctx, tx, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id}, decision.String())
+			p := tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id}
+			was, err := tables.Decisions.Lock(ctx, tx, p)
+			switch {
+			case was == decision.String():
+				return errAlreadyDone
+			case err != nil && !errors.Is(err, sql.ErrNoRows):
+				return err
+			}
+			return prepared.Settle(ctx, tx, p, decision.String())
 		})
 	}
 	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
 // newIntake returns what feeds the handler, and fills in its default prefetch.
@@ -38,4 +39,12 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 // takes reports whether the message has one of the handler's tags.
 func (h *handler) takes(msg *message.Message) bool {
 	return len(h.tags) == 0 || slices.Contains(h.tags, msg.Metadata[envelope.Tag])
+}
+
+func (h *handler) gateSettings() tables.GateSettings {
+	settings := tables.GateSettings{Failures: h.cfg.Breaker.Failures}
+	if h.cfg.Rate > 0 {
+		settings.Rate = yamlconf.FormatRate(float64(h.cfg.Rate))
+	}
+	return settings
 }

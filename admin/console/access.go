@@ -16,16 +16,16 @@ func (c *Console) admit(w http.ResponseWriter, r *http.Request) (operator string
 	case c.origins.Check(r) != nil:
 		http.Error(w, "Refused: another site asked for this change. Make it from the console's own page.", http.StatusForbidden)
 	case c.cfg.Operator != nil:
-		if operator = c.cfg.Operator(r); operator != "" {
+		if operator = strings.TrimSpace(c.cfg.Operator(r)); operator != "" {
 			return operator, true
 		}
 		http.Error(w, "Refused: sign in as an operator first.", http.StatusForbidden)
 	case c.cfg.Token != "":
-		if name, token, _ := r.BasicAuth(); same(token, c.cfg.Token) {
-			return strings.TrimSpace(name + " (console, " + hostOf(r.RemoteAddr) + ")"), true
+		if name, token, _ := r.BasicAuth(); same(token, c.cfg.Token) && strings.TrimSpace(name) != "" {
+			return strings.TrimSpace(name) + " (console, " + hostOf(r.RemoteAddr) + ")", true
 		}
 		w.Header().Set("WWW-Authenticate", `Basic realm="Millrace console", charset="UTF-8"`)
-		http.Error(w, "Sign in with your name, and the console's token as the password.", http.StatusUnauthorized)
+		http.Error(w, "Sign in with your name, for the audit log, and the console's token as the password.", http.StatusUnauthorized)
 	case isLocal(r):
 		return "", true // the process's own user
 	default:

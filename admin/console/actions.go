@@ -10,16 +10,18 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
 )
 
 // action is a change that a button makes. It has either bulk or one.
 type action struct {
+	// Done reports the change. For an action on one thing, it is a format that takes the thing's name.
 	Verb, Done, Effect string
 	Final              bool // it cannot be undone
 
 	bulk func(*admin.Admin, context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
 	one  func(context.Context, *admin.Admin, *visit) error
-	back string // the page to return to
+	back string // the page to return to, unless the request names one
 }
 
 var actions = map[string]action{
@@ -31,23 +33,23 @@ var actions = map[string]action{
 		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard,
 		Effect: "They will never take effect, and later messages of their keys go ahead without them.",
 	},
-	"pause":  {Done: "Paused. Messages already taken will finish.", back: "./", one: toggle((*admin.Admin).Pause, (*admin.Admin).PauseForwarding)},
-	"resume": {Done: "Resumed.", back: "./", one: toggle((*admin.Admin).Resume, (*admin.Admin).ResumeForwarding)},
+	"pause":  {Done: "Paused %s. Messages already taken will finish.", back: "./", one: toggle((*admin.Admin).Pause, (*admin.Admin).PauseForwarding)},
+	"resume": {Done: "Resumed %s.", back: "./", one: toggle((*admin.Admin).Resume, (*admin.Admin).ResumeForwarding)},
 	"cancel": {
-		Verb: "Cancel", Done: "Cancelled.", Final: true, back: "scheduled", Effect: "It is deleted, and no handler will get it.",
+		Verb: "Cancel", Done: "Cancelled %s.", Final: true, back: "scheduled", Effect: "It is deleted, and no handler will get it.",
 		one: func(ctx context.Context, a *admin.Admin, v *visit) error {
 			return a.Cancel(ctx, v.get("topic"), v.get("id"))
 		},
 	},
 	"commit": {
-		Verb: "Commit", Done: "Committed.", Final: true, back: "prepared", one: settle(outbox.Commit),
+		Verb: "Commit", Done: "Committed %s.", Final: true, back: "prepared", one: settle(outbox.Commit),
 		Effect: "It is sent to every subscriber. Do this only if the work behind it was done.",
 	},
 	"rollback": {
-		Verb: "Roll back", Done: "Rolled back.", Final: true, back: "prepared", one: settle(outbox.Rollback),
+		Verb: "Roll back", Done: "Rolled back %s.", Final: true, back: "prepared", one: settle(outbox.Rollback),
 		Effect: "It will never be sent. Do this only if the work behind it was not done, and will not be.",
 	},
-	"recheck": {Done: "Its checks have started again.", back: "prepared", one: settle(outbox.Unknown)},
+	"recheck": {Done: "Asked for a check of %s.", back: "prepared", one: settle(outbox.Unknown)},
 }
 
 func toggle(handler func(*admin.Admin, context.Context, string) error, forwarding func(*admin.Admin, context.Context) error) func(context.Context, *admin.Admin, *visit) error {
@@ -79,7 +81,7 @@ func (v *visit) confirm() error {
 	if do.Verb == "" {
 		return errNoAction
 	}
-	c := confirmation{action: do, Target: link("act", v.r.Form), Back: do.back}
+	c := confirmation{action: do, Target: link("act", v.r.Form), Back: v.back(do.back)}
 	if do.bulk == nil {
 		return v.show("confirm", page{Title: do.Verb + " this message?", Data: c})
 	}
@@ -92,7 +94,7 @@ func (v *visit) confirm() error {
 		return err
 	}
 	if dry.Matched == 0 {
-		return problem{http.StatusConflict, "none of those entries is open any more: the audit log says who resolved them"}
+		return problem{http.StatusConflict, "already done: " + resolvedByOthers}
 	}
 	if dry.Skipped > 0 {
 		return problem{http.StatusConflict, strings.Join(slices.Insert(dry.Problems, 0, "choose only entries that are still open:"), "\n")}
@@ -112,10 +114,7 @@ func (v *visit) act() error {
 		return errNoAction
 	}
 	if do.bulk == nil {
-		if err := do.one(v.r.Context(), a, v); err != nil {
-			return err
-		}
-		return v.redirect(link(do.back, nil, "done", name))
+		return v.actOnOne(a, do)
 	}
 	s, err := v.selection()
 	rate, rateErr := v.number("rate")
@@ -129,17 +128,38 @@ func (v *visit) act() error {
 		return fmt.Errorf("%s, and then: %w", progress, err)
 	case err != nil:
 		return err
+	case result.Done == 0 && v.noneOpen(s):
+		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
 	case result.Skipped > 0:
 		return problem{http.StatusConflict, strings.Join(slices.Insert(result.Problems, 0, progress+", and skipped the rest:"), "\n")}
 	}
-	return v.redirect(link(do.back, nil, "done", name, "n", result.Done))
+	return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(result.Done, "message"), s)})
 }
 
-// notice words the outcome of the action that led to this page. A link cannot put words of its own there.
-func (v *visit) notice() string {
-	do := actions[v.get("done")]
-	if n, _ := v.number("n"); do.bulk != nil {
-		return do.Done + " " + plural(n, "message") + "."
+const resolvedByOthers = "none of those entries is open any more. The audit log says who resolved them"
+
+// noneOpen reports false if it cannot tell.
+func (v *visit) noneOpen(s admin.Selection) bool {
+	s.State = poison.Open
+	entries, err := v.admin.Poison(v.r.Context(), s)
+	return err == nil && !slices.ContainsFunc(entries, func(e poison.Entry) bool { return e.State == poison.Open })
+}
+
+func (v *visit) actOnOne(a *admin.Admin, do action) error {
+	changed, err := a.Changed(func(a *admin.Admin) error { return do.one(v.r.Context(), a, v) })
+	if err != nil {
+		return err
 	}
-	return do.Done
+	var n notice
+	subject := "message " + v.get("id")
+	if v.get("id") == "" { // a pause, or its end: the banner lasts as long as the state does
+		subject, n.While = "handler "+v.get("handler"), v.get("do")+"d-"+v.get("handler")
+	}
+	if v.get("outbox") != "" {
+		subject = "forwarding"
+	}
+	if n.Tone, n.Text = "good", fmt.Sprintf(do.Done, subject); !changed {
+		n.Tone, n.Text = "warn", "Already done: nothing was changed for "+subject+"."
+	}
+	return v.announce(v.back(do.back), n)
 }

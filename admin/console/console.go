@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -41,6 +42,9 @@ type Console struct {
 	cfg     Config
 	origins http.CrossOriginProtection
 	history history
+	notices notices
+	// routes is the package's, which its own functions cannot name.
+	routes map[string]func(*visit) error
 	// templates parses them on first use, so that a console which nobody opens costs nothing.
 	templates func() *template.Template
 	// clockOffset is how many nanoseconds the database's clock is ahead of this process's.
@@ -56,11 +60,11 @@ func New(a *admin.Admin, cfg Config) (*Console, error) {
 		return nil, errors.New("console: the admin is nil: pass the router's, or one from admin.New")
 	case cfg.Token != "" && cfg.Operator != nil:
 		return nil, errors.New("console: set Token or Operator, not both")
-	case cfg.Token != "" && len(cfg.Token) < minToken:
-		return nil, fmt.Errorf("console: the token is shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
+	case cfg.Token != "" && len(strings.TrimSpace(cfg.Token)) < minToken:
+		return nil, fmt.Errorf("console: the token is blank, or shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	c := &Console{admin: a, cfg: cfg}
+	c := &Console{admin: a, cfg: cfg, routes: routes}
 	c.templates = sync.OnceValue(c.parseTemplates)
 	return c, nil
 }

@@ -35,6 +35,7 @@ var formats = template.FuncMap{
 	"tone":    func(state any) string { return tones[fmt.Sprint(state)] },
 	"link":    func(page string, pairs ...any) string { return link(page, nil, pairs...) },
 	"relink":  link,
+	"linkTo":  linkTo,
 	"body":    bodyOf,
 }
 
@@ -114,7 +115,6 @@ func link(page string, base url.Values, pairs ...any) string {
 	query := url.Values{}
 	maps.Copy(query, base)
 	query.Del("done")
-	query.Del("n")
 	for pair := range slices.Chunk(pairs, 2) {
 		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
 	}

@@ -128,7 +128,7 @@ func (v *visit) correct() error {
 	if err := v.admin.As(v.operator).ReplayCorrected(v.r.Context(), e.ID, []byte(draft)); err != nil {
 		return v.showEntry(entry{e, draft, err.Error()}, statusOf(err))
 	}
-	return v.redirect(link("entry", nil, "entry", e.ID, "done", "replay", "n", 1))
+	return v.announce(link("entry", nil, "entry", e.ID), notice{Tone: "good", Text: "Replayed message " + e.MessageID + " with the corrected payload."})
 }
 
 // download gives the exact bytes of an entry's payload, or of a message's.

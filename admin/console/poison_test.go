@@ -25,12 +25,12 @@ func TestReplayReachesOnlyWhatWasConfirmed(t *testing.T) {
 	s.awaitPoison(5)
 
 	s.fixed.Store(true)
-	require.Contains(t, s.post(s.address(question, "act?")).text(), "Replayed 3 messages.")
+	require.Contains(t, s.post(s.address(question, "act?")).text(), `Replayed 3 messages (handler "ledger", group`)
 	s.awaitState("order-2", admin.Consumed)
 	s.awaitPoison(2)
 	require.Contains(t, s.get("entries?state=replayed").text(), "order-1")
 
-	require.Contains(t, s.confirm(s.get("poison?error=nil"), "all=1&do=discard").text(), "Discarded 1 message.")
+	require.Contains(t, s.confirm(s.get("poison?error=nil"), "do=discard&error=").text(), `Discarded 1 message (error "nil").`)
 	s.awaitState("panicky", admin.Discarded)
 	s.awaitPoison(1)
 }

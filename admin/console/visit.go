@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"html/template"
@@ -27,10 +28,13 @@ type page struct {
 	Title string
 	Data  any
 
-	Service, Section, Notice string
-	ReadOnly                 bool
-	Query                    url.Values
-	status                   int
+	Service, Section string
+	Notice           notice
+	// Here is the page's own address. Pass it to an action as "back".
+	Here     string
+	ReadOnly bool
+	Query    url.Values
+	status   int
 }
 
 // sections says which tab each page lies under.
@@ -55,8 +59,9 @@ func (v *visit) show(name string, p page) error {
 
 // render needs no database.
 func (v *visit) render(name string, p page) error {
-	p.Service, p.Section, p.Notice = v.admin.Service(), sections[name], v.notice()
+	p.Service, p.Section, p.Notice = v.admin.Service(), sections[name], v.notices.take(v.get("done"))
 	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
+	p.Here = cmp.Or(p.Here, link(cmp.Or(v.name, "./"), p.Query))
 	var html bytes.Buffer
 	if err := v.templates().ExecuteTemplate(&html, name+".html", p); err != nil {
 		return err

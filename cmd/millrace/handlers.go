@@ -26,17 +26,11 @@ func (c *cli) switching(verb, short string, handler func(*admin.Admin, context.C
 		}
 		return errors.New("name one handler, or pass --forwarding")
 	}
-	cmd := c.command(verb+" HANDLER|--forwarding", short, oneTarget, func(ctx context.Context, a *admin.Admin, args []string) (err error) {
-		target := "Forwarding"
+	cmd := c.command(verb+" HANDLER|--forwarding", short, oneTarget, func(ctx context.Context, a *admin.Admin, args []string) error {
 		if outbox {
-			err = forwarding(a, ctx)
-		} else {
-			target, err = "Handler "+args[0], handler(a, ctx, args[0])
+			return c.change(a, "Forwarding is "+verb+"d.", func(a *admin.Admin) error { return forwarding(a, ctx) })
 		}
-		if err != nil {
-			return err
-		}
-		return c.done("%s is %sd.", target, verb)
+		return c.change(a, "Handler "+args[0]+" is "+verb+"d.", func(a *admin.Admin) error { return handler(a, ctx, args[0]) })
 	})
 	cmd.Flags().BoolVar(&outbox, "forwarding", false, "the outbox's forwarder, instead of a handler")
 	cmd.ValidArgsFunction = c.handlerNames

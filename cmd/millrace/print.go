@@ -16,6 +16,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/mattn/go-isatty"
+
+	"github.com/millrace-go/millrace/admin"
 )
 
 // line escapes whatever a terminal would act on rather than show, as Go does in a string.
@@ -138,6 +140,18 @@ func rows[T any](items []T, heads string, row func(T) []any) [][]any {
 func (c *cli) done(format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
 	return c.show(map[string]string{"result": text}, func(p *page) { p.say("%s", text) })
+}
+
+// change calls do, and reports the outcome, or that it was so already.
+func (c *cli) change(a *admin.Admin, outcome string, do func(*admin.Admin) error) error {
+	changed, err := a.Changed(do)
+	switch {
+	case err != nil:
+		return err
+	case !changed:
+		return c.done("Already done. %s", outcome)
+	}
+	return c.done("%s", outcome)
 }
 
 // printJSON also escapes the control characters that JSON allows in a string.

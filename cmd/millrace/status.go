@@ -67,6 +67,9 @@ func (p *page) status(s admin.Status) {
 	if s.ForwardingPaused {
 		p.say("Forwarding is PAUSED.")
 	}
+	for _, concern := range s.Concerns {
+		p.say("! %s %s.", concern.Subject, concern.Text)
+	}
 	if s.BrokerError != "" {
 		p.say("No backlog from the broker: %s", s.BrokerError)
 	}
@@ -77,14 +80,14 @@ func (p *page) status(s admin.Status) {
 	p.say("")
 	topics := append([]admin.TopicStatus{{Topic: "(all)", Counts: s.Outbox}}, s.Topics...)
 	p.table(rows(topics, "OUTBOX,BACKLOG,OLDEST,RETRIES,HELD KEYS,SCHEDULED,PREPARED,UNROUTABLE,POISON", func(t admin.TopicStatus) []any {
-		return []any{t.Topic, t.Backlog, age(t.Counts), t.Retries, t.HeldKeys, t.Scheduled, t.Prepared, t.Unroutable, t.Poison}
+		return []any{t.Topic, t.Backlog, age(t.Counts), t.Retries, t.HeldKeys, t.Scheduled, t.Undecided(), t.Unroutable, t.OtherPoison()}
 	})...)
 	p.say("")
 	p.table(rows(s.Handlers, "HANDLER,TOPIC,BACKLOG,BROKER,OLDEST,RETRIES,HELD KEYS,POISON,NOTES", func(h admin.HandlerStatus) []any {
 		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"},
 			flagged{h.Breaker != nil, "BREAKER OPEN"}, flagged{h.SubscribeError != "", "DISCONNECTED"},
 			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
-			flagged{h.Ordered, "ordered"})
+			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{h.Transport == "stock", "stock router"})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}
 	})...)
 

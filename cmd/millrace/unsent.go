@@ -53,10 +53,7 @@ type messageChange func(a *admin.Admin, ctx context.Context, topic, id string) e
 func (c *cli) messageCommand(verb, short, outcome string, change messageChange) *cobra.Command {
 	var topic string
 	cmd := c.command(verb+" ID", short, cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
-		if err := change(a, ctx, topic, args[0]); err != nil {
-			return err
-		}
-		return c.done("Message %s %s.", args[0], outcome)
+		return c.change(a, "Message "+args[0]+" "+outcome+".", func(a *admin.Admin) error { return change(a, ctx, topic, args[0]) })
 	})
 	cmd.Flags().StringVar(&topic, "topic", "", "the message's topic, if its id was used on several")
 	return cmd

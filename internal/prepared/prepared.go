@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -26,7 +27,7 @@ func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision strin
 	case err != nil || was == decision:
 		return err
 	case was != tables.Undecided:
-		return fmt.Errorf("%w: %q is already %s", ErrConflict, p.ID, was)
+		return fmt.Errorf("%w: %q is already %s", ErrConflict, p.ID, strings.ReplaceAll(was, "_", " "))
 	}
 	if err := tables.Decisions.Decide(ctx, tx.Querier, p, decision); err != nil {
 		return err

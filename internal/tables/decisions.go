@@ -32,7 +32,7 @@ func (p Prepared) query(sql string, more ...any) sqldb.Query {
 
 // Insert adds an undecided message, and reports whether it is new.
 func (decisions) Insert(ctx context.Context, s sqldb.Querier, p Prepared) (bool, error) {
-	return changed(s.Exec(ctx, p.query(s.InsertNew("millrace_decisions (msg_id, service, topic, decision) VALUES ($1, $2, $3, $4)"), Undecided)))
+	return changed(s.Exec(ctx, p.query(s.InsertNew("millrace_decisions (msg_id, service, topic, decision, prepared_at) VALUES ($1, $2, $3, $4, {now})"), Undecided)))
 }
 
 // Lock returns the decision, or [sql.ErrNoRows].

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-// Gates has a row for each handler with a rate limit or a breaker. All instances share it.
+// Gates has a row for each handler, with its rate limit and its breaker. All instances share it.
 var Gates gates
 
 type gates struct{}
@@ -23,14 +23,26 @@ type Gate struct {
 	// OpenSince is zero while the breaker is closed.
 	OpenSince, NextProbe time.Time
 	Error                string
+	GateSettings
+}
+
+// GateSettings is what the instance that started last says about a handler. Only operators read it.
+type GateSettings struct {
+	// Rate is as in a config file, or empty. Failures is how many open the breaker, or 0.
+	Rate     string
+	Failures int
+	// StockTopic is the topic of a handler on a stock router. Such a handler has no row in [Subscriptions],
+	// because the SQL transport would then send it a second copy of each message.
+	StockTopic string
 }
 
 // All returns the gates of every service.
 func (gates) All(ctx context.Context, s sqldb.Querier) (map[string]Gate, error) {
 	all := map[string]Gate{}
-	return all, s.Each(ctx, sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, '') FROM millrace_gates"), func(rows *sql.Rows) error {
+	q := sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, ''), COALESCE(rate, ''), failures, COALESCE(stock_topic, '') FROM millrace_gates")
+	return all, s.Each(ctx, q, func(rows *sql.Rows) error {
 		var g Gate
-		err := rows.Scan(&g.Queue, micros{&g.NextStart}, micros{&g.OpenSince}, micros{&g.NextProbe}, &g.Error)
+		err := rows.Scan(&g.Queue, micros{&g.NextStart}, micros{&g.OpenSince}, micros{&g.NextProbe}, &g.Error, &g.Rate, &g.Failures, &g.StockTopic)
 		all[g.Queue] = g
 		return err
 	})
@@ -38,6 +50,19 @@ func (gates) All(ctx context.Context, s sqldb.Querier) (map[string]Gate, error) 
 
 func (gates) create(ctx context.Context, s sqldb.Querier, queue string) error {
 	return s.Do(ctx, sqldb.Q(s.InsertNew("millrace_gates (queue) VALUES ($1)"), queue))
+}
+
+// Describe records a handler's settings. If it has no breaker, that is closed: nothing else would close one that an earlier config left open.
+func (g gates) Describe(ctx context.Context, s sqldb.Querier, queue string, settings GateSettings) error {
+	if err := g.create(ctx, s, queue); err != nil {
+		return err
+	}
+	err := s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET rate = $2, failures = $3, stock_topic = $4 WHERE queue = $1",
+		queue, sqldb.OrNull(settings.Rate), settings.Failures, sqldb.OrNull(settings.StockTopic)))
+	if err != nil || settings.Failures > 0 {
+		return err
+	}
+	return g.CloseBreaker(ctx, s, queue)
 }
 
 // NextStart returns the earliest start that the rate limit allows, and the database's time.

@@ -2,7 +2,10 @@ package tables
 
 import (
 	"context"
+	"database/sql"
+	"time"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -23,6 +26,24 @@ func (pauses) Set(ctx context.Context, s sqldb.Querier, queue string, paused boo
 // All returns the paused queues of every service.
 func (pauses) All(ctx context.Context, s sqldb.Querier) ([]string, error) {
 	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT queue FROM millrace_pauses"))
+}
+
+// SetActor notes who paused the queue.
+func (pauses) SetActor(ctx context.Context, s sqldb.Querier, queue, actor string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_pauses SET actor = $2 WHERE queue = $1", queue, []byte(envelope.Text(actor, 200))))
+}
+
+// A Pause is a row of [Pauses].
+type Pause struct {
+	Queue, Actor string
+	Since        time.Time
+}
+
+// Describe returns the pauses of every service.
+func (pauses) Describe(ctx context.Context, s sqldb.Querier) ([]Pause, error) {
+	return collect(ctx, s, sqldb.Q("SELECT queue, COALESCE(actor, ''), since FROM millrace_pauses"), func(rows *sql.Rows, p *Pause) error {
+		return rows.Scan(&p.Queue, &p.Actor, micros{&p.Since})
+	})
 }
 
 func (pauses) expression(queue string) string {

@@ -5,6 +5,9 @@ CREATE TABLE IF NOT EXISTS millrace_gates (
     open_since  BIGINT, -- set while the breaker is open
     next_probe  BIGINT,
     error       LONGBLOB, -- the last failure that the breaker saw
+    rate        VARBINARY(255), -- the configured limit, such as 20/s, for operators to see
+    failures    BIGINT NOT NULL DEFAULT 0, -- how many open the breaker, or 0
+    stock_topic VARBINARY(255), -- set for a handler on a stock router, which has no subscription
     PRIMARY KEY (queue)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 
@@ -38,3 +41,7 @@ CREATE TABLE IF NOT EXISTS millrace_sagas (
     KEY millrace_sagas_list (service, saga, status, updated_at, id),
     KEY millrace_sagas_age (service, ended_at)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- Who paused a queue, and when a message was prepared. The first release leaves both NULL.
+ALTER TABLE millrace_pauses ADD COLUMN actor LONGBLOB;
+ALTER TABLE millrace_decisions ADD COLUMN prepared_at BIGINT;

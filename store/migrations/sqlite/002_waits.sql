@@ -5,6 +5,9 @@ CREATE TABLE millrace_gates (
     open_since  INTEGER, -- set while the breaker is open
     next_probe  INTEGER,
     error       BLOB, -- the last failure that the breaker saw
+    rate        TEXT, -- the configured limit, such as 20/s, for operators to see
+    failures    INTEGER NOT NULL DEFAULT 0, -- how many open the breaker, or 0
+    stock_topic TEXT, -- set for a handler on a stock router, which has no subscription
     PRIMARY KEY (queue)
 );
 
@@ -39,3 +42,7 @@ CREATE TABLE millrace_sagas (
 );
 CREATE INDEX millrace_sagas_list ON millrace_sagas (service, saga, status, updated_at, id);
 CREATE INDEX millrace_sagas_age ON millrace_sagas (service, ended_at) WHERE ended_at IS NOT NULL;
+
+-- Who paused a queue, and when a message was prepared. The first release leaves both NULL.
+ALTER TABLE millrace_pauses ADD COLUMN actor BLOB;
+ALTER TABLE millrace_decisions ADD COLUMN prepared_at INTEGER;
