@@ -12,6 +12,9 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
+// keepInstances is how long an instance that has ended is still listed.
+const keepInstances = time.Hour
+
 // Retention says how long finished records are kept. Waiting messages and open poison never expire.
 type Retention struct {
 	// Inbox is how long a duplicate is recognised. Default 30 days. A record stays longer while
@@ -43,6 +46,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		{"decisions", tables.Decisions.Expire, resolved},
 		{"sagas", tables.Sagas.Expire, resolved},
 		{"audit log", tables.Audit.Expire, resolved},
+		{"heartbeats", tables.Instances.Expire, keepInstances},
 		{"poison store", tables.Poison.Expire, resolved},
 	} {
 		if err := table.expire(ctx, instance.Of(s).DB, service, table.keep); err != nil {

@@ -32,6 +32,9 @@ type Config struct {
 	// MaxHandlerConnections bounds the open transactions of all handlers on this store, who share it fairly.
 	// Default: a quarter of the server's connection limit, and at most three quarters of the pool. SQLite always has one.
 	MaxHandlerConnections int
+	// ProgramVersion is the version that operators see for this instance.
+	// Default: the version or the commit that the go command recorded in the program.
+	ProgramVersion string
 	// Logger is used by everything built on the store. Default: [slog.Default].
 	Logger *slog.Logger
 }
@@ -72,6 +75,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	st := new(Store(handle))
+	instance.Of(st).ProgramVersion = cfg.ProgramVersion
 	if err := checkTables(ctx, instance.Of(st)); err != nil {
 		return nil, err
 	}

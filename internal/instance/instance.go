@@ -1,5 +1,5 @@
 // Package instance holds what the parts of one process share around a database: the connection,
-// the poller, the handlers' share of the pool, and the lock that lets one suspect run at a time.
+// the poller, the heartbeat, the handlers' share of the pool, and the lock that lets one suspect run at a time.
 package instance
 
 import (
@@ -20,11 +20,14 @@ type Instance struct {
 	Connections *fair.Pool
 	// Suspects is locked while a message runs that may have killed a process.
 	Suspects timing.Lock
+	// ProgramVersion replaces the version from the program's build information. Set it before [Instance.Join].
+	ProgramVersion string
 
-	poller   poller
-	hinter   atomic.Pointer[hinter] // nil unless hints are on
-	location atomic.Pointer[string] // see [tables.Migrations.Location]
-	locating singleflight.Group
+	poller     poller
+	heartbeats heartbeats
+	hinter     atomic.Pointer[hinter] // nil unless hints are on
+	location   atomic.Pointer[string] // see [tables.Migrations.Location]
+	locating   singleflight.Group
 }
 
 // Handle is the underlying type of store.Store. It has no exported field or method, so users see none.

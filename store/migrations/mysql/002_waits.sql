@@ -19,6 +19,37 @@ CREATE TABLE IF NOT EXISTS millrace_disconnects (
     PRIMARY KEY (queue)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 
+-- One row for each cron schedule. Moving next_tick and publishing that tick are one transaction.
+CREATE TABLE IF NOT EXISTS millrace_schedules (
+    service     VARBINARY(100) NOT NULL,
+    name        VARBINARY(100) NOT NULL,
+    topic       VARBINARY(100) NOT NULL,
+    expression  LONGBLOB NOT NULL,
+    catch_up_all    INT NOT NULL,
+    catch_up_within BIGINT NOT NULL,
+    digest      BIGINT NOT NULL, -- of the four columns above
+    next_tick   BIGINT NOT NULL,
+    last_tick   BIGINT,
+    retry_at    BIGINT, -- set while next_tick waits after a failure
+    paused_at   BIGINT,
+    fire_tick   BIGINT, -- a tick that an operator has asked for
+    error       LONGBLOB NOT NULL,
+    PRIMARY KEY (service, name)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- The heartbeat of each instance.
+CREATE TABLE IF NOT EXISTS millrace_instances (
+    service     VARBINARY(100) NOT NULL,
+    id          VARBINARY(100) NOT NULL,
+    host        LONGBLOB NOT NULL,
+    pid         BIGINT NOT NULL,
+    version     LONGBLOB NOT NULL,
+    started_at  BIGINT NOT NULL,
+    seen_at     BIGINT NOT NULL,
+    roles       LONGBLOB NOT NULL, -- JSON: what it runs, and when it stopped running each
+    PRIMARY KEY (service, id)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
 -- What the handler's queue in the broker is bound to. NULL until that is known.
 ALTER TABLE millrace_subscriptions ADD COLUMN binding LONGBLOB;
 

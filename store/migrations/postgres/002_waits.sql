@@ -19,6 +19,37 @@ CREATE TABLE millrace_disconnects (
     PRIMARY KEY (queue)
 );
 
+-- One row for each cron schedule. Moving next_tick and publishing that tick are one transaction.
+CREATE TABLE millrace_schedules (
+    service     text COLLATE "C" NOT NULL,
+    name        text COLLATE "C" NOT NULL,
+    topic       text COLLATE "C" NOT NULL,
+    expression  bytea NOT NULL,
+    catch_up_all    integer NOT NULL,
+    catch_up_within bigint NOT NULL,
+    digest      bigint NOT NULL, -- of the four columns above
+    next_tick   bigint NOT NULL,
+    last_tick   bigint,
+    retry_at    bigint, -- set while next_tick waits after a failure
+    paused_at   bigint,
+    fire_tick   bigint, -- a tick that an operator has asked for
+    error       bytea NOT NULL,
+    PRIMARY KEY (service, name)
+);
+
+-- The heartbeat of each instance.
+CREATE TABLE millrace_instances (
+    service     text COLLATE "C" NOT NULL,
+    id          text COLLATE "C" NOT NULL,
+    host        bytea NOT NULL,
+    pid         bigint NOT NULL,
+    version     bytea NOT NULL,
+    started_at  bigint NOT NULL,
+    seen_at     bigint NOT NULL,
+    roles       bytea NOT NULL, -- JSON: what it runs, and when it stopped running each
+    PRIMARY KEY (service, id)
+);
+
 -- What the handler's queue in the broker is bound to. NULL until that is known.
 ALTER TABLE millrace_subscriptions ADD COLUMN binding bytea;
 

@@ -19,6 +19,37 @@ CREATE TABLE millrace_disconnects (
     PRIMARY KEY (queue)
 );
 
+-- One row for each cron schedule. Moving next_tick and publishing that tick are one transaction.
+CREATE TABLE millrace_schedules (
+    service     TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    topic       TEXT NOT NULL,
+    expression  BLOB NOT NULL,
+    catch_up_all    INTEGER NOT NULL,
+    catch_up_within INTEGER NOT NULL,
+    digest      INTEGER NOT NULL, -- of the four columns above
+    next_tick   INTEGER NOT NULL,
+    last_tick   INTEGER,
+    retry_at    INTEGER, -- set while next_tick waits after a failure
+    paused_at   INTEGER,
+    fire_tick   INTEGER, -- a tick that an operator has asked for
+    error       BLOB NOT NULL,
+    PRIMARY KEY (service, name)
+);
+
+-- The heartbeat of each instance.
+CREATE TABLE millrace_instances (
+    service     TEXT NOT NULL,
+    id          TEXT NOT NULL,
+    host        BLOB NOT NULL,
+    pid         INTEGER NOT NULL,
+    version     BLOB NOT NULL,
+    started_at  INTEGER NOT NULL,
+    seen_at     INTEGER NOT NULL,
+    roles       BLOB NOT NULL, -- JSON: what it runs, and when it stopped running each
+    PRIMARY KEY (service, id)
+);
+
 -- What the handler's queue in the broker is bound to. NULL until that is known.
 ALTER TABLE millrace_subscriptions ADD COLUMN binding BLOB;
 
