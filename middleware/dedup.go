@@ -49,7 +49,8 @@ var (
 	errUnconfirmed = errors.New("the handler returned messages, which a crash after deduplication would lose: put Confirm inside Dedup")
 )
 
-// Dedup lets each message id take effect once. A message with no id fails permanently.
+// Dedup lets each message id take effect once. A message with no id fails permanently, and so does one
+// whose deadline has passed, unless it is a duplicate.
 // A handler that returns messages needs [Confirm] inside Dedup.
 func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 	if cfg.Deduper == nil {
@@ -66,6 +67,10 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			}
 			ctx := context.WithValue(envelope.WithCurrent(msg.Context(), msg), dedupKey{}, key)
 			duplicate, err := cfg.Deduper.Once(ctx, key, func(ctx context.Context) error {
+				// Only here is it known that the message was not handled in time.
+				if err := envelope.CheckDeadline(msg.Metadata, intake.From(ctx).Now); err != nil {
+					return Permanent(err)
+				}
 				// The transaction may yet fail, so the handler must neither change the message nor ack it.
 				own := msg.Copy()
 				own.SetContext(ctx)

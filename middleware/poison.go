@@ -67,6 +67,8 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 			}
 			if errors.Is(err, queue.ErrCrashed) {
 				f.Reason = poison.Crashed
+			} else if errors.Is(err, envelope.ErrDeadline) {
+				f.Reason = poison.PastDeadline
 			}
 			failed := func(err error) {
 				warn.Do(func() { log.Warn("cannot store poison; retrying", "handler", f.Handler, "error", err) })
@@ -117,8 +119,8 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", tables.EncodeAttempts(latest)); {
 		latest = latest[1:]
 	}
-	// It must arrive now, and must not be dropped if nobody subscribes.
-	for _, key := range []string{envelope.Optional, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
+	// It must arrive now, and must not be dropped if nobody subscribes or if it is late.
+	for _, key := range []string{envelope.Optional, envelope.Deadline, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
 		delete(msg.Metadata, key)
 	}
 	return p.publisher.Publish(p.topic, msg)

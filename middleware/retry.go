@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/queue"
@@ -128,6 +129,7 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 			return nil, exhausted{err, past, queued != nil}
 		}
 		pause, short := r.pause(failed, err)
+		pause = envelope.PauseWithin(msg.Metadata, run.Now, pause)
 		if r.OnRetry != nil {
 			r.OnRetry(msg, failed, pause)
 		}

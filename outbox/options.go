@@ -72,3 +72,15 @@ func After(d time.Duration) Option { return Metadata(envelope.After, d.String())
 
 // At delays the message until t on the database's clock. It stands outside its key's order.
 func At(t time.Time) Option { return Metadata(envelope.At, t.UTC().Format(time.RFC3339Nano)) }
+
+// Deadline is the time, on the database's clock, after which no handler may start on the message.
+// A handler that has not handled it by then gets it as poison, so its compensation runs. The zero time sets no deadline.
+func Deadline(t time.Time) Option {
+	if t.IsZero() {
+		return func(*message.Message) {}
+	}
+	return Metadata(envelope.Deadline, t.UTC().Format(time.RFC3339Nano))
+}
+
+// DeadlineAfter is [Deadline], counted from the publish.
+func DeadlineAfter(d time.Duration) Option { return Metadata(envelope.DeadlineAfter, d.String()) }

@@ -25,7 +25,7 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
-// ErrInvalid means that a message exceeds a size limit, has an invalid topic or delay, cannot be encoded, or lacks a required id.
+// ErrInvalid means that a message exceeds a size limit, has an invalid topic, delay or deadline, cannot be encoded, or lacks a required id.
 // Nothing was written,
 // and the transaction is still usable.
 var ErrInvalid = envelope.ErrInvalid
@@ -113,7 +113,7 @@ func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Mes
 	rows := make([]tables.Row, len(messages))
 	for i, msg := range messages {
 		rows[i] = tables.NewRow(o.queue, topic, envelope.Stamp(ctx, msg))
-		if err := cmp.Or(rows[i].Schedule(), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
+		if err := cmp.Or(rows[i].Schedule(), envelope.FixDeadline(rows[i].Message.Metadata, o.db.Time), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
 			return nil, fmt.Errorf("publish to %s: %w", topic, err)
 		}
 	}

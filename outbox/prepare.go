@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,7 @@ type Prepared struct{ Service, Topic, ID string }
 // [Outbox.Add] is simpler and cheaper. If no decision comes, [Outbox.Check] asks for one.
 //
 // An id can be prepared once. The message stands outside its key's order, and its delay counts from the commit.
+// Its [DeadlineAfter] counts from this call.
 func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message) (Prepared, error) {
 	if _, err := o.rows(ctx, topic, []*message.Message{msg}); err != nil {
 		return Prepared{}, err
@@ -60,7 +62,7 @@ func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message
 	p := Prepared{Service: o.cfg.Service, Topic: topic, ID: msg.UUID}
 	row := tables.Row{Queue: tables.PreparedQueue(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), Postponement: tables.Postponement{After: o.cfg.FirstCheck}}
 	row.Message.Metadata[envelope.Unordered] = "1"
-	if err := envelope.Check(row.Message, o.cfg.MaxPayload); err != nil { // that mark counts too
+	if err := cmp.Or(envelope.FixDeadline(row.Message.Metadata, o.db.Time), envelope.Check(row.Message, o.cfg.MaxPayload)); err != nil { // that mark counts too
 		return Prepared{}, fmt.Errorf("publish to %s: %w", topic, err)
 	}
 	return p, o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {

@@ -40,13 +40,14 @@ type Reason string
 
 // The reasons.
 const (
-	Failed     Reason = "failed"                // its handler used up the attempts, or said that the error is permanent
-	Crashed    Reason = "crashed"               // it killed the process three times
-	Invalid    Reason = "invalid"               // it exceeds a size limit, or was damaged in storage
-	Unroutable Reason = "unroutable"            // nobody subscribed to its topic in time
-	Refused    Reason = "refused"               // the transport would not take it
-	Unresolved Reason = tables.ReasonUnresolved // it was prepared, and no check gave an answer
-	Removed    Reason = "removed"               // it was waiting when its subscription was removed
+	Failed       Reason = "failed"                // its handler used up the attempts, or said that the error is permanent
+	Crashed      Reason = "crashed"               // it killed the process three times
+	Invalid      Reason = "invalid"               // it exceeds a size limit, or was damaged in storage
+	Unroutable   Reason = "unroutable"            // nobody subscribed to its topic in time
+	Refused      Reason = "refused"               // the transport would not take it
+	Unresolved   Reason = tables.ReasonUnresolved // it was prepared, and no check gave an answer
+	PastDeadline Reason = "deadline"              // its deadline passed before its handler could handle it
+	Removed      Reason = "removed"               // it was waiting when its subscription was removed
 
 	// The broker dead-lettered it.
 	Rejected      Reason = "rejected"

@@ -149,7 +149,7 @@ func (s handlerSink) Add(ctx context.Context, f poison.Failure) error {
 // addPoison puts a message in the poison store, as its handler's options say.
 func (r *Router) addPoison(ctx context.Context, f poison.Failure) error {
 	if h := r.handlerNamed(f.Handler); h != nil {
-		f.SkipPoison, f.Compensate = h.skipPoison, h.compensate != nil
+		f.SkipPoison, f.Compensate = h.skipPoison, h.compensationFor(f.Message) != nil
 	}
 	return r.addPoisonTo(ctx, r.poison, f)
 }

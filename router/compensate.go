@@ -4,8 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -20,21 +22,43 @@ import (
 // Compensate returns the option that calls undo when a message of the handler becomes poison, to
 // refund a payment, say. Undo takes effect once, in a transaction that marks the entry compensated
 // and frees its key. If undo fails, the entry stays poison with both errors.
+// The handler of a stream takes one such option for each type of event that can be undone.
 func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T, cause poison.Entry) error) HandlerOption {
 	return func(h *handler) {
-		h.compensateTopic = t.name
-		h.compensate = func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
-			return queue.Within(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout, func(ctx context.Context) error {
-				return fault.Isolate(func() error {
-					value, err := t.Decode(d.Message)
-					if err != nil {
-						return err
-					}
-					return undo(ctx, tx, value, d.Entry)
-				})
-			})
+		h.compensations = append(h.compensations, compensation{t.name, t.event, func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
+			value, err := t.Decode(d.Message)
+			if err != nil {
+				return err
+			}
+			return undo(ctx, tx, value, d.Entry)
+		}})
+	}
+}
+
+type compensation struct {
+	topic string
+	event string // empty if it takes every message
+	undo  func(context.Context, *sql.Tx, *poison.Detail) error
+}
+
+// compensationFor returns the last one that takes the message, or nil.
+func (h *handler) compensationFor(msg *message.Message) *compensation {
+	for _, c := range slices.Backward(h.compensations) {
+		if c.event == "" || c.event == msg.Metadata[envelope.Tag] {
+			return &c
 		}
 	}
+	return nil
+}
+
+func (h *handler) undo(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
+	c := h.compensationFor(d.Message)
+	if c == nil { // a process without the handler queued it, or one with other options
+		return errors.New("the handler has no compensation for this event")
+	}
+	return queue.Within(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout, func(ctx context.Context) error {
+		return fault.Isolate(func() error { return c.undo(ctx, tx, d) })
+	})
 }
 
 // compensate runs the compensations that were queued together with the handler's poison.
@@ -47,7 +71,7 @@ func (r *Router) compensate(ctx context.Context, h *handler) {
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		entry := poisonstore.EntryToCompensate(d.Message)
 		d.TxLimit = r.txLimit(h)
-		err := r.poison.Compensate(ctx, entry, h.compensate)
+		err := r.poison.Compensate(ctx, entry, h.undo)
 		switch {
 		case errors.Is(err, queue.ErrCrashed):
 			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", err)

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -16,7 +17,6 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
-	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -30,9 +30,12 @@ type handler struct {
 	// txLimit is how long its transaction may stay open, or zero if it has no timeout.
 	txLimit   time.Duration
 	poisonLog *logs.Line
+	// events are the types that the handler of a stream knows.
+	events []string
 
 	// Set by options.
 	external, ordered, skipPoison bool
+	ignoreUnknown                 bool
 	tags                          []string
 	groupCommit                   int
 	isolation                     sql.IsolationLevel
@@ -43,8 +46,7 @@ type handler struct {
 	sink                          middleware.PoisonSink
 	middlewares                   []message.HandlerMiddleware
 	replace                       func(Chain) []message.HandlerMiddleware
-	compensate                    func(context.Context, *sql.Tx, *poison.Detail) error
-	compensateTopic               string
+	compensations                 []compensation
 }
 
 var errNilHandler = errors.New("its function is nil")
@@ -58,18 +60,22 @@ var errNilHandler = errors.New("its function is nil")
 func (t Topic[T]) Handle(r *Router, name string, fn func(ctx context.Context, tx *sql.Tx, value T) error, opts ...HandlerOption) {
 	h := &handler{name: name, topic: t.name, needsTx: true}
 	t.add(r, h, fn == nil, opts, func(ctx context.Context, value T) error {
-		if tx, ok := store.TxFrom(ctx); ok {
-			return fn(ctx, tx, value)
-		}
-		// The inbox has been replaced by something that opens no transaction.
-		release, err := intake.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, name))
-		if err != nil {
-			return middleware.Outage(err)
-		}
-		return r.db().RunWork(ctx, sqldb.Work{
-			Release: release, Isolation: h.isolation, Limit: h.txLimit,
-			Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return fn(ctx, tx, value) },
-		})
+		return r.inTx(ctx, h, func(ctx context.Context, tx *sql.Tx) error { return fn(ctx, tx, value) })
+	})
+}
+
+// inTx runs fn in the inbox's transaction, or in a new one if the inbox has been replaced by something that opens none.
+func (r *Router) inTx(ctx context.Context, h *handler, fn func(context.Context, *sql.Tx) error) error {
+	if tx, ok := store.TxFrom(ctx); ok {
+		return fn(ctx, tx)
+	}
+	release, err := intake.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, h.name))
+	if err != nil {
+		return middleware.Outage(err)
+	}
+	return r.db().RunWork(ctx, sqldb.Work{
+		Release: release, Isolation: h.isolation, Limit: h.txLimit,
+		Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return fn(ctx, tx) },
 	})
 }
 
@@ -81,15 +87,26 @@ func (t Topic[T]) HandleExternal(r *Router, name string, fn func(ctx context.Con
 
 func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, fn func(context.Context, T) error) {
 	if !isNil {
-		h.fn = func(msg *message.Message) ([]*message.Message, error) {
-			value, err := t.Decode(msg)
-			if err != nil {
-				return nil, err
-			}
-			return nil, fn(msg.Context(), value)
-		}
+		h.fn = withoutOutput(t.decoding(fn))
+	}
+	if t.isEvent {
+		h.events, h.ignoreUnknown = []string{t.event}, true
 	}
 	r.add(h, opts, t.check())
+}
+
+func (t Topic[T]) decoding(fn func(context.Context, T) error) func(context.Context, *message.Message) error {
+	return func(ctx context.Context, msg *message.Message) error {
+		value, err := t.Decode(msg)
+		if err != nil {
+			return err
+		}
+		return fn(ctx, value)
+	}
+}
+
+func withoutOutput(fn func(context.Context, *message.Message) error) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) { return nil, fn(msg.Context(), msg) }
 }
 
 // HandleRaw registers a Watermill handler. It is transactional, and finds its transaction with
@@ -117,6 +134,9 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		if r.handlerNamed(h.name) != nil {
 			return errors.New("the name is taken: give each handler of a service its own")
 		}
+		if h.ignoreUnknown {
+			h.tags = slices.Sorted(slices.Values(h.events)) // sorted, because a change of tags is recorded
+		}
 		h.cfg = r.cfg.handler(h.name)
 		r.handlers = append(r.handlers, h)
 		return nil
@@ -139,17 +159,27 @@ func (h *handler) check() error {
 			return err
 		}
 	}
+	for _, c := range h.compensations {
+		if c.topic != h.topic {
+			return fmt.Errorf("its compensation is for topic %s: use the handler's own topic", c.topic)
+		}
+		if c.event != "" && h.events != nil && !slices.Contains(h.events, c.event) {
+			return fmt.Errorf("it has a compensation for event %s, which it does not take", c.event)
+		}
+	}
 	switch {
 	case h.fn == nil:
 		return errNilHandler
+	case h.events != nil && h.tags != nil:
+		return errors.New("the events of a stream travel as tags: remove Tags")
+	case h.events == nil && h.ignoreUnknown:
+		return errors.New("IgnoreUnknown is for the handler of a stream")
 	case h.skipPoison && !h.ordered:
 		return errors.New("SkipPoison needs Ordered: an unordered handler holds no key")
 	case h.sink != nil && h.ordered && !h.skipPoison:
 		return errors.New("only the poison store can hold a key: add SkipPoison, or remove PoisonTo")
-	case h.sink != nil && h.compensate != nil:
+	case h.sink != nil && h.compensations != nil:
 		return errors.New("compensation starts from the poison store: remove PoisonTo")
-	case h.compensate != nil && h.compensateTopic != h.topic:
-		return fmt.Errorf("its compensation is for topic %s: use the handler's own topic", h.compensateTopic)
 	case h.deduper != nil && h.groupCommit != 0:
 		return errors.New("GroupCommit needs the SQL inbox: remove DedupWith")
 	case h.publishTo != "":

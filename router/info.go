@@ -21,6 +21,8 @@ type Info struct {
 	Attempt int
 	// PublishedAt is zero if the producer did not say.
 	PublishedAt time.Time
+	// Deadline is zero if the message has none. Pass it to [outbox.Deadline] to give it to the next message.
+	Deadline time.Time
 	// IdempotencyKey is the same for every delivery of this message to this handler, and for no other.
 	IdempotencyKey string
 	Metadata       message.Metadata
@@ -32,10 +34,11 @@ func Message(ctx context.Context) Info {
 	if msg == nil {
 		return Info{}
 	}
+	deadline, _ := envelope.DeadlineOf(msg.Metadata) // a handler never gets a message with a bad one
 	return Info{
 		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag],
 		RoutingKey: cmp.Or(msg.Metadata[envelope.AMQPRoutingKey], msg.Metadata[envelope.RoutingKey]),
-		Attempt:    middleware.Attempt(ctx), PublishedAt: envelope.Published(msg),
+		Attempt:    middleware.Attempt(ctx), PublishedAt: envelope.Published(msg), Deadline: deadline,
 		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata),
 	}
 }

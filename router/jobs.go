@@ -28,9 +28,12 @@ func (r *Router) forward(ctx context.Context) {
 }
 
 func (r *Router) check(ctx context.Context) {
-	c := r.cfg.Prepared
+	c, checkers := r.cfg.Prepared, map[string]outbox.Checker{}
+	for topic, ofEvents := range r.checkers {
+		checkers[topic] = ofEvents.check
+	}
 	err := r.outbox.Check(ctx, outbox.CheckConfig{
-		Checkers: r.checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.Checked,
+		Checkers: checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.Checked,
 	})
 	r.report(ctx, "check prepared messages", err)
 }

@@ -13,6 +13,9 @@ type HandlerOption func(*handler)
 
 // Ordered runs the messages of one key one at a time, in the order of their commits, across all
 // instances. Other keys run in parallel. A poison message holds its key until it is replayed or discarded.
+//
+// The order holds within one handler. Two handlers do not wait for each other, even on one topic. To keep
+// several types of event in one order, put them in a [Stream].
 func Ordered() HandlerOption { return func(h *handler) { h.ordered = true } }
 
 // SkipPoison lets an [Ordered] handler go on with a key's later messages when one becomes poison.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -62,10 +63,26 @@ func (t Topic[T]) addChecker(r *Router, isNil bool, checker outbox.Checker) {
 	r.register(fmt.Sprintf("the checker of %q", t.name), func() (err error) {
 		if isNil {
 			err = errors.New("it is nil")
-		} else if r.checkers[t.name] != nil {
+		} else if r.checkers[t.name][t.event] != nil {
 			err = errors.New("the topic has one already")
 		}
-		r.checkers[t.name] = checker
+		if r.checkers[t.name] == nil {
+			r.checkers[t.name] = eventCheckers{}
+		}
+		r.checkers[t.name][t.event] = checker
 		return cmp.Or(t.check(), err)
 	})
+}
+
+// eventCheckers holds the checkers of one topic, by event. The one under "" takes all other messages.
+type eventCheckers map[string]outbox.Checker
+
+func (checkers eventCheckers) check(ctx context.Context, p outbox.Prepared, msg *message.Message) (outbox.Decision, error) {
+	event := msg.Metadata[envelope.Tag]
+	for _, name := range []string{event, ""} {
+		if checker := checkers[name]; checker != nil {
+			return checker(ctx, p, msg)
+		}
+	}
+	return outbox.Unknown, fmt.Errorf("this process has no checker for event %q", envelope.Clip(event, 120))
 }

@@ -67,7 +67,7 @@ type Router struct {
 	started     bool
 	handlers    []*handler
 	middlewares []message.HandlerMiddleware
-	checkers    map[string]outbox.Checker
+	checkers    map[string]eventCheckers
 	mistakes    []error // made while registering
 }
 
@@ -89,7 +89,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]outbox.Checker{}, metrics: metrics.New(cfg.Service)}
+	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]eventCheckers{}, metrics: metrics.New(cfg.Service)}
 	for _, opt := range opts {
 		opt(r)
 	}

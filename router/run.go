@@ -80,7 +80,7 @@ func (r *Router) assemble() (*message.Router, error) {
 			continue
 		}
 		handlers.AddHandler(h.name, h.topic, h.intake, h.publishTo, r.outbox, h.fn).AddMiddleware(chain...)
-		if h.compensate != nil {
+		if h.compensations != nil {
 			r.jobs = append(r.jobs, func(ctx context.Context) { r.compensate(ctx, h) })
 		}
 	}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -43,7 +44,7 @@ func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (mi
 		}
 		return middleware.ViaOutbox, nil
 	}
-	if err := envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload)); err != nil {
+	if err := cmp.Or(envelope.FixDeadline(msg.Metadata, r.db().Time), envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload))); err != nil {
 		return "", fmt.Errorf("send to %s: %w", t.name, err)
 	}
 	return r.direct.Send(ctx, t.name, msg)

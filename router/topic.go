@@ -23,6 +23,9 @@ type Topic[T any] struct {
 	upcasters []Upcaster
 	optional  bool
 	requireID bool
+	// These are set by NewEvent.
+	event   string
+	isEvent bool
 }
 
 // NewTopic returns a topic whose values travel as JSON. A Topic[[]byte] passes bytes untouched.
@@ -71,6 +74,11 @@ func (t Topic[T]) check() error {
 	if t.version <= len(t.upcasters) {
 		return fmt.Errorf("topic %s at version %d has %d upcasters: the version must be at least 1, and greater than the number of upcasters", t.name, t.version, len(t.upcasters))
 	}
+	if t.isEvent {
+		if err := envelope.CheckName("event", t.event); err != nil {
+			return err
+		}
+	}
 	return envelope.CheckName("topic", t.name)
 }
 
@@ -94,6 +102,12 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 		}
 		msg.UUID = envelope.NewID()
 	}
+	if t.isEvent {
+		if tag := msg.Metadata[envelope.Tag]; tag != "" && tag != t.event {
+			return nil, fmt.Errorf("%w: the tag of event %s is its name: remove outbox.Tag", outbox.ErrInvalid, t.event)
+		}
+		msg.Metadata[envelope.Tag] = t.event
+	}
 	if contentType := t.codec.ContentType(); contentType != "" {
 		msg.Metadata[envelope.ContentType] = contentType
 	}
@@ -111,6 +125,9 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	if err := t.check(); err != nil {
 		return value, err
+	}
+	if tag := msg.Metadata[envelope.Tag]; t.isEvent && tag != t.event {
+		return value, middleware.Permanent(fmt.Errorf("the message is event %q, not %s", envelope.Clip(tag, 120), t.event))
 	}
 	version := 1
 	if text := msg.Metadata[envelope.Version]; text != "" {

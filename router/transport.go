@@ -83,7 +83,7 @@ func (r *Router) subscribe(ctx context.Context) error {
 	for i, h := range r.handlers {
 		was, err := queue.Subscribe(ctx, r.db(), tables.Subscription{
 			Queue: tables.HandlerQueue(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
-			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil && h.preferID == nil, Compensates: h.compensate != nil,
+			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil && h.preferID == nil, Compensates: h.compensations != nil,
 			Tags: h.tags, Transport: r.transport,
 		})
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -16,9 +17,11 @@ const (
 )
 
 // WaitOut puts the message off because of an outage, at no cost in attempts. The pause is the one that
-// cause asks for, or else usual, within the bounds above.
+// cause asks for, or else usual, within the bounds above and the message's deadline.
 func (d *Delivery) WaitOut(ctx context.Context, cause error, usual time.Duration) error {
-	return d.Postpone(ctx, d.wait(cause, usual))
+	p := d.wait(cause, usual)
+	p.After = envelope.PauseWithin(d.Message.Metadata, d.consumer.db.Time, p.After)
+	return d.Postpone(ctx, p)
 }
 
 // WaitForSink puts off a message that has no attempt left, because its poison sink does not take it.

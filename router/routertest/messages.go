@@ -28,6 +28,7 @@ func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.O
 	if msg.Metadata[envelope.After]+msg.Metadata[envelope.At] != "" {
 		h.failf("Deliver takes no delay, which is the publisher's business: call Advance first")
 	}
+	h.check(envelope.FixDeadline(msg.Metadata, h.db.Time))
 	out := backends.Outgoing{Topic: topic.Name(), Message: envelope.Stamp(context.Background(), msg)}
 	h.transport.locked(func() { h.transport.carry(carried{Outgoing: out}) })
 	h.RunUntilIdle()
@@ -40,7 +41,7 @@ func Published[T any](h *Harness, topic router.Topic[T]) []T {
 	h.RunUntilIdle()
 	var values []T
 	for _, c := range h.transport.history() {
-		if c.published && c.Topic == topic.Name() {
+		if c.published && c.Topic == topic.Name() && (topic.Event() == "" || topic.Event() == c.Message.Metadata[envelope.Tag]) {
 			value, err := topic.Decode(c.Message)
 			h.check(err)
 			values = append(values, value)
