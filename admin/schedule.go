@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/defaults"
@@ -54,6 +55,19 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 	if err != nil {
 		return err
 	}
+	paused, err := tables.Pauses.All(ctx, a.db.Pool())
+	if err != nil {
+		return err
+	}
+	// A paused or ordered handler leaves its backlog in the broker. That is not lost, and the next search covers it again.
+	found := len(gaps)
+	gaps = slices.DeleteFunc(gaps, func(g Gap) bool {
+		late := g.Broker != nil && *g.Broker > 0 && (g.sub.Ordered || slices.Contains(paused, g.sub.Queue))
+		if late {
+			a.db.Log().Info("messages are not consumed yet, and may still be in the broker", "consumer", g.Service, "handler", g.Handler, "missing", g.Missing, "broker", *g.Broker)
+		}
+		return late
+	})
 	unsure := 0
 	for _, gap := range gaps {
 		a.db.Log().Warn("messages were sent and never consumed", "consumer", gap.Service, "handler", gap.Handler, "topic", gap.Topic,
@@ -72,6 +86,9 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 			a.db.Log().Warn("messages are not resent yet; the next search covers them again", "problems", result.Problems)
 			return nil
 		}
+	}
+	if len(gaps) < found {
+		return nil
 	}
 	return tables.Chores.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
 }

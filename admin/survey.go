@@ -70,6 +70,8 @@ func (t *tally) add(g tables.Group) {
 			n.Unroutable, n.HeldKeys = n.Unroutable+g.Rows, n.HeldKeys+heldKeys
 		case putOff && handler == "" && g.Reason == "" && g.Delayed:
 			n.Scheduled += g.Rows
+		case g.Reason == tables.ReasonResting: // it has not failed
+			n.addBacklog(g, t.At)
 		case postponed: // also while they are tried again, so that the count is steady
 			n.Postponed, n.HeldKeys = n.Postponed+g.Rows, n.HeldKeys+heldKeys
 			n.addBacklog(g, t.At)

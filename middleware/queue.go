@@ -24,6 +24,9 @@ type QueueConfig struct {
 	Service, Handler, Topic string
 	// Concurrency is how many messages are handled at once. Default 10.
 	Concurrency int
+	// MaxStored bounds the messages that are copied from the subscriber and wait for their turn, over all instances.
+	// The rest of the backlog stays in the broker. Default 10000.
+	MaxStored int
 }
 
 // Queue is a handler's own SQL queue, for a stock router. Register it as the handler's subscriber and
@@ -38,8 +41,8 @@ type Queue struct {
 
 // NewQueue returns the queue of one handler, fed by subscriber. Closing the queue closes that too.
 func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (*Queue, error) {
-	if st == nil || subscriber == nil || cfg.Concurrency < 0 {
-		return nil, errors.New("queue: the store and the subscriber are required, and Concurrency must not be negative")
+	if st == nil || subscriber == nil || cfg.Concurrency < 0 || cfg.MaxStored < 0 {
+		return nil, errors.New("queue: the store and the subscriber are required, and Concurrency and MaxStored must not be negative")
 	}
 	if err := checkNames("queue", Key{Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic}); err != nil {
 		return nil, err
@@ -50,6 +53,7 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	}
 	in := intake.New(instance.Of(st), intake.Config{
 		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, defaults.Concurrency), Reject: dead.Add,
+		MaxStored: cfg.MaxStored,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},

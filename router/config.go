@@ -195,6 +195,9 @@ type HandlerConfig struct {
 	Prefetch int `yaml:"prefetch"`
 	// PrefetchBytes bounds the size of the messages held from the handler's SQL queue, and of those from the transport. Default 32MiB.
 	PrefetchBytes Bytes `yaml:"prefetch_bytes"`
+	// MaxStored bounds the messages that are copied from a broker or a bus and wait for their turn, over all instances.
+	// Those behind a held key do not count. The rest of the backlog stays in the transport. Default 10000.
+	MaxStored int `yaml:"max_stored"`
 	// Retry overrides the fields of Config.Retry that it sets.
 	Retry RetryConfig `yaml:"retry"`
 	// Queue adjusts the handler's AMQP queue. Other transports ignore it.

@@ -18,6 +18,7 @@ const (
 	day        = 24 * time.Hour
 	minLease   = 100 * time.Millisecond
 	maxWorkers = 10_000
+	maxStored  = 1_000_000      // they must be counted well within a statement's timeout
 	maxHeld    = math.MaxUint16 // AMQP counts prefetch in 16 bits
 	maxPayload = Bytes(1 << 30) // a value's limit in all three databases
 )
@@ -86,6 +87,7 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	positive(k, key+".timeout", &h.Timeout, defaults.Timeout)
 	k.count(key+".prefetch", &h.Prefetch, 0, maxHeld)
 	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, defaults.PrefetchBytes)
+	k.count(key+".max_stored", &h.MaxStored, defaults.MaxStored, maxStored)
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
 	h.Group = k.group(key+".group", h.Group, c.Transport)

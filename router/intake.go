@@ -5,6 +5,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -24,6 +25,7 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 	if hasTx {
 		r.db().Connections.Expect(tables.HandlerQueue(r.cfg.Service, h.name))
 	}
+	_, keepsBacklog := r.backend.(backends.Manager)
 	return intake.New(r.db(), intake.Config{
 		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Takes: h.takes,
 		// A crash repeats a series. Only the inbox keeps that from running a key's messages again after later ones.
@@ -31,6 +33,7 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 		Overlap:     2 * h.groupCommit, // so that the next batch is ready when one commits
 		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
 		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Resubscribe: true, Reject: r.addPoison,
+		MaxStored: h.cfg.MaxStored, CanLeave: keepsBacklog, AckDelay: backends.TraitsOf(r.backend).AckDelay,
 		Rate: float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1,
 		Breaker: intake.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
 	})

@@ -13,6 +13,7 @@ const (
 	Timeout       = 30 * time.Second
 	PrefetchBytes = 32 << 20
 	MaxPayload    = 4 << 20
+	MaxStored     = 10_000
 )
 
 // Retries.

@@ -41,6 +41,8 @@ type feeder struct {
 	disconnectLog                     rate.Sometimes
 	pumping                           atomic.Bool // messages of the transport wait at the gate
 	pumped                            timing.Broadcast
+	room                              room
+	direct                            atomic.Int64 // running messages that the transport still has
 }
 
 func (f *feeder) run() {
@@ -112,7 +114,10 @@ func (f *feeder) offerDirect(msg *message.Message) bool {
 		cancel()
 	}
 	detach := context.AfterFunc(msg.Context(), cancel)
+	f.direct.Add(1)
+	answered := sync.OnceFunc(func() { f.direct.Add(-1) })
 	d.OnStored = func(lease context.Context) {
+		defer answered()
 		detach()
 		context.AfterFunc(lease, cancel)
 		stop := context.AfterFunc(f.work, cancel)
@@ -120,6 +125,7 @@ func (f *feeder) offerDirect(msg *message.Message) bool {
 		msg.Ack()
 	}
 	return f.offer(d, func() {
+		defer answered()
 		defer cancel()
 		defer detach()
 		if d.HasRow() {

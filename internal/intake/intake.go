@@ -41,6 +41,12 @@ type Config struct {
 	Source Source
 	// Resubscribe calls Source again when its channel closes. Otherwise the intake closes too, as Watermill expects of a subscriber.
 	Resubscribe bool
+	// MaxStored bounds the rows in the SQL queue that wait only for their turn. The rest of the backlog stays in the transport.
+	MaxStored int
+	// CanLeave says that the transport keeps the handler's messages while nobody is subscribed. It needs Resubscribe.
+	CanLeave bool
+	// AckDelay is that of backends.Traits.
+	AckDelay time.Duration
 	// Takes, if set, picks the messages that the handler wants. The others are acked before the gate.
 	Takes func(*message.Message) bool
 	// Rate is how many messages may start in a second, over all instances. Zero sets no limit.
@@ -71,7 +77,8 @@ type Intake struct {
 // New returns an intake that starts when it is subscribed to.
 func New(db *instance.Instance, cfg Config) *Intake {
 	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
-	cfg.PrefetchBytes = cmp.Or(cfg.PrefetchBytes, defaults.PrefetchBytes)
+	cfg.PrefetchBytes, cfg.MaxStored = cmp.Or(cfg.PrefetchBytes, defaults.PrefetchBytes), cmp.Or(cfg.MaxStored, defaults.MaxStored)
+	cfg.Lease = cmp.Or(cfg.Lease, defaults.Lease)
 	in := &Intake{
 		db: db, cfg: cfg, queue: tables.HandlerQueue(cfg.Service, cfg.Handler), log: db.Log().With("handler", cfg.Handler),
 		slots: make(chan struct{}, cfg.Concurrency), unsettled: semaphore.NewWeighted(math.MaxInt32),

@@ -27,29 +27,35 @@ const (
 
 // pump reads the transport until its channel closes or the intake stops. A message goes straight to the handler,
 // unless the handler is ordered or paused, or the message was delivered before and so may have crashed a process.
-// Then it moves into the SQL queue:
-// it is stored, and then acked.
-func (f *feeder) pump() {
+// Then it moves into the SQL queue: it is stored, and then acked.
+//
+// It reports whether it has ended the subscription itself, to wait for room.
+func (f *feeder) pump() (left bool) {
 	ctx, cancel := timing.Grace(f.taking, stopGrace)
 	defer cancel()
 	defer f.setPumping(false)
 	for {
 		batch := f.receive()
 		if len(batch) == 0 {
-			return
+			return false
 		}
 		f.reportConnected()
 		direct, err := f.storeOrKeep(ctx, batch)
 		if err != nil {
-			return
+			return false
 		}
 		for _, msg := range direct {
 			if f.setPumping(true); !f.offerDirect(msg) {
-				return
+				return false
 			}
 		}
 		if len(direct) == 0 {
 			f.setPumping(false)
+		}
+		if f.room.exceeded && f.cfg.CanLeave {
+			if f.room.exceeded = false; f.leaveUntilRoom() {
+				return true
+			}
 		}
 	}
 }
@@ -75,13 +81,13 @@ func (f *feeder) receive() (batch []*message.Message) {
 		if 2*len(batch) >= f.cfg.Prefetch || 2*size >= f.cfg.PrefetchBytes { // soon the transport would wait for our acks
 			storeDue = nil
 		}
-		msg = f.another(storeDue)
+		msg = f.nextBefore(storeDue)
 	}
 	return batch
 }
 
-// another returns a message that is ready, or that comes before until. If until is nil, it does not wait.
-func (f *feeder) another(until <-chan time.Time) (msg *message.Message) {
+// nextBefore returns a message that is ready, or that comes before until. If until is nil, it does not wait.
+func (f *feeder) nextBefore(until <-chan time.Time) (msg *message.Message) {
 	if until == nil {
 		select {
 		case msg = <-f.source:
@@ -135,12 +141,17 @@ func (f *feeder) storeOrKeep(ctx context.Context, batch []*message.Message) (dir
 			}
 			msg.Ack()
 		case wait || !backends.IsFirstDelivery(msg.Context()):
-			moving = append(moving, tables.NewRow(f.queue, f.cfg.Topic, msg))
+			row := tables.NewRow(f.queue, f.cfg.Topic, msg)
+			if !wait && f.cfg.AckDelay > 0 { // if it killed the process before its ack is through, each crash would store another copy
+				row.After, row.Reason = f.cfg.AckDelay, tables.ReasonResting
+			}
+			moving = append(moving, row)
 		default:
 			direct = append(direct, msg)
 		}
 	}
 	if len(moving) > 0 {
+		f.takeRoom(len(moving))
 		if err := f.store(ctx, moving...); err != nil {
 			return nil, err
 		}

@@ -30,8 +30,15 @@ func (f *feeder) readTransport() {
 		defer f.endSubscriptions() // so that another instance takes over while this one drains
 	}
 	for pauses := timing.Backoff(); ; {
-		if f.pump(); f.taking.Err() != nil || f.work.Err() != nil {
+		left := f.pump()
+		if f.taking.Err() != nil || f.work.Err() != nil {
 			return
+		}
+		cause := errSourceClosed
+		if left {
+			if cause = f.subscribe(); cause == nil {
+				continue
+			}
 		}
 		if !f.cfg.Resubscribe { // running on the SQL queue alone would hide the fault
 			f.log.Error("the handler stops, because its subscriber has closed")
@@ -41,7 +48,7 @@ func (f *feeder) readTransport() {
 		if !f.disconnected.Load() {
 			pauses.Reset()
 		}
-		for cause := errSourceClosed; cause != nil; cause = f.subscribe() {
+		for ; cause != nil; cause = f.subscribe() {
 			f.reportDisconnect(cause)
 			if timing.Sleep(f.taking, pauses.NextBackOff()) != nil {
 				return

@@ -55,6 +55,7 @@ type Consumer struct {
 	unwatch        func()
 	due, room      timing.Signal
 	eager, running atomic.Bool // waiting for rows; known not to be paused
+	paused         atomic.Bool // known to be paused
 
 	claiming chan struct{} // held by the one caller of Next that is claiming
 	window   int           // how many rows beyond its room the next claim looks at
@@ -91,6 +92,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 		Expression: tables.Queue.ReadinessExpression(db.DB, cfg.Queue),
 		Answer: func(answer int) {
 			readiness := tables.Readiness(answer)
+			c.paused.Store(readiness == tables.QueuePaused)
 			if c.running.Store(readiness != tables.QueuePaused); readiness == tables.SomethingDue {
 				c.wake()
 			}
@@ -117,6 +119,9 @@ func (c *Consumer) wake() {
 
 // Paused reports whether an operator has paused the queue. It is true until the first poll says otherwise.
 func (c *Consumer) Paused() bool { return !c.running.Load() }
+
+// KnownPaused is [Consumer.Paused], except that it is false until the first poll.
+func (c *Consumer) KnownPaused() bool { return c.paused.Load() }
 
 // Next waits for due rows and room for them, through any outage. It fails only when ctx ends.
 func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {

@@ -73,6 +73,7 @@ handlers:
     timeout: 1m
     prefetch: 100
     prefetch_bytes: 64MiB
+    max_stored: 5000
     rate: 100/m
     breaker:
       failures: 5

@@ -1,0 +1,75 @@
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// ReasonResting means that a message waits for its ack to reach the transport before it runs.
+const ReasonResting = "resting"
+
+// A Census says which rows [queue.CountMovable] counts.
+type Census struct {
+	Queue string
+	// Limit is the count at which it may stop.
+	Limit int
+	// Horizon is the longest lease or rest. Rows that are due later than that are not read.
+	Horizon time.Duration
+	// LongLane is the length from which a lane's parked rows are left out.
+	LongLane int
+}
+
+// CountMovable counts the rows that wait only for their turn. It leaves out those that were put off, and those that are
+// parked behind poison or behind a row that has failed or is overdue. It reads no such parked row, so their number costs nothing.
+func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (total int, err error) {
+	var moving sqldb.IDs
+	counted := map[int64]int{}
+	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*),
+			MAX(CASE WHEN reason IS NULL AND id = (SELECT o.holder FROM millrace_holders o WHERE o.lane = r.lane) THEN 1 ELSE 0 END)
+		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at <= {now} + $2
+			AND (due_at <= {now} OR reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
+		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit,
+	), func(rows *sql.Rows) error {
+		var lane int64
+		var n, moves int
+		err := rows.Scan(&lane, &n, &moves)
+		if total += n; moves == 1 {
+			moving, counted[lane] = append(moving, lane), n
+		}
+		return err
+	})
+	// A few long lanes reach the limit at once, and many short ones take few queries.
+	for size := 4; err == nil && len(moving) > 0 && total < c.Limit; size *= 4 {
+		some := moving[:min(size, len(moving))]
+		moving = moving[len(some):]
+		var lengths map[int64]int
+		lengths, err = q.laneLengths(ctx, s, some, c.LongLane)
+		for lane, length := range lengths {
+			if length < c.LongLane {
+				total += max(0, length-counted[lane])
+			}
+		}
+	}
+	return total, err
+}
+
+// laneLengths counts the rows of each lane, up to limit.
+func (queue) laneLengths(ctx context.Context, s sqldb.Querier, lanes sqldb.IDs, limit int) (map[int64]int, error) {
+	// The range keeps PostgreSQL on the index of lanes, as in firstOfLane.
+	rows := " FROM millrace_queue h" + s.Index("millrace_queue_lane") + " WHERE h.lane " + s.Pick("=", "BETWEEN k.value AND", "=") + " k.value"
+	length := fmt.Sprintf("(SELECT COUNT(*) FROM (SELECT 1%s ORDER BY h.lane, h.id LIMIT %d) l)", rows, limit)
+	if s.Dialect() == sqldb.MySQL { // there a derived table cannot see k
+		length = fmt.Sprintf("COALESCE((SELECT %d%s LIMIT 1 OFFSET %d), (SELECT COUNT(*)%s))", limit, rows, limit-1, rows)
+	}
+	return pairs[int64, int](ctx, s, sqldb.Q("SELECT k.value, "+length+" FROM "+s.List(), lanes))
+}
+
+// CountUpTo counts a queue's rows, and stops at limit.
+func (queue) CountUpTo(ctx context.Context, s sqldb.Querier, name string, limit int) (n int, err error) {
+	err = s.Get(ctx, sqldb.Q("SELECT COUNT(*) FROM (SELECT 1 FROM millrace_queue"+s.Index("millrace_queue_due")+" WHERE queue = $1 ORDER BY due_at LIMIT $2) r", name, limit), &n)
+	return n, err
+}
