@@ -23,6 +23,7 @@ type finding struct {
 
 func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error) {
 	found := w.troubles("outbox", status.Outbox, status.ForwardingPaused)
+	found = append(found, stuckSagas(status)...)
 	for _, t := range status.Topics {
 		if t.Unroutable > 0 {
 			found = append(found, finding{kind: AlertUnroutable, subject: "topic " + t.Topic, summary: "messages wait in the outbox because nobody subscribes"})

@@ -26,6 +26,8 @@ type Status struct {
 	Handlers         []HandlerStatus `json:"handlers"`
 	// ForwardingPause is set while ForwardingPaused is.
 	ForwardingPause *Pause `json:"forwarding_pause,omitempty"`
+	// Sagas are those that have any instance.
+	Sagas []SagaCounts `json:"sagas"`
 	// BrokerError says why some handlers lack the broker's backlog.
 	BrokerError string `json:"broker_error,omitempty"`
 	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
@@ -49,7 +51,7 @@ type Counts struct {
 	HeldKeys int64 `json:"held_keys"`
 	// Retries have failed, and wait for a later attempt.
 	Retries int64 `json:"retries"`
-	// Scheduled are not due yet.
+	// Scheduled are not due yet. Those of a handler are the timers of its saga.
 	Scheduled int64 `json:"scheduled"`
 	// Prepared wait for a decision, and are still being checked. See [Counts.Undecided].
 	Prepared int64 `json:"prepared"`
@@ -166,6 +168,9 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 		return Status{}, err
 	}
 	if err := a.tallyPoison(ctx, t); err != nil {
+		return Status{}, err
+	}
+	if err := a.tallySagas(ctx, t, d); err != nil {
 		return Status{}, err
 	}
 	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)

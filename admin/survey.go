@@ -68,7 +68,7 @@ func (t *tally) add(g tables.Group) {
 			n.Prepared += g.Rows
 		case g.Reason == string(poison.Unroutable):
 			n.Unroutable, n.HeldKeys = n.Unroutable+g.Rows, n.HeldKeys+heldKeys
-		case putOff && handler == "" && g.Reason == "" && g.Delayed:
+		case putOff && handler == "" && g.Reason == "" && g.Delayed, putOff && g.Reason == tables.ReasonTimer:
 			n.Scheduled += g.Rows
 		case g.Reason == tables.ReasonResting: // it has not failed
 			n.addBacklog(g, t.At)

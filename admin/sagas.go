@@ -1,0 +1,214 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// SagaStatus says how far a saga instance is.
+type SagaStatus string
+
+// The statuses.
+const (
+	SagaRunning   SagaStatus = tables.SagaRunning   // going forward
+	SagaUndoing   SagaStatus = tables.SagaUndoing   // waiting for the reply to an undo
+	SagaStuck     SagaStatus = tables.SagaStuck     // an undo was refused, or has passed its deadline
+	SagaCompleted SagaStatus = tables.SagaCompleted // ended, with every step done
+	SagaUndone    SagaStatus = tables.SagaUndone    // ended, with every step undone
+)
+
+var (
+	openSagaStatuses = []SagaStatus{SagaRunning, SagaUndoing, SagaStuck}
+	allSagaStatuses  = slices.Concat(openSagaStatuses, []SagaStatus{SagaCompleted, SagaUndone})
+)
+
+// SagaInstance sums up one instance of a saga.
+type SagaInstance struct {
+	Saga   string     `json:"saga"`
+	ID     string     `json:"id"`
+	Status SagaStatus `json:"status"`
+	// Step is the one whose command or undo the instance waits for.
+	Step string `json:"step,omitempty"`
+	// Reason says why the instance is undone, and Error why it is stuck.
+	Reason    string    `json:"reason,omitempty"`
+	Error     string    `json:"error,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+func sagaInstanceOf(row tables.Saga) SagaInstance {
+	step := row.Progress.Current()
+	return SagaInstance{
+		Saga: row.Saga, ID: row.ID, Status: SagaStatus(row.Status), Step: step.Name, Reason: row.Progress.Reason, Error: step.Error,
+		StartedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
+	}
+}
+
+// SagaFilter chooses instances. The zero value chooses all.
+type SagaFilter struct {
+	Saga   string
+	Status SagaStatus
+	// Idle chooses those that have not changed for this long. With no Status, it leaves out those that have ended.
+	Idle time.Duration
+	// After is the Next of the page before.
+	After string
+	// Limit is the size of the page. Default 100.
+	Limit int
+}
+
+// SagaPage is the result of [Admin.Sagas].
+type SagaPage struct {
+	Instances []SagaInstance `json:"instances"`
+	// Next is empty on the last page.
+	Next string `json:"next,omitempty"`
+}
+
+// Sagas lists instances, last changed first. An instance that changes between two pages moves to the first page.
+// The cost depends on the page and on the number of sagas, and not on the number of instances.
+func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
+	statuses, limit := allSagaStatuses, min(pageSize(f.Limit), math.MaxInt32)
+	switch {
+	case slices.Contains(allSagaStatuses, f.Status):
+		statuses = []SagaStatus{f.Status}
+	case f.Status != "":
+		return SagaPage{}, refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
+	case f.Idle > 0:
+		statuses = openSagaStatuses
+	}
+	after, err := a.sagaPageStart(ctx, f)
+	if err != nil {
+		return SagaPage{}, err
+	}
+	names := []string{f.Saga}
+	if f.Saga == "" {
+		if names, err = tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service); err != nil {
+			return SagaPage{}, fmt.Errorf("list sagas: %w", err)
+		}
+	}
+	// The index gives each saga and status in order, so the page is a merge of their first rows.
+	found := []SagaInstance{}
+	for _, name := range names {
+		page := tables.SagaPage{Service: a.cfg.Service, Saga: name, Before: after.UpdatedAt, BeforeID: after.ID, Limit: limit + 1}
+		if name < after.Saga {
+			page.BeforeID += "\x00" // its instance with the very same id comes later in the order
+		}
+		for _, status := range statuses {
+			page.Status = string(status)
+			rows, err := tables.Sagas.List(ctx, a.db.Pool(), page)
+			if err != nil {
+				return SagaPage{}, fmt.Errorf("list sagas: %w", err)
+			}
+			found = append(found, convert(rows, sagaInstanceOf)...)
+		}
+	}
+	slices.SortFunc(found, func(x, y SagaInstance) int {
+		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
+	})
+	if len(found) <= limit {
+		return SagaPage{Instances: found}, nil
+	}
+	last := found[limit-1]
+	return SagaPage{found[:limit], base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", last.UpdatedAt.UnixMicro(), last.Saga, last.ID))}, nil
+}
+
+// sagaPageStart returns the place in the order after which the page begins.
+func (a *Admin) sagaPageStart(ctx context.Context, f SagaFilter) (SagaInstance, error) {
+	switch {
+	case f.After != "":
+		text, err1 := base64.RawURLEncoding.DecodeString(f.After)
+		parts := strings.SplitN(string(text), "/", 3)
+		micros, err2 := strconv.ParseInt(parts[0], 10, 64)
+		if err1 != nil || err2 != nil || len(parts) < 3 {
+			return SagaInstance{}, refuse("%q does not name a page: pass what the page before gave", envelope.Clip(f.After, 40))
+		}
+		return SagaInstance{UpdatedAt: time.UnixMicro(micros), Saga: parts[1], ID: parts[2]}, nil
+	case f.Idle > 0:
+		now, err := a.db.Now(ctx)
+		return SagaInstance{UpdatedAt: now.Add(time.Microsecond - f.Idle)}, err
+	}
+	return SagaInstance{UpdatedAt: time.UnixMicro(math.MaxInt64 / 2)}, nil
+}
+
+// SagaDetail is all that is stored about an instance.
+type SagaDetail struct {
+	SagaInstance
+	// State is the application's, at Version. It is nil if it cannot be shown as JSON.
+	State   json.RawMessage `json:"state"`
+	Version int             `json:"version"`
+	Steps   []SagaStep      `json:"steps"`
+	// Timers are those that are set, soonest first.
+	Timers []SagaTimer `json:"timers"`
+	// Messages are the last 50 that the instance has received, or sent for its steps, oldest first. See [Admin.Trace] for more about one.
+	Messages []SagaMessage `json:"messages"`
+}
+
+// SagaStep is one step of an instance.
+type SagaStep struct {
+	Name string `json:"name"`
+	// Status is waiting, skipped, running, done, refused, undoing, stuck or undone.
+	Status string `json:"status"`
+	// Undos counts the undos that were sent.
+	Undos int    `json:"undos"`
+	Error string `json:"error,omitempty"`
+}
+
+// SagaTimer is a timer of an instance, or the deadline of a step.
+type SagaTimer struct {
+	Name      string    `json:"name"`
+	DueAt     time.Time `json:"due_at"`
+	MessageID string    `json:"message_id"`
+}
+
+// SagaMessage is a message that an instance has received or sent.
+type SagaMessage struct {
+	At    time.Time `json:"at"`
+	Topic string    `json:"topic"`
+	ID    string    `json:"id"`
+	// Note says what the message meant, in words.
+	Note string `json:"note"`
+}
+
+// Saga returns one instance.
+func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
+	row, err := a.sagaRow(ctx, a.db.Pool(), saga, id)
+	if err != nil {
+		return SagaDetail{}, err
+	}
+	p := row.Progress
+	d := SagaDetail{
+		SagaInstance: sagaInstanceOf(row), Version: row.Version,
+		Steps: convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, s.Error} }),
+		Timers: convert(slices.Sorted(maps.Keys(p.Timers)), func(name string) SagaTimer {
+			return SagaTimer{name, p.Timers[name].DueAt.Local(), p.Timers[name].MessageID}
+		}),
+		Messages: convert(p.Messages, func(m tables.SagaMessage) SagaMessage { m.At = m.At.Local(); return SagaMessage(m) }),
+	}
+	slices.SortStableFunc(d.Timers, func(x, y SagaTimer) int { return x.DueAt.Compare(y.DueAt) })
+	if json.Valid(row.State) {
+		d.State = row.State
+	}
+	return d, nil
+}
+
+func (a *Admin) sagaRow(ctx context.Context, s sqldb.Querier, saga, id string) (tables.Saga, error) {
+	row, err := tables.Sagas.Get(ctx, s, tables.SagaRef{Service: a.cfg.Service, Saga: saga, ID: id})
+	if errors.Is(err, sql.ErrNoRows) {
+		return row, notFound("service %s has no instance %q of saga %q: it has not started, or it has expired", a.cfg.Service, envelope.Clip(id, envelope.MaxID), envelope.Clip(saga, 120))
+	}
+	return row, err
+}

@@ -1,0 +1,167 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/router"
+)
+
+// maxReason bounds a reason, in bytes.
+const maxReason = 500
+
+// An Action is a command of type C and its undo. It is a plain value, meant for a package-level variable that both sides
+// share: a saga makes it a [Step], and a participant carries it out with [Action.Handle].
+type Action[C any] struct {
+	name     string
+	do, undo router.Topic[C]
+}
+
+// NewAction returns the action whose commands travel on do, and their undos on undo.
+// The name is durable: it is that of the step, and of the participant's handler.
+func NewAction[C any](name string, do, undo router.Topic[C]) Action[C] {
+	return Action[C]{name, do, undo}
+}
+
+// Name returns the action's name.
+func (a Action[C]) Name() string { return a.name }
+
+func (a Action[C]) check() error {
+	err := cmp.Or(envelope.CheckName("action", a.name), envelope.CheckName("topic", a.do.Name()), envelope.CheckName("topic", a.undo.Name()))
+	if err == nil && label(a.do) == label(a.undo) {
+		return fmt.Errorf("action %s has %s for both its command and its undo: use two topics, or two events", a.name, label(a.do))
+	}
+	return err
+}
+
+type refusal struct{ reason string }
+
+func (r refusal) Error() string { return "refused: " + r.reason }
+
+// Refuse returns the error with which a participant says no. It survives wrapping. The message is not tried again,
+// the function's writes are rolled back, and the saga gets the reason.
+// After a refused command the saga undoes its earlier steps. After a refused undo it is stuck, and waits for an operator.
+func Refuse(reason string) error { return refusal{reason} }
+
+// Key is the same for a command and its undos, and for no other command. Pass it to a provider as the idempotency key.
+// Outside a participant's function it is empty.
+func Key(ctx context.Context) string {
+	call, err := currentCall(ctx)
+	if err != nil {
+		return ""
+	}
+	return call.Token + "/" + call.Name
+}
+
+// Handle makes the service the action's participant, with two transactional handlers: NAME and NAME.undo.
+// They reply to the saga in the transaction of the work. Any error but [Refuse] is tried again, as in every handler.
+//
+// A guard stands before both functions. Undo runs only if do has succeeded, and only until it succeeds itself.
+// Do never runs after the undo has arrived. It may write results into the command: undo and [OnDone] get the command as do left it.
+func (a Action[C]) Handle(r *router.Router, do func(ctx context.Context, tx *sql.Tx, command *C) error, undo func(ctx context.Context, tx *sql.Tx, command C) error, opts ...router.HandlerOption) {
+	p, ok := a.participant(r, do == nil || undo == nil)
+	if !ok {
+		return
+	}
+	a.do.Handle(r, a.name, func(ctx context.Context, tx *sql.Tx, command C) error {
+		return p.guarded(ctx, tx, func(g *guard[C]) error {
+			if g.row.Status != "" {
+				return nil
+			}
+			result := p.refusable(ctx, tx, func() error { return do(ctx, tx, &command) })
+			return g.commandEnded(ctx, command, result)
+		})
+	}, opts...)
+	a.undo.Handle(r, a.name+".undo", func(ctx context.Context, tx *sql.Tx, command C) error {
+		return p.guarded(ctx, tx, func(g *guard[C]) (result error) {
+			switch {
+			case g.row.Status == tables.StepDone:
+				done, err := g.command(command)
+				if err != nil {
+					return err
+				}
+				result = p.refusable(ctx, tx, func() error { return undo(ctx, tx, done) })
+			case g.row.Status == "" && envelope.Current(ctx).Metadata[envelope.SagaWasDone] != "":
+				result = Refuse("the participant's record of the command has expired, so it must be undone by hand")
+			}
+			if result == nil {
+				g.row.Status = tables.StepUndone
+			}
+			return p.reply(ctx, tx, nil, result)
+		})
+	}, opts...)
+}
+
+// HandleExternal is [Action.Handle] for effects outside the database. Its functions hold no transaction, and may run more than once:
+// pass [Key] to whatever they call.
+//
+// A failed call may have had its effect. So undo can run although do has not, and must then succeed.
+// If do was still running when the undo arrived, undo runs again afterwards.
+func (a Action[C]) HandleExternal(r *router.Router, do func(ctx context.Context, command *C) error, undo func(ctx context.Context, command C) error, opts ...router.HandlerOption) {
+	p, ok := a.participant(r, do == nil || undo == nil)
+	if !ok {
+		return
+	}
+	a.do.HandleExternal(r, a.name, func(ctx context.Context, command C) error {
+		var status string
+		switch err := p.briefly(ctx, func(_ context.Context, g *guard[C]) error { status = g.row.Status; return nil }); {
+		case err != nil:
+			return err
+		case status == tables.StepUndone: // an earlier run may have taken effect after the undo, and then failed
+			return undo(ctx, command)
+		case status != "":
+			return nil
+		}
+		result := do(ctx, &command)
+		if result != nil && !isRefusal(result) {
+			return result
+		}
+		// If the undo has come meanwhile, the saga takes this reply for a late success, and sends another undo.
+		return p.briefly(ctx, func(ctx context.Context, g *guard[C]) error { return g.commandEnded(ctx, command, result) })
+	}, opts...)
+	a.undo.HandleExternal(r, a.name+".undo", func(ctx context.Context, command C) error {
+		err := p.briefly(ctx, func(_ context.Context, g *guard[C]) (err error) {
+			g.row.Status = tables.StepUndone
+			command, err = g.command(command)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		result := undo(ctx, command)
+		if result != nil && !isRefusal(result) {
+			return result
+		}
+		return p.briefly(ctx, func(ctx context.Context, g *guard[C]) error { return p.reply(ctx, g.tx, nil, result) })
+	}, opts...)
+}
+
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
+// refusable calls fn, and rolls its writes back if it refuses.
+func (p participant[C]) refusable(ctx context.Context, tx *sql.Tx, fn func() error) error {
+	if err := p.db.On(tx).Do(ctx, sqldb.Q("SAVEPOINT saga_action")); err != nil {
+		return err
+	}
+	result := fn()
+	if isRefusal(result) {
+		return cmp.Or(p.db.On(tx).Do(ctx, sqldb.Q("ROLLBACK TO SAVEPOINT saga_action")), result)
+	}
+	return result
+}
+
+func currentCall(ctx context.Context) (envelope.Call, error) {
+	var header string
+	if msg := envelope.Current(ctx); msg != nil {
+		header = msg.Metadata[envelope.SagaCall]
+	}
+	call, err := envelope.ParseCall(header)
+	return call, middleware.Permanent(err)
+}

@@ -1,0 +1,124 @@
+package saga
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/router"
+)
+
+// participant is an action in the service that carries it out.
+type participant[C any] struct {
+	Action[C]
+	r  *router.Router
+	db *instance.Instance
+}
+
+func (a Action[C]) participant(r *router.Router, isNil bool) (participant[C], bool) {
+	err := a.check()
+	if isNil {
+		err = errNilFunction
+	}
+	r.Setup(fmt.Sprintf("action %q", a.name), func() error { return err })
+	return participant[C]{a, r, instance.Of(r.Store())}, err == nil
+}
+
+// A guard is the participant's locked record of one command. Its status is empty, done, refused or undone.
+type guard[C any] struct {
+	participant[C]
+	tx   *sql.Tx
+	row  tables.Saga
+	done *doneCommand
+}
+
+// doneCommand is a command as the participant left it, encoded by its topic.
+type doneCommand struct {
+	Metadata message.Metadata `json:"metadata"`
+	Payload  []byte           `json:"payload"`
+}
+
+// guarded lets fn change the guard of the command or undo that is being handled.
+func (p participant[C]) guarded(ctx context.Context, tx *sql.Tx, fn func(*guard[C]) error) error {
+	call, err := currentCall(ctx)
+	if err != nil {
+		return err
+	}
+	if to := envelope.Current(ctx).Metadata[envelope.SagaReplyTo]; !strings.HasPrefix(to, envelope.SagaTopicPrefix) || envelope.CheckName("", to) != nil {
+		return middleware.Permanent(fmt.Errorf("the header %s is %q, which is not the topic of a saga", envelope.SagaReplyTo, envelope.Clip(to, 120)))
+	}
+	g, codec := &guard[C]{participant: p, tx: tx}, stateCodec[*doneCommand]{version: 1}
+	g.row, err = tables.Sagas.LockOrAdd(ctx, p.db.On(tx), tables.SagaRef{Service: p.r.Admin().Service(), Saga: tables.SagaGuard(p.name), ID: call.Token})
+	if err != nil {
+		return err
+	}
+	if g.done, _, err = codec.read(g.row); err != nil {
+		return err
+	}
+	if err := fn(g); err != nil {
+		return err
+	}
+	if err := codec.write(&g.row, g.done, nil); err != nil {
+		return err
+	}
+	g.row.EndedAt = g.row.Now // a participant never learns that the saga has ended
+	return tables.Sagas.Save(ctx, p.db.On(tx), g.row)
+}
+
+// briefly is [participant.guarded] in a short transaction of its own.
+func (p participant[C]) briefly(ctx context.Context, fn func(context.Context, *guard[C]) error) error {
+	return p.db.Blame(ctx, p.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		return p.guarded(ctx, tx.Std, func(g *guard[C]) error { return fn(ctx, g) })
+	}), false)
+}
+
+// commandEnded records a success or a refusal, and replies. It returns any other result.
+func (g *guard[C]) commandEnded(ctx context.Context, command C, result error) error {
+	if result != nil {
+		if g.row.Status == "" {
+			g.row.Status = tables.StepRefused
+		}
+		return g.reply(ctx, g.tx, nil, result)
+	}
+	encoded, err := g.do.Message(command, func(msg *message.Message) { msg.UUID = envelope.NewID() })
+	if err != nil {
+		return err
+	}
+	g.row.Status, g.done = tables.StepDone, &doneCommand{encoded.Metadata, encoded.Payload}
+	return g.reply(ctx, g.tx, encoded.Copy(), nil)
+}
+
+// command returns the command as the participant left it, or sent if it has no record of a success.
+func (g *guard[C]) command(sent C) (C, error) {
+	if g.done == nil {
+		return sent, nil
+	}
+	msg := message.NewMessage("", g.done.Payload)
+	msg.Metadata = g.done.Metadata
+	return g.do.Decode(msg)
+}
+
+// reply tells the saga of a success or a refusal, in msg if that is set. It returns any other result.
+func (p participant[C]) reply(ctx context.Context, tx *sql.Tx, msg *message.Message, result error) error {
+	if msg == nil {
+		msg = message.NewMessage("", nil)
+	}
+	request := envelope.Current(ctx).Metadata
+	msg.Metadata[envelope.SagaCall], msg.Metadata[envelope.SagaEvent] = request[envelope.SagaCall], envelope.SagaDone
+	delete(msg.Metadata, envelope.Optional)
+	if no, ok := errors.AsType[refusal](result); ok {
+		msg.Metadata[envelope.SagaEvent], msg.Metadata[envelope.SagaReason] = envelope.SagaRefused, envelope.Text(no.reason, maxReason)
+	} else if result != nil {
+		return result
+	}
+	return p.r.Outbox().Add(ctx, tx, request[envelope.SagaReplyTo], msg)
+}

@@ -1,0 +1,197 @@
+// Package saga runs a business process that spans several messages or services.
+//
+// A [Saga] keeps typed state for each of its instances in one row. Each message locks that row, and changes it
+// in the handler's transaction together with what it publishes. Declare the message that begins an instance
+// with [Start]. Then list its steps with [Step], which undoes them after a refusal or silence.
+// Or write the process yourself, with [On] and [Saga.OnTimer].
+//
+// Every process that runs a saga must declare all of it, before [router.Router.Run], which reports any mistake.
+package saga
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/router"
+)
+
+// Saga declares a process whose instances each have a state of type S, which is stored as JSON.
+type Saga[S any] struct {
+	r             *router.Router
+	db            *instance.Instance
+	service, name string
+	opts          []router.HandlerOption
+
+	state                 stateCodec[S]
+	steps                 []*step[S]
+	timers                map[string]func(context.Context, *Instance[S]) error
+	onCompleted, onUndone func(context.Context, *Instance[S]) error
+}
+
+// New declares a saga. Its name is durable, like a handler's: the instances go by it, and so does the
+// handler that takes their replies and timers. The options apply to all of the saga's handlers.
+func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Saga[S] {
+	sg := &Saga[S]{
+		r: r, db: instance.Of(r.Store()), service: r.Admin().Service(), name: name, opts: opts,
+		state: stateCodec[S]{version: 1}, timers: map[string]func(context.Context, *Instance[S]) error{},
+	}
+	r.HandleRaw(name, sg.topic(), sg.receive, opts...)
+	return sg
+}
+
+func (sg *Saga[S]) topic() string { return envelope.SagaTopic(sg.service, sg.name) }
+
+func (sg *Saga[S]) declare(change func() error) { sg.r.Setup(fmt.Sprintf("saga %q", sg.name), change) }
+
+var errNilFunction = errors.New("a function is nil")
+
+// Start makes a topic's messages begin instances. The function id says which instance a message belongs to, and fn fills in its state.
+// If several topics can start the saga, the first message begins the instance, and the others run on it.
+//
+// An instance takes one message of the topic. Another with the same id is dropped if its value is equal, and is otherwise poison.
+// The id is free again once the instance has ended and expired.
+func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func(ctx context.Context, s *Instance[S], value T) error, opts ...router.HandlerOption) {
+	name := handlerName(sg, topic)
+	handle(sg, topic, id, fn == nil, opts, func(ctx context.Context, tx *sql.Tx, ref tables.SagaRef, value T) error {
+		row, err := tables.Sagas.LockOrAdd(ctx, sg.db.On(tx), ref)
+		if err != nil {
+			return err
+		}
+		sum := digest(value)
+		earlier, again := row.Progress.Starts[name]
+		if again && earlier != sum || !again && row.Progress.Ended {
+			return middleware.Permanent(fmt.Errorf("the id %q is in use: another message started an instance of saga %s with it, which is %s", ref.ID, sg.name, row.Status))
+		}
+		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
+			if again {
+				s.received(ctx, topic.Name(), "dropped: it repeats the start")
+				return nil
+			}
+			s.progress.Starts[name] = sum
+			s.received(ctx, topic.Name(), "start")
+			return fn(ctx, s, value)
+		})
+	})
+}
+
+// digest tells a repeated start from another use of its id. It does not depend on how the value travelled.
+func digest[T any](value T) string {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return envelope.NewID() // equal to nothing, so that an operator decides
+	}
+	sum := sha256.Sum256(encoded)
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+// A Handler is the result of [On].
+type Handler[S, T any] struct {
+	saga     *Saga[S]
+	afterEnd func(context.Context, *Instance[S], T) error
+}
+
+// On runs fn for a topic's messages, on the instance that id names.
+//
+// A message that comes before the start fails, and is tried again like any other, until it is poison.
+// One that comes after the end is noted in the instance and dropped, unless there is a [Handler.AfterEnd].
+func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func(ctx context.Context, s *Instance[S], value T) error, opts ...router.HandlerOption) *Handler[S, T] {
+	h := &Handler[S, T]{saga: sg}
+	handle(sg, topic, id, fn == nil, opts, func(ctx context.Context, tx *sql.Tx, ref tables.SagaRef, value T) error {
+		row, err := tables.Sagas.Lock(ctx, sg.db.On(tx), ref)
+		if errors.Is(err, sql.ErrNoRows) {
+			return fmt.Errorf("saga %s has no instance %q: it has not started yet, or it has expired", sg.name, ref.ID)
+		} else if err != nil {
+			return err
+		}
+		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
+			switch {
+			case !s.progress.Ended:
+				s.received(ctx, topic.Name(), "handled")
+				return fn(ctx, s, value)
+			case h.afterEnd != nil:
+				s.received(ctx, topic.Name(), "handled after the end")
+				return h.afterEnd(ctx, s, value)
+			}
+			s.received(ctx, topic.Name(), "dropped: it came after the end")
+			return nil
+		})
+	})
+	return h
+}
+
+// AfterEnd runs fn for a message whose instance has ended, for example to refund a payment that came too late.
+// It may publish and change the state. The instance stays ended, so it can set no timer.
+func (h *Handler[S, T]) AfterEnd(fn func(ctx context.Context, s *Instance[S], value T) error) {
+	h.saga.declare(func() error { return setOnce("AfterEnd", &h.afterEnd, h.afterEnd != nil, fn, fn == nil) })
+}
+
+func handlerName[S, T any](sg *Saga[S], topic router.Topic[T]) string {
+	return sg.name + "." + label(topic)
+}
+
+// label names a topic, or one event of it.
+func label[T any](topic router.Topic[T]) string {
+	if event := topic.Event(); event != "" {
+		return topic.Name() + "." + event
+	}
+	return topic.Name()
+}
+
+func handle[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, isNil bool, opts []router.HandlerOption, fn func(context.Context, *sql.Tx, tables.SagaRef, T) error) {
+	if isNil || id == nil {
+		sg.declare(func() error { return fmt.Errorf("topic %s: %w", topic.Name(), errNilFunction) })
+		return
+	}
+	topic.Handle(sg.r, handlerName(sg, topic), func(ctx context.Context, tx *sql.Tx, value T) error {
+		ref := sg.ref(id(value))
+		if ref.ID == "" || len(ref.ID) > envelope.MaxID {
+			return middleware.Permanent(fmt.Errorf("the message gives saga %s an id of %d bytes: it must have 1 to %d", sg.name, len(ref.ID), envelope.MaxID))
+		}
+		return fn(ctx, tx, ref, value)
+	}, slices.Concat(sg.opts, opts)...)
+}
+
+func (sg *Saga[S]) ref(id string) tables.SagaRef {
+	return tables.SagaRef{Service: sg.service, Saga: sg.name, ID: id}
+}
+
+// OnTimer declares a timer, and runs fn when it fires. See [Instance.SetTimer]. The name is spelled like a handler's.
+func (sg *Saga[S]) OnTimer(name string, fn func(ctx context.Context, s *Instance[S]) error) {
+	sg.declare(func() error {
+		known := sg.timers[name]
+		err := cmp.Or(envelope.CheckName("timer", name), setOnce("timer "+name, &known, known != nil, fn, fn == nil))
+		sg.timers[name] = known
+		return err
+	})
+}
+
+// OnCompleted runs fn once for an instance, in the transaction that finishes its last step or calls [Instance.End].
+func (sg *Saga[S]) OnCompleted(fn func(ctx context.Context, s *Instance[S]) error) {
+	sg.declare(func() error { return setOnce("OnCompleted", &sg.onCompleted, sg.onCompleted != nil, fn, fn == nil) })
+}
+
+// OnUndone runs fn once for an instance, in the transaction that finishes its last undo. [Instance.Reason] says why it was undone.
+func (sg *Saga[S]) OnUndone(fn func(ctx context.Context, s *Instance[S]) error) {
+	sg.declare(func() error { return setOnce("OnUndone", &sg.onUndone, sg.onUndone != nil, fn, fn == nil) })
+}
+
+func setOnce[F any](what string, field *F, isSet bool, fn F, isNil bool) error {
+	switch {
+	case isNil:
+		return fmt.Errorf("%s: %w", what, errNilFunction)
+	case isSet:
+		return fmt.Errorf("%s is declared twice", what)
+	}
+	*field = fn
+	return nil
+}

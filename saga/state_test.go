@@ -1,0 +1,90 @@
+package saga_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
+	"github.com/millrace-go/millrace/saga"
+)
+
+// account declares a saga that changes its state at the start, and for each payment.
+func account[S any](s *shop, change func(*S)) *saga.Saga[S] {
+	sg := saga.New[S](s.Router, "account")
+	fn := func(_ context.Context, a *saga.Instance[S], _ Order) error {
+		change(&a.State)
+		return nil
+	}
+	saga.Start(sg, Placed, byID, fn)
+	saga.On(sg, Paid, byID, fn)
+	return sg
+}
+
+type (
+	inEuros struct{ Euros int }
+	inCents struct{ Cents int }
+)
+
+func TestStateOfAnotherVersion(t *testing.T) {
+	t.Parallel()
+	deploy := deploys(t)
+	first := func() *shop {
+		s := deploy()
+		account(s, func(a *inEuros) { a.Euros++ })
+		return s
+	}
+	second := func(upcasters ...router.Upcaster) *shop {
+		s := deploy()
+		account(s, func(a *inCents) { a.Cents++ }).Version(2, upcasters...)
+		return s
+	}
+	toCents := router.Upcast(func(old inEuros) (inCents, error) { return inCents{100 * old.Euros}, nil })
+	routertest.Deliver(first().Harness, Placed, order)
+
+	s := second()
+	routertest.Deliver(s.Harness, Paid, order)
+	s.RequirePoison("account.order.paid", "the state is version 1 and the saga's upcasters start at 2")
+
+	s = second(toCents)
+	routertest.Deliver(s.Harness, Paid, order)
+	require.JSONEq(t, `{"Cents": 101}`, string(s.require("account", admin.SagaRunning).State))
+
+	s = first()
+	routertest.Deliver(s.Harness, Paid, order)
+	waiting := s.handler("account.order.paid")
+	require.EqualValues(t, 1, waiting.Postponed)
+	require.Contains(t, waiting.LastError, "the state is version 2 and this program knows up to 1")
+
+	s = second(toCents)
+	s.Advance(time.Minute)
+	require.JSONEq(t, `{"Cents": 102}`, string(s.require("account", admin.SagaRunning).State))
+}
+
+func TestOlderProgramKeepsAnAddedField(t *testing.T) {
+	t.Parallel()
+	type withCoupon struct {
+		Cents  int `json:"cents"`
+		Coupon string
+	}
+	deploy := deploys(t)
+	s := deploy()
+	account(s, func(a *withCoupon) { *a = withCoupon{1, "WINTER"} })
+	routertest.Deliver(s.Harness, Placed, order)
+
+	s = deploy()
+	account(s, func(a *inCents) { a.Cents++ })
+	routertest.Deliver(s.Harness, Paid, order)
+	require.JSONEq(t, `{"Cents": 2, "Coupon": "WINTER"}`, string(s.require("account", admin.SagaRunning).State))
+}
+
+func TestStateThatIsTooLargeIsPoison(t *testing.T) {
+	s := onSQLite(t)
+	account(s, func(a *[]byte) { *a = make([]byte, 1<<20) })
+	routertest.Deliver(s.Harness, Placed, order)
+	s.RequirePoison("account.order.placed", "keep large data in a table of your own")
+}
