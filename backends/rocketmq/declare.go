@@ -1,0 +1,153 @@
+package rocketmq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
+)
+
+func (b *backend) Declare(ctx context.Context, sub backends.Subscription) error {
+	s, err := b.cfg.subscription(sub)
+	if err != nil {
+		return err
+	}
+	return b.declare(ctx, s)
+}
+
+// declare remembers a failure, for catchUp.
+func (b *backend) declare(ctx context.Context, s subscription) error {
+	err := b.register(ctx, s)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err == nil || errors.Is(err, backends.ErrRefused) {
+		delete(b.undeclared, s)
+	} else {
+		b.undeclared[s] = true
+	}
+	if err != nil {
+		return fmt.Errorf("declare group %q on topic %q: %w", s.group.Name, s.topic.Name, err)
+	}
+	return nil
+}
+
+// catchUp declares the subscriptions whose Declare failed. A denial holds back only the subscription's own topic.
+func (b *backend) catchUp(ctx context.Context) (denied map[string]error, err error) {
+	b.mu.Lock()
+	undeclared := maps.Clone(b.undeclared)
+	b.mu.Unlock()
+	denied = map[string]error{}
+	for s := range undeclared {
+		switch err := b.declare(ctx, s); {
+		case errors.Is(err, backends.ErrDenied):
+			denied[s.topic.Name] = err
+		case errors.Is(err, backends.ErrRefused):
+			b.cfg.Logger.Error("RocketMQ refuses a subscription", "error", err)
+		case err != nil:
+			return nil, err
+		}
+	}
+	return denied, nil
+}
+
+// register creates what is missing of the topic, the group and the group's offsets.
+//
+// A broker that dies loses the offsets of its last 5 s. So the time of the first registration is
+// kept in the group's settings, which are written at once, and a missing offset is found from that time.
+func (b *backend) register(ctx context.Context, s subscription) error {
+	route, err := b.routes.get(ctx, s.topic.Name)
+	if errors.Is(err, errNoTopic) {
+		if s.topic.Existing {
+			return fmt.Errorf("%w: the topic is marked existing, but %w", backends.ErrRefused, err)
+		}
+		route, err = b.routes.create(ctx, s.topic.Name, b.cfg.Partitions)
+	}
+	if err != nil {
+		return err
+	}
+	// This comes first. If a peer finishes registering meanwhile, we see its offsets or start no later than it does.
+	now := map[string]int64{}
+	for _, share := range route.reachable() {
+		last, err := b.client.LastStored(ctx, share.Addr, s.topic.Name)
+		if remoting.HasCode(err, remoting.NoSuchTopic) {
+			b.routes.forget(s.topic.Name, share.Broker)
+		}
+		if err != nil {
+			return err
+		}
+		now[share.Addr] = last + 1
+	}
+	state, err := b.inspect(ctx, s, route)
+	if err != nil {
+		return err
+	}
+	for addr, settings := range state.settings {
+		now[addr] = cmp.Or(state.since(addr), now[addr])
+		switch {
+		case s.group.Existing && settings == nil:
+			return fmt.Errorf("%w: the group is marked existing, but the broker at %s does not have it", backends.ErrRefused, addr)
+		case !s.group.Existing && settings.Since(s.topic.Name) == 0:
+			if err := b.client.SaveGroup(ctx, addr, s.group.Name, settings, s.topic.Name, now[addr]); err != nil {
+				return err
+			}
+		}
+	}
+	for q, offset := range state.offsets {
+		if offset >= 0 {
+			continue
+		}
+		if offset, err = b.client.OffsetAt(ctx, q, now[q.Addr]); err != nil {
+			return err
+		}
+		if err := b.client.Commit(ctx, q, s.group.Name, offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// groupState is what the brokers have of a subscription.
+type groupState struct {
+	subscription
+	settings map[string]remoting.GroupConfig // by address, and nil where the group does not exist
+	offsets  map[remoting.Queue]int64        // -1 where there is none
+}
+
+func (b *backend) inspect(ctx context.Context, s subscription, route shares) (state groupState, err error) {
+	state = groupState{s, map[string]remoting.GroupConfig{}, map[remoting.Queue]int64{}}
+	// A peer writes the settings first. Reading them last means that its offsets never show without them.
+	for _, q := range route.readQueues(s.topic.Name) {
+		if state.offsets[q], err = b.client.Offset(ctx, q, s.group.Name); err != nil {
+			return state, err
+		}
+	}
+	for _, share := range route.reachable() {
+		if state.settings[share.Addr], err = b.client.Group(ctx, share.Addr, s.group.Name); err != nil {
+			return state, err
+		}
+	}
+	return state, nil
+}
+
+// since returns the time from which the group collects on a broker, or 0 if it has never been registered.
+func (g groupState) since(addr string) int64 {
+	if !g.group.Existing { // someone else's group may use the field for another time
+		since := g.settings[addr].Since(g.topic.Name)
+		for _, settings := range g.settings { // the broker may have joined later
+			since = cmp.Or(since, settings.Since(g.topic.Name))
+		}
+		if since != 0 {
+			return since
+		}
+	}
+	for _, offset := range g.offsets {
+		if offset >= 0 {
+			return 1 // Another client has read the topic, so a queue without an offset is all unread.
+		}
+	}
+	return 0
+}

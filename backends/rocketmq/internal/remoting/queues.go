@@ -1,0 +1,99 @@
+package remoting
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+)
+
+const (
+	templateTopic = "TBW102" // requests must name it
+	sendTimeout   = 15 * time.Second
+	holdPull      = 10 * time.Second
+	pullCount     = 256 // a broker's default settings allow only 32
+)
+
+// A Queue is one of the logs that make up a topic.
+type Queue struct {
+	Topic, Broker, Addr string
+	ID                  int
+}
+
+func (q Queue) with(fields Fields) Fields {
+	fields["topic"], fields["queueId"], fields["bname"] = q.Topic, strconv.Itoa(q.ID), q.Broker
+	return fields
+}
+
+func (c *Client) offset(ctx context.Context, q Queue, code int, fields Fields) (int64, error) {
+	response, err := c.Call(ctx, q.Addr, code, q.with(fields), nil)
+	if err != nil {
+		return 0, err
+	}
+	return response.number("offset")
+}
+
+// FirstOffset returns the offset of the oldest message that the broker still has.
+func (c *Client) FirstOffset(ctx context.Context, q Queue) (int64, error) {
+	return c.offset(ctx, q, requestFirstOffset, Fields{})
+}
+
+// EndOffset returns the offset that the next message will get.
+func (c *Client) EndOffset(ctx context.Context, q Queue) (int64, error) {
+	return c.offset(ctx, q, requestEndOffset, Fields{})
+}
+
+// OffsetAt returns the offset of the first message that was stored at or after a time, in milliseconds.
+func (c *Client) OffsetAt(ctx context.Context, q Queue, at int64) (int64, error) {
+	return c.offset(ctx, q, requestOffsetAt, Fields{"timestamp": strconv.FormatInt(at, 10)})
+}
+
+// Send appends messages to a queue, all or none. Every status but SEND_OK is an error.
+func (c *Client) Send(ctx context.Context, q Queue, messages []*primitive.Message) error {
+	request := &Frame{Code: requestSend, Fields: q.with(Fields{
+		"producerGroup": "millrace", "defaultTopic": templateTopic, "defaultTopicQueueNums": "4",
+		"sysFlag": "0", "flag": "0", "bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
+	})}
+	if len(messages) == 1 {
+		request.Fields["properties"], request.Body = messages[0].MarshallProperties(), messages[0].Body
+	} else {
+		request.Fields["batch"], request.Fields["properties"] = "true", "WAIT\x01true\x02"
+		for _, msg := range messages {
+			request.Body = append(request.Body, msg.Marshal()...)
+		}
+	}
+	_, err := c.call(ctx, q.Addr, sendTimeout, request)
+	return err
+}
+
+// Pulled is the answer to a pull.
+type Pulled struct {
+	// Records holds the messages as the broker stores them.
+	Records []byte
+	// Next is where the next pull starts. With no Records it differs from the offset that was asked for only if that is not in the queue.
+	Next int64
+}
+
+// Pull reads a queue from an offset on. With wait, the broker holds the request for a while if it has nothing new.
+func (c *Client) Pull(ctx context.Context, q Queue, group string, offset int64, wait bool) (Pulled, error) {
+	const mayHold, hasExpression = 2, 4
+	flags := hasExpression
+	if wait {
+		flags |= mayHold
+	}
+	// The broker looks at the pulls that it holds only every 5 s.
+	response, err := c.call(ctx, q.Addr, holdPull+2*callTimeout, &Frame{Code: requestPull, Fields: q.with(Fields{
+		"consumerGroup": group, "queueOffset": strconv.FormatInt(offset, 10), "maxMsgNums": strconv.Itoa(pullCount),
+		"sysFlag": strconv.Itoa(flags), "commitOffset": "0", "suspendTimeoutMillis": strconv.FormatInt(holdPull.Milliseconds(), 10),
+		"subscription": "*", "expressionType": "TAG", "subVersion": "0",
+	})})
+	if HasCode(err, nothingNew) {
+		return Pulled{Next: offset}, nil
+	}
+	if err != nil && !HasCode(err, pullAgain, offsetMoved) {
+		return Pulled{}, err
+	}
+	next, err := response.number("nextBeginOffset")
+	return Pulled{Records: response.Body, Next: next}, err
+}
