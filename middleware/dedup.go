@@ -100,7 +100,7 @@ func (cfg DedupConfig) key(msg *message.Message) (Key, error) {
 			return key, Outage(err) // the program's fault
 		}
 	}
-	if msg.UUID == "" && cfg.DeriveID != nil {
+	if cfg.DeriveID != nil && envelope.LacksOwnID(msg) {
 		id, err := cfg.DeriveID(msg)
 		if err != nil {
 			return key, fault.PermanentUnlessOutage(fmt.Errorf("derive the message's id: %w", err))

@@ -11,7 +11,7 @@ import (
 )
 
 // Features says what a backend can do. The tests of a feature that is off are left out.
-// A backend that keeps the whole contract sets all but Short.
+// A backend that keeps the whole contract sets all but Partitioned and Short.
 type Features struct {
 	// Durable: a declared subscription collects messages with no consumer, gets back those that were
 	// not acked, and is shared by all backends on the transport. Its consumers compete.
@@ -27,6 +27,9 @@ type Features struct {
 	// FlushesAcks: an ack given just before a consumer stops is not lost.
 	FlushesAcks bool
 
+	// Partitioned: consumers share a topic's partitions, and not single messages. So a consumer
+	// that is full keeps its share, and a new one needs a moment to get its own.
+	Partitioned bool
 	// Short runs Watermill's suite with fewer messages, as go test -short does.
 	Short bool
 }
@@ -52,7 +55,8 @@ func Run(t *testing.T, features Features, open Open) {
 		{"FanOut", true, fanOut},
 		{"DeclareCollects", features.Durable, declareCollects},
 		{"NamesDifferByCase", true, namesDifferByCase},
-		{"ConsumersCompete", features.Durable && features.Concurrent, consumersCompete},
+		{"ConsumersCompete", features.Durable && features.Concurrent && !features.Partitioned, consumersCompete},
+		{"ConsumersSharePartitions", features.Durable && features.Partitioned, consumersSharePartitions},
 		{"Prefetch", features.Concurrent, prefetch},
 		{"NackRedelivers", true, nackRedelivers},
 		{"StopCancels", true, stopCancels},

@@ -1,11 +1,15 @@
 package backendtest
 
 import (
+	"strconv"
+	"time"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // hold receives n messages without settling them.
@@ -25,6 +29,39 @@ func consumersCompete(f *fixture) {
 	messages := numbered("m", 10)
 	f.send(messages...)
 	assert.ElementsMatch(f, messages.IDs(), append(first.hold(5), second.hold(5)...).IDs())
+}
+
+// A message may come twice while its partition moves, but then the two consumers have disjoint shares.
+func consumersSharePartitions(f *fixture) {
+	const keys = 20
+	sub := f.subscription("handler")
+	first, second := f.consume(f.backend, sub), f.consume(f.another(), sub)
+	for round, began := 0, time.Now(); time.Since(began) < patience; round++ {
+		messages, missing := numbered(strconv.Itoa(round)+"-", keys), map[string]bool{}
+		for key, msg := range messages {
+			msg.Metadata[envelope.Key], missing[msg.UUID] = strconv.Itoa(key), true
+		}
+		f.send(messages...)
+		var byFirst, bySecond int
+		for len(missing) > 0 {
+			var msg *message.Message
+			select {
+			case msg = <-first.messages:
+				byFirst++
+			case msg = <-second.messages:
+				bySecond++
+			case <-time.After(patience):
+			}
+			require.NotNil(f, msg, "these did not arrive: %v", missing)
+			delete(missing, msg.UUID)
+			msg.Ack()
+		}
+		if byFirst > 0 && bySecond > 0 && byFirst+bySecond == keys {
+			return
+		}
+		time.Sleep(quiet / 4)
+	}
+	require.Fail(f, "the consumers never shared a round of messages")
 }
 
 func prefetch(f *fixture) {

@@ -1,0 +1,199 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+const (
+	defaultPrefetch = 64
+	heartbeat       = 500 * time.Millisecond // also how soon a member learns of a rebalance
+	minSession      = 6 * time.Second        // a broker's default group.min.session.timeout.ms
+	inspectEvery    = 5 * time.Second
+)
+
+var errTopicGone = errors.New("the topic was deleted")
+
+// A consumer is one member of a group, with a client of its own. Consume replaces it if it cannot go on.
+type consumer struct {
+	*registration
+	backend                 *backend
+	prefetch, prefetchBytes int
+	out                     chan<- *message.Message
+	trouble                 *logs.Line
+
+	ctx     context.Context // of the messages
+	fail    context.CancelCauseFunc
+	topicID kadm.TopicID
+
+	acked, short, room timing.Signal // a commit is due; it is urgent; the next record may be able to go
+	// Lock order: releasing, committing, mu.
+	releasing, committing sync.Mutex
+
+	mu              sync.Mutex
+	partitions      map[int32]*partition
+	held, heldBytes int
+}
+
+// Consume joins the subscription's group, and delivers the records of the partitions that it is given.
+func (b *backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
+	t, err := b.names.target(sub)
+	if err != nil {
+		return nil, explain("consume", err)
+	}
+	ctx, done, err := b.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, out := b.registration(t), make(chan *message.Message, cmp.Or(max(sub.Prefetch, 0), defaultPrefetch))
+	log := b.cfg.Logger.With("group", t.group.Name, "topic", t.topic.Name)
+	trouble := logs.NewLine(log, slog.LevelWarn, "a Kafka consumer has a problem, and keeps trying")
+	go func() {
+		defer done()
+		defer close(out)
+		defer trouble.Flush()
+		_ = timing.Retry(ctx, func() error {
+			c := &consumer{
+				registration: r, backend: b, out: out, trouble: trouble, partitions: map[int32]*partition{},
+				prefetch: cap(out), prefetchBytes: cmp.Or(max(sub.PrefetchBytes, 0), defaults.PrefetchBytes),
+				acked: timing.NewSignal(), short: timing.NewSignal(), room: timing.NewSignal(),
+			}
+			return c.run(ctx)
+		}, func(err error) { trouble.Write(slog.Any("error", explain("consume", err))) })
+	}()
+	return out, nil
+}
+
+func (c *consumer) report(action string, err error) {
+	if c.ctx.Err() == nil {
+		c.trouble.Write(slog.Any("error", explain(action, err)))
+	}
+}
+
+// run returns why the consumer ended.
+func (c *consumer) run(ctx context.Context) (err error) {
+	if c.topicID, err = c.backend.declare(ctx, c.registration); err != nil {
+		return err
+	}
+	c.ctx, c.fail = context.WithCancelCause(ctx)
+	defer c.fail(nil)
+	connected, disconnect := context.WithCancel(context.Background())
+	defer disconnect()
+	finishing, finished := timing.Grace(c.ctx, closeTimeout)
+	defer finished()
+
+	silence := max(c.backend.cfg.Lease-4*heartbeat, minSession)
+	client, err := c.backend.newClient(append(fetchOptions(c.prefetchBytes/4),
+		kgo.WithContext(connected), kgo.ConsumerGroup(c.group.Name), kgo.ConsumeTopics(c.topic.Name),
+		kgo.SessionTimeout(silence), kgo.RebalanceTimeout(silence+2*callTimeout), kgo.HeartbeatInterval(heartbeat),
+		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
+		kgo.OnOffsetsFetched(c.adopt),
+		kgo.OnPartitionsRevoked(func(_ context.Context, client *kgo.Client, revoked map[string][]int32) {
+			c.handOver(finishing, client, revoked[c.topic.Name])
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { c.drop(lost[c.topic.Name]) }),
+	)...)
+	if err != nil {
+		return err
+	}
+	var workers sync.WaitGroup
+	workers.Go(func() { c.commitOften(finishing, client) })
+	workers.Go(func() { timing.Every(c.ctx, inspectEvery, c.inspect) })
+	for c.ctx.Err() == nil {
+		c.poll(client)
+	}
+	_, _ = await(finishing, func() (none struct{}, _ error) {
+		c.handOver(finishing, client, c.owned())
+		return none, nil
+	})
+	c.leave(client, disconnect)
+	workers.Wait()
+	c.drop(c.owned()) // after this, nothing writes to the channel
+	return context.Cause(c.ctx)
+}
+
+// leave tells the group, so that peers need not wait for this member's silence.
+func (c *consumer) leave(client *kgo.Client, disconnect func()) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	patient, cancel := context.WithTimeout(ctx, closeTimeout*2/3)
+	defer cancel()
+	err := client.LeaveGroupContext(patient)
+	id, _ := client.GroupMetadata()
+	disconnect()
+	client.CloseAllowingRebalance()
+	if err != nil && id != "" { // the client first waits for a rebalance to end, and that may wait for a dead peer
+		request := kmsg.NewPtrLeaveGroupRequest()
+		request.Group, request.MemberID, request.Members = c.group.Name, id, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
+		_, _ = await(ctx, func() (*kmsg.LeaveGroupResponse, error) { return request.RequestWith(ctx, c.backend.client) })
+	}
+}
+
+// poll delivers one fetch. While the reader takes nothing, it waits here, so the client fetches no more and only sends heartbeats.
+func (c *consumer) poll(client *kgo.Client) {
+	type share struct {
+		*partition
+		fetched kgo.FetchPartition
+	}
+	var shares []share
+	fetches := client.PollFetches(c.ctx)
+	// No partition can come or go until AllowRebalance, so these records belong to these owners.
+	c.mu.Lock()
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+		if p := c.partitions[fetched.Partition]; p != nil && fetched.Topic == c.topic.Name {
+			shares = append(shares, share{p, fetched.FetchPartition})
+		}
+	})
+	c.mu.Unlock()
+	client.AllowRebalance()
+
+	fetches.EachError(func(_ string, _ int32, err error) { c.report("fetch", err) })
+	for _, s := range shares {
+		c.follow(s.partition, s.fetched)
+		for _, record := range s.fetched.Records {
+			if !c.deliver(s.partition, record) {
+				break
+			}
+		}
+	}
+}
+
+// inspect notices what a consumer that fetches nothing would miss, and renews the backup of the offsets.
+func (c *consumer) inspect() {
+	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
+	defer cancel()
+	topic, err := await(ctx, func() (kadm.TopicDetail, error) { return c.backend.describeTopic(ctx, c.topic.Name) })
+	if isMissing(err) || err == nil && topic.ID != c.topicID {
+		c.backend.cfg.Logger.Error("a Kafka topic was deleted, and its unread messages are lost", "group", c.group.Name, "topic", c.topic.Name)
+		c.fail(errTopicGone)
+		return
+	} else if err != nil {
+		c.report("look at the topic", err)
+		return
+	}
+	extents, _ := await(ctx, func() (map[int32]span, error) { return c.backend.extents(ctx, c.topic.Name) })
+	c.mu.Lock()
+	for id, p := range c.partitions {
+		c.noteDeleted(p, extents[id].from)
+	}
+	c.mu.Unlock()
+	if c.backupDue() {
+		if _, err := c.backend.declare(ctx, c.registration); err != nil {
+			c.report("back up the offsets", err)
+		}
+	}
+}

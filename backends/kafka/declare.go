@@ -1,0 +1,202 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+// A registration is a subscription that this backend was asked to declare.
+type registration struct {
+	target
+	since            time.Time
+	settled, retried atomic.Bool // Kafka has taken or refused it; a worker repeats it until then
+
+	backedUp atomic.Pointer[time.Time]
+
+	declaring turnstile // guards tried
+	tried     bool
+}
+
+func (r *registration) backupDue() bool {
+	last := r.backedUp.Load()
+	return !r.group.Existing && (last == nil || time.Since(*last) >= backupEvery)
+}
+
+func (b *backend) registration(t target) *registration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.registrations[t] == nil {
+		b.registrations[t] = &registration{target: t, since: time.Now(), declaring: newTurnstile()}
+	}
+	return b.registrations[t]
+}
+
+func (b *backend) registrationsOn(topic string) (found []*registration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for t, r := range b.registrations {
+		if t.topic.Name == topic {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+func (b *backend) ownReader(topic string) string {
+	if own := b.registrationsOn(topic); len(own) > 0 {
+		return own[0].group.Name
+	}
+	return ""
+}
+
+// Declare creates the topic if it is missing, and gives a new group its first offsets.
+// If Kafka is away, the backend keeps trying, and the group will start at the time of this call.
+func (b *backend) Declare(ctx context.Context, sub backends.Subscription) error {
+	t, err := b.names.target(sub)
+	if err != nil {
+		return explain("declare", err)
+	}
+	ctx, done, err := b.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	r := b.registration(t)
+	_, err = b.declare(ctx, r)
+	if !r.settled.Load() && !r.retried.Swap(true) {
+		b.calls.Go(func() {
+			for pauses := timing.Backoff(); timing.Sleep(b.life, pauses.NextBackOff()) == nil && !r.settled.Load(); {
+				if _, err := b.declare(b.life, r); errors.Is(err, backends.ErrRefused) {
+					b.cfg.Logger.Error("Kafka refuses a subscription", "group", t.group.Name, "topic", t.topic.Name, "error", err)
+				}
+			}
+		})
+	}
+	return explain("declare "+t.String(), err)
+}
+
+// catchUp makes the declarations that the topic still lacks.
+func (b *backend) catchUp(ctx context.Context, topic string) error {
+	for _, r := range b.registrationsOn(topic) {
+		if !r.settled.Load() {
+			// A subscription's refusal is not the message's.
+			if _, err := b.declare(ctx, r); err != nil && !errors.Is(err, backends.ErrRefused) {
+				return fmt.Errorf("declare group %q: %w", r.group.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return await(ctx, func() (id kadm.TopicID, err error) {
+		if err := r.declaring.enter(ctx); err != nil {
+			return id, err
+		}
+		defer r.declaring.leave()
+		// A new topic needs a moment to reach every broker.
+		for pauses := timing.Backoff(); ; {
+			id, err = b.declareOnce(ctx, r)
+			r.tried = true
+			if !kerr.IsRetriable(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
+				break
+			}
+		}
+		if err == nil || errors.Is(err, backends.ErrRefused) {
+			b.route(r.topic.Name).changes.Add(1)
+			r.settled.Store(true)
+		}
+		return id, err
+	})
+}
+
+func (b *backend) declareOnce(ctx context.Context, r *registration) (kadm.TopicID, error) {
+	topic, err := b.ensureTopic(ctx, r.topic, b.cfg.Partitions, map[string]*string{
+		"max.message.bytes": new(strconv.Itoa(int(b.largestRecord()))),
+	})
+	if err != nil {
+		return topic.ID, err
+	}
+	partitions, err := b.committed(ctx, r.target)
+	if err == nil && len(partitions) == 0 {
+		partitions, err = b.startGroup(ctx, r, topic)
+		r.backedUp.Store(nil)
+	}
+	if err == nil && len(partitions) > 0 && r.backupDue() {
+		if err := b.backUp(ctx, r.target, newBackup(topic.ID, partitions)); err != nil {
+			b.cfg.Logger.Warn("cannot back up a Kafka group's offsets: if it has no consumer until they expire, it will skip its backlog",
+				"group", r.group.Name, "backup_topic", backupTopic, "error", err)
+		}
+		r.backedUp.Store(new(time.Now()))
+	}
+	return topic.ID, err
+}
+
+// startGroup commits the offsets of a group that has none.
+func (b *backend) startGroup(ctx context.Context, r *registration, topic kadm.TopicDetail) (map[int32]progress, error) {
+	if r.group.Existing {
+		return nil, refusal(errors.New("the group is marked as existing, but it has no offsets for the topic: " +
+			"check its name, or set its offsets with kafka-consumer-groups --reset-offsets"))
+	}
+	first, err := b.firstOffsets(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	restored, unread := b.restore(ctx, r.target, topic)
+	if unread != nil && !isDenied(unread) {
+		return nil, unread
+	}
+	// A peer may have declared the group meanwhile, and messages may have been sent since.
+	// If it has not, then the offsets above are from before any such message.
+	if partitions, err := b.committed(ctx, r.target); err != nil || len(partitions) > 0 {
+		return partitions, err
+	}
+	if restored != nil {
+		first = restored
+	}
+	switch err := commit(ctx, b.client, r.target, topic.ID, outsider, bookmarks(first)); {
+	case isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress):
+		return nil, nil // the group has members, and they read a partition without an offset from its start
+	case err != nil:
+		return nil, err
+	case restored != nil:
+		b.cfg.Logger.Warn("a Kafka group's offsets have expired or were deleted: it goes on from their backup, so messages may come again",
+			"group", r.group.Name, "topic", r.topic.Name)
+	case unread != nil:
+		b.cfg.Logger.Warn("a Kafka group starts at the end of its topic: if it is not new, its offsets have expired and it skips its backlog",
+			"group", r.group.Name, "topic", r.topic.Name, "error", unread)
+	}
+	return first, nil
+}
+
+// firstOffsets returns where the topic ended when the subscription was first declared.
+func (b *backend) firstOffsets(ctx context.Context, r *registration) (map[int32]progress, error) {
+	var listed kadm.ListedOffsets
+	ends, err := b.admin.ListEndOffsets(uncached(ctx), r.topic.Name)
+	if err = cmp.Or(err, ends.Error()); err == nil && (r.tried || time.Since(r.since) > time.Second) {
+		listed, err = b.admin.ListOffsetsAfterMilli(uncached(ctx), r.since.UnixMilli(), r.topic.Name)
+		err = cmp.Or(err, listed.Error())
+	}
+	first := map[int32]progress{}
+	for id, end := range ends[r.topic.Name] {
+		// For a partition with no later record, kadm asks for the end again, and a record may have come in between.
+		if later, ok := listed[r.topic.Name][id]; ok && later.Offset >= 0 {
+			end.Offset = min(end.Offset, later.Offset)
+		}
+		first[id] = startAt(end.Offset)
+	}
+	return first, firstShardError(err)
+}

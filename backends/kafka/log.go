@@ -1,0 +1,38 @@
+package kafka
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/internal/logs"
+)
+
+// clientLog passes the client's log to slog. It never asks for the client's debug level, which describes requests.
+type clientLog struct {
+	log     *slog.Logger
+	trouble *logs.Line
+}
+
+func newClientLog(log *slog.Logger) *clientLog {
+	return &clientLog{log, logs.NewLine(log, slog.LevelWarn, "the Kafka client reports a problem")}
+}
+
+func (l *clientLog) Level() kgo.LogLevel {
+	if l.log.Enabled(context.Background(), slog.LevelDebug) {
+		return kgo.LogLevelInfo
+	}
+	return kgo.LogLevelWarn
+}
+
+func (l *clientLog) Log(level kgo.LogLevel, text string, pairs ...any) {
+	switch level {
+	case kgo.LogLevelError, kgo.LogLevelWarn:
+		l.trouble.Write(slog.String("problem", text), slog.Group("client", pairs...))
+	case kgo.LogLevelInfo:
+		l.log.Debug("Kafka client: "+text, slog.Group("client", pairs...))
+	}
+}
+
+func (l *clientLog) flush() { l.trouble.Flush() }

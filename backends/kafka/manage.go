@@ -1,0 +1,215 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+var errInUse = refusal(errors.New("the group has consumers: stop them, and if one was killed, wait for its lease to end"))
+
+// A standing is a group's progress in a topic. It has no partitions if the subscription does not exist.
+type standing struct {
+	topicID    kadm.TopicID
+	partitions map[int32]progress
+}
+
+func (b *backend) standing(ctx context.Context, t target) (standing, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	topic, err := b.describeTopic(ctx, t.topic.Name)
+	if isMissing(err) {
+		return standing{}, nil
+	} else if err != nil {
+		return standing{}, err
+	}
+	partitions, err := b.committed(ctx, t)
+	if err == nil && len(partitions) == 0 && !t.group.Existing {
+		if partitions, err = b.restore(ctx, t, topic); isDenied(err) {
+			err = nil
+		}
+	}
+	return standing{topic.ID, partitions}, err
+}
+
+// Backlog counts the records that the group has not acked, including those that its consumers hold.
+func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64, error) {
+	t, err := b.names.target(sub)
+	if err != nil {
+		return 0, explain("count a backlog", err)
+	}
+	ctx, done, err := b.begin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	backlog, err := await(ctx, func() (backlog int64, err error) {
+		s, err := b.standing(ctx, t)
+		if err != nil || len(s.partitions) == 0 {
+			return 0, err
+		}
+		extents, err := b.extents(ctx, t.topic.Name)
+		for id, extent := range extents {
+			p := s.partitions[id]
+			backlog += p.unfinished(extent)
+		}
+		return backlog, err
+	})
+	if err != nil {
+		return 0, explain("count the backlog of "+t.String(), err)
+	}
+	return backlog, nil
+}
+
+// Remove passes the group's unacked records to keep, and deletes the group. It leaves an existing group as it is, and never deletes a topic.
+func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
+	t, err := b.names.target(sub)
+	if err != nil {
+		return explain("remove a subscription", err)
+	}
+	ctx, done, err := b.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	b.unregister(t)
+	if t.group.Existing {
+		return nil
+	}
+	err = b.remove(ctx, t, keep)
+	if isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress, kerr.NonEmptyGroup) {
+		err = errInUse
+	}
+	return explain("remove "+t.String(), err)
+}
+
+func (b *backend) unregister(t target) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r := b.registrations[t]; r != nil {
+		r.settled.Store(true)
+		delete(b.registrations, t)
+	}
+}
+
+func (b *backend) remove(ctx context.Context, t target, keep func([]*message.Message) error) error {
+	s, err := b.standing(ctx, t)
+	if err != nil {
+		return err
+	}
+	if len(s.partitions) == 0 {
+		return b.deleteGroup(ctx, t)
+	}
+	save := func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return commit(ctx, b.client, t, s.topicID, outsider, bookmarks(s.partitions))
+	}
+	if err := b.requireIdle(ctx, t); err != nil {
+		return err
+	}
+	if err := b.drain(ctx, t, s, keep, save); err != nil {
+		return err
+	}
+	if err := b.deleteGroup(ctx, t); err != nil {
+		return err
+	}
+	// For a moment, senders go on believing that the group reads the topic.
+	if err = timing.Sleep(ctx, routeLife+routeLife/4); err == nil {
+		err = b.drain(ctx, t, s, keep, func(context.Context) error { return nil })
+	}
+	if err != nil { // put the group back, so that a second call finds those records
+		ctx, cancel := timing.Grace(ctx, closeTimeout)
+		defer cancel()
+		return errors.Join(err, save(ctx))
+	}
+	return nil
+}
+
+func (b *backend) requireIdle(ctx context.Context, t target) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	groups, err := b.admin.DescribeGroups(ctx, t.group.Name)
+	if len(groups[t.group.Name].Members) > 0 {
+		return errInUse
+	}
+	return firstShardError(err)
+}
+
+// drain passes on what the topic holds now, advances s, and calls save after each batch.
+func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*message.Message) error, save func(context.Context) error) error {
+	listing, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	spans, err := b.extents(listing, t.topic.Name)
+	if err != nil {
+		return err
+	}
+	for id, extent := range spans {
+		p := s.partitions[id]
+		b.reportLoss(t, id, p.unfinished(span{0, extent.from}))
+		p.finish(span{0, extent.from})
+		s.partitions[id], spans[id] = p, span{p.offset, extent.to}
+	}
+	return b.read(ctx, t.topic.Name, spans, func(records []*kgo.Record) error {
+		last := records[len(records)-1]
+		p := s.partitions[last.Partition]
+		var messages []*message.Message
+		for _, record := range records {
+			if !record.Attrs.IsControl() && !p.finished(record.Offset) {
+				messages = append(messages, toMessage(record))
+			}
+		}
+		if len(messages) > 0 {
+			if err := keep(messages); err != nil {
+				return err
+			}
+		}
+		p.finish(span{0, last.Offset + 1})
+		s.partitions[last.Partition] = p
+		return save(ctx)
+	})
+}
+
+// deleteGroup keeps the group if it also has offsets in another topic.
+func (b *backend) deleteGroup(ctx context.Context, t target) error {
+	defer b.route(t.topic.Name).changes.Add(1)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// Without this, a later subscription of the same name would go on where this one stopped.
+	if err := b.backUp(ctx, t, backup{}); err != nil && !isDenied(err) {
+		return fmt.Errorf("clear the backup of the offsets: %w", err)
+	}
+	offsets, err := b.admin.FetchOffsets(ctx, t.group.Name)
+	own, reads := offsets[t.topic.Name]
+	switch {
+	case err != nil || !reads:
+	case len(offsets) > 1:
+		var deleted kadm.DeleteOffsetsResponses
+		deleted, err = b.admin.DeleteOffsets(ctx, t.group.Name, kadm.OffsetResponses{t.topic.Name: own}.Partitions())
+		deleted.EachError(func(_ string, _ int32, failed error) { err = cmp.Or(err, failed) })
+	default:
+		_, err = b.admin.DeleteGroup(ctx, t.group.Name)
+	}
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil
+	}
+	return firstShardError(err)
+}
+
+func (b *backend) reportLoss(t target, partition int32, records int64) {
+	if records > 0 {
+		b.cfg.Logger.Error("messages are lost: Kafka deleted them before they were handled. Resend them, and raise the topic's retention",
+			"group", t.group.Name, "topic", t.topic.Name, "partition", partition, "at_most", records)
+	}
+}

@@ -1,0 +1,156 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A partition is one that a consumer owns, from the assignment until it is handed over or lost.
+// The consumer's mu guards the fields from progress on.
+type partition struct {
+	id       int32
+	member   string // who it was assigned to
+	ctx      context.Context
+	cancel   context.CancelFunc
+	watchers sync.WaitGroup
+
+	progress                        // its seen is what earlier owners may have seen
+	pending   map[int64]*kgo.Record // delivered and not acked, by offset
+	epoch     int32
+	next      int64 // every record before it was delivered or skipped
+	accounted int64 // every record before it was fetched, or reported as lost
+	reserved  int64 // the broker has a note that records before it may have been seen
+	changed   bool  // since the last commit
+	closing   bool
+}
+
+// adopt takes on the partitions whose offsets the client has just read. It runs before their first fetch.
+func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+	var assigned []kmsg.OffsetFetchResponseGroupTopicPartition
+	for _, topic := range response.Groups[0].Topics {
+		assigned = append(assigned, topic.Partitions...)
+	}
+	// A partition without a leader must not hold up the others, so this may stay incomplete.
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	extents, _ := await(ctx, func() (map[int32]span, error) { return c.backend.extents(ctx, c.topic.Name) })
+	member, _ := client.GroupMetadata()
+	for _, committed := range assigned {
+		if committed.ErrorCode != 0 {
+			continue
+		}
+		c.drop([]int32{committed.Partition}) // the client reads an offset again if a rebalance has interrupted it
+		var note string
+		if committed.Metadata != nil {
+			note = *committed.Metadata
+		}
+		p := &partition{
+			id: committed.Partition, member: member, progress: readProgress(committed.Offset, note),
+			pending: map[int64]*kgo.Record{}, epoch: committed.LeaderEpoch, changed: true,
+		}
+		p.ctx, p.cancel = context.WithCancel(c.ctx)
+		if extent, known := extents[p.id]; known {
+			c.noteDeleted(p, extent.from)
+			p.finish(span{0, extent.from})
+			p.forgetFrom(max(extent.to, p.offset))
+			p.seen = min(p.seen, extent.to) // nobody has seen a record that is not written yet
+		}
+		p.next = max(committed.Offset, 0)
+		c.mu.Lock()
+		c.partitions[p.id] = p
+		c.mu.Unlock()
+	}
+	c.acked.Raise()
+	return nil
+}
+
+// noteDeleted reports the records before the partition's start that were never fetched.
+func (c *consumer) noteDeleted(p *partition, start int64) {
+	c.backend.reportLoss(c.target, p.id, p.unfinished(span{p.accounted, start}))
+	p.accounted = max(p.accounted, start)
+}
+
+// follow notices that a fetch does not go on where the last one ended.
+func (c *consumer) follow(p *partition, fetched kgo.FetchPartition) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](fetched.Err); ok {
+		c.rewind(p, loss.ResetTo)
+	}
+	if records := fetched.Records; len(records) > 0 {
+		c.rewind(p, records[0].Offset)
+		c.noteDeleted(p, min(fetched.LogStartOffset, records[0].Offset))
+		p.accounted = max(p.accounted, records[len(records)-1].Offset+1)
+	}
+}
+
+// rewind goes back to offset if the broker has lost the end of its log. Other records will get the lost offsets.
+func (c *consumer) rewind(p *partition, offset int64) {
+	if offset < 0 || offset >= p.next || p.closing {
+		return
+	}
+	c.backend.cfg.Logger.Error("Kafka has lost confirmed messages from the end of a partition. Resend them, and check the topic's replication",
+		"group", c.group.Name, "topic", c.topic.Name, "partition", p.id, "read_up_to", p.next, "going_on_from", offset)
+	p.forgetFrom(offset)
+	maps.DeleteFunc(p.pending, func(pending int64, _ *kgo.Record) bool { return pending >= offset })
+	p.seen, p.next, p.accounted = max(p.seen, p.next), offset, offset
+	p.epoch, p.reserved, p.changed = -1, 0, true
+	c.acked.Raise()
+}
+
+func (c *consumer) owned() []int32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.partitions))
+}
+
+// revokeGrace is how long a rebalance waits for the acks of the partitions that move.
+const revokeGrace = 500 * time.Millisecond
+
+// handOver gives up partitions, and commits their acks for the next owner.
+func (c *consumer) handOver(ctx context.Context, client *kgo.Client, ids []int32) {
+	c.release(ids, revokeGrace, func(partitions []*partition) { c.commitLast(ctx, client, partitions) })
+}
+
+// drop gives up partitions that may have another owner already.
+func (c *consumer) drop(ids []int32) { c.release(ids, 0, func([]*partition) {}) }
+
+func (c *consumer) release(ids []int32, grace time.Duration, last func([]*partition)) {
+	c.releasing.Lock()
+	defer c.releasing.Unlock()
+	var partitions []*partition
+	c.mu.Lock()
+	for _, id := range ids {
+		if p := c.partitions[id]; p != nil {
+			p.closing, partitions = true, append(partitions, p)
+		}
+	}
+	c.mu.Unlock()
+	c.room.Raise()
+
+	cancel := func() {
+		for _, p := range partitions {
+			p.cancel()
+		}
+	}
+	overdue := time.AfterFunc(grace, cancel)
+	for _, p := range partitions {
+		p.watchers.Wait()
+	}
+	overdue.Stop()
+	cancel()
+	last(partitions)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range partitions {
+		delete(c.partitions, p.id)
+	}
+}

@@ -1,0 +1,133 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/millrace-go/millrace/backends"
+)
+
+const (
+	// routeLife is how long the answer to "does a group read this topic?" is used.
+	routeLife  = time.Second
+	configLife = time.Minute
+	// defaultBatch is a little under a broker's default message.max.bytes.
+	defaultBatch = 1_000_000
+)
+
+// A route is what a sender knows about one topic.
+type route struct {
+	name    string
+	alone   turnstile    // held while a record is sent by itself
+	limit   atomic.Int64 // max.message.bytes, or 0 if it is not known
+	changes atomic.Int64 // counts this backend's own changes to the topic's groups
+	warning sync.Once
+
+	looking           turnstile // guards the rest
+	id                kadm.TopicID
+	reader            string // the group that was last found to read the topic
+	described, judged time.Time
+	configured        time.Time
+	judgedChanges     int64
+}
+
+func (b *backend) route(topic string) *route {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.routes[topic] == nil {
+		b.routes[topic] = &route{name: topic, alone: newTurnstile(), looking: newTurnstile()}
+	}
+	return b.routes[topic]
+}
+
+// batchLimit keeps a batch of small records within what the topic takes.
+func (b *backend) batchLimit(topic string) int32 {
+	if topic == "" { // the client checks its options, while begin holds the lock
+		return defaultBatch
+	}
+	return b.route(topic).batchLimit()
+}
+
+func (r *route) batchLimit() int32 {
+	return int32(max(min(cmp.Or(r.limit.Load(), defaultBatch), defaultBatch), 512))
+}
+
+// check returns ErrUnroutable if the topic is missing, or if it needs a reader and has none.
+func (b *backend) check(ctx context.Context, r *route, needsReader bool) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := await(ctx, func() (none struct{}, err error) {
+		if err := r.looking.enter(ctx); err != nil {
+			return none, err
+		}
+		defer r.looking.leave()
+		if err := b.checkTopic(ctx, r); err != nil || !needsReader {
+			return none, err
+		}
+		return none, b.checkReader(ctx, r)
+	})
+	return err
+}
+
+func (b *backend) checkTopic(ctx context.Context, r *route) error {
+	began := time.Now()
+	if began.Sub(r.described) < routeLife {
+		return nil
+	}
+	topic, err := b.describeTopic(ctx, r.name)
+	if isMissing(err) {
+		return fmt.Errorf("%w: Kafka does not have the topic", backends.ErrUnroutable)
+	} else if err != nil {
+		return err
+	}
+	if r.id != topic.ID && !r.described.IsZero() { // it was deleted and made again, which the client does not follow
+		b.client.PurgeTopicsFromProducing(r.name)
+		b.alone.PurgeTopicsFromProducing(r.name)
+		r.configured = time.Time{}
+	}
+	if began.Sub(r.configured) >= configLife {
+		config, err := b.topicConfig(ctx, r.name)
+		if err != nil && !isDenied(err) && !isMissing(err) {
+			return err
+		}
+		r.limit.Store(config["max.message.bytes"])
+		r.configured = began
+		if why := weakness(topic, config); why != "" {
+			r.warning.Do(func() {
+				b.cfg.Logger.Warn("a Kafka topic can lose confirmed messages if a broker fails: give it 3 replicas and min.insync.replicas=2",
+					"topic", r.name, "reason", why)
+			})
+		}
+	}
+	r.id, r.described = topic.ID, began
+	return nil
+}
+
+// checkReader looks at all of the cluster's groups only if the last reader has no offsets.
+func (b *backend) checkReader(ctx context.Context, r *route) error {
+	if began, changes := time.Now(), r.changes.Load(); began.Sub(r.judged) >= routeLife || changes != r.judgedChanges {
+		var reader string
+		if last := cmp.Or(r.reader, b.ownReader(r.name)); last != "" {
+			// If this fails, another group may still answer.
+			reader, _ = b.findReader(ctx, r.name, kadm.ListedGroups{last: {Group: last}})
+		}
+		if reader == "" {
+			groups, unlisted := b.admin.ListGroups(ctx)
+			var unread error
+			if reader, unread = b.findReader(ctx, r.name, groups); reader == "" && cmp.Or(unlisted, unread) != nil {
+				return fmt.Errorf("look for a group that reads the topic: %w", firstShardError(cmp.Or(unlisted, unread)))
+			}
+		}
+		r.reader, r.judged, r.judgedChanges = reader, began, changes
+	}
+	if r.reader == "" {
+		return fmt.Errorf("%w: no consumer group reads it, among those that this user may describe", backends.ErrUnroutable)
+	}
+	return nil
+}
