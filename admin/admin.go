@@ -35,6 +35,8 @@ type Config struct {
 	Transport string
 	// MaxPayload is the service's largest payload, in bytes. Default 4 MiB.
 	MaxPayload int
+	// KeepInbox is the service's [store.Retention.Inbox]. A [Fleet] does not resend an older message to it from another database. Default 30 days.
+	KeepInbox time.Duration
 }
 
 // Admin manages one service. It is safe for concurrent use, and holds nothing that needs closing.
@@ -52,6 +54,7 @@ type Admin struct {
 // New returns the admin of a service. It records changes under the process's user and host: see [Admin.As].
 func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
+	cfg.KeepInbox = cmp.Or(cfg.KeepInbox, defaults.KeepInbox)
 	out, err := outbox.New(ctx, st, outbox.Config{Service: cfg.Service, MaxPayload: cfg.MaxPayload})
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -18,6 +19,8 @@ type Bulk struct {
 	Rate float64
 	// Progress, if set, is called on the caller's goroutine after each batch.
 	Progress func(Result)
+	// Started, if set, is called with the id of the [Job] of a replay or a discard, before its first batch.
+	Started func(job int64)
 }
 
 // Result is how far a bulk action has come. What is done stays done if the action stops early.
@@ -38,8 +41,23 @@ func (r *Result) skip(n int, why string) {
 	}
 }
 
-// job applies one step to many items, in batches that each commit with their audit record.
-type job[T any] struct {
+func (b Bulk) check() error {
+	if !(b.Rate >= 0) {
+		return refuse("the rate is %v: give a number of messages a second, or 0 for no bound", b.Rate)
+	}
+	return nil
+}
+
+// batchSize keeps to about ten batches a second under a rate limit.
+func batchSize(rate float64) int {
+	if rate == 0 {
+		return 100
+	}
+	return int(min(100, max(1, rate/10)))
+}
+
+// batcher applies one step to many items, in batches that each commit with their audit record.
+type batcher[T any] struct {
 	*Admin
 	Bulk
 	record
@@ -47,45 +65,28 @@ type job[T any] struct {
 	step func(context.Context, *sqldb.Tx, T) (touched, error)
 }
 
-func (j *job[T]) run(ctx context.Context, items iter.Seq2[T, error]) (Result, error) {
-	if !(j.Rate >= 0) {
-		return j.Result, refuse("the rate is %v: give a number of messages a second, or 0 for no bound", j.Rate)
+func (j *batcher[T]) run(ctx context.Context, items iter.Seq2[T, error]) (Result, error) {
+	if err := j.check(); err != nil || j.DryRun || j.Matched == 0 {
+		return j.Result, err
 	}
-	if j.DryRun || j.Matched == 0 {
-		return j.Result, nil
-	}
-	size, pace := 100, rate.NewLimiter(rate.Inf, 0)
-	if j.Rate > 0 {
-		size = int(min(100, max(1, j.Rate/10)))
-		pace = rate.NewLimiter(rate.Limit(j.Rate), size)
-	}
-	var batch []T
-	flush := func() error {
-		if err := pace.WaitN(ctx, len(batch)); err != nil || len(batch) == 0 {
-			return err
+	size := batchSize(j.Rate)
+	pace := rate.NewLimiter(cmp.Or(rate.Limit(j.Rate), rate.Inf), size)
+	for batch, err := range chunks(items, size) {
+		if err := cmp.Or(err, pace.WaitN(ctx, len(batch))); err != nil {
+			return j.Result, err
 		}
-		err := j.apply(ctx, batch)
-		if batch = batch[:0]; j.Progress != nil {
+		if err = j.apply(ctx, batch); j.Progress != nil {
 			j.Progress(j.Result)
-		}
-		return err
-	}
-	for item, err := range items {
-		if err == nil {
-			if batch = append(batch, item); len(batch) == size {
-				err = flush()
-			}
 		}
 		if err != nil {
 			return j.Result, err
 		}
 	}
-	err := flush()
-	return j.Result, err
+	return j.Result, nil
 }
 
 // apply runs a failed batch singly, so that one bad item stops no other.
-func (j *job[T]) apply(ctx context.Context, batch []T) error {
+func (j *batcher[T]) apply(ctx context.Context, batch []T) error {
 	err := j.change(ctx, &j.record, func(ctx context.Context, tx *sqldb.Tx) (done []touched, err error) {
 		done = make([]touched, len(batch))
 		for i := 0; i < len(batch) && err == nil; i++ {
@@ -108,4 +109,26 @@ func (j *job[T]) apply(ctx context.Context, batch []T) error {
 		return err
 	}
 	return nil
+}
+
+// chunks yields items in lists of up to n. It ends at the first error.
+func chunks[T any](items iter.Seq2[T, error], n int) iter.Seq2[[]T, error] {
+	return func(yield func([]T, error) bool) {
+		var chunk []T
+		for item, err := range items {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if chunk = append(chunk, item); len(chunk) == n {
+				if !yield(chunk, nil) {
+					return
+				}
+				chunk = nil
+			}
+		}
+		if len(chunk) > 0 {
+			yield(chunk, nil)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -11,23 +12,63 @@ import (
 // Gap is the messages that were sent to a handler and that it has no trace of: not in its inbox,
 // its queue or its poison.
 type Gap struct {
-	Service string `json:"service"`
-	Handler string `json:"handler"`
-	Topic   string `json:"topic"`
-	Missing int    `json:"missing"`
+	// Publisher sent them. Only a [Fleet] of several services sets it.
+	Publisher string `json:"publisher,omitempty"`
+	Service   string `json:"service"`
+	Handler   string `json:"handler"`
+	Topic     string `json:"topic"`
+	Missing   int    `json:"missing"`
 	// First and Last are when the earliest and the latest were sent.
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 	// IDs names the first twenty.
 	IDs []string `json:"ids"`
 	// Unsure is how many of the missing messages the handler may have had: an earlier release has cleaned
-	// its inbox since they were published. UnsureIDs names the first twenty.
+	// its inbox since they were published, or they come from another database and are older than its inbox.
+	// UnsureIDs names the first twenty.
 	Unsure    int      `json:"unsure"`
 	UnsureIDs []string `json:"unsure_ids,omitempty"`
 	// Broker is the handler's backlog there, if known. That many may be late rather than lost.
 	Broker *int64 `json:"broker"`
 
 	sub tables.Subscription
+	// from has the history, and home the handler's records. They differ only if their databases do.
+	from, home *Admin
+}
+
+func (a *Admin) gapOf(sub tables.Subscription) Gap {
+	return Gap{Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, sub: sub, from: a, home: a}
+}
+
+// missing yields the messages of the window that the handler has no trace of.
+func (g *Gap) missing(ctx context.Context, w Window) iter.Seq2[sent, error] {
+	if g.from == g.home {
+		return g.from.history(ctx, w, &g.sub)
+	}
+	return g.from.missedAt(ctx, g.home, g.sub, w)
+}
+
+// count fills in the figures.
+func (g *Gap) count(ctx context.Context, w Window) error {
+	for s, err := range g.missing(ctx, w) {
+		if err != nil {
+			return err
+		}
+		g.add(s)
+	}
+	if g.Missing > 0 {
+		backlog, _ := g.home.brokerBacklogs(ctx, []tables.Subscription{g.sub}) // a nil count says that it failed
+		g.Broker = backlog[0]
+	}
+	return nil
+}
+
+// doubt says why some messages are unsure.
+func (g *Gap) doubt() string {
+	if g.from == g.home {
+		return forgotten
+	}
+	return "its inbox does not reach back to when they were published, so the handler may have had them"
 }
 
 func (g *Gap) add(s sent) {
@@ -49,6 +90,8 @@ func (g *Gap) add(s sent) {
 // Reconcile compares what the service sent with the records of every handler in this database,
 // whichever service it belongs to. It cannot judge a handler that keeps no inbox, nor a message
 // that was sent directly. It reads the whole window once for each handler.
+//
+// [Fleet.Reconcile] also checks other databases, and names what it cannot judge.
 func (a *Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {
 	w, err := a.closed(ctx, w)
 	if err != nil {
@@ -60,16 +103,11 @@ func (a *Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {
 	}
 	gaps := []Gap{}
 	for _, sub := range subs {
-		gap := Gap{Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, sub: sub}
-		for s, err := range a.history(ctx, w, &sub) {
-			if err != nil {
-				return nil, err
-			}
-			gap.add(s)
+		gap := a.gapOf(sub)
+		if err := gap.count(ctx, w); err != nil {
+			return nil, err
 		}
 		if gap.Missing > 0 {
-			backlog, _ := a.brokerBacklogs(ctx, []tables.Subscription{sub}) // a nil count says that it failed
-			gap.Broker = backlog[0]
 			gaps = append(gaps, gap)
 		}
 	}

@@ -45,20 +45,23 @@ func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Resul
 			continue
 		}
 		if gap.Unsure > 0 && !w.AllowDuplicates {
-			j.skip(gap.Unsure, fmt.Sprintf("handler %q, messages such as %q: %s: %s", gap.Handler, gap.UnsureIDs, forgotten, allowDuplicates))
+			j.skip(gap.Unsure, fmt.Sprintf("handler %q, messages such as %q: %s: %s", gap.Handler, gap.UnsureIDs, gap.doubt(), allowDuplicates))
 		}
 		served = append(served, gap)
 	}
 	return j.run(ctx, func(yield func(sent, error) bool) {
 		for _, gap := range served {
 			counted := gap.Unsure
-			for s, err := range a.history(ctx, w, &gap.sub) {
+			for s, err := range gap.missing(ctx, w) {
 				if !s.Unsure || w.AllowDuplicates {
+					if err == nil {
+						err = s.fetch(ctx)
+					}
 					if !yield(s, err) {
 						return
 					}
 				} else if counted--; counted < 0 { // it has become unsure since the search
-					j.skip(1, fmt.Sprintf("handler %q, messages such as %q: %s", gap.Handler, s.MessageID, forgotten))
+					j.skip(1, fmt.Sprintf("handler %q, messages such as %q: %s", gap.Handler, s.MessageID, gap.doubt()))
 				}
 			}
 		}
@@ -78,13 +81,16 @@ func (g Gap) overtakes() string {
 	return ""
 }
 
-func (a *Admin) resending(target string, b Bulk) *job[sent] {
-	return &job[sent]{Admin: a, Bulk: b, record: record{action: "resend", target: target}, step: a.resendOne}
+func (a *Admin) resending(target string, b Bulk) *batcher[sent] {
+	return &batcher[sent]{Admin: a, Bulk: b, record: record{action: "resend", target: target}, step: a.resendOne}
 }
 
 func (a *Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (touched, error) {
-	msg, err := tables.History.Message(ctx, tx.Querier, s.Sent)
-	if errors.Is(err, sql.ErrNoRows) {
+	msg, err := s.message, error(nil)
+	if s.from == nil {
+		msg, err = tables.History.Message(ctx, tx.Querier, s.Sent)
+	}
+	if msg == nil || errors.Is(err, sql.ErrNoRows) {
 		return touched{}, notFound("message %q has just left the history", s.MessageID)
 	} else if err != nil {
 		return touched{}, err

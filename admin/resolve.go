@@ -3,48 +3,138 @@ package admin
 import (
 	"context"
 	"fmt"
+	"math"
+	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
+)
+
+const (
+	actionReplay  = "replay"
+	actionDiscard = "discard"
 )
 
 // Replay gives each selected message back to the handler that failed it, or to the outbox, oldest
 // first. One that fails again gets a new entry, which this call leaves alone.
+//
+// It runs as a [Job], and returns when the last message is back in its queue. If ctx ends, the job is stopped.
+// If this process dies or loses the database, another carries the job on.
 func (a *Admin) Replay(ctx context.Context, s Selection, b Bulk) (Result, error) {
-	return a.resolve(ctx, "replay", s, b, func(ctx context.Context, tx *sqldb.Tx, service string, id int64) error {
-		return poisonstore.Replay(ctx, tx, service, id, nil)
-	})
+	return a.resolve(ctx, actionReplay, s, b)
 }
 
 // Discard gives up on the selected messages and frees their keys. The entries stay readable until they expire.
+// It runs as a [Job], as [Admin.Replay] does.
 func (a *Admin) Discard(ctx context.Context, s Selection, b Bulk) (Result, error) {
-	return a.resolve(ctx, "discard", s, b, poisonstore.Discard)
+	return a.resolve(ctx, actionDiscard, s, b)
 }
 
-func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk, resolve func(context.Context, *sqldb.Tx, string, int64) error) (Result, error) {
+// StartReplay stores the [Job] of a replay, and leaves the work to [Admin.RunJob] or [Admin.RunJobs].
+// A rate of 0 is no bound. If no selected entry is open, the error is [ErrRefused].
+func (a *Admin) StartReplay(ctx context.Context, s Selection, rate float64) (Job, error) {
+	return a.start(ctx, actionReplay, s, rate)
+}
+
+// StartDiscard is [Admin.StartReplay] for a discard.
+func (a *Admin) StartDiscard(ctx context.Context, s Selection, rate float64) (Job, error) {
+	return a.start(ctx, actionDiscard, s, rate)
+}
+
+func (a *Admin) start(ctx context.Context, action string, s Selection, rate float64) (Job, error) {
+	entries, dry, err := a.choose(ctx, s, Bulk{Rate: rate})
+	if err != nil {
+		return Job{}, err
+	}
+	if dry.Matched == dry.Skipped {
+		return Job{}, refuse("%s", strings.Join(append([]string{"already done: no selected entry is open"}, dry.Problems...), "\n"))
+	}
+	j, err := a.addJob(ctx, action, s, rate, entries, 0)
+	return jobOf(j), err
+}
+
+func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk) (Result, error) {
+	entries, dry, err := a.choose(ctx, s, b)
+	if err != nil || b.DryRun || dry.Matched == 0 {
+		return dry, err
+	}
+	j, err := a.addJob(ctx, action, s, b.Rate, entries, jobLease)
+	if err != nil {
+		return Result{Matched: dry.Matched, Through: dry.Through}, err
+	}
+	r := &runner{Admin: a}
+	result := func() Result {
+		result := jobOf(r.job).Result
+		result.Through = dry.Through
+		return result
+	}
+	if r.see(j, time.Now()); b.Progress != nil {
+		r.progress = func() { b.Progress(result()) }
+	}
+	if b.Started != nil {
+		b.Started(j.ID)
+	}
+	switch err = r.run(ctx); {
+	case err != nil && ctx.Err() != nil:
+		r.leave(ctx, a.markStopped)
+	case err != nil:
+		err = fmt.Errorf("job %d is left for a running instance or console to carry on: %w", j.ID, err)
+	case r.job.State == tables.JobStopped:
+		err = refuse("%s has stopped job %d", r.job.StoppedBy, j.ID)
+	}
+	if r.job.Done > 0 && a.changed != nil {
+		a.changed.Store(true)
+	}
+	return result(), err
+}
+
+// choose returns the ids of the selected entries, and the result of a dry run.
+func (a *Admin) choose(ctx context.Context, s Selection, b Bulk) (entries []int64, dry Result, err error) {
 	if s.String() == everything && !s.All {
-		return Result{}, refuse("nothing is selected: name entries, give a filter, or ask for all")
+		return nil, dry, refuse("nothing is selected: name entries, give a filter, or ask for all")
+	}
+	if err := b.check(); err != nil {
+		return nil, dry, err
 	}
 	s.State, s.AnyState = poison.Open, false
-	j := job[poison.Entry]{Admin: a, Bulk: b, record: record{action: action, target: s.String()}}
-	j.step = func(ctx context.Context, tx *sqldb.Tx, e poison.Entry) (touched, error) {
-		if err := resolve(ctx, tx, a.cfg.Service, e.ID); err != nil {
-			return touched{}, fmt.Errorf("%s entry %d: %w", action, e.ID, err)
-		}
-		return touched{Topic: e.Topic, ID: e.MessageID}, nil
-	}
 	for e, err := range a.selected(ctx, s) {
 		if err != nil {
-			return Result{}, err
+			return nil, Result{}, err
 		}
-		if j.Matched, j.Through = j.Matched+1, e.ID; b.DryRun && e.State != poison.Open {
-			j.skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
+		if entries, dry.Matched, dry.Through = append(entries, e.ID), dry.Matched+1, e.ID; e.State != poison.Open {
+			dry.skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
 		}
 	}
-	s.Through = j.Through
-	return j.run(ctx, a.selected(ctx, s))
+	return entries, dry, nil
+}
+
+func (a *Admin) addJob(ctx context.Context, action string, s Selection, rate float64, entries []int64, reserved time.Duration) (j tables.Job, err error) {
+	if math.IsInf(rate, 1) {
+		rate = 0
+	}
+	err = a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		id, err := tables.Jobs.Insert(ctx, tx, tables.Job{Service: a.cfg.Service, Action: action, Actor: a.actor, Target: s.String(), Rate: rate}, entries, reserved)
+		if err == nil {
+			j, err = tables.Jobs.Get(ctx, tx.Querier, a.cfg.Service, id)
+		}
+		return err
+	})
+	return j, err
+}
+
+// resolveEntry is one step of a job.
+func resolveEntry(ctx context.Context, tx *sqldb.Tx, action string, e tables.Entry) error {
+	switch action {
+	case actionReplay:
+		return poisonstore.Replay(ctx, tx, e.Service, e.ID, nil)
+	case actionDiscard:
+		return poisonstore.Discard(ctx, tx, e.Service, e.ID)
+	}
+	return fmt.Errorf("this version does not know the action %q", action)
 }
 
 // ReplayCorrected replays one entry with another payload. The entry keeps both.

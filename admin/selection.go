@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -135,6 +136,11 @@ type Detail struct {
 	Message *Message `json:"message"`
 	// Corrected is the payload that a replay used instead, if any.
 	Corrected *Text `json:"corrected,omitempty"`
+	// ReplacedBy is the entry that the message got when it failed again after a replay, and Replaces is the link back.
+	ReplacedBy int64 `json:"replaced_by,omitempty"`
+	Replaces   int64 `json:"replaces,omitempty"`
+	// Job is the one that replayed or discarded the entry, if any.
+	Job int64 `json:"job,omitempty"`
 }
 
 // Detail returns one poison entry, open or not.
@@ -147,7 +153,9 @@ func (a *Admin) Detail(ctx context.Context, id int64) (Detail, error) {
 	if d.Corrected != nil {
 		e.Corrected = new(Text(d.Corrected))
 	}
-	return e, nil
+	links, err := tables.Poison.Lineage(ctx, a.db.Pool(), id)
+	e.ReplacedBy, e.Replaces, e.Job = links.ReplacedBy, links.Replaces, links.Job
+	return e, err
 }
 
 // Export yields the selected entries whole, oldest first and one in memory at a time. It stops at the first error.

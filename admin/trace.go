@@ -85,12 +85,12 @@ type Failures struct {
 // Trace returns the log of a message: one for each topic on which the id was used. It covers every
 // service in the database. An id that has left no record is [ErrNotFound].
 func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
-	t := &tracer{Admin: a, id: id, logs: map[string]*Log{}}
-	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
-	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit, t.subscribers} {
-		if err := read(ctx); err != nil {
-			return nil, fmt.Errorf("trace: %w", err)
-		}
+	t, err := a.records(ctx, id)
+	if err == nil {
+		err = t.subscribers(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("trace: %w", err)
 	}
 	if len(t.logs) == 0 {
 		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))

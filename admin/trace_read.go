@@ -19,6 +19,18 @@ type tracer struct {
 	logs map[string]*Log // by topic
 }
 
+// records reads what the tables say of a message.
+func (a *Admin) records(ctx context.Context, id string) (*tracer, error) {
+	t := &tracer{Admin: a, id: id, logs: map[string]*Log{}}
+	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
+	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
 func (t *tracer) log(topic string) *Log {
 	t.logs[topic] = cmp.Or(t.logs[topic], &Log{ID: t.id, Topic: topic, Handlers: []Outcome{}, Actions: []Action{}})
 	return t.logs[topic]
@@ -136,36 +148,40 @@ func (t *tracer) audit(ctx context.Context) error {
 	return err
 }
 
-// subscribers adds the handlers that should get a sent message and have no record of it.
 func (t *tracer) subscribers(ctx context.Context) error {
 	for _, l := range t.logs {
-		if l.State != Sent && l.State != "" {
-			continue
-		}
 		subs, err := tables.Subscriptions.OfHandlers(ctx, t.db.Pool(), "", l.Topic)
 		if err != nil {
 			return err
 		}
-		sentAt := l.SentAt
-		for _, o := range l.Handlers {
-			sentAt = cmp.Or(sentAt, o.At)
-		}
-		for _, sub := range subs {
-			if !sentAt.IsZero() && sub.Since.After(sentAt) {
-				continue
-			}
-			switch o := l.outcome(sub.Service, sub.Handler); {
-			case o.State != "":
-			case len(sub.Tags) > 0 && l.Message == nil:
-				o.State, o.Note = Skipped, "no record, and it takes only some tags"
-			case len(sub.Tags) > 0 && !slices.Contains(sub.Tags, string(l.Message.Metadata[envelope.Tag])):
-				o.State, o.Note = Skipped, "it does not take this tag"
-			case !sub.Recorded:
-				o.State, o.Note = Sent, "it keeps no record of what it has handled"
-			default:
-				o.State, o.Note = Sent, "no record: the message is in the broker, being handled, or lost"
-			}
-		}
+		l.expect(subs)
 	}
 	return nil
+}
+
+// expect adds those of the topic's handlers that should get a sent message and have no record of it.
+func (l *Log) expect(subs []tables.Subscription) {
+	if l.State != Sent && l.State != "" {
+		return
+	}
+	sentAt := l.SentAt
+	for _, o := range l.Handlers {
+		sentAt = cmp.Or(sentAt, o.At)
+	}
+	for _, sub := range subs {
+		if !sentAt.IsZero() && sub.Since.After(sentAt) {
+			continue
+		}
+		switch o := l.outcome(sub.Service, sub.Handler); {
+		case o.State != "":
+		case len(sub.Tags) > 0 && l.Message == nil:
+			o.State, o.Note = Skipped, "no record, and it takes only some tags"
+		case len(sub.Tags) > 0 && !slices.Contains(sub.Tags, string(l.Message.Metadata[envelope.Tag])):
+			o.State, o.Note = Skipped, "it does not take this tag"
+		case !sub.Recorded:
+			o.State, o.Note = Sent, "it keeps no record of what it has handled"
+		default:
+			o.State, o.Note = Sent, "no record: the message is in the broker, being handled, or lost"
+		}
+	}
 }

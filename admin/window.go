@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -48,6 +50,13 @@ func (a *Admin) closed(ctx context.Context, w Window) (Window, error) {
 type sent struct {
 	tables.FirstCopy
 	queue string
+	// from is set if the queue is in another database than the history. The message is then read ahead.
+	from    *Admin
+	message *message.Message
+}
+
+func (a *Admin) rows(w Window) tables.Window {
+	return tables.Window{Service: a.cfg.Service, Since: w.Since, Until: w.Until, Topic: w.Topic, MessageID: w.MessageID}
 }
 
 // history yields the first copy of each message in the window, in the order they were sent. Given a
@@ -57,10 +66,11 @@ func (a *Admin) history(ctx context.Context, w Window, sub *tables.Subscription)
 	if sub != nil {
 		target = sub.Queue
 	}
-	window := tables.Window{Service: a.cfg.Service, Since: w.Since, Until: w.Until, Topic: w.Topic, MessageID: w.MessageID, MissedBy: sub}
+	window := a.rows(w)
+	window.MissedBy = sub
 	return func(yield func(sent, error) bool) {
 		for row, err := range tables.FirstCopies(ctx, a.db.Pool(), window) {
-			if !yield(sent{row, target}, err) {
+			if !yield(sent{FirstCopy: row, queue: target}, err) {
 				return
 			}
 		}

@@ -17,7 +17,8 @@ func (r *Router) Admin() *admin.Admin { return r.admin }
 
 func (r *Router) openAdmin(ctx context.Context) (err error) {
 	cfg := r.cfg
-	r.admin, err = admin.New(ctx, r.store, admin.Config{Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload)})
+	r.admin, err = admin.New(ctx, r.store, admin.Config{Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
+	r.jobs = append(r.jobs, func(ctx context.Context) { r.report(ctx, "carry on jobs", r.admin.RunJobs(ctx)) })
 	if r.alertHook != nil || cfg.Alerts.Webhook != "" {
 		r.jobs = append(r.jobs, func(ctx context.Context) {
 			r.report(ctx, "watch for incidents", r.admin.Watch(ctx, admin.AlertConfig{

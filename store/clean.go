@@ -15,6 +15,9 @@ import (
 // keepInstances is how long an instance that has ended is still listed.
 const keepInstances = time.Hour
 
+// indexTime bounds how long one clean-up works on the index of correlation ids.
+const indexTime = 20 * time.Second
+
 // Retention says how long finished records are kept. Waiting messages and open poison never expire.
 type Retention struct {
 	// Inbox is how long a duplicate is recognised. Default 30 days. A record stays longer while
@@ -22,11 +25,12 @@ type Retention struct {
 	Inbox time.Duration
 	// History is how long a sent message can be traced and resent. It must be shorter than Inbox. Default 7 days.
 	History time.Duration
-	// Resolved covers settled poison, decisions on prepared messages, ended sagas and the audit log. Default 30 days.
+	// Resolved covers settled poison, decisions on prepared messages, ended sagas and jobs, and the audit log. Default 30 days.
 	Resolved time.Duration
 }
 
 // Clean deletes a service's expired records, in batches small enough not to disturb traffic.
+// It also indexes the newest history by correlation id.
 // The router calls it every minute; without the router, call it on a timer.
 func (s *Store) Clean(ctx context.Context, service string, keep Retention) error {
 	inbox, history, resolved := cmp.Or(keep.Inbox, defaults.KeepInbox), cmp.Or(keep.History, defaults.KeepHistory), cmp.Or(keep.Resolved, defaults.KeepResolved)
@@ -42,9 +46,11 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		keep   time.Duration
 	}{
 		{"history", tables.History.Expire, history},
+		{"index of correlation ids", tables.Correlations.Expire, history},
 		{"inbox", tables.Inbox.Expire, inbox},
 		{"decisions", tables.Decisions.Expire, resolved},
 		{"sagas", tables.Sagas.Expire, resolved},
+		{"jobs", tables.Jobs.Expire, resolved},
 		{"audit log", tables.Audit.Expire, resolved},
 		{"heartbeats", tables.Instances.Expire, keepInstances},
 		{"poison store", tables.Poison.Expire, resolved},
@@ -52,6 +58,9 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		if err := table.expire(ctx, instance.Of(s).DB, service, table.keep); err != nil {
 			return fmt.Errorf("clean the %s: %w", table.name, err)
 		}
+	}
+	if err := tables.Correlations.Fill(ctx, instance.Of(s).DB, service, indexTime); err != nil {
+		return fmt.Errorf("index the history by correlation id: %w", err)
 	}
 	return nil
 }

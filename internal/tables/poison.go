@@ -159,14 +159,14 @@ func (t poison) Lock(ctx context.Context, tx *sqldb.Tx, service string, id int64
 	return only(t.read(ctx, tx.Querier, sqldb.Q(" WHERE id = $1 AND service = $2 {lock}", id, service)))
 }
 
-func only(entries []Entry, err error) (Entry, error) {
+func only[T any](rows []T, err error) (none T, _ error) {
 	if err != nil {
-		return Entry{}, err
+		return none, err
 	}
-	if len(entries) == 0 {
-		return Entry{}, sql.ErrNoRows
+	if len(rows) == 0 {
+		return none, sql.ErrNoRows
 	}
-	return entries[0], nil
+	return rows[0], nil
 }
 
 // ByMessage returns a message's latest entries in every service, newest first.

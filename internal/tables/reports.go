@@ -32,6 +32,8 @@ type Window struct {
 	// MissedBy, if set, chooses only the messages that this handler should have had and has no trace of:
 	// not in its inbox, its queue or its open poison.
 	MissedBy *Subscription
+	// Elsewhere says that this handler is in another database. All that it should have had is then chosen: see [Traced].
+	Elsewhere bool
 }
 
 // A FirstCopy is the earliest row of a message in a [Window].
@@ -64,7 +66,7 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[First
 				return err
 			})
 			var completeSince time.Time
-			if err == nil && w.MissedBy != nil && len(rows) > 0 { // after the page, to notice a clean-up that ran meanwhile
+			if err == nil && w.MissedBy != nil && !w.Elsewhere && len(rows) > 0 { // after the page, to notice a clean-up that ran meanwhile
 				completeSince, err = Chores.InboxCompleteSince(ctx, s, w.MissedBy.Service)
 			}
 			if err != nil {
@@ -99,7 +101,7 @@ func (w Window) pageAfter(db *sqldb.DB, last Sent, limit int, withMetadata bool)
 	if w.Topic != "" {
 		where += " AND h.topic = " + q.Arg(w.Topic)
 	}
-	if sub := w.MissedBy; sub != nil {
+	if sub := w.MissedBy; sub != nil && !w.Elsewhere {
 		handler := "x.service = " + q.Arg(sub.Service) + " AND x.handler = " + q.Arg(sub.Handler)
 		where += none("millrace_inbox", "PRIMARY", handler) + none("millrace_queue", "millrace_queue_msg", "x.queue = "+q.Arg(sub.Queue)) +
 			none("millrace_poison", "millrace_poison_msg", handler+" AND x.state = 'open'")

@@ -76,3 +76,41 @@ CREATE TABLE IF NOT EXISTS millrace_sagas (
 -- Who paused a queue, and when a message was prepared. The first release leaves both NULL.
 ALTER TABLE millrace_pauses ADD COLUMN actor LONGBLOB;
 ALTER TABLE millrace_decisions ADD COLUMN prepared_at BIGINT;
+
+-- The replays and discards that operators have started.
+CREATE TABLE IF NOT EXISTS millrace_jobs (
+    id          BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+    service     VARBINARY(100) NOT NULL,
+    action      VARBINARY(20) NOT NULL,
+    actor       VARBINARY(255) NOT NULL,
+    target      LONGBLOB NOT NULL,
+    state       VARBINARY(20) NOT NULL,
+    stopped_by  VARBINARY(255),
+    rate        DOUBLE NOT NULL,
+    matched     BIGINT NOT NULL,
+    done        BIGINT NOT NULL DEFAULT 0,
+    skipped     BIGINT NOT NULL DEFAULT 0,
+    audit_id    BIGINT NOT NULL DEFAULT 0,
+    created_at  BIGINT NOT NULL,
+    next_at     BIGINT NOT NULL, -- the earliest time for the next batch
+    takeover_at BIGINT, -- when any process may take it, or NULL once nothing is left to do
+    ended_at    BIGINT,
+    problems    LONGBLOB,
+    fates       LONGBLOB, -- what became of the messages, once that is final
+    entries     LONGBLOB NOT NULL,
+    KEY millrace_jobs_due (service, takeover_at),
+    KEY millrace_jobs_age (service, ended_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- The job that resolved a poison entry.
+ALTER TABLE millrace_poison ADD COLUMN job_id BIGINT, ADD KEY millrace_poison_job (job_id);
+
+-- An index of the history by correlation id. Clean-up fills it.
+CREATE TABLE IF NOT EXISTS millrace_correlations (
+    correlation VARBINARY(255) NOT NULL,
+    service     VARBINARY(100) NOT NULL,
+    sent_at     BIGINT NOT NULL,
+    msg_id      VARBINARY(255) NOT NULL,
+    PRIMARY KEY (correlation, service, sent_at, msg_id),
+    KEY millrace_correlations_age (service, sent_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

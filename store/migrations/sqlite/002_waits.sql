@@ -77,3 +77,42 @@ CREATE INDEX millrace_sagas_age ON millrace_sagas (service, ended_at) WHERE ende
 -- Who paused a queue, and when a message was prepared. The first release leaves both NULL.
 ALTER TABLE millrace_pauses ADD COLUMN actor BLOB;
 ALTER TABLE millrace_decisions ADD COLUMN prepared_at INTEGER;
+
+-- The replays and discards that operators have started.
+CREATE TABLE millrace_jobs (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    service     TEXT NOT NULL,
+    action      TEXT NOT NULL,
+    actor       BLOB NOT NULL,
+    target      BLOB NOT NULL,
+    state       TEXT NOT NULL,
+    stopped_by  BLOB,
+    rate        REAL NOT NULL,
+    matched     INTEGER NOT NULL,
+    done        INTEGER NOT NULL DEFAULT 0,
+    skipped     INTEGER NOT NULL DEFAULT 0,
+    audit_id    INTEGER NOT NULL DEFAULT 0,
+    created_at  INTEGER NOT NULL,
+    next_at     INTEGER NOT NULL, -- the earliest time for the next batch
+    takeover_at INTEGER, -- when any process may take it, or NULL once nothing is left to do
+    ended_at    INTEGER,
+    problems    BLOB,
+    fates       BLOB, -- what became of the messages, once that is final
+    entries     BLOB NOT NULL
+);
+CREATE INDEX millrace_jobs_due ON millrace_jobs (service, takeover_at);
+CREATE INDEX millrace_jobs_age ON millrace_jobs (service, ended_at);
+
+-- The job that resolved a poison entry.
+ALTER TABLE millrace_poison ADD COLUMN job_id INTEGER;
+CREATE INDEX millrace_poison_job ON millrace_poison (job_id) WHERE job_id IS NOT NULL;
+
+-- An index of the history by correlation id. Clean-up fills it.
+CREATE TABLE millrace_correlations (
+    correlation BLOB NOT NULL,
+    service     TEXT NOT NULL,
+    sent_at     INTEGER NOT NULL,
+    msg_id      BLOB NOT NULL,
+    PRIMARY KEY (correlation, service, sent_at, msg_id)
+);
+CREATE INDEX millrace_correlations_age ON millrace_correlations (service, sent_at);
