@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -35,6 +36,7 @@ type QueueConfig struct {
 type Queue struct {
 	db     *instance.Instance
 	intake *intake.Intake
+	name   string
 	topic  string
 	close  func() error
 }
@@ -58,9 +60,10 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},
 	})
-	instance.Of(st).Connections.Expect(tables.HandlerQueue(cfg.Service, cfg.Handler))
+	name := tables.HandlerQueue(cfg.Service, cfg.Handler)
+	instance.Of(st).Connections.Expect(name)
 	// The router and its owner may both close the queue at once, which not every subscriber survives.
-	return &Queue{instance.Of(st), in, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
+	return &Queue{instance.Of(st), in, name, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
 }
 
 // Subscribe implements [message.Subscriber], for the configured topic. Call it once.
@@ -70,6 +73,12 @@ func (q *Queue) Subscribe(ctx context.Context, topic string) (<-chan *message.Me
 	}
 	if err := q.db.CheckWork(ctx, false); err != nil {
 		return nil, err
+	}
+	// This is how operators learn of the handler.
+	if err := q.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
+		return tables.Gates.Describe(ctx, s, q.name, tables.GateSettings{StockTopic: topic})
+	}); err != nil {
+		return nil, fmt.Errorf("queue: %w", err)
 	}
 	return q.intake.Subscribe(ctx, topic)
 }

@@ -89,8 +89,10 @@ func (r *Router) subscribe(ctx context.Context) error {
 		if err == nil {
 			err = r.checkBinding(h, was)
 		}
-		if err == nil && h.cfg.Breaker.Failures == 0 { // nothing would close one that an earlier config left open
-			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Querier) error { return tables.Gates.CloseBreaker(ctx, s, was.Queue) })
+		if err == nil {
+			err = r.db().Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
+				return tables.Gates.Describe(ctx, s, was.Queue, h.gateSettings())
+			})
 		}
 		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != tables.TransportLocal {
 			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)
