@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -53,7 +55,7 @@ func newShop(t *testing.T, db testenv.Database, transport router.TransportConfig
 }
 
 func (s *shop) instance(opts ...router.Option) *router.Router {
-	r, err := router.New(s.t.Context(), s.cfg, s.db, append([]router.Option{router.WithLogger(testenv.Logger(s.t))}, opts...)...)
+	r, err := router.New(s.t.Context(), s.cfg, s.db, append([]router.Option{router.WithLogger(testenv.Logger(s.t)), router.WithTransports(kafka.Transport, rocketmq.Transport)}, opts...)...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = r.Close() })
 	return r

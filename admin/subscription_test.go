@@ -23,9 +23,12 @@ import (
 // eachTransport runs test with the SQL transport on each database, and with each other transport on one.
 func eachTransport(t *testing.T, test func(t *testing.T, s *shop)) {
 	t.Helper()
-	eachShop(t, test)
-	drivers := testenv.Drivers()
-	for i, kind := range append(testenv.Transports()[1:], "bus") {
+	drivers, kinds := testenv.Drivers(), testenv.Transports()
+	if kinds[0] == "sql" {
+		eachShop(t, test)
+		kinds = append(kinds[1:], "bus")
+	}
+	for i, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, shopOn(t, testenv.NewDatabase(t, drivers[(i+1)%len(drivers)]), kind))
@@ -44,7 +47,7 @@ func shopOn(t *testing.T, db testenv.Database, kind string) *shop {
 		s = newShop(t, db, router.TransportConfig{Kind: kind, URL: testenv.AMQPURL(t)})
 		return s
 	}
-	return newShop(t, db, router.TransportConfig{})
+	return newShop(t, db, router.TransportConfig{Kind: kind, URL: testenv.BrokerURL(t, kind)})
 }
 
 func waiting(h admin.HandlerStatus) int64 {

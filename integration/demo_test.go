@@ -22,26 +22,21 @@ func TestDemoBalances(t *testing.T) {
 	out, err := exec.Command("go", "build", "-o", binary, "../cmd/demo").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
-	for _, transport := range testenv.Transports() {
-		t.Run(transport, func(t *testing.T) {
-			t.Parallel()
-			testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
-				cmd := exec.CommandContext(t.Context(), binary, "--config", demoConfig(t, db.Driver, transport), "--orders", "26", "--payment-timeout", "2s")
-				cmd.Env = []string{"MYSQL_DSN=" + db.DSN, "TMPDIR=" + t.TempDir()}
-				if transport == "amqp" { // the SQL transport must do with its database alone
-					cmd.Env = append(cmd.Env, "AMQP_URL="+testenv.AMQPURL(t), "REDIS_URL="+testenv.RedisURL(t))
-				}
-				out, err := cmd.CombinedOutput()
-				require.NoError(t, err, "%s", out)
-				for _, want := range []string{"on " + db.Driver + ", over the " + transport, "26 of 26 settled", " 1  wallet payment", "The books balance"} {
-					require.Contains(t, string(out), want)
-				}
-			})
-		})
-	}
+	testenv.EachTransport(t, func(t *testing.T, transport string, db testenv.Database) {
+		cmd := exec.CommandContext(t.Context(), binary, "--config", demoConfig(t, db.Driver, transport), "--orders", "26", "--payment-timeout", "2s")
+		cmd.Env = []string{"MYSQL_DSN=" + db.DSN, "TMPDIR=" + t.TempDir()}
+		if transport != "sql" { // the SQL transport must do with its database alone
+			cmd.Env = append(cmd.Env, "AMQP_URL="+testenv.BrokerURL(t, transport), "REDIS_URL="+testenv.RedisURL(t))
+		}
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		for _, want := range []string{"on " + db.Driver + ", over the " + transport, "26 of 26 settled", " 1  wallet payment", "The books balance"} {
+			require.Contains(t, string(out), want)
+		}
+	})
 }
 
-// demoConfig also gives the run a service and exchanges of its own, because the broker is shared.
+// demoConfig also gives the run a service and topics of its own, because the broker is shared.
 func demoConfig(t *testing.T, driver, transport string) string {
 	original, err := os.ReadFile("../cmd/demo/amqp.yaml")
 	require.NoError(t, err)
@@ -49,7 +44,7 @@ func demoConfig(t *testing.T, driver, transport string) string {
 	text := strings.NewReplacer("service: shop", "service: "+service, "driver: mysql", "driver: "+driver, "kind: amqp", "kind: "+transport).Replace(string(original))
 	text += "topics:\n"
 	for _, topic := range []string{"payment.overdue", "wallet.charged", "payment.received", "order.paid"} {
-		text += fmt.Sprintf("  %s: {exchange: %s.%[1]s}\n", topic, service)
+		text += fmt.Sprintf("  %s: {exchange: %s.%[1]s, name: %[2]s-%s}\n", topic, service, strings.ReplaceAll(topic, ".", "-"))
 	}
 	path := filepath.Join(t.TempDir(), "demo.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))

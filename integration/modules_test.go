@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,21 +73,45 @@ func madeTests(t *testing.T, pkgs string) []string {
 	return strings.Split(strings.ReplaceAll(strings.TrimSpace(string(out)), root, "TOP"), "\n")
 }
 
-func TestLibraryLinksNoDatabaseLayer(t *testing.T) {
-	t.Parallel()
+// linked returns what matches pattern among the dependencies of each of the module's packages.
+func linked(t *testing.T, pattern string) map[string][]string {
 	const module = "github.com/millrace-go/millrace/"
 	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
 	list.Stderr = t.Output()
 	out, err := list.Output()
 	require.NoError(t, err)
-
-	layer := regexp.MustCompile(`jmoiron/sqlx|gorm\.io|jackc/pgx|lib/pq|sqlite`)
-	notLibrary := regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b`) // what is internal counts through its importers
-	found := map[string][]string{}
+	wanted, found := regexp.MustCompile(pattern), map[string][]string{}
 	for line := range strings.Lines(string(out)) {
 		pkg, deps, _ := strings.Cut(strings.TrimPrefix(line, module), " ")
-		found[pkg] = layer.FindAllString(deps, -1)
+		found[pkg] = slices.Compact(wanted.FindAllString(deps, -1))
 	}
+	return found
+}
+
+var notLibrary = regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b`) // what is internal counts through its importers
+
+func TestOnlyItsBackendLinksABrokersClient(t *testing.T) {
+	t.Parallel()
+	found := linked(t, `rocketmq-client-go|franz-go`)
+	for _, program := range []string{"cmd/millrace", "cmd/demo"} {
+		assert.Equal(t, []string{"rocketmq-client-go", "franz-go"}, found[program])
+	}
+	assert.Empty(t, found["examples/quickstart"])
+	for pkg, clients := range found {
+		switch {
+		case strings.HasPrefix(pkg, "backends/kafka"):
+			assert.Equal(t, []string{"franz-go"}, clients, pkg)
+		case strings.HasPrefix(pkg, "backends/rocketmq"):
+			assert.NotContains(t, clients, "franz-go", pkg)
+		case !notLibrary.MatchString(pkg):
+			assert.Empty(t, clients, pkg)
+		}
+	}
+}
+
+func TestLibraryLinksNoDatabaseLayer(t *testing.T) {
+	t.Parallel()
+	found := linked(t, `jmoiron/sqlx|gorm\.io|jackc/pgx|lib/pq|sqlite`)
 	require.Contains(t, found, "router")
 	require.Contains(t, found["cmd/millrace"], "jackc/pgx", "the search finds what is there")
 	for pkg, layers := range found {

@@ -14,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
@@ -40,12 +42,8 @@ type shop struct {
 func everywhere(t *testing.T, test func(s *shop)) {
 	t.Helper()
 	t.Parallel()
-	for _, kind := range testenv.Transports() {
-		t.Run(kind, func(t *testing.T) {
-			testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) { test(newShop(t, database, kind)) })
-		})
-	}
-	if slices.Contains(testenv.Drivers(), "postgres") {
+	testenv.EachTransport(t, func(t *testing.T, kind string, database testenv.Database) { test(newShop(t, database, kind)) })
+	if slices.Contains(testenv.Drivers(), "postgres") && slices.Contains(testenv.Transports(), "sql") {
 		onPgx(t, test)
 	}
 }
@@ -103,15 +101,12 @@ func newShop(t *testing.T, database testenv.Database, transport string) *shop {
 }
 
 func (s *shop) use(transport string) {
-	s.cfg.Transport = router.TransportConfig{Kind: transport}
-	if transport == "amqp" {
-		s.cfg.Transport.URL = testenv.AMQPURL(s)
-	}
+	s.cfg.Transport = router.TransportConfig{Kind: transport, URL: testenv.BrokerURL(s, transport)}
 }
 
 func (s *shop) router(opts ...router.Option) *router.Router {
 	s.Helper()
-	opts = append([]router.Option{router.WithLogger(testenv.Logger(s))}, opts...)
+	opts = append([]router.Option{router.WithLogger(testenv.Logger(s)), router.WithTransports(kafka.Transport, rocketmq.Transport)}, opts...)
 	var r *router.Router
 	var err error
 	if s.pool != nil {

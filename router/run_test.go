@@ -179,24 +179,28 @@ func TestAnyWatermillPubSubCanBeTheTransport(t *testing.T) {
 	s.expect("stock", upTo(5)...)
 }
 
-// Not parallel, so that every goroutine is its own.
-func TestAHundredStartsAndStopsLeakNothing(t *testing.T) {
-	transports := testenv.Transports()
-	s := newShop(t, testenv.NewDatabase(t, "sqlite"), transports[len(transports)-1])
-	before := goleak.IgnoreCurrent()
+func (s *shop) startAndStop(times int) {
 	start := func() (*router.Router, func()) {
 		r := s.router()
 		s.topic.Handle(r, "stock", recorder("stock"))
 		return r, s.run(r)
 	}
-	for n := range 100 {
+	for n := range times {
 		r, stop := start()
 		s.publish(r, n)
 		stop()
 	}
 	_, stop := start()
-	s.expect("stock", upTo(100)...)
+	s.expect("stock", upTo(times)...)
 	stop()
+}
+
+// Not parallel, so that every goroutine is its own.
+func TestAHundredStartsAndStopsLeakNothing(t *testing.T) {
+	transports := testenv.Transports()
+	s := newShop(t, testenv.NewDatabase(t, "sqlite"), transports[len(transports)-1])
+	before := goleak.IgnoreCurrent()
+	s.startAndStop(100)
 	goleak.VerifyNone(t, before)
 	assert.Zero(t, s.db.Stats().InUse)
 }

@@ -166,49 +166,51 @@ func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 
 // The procedure in docs/backends.md: pause forwarding, let the old transport empty, stop, check, deploy, resume.
 func TestSwitchingTransportLosesAndReordersNothing(t *testing.T) {
-	onAMQP(t, func(s *shop) {
-		s.cfg.Retry.Attempts, s.cfg.Retry.Later = 1, []time.Duration{100 * time.Millisecond}
-		start := func() (stop func()) {
-			r := s.router()
-			s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
-				if e.N%4 == 0 && router.Message(ctx).Attempt == 1 {
-					return errBug // so that each switch finds retries and held keys
-				}
-				return inOrder(ctx, tx, e)
-			}, router.Ordered())
-			return s.run(r)
-		}
-		published := 0
-		for _, transport := range []string{"amqp", "sql", "amqp"} {
-			s.use(transport)
-			operator := s.router()
-			publish := func() {
-				for end := published + 10; published < end; published++ {
-					s.publish(operator, published, keyed(published)...)
-				}
-			}
-			empty := func() bool {
-				status, err := operator.Admin().Status(s.Context())
-				require.NoError(s, err)
-				waiting := status.Handlers[0].Broker
-				return status.BrokerError == "" && (waiting == nil || *waiting == 0)
-			}
+	onAMQP(t, func(s *shop) { switchThrough(s, "amqp", "sql", "amqp") })
+}
 
-			stop := start()
-			require.NoError(s, operator.Admin().ResumeForwarding(s.Context()))
-			publish()
-			testenv.Eventually(s, "traffic", func() bool { return len(s.effects("key0")) > (published-10)/keys })
-			require.NoError(s, operator.Admin().PauseForwarding(s.Context()))
-			publish()
-			for testenv.Eventually(s, "an empty transport", empty); ; testenv.Eventually(s, "an empty transport", empty) {
-				if stop(); empty() {
-					break
-				}
-				stop = start()
+func switchThrough(s *shop, transports ...string) {
+	s.cfg.Retry.Attempts, s.cfg.Retry.Later = 1, []time.Duration{100 * time.Millisecond}
+	start := func() (stop func()) {
+		r := s.router()
+		s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
+			if e.N%4 == 0 && router.Message(ctx).Attempt == 1 {
+				return errBug // so that each switch finds retries and held keys
+			}
+			return inOrder(ctx, tx, e)
+		}, router.Ordered())
+		return s.run(r)
+	}
+	published := 0
+	for _, transport := range transports {
+		s.use(transport)
+		operator := s.router()
+		publish := func() {
+			for end := published + 10; published < end; published++ {
+				s.publish(operator, published, keyed(published)...)
 			}
 		}
-		start()
-		require.NoError(s, s.router().Admin().ResumeForwarding(s.Context()))
-		s.expectInOrder(published)
-	})
+		empty := func() bool {
+			status, err := operator.Admin().Status(s.Context())
+			require.NoError(s, err)
+			waiting := status.Handlers[0].Broker
+			return status.BrokerError == "" && (waiting == nil || *waiting == 0)
+		}
+
+		stop := start()
+		require.NoError(s, operator.Admin().ResumeForwarding(s.Context()))
+		publish()
+		testenv.Eventually(s, "traffic", func() bool { return len(s.effects("key0")) > (published-10)/keys })
+		require.NoError(s, operator.Admin().PauseForwarding(s.Context()))
+		publish()
+		for testenv.Eventually(s, "an empty transport", empty); ; testenv.Eventually(s, "an empty transport", empty) {
+			if stop(); empty() {
+				break
+			}
+			stop = start()
+		}
+	}
+	start()
+	require.NoError(s, s.router().Admin().ResumeForwarding(s.Context()))
+	s.expectInOrder(published)
 }

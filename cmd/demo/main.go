@@ -26,6 +26,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -86,7 +88,7 @@ func run(ctx context.Context, o options, out io.Writer, log *slog.Logger) error 
 	if err := s.db.createTables(ctx); err != nil {
 		return err
 	}
-	if s.router, err = router.New(ctx, cfg, db, router.WithLogger(log)); err != nil {
+	if s.router, err = router.New(ctx, cfg, db, router.WithLogger(log), router.WithTransports(kafka.Transport, rocketmq.Transport)); err != nil {
 		return err
 	}
 	s.register()

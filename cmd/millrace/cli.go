@@ -14,11 +14,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/store"
 )
 
 const connectTimeout = 15 * time.Second
+
+var transports = []backends.Transport{kafka.Transport, rocketmq.Transport}
 
 // cli is one run of the program. Results go to out, and everything else to err.
 type cli struct {
@@ -76,7 +81,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	cfg.Database.SkipMigrations = true
 	opening, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()))
+	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
 	if transportErr == nil {
 		c.opened = append(c.opened, r)
 		return r.Admin().As(c.actor), nil

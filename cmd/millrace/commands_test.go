@@ -151,3 +151,18 @@ func TestConfigCheckHidesSecrets(t *testing.T) {
 		assert.NotContains(t, out, "s3cret")
 	}
 }
+
+func TestConfigCheckAsksTheTransport(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, testenv.NewDatabase(t, "sqlite"), "{kind: sql}")
+	for transport, want := range map[string]string{
+		`{kind: kafka, url: "kafka://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "write kafkas://",
+		`{kind: rocketmq, url: "rocketmq://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "TLS",
+	} {
+		file := filepath.Join(t.TempDir(), "millrace.yaml")
+		require.NoError(t, os.WriteFile(file, []byte("service: shop\ndatabase: {driver: sqlite}\ntransport: "+transport), 0o600))
+		out := b.run(exitUsage, "config check --config "+file)
+		assert.Contains(t, out, want)
+		assert.NotContains(t, out, "s3cret")
+	}
+}

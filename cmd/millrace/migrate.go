@@ -128,6 +128,9 @@ func (c *cli) configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := cfg.Check(transports...); err != nil {
+				return exit(exitUsage, "%s: %w", c.configPath, err)
+			}
 			return c.show(cfg, func(p *page) { p.WriteString(lines(cfg.String(), "") + "\n") })
 		},
 	})

@@ -12,12 +12,14 @@ import (
 // A verdict is what the business tables say. The violations are counted for each handler.
 type verdict struct {
 	Messages, Effects int
+	// Completed and Undone count saga instances.
+	Completed, Undone int
 	violations
 	// Examples describes the first few violations.
 	Examples []string
 }
 
-type violations struct{ Lost, Doubled, RolledBack, OutOfOrder, Poisoned int }
+type violations struct{ Lost, Doubled, RolledBack, OutOfOrder, Poisoned, HalfDone int }
 
 // A delivery is one order in one handler.
 type delivery struct {
@@ -38,7 +40,10 @@ func check(ctx context.Context, db *sql.DB) (verdict, error) {
 		func(r *refund) []any { return []any{&r.handler, &r.order, &r.cause} })
 	orders, err3 := rows(ctx, db, "SELECT id, account, seq, keyed, ships FROM orders",
 		func(o *order) []any { return []any{&o.ID, &o.Account, &o.Seq, &o.Keyed, &o.Ships} })
-	return judge(orders, effects, refunds), errors.Join(err1, err2, err3)
+	checkouts, err4 := readCheckouts(ctx, db)
+	v := judge(orders, effects, refunds)
+	v.judgeSagas(checkouts)
+	return v, errors.Join(err1, err2, err3, err4)
 }
 
 // judge takes the effects in the order that they were written.

@@ -49,6 +49,33 @@ func TestJudgeFindsEachViolation(t *testing.T) {
 	}
 }
 
+func TestJudgeFindsEachBrokenSaga(t *testing.T) {
+	type steps = map[string]int
+	completed, undone, both := []bool{true}, []bool{false}, steps{reserve: 1, ship: 1}
+	for name, c := range map[string]struct {
+		checkout
+		want violations
+	}{
+		"completed":             {checkout{succeeds, completed, both, nil}, violations{}},
+		"refused":               {checkout{refused, undone, steps{reserve: 1}, steps{reserve: 1}}, violations{}},
+		"late and undone":       {checkout{hurried, undone, steps{reserve: 1, express: 1}, steps{reserve: 1, express: 1}}, violations{}},
+		"never ended":           {checkout{succeeds, nil, both, nil}, violations{Lost: 1}},
+		"ended twice":           {checkout{succeeds, []bool{true, true}, both, nil}, violations{Doubled: 1}},
+		"never committed":       {checkout{noSaga, completed, both, nil}, violations{RolledBack: 1}},
+		"a step is missing":     {checkout{hurried, completed, both, nil}, violations{HalfDone: 1}},
+		"a step ran twice":      {checkout{succeeds, completed, steps{reserve: 2, ship: 1}, nil}, violations{HalfDone: 1}},
+		"completed, but undone": {checkout{succeeds, completed, both, steps{ship: 1}}, violations{HalfDone: 1}},
+		"a late step stays":     {checkout{hurried, undone, steps{reserve: 1, express: 1}, steps{reserve: 1}}, violations{HalfDone: 1}},
+		"an undo of nothing":    {checkout{hurried, undone, steps{reserve: 1}, steps{reserve: 1, express: 1}}, violations{HalfDone: 1}},
+		"undone for no reason":  {checkout{succeeds, undone, both, both}, violations{HalfDone: 1}},
+	} {
+		var v verdict
+		v.judgeSagas(map[int64]*checkout{1: &c.checkout})
+		require.Equal(t, c.want, v.violations, name)
+		require.Equal(t, c.want != violations{}, len(v.Examples) > 0, name)
+	}
+}
+
 func TestSlowRecoveryFailsTheRun(t *testing.T) {
 	line := &recoveryLine{pairings[0], recovery{onService: recoveryLimit}}
 	r := report{recoveries: []*recoveryLine{line}, errs: []*error{new(error)}}
@@ -59,7 +86,7 @@ func TestSlowRecoveryFailsTheRun(t *testing.T) {
 
 func TestScheduleFollowsItsSeed(t *testing.T) {
 	total := 0
-	for _, set := range append([]setting{cluster}, pairings...) {
+	for _, set := range slices.Concat([]setting{cluster}, pairings, withJava) {
 		steps := schedule(set, 1)
 		require.Equal(t, steps, schedule(set, 1))
 		require.NotEqual(t, steps, schedule(set, 2))

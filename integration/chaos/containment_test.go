@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var everySetting = map[string]setting{"amqp/mysql": {"mysql", 1}, "amqp/postgres": {"postgres", 1}, "sql/mysql": {"mysql", 0}, "sql/postgres": {"postgres", 0}}
+var everySetting = map[string]setting{"amqp/mysql": {"mysql", overAMQP}, "amqp/postgres": {"postgres", overAMQP}, "sql/mysql": {"mysql", overSQL}, "sql/postgres": {"postgres", overSQL}}
 
 // impatient has a short lease and timeout, so that a freeze of a few seconds outlasts both.
 var impatient = spec{Lease: shortLease, Timeout: 10 * time.Second, Bystander: true}

@@ -35,6 +35,9 @@ func (s *shop) register() {
 	s.handle(s.moved, balance, router.Ordered())
 	s.handle(s.moved, statement, router.Ordered(), router.GroupCommit(20))
 	s.handle(s.shipped, mail)
+	if s.Sagas {
+		s.registerSaga()
+	}
 	if s.Bystander {
 		s.registerBystander()
 	}

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -22,10 +23,11 @@ import (
 )
 
 var (
-	pairings = []setting{{"mysql", 1}, {"postgres", 1}, {"mysql", 0}, {"postgres", 0}}
-	cluster  = setting{"postgres", 3}
+	pairings = []setting{{"mysql", overAMQP}, {"postgres", overAMQP}, {"mysql", overSQL}, {"postgres", overSQL}}
+	cluster  = setting{"postgres", overCluster}
+	withJava = []setting{{"postgres", overKafka}, {"mysql", overRocketMQ}}
 	// The storm in this setting runs on a pgx pool. TestShortStorm has the same setting on database/sql.
-	withPgx = setting{"postgres", 0}
+	withPgx = setting{"postgres", overSQL}
 )
 
 func main() {
@@ -79,7 +81,7 @@ func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, di
 	// Two at a time, because each spends much of its time waiting for a fault to end.
 	var storms errgroup.Group
 	storms.SetLimit(2)
-	settings := append([]setting{cluster}, pairings...)
+	settings := slices.Concat([]setting{cluster}, pairings, withJava)
 	for _, set := range settings {
 		s := storm{setting: set, seed: seed, orders: (orders-1)/len(settings) + 1, pgx: set == withPgx}
 		line := &stormLine{storm: s}
@@ -93,7 +95,8 @@ func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, di
 	_ = storms.Wait()
 
 	var recoveries errgroup.Group
-	for _, set := range pairings {
+	recoveries.SetLimit(len(pairings))
+	for _, set := range slices.Concat(pairings, withJava) {
 		line := &recoveryLine{setting: set}
 		if scenario(&recoveries, "recovery "+set.String(), func(dir string) (err error) {
 			log.New(os.Stderr, "", log.Ltime).Printf("%s: measuring recovery", set)

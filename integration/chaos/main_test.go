@@ -35,7 +35,7 @@ var drivers = map[string]string{"mysql": "mysql", "postgres": "postgres"}
 func onShared(t *testing.T, set setting, s spec) spec {
 	t.Helper()
 	s.Service, s.Driver, s.DSN = testenv.Name(t, "shop"), set.driver, testenv.NewDatabase(t, set.driver).DSN
-	if set.nodes == 0 {
+	if set.transport == overSQL {
 		return s
 	}
 	s.Brokers = []string{testenv.AMQPURL(t)}

@@ -31,7 +31,7 @@ func measureRecovery(ctx context.Context, set setting, seed uint64, dir string) 
 	}
 	took = recovery{}
 	for _, lost := range []target{onDatabase, onBroker, onService} {
-		if lost == onBroker && set.nodes == 0 {
+		if lost == onBroker && set.transport == overSQL {
 			continue
 		}
 		if err := w.lose(lost); err != nil {

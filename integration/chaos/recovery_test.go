@@ -20,10 +20,10 @@ type path struct {
 }
 
 var paths = map[string]path{
-	"sql/mysql":            {setting{"mysql", 0}, false},
-	"sql/postgres/ordered": {setting{"postgres", 0}, true},
-	"amqp/postgres":        {setting{"postgres", 1}, false},
-	"amqp/mysql/ordered":   {setting{"mysql", 1}, true},
+	"sql/mysql":            {setting{"mysql", overSQL}, false},
+	"sql/postgres/ordered": {setting{"postgres", overSQL}, true},
+	"amqp/postgres":        {setting{"postgres", overAMQP}, false},
+	"amqp/mysql/ordered":   {setting{"mysql", overAMQP}, true},
 }
 
 func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
@@ -38,7 +38,7 @@ func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
 		finish(t, st, violations{Poisoned: 1})
 
 		require.Equal(t, killer, number(t, st, "SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
-		if p.nodes == 0 { // a broker may leave copies, and each is counted for itself
+		if p.transport == overSQL { // a broker may leave copies, and each is counted for itself
 			require.LessOrEqual(t, number(t, st, "SELECT COUNT(*) FROM runs"), 5, "only its first two runs are not counted")
 		}
 	})

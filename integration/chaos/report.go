@@ -52,6 +52,10 @@ func (r *report) print(out io.Writer) {
 			messages, effects, faults = messages+s.Messages, effects+s.Effects, faults+s.faults
 		}
 		fmt.Fprintf(w, "Total\t%d\t%d\t%d\n", messages, effects, faults)
+		fmt.Fprintln(w, "\nSagas\tCompleted\tUndone\tHalf done")
+		for _, s := range r.storms {
+			fmt.Fprintf(w, "%s\t%d\t%d\t%d\n", s.storm, s.Completed, s.Undone, s.HalfDone)
+		}
 	}
 	if len(r.recoveries) > 0 {
 		fmt.Fprintln(w, "\nCaught up after\tDatabase's return\tBroker's return\tPeer's death")

@@ -47,12 +47,22 @@ func (f fault) String() string {
 
 // deck lists the faults that a setting can suffer, the commonest in life more than once.
 func (s setting) deck() []fault {
-	if s.nodes > 1 {
+	killBroker, killService := fault{action: kill, target: onBroker}, fault{action: kill, target: onService}
+	deck := []fault{killService, killService, {action: freeze, target: onService}}
+	linked := []target{onDatabase, onRedis}
+	switch s.transport {
+	case overCluster:
 		leader := fault{action: killLeader, target: onBroker}
-		return []fault{leader, leader, leader, {action: kill, target: onService}}
+		return []fault{leader, leader, leader, killService}
+	case overKafka:
+		return append(deck, killService, killBroker, killBroker, fault{action: kill, target: onDatabase})
+	case overRocketMQ:
+		return append(deck, killService, killBroker, killBroker, fault{action: kill, target: onDatabase}, fault{action: kill, target: onNameServer})
+	case overAMQP:
+		linked = append(linked, onBroker)
 	}
-	deck := []fault{{action: kill, target: onService}, {action: kill, target: onService}, {action: freeze, target: onService}, {action: flush, target: onRedis}}
-	for _, target := range []target{onDatabase, onRedis, onBroker}[:2+s.nodes] {
+	deck = append(deck, fault{action: flush, target: onRedis})
+	for _, target := range linked {
 		for _, action := range []action{kill, cut, stall, halfOpen} {
 			deck = append(deck, fault{action: action, target: target})
 		}
@@ -62,7 +72,7 @@ func (s setting) deck() []fault {
 
 // schedule deals the whole deck, shuffled. The faults of one step overlap.
 func schedule(s setting, seed uint64) (steps [][]fault) {
-	dice := rand.New(rand.NewPCG(seed, uint64(len(s.driver)<<8|s.nodes)))
+	dice := rand.New(rand.NewPCG(seed, uint64(len(s.driver)<<8|int(s.transport))))
 	between := func(from, to time.Duration) time.Duration {
 		return (from + time.Duration(dice.Int64N(int64(to-from)))).Truncate(time.Millisecond)
 	}

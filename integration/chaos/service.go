@@ -54,7 +54,7 @@ func serveIfAsked() {
 }
 
 func (s *shop) serve(ctx context.Context) (err error) {
-	var opts []router.Option
+	opts := []router.Option{transports}
 	if s.SendTwice || s.Drop != 0 {
 		backend, err := s.faultyBackend(ctx)
 		if err != nil {
@@ -140,6 +140,9 @@ func (s *shop) draw(account, seq int) order {
 		o.Failures = mostFailures
 	case 2, 3:
 		o.Delay = time.Second
+	}
+	if s.Sagas && dice.IntN(25) == 0 {
+		o.Saga = []plan{succeeds, refused, hurried}[dice.IntN(3)]
 	}
 	return o
 }

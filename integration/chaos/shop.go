@@ -7,11 +7,14 @@ import (
 	"database/sql"
 	"fmt"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
@@ -33,6 +36,8 @@ type spec struct {
 	Timeout time.Duration
 	// Bystander adds the handlers of a containment scenario.
 	Bystander bool
+	// Sagas makes some orders start a saga.
+	Sagas bool
 	// Pgx runs the router, the handlers and the checkouts on a pgx pool.
 	Pgx bool
 
@@ -49,7 +54,8 @@ func (s spec) config() router.Config {
 		Lease:    s.Lease,
 	}
 	if len(s.Brokers) > 0 {
-		cfg.Transport = router.TransportConfig{Kind: "amqp", URLs: s.Brokers}
+		kind, _, _ := strings.Cut(s.Brokers[0], ":")
+		cfg.Transport = router.TransportConfig{Kind: kind, URLs: s.Brokers}
 	}
 	if s.Lease > 0 {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
@@ -76,6 +82,7 @@ type order struct {
 	// Ships makes the ledger publish a message of its own.
 	Ships bool
 	Delay time.Duration
+	Saga  plan
 	// Failures is how many attempts fail, in each handler, after they have written.
 	Failures int
 	// Exits and Hangs make the ledger or the balance end its process, or never return from its first run.
@@ -91,6 +98,9 @@ CREATE TABLE quota (seq INT NOT NULL);
 CREATE TABLE orders (id BIGINT NOT NULL, account INT NOT NULL, seq INT NOT NULL, keyed BOOLEAN NOT NULL, ships BOOLEAN NOT NULL);
 CREATE TABLE effects (id SERIAL PRIMARY KEY, handler TEXT NOT NULL, order_id BIGINT NOT NULL);
 CREATE TABLE refunds (handler TEXT NOT NULL, order_id BIGINT NOT NULL, cause TEXT NOT NULL);
+CREATE TABLE checkouts (order_id BIGINT NOT NULL, plan INT NOT NULL);
+CREATE TABLE steps (order_id BIGINT NOT NULL, step TEXT NOT NULL, n INT NOT NULL);
+CREATE TABLE endings (order_id BIGINT NOT NULL, completed BOOLEAN NOT NULL);
 CREATE TABLE runs (id SERIAL PRIMARY KEY, instance INT NOT NULL);
 CREATE TABLE trouble (present INT NOT NULL);
 CREATE TABLE ticks (id BIGINT PRIMARY KEY, sent BIGINT NOT NULL, handled BIGINT);
@@ -105,10 +115,13 @@ type shop struct {
 	router               *router.Router
 	paid, moved, shipped router.Topic[order]
 	ticks, exports       router.Topic[order]
+	checkouts            router.Topic[order]
 	froze                atomic.Bool
 }
 
 const poolSize = 12
+
+var transports = router.WithTransports(kafka.Transport, rocketmq.Transport)
 
 func newShop(s spec) (*shop, error) {
 	db, err := s.config().Database.Open()
@@ -119,7 +132,10 @@ func newShop(s spec) (*shop, error) {
 		db.SetMaxOpenConns(poolSize)
 	}
 	topic := func(name string) router.Topic[order] { return router.NewTopic[order](s.Service + "." + name) }
-	return &shop{spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped"), ticks: topic("tick"), exports: topic("export")}, nil
+	return &shop{
+		spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped"),
+		ticks: topic("tick"), exports: topic("export"), checkouts: topic("checkout"),
+	}, nil
 }
 
 var placeholder = regexp.MustCompile(`\$\d`)
@@ -168,6 +184,11 @@ func (s *shop) place(ctx context.Context, tx outbox.Tx, orders ...order) error {
 	for _, o := range orders {
 		if err := s.exec(ctx, tx, "INSERT INTO orders VALUES ($1, $2, $3, $4, $5)", o.ID, o.Account, o.Seq, o.Keyed, o.Ships); err != nil {
 			return err
+		}
+		if o.Saga != noSaga {
+			if err := s.startSaga(ctx, tx, o); err != nil {
+				return err
+			}
 		}
 		topic, opts := s.paid, []outbox.Option{outbox.ID(fmt.Sprint(o.ID))}
 		if o.Keyed {

@@ -40,7 +40,7 @@ func newStage(ctx context.Context, s spec, dir string) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if sh.router, err = router.New(ctx, s.config(), sh.db, router.WithLogger(slog.New(slog.DiscardHandler))); err != nil {
+	if sh.router, err = router.New(ctx, s.config(), sh.db, transports, router.WithLogger(slog.New(slog.DiscardHandler))); err != nil {
 		return nil, errors.Join(err, sh.db.Close())
 	}
 	st := &stage{shop: sh}

@@ -45,7 +45,7 @@ func (s storm) run(ctx context.Context, dir string, progress *log.Logger) (out o
 	// Each step has a burst of its own, of about six orders for each account.
 	const burst = 6
 	accounts := (s.orders-1)/(burst*len(steps)) + 1
-	w, err := newWorld(ctx, s.setting, spec{Seed: s.seed, Lease: shortLease, Pgx: s.pgx}, accounts, dir)
+	w, err := newWorld(ctx, s.setting, spec{Seed: s.seed, Lease: shortLease, Pgx: s.pgx, Sagas: true}, accounts, dir)
 	defer func() { out.took, err = time.Since(began), errors.Join(err, w.close()) }()
 	if err != nil {
 		return out, err

@@ -9,18 +9,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Between them the two storms have each transport, each database and every kind of fault.
+// Between them the two storms have SQL and AMQP, each database and every kind of fault.
 func TestShortStorm(t *testing.T) {
-	together(t, map[string]setting{"amqp/mysql": {"mysql", 1}, "sql/postgres": {"postgres", 0}}, func(t *testing.T, set setting) {
-		const orders = 600
-		dir := t.TempDir()
-		out, err := storm{setting: set, seed: 1, orders: orders}.run(t.Context(), dir, log.New(t.Output(), "", log.Ltime))
-		if err != nil || out.violations != (violations{}) {
-			t.Fatalf("%v\n%+v\n%s", err, out.verdict, readLogs(dir))
-		}
-		require.GreaterOrEqual(t, out.Messages, orders)
-		require.Equal(t, len(set.deck()), out.faults)
-	})
+	together(t, map[string]setting{"amqp/mysql": {"mysql", overAMQP}, "sql/postgres": {"postgres", overSQL}}, shortStorm)
+}
+
+func shortStorm(t *testing.T, set setting) {
+	const orders = 600
+	dir := t.TempDir()
+	out, err := storm{setting: set, seed: 1, orders: orders}.run(t.Context(), dir, log.New(t.Output(), "", log.Ltime))
+	if err != nil || out.violations != (violations{}) {
+		t.Fatalf("%v\n%+v\n%s", err, out.verdict, readLogs(dir))
+	}
+	require.GreaterOrEqual(t, out.Messages, orders)
+	require.Equal(t, len(set.deck()), out.faults)
+	require.Positive(t, out.Completed)
+	require.Positive(t, out.Undone)
 }
 
 func TestJudgeCatchesSabotage(t *testing.T) {

@@ -15,25 +15,38 @@ import (
 
 // A setting is the servers that a scenario runs on.
 type setting struct {
-	driver string
-	nodes  int // of RabbitMQ; none means the SQL transport
+	driver    string
+	transport transport
 }
 
+type transport int
+
+const (
+	overSQL transport = iota
+	overAMQP
+	overKafka
+	overCluster // of three RabbitMQ nodes
+	overRocketMQ
+)
+
 func (s setting) String() string {
-	return map[int]string{0: "SQL", 1: "AMQP", 3: "AMQP cluster"}[s.nodes] + " on " + map[string]string{"mysql": "MariaDB", "postgres": "PostgreSQL"}[s.driver]
+	names := map[transport]string{overSQL: "SQL", overAMQP: "AMQP", overCluster: "AMQP cluster", overKafka: "Kafka", overRocketMQ: "RocketMQ"}
+	return names[s.transport] + " on " + map[string]string{"mysql": "MariaDB", "postgres": "PostgreSQL"}[s.driver]
 }
 
 // A target is what a fault strikes.
 type target string
 
 const (
-	onService  target = "service"
-	onDatabase target = "database"
-	onBroker   target = "broker"
-	onRedis    target = "Redis"
+	onService    target = "service"
+	onDatabase   target = "database"
+	onBroker     target = "broker"
+	onRedis      target = "Redis"
+	onNameServer target = "name server"
 )
 
 // A world is a stage on private servers, with a link from each process to each server.
+// Kafka and RocketMQ have no links: they tell each client their own address, so the client would go around a link.
 type world struct {
 	*stage
 	servers map[target]*servers.Server // without a cluster's nodes
@@ -60,6 +73,9 @@ func newWorld(ctx context.Context, set setting, s spec, accounts int, dir string
 	for _, broker := range w.brokers {
 		s.Brokers = append(s.Brokers, broker.URL())
 	}
+	if broker := w.servers[onBroker]; broker != nil && len(w.brokers) == 0 {
+		s.Brokers = []string{broker.URL()}
+	}
 	if w.stage, err = newStage(ctx, s, dir); err != nil {
 		return w, err
 	}
@@ -84,33 +100,49 @@ func (w *world) startServers(ctx context.Context, set setting) error {
 	var (
 		starting        errgroup.Group
 		database, redis *servers.Server
-		broker          *servers.RabbitMQ
 	)
+	w.servers = map[target]*servers.Server{}
 	starting.Go(func() (err error) { database, err = startDatabase(ctx, set.driver); return err })
 	starting.Go(func() (err error) { redis, err = servers.StartRedis(ctx); return err })
-	starting.Go(func() (err error) {
-		if set.nodes == 1 {
-			broker, err = servers.StartRabbitMQ(ctx, servers.RabbitMQOptions{})
-		} else if set.nodes > 1 {
-			w.cluster, err = servers.StartCluster(ctx)
-		}
-		return err
-	})
+	starting.Go(func() error { return w.startBroker(ctx, set.transport) })
 	err := starting.Wait()
-
-	w.servers = map[target]*servers.Server{onDatabase: database, onRedis: redis}
+	w.servers[onDatabase], w.servers[onRedis] = database, redis
 	for _, server := range w.servers {
 		if server != nil {
 			w.stops = append(w.stops, server.Stop)
 		}
 	}
-	if broker != nil {
-		w.servers[onBroker], w.brokers, w.stops = broker.Server, []*servers.RabbitMQ{broker}, append(w.stops, broker.Stop)
-	}
-	if w.cluster != nil {
-		w.brokers, w.stops = w.cluster.Nodes, append(w.stops, w.cluster.Stop)
-	}
 	return err
+}
+
+func (w *world) startBroker(ctx context.Context, kind transport) error {
+	switch kind {
+	case overAMQP:
+		broker, err := servers.StartRabbitMQ(ctx, servers.RabbitMQOptions{})
+		if err != nil {
+			return err
+		}
+		w.servers[onBroker], w.brokers = broker.Server, []*servers.RabbitMQ{broker}
+	case overCluster:
+		cluster, err := servers.StartCluster(ctx)
+		if err != nil {
+			return err
+		}
+		w.cluster, w.brokers, w.stops = cluster, cluster.Nodes, append(w.stops, cluster.Stop)
+	case overKafka:
+		broker, err := servers.StartKafka(ctx, servers.KafkaOptions{Fsync: true}) // one node has no replica to recover from
+		if err != nil {
+			return err
+		}
+		w.servers[onBroker] = broker.Server
+	case overRocketMQ:
+		broker, err := servers.StartRocketMQ(ctx, servers.RocketMQOptions{})
+		if err != nil {
+			return err
+		}
+		w.servers[onBroker], w.servers[onNameServer] = broker.Server, broker.NameServer
+	}
+	return nil
 }
 
 // link makes url, which an instance uses, go through a new link.
@@ -131,7 +163,10 @@ func (w *world) settleBrokers() error {
 		return nil
 	}
 	// The dead-letter queue and one for each handler.
-	const queues = 6
+	queues := 6
+	if w.Sagas {
+		queues += sagaHandlers
+	}
 	if err := w.await("the queues", func() (bool, error) {
 		names, err := w.brokers[0].Ctl(w.ctx, "list_queues", "name")
 		return len(strings.Fields(names)) >= queues, err

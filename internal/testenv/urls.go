@@ -89,16 +89,36 @@ func hostPort(u *url.URL) string {
 // brokers is set by the build tag of that name, for the tests that need Java.
 var brokers bool
 
-// Brokers lists the kinds of broker under test: AMQP with the integration build tag, and Kafka and RocketMQ with the brokers tag.
-func Brokers() (kinds []string) {
-	if integration {
-		kinds = append(kinds, "amqp")
+// Transports lists the kinds of transport under test: SQL, and with the integration build tag also AMQP.
+// With the brokers tag it lists only the two that need Java, so that no test runs twice on the others.
+func Transports() []string {
+	switch {
+	case brokers:
+		return []string{"kafka", "rocketmq"}
+	case integration:
+		return []string{"sql", "amqp"}
 	}
-	if brokers {
-		kinds = append(kinds, "kafka", "rocketmq")
-	}
-	return kinds
+	return []string{"sql"}
 }
 
-// Transports lists the kinds of transport under test: SQL and the [Brokers].
-func Transports() []string { return append([]string{"sql"}, Brokers()...) }
+// EachTransport runs test as parallel subtests, on each of the [Transports] with a private database.
+// Kafka and RocketMQ each get one kind of database, because their tests are slow. The others get every kind.
+func EachTransport(t *testing.T, test func(t *testing.T, kind string, database Database)) {
+	t.Helper()
+	for i, kind := range Transports() {
+		t.Run(kind, func(t *testing.T) {
+			if !brokers {
+				EachDatabase(t, func(t *testing.T, database Database) { test(t, kind, database) })
+				return
+			}
+			t.Parallel()
+			test(t, kind, NewDatabase(t, []string{"postgres", "mysql"}[i]))
+		})
+	}
+}
+
+// LinkBroker returns the URL of a link to a shared broker. Kafka and RocketMQ use it only to find their own addresses.
+func LinkBroker(t testing.TB, kind string) (string, *Link) {
+	t.Helper()
+	return linkURL(t, BrokerURL(t, kind))
+}
