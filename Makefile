@@ -23,19 +23,24 @@ SERVERS := amqp,mysql,postgres,redis
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promtool \
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
+BROKERS_SUITE = $(GO_TEST) -count=1 -timeout 20m -tags integration,brokers --
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
-.PHONY: tidy compat compat-baseline
+.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq
 .DELETE_ON_ERROR:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-20s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-22s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 test: race-detector ## Run the tests on SQLite, with no servers
 	$(GO_TEST) -- $(PKGS)
 
 integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
 	$(SUITE)
+
+integration-brokers: race-detector bin/with ## Run the tests that need Java: Kafka, RocketMQ and Spring
+	bin/with -start $(SERVERS),kafka,rocketmq -install $(SERVERS),kafka,rocketmq \
+		$(if $(filter file,$(origin PKGS)),.ci/brokers-tests $(BROKERS_SUITE),$(BROKERS_SUITE) $(PKGS))
 
 integration-latest: TAGS = integration,cluster
 integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_LATEST)/installed ## Run them on RabbitMQ 4 and MySQL 8.4 (needs micromamba)
@@ -46,8 +51,8 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
-	$(LINT) go vet -tags integration,cluster -- $(PKGS)
-	$(LINT) $(GOLANGCI) run --build-tags integration,cluster -- $(PKGS)
+	$(LINT) go vet -tags integration,cluster,brokers -- $(PKGS)
+	$(LINT) $(GOLANGCI) run --build-tags integration,cluster,brokers -- $(PKGS)
 
 tidy: ## Run go mod tidy in every module
 	for module in . $(NESTED) bench; do go -C $$module mod tidy || exit; done
@@ -71,6 +76,12 @@ demo-amqp: bin/with ## Run it on RabbitMQ, MariaDB and Redis (set ORDERS or CONF
 demo-sql: bin/with ## Run it on MariaDB alone, changing only the config's transport
 	sed 's/kind: amqp/kind: sql/' $(CONFIG) > bin/sql.yaml
 	bin/with -start mysql go run ./cmd/demo --config bin/sql.yaml --orders $(ORDERS)
+
+demo-kafka: ## Run it on Kafka, MariaDB and Redis, changing only the config's transport (needs Java)
+demo-rocketmq: ## The same on RocketMQ
+demo-kafka demo-rocketmq: demo-%: bin/with
+	sed 's/kind: amqp/kind: $*/; s/AMQP_URL/$(shell echo $* | tr a-z A-Z)_URL/' $(CONFIG) > bin/$*.yaml
+	bin/with -start $*,mysql,redis go run ./cmd/demo --config bin/$*.yaml --orders $(ORDERS)
 
 bin/with:
 	@go build -o $@ ./internal/servers/with
