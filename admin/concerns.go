@@ -14,15 +14,17 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused" and "broker".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "no_heartbeat" and "broker".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
 	// Handler or Topic is set if the concern is about one.
 	Handler string `json:"handler,omitempty"`
 	Topic   string `json:"topic,omitempty"`
-	Subject string `json:"subject"`
-	Text    string `json:"text"`
+	// Schedule is set if the concern is about one.
+	Schedule string `json:"schedule,omitempty"`
+	Subject  string `json:"subject"`
+	Text     string `json:"text"`
 	// Detail is the error behind it, if any.
 	Detail string `json:"detail,omitempty"`
 }
@@ -35,7 +37,10 @@ type concerns struct {
 }
 
 func (s Status) concerns() []Concern {
-	c := &concerns{now: s.At, about: Concern{Subject: "The outbox"}, found: []Concern{}}
+	c := &concerns{now: s.At, found: []Concern{}}
+	c.ofPresence(s)
+	c.ofSchedules(s.Cron)
+	c.about = Concern{Subject: "The outbox"}
 	c.ofQueue(s.Outbox, s.ForwardingPause, "")
 	for _, t := range s.Topics {
 		c.about = Concern{Subject: "Topic " + t.Topic, Topic: t.Topic}

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -22,7 +23,7 @@ type finding struct {
 }
 
 func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error) {
-	found := w.troubles("outbox", status.Outbox, status.ForwardingPaused)
+	found := slices.Concat(w.absences(status), scheduleFindings(status), w.troubles("outbox", status.Outbox, status.ForwardingPaused))
 	found = append(found, stuckSagas(status)...)
 	for _, t := range status.Topics {
 		if t.Unroutable > 0 {

@@ -18,6 +18,14 @@ type Status struct {
 	At time.Time `json:"at"`
 	// Concerns lists what needs an operator, the most serious first. It is empty if all is clear.
 	Concerns []Concern `json:"concerns"`
+	// Presence says whether any instance is running, and Forwarder whether any forwards the outbox. Instances lists the running ones.
+	Presence  Presence   `json:"presence"`
+	Forwarder Presence   `json:"forwarder"`
+	Instances []Instance `json:"instances"`
+	// PreviousRelease says that an instance of the previous release ran in the last two minutes. It sends no heartbeat.
+	PreviousRelease bool `json:"previous_release"`
+	// Cron lists the schedules.
+	Cron []CronSchedule `json:"cron"`
 	// Outbox covers everything that has not been sent. Topics divides it up, and leaves out
 	// topics with nothing to report.
 	Outbox           Counts          `json:"outbox"`
@@ -91,6 +99,8 @@ type HandlerStatus struct {
 	Subscribed bool `json:"subscribed"`
 	Ordered    bool `json:"ordered"`
 	Paused     bool `json:"paused"`
+	// Presence says who runs the handler.
+	Presence Presence `json:"presence"`
 	// Pause is set while Paused is.
 	Pause *Pause `json:"pause,omitempty"`
 	// RateLimit is as in the config, such as "20/s". BreakerFailures is how many failures open the breaker, or 0 if it has none.
@@ -171,6 +181,9 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 		return Status{}, err
 	}
 	if err := a.tallySagas(ctx, t, d); err != nil {
+		return Status{}, err
+	}
+	if err := a.tallyInstances(ctx, t); err != nil {
 		return Status{}, err
 	}
 	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)

@@ -18,6 +18,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/millrace-go/millrace/internal/cron"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/metrics"
 	"github.com/millrace-go/millrace/internal/tracing"
@@ -50,6 +51,7 @@ type Router struct {
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics.Set
 
+	programVersion string
 	tracerProvider trace.TracerProvider
 	tracing        *tracing.Tracer
 
@@ -66,6 +68,7 @@ type Router struct {
 	mu          sync.Mutex
 	started     bool
 	handlers    []*handler
+	schedules   []*cron.Runner
 	middlewares []message.HandlerMiddleware
 	checkers    map[string]eventCheckers
 	mistakes    []error // made while registering
@@ -114,7 +117,8 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	cfg := r.cfg
 	r.store, err = store.New(ctx, db, store.Config{
-		Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections, Logger: r.log,
+		Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections,
+		ProgramVersion: r.programVersion, Logger: r.log,
 	})
 	if err != nil {
 		return err

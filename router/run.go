@@ -47,6 +47,12 @@ func (r *Router) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	defer r.join()()
+	if err := r.defineSchedules(ctx); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	return r.serve(ctx, handlers)
 }
 

@@ -58,7 +58,7 @@ func (c *cli) root() *cobra.Command {
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.StringVar(&c.actor, "actor", os.Getenv("MILLRACE_ACTOR"), "the `name` to record changes under, also $MILLRACE_ACTOR (default user@host)")
 	root.AddCommand(
-		c.statusCommand(), c.traceCommand(), c.searchCommand(), c.auditCommand(),
+		c.statusCommand(), c.traceCommand(), c.searchCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
 		c.poisonCommand(), c.reconcileCommand(), c.resendCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),

@@ -64,6 +64,7 @@ func pageBreak(w io.Writer) string {
 
 func (p *page) status(s admin.Status) {
 	p.say("Service %s at %s", s.Service, cell(s.At))
+	p.instances(s)
 	if s.ForwardingPaused {
 		p.say("Forwarding is PAUSED.")
 	}
@@ -84,12 +85,16 @@ func (p *page) status(s admin.Status) {
 	})...)
 	p.say("")
 	p.table(rows(s.Handlers, "HANDLER,TOPIC,BACKLOG,BROKER,OLDEST,RETRIES,HELD KEYS,POISON,NOTES", func(h admin.HandlerStatus) []any {
-		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"},
+		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"}, absence(h.Presence),
 			flagged{h.Breaker != nil, "BREAKER OPEN"}, flagged{h.SubscribeError != "", "DISCONNECTED"},
 			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
 			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{h.Transport == "stock", "stock router"})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}
 	})...)
+	if len(s.Cron) > 0 {
+		p.say("")
+		p.schedules(s.Cron)
+	}
 
 	failures := [][]any{{"LAST ERROR OF", "AT", "ERROR"}}
 	failed := func(name string, n admin.Counts) {

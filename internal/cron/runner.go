@@ -197,7 +197,9 @@ func (r *Runner) publish(ctx context.Context, tick time.Time, row, done, failed 
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
-	r.failureLog.Do(func() { r.log.Error("cannot publish a tick", "tick", tick, "error", cause, "stack", fault.Stack(cause)) })
+	r.failureLog.Do(func() {
+		r.log.Error("cannot publish a tick", "tick", tick, "error", cause, "stack", fault.Stack(cause))
+	})
 	failed.Error = envelope.Text("tick "+tick.Format(time.RFC3339)+": "+cause.Error(), 2000)
 	_, err = r.replace(ctx, row, failed, nil)
 	return false, err

@@ -29,7 +29,7 @@ func (h *Harness) RunUntilIdle() {
 	h.Advance(0)
 }
 
-// Advance moves the clock of delays, later attempts, waits, rate limits, breakers and checks of prepared messages. It stops at
+// Advance moves the clock of delays, schedules, later attempts, waits, rate limits, breakers and checks of prepared messages. It stops at
 // each moment when something is due and runs until idle there, so a chain of delays plays out in
 // order. It does not move [time.Now].
 func (h *Harness) Advance(d time.Duration) {
@@ -41,6 +41,11 @@ func (h *Harness) Advance(d time.Duration) {
 	deadline := time.Now().Add(h.patience)
 	for {
 		next, found := h.awaitIdle(deadline)
+		if wait := h.untilTick(); wait > 0 && wait <= d && (!found || wait <= next) {
+			h.db.Advance(wait)
+			d, deadline = d-wait, time.Now().Add(h.patience)
+			continue
+		}
 		step := max(0, next-tick)
 		if !found || step > d {
 			h.db.Advance(d)
@@ -63,13 +68,14 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 		// A message arrives in the transport before it leaves the database, and the other way round.
 		// So if the transport stood empty all the while, the query has missed nothing.
 		before := h.transport.state()
+		ticking, _, scheduleErr := h.surveySchedules(ctx) // first, because a tick moves from its schedule to the outbox
 		busy, due, err := h.survey(ctx, before.down)
 		if ctx.Err() != nil {
 			h.failf("the router is still busy after %s. Does a handler block? Is a transaction of the test's still open?", h.patience)
 		}
-		h.check(err)
+		h.check(errors.Join(scheduleErr, err))
 		recovering := !before.down && h.Router.Degraded()
-		if !busy && !recovering && before.unacked == 0 && before == h.transport.state() {
+		if !ticking && !busy && !recovering && before.unacked == 0 && before == h.transport.state() {
 			return due, due > 0
 		}
 		time.Sleep(time.Millisecond)

@@ -1,0 +1,206 @@
+package admin
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/cron"
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// CronSchedule describes a schedule, which publishes a message for each tick of a cron expression.
+// For single messages that are delayed, see [Admin.Scheduled].
+type CronSchedule struct {
+	Name       string `json:"name"`
+	Topic      string `json:"topic"`
+	Expression string `json:"expression"`
+	// CatchUp says which missed ticks are published: "latest" or "all", perhaps with a limit such as " within 1h0m0s".
+	CatchUp string `json:"catch_up"`
+	// NextTick is the first tick that is not published yet. LastTick is the latest one that is, apart from those that an operator fired.
+	NextTick time.Time `json:"next_tick"`
+	LastTick time.Time `json:"last_tick,omitzero"`
+	// FiredTick is set from [Admin.FireCron] until an instance has published that tick.
+	FiredTick   time.Time `json:"fired_tick,omitzero"`
+	PausedSince time.Time `json:"paused_since,omitzero"`
+	// Overdue says that a tick is over 30 seconds late, and the schedule is not paused.
+	Overdue bool `json:"overdue"`
+	// Error says why the last try made no message.
+	Error string `json:"error,omitempty"`
+	// Presence says who runs the schedule. If it was removed from the program, nobody does.
+	Presence Presence `json:"presence"`
+	// Changing says that a running instance has another definition. That takes effect when no instance has this one any more.
+	Changing bool `json:"changing"`
+}
+
+// CronSchedules lists the service's schedules by name.
+func (a *Admin) CronSchedules(ctx context.Context) ([]CronSchedule, error) {
+	now, err := a.db.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	instances, err := a.db.Instances(ctx, a.db.Pool(), a.cfg.Service)
+	if err != nil {
+		return nil, err
+	}
+	return a.cronSchedules(ctx, instances, now)
+}
+
+func (a *Admin) cronSchedules(ctx context.Context, instances []tables.Instance, now time.Time) ([]CronSchedule, error) {
+	rows, err := tables.Schedules.All(ctx, a.db.Pool(), a.cfg.Service)
+	return convert(rows, func(row tables.Schedule) CronSchedule {
+		s := CronSchedule{
+			Name: row.Name, Topic: row.Topic, Expression: row.Expression, CatchUp: "latest",
+			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, Error: row.Error,
+			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > defaults.AlertLag,
+			Presence: presenceIn(instances, rolesOf(row)),
+		}
+		if row.CatchUpAll {
+			s.CatchUp = "all"
+		}
+		if row.CatchUpWithin > 0 {
+			s.CatchUp += " within " + row.CatchUpWithin.String()
+		}
+		inForce := presenceIn(instances, roleNamed(tables.ScheduleRole(row.Service, row.Name, row.Definition)))
+		s.Changing = s.Presence.Instances > inForce.Instances
+		return s
+	}), err
+}
+
+// rolesOf matches the schedule with any definition.
+func rolesOf(row tables.Schedule) func(string) bool {
+	return func(role string) bool { return tables.ScheduleOfRole(role) == row.Name }
+}
+
+// PauseCron stops a schedule in every instance, and across restarts.
+func (a *Admin) PauseCron(ctx context.Context, name string) error {
+	return a.changeCron(ctx, "pause", name, func(c *cronChange) error {
+		if c.PausedAt.IsZero() {
+			c.PausedAt = c.now
+		}
+		return nil
+	})
+}
+
+// ResumeCron undoes [Admin.PauseCron]. The schedule then catches up as it does after downtime, unless [Admin.SkipCron] is called first.
+func (a *Admin) ResumeCron(ctx context.Context, name string) error {
+	return a.changeCron(ctx, "resume", name, func(c *cronChange) error {
+		c.PausedAt = time.Time{}
+		return nil
+	})
+}
+
+// FireCron asks a running instance to publish one tick, even if the schedule is paused, and returns the id that the message will have.
+// The zero time means now. The time of an earlier tick gives that tick's id, so a handler that has had it drops the copy.
+func (a *Admin) FireCron(ctx context.Context, name string, tick time.Time) (messageID string, err error) {
+	err = a.changeCron(ctx, "fire", name, func(c *cronChange) error {
+		switch {
+		case tick.After(c.now):
+			return refuse("%s is in the future: only an earlier tick can be fired, or one for now", tick.Format(time.RFC3339))
+		case !c.Fire.IsZero():
+			return refuse("schedule %s was fired already, and no instance has published that tick yet", name)
+		case !c.running:
+			return refuse("no instance runs schedule %s, and only an instance can make its message", name)
+		}
+		if c.Fire = tick.Truncate(time.Microsecond); tick.IsZero() {
+			c.Fire = c.now
+		}
+		messageID, c.detail = cron.MessageID(c.Service, name, c.Fire), ", tick "+c.Fire.UTC().Format(time.RFC3339)
+		c.messages = []touched{{Topic: c.Topic, ID: messageID}}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return messageID, nil
+}
+
+// SkipCron drops the ticks that are due and not published. It returns the next tick.
+func (a *Admin) SkipCron(ctx context.Context, name string) (next time.Time, err error) {
+	err = a.changeCron(ctx, "skip", name, func(c *cronChange) error {
+		if c.Next.After(c.now) {
+			return refuse("schedule %s has no tick that is due: the next is at %s", name, c.Next.Format(time.RFC3339))
+		}
+		expression, err := cron.Parse(c.Expression)
+		if err != nil {
+			return err
+		}
+		next, c.detail = expression.Next(c.now), ", ticks from "+c.Next.UTC().Format(time.RFC3339)
+		c.Next, c.RetryAt, c.Error = next, time.Time{}, ""
+		return nil
+	})
+	return next, err
+}
+
+// RemoveCron forgets a schedule that no instance runs. If an instance registers it again, it starts with the next tick after that.
+func (a *Admin) RemoveCron(ctx context.Context, name string) error {
+	return a.changeCron(ctx, "remove", name, func(c *cronChange) error {
+		if c.running {
+			return refuse("an instance still runs schedule %s: take it out of the program first, or pause it", name)
+		}
+		c.remove = true
+		return nil
+	})
+}
+
+// cronChange is a locked schedule, and what is to become of it.
+type cronChange struct {
+	tables.Schedule
+	now     time.Time
+	running bool
+
+	remove bool
+	// These are for the audit log.
+	detail   string
+	messages []touched
+}
+
+// changeCron records the action only if edit changes something.
+func (a *Admin) changeCron(ctx context.Context, action, name string, edit func(*cronChange) error) error {
+	r := record{action: action}
+	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		row, err := a.lockCron(ctx, tx, name)
+		if err != nil {
+			return nil, err
+		}
+		instances, err := a.db.Instances(ctx, tx.Querier, a.cfg.Service)
+		if err != nil {
+			return nil, err
+		}
+		c := cronChange{Schedule: row, running: presenceIn(instances, rolesOf(row)).State == RunRunning}
+		if c.now, err = tx.Now(ctx); err != nil {
+			return nil, err
+		}
+		if err := edit(&c); err != nil {
+			return nil, err
+		}
+		r.target = "schedule " + name + c.detail
+		tx.Wake(tables.ScheduleName(row.Service, name))
+		switch {
+		case c.remove:
+			return nil, tables.Schedules.Delete(ctx, tx, row.Service, name)
+		case c.Schedule == row:
+			return nil, errAlreadyDone
+		}
+		return c.messages, tables.Schedules.Update(ctx, tx, c.Schedule)
+	})
+}
+
+func (a *Admin) lockCron(ctx context.Context, tx *sqldb.Tx, name string) (tables.Schedule, error) {
+	row, found, err := tables.Schedules.Lock(ctx, tx, a.cfg.Service, name)
+	if found || err != nil {
+		return row, err
+	}
+	all, err := tables.Schedules.All(ctx, tx.Querier, a.cfg.Service)
+	if err != nil {
+		return row, err
+	}
+	names := "none"
+	if len(all) > 0 {
+		names = strings.Join(convert(all, func(s tables.Schedule) string { return s.Name }), ", ")
+	}
+	return row, notFound("service %s has no schedule %q: it has %s", a.cfg.Service, envelope.Clip(name, 120), names)
+}

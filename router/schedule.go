@@ -1,0 +1,96 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/cron"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
+	"github.com/millrace-go/millrace/outbox"
+)
+
+// A ScheduleOption adjusts [Topic.Schedule].
+type ScheduleOption func(*schedule)
+
+type schedule struct {
+	tables.Definition
+	message []outbox.Option
+	mistake error
+}
+
+// CatchUpAll publishes every tick that was missed, oldest first. Without it, only the latest is published.
+func CatchUpAll() ScheduleOption { return func(s *schedule) { s.CatchUpAll = true } }
+
+// CatchUpWithin drops a tick that is more than d late. Use a short time, such as a minute, for no catch-up at all.
+func CatchUpWithin(d time.Duration) ScheduleOption {
+	return func(s *schedule) {
+		if s.CatchUpWithin = d.Truncate(time.Microsecond); d < time.Second {
+			s.mistake = fmt.Errorf("CatchUpWithin(%s) would drop ticks that are on time: use at least 1s", d)
+		}
+	}
+}
+
+// PublishWith gives each message of the schedule these options, such as a tag or a key. They cannot change its id.
+func PublishWith(opts ...outbox.Option) ScheduleOption {
+	return func(s *schedule) { s.message = append(s.message, opts...) }
+}
+
+// Schedule publishes one message for each tick of a cron expression, over all instances of the service.
+// The expression is in UTC unless it begins with a zone, as in "CRON_TZ=Asia/Shanghai 0 2 * * *".
+// The name identifies the schedule in the service, and is the key of its messages.
+//
+// The value function gets the time at which the tick was due, in the expression's zone. It can be called more than once
+// for a tick, so leave the work to a handler. After downtime only the latest missed tick is published: see [CatchUpAll].
+// [Router.Run] returns an error for an expression that is invalid or never fires.
+func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick time.Time) T, opts ...ScheduleOption) {
+	r.register(fmt.Sprintf("schedule %.120q", name), func() error {
+		s := schedule{Definition: tables.Definition{Topic: t.name, Expression: expression}, message: []outbox.Option{outbox.Key(name)}}
+		for _, opt := range opts {
+			opt(&s)
+		}
+		switch {
+		case value == nil:
+			return errors.New("its value function is nil")
+		case slices.ContainsFunc(r.schedules, func(other *cron.Runner) bool { return other.Name == name }):
+			return errors.New("the service has a schedule of that name already")
+		}
+		runner, err := cron.NewRunner(r.db(), cron.Config{
+			Service: r.cfg.Service, Name: name, Definition: s.Definition,
+			Message: func(id string, tick time.Time) (*message.Message, error) {
+				return t.Message(value(tick), append(slices.Clip(s.message), outbox.ID(id))...)
+			},
+			Publish: func(ctx context.Context, tx *sqldb.Tx, msg *message.Message) error {
+				tx.Wake(tables.OutboxQueue(r.cfg.Service))
+				return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.Add(ctx, tx.Std, t.name, msg) })
+			},
+		})
+		r.schedules, r.jobs = append(r.schedules, runner), append(r.jobs, runner.Run)
+		return cmp.Or(t.check(), s.mistake, err)
+	})
+}
+
+// defineSchedules waits out an outage, but fails if the database refuses the statements.
+func (r *Router) defineSchedules(ctx context.Context) error {
+	for _, s := range r.schedules {
+		var refusal error
+		err := timing.Retry(ctx, func() error {
+			_, err := s.Define(ctx)
+			if sqldb.IsRefusal(err) {
+				refusal, err = err, nil
+			}
+			return err
+		}, func(err error) { r.db().Trouble("store a schedule", err) })
+		if err = cmp.Or(refusal, err); err != nil {
+			return fmt.Errorf("store schedule %s: %w", s.Name, err)
+		}
+	}
+	return nil
+}
