@@ -30,6 +30,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.service }} has {{ $value }} prepared and out of checks. Run `millrace prepared list`."
+      - alert: MillraceSagaStuck
+        expr: max by (service, saga) (millrace_saga_instances{status="stuck"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Saga {{ $labels.saga }} has {{ $value }} stuck. Run `millrace saga list --status stuck`."
       - alert: MillraceDisconnected
         expr: max by (service, handler) (millrace_handler_disconnected) == 1
         for: 2m

@@ -116,7 +116,7 @@ func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn f
 func (s *Instance[S]) begin() {
 	s.progress.Token, s.progress.Starts = envelope.NewID(), map[string]string{}
 	for _, step := range s.saga.steps {
-		s.progress.Steps = append(s.progress.Steps, tables.SagaStep{Name: step.name, Status: tables.StepWaiting})
+		s.progress.Steps = append(s.progress.Steps, tables.SagaStep{Name: step.name, Status: tables.StepWaiting, Wait: step.publish == nil})
 	}
 }
 

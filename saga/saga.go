@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -102,14 +103,14 @@ type Handler[S, T any] struct {
 
 // On runs fn for a topic's messages, on the instance that id names.
 //
-// A message that comes before the start fails, and is tried again like any other, until it is poison.
+// A message that comes before the start waits for it. Once it is a minute old, it uses attempts, until it is poison.
 // One that comes after the end is noted in the instance and dropped, unless there is a [Handler.AfterEnd].
 func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func(ctx context.Context, s *Instance[S], value T) error, opts ...router.HandlerOption) *Handler[S, T] {
 	h := &Handler[S, T]{saga: sg}
 	handle(sg, topic, id, fn == nil, opts, func(ctx context.Context, tx *sql.Tx, ref tables.SagaRef, value T) error {
 		row, err := tables.Sagas.Lock(ctx, sg.db.On(tx), ref)
 		if errors.Is(err, sql.ErrNoRows) {
-			return fmt.Errorf("saga %s has no instance %q: it has not started yet, or it has expired", sg.name, ref.ID)
+			return sg.notStarted(ctx, ref.ID)
 		} else if err != nil {
 			return err
 		}
@@ -127,6 +128,15 @@ func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func
 		})
 	})
 	return h
+}
+
+// notStarted lets a young message wait at no cost, because its start is most likely just behind it.
+func (sg *Saga[S]) notStarted(ctx context.Context, id string) error {
+	err := fmt.Errorf("saga %s has no instance %q: it has not started yet, or it has expired", sg.name, id)
+	if age := sg.db.Time().Sub(envelope.Published(envelope.Current(ctx))).Abs(); age < time.Minute {
+		return middleware.NotNow(err, max(age/2, 100*time.Millisecond))
+	}
+	return err
 }
 
 // AfterEnd runs fn for a message whose instance has ended, for example to refund a payment that came too late.

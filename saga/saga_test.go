@@ -58,9 +58,11 @@ func TestMessageBeforeTheStartWaitsForIt(t *testing.T) {
 	registerInvoice(s.Router, time.Hour)
 	routertest.Deliver(s.Harness, Paid, order)
 	routertest.Deliver(s.Harness, Paid, Order{ID: "never placed"})
+	require.EqualValues(t, 2, s.handler("invoice.order.paid").Postponed)
 	routertest.Deliver(s.Harness, Placed, order)
-	s.Advance(7 * 24 * time.Hour)
+	s.Advance(time.Minute)
 	routertest.RequirePublished(s.Harness, Confirmed, order)
+	s.Advance(7 * 24 * time.Hour)
 	routertest.RequirePublished(s.Harness, Failed)
 	s.RequirePoison("invoice.order.paid", `no instance "never placed"`)
 }

@@ -2,6 +2,7 @@ package saga_test
 
 import (
 	"context"
+	"database/sql"
 	"testing"
 	"time"
 
@@ -179,4 +180,42 @@ func TestInstanceKeepsTheStepsThatItStartedWith(t *testing.T) {
 	saga.Step(checkout, Charge, time.Minute, func(Checkout) Payment { return Payment{} })
 	s.Advance(10 * time.Second)
 	require.Equal(t, "charge", s.require("checkout", admin.SagaRunning).Step)
+}
+
+func TestWaitEndsWithItsMessageOrItsDeadline(t *testing.T) {
+	s := onSQLite(t)
+	Reserve.Handle(s.Router,
+		func(ctx context.Context, tx *sql.Tx, o *Order) error { return s.book(ctx, tx, "reserve "+o.ID) },
+		func(ctx context.Context, tx *sql.Tx, o Order) error { return s.book(ctx, tx, "release "+o.ID) })
+	sale := saga.New[Order](s.Router, "sale")
+	saga.Start(sale, Placed, byID, func(_ context.Context, s *saga.Instance[Order], o Order) error {
+		s.State = o
+		return nil
+	})
+	saga.Step(sale, Reserve, time.Minute, func(o Order) Order { return o })
+	saga.Wait(sale, "payment", 30*time.Minute)
+	saga.On(sale, Paid, byID, func(_ context.Context, s *saga.Instance[Order], _ Order) error {
+		s.Finish("payment")
+		return nil
+	})
+	early, inTime := Order{ID: "early"}, Order{ID: "in time"}
+
+	resume := s.pause("reserve")
+	routertest.Deliver(s.Harness, Placed, early)
+	routertest.Deliver(s.Harness, Paid, early)
+	resume()
+	routertest.Deliver(s.Harness, Placed, inTime)
+	routertest.Deliver(s.Harness, Placed, order)
+	s.Advance(29 * time.Minute)
+	routertest.Deliver(s.Harness, Paid, inTime)
+	resume = s.pause("reserve.undo")
+	s.Advance(time.Minute)
+	routertest.Deliver(s.Harness, Paid, order) // too late, although the instance has not ended
+	resume()
+
+	s.requireLedger("reserve early", "reserve in time", "reserve A", "release A")
+	require.Equal(t, "payment did not come in time", s.require("sale", admin.SagaUndone).Reason)
+	completed, err := s.admin.Sagas(t.Context(), admin.SagaFilter{Status: admin.SagaCompleted})
+	require.NoError(t, err)
+	require.Len(t, completed.Instances, 2)
 }

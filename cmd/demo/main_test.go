@@ -57,7 +57,7 @@ func TestBooksBalanceWithNoConfig(t *testing.T) {
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	for _, want := range []string{
-		"8 of 8 settled", " 6  orders paid", " 2  orders cancelled", " 1  payments refunded", " 6  timers cancelled",
+		"8 of 8 settled", " 6  orders paid", " 2  orders cancelled", " 1  payments refunded",
 		" 2  payment callbacks that came twice", " 1  wallet payment", " 2  notifications that failed", " 1  poison message replayed",
 		"The books balance",
 	} {

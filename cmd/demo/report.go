@@ -9,7 +9,7 @@ import (
 
 // events counts what the business tables do not show. The audit ignores it.
 type events struct {
-	repeatedCallbacks, timersCancelled, settledByCheck, texts, textsRetried, replayed atomic.Int64
+	repeatedCallbacks, settledByCheck, texts, textsRetried, replayed atomic.Int64
 }
 
 // report prints what happened, and returns an error unless the books balance.
@@ -19,7 +19,6 @@ func report(out io.Writer, b books, e *events) error {
 	line(int64(b.paid), "orders paid")
 	line(int64(b.cancelled), "orders cancelled by the payment timeout")
 	line(int64(b.refunds), "payments refunded because they came after that")
-	line(e.timersCancelled.Load(), "timers cancelled by a payment")
 	line(e.repeatedCallbacks.Load(), "payment callbacks that came twice")
 	line(e.settledByCheck.Load(), "wallet payment whose answer was lost, settled by the check")
 	line(e.textsRetried.Load(), "notifications that failed and were retried")

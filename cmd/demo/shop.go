@@ -24,13 +24,13 @@ type payment struct {
 }
 
 var (
-	paymentOverdue  = router.NewTopic[order]("payment.overdue")
+	orderPlaced     = router.NewTopic[order]("order.placed")
 	walletCharged   = router.NewTopic[payment]("wallet.charged")
 	paymentReceived = router.NewTopic[payment]("payment.received")
 	orderPaid       = router.NewTopic[order]("order.paid")
 )
 
-// shop is the application. This file has what its HTTP endpoints would call, and handlers.go the rest.
+// shop is the application. This file has what its HTTP endpoints would call, and checkout.go and handlers.go the rest.
 type shop struct {
 	db             database
 	router         *router.Router
@@ -39,7 +39,7 @@ type shop struct {
 	events         *events
 }
 
-// checkout reserves the stock, and starts the timer that releases it if no payment comes.
+// checkout stores the order, and publishes the message that starts its saga: both or neither.
 func (s *shop) checkout(ctx context.Context, o order) error {
 	return s.db.transact(ctx, func(tx *sql.Tx) error {
 		err := s.db.exec(ctx, tx, "INSERT INTO shop_orders (id, sku, quantity, cents, campaign, state) VALUES (?, ?, ?, ?, ?, 'UNPAID')",
@@ -47,11 +47,7 @@ func (s *shop) checkout(ctx context.Context, o order) error {
 		if err != nil {
 			return err
 		}
-		err = s.db.exec(ctx, tx, "UPDATE shop_stock SET available = available - ?, reserved = reserved + ? WHERE sku = ?", o.Quantity, o.Quantity, o.SKU)
-		if err != nil {
-			return err
-		}
-		return paymentOverdue.Publish(ctx, s.router, tx, o, outbox.ID(o.ID), outbox.After(s.paymentTimeout))
+		return orderPlaced.Publish(ctx, s.router, tx, o, outbox.ID(o.ID))
 	})
 }
 
@@ -60,19 +56,11 @@ func (s *shop) paymentCallback(ctx context.Context, p payment) error {
 	return s.db.transact(ctx, func(tx *sql.Tx) error { return s.recordPayment(ctx, tx, p) })
 }
 
-// recordPayment stores a payment, cancels its order's timer and announces it: all three or none.
+// recordPayment stores a payment and announces it.
 func (s *shop) recordPayment(ctx context.Context, tx *sql.Tx, p payment) error {
 	err := s.db.exec(ctx, tx, s.db.skipExisting("INSERT INTO shop_payments (id, order_id, cents) VALUES (?, ?, ?)"), p.ID, p.OrderID, p.Cents)
 	if err != nil {
 		return err
-	}
-	// If it is too late for that, the guarded updates in the handlers decide who wins.
-	timer, err := paymentOverdue.Cancel(ctx, s.router, tx, p.OrderID)
-	if err != nil {
-		return err
-	}
-	if timer == outbox.Cancelled {
-		s.events.timersCancelled.Add(1)
 	}
 	// A repeated callback publishes the same id again, and each handler takes an id once.
 	return paymentReceived.Publish(ctx, s.router, tx, p, outbox.ID(p.ID), outbox.Key(p.OrderID))

@@ -32,6 +32,7 @@ func (m *Set) Collector(source Source) prometheus.Collector {
 	c.up = gauge("millrace_database_up", "Whether the database answered this scrape, and takes writes.")
 	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
 	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
+	c.sagas = gauge("millrace_saga_instances", "Saga instances that have not ended.", "saga", "status")
 	for _, g := range outboxGauges {
 		c.ofOutbox = append(c.ofOutbox, gauge("millrace_outbox_"+g.name, g.help))
 	}
@@ -79,6 +80,7 @@ type collector struct {
 	*Set
 	Source
 	up, degraded, broker       *prometheus.Desc
+	sagas                      *prometheus.Desc
 	ofOutbox, ofHandler, descs []*prometheus.Desc
 }
 
@@ -112,6 +114,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for i, desc := range c.ofOutbox {
 		set(desc, outboxGauges[i].value(queueState{Counts: status.Outbox, paused: status.ForwardingPaused}))
+	}
+	for _, s := range status.Sagas {
+		set(c.sagas, float64(s.Running), s.Saga, string(admin.SagaRunning))
+		set(c.sagas, float64(s.Undoing), s.Saga, string(admin.SagaUndoing))
+		set(c.sagas, float64(s.Stuck), s.Saga, string(admin.SagaStuck))
 	}
 	for _, h := range status.Handlers {
 		for i, desc := range c.ofHandler {

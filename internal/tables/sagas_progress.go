@@ -49,6 +49,8 @@ const (
 type SagaStep struct {
 	Name   string `json:"name"`
 	Status string `json:"status"`
+	// Wait says that the step has no command and no undo.
+	Wait bool `json:"wait,omitempty"`
 	// WasDone says that the participant has reported success, in time or not.
 	WasDone bool `json:"was_done,omitempty"`
 	// Undos counts the undos that were sent. The first Outdated of them were sent before a late success, so their replies prove nothing.

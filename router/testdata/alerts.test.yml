@@ -9,6 +9,7 @@ tests:
       - {series: 'millrace_degraded{service="shop"}', values: 0 1 0x88}
       - {series: 'millrace_outbox_poison{service="shop"}', values: 0x90}
       - {series: 'millrace_outbox_unresolved{service="shop"}', values: 0x90}
+      - {series: 'millrace_saga_instances{service="shop", saga="checkout", status="running"}', values: 9x90}
       - {series: 'millrace_outbox_unroutable{service="shop"}', values: 0x90}
       - {series: 'millrace_outbox_oldest_age_seconds{service="shop"}', values: 29x90}
       - {series: 'millrace_handler_poison{service="shop", handler="busy"}', values: 0x90}
@@ -45,6 +46,7 @@ tests:
       - {series: 'millrace_handler_disconnected{service="shop", handler="stopped"}', values: 1x70}
       - {series: 'millrace_handler_breaker_open{service="shop", handler="ledger"}', values: 1x70}
       - {series: 'millrace_handler_overdue{service="shop", handler="slow"}', values: 2x70}
+      - {series: 'millrace_saga_instances{service="shop", saga="checkout", status="stuck"}', values: 1x70}
     alert_rule_test:
       - alertname: MillraceHandlerPoison
         eval_time: 1m
@@ -65,6 +67,7 @@ tests:
           - {labels: '{alertname="MillraceHandlerPoison"}', value: 1}
           - {labels: '{alertname="MillraceOutboxPoison"}', value: 1}
           - {labels: '{alertname="MillraceUnresolved"}', value: 1}
+          - {labels: '{alertname="MillraceSagaStuck"}', value: 1}
           - {labels: '{alertname="MillraceDisconnected"}', value: 1}
           - {labels: '{alertname="MillraceBreakerOpen"}', value: 1}
           - {labels: '{alertname="MillraceOverdue"}', value: 1}
