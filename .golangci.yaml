@@ -47,7 +47,7 @@ linters:
       disable: [float-compare, require-error]
 
     # A package imports only from the rows below its own, and from its parent. From the top:
-    # cmd, router, internal/tracing and internal/metrics, admin, middleware, internal/intake, outbox, poison, backends and internal/fanout,
+    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, internal/intake, outbox, poison, backends and internal/fanout,
     # internal/prepared and internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:

@@ -35,7 +35,7 @@ const (
 type Alert struct {
 	Service string    `json:"service"`
 	Kind    AlertKind `json:"kind"`
-	// Subject is "handler NAME", "topic NAME", "schedule NAME", "service", "outbox" or "publishing".
+	// Subject is "handler NAME", "topic NAME", "saga NAME", "schedule NAME", "service", "outbox" or "publishing".
 	Subject   string `json:"subject"`
 	Recovered bool   `json:"recovered"`
 	// Summary is a sentence for people. It may quote a handler's error.

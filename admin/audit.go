@@ -17,7 +17,7 @@ type Action struct {
 	At    time.Time `json:"at"`
 	Actor string    `json:"actor"`
 	// Action is replay, replay_corrected, discard, pause, resume, cancel, commit, rollback,
-	// resume_checks, resend, stop_job, remove, fire, skip, set_ordered or set_unordered.
+	// resume_checks, retry_undo, mark_undone, resend, stop_job, remove, fire, skip, set_ordered or set_unordered.
 	Action string `json:"action"`
 	// Target is the handler, message or selection, in words.
 	Target string `json:"target"`

@@ -43,7 +43,7 @@ func demoConfig(t *testing.T, driver, transport string) string {
 	service := testenv.Name(t, "demo")
 	text := strings.NewReplacer("service: shop", "service: "+service, "driver: mysql", "driver: "+driver, "kind: amqp", "kind: "+transport).Replace(string(original))
 	text += "topics:\n"
-	for _, topic := range []string{"payment.overdue", "wallet.charged", "payment.received", "order.paid"} {
+	for _, topic := range []string{"order.placed", "stock.reserve", "stock.release", "settlement.due", "wallet.charged", "payment.received", "order.paid"} {
 		text += fmt.Sprintf("  %s: {exchange: %s.%[1]s, name: %[2]s-%s}\n", topic, service, strings.ReplaceAll(topic, ".", "-"))
 	}
 	path := filepath.Join(t.TempDir(), "demo.yaml")

@@ -4,7 +4,7 @@
 //
 // With no config it needs no server. It exits non-zero if any effect is missing or doubled.
 //
-// The code to learn from is in shop.go and handlers.go. The other files play the customers, the
+// The code to learn from is in shop.go, checkout.go and handlers.go. The other files play the customers, the
 // providers, the operator and the auditor.
 package main
 
