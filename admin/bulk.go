@@ -31,6 +31,8 @@ type Result struct {
 	// Skipped were refused, such as an entry that someone else had resolved. Problems gives the first ten reasons.
 	Skipped  int      `json:"skipped"`
 	Problems []string `json:"problems,omitempty"`
+	// Note says why a resend to one handler found nothing, or what it left out.
+	Note string `json:"note,omitempty"`
 	// Through is the highest id among the selected poison entries.
 	Through int64 `json:"through,omitempty"`
 }

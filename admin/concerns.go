@@ -14,7 +14,7 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "no_heartbeat" and "broker".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat" and "broker".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
@@ -85,6 +85,9 @@ func (c *concerns) ofHandler(h HandlerStatus) {
 	}
 	if h.SubscribeError != "" {
 		c.fail(AlertDisconnected, "cannot subscribe to the transport", h.SubscribeError)
+	}
+	if h.Backfill != nil {
+		c.warn("backfill", h.Backfill.describe(), h.Backfill.Error)
 	}
 	c.ofQueue(h.Counts, h.Pause, h.RateLimit)
 }

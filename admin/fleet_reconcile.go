@@ -67,6 +67,9 @@ func (f *Fleet) Resend(ctx context.Context, publisher string, w Window, b Bulk) 
 		r, failure := home.As(from.actor).resend(ctx, w, gaps[home], b)
 		total, err = plus(r), errors.Join(err, failure)
 	}
+	if err == nil && w.Handler != "" && len(found.Unchecked) == 0 {
+		total.Note = f.whyNotResent(ctx, from, w, total.Matched)
+	}
 	return total, found.Unchecked, err
 }
 

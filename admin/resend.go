@@ -32,7 +32,11 @@ func (a *Admin) Resend(ctx context.Context, w Window, b Bulk) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return a.resend(ctx, w, gaps, b)
+	result, err := a.resend(ctx, w, gaps, b)
+	if err == nil && w.Handler != "" {
+		result.Note, err = a.whyNotResent(ctx, a, w, result.Matched)
+	}
+	return result, err
 }
 
 func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Result, error) {

@@ -113,6 +113,8 @@ type HandlerStatus struct {
 	Broker *int64 `json:"broker"`
 	// Breaker is nil unless the handler's breaker is open.
 	Breaker *OpenBreaker `json:"breaker,omitempty"`
+	// Backfill is nil unless one is under way.
+	Backfill *Backfill `json:"backfill,omitempty"`
 	// SubscribeError is set while some instance cannot subscribe the handler to the transport.
 	SubscribeError string `json:"subscribe_error,omitempty"`
 	Counts
@@ -172,6 +174,9 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 		}
 	}
 	if err := a.tallyGates(ctx, t, gates); err != nil {
+		return Status{}, err
+	}
+	if err := a.tallyBackfills(ctx, t); err != nil {
 		return Status{}, err
 	}
 	if err := a.tallyQueues(ctx, t, d); err != nil {

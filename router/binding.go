@@ -127,7 +127,5 @@ func isStray(topic TopicConfig, msg *message.Message) bool {
 	if cc := msg.Metadata["CC"]; cc != "" { // the broker routes by these keys too
 		_ = json.Unmarshal([]byte(cc), &keys) // if it is not a list, it routed nothing
 	}
-	return !slices.ContainsFunc(append(keys, msg.Metadata[envelope.AMQPRoutingKey]), func(key string) bool {
-		return key == topic.RoutingKey || topic.ExchangeType == "topic" && envelope.MatchesPattern(topic.RoutingKey, key)
-	})
+	return !slices.ContainsFunc(append(keys, msg.Metadata[envelope.AMQPRoutingKey]), topic.matches)
 }

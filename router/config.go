@@ -198,6 +198,9 @@ type HandlerConfig struct {
 	// MaxStored bounds the messages that are copied from a broker or a bus and wait for their turn, over all instances.
 	// Those behind a held key do not count. The rest of the backlog stays in the transport. Default 10000.
 	MaxStored int `yaml:"max_stored"`
+	// Backfill is how much of the database's history the handler gets at its first registration, ahead of live messages.
+	// It must not be longer than Retention.History. Default: none.
+	Backfill time.Duration `yaml:"backfill"`
 	// Retry overrides the fields of Config.Retry that it sets.
 	Retry RetryConfig `yaml:"retry"`
 	// Queue adjusts the handler's AMQP queue. Other transports ignore it.

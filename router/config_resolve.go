@@ -88,6 +88,9 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	k.count(key+".prefetch", &h.Prefetch, 0, maxHeld)
 	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, defaults.PrefetchBytes)
 	k.count(key+".max_stored", &h.MaxStored, defaults.MaxStored, maxStored)
+	positive(k, key+".backfill", &h.Backfill, 0)
+	k.require(h.Backfill <= c.Retention.History, key+".backfill",
+		"must be at most retention.history (%s), because older messages are not kept", yamlconf.FormatDuration(c.Retention.History))
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
 	h.Group = k.group(key+".group", h.Group, c.Transport)

@@ -114,6 +114,9 @@ func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bul
 		} else {
 			p.say("%s: %d of %s done.", verb, result.Done, messages(result.Matched))
 		}
+		if result.Note != "" {
+			p.say("%s", result.Note)
+		}
 	}))
 	if err == nil && result.Skipped > 0 {
 		return exit(exitRefused, "%d skipped:\n%s", result.Skipped, strings.Join(result.Problems, "\n"))

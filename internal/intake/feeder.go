@@ -49,6 +49,9 @@ func (f *feeder) run() {
 	// Watermill takes a channel that closes by itself for a fault, so a drained one waits for Close.
 	defer func() { context.AfterFunc(f.open, func() { close(f.out) }) }()
 	defer f.endWork()
+	if f.first != nil && f.first(f.taking) != nil {
+		return
+	}
 	var abandon, stopBreaker func()
 	f.abandoned, abandon = timing.Grace(f.work, stopGrace)
 	defer abandon()

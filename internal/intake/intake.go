@@ -64,6 +64,7 @@ type Intake struct {
 	cfg   Config
 	queue string
 	log   *slog.Logger
+	first func(context.Context) error // see StartAfter
 
 	slots     chan struct{}       // one for each running message
 	unsettled *semaphore.Weighted // one for each message that is running or resting
@@ -88,6 +89,10 @@ func New(db *instance.Instance, cfg Config) *Intake {
 	return in
 }
 
+// StartAfter keeps the intake from reading its queue and its transport until first has returned nil. Call it before Subscribe.
+// It needs Config.Resubscribe.
+func (in *Intake) StartAfter(first func(context.Context) error) { in.first = first }
+
 // Subscribe delivers messages that run under ctx. When that ends, the intake closes.
 func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Message, error) {
 	if in.subscribed.Swap(true) {
@@ -103,7 +108,7 @@ func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Mess
 		endSubscription: func() {}, disconnectLog: rate.Sometimes{Interval: 30 * time.Second},
 	}
 	f.subscriptions, f.endSubscriptions = context.WithCancel(work)
-	if in.cfg.Source != nil {
+	if in.cfg.Source != nil && in.first == nil {
 		if err := f.subscribe(); err != nil {
 			in.close()
 			return nil, err

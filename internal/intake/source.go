@@ -30,12 +30,12 @@ func (f *feeder) readTransport() {
 		defer f.endSubscriptions() // so that another instance takes over while this one drains
 	}
 	for pauses := timing.Backoff(); ; {
-		left := f.pump()
+		away := f.source == nil || f.pump() // it has not subscribed yet, or has left to wait for room
 		if f.taking.Err() != nil || f.work.Err() != nil {
 			return
 		}
 		cause := errSourceClosed
-		if left {
+		if away {
 			if cause = f.subscribe(); cause == nil {
 				continue
 			}

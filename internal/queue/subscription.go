@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -12,8 +13,13 @@ import (
 
 // Subscribe records sub, and returns what was recorded before. A change of topic or order is an error.
 func Subscribe(ctx context.Context, db *instance.Instance, sub tables.Subscription) (was tables.Subscription, err error) {
+	return SubscribeWithBackfill(ctx, db, sub, 0)
+}
+
+// SubscribeWithBackfill is [Subscribe]. If the subscription is new, it also records a backfill that reaches back that far.
+func SubscribeWithBackfill(ctx context.Context, db *instance.Instance, sub tables.Subscription, reach time.Duration) (was tables.Subscription, err error) {
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		if err := tables.Subscriptions.Insert(ctx, tx.Querier, sub); err != nil {
+		if err := insert(ctx, tx, sub, reach); err != nil {
 			return err
 		}
 		var found bool
@@ -30,6 +36,17 @@ func Subscribe(ctx context.Context, db *instance.Instance, sub tables.Subscripti
 		return tables.Subscriptions.Update(ctx, tx.Querier, sub)
 	})
 	return was, err
+}
+
+func insert(ctx context.Context, tx *sqldb.Tx, sub tables.Subscription, reach time.Duration) error {
+	if isNew, err := tables.Subscriptions.Insert(ctx, tx.Querier, sub); !isNew {
+		return err
+	}
+	// The first release leaves the backfill when it removes a subscription.
+	if err := tables.Backfills.Delete(ctx, tx.Querier, sub.Queue); err != nil || reach == 0 {
+		return err
+	}
+	return tables.Backfills.Insert(ctx, tx.Querier, sub.Queue, reach)
 }
 
 // MismatchError says that a handler no longer matches its subscription, and how to change that.
@@ -61,7 +78,7 @@ func Unsubscribe(ctx context.Context, tx *sqldb.Tx, queue string) error {
 	if err := endOrder(ctx, tx, queue); err != nil {
 		return err
 	}
-	for _, remove := range []func(context.Context, sqldb.Querier, string) error{tables.Subscriptions.Delete, tables.Gates.Delete, tables.Disconnects.Delete} {
+	for _, remove := range []func(context.Context, sqldb.Querier, string) error{tables.Backfills.Delete, tables.Subscriptions.Delete, tables.Gates.Delete, tables.Disconnects.Delete} {
 		if err := remove(ctx, tx.Querier, queue); err != nil {
 			return err
 		}

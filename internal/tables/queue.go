@@ -52,6 +52,8 @@ type Row struct {
 	// The row is due after the postponement, or At if that is set.
 	Postponement
 	At time.Time
+
+	placed bool // by a backfill
 }
 
 // NewRow returns a row that is due now, in its key's lane. Only an ordered consumer looks at lanes.
@@ -123,7 +125,11 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 		case row.After > 0:
 			due += " + " + q.Arg(delayMicros(row.After))
 		}
-		sql = append(sql, "({now}, "+due+", "+due...)
+		ready := due
+		if row.placed {
+			due = placedDue
+		}
+		sql = append(sql, "({now}, "+due+", "+ready...)
 
 		msg := row.Message
 		for _, arg := range [...]any{
@@ -146,7 +152,7 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 
 // insertBatchQuery passes plain rows to PostgreSQL as arrays, because it plans each length of a VALUES list again, on each connection.
 func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
-	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() }) {
+	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed }) {
 		return q.InsertQuery(rows...)
 	}
 	var lanes, sizes sqldb.Ints

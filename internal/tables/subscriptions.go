@@ -46,9 +46,9 @@ func (sub Subscription) args() []any {
 }
 
 // Insert does nothing if the queue has a subscription already.
-func (subscriptions) Insert(ctx context.Context, s sqldb.Querier, sub Subscription) error {
-	return s.Do(ctx, sqldb.Q(s.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, compensates, created_at) "+
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now})"), sub.args()...))
+func (subscriptions) Insert(ctx context.Context, s sqldb.Querier, sub Subscription) (isNew bool, err error) {
+	return changed(s.Exec(ctx, sqldb.Q(s.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, compensates, created_at) "+
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now})"), sub.args()...)))
 }
 
 // Update changes all but the topic and the order. A change of Recorded or Tags moves Since to now,
@@ -92,6 +92,12 @@ func (t subscriptions) OfHandlers(ctx context.Context, s sqldb.Querier, service,
 // this transaction, whose rows would otherwise be left in a queue that nobody reads.
 func (t subscriptions) LockTopic(ctx context.Context, tx *sqldb.Tx, topic string) ([]Subscription, error) {
 	return t.read(ctx, tx.Querier, "WHERE topic = $1 ORDER BY queue"+tx.Pick(" LOCK IN SHARE MODE", " FOR KEY SHARE", ""), topic)
+}
+
+// Lock waits for the transactions that are writing to the queue after [subscriptions.LockTopic], and keeps others out.
+func (t subscriptions) Lock(ctx context.Context, tx *sqldb.Tx, queue string) error {
+	_, err := t.read(ctx, tx.Querier, "WHERE queue = $1 {lock}", queue)
+	return err
 }
 
 func (subscriptions) read(ctx context.Context, s sqldb.Querier, where string, args ...any) ([]Subscription, error) {

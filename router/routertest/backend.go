@@ -31,6 +31,9 @@ func (t *transport) Send(_ context.Context, batch []backends.Outgoing) []error {
 func (t *transport) Declare(_ context.Context, sub backends.Subscription) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.inboxes[sub.Handler] != nil {
+		return nil
+	}
 	in := &inbox{topic: sub.Topic, filled: timing.NewSignal()}
 	t.inboxes[sub.Handler] = in
 	for _, c := range t.carried {

@@ -85,6 +85,9 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 // survey wakes the queues that have work. It says whether any is busy, and how long it is until the next row is due.
 func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time.Duration, err error) {
 	db, now := h.db.Pool(), h.db.Local()
+	if backfills, err := tables.Backfills.UnderWay(ctx, db); err != nil || len(backfills) > 0 {
+		return true, 0, err
+	}
 	gates, err1 := tables.Gates.All(ctx, db)
 	paused, err2 := tables.Pauses.All(ctx, db)
 	queues, err3 := tables.Queue.Activities(ctx, db)

@@ -74,6 +74,7 @@ handlers:
     prefetch: 100
     prefetch_bytes: 64MiB
     max_stored: 5000
+    backfill: 12h
     rate: 100/m
     breaker:
       failures: 5

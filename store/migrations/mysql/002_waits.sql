@@ -114,3 +114,17 @@ CREATE TABLE IF NOT EXISTS millrace_correlations (
     PRIMARY KEY (correlation, service, sent_at, msg_id),
     KEY millrace_correlations_age (service, sent_at)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- Handlers whose first registration asked for a backfill.
+CREATE TABLE IF NOT EXISTS millrace_backfills (
+    queue       VARBINARY(255) NOT NULL,
+    phase       VARBINARY(20) NOT NULL,
+    started_at  BIGINT NOT NULL,
+    since_at    BIGINT NOT NULL,
+    until_at    BIGINT,
+    read_at     BIGINT NOT NULL, -- with read_id, the last row of the history that it is done with
+    read_id     BIGINT NOT NULL DEFAULT 0,
+    copied      BIGINT NOT NULL DEFAULT 0,
+    error       LONGBLOB,
+    PRIMARY KEY (queue)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

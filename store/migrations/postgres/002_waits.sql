@@ -115,3 +115,17 @@ CREATE TABLE millrace_correlations (
     PRIMARY KEY (correlation, service, sent_at, msg_id)
 );
 CREATE INDEX millrace_correlations_age ON millrace_correlations (service, sent_at);
+
+-- Handlers whose first registration asked for a backfill.
+CREATE TABLE millrace_backfills (
+    queue       text COLLATE "C" NOT NULL,
+    phase       text NOT NULL,
+    started_at  bigint NOT NULL,
+    since_at    bigint NOT NULL,
+    until_at    bigint,
+    read_at     bigint NOT NULL, -- with read_id, the last row of the history that it is done with
+    read_id     bigint NOT NULL DEFAULT 0,
+    copied      bigint NOT NULL DEFAULT 0,
+    error       bytea,
+    PRIMARY KEY (queue)
+);

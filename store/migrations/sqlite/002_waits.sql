@@ -116,3 +116,17 @@ CREATE TABLE millrace_correlations (
     PRIMARY KEY (correlation, service, sent_at, msg_id)
 );
 CREATE INDEX millrace_correlations_age ON millrace_correlations (service, sent_at);
+
+-- Handlers whose first registration asked for a backfill.
+CREATE TABLE millrace_backfills (
+    queue       TEXT NOT NULL,
+    phase       TEXT NOT NULL,
+    started_at  INTEGER NOT NULL,
+    since_at    INTEGER NOT NULL,
+    until_at    INTEGER,
+    read_at     INTEGER NOT NULL, -- with read_id, the last row of the history that it is done with
+    read_id     INTEGER NOT NULL DEFAULT 0,
+    copied      INTEGER NOT NULL DEFAULT 0,
+    error       BLOB,
+    PRIMARY KEY (queue)
+);

@@ -1,0 +1,120 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
+)
+
+var audit = tables.HandlerQueue("shop", "audit")
+
+func start(t *testing.T, in *teststore.Instance) Job {
+	_, err := queue.SubscribeWithBackfill(t.Context(), in.DB, tables.Subscription{Queue: audit, Topic: "paid", Ordered: true}, time.Hour)
+	require.NoError(t, err)
+	return Job{DB: in.DB.DB, Log: testenv.Logger(t), Queue: audit, Topic: "paid", Takes: func(msg *message.Message) bool { return msg.UUID != "unwanted" }}
+}
+
+func named(id string) *message.Message { return message.NewMessage(id, []byte("x")) }
+
+func sent(t *testing.T, in *teststore.Instance, service, topic string, msg *message.Message, ago time.Duration) {
+	require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+		return tables.History.Add(ctx, tx, service, topic, msg, ago)
+	}))
+}
+
+func queued(t *testing.T, in *teststore.Instance) []string {
+	ids, err := sqldb.Column[string](t.Context(), in.DB.Pool(), sqldb.Q("SELECT msg_id FROM millrace_queue WHERE queue = $1 ORDER BY id", audit))
+	require.NoError(t, err)
+	return ids
+}
+
+func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		expired := named("expired")
+		expired.Metadata[envelope.Deadline] = "2001-01-01T00:00:00Z"
+		sent(t, in, "till", "paid", named("too old"), 2*time.Hour)
+		for i, msg := range []*message.Message{named("a"), named("b"), named("unwanted"), expired, named("a"), named("too old"), named("c")} {
+			sent(t, in, []string{"till", "app"}[i%2], "paid", msg, time.Duration(50-i)*time.Minute)
+		}
+		sent(t, in, "app", "refunded", named("other topic"), time.Minute)
+		job := start(t, in)
+		in.Enqueue(tables.NewRow(audit, "paid", named("c")), tables.NewRow(audit, "paid", named("live")))
+		require.NoError(t, job.Run(t.Context()))
+		assert.Equal(t, []string{"a", "b", "c", "live"}, queued(t, in))
+	})
+}
+
+func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		large := func(id string) *message.Message { return message.NewMessage(id, []byte(strings.Repeat("x", 1<<20))) }
+		var want []string
+		for i := range 5 {
+			want = append(want, fmt.Sprint("old", i))
+			sent(t, in, "till", "paid", large(want[i]), time.Minute)
+		}
+		job := start(t, in)
+		require.NoError(t, job.closeGap(t.Context()))
+		require.NoError(t, job.step(t.Context()))
+		assert.Equal(t, want[:4], queued(t, in), "a page is bounded in bytes")
+
+		// More live messages than a page holds, and another one after each step.
+		var live []tables.Row
+		for i := range 600 {
+			want, live = append(want, fmt.Sprint("live", i)), append(live, tables.NewRow(audit, "paid", named(fmt.Sprint("live", i))))
+		}
+		in.Enqueue(live...)
+		for peer := in.Peer(); in.Count("millrace_backfills WHERE phase = 'done'") == 0; {
+			require.NoError(t, start(t, peer).step(t.Context()))
+			id := fmt.Sprint("later", len(want))
+			want = append(want, id)
+			in.Enqueue(tables.NewRow(audit, "paid", named(id)))
+		}
+		assert.Equal(t, want, queued(t, in))
+	})
+}
+
+func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		if in.DB.Dialect() == sqldb.SQLite { // there no subscription can commit while the forwarder's transaction is open
+			return
+		}
+		outbox := tables.OutboxQueue("till")
+		in.Enqueue(tables.NewRow(outbox, "paid", named("late")))
+		done := make(chan error, 1)
+		require.NoError(t, in.Peer().DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+			rows, err := tables.Queue.LockDue(ctx, tx, outbox, 1)
+			require.NoError(t, err)
+			ids := sqldb.IDs{rows[0].ID}
+			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased))
+			job := start(t, in)
+			go func() { done <- job.Run(t.Context()) }()
+			assert.Never(t, func() bool { return len(done) > 0 }, 300*time.Millisecond, 20*time.Millisecond)
+			_, err = tables.Queue.DeleteLeased(ctx, tx, ids, tables.NeverLeased)
+			return err
+		}))
+		require.NoError(t, testenv.Receive(t, done))
+		assert.Equal(t, []string{"late"}, queued(t, in))
+	})
+}
+
+func TestADeadForwarderMustSendAgain(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		in.Enqueue(tables.NewRow(tables.OutboxQueue("till"), "paid", named("unsure")))
+		in.Do("UPDATE millrace_queue SET lease = 7")
+		require.NoError(t, start(t, in).Run(testenv.Patience(t)))
+		assert.Equal(t, 1, in.Count("millrace_queue WHERE lease = -1"))
+	})
+}

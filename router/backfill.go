@@ -1,0 +1,50 @@
+package router
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/backfill"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// findBackfill holds the handler back if its backfill is under way. The database decides that, and not this instance's config.
+func (r *Router) findBackfill(ctx context.Context, h *handler) error {
+	job := backfill.Job{
+		DB: r.db().DB, Log: r.log.With("handler", h.name), Queue: tables.HandlerQueue(r.cfg.Service, h.name), Topic: h.topic,
+		Takes: func(msg *message.Message) bool { return h.takes(msg) && r.routes(h, msg) },
+	}
+	if r.transport != tables.TransportLocal {
+		job.Declare = func(ctx context.Context) error { return r.backend.Declare(ctx, r.subscription(h)) }
+	}
+	return r.db().ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) error {
+		b, err := tables.Backfills.Get(ctx, s, job.Queue)
+		switch {
+		case err != nil:
+		case b == nil && h.cfg.Backfill > 0:
+			job.Log.Warn("backfill is ignored, because the handler was registered before without it: to get the history, stop the handler everywhere, " +
+				"run `millrace subscription remove " + h.name + "`, and start it again")
+		case b != nil && b.Phase != tables.PhaseDone:
+			h.intake.StartAfter(job.Run)
+		}
+		return err
+	})
+}
+
+// routes reports whether the handler's binding on AMQP would have received a message that Millrace sent.
+func (r *Router) routes(h *handler, msg *message.Message) bool {
+	topic := r.cfg.Topics[h.topic]
+	if r.transport != kindAMQP || h.cfg.Queue.Existing || topic.ExchangeType != "direct" && topic.ExchangeType != "topic" {
+		return true
+	}
+	return topic.matches(cmp.Or(msg.Metadata[envelope.RoutingKey], topic.RoutingKey))
+}
+
+// matches reports whether the topic's binding takes a routing key.
+func (t TopicConfig) matches(key string) bool {
+	return key == t.RoutingKey || t.ExchangeType == "topic" && envelope.MatchesPattern(t.RoutingKey, key)
+}
