@@ -60,7 +60,7 @@ func (c *cli) root() *cobra.Command {
 	root.AddCommand(
 		c.statusCommand(), c.traceCommand(), c.searchCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
 		c.poisonCommand(), c.reconcileCommand(), c.resendCommand(),
-		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(),
+		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)
 	return root

@@ -95,6 +95,7 @@ func (p *page) status(s admin.Status) {
 		p.say("")
 		p.schedules(s.Cron)
 	}
+	p.sagas(s.Sagas)
 
 	failures := [][]any{{"LAST ERROR OF", "AT", "ERROR"}}
 	failed := func(name string, n admin.Counts) {
