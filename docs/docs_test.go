@@ -26,6 +26,8 @@ func TestFalseDocsAreFound(t *testing.T) {
 	for name, text := range map[string]string{
 		"a_test.go":       "func TestReal(t *testing.T) {\n\tone()\n\ttwo()\n\tthree()\n}\n",
 		"testdata/b.go":   "uncompiled()\n",
+		"src/C.java":      "class C {\n    void four() {}\n}\n",
+		"docs/spring.md":  "```java\nvoid four() {}\n```\n```java\none()\n```\n",
 		"docs/page.md":    "# The `first` step: go\r\n```go\r\n  one()\r\n  two()\r\n```\r\n[up](../README.md) [here](#the-first-step-go) `[code](none)` TestReal",
 		"CONTRIBUTING.md": "TestGone",
 		"README.md": "```go\none()\nthree()\n```\n```go\nuncompiled()\n```\n```go\nwo()\n```\n" +
@@ -34,6 +36,7 @@ func TestFalseDocsAreFound(t *testing.T) {
 		files[name] = &fstest.MapFile{Data: []byte(text)}
 	}
 	require.Equal(t, []string{
+		`docs/spring.md: no compiled file has the Java block that begins "one()"`,
 		"CONTRIBUTING.md: there is no TestGone",
 		`README.md: no compiled file has the Go block that begins "one()"`,
 		`README.md: no compiled file has the Go block that begins "uncompiled()"`,
@@ -56,7 +59,8 @@ var (
 
 // faults lists what is false in a repository's README, contributors' guide and manual.
 func faults(t *testing.T, repo fs.FS) (found []string) {
-	source := compiledSource(t, repo)
+	source := compiledSource(t, repo, ".go")
+	languages := map[string]struct{ name, source string }{"go": {"Go", source}, "java": {"Java", compiledSource(t, repo, ".java")}}
 	pages, err := fs.Glob(repo, "docs/*.md")
 	require.NoError(t, err)
 	require.NotEmpty(t, pages)
@@ -67,9 +71,9 @@ func faults(t *testing.T, repo fs.FS) (found []string) {
 			report("%v", err)
 		}
 		for _, block := range fenced.FindAllStringSubmatch(text, -1) {
-			if language, code := block[1], block[2]; language == "go" && !strings.Contains(source, code) {
-				first, _, _ := strings.Cut(code[1:], "\n")
-				report("no compiled file has the Go block that begins %q", first)
+			if language, checked := languages[block[1]]; checked && !strings.Contains(language.source, block[2]) {
+				first, _, _ := strings.Cut(block[2][1:], "\n")
+				report("no compiled file has the %s block that begins %q", language.name, first)
 			}
 		}
 		prose := inlineCode.ReplaceAllString(fenced.ReplaceAllString(text, ""), "")
@@ -105,8 +109,8 @@ func resolves(repo fs.FS, page, target string) bool {
 	})
 }
 
-// compiledSource joins the Go files that the go command does not pass over.
-func compiledSource(t *testing.T, repo fs.FS) string {
+// compiledSource joins the files with this extension, except those that the go command would pass over.
+func compiledSource(t *testing.T, repo fs.FS, extension string) string {
 	var files []string
 	require.NoError(t, fs.WalkDir(repo, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
@@ -116,7 +120,7 @@ func compiledSource(t *testing.T, repo fs.FS) string {
 		if ignored && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if ignored || path.Ext(name) != ".go" {
+		if ignored || path.Ext(name) != extension {
 			return nil
 		}
 		text, err := flatten(repo, name)

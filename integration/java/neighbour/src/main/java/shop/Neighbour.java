@@ -1,0 +1,57 @@
+package shop;
+
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.springframework.boot.SpringApplication;
+import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.context.ApplicationContext;
+
+/** A Spring service that sends what the Go test writes to its input, and reports what it receives. */
+@SpringBootApplication
+public class Neighbour {
+    record Command(String name, Order order) {}
+
+    public static void main(String[] args) {
+        try {
+            createTopic(System.getProperty("rocketmq.name-server"), System.getProperty("paid"));
+            serve(SpringApplication.run(Neighbour.class, args));
+        } catch (Exception e) {
+            e.printStackTrace();
+        }
+        Runtime.getRuntime().halt(1); // the clients' threads would keep the process alive
+    }
+
+    /** Does what an operator does before a consumer first starts. */
+    private static void createTopic(String nameServer, String topic) throws Exception {
+        var admin = new DefaultMQProducer("admin");
+        admin.setNamesrvAddr(nameServer);
+        admin.start();
+        admin.createTopic("DefaultCluster", topic, 2, null);
+        admin.shutdown();
+    }
+
+    private static void serve(ApplicationContext context) throws Exception {
+        var json = context.getBean(ObjectMapper.class);
+        var rabbit = context.getBean(RabbitSender.class);
+        var rocket = context.getBean(RocketSender.class);
+        var reports = context.getBean(Reports.class);
+        var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        reports.done();
+        for (String line; (line = input.readLine()) != null; reports.done()) {
+            var command = json.readValue(line, Command.class);
+            var order = command.order();
+            switch (command.name()) {
+                case "amqp send" -> rabbit.send(order);
+                case "amqp send plain" -> rabbit.sendPlain(order);
+                case "amqp send with default mapper" -> rabbit.sendWithDefaultMapper(order);
+                case "rocketmq send" -> rocket.send(order);
+                case "rocketmq send plain" -> rocket.sendPlain(order);
+                case "rocketmq send in transaction" -> rocket.sendInTransaction(order);
+                default -> throw new IllegalArgumentException("unknown command: " + command.name());
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//go:build brokers
+
+package java_test
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/backends/rocketmq"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+type Order struct {
+	ID      string    `json:"id"`
+	Account string    `json:"account"`
+	Cents   int64     `json:"cents"`
+	At      time.Time `json:"at"`
+}
+
+var (
+	Placed = router.NewTopic[Order]("order.placed") // Spring sends these
+	Paid   = router.NewTopic[Order]("order.paid")   // Spring receives these
+)
+
+// newOrder has text, a number and a time that a careless conversion would change.
+func newOrder(id string) Order {
+	return Order{ID: id, Account: "Zoë 李", Cents: 1<<53 + 1, At: time.Date(2026, 3, 1, 12, 0, 0, 123456789, time.UTC)}
+}
+
+// A service is a running router whose ordered handler writes each placed order to a table.
+type service struct {
+	*testing.T
+	r  *router.Router
+	db *sql.DB
+}
+
+func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption) *service {
+	database := testenv.NewDatabase(t, "sqlite")
+	cfg.Service, cfg.Database = testenv.Name(t, "ledger"), router.DatabaseConfig{Driver: database.Driver, DSN: database.DSN}
+	db := database.Open(t)
+	_, err := db.ExecContext(t.Context(), "CREATE TABLE ledger (report TEXT)")
+	require.NoError(t, err)
+	r, err := router.New(t.Context(), cfg, db, router.WithLogger(testenv.Logger(t)), router.WithTransports(rocketmq.Transport))
+	require.NoError(t, err)
+	Placed.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, o Order) error {
+		info := router.Message(ctx)
+		row, err := json.Marshal(report{From: info.Metadata["__TypeId__"], ID: info.ID, Key: info.Key, Tag: info.Tag, Order: o})
+		if err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, "INSERT INTO ledger VALUES (?)", row)
+		return err
+	}, append(opts, router.Ordered())...)
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- r.Run(t.Context()) }()
+	select {
+	case <-r.Running():
+	case err := <-stopped:
+		require.FailNow(t, "the router did not start", "%v", err)
+	}
+	t.Cleanup(func() { assert.NoError(t, testenv.Receive(t, stopped)) })
+	return &service{t, r, db}
+}
+
+func (s *service) publish(o Order, opts ...outbox.Option) {
+	s.Helper()
+	ctx, r := s.Context(), s.r
+	tx, err := s.db.BeginTx(ctx, nil)
+	require.NoError(s, err)
+	defer tx.Rollback()
+	require.NoError(s, Paid.Publish(ctx, r, tx, o, append(opts, outbox.ID(o.ID), outbox.Key(o.Account))...))
+	require.NoError(s, tx.Commit())
+}
+
+// ledgerUpTo waits until the order with this id is handled, and returns all handled orders, oldest first.
+func (s *service) ledgerUpTo(id string) (ledger []report) {
+	s.Helper()
+	testenv.Eventually(s, "the handler to commit order "+id, func() bool {
+		var rows []byte
+		require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT json_group_array(json(CAST(report AS TEXT)) ORDER BY rowid) FROM ledger").Scan(&rows))
+		ledger = nil
+		require.NoError(s, json.Unmarshal(rows, &ledger))
+		return slices.ContainsFunc(ledger, func(r report) bool { return r.Order.ID == id })
+	})
+	return ledger
+}
+
+// poisoned waits for the poison entry of the message with this id.
+func (s *service) poisoned(id string) (entry poison.Entry) {
+	s.Helper()
+	testenv.Eventually(s, "a poison entry for message "+id, func() bool {
+		entries, err := s.r.Poison().List(s.Context(), poison.Filter{})
+		require.NoError(s, err)
+		i := slices.IndexFunc(entries, func(e poison.Entry) bool { return e.MessageID == id })
+		if i >= 0 {
+			entry = entries[i]
+		}
+		return i >= 0
+	})
+	return entry
+}
+
+// sent is how the order with this id should arrive, in either direction.
+func sent(id, tag string) report {
+	order := newOrder(id)
+	return report{ID: id, Key: order.Account, Tag: tag, Order: order}
+}

@@ -1,0 +1,19 @@
+//go:build brokers
+
+package java_test
+
+import "testing"
+
+// All subtests share one JVM, because it takes seconds to start.
+func TestSpring(t *testing.T) {
+	spring := startNeighbour(t)
+	for name, test := range map[string]func(*testing.T, *neighbour){
+		"amqp/from Spring":       amqpFromSpring,
+		"amqp/to Spring":         amqpToSpring,
+		"rocketmq/from Spring":   rocketMQFromSpring,
+		"rocketmq/to Spring":     rocketMQToSpring,
+		"rocketmq/half messages": rocketMQHalfMessages,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, spring) })
+	}
+}
