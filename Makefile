@@ -65,7 +65,7 @@ compat-baseline: ## Make the commit in RELEASE the release that compat and the r
 	integration/compat/baseline.sh $(RELEASE)
 
 bench: bin/with ## Measure Millrace beside stock Watermill and River (about 25 minutes; BENCH='-only mysql/drain' picks rows)
-	bin/with -start amqp,mysql,postgres go -C bench run . $(BENCH)
+	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
 	go run ./cmd/demo

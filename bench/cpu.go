@@ -10,7 +10,7 @@ import (
 )
 
 // programs are the names of the processes whose time is counted, this one first.
-var programs = []string{"bench", "mariadbd", "postgres", "beam.smp"}
+var programs = []string{"bench", "mariadbd", "postgres", "beam.smp", "java"}
 
 // logCPU returns a function that logs the CPU time that each program has since spent on each of n messages. It needs Linux.
 func logCPU(n int) func() {

@@ -1,5 +1,5 @@
 // Command bench measures Millrace and its peers in turn, on the same real servers, and prints the
-// table of docs/performance.md. It needs AMQP_URL, MYSQL_DSN and POSTGRES_URL: run `make bench`.
+// table of docs/performance.md. It needs the URLs of all the servers: run `make bench`.
 //
 // It is a module of its own, so that River stays out of the library's dependencies.
 package main

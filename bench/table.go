@@ -38,6 +38,8 @@ var groups = []struct {
 			atLeast(0, "The same, as a share of the broker's limit", r[0], r[2], "broker alone"),
 		}
 	}},
+	{"kafka", postgres, onKafka.rows},
+	{"rocketmq", postgres, onRocketMQ.rows},
 	{"flow", both, func(driver string) []row {
 		plain := load{messages: scaled(8000), handlers: 16}
 		keyed, small := plain, plain

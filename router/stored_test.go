@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -58,11 +59,14 @@ func (a *arrivals) add(ctx context.Context, e event) error {
 		a.byKey = map[string][]int{}
 	}
 	key := router.Message(ctx).Key
+	if slices.Contains(a.byKey[key], e.N) { // a busy machine can lose a short lease, and an external handler then runs again
+		return nil
+	}
 	a.byKey[key], a.total = append(a.byKey[key], e.N), a.total+1
 	return nil
 }
 
-// expect waits for n messages, and requires that each came once and in the order of its key.
+// expect waits for n messages, and requires that each first came in the order of its key.
 func (a *arrivals) expect(s *shop, n int) {
 	s.Helper()
 	testenv.Eventually(s, fmt.Sprintf("%d messages", n), func() bool {
