@@ -13,24 +13,25 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// action is a change that a button makes. It has either bulk or one.
+// action is a change that a button makes. It has either bulk and start, or one.
 type action struct {
 	// Done reports the change. For an action on one thing, it is a format that takes the thing's name.
 	Verb, Done, Effect string
 	Final              bool // it cannot be undone
 
-	bulk func(*admin.Admin, context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
-	one  func(context.Context, *admin.Admin, *visit) error
-	back string // the page to return to, unless the request names one
+	bulk  func(*admin.Admin, context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
+	start func(*admin.Admin, context.Context, admin.Selection, float64) (admin.Job, error)
+	one   func(context.Context, *admin.Admin, *visit) error
+	back  string // the page to return to, unless the request names one
 }
 
 var actions = map[string]action{
 	"replay": {
-		Verb: "Replay", Done: "Replayed", back: "poison", bulk: (*admin.Admin).Replay,
+		Verb: "Replay", Done: "Replayed", back: "poison", bulk: (*admin.Admin).Replay, start: (*admin.Admin).StartReplay,
 		Effect: "Each goes back, with fresh attempts, to the handler that failed it and to no other. One that fails again returns here.",
 	},
 	"discard": {
-		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard,
+		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard, start: (*admin.Admin).StartDiscard,
 		Effect: "They will never take effect, and later messages of their keys go ahead without them.",
 	},
 	"pause":  {Done: "Paused %s. Messages already taken will finish.", back: "./", one: toggle((*admin.Admin).Pause, (*admin.Admin).PauseForwarding)},
@@ -121,19 +122,7 @@ func (v *visit) act() error {
 	if err := cmp.Or(err, rateErr); err != nil {
 		return err
 	}
-	result, err := do.bulk(a, v.r.Context(), s, admin.Bulk{Rate: float64(rate)})
-	progress := fmt.Sprintf("%s %s of %s", strings.ToLower(do.Done), comma(result.Done), plural(result.Matched, "message"))
-	switch {
-	case err != nil && result.Done > 0:
-		return fmt.Errorf("%s, and then: %w", progress, err)
-	case err != nil:
-		return err
-	case result.Done == 0 && v.noneOpen(s):
-		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
-	case result.Skipped > 0:
-		return problem{http.StatusConflict, strings.Join(slices.Insert(result.Problems, 0, progress+", and skipped the rest:"), "\n")}
-	}
-	return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(result.Done, "message"), s)})
+	return v.startJob(do, s, float64(rate))
 }
 
 const resolvedByOthers = "none of those entries is open any more. The audit log says who resolved them"

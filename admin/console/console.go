@@ -36,9 +36,13 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Console serves one service's pages. It queries the database only to answer a request.
+// Console serves the pages of one service, or of a fleet. It queries a database only to answer a request, and for jobs.
 type Console struct {
-	admin   *admin.Admin
+	// admin is nil in the console of a fleet, which makes one console for each of its services.
+	admin    *admin.Admin
+	fleet    *admin.Fleet
+	services sync.Map
+
 	cfg     Config
 	origins http.CrossOriginProtection
 	history history
@@ -53,18 +57,30 @@ type Console struct {
 
 const minToken = 16
 
-// New returns the console of a's service.
+// New returns the console of a's service. For several services, see [NewFleet].
 func New(a *admin.Admin, cfg Config) (*Console, error) {
-	switch {
-	case a == nil:
+	if a == nil {
 		return nil, errors.New("console: the admin is nil: pass the router's, or one from admin.New")
+	}
+	fleet, err := admin.NewFleet(a)
+	if err != nil {
+		return nil, fmt.Errorf("console: %w", err)
+	}
+	return newConsole(a, fleet, cfg)
+}
+
+func newConsole(a *admin.Admin, fleet *admin.Fleet, cfg Config) (*Console, error) {
+	switch {
 	case cfg.Token != "" && cfg.Operator != nil:
 		return nil, errors.New("console: set Token or Operator, not both")
 	case cfg.Token != "" && len(strings.TrimSpace(cfg.Token)) < minToken:
 		return nil, fmt.Errorf("console: the token is blank, or shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	c := &Console{admin: a, cfg: cfg, routes: routes}
+	c := &Console{admin: a, fleet: fleet, cfg: cfg, routes: routes}
+	if a == nil {
+		c.routes = fleetRoutes
+	}
 	c.templates = sync.OnceValue(c.parseTemplates)
 	return c, nil
 }
@@ -87,6 +103,11 @@ var routes = map[string]func(*visit) error{
 	"GET scheduled":   (*visit).scheduled,
 	"GET prepared":    (*visit).prepared,
 	"GET audit":       (*visit).audit,
+	"GET jobs":        (*visit).jobs,
+	"GET job":         (*visit).job,
+	"POST stop":       (*visit).stopJob,
+	"GET map":         (*visit).topicMap,
+	"GET follow":      (*visit).follow,
 	"GET confirm":     (*visit).confirm,
 	"POST act":        (*visit).act,
 	"POST correct":    (*visit).correct,
@@ -113,8 +134,9 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_, name := path.Split(r.URL.Path)
 	v := &visit{Console: c, w: w, r: r, name: name, operator: operator}
-	var err error
-	switch serve := routes[method+" "+name]; {
+	err := v.enter()
+	switch serve := v.routes[method+" "+name]; {
+	case err != nil:
 	case serve == nil:
 		err = problem{http.StatusNotFound, "there is no such page: the console's address ends in a slash"}
 	case c.cfg.ReadOnly && (method != http.MethodGet || name == "confirm"):

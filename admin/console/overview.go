@@ -19,18 +19,7 @@ func (v *visit) overview() error {
 	if err != nil {
 		return err
 	}
-	o := overview{Status: status, Total: status.Outbox, Spans: spans[:]}
-	for _, h := range status.Handlers {
-		if h.Broker != nil {
-			o.Total.Backlog += *h.Broker
-		}
-		o.Total.Backlog += h.Backlog
-		o.Total.Retries += h.Retries
-		o.Total.Poison += h.Poison
-		o.Total.HeldKeys += h.HeldKeys
-		o.Total.OldestSeconds = max(o.Total.OldestSeconds, h.OldestSeconds)
-	}
-
+	o := overview{Status: status, Total: total(status), Spans: spans[:]}
 	which := max(0, slices.IndexFunc(spans[:], func(s span) bool { return s.Name == v.get("span") }))
 	o.Span = spans[which]
 	v.history.note(status.At, backlog{status.Outbox.Backlog, o.Total.Backlog - status.Outbox.Backlog})
@@ -38,6 +27,22 @@ func (v *visit) overview() error {
 		return err
 	}
 	return v.show("overview", page{Title: "Overview", Data: o})
+}
+
+// total adds the handlers' counts to the outbox's.
+func total(status admin.Status) admin.Counts {
+	sum := status.Outbox
+	for _, h := range status.Handlers {
+		if h.Broker != nil {
+			sum.Backlog += *h.Broker
+		}
+		sum.Backlog += h.Backlog
+		sum.Retries += h.Retries
+		sum.Poison += h.Poison
+		sum.HeldKeys += h.HeldKeys
+		sum.OldestSeconds = max(sum.OldestSeconds, h.OldestSeconds)
+	}
+	return sum
 }
 
 // linkTo returns the page on which to look into a concern.

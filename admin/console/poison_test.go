@@ -25,7 +25,7 @@ func TestReplayReachesOnlyWhatWasConfirmed(t *testing.T) {
 	s.awaitPoison(5)
 
 	s.fixed.Store(true)
-	require.Contains(t, s.post(s.address(question, "act?")).text(), `Replayed 3 messages (handler "ledger", group`)
+	require.Contains(t, s.post(s.address(question, "act?")).text(), "Job 1: replay 3 messages")
 	s.awaitState("order-2", admin.Consumed)
 	s.awaitPoison(2)
 	require.Contains(t, s.get("entries?state=replayed").text(), "order-1")
@@ -43,8 +43,9 @@ func TestAnEntryThatSomeoneElseResolved(t *testing.T) {
 	require.Contains(t, s.do(http.MethodGet, "confirm?do=discard&entry=1&entry=2", nil).text(), "still open: entry 1 was discarded")
 
 	late := s.do(http.MethodPost, s.address(question, "act?"), nil)
-	require.Equal(t, http.StatusConflict, late.status)
-	require.Contains(t, late.text(), "discarded 1 of 2 messages, and skipped the rest: discard entry 1:")
+	require.Contains(t, late.html, `id="outcome" class="notice warn"`)
+	require.Contains(t, late.text(), "Finished: 1 discarded, 1 skipped.")
+	require.Contains(t, late.text(), "discard entry 1:")
 	require.NotContains(t, s.get("entry?entry=1").html, "do=replay")
 	require.Equal(t, http.StatusConflict, s.do(http.MethodGet, "confirm?do=replay&entry=1", nil).status)
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -31,12 +32,20 @@ func (c *Console) Listen(address string) (net.Listener, error) {
 	return l, nil
 }
 
-// Serve answers on l until ctx ends, and then closes it and returns nil. A bulk action that is
-// still running stops; what it has done stays done.
+// Serve answers on l until ctx ends, and then closes it and returns nil. Unless the console is
+// read-only, it also carries on the jobs that no other process works on. At the end it leaves its jobs to other processes.
 func (c *Console) Serve(ctx context.Context, l net.Listener) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if !c.cfg.ReadOnly {
+		running.Go(func() { c.runJobs(ctx) })
+	}
 	server := &http.Server{
 		Handler: c, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(c.cfg.Logger.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return context.WithValue(context.Background(), servingKey{}, ctx) },
+		ErrorLog:    slog.NewLogLogger(c.cfg.Logger.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {

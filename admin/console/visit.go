@@ -21,6 +21,8 @@ type visit struct {
 	r        *http.Request
 	name     string // of the page
 	operator string
+	// root is the way from the page up to the pages of its fleet: "../", or empty.
+	root string
 }
 
 // page is what a template gets.
@@ -34,13 +36,17 @@ type page struct {
 	Here     string
 	ReadOnly bool
 	Query    url.Values
-	status   int
+	// Top says that the page belongs to a fleet, and not to one service. Root is as in a visit.
+	Top    bool
+	Root   string
+	status int
 }
 
 // sections says which tab each page lies under.
 var sections = map[string]string{
 	"overview": "Overview", "groups": "Poison", "entries": "Poison", "entry": "Poison",
 	"scheduled": "Scheduled", "prepared": "Prepared", "audit": "Audit",
+	"jobs": "Jobs", "job": "Jobs", "map": "Map",
 }
 
 func (c *Console) parseTemplates() *template.Template {
@@ -59,7 +65,10 @@ func (v *visit) show(name string, p page) error {
 
 // render needs no database.
 func (v *visit) render(name string, p page) error {
-	p.Service, p.Section, p.Notice = v.admin.Service(), sections[name], v.notices.take(v.get("done"))
+	if p.Top, p.Root, p.Service = v.admin == nil, v.root, plural(len(v.fleet.Services()), "service"); !p.Top {
+		p.Service = v.admin.Service()
+	}
+	p.Section, p.Notice = sections[name], v.notices.take(v.get("done"))
 	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
 	p.Here = cmp.Or(p.Here, link(cmp.Or(v.name, "./"), p.Query))
 	var html bytes.Buffer
@@ -110,7 +119,7 @@ func (v *visit) fail(err error) {
 	if status == http.StatusInternalServerError && v.r.Context().Err() == nil {
 		v.cfg.Logger.Error("console: cannot answer", "page", v.name, "error", err)
 	}
-	title := map[int]string{http.StatusNotFound: "Not found", http.StatusInternalServerError: "That did not work"}[status]
+	title := map[int]string{http.StatusNotFound: "Not found", http.StatusInternalServerError: "That did not work", http.StatusServiceUnavailable: "No answer"}[status]
 	if title == "" {
 		title = "Refused"
 	}

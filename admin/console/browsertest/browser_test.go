@@ -165,7 +165,7 @@ func (b browser) fixTheIncident() {
 	b.click(".group .primary")
 	b.see("h1", "Replay 5 messages?")
 	b.click("#confirm")
-	b.see(".notice", "Replayed 5 messages.")
+	b.see("#outcome", "5 handled, 0 failed again, 0 still waiting")
 	b.awaitState("order-4", admin.Consumed)
 
 	b.open("entries")

@@ -1,0 +1,124 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// serviceMark begins the name of a service's directory, such as "@shop/". It tells that from the prefix under which the console is mounted.
+const serviceMark = "@"
+
+// NewFleet returns one console for all services of a fleet. Its first page has their trouble and the map of their topics,
+// and its search follows a message through every database. Each service has its usual pages under "@NAME/".
+func NewFleet(fleet *admin.Fleet, cfg Config) (*Console, error) {
+	if fleet == nil {
+		return nil, errors.New("console: the fleet is nil: pass one from admin.NewFleet")
+	}
+	return newConsole(nil, fleet, cfg)
+}
+
+// fleetRoutes are the pages that belong to no one service.
+var fleetRoutes = map[string]func(*visit) error{
+	"GET ":            (*visit).topicMap,
+	"GET follow":      (*visit).follow,
+	"GET console.css": (*visit).asset,
+	"GET console.js":  (*visit).asset,
+	"GET icon.svg":    (*visit).asset,
+}
+
+// enter hands a visit in a service's directory to that service's console.
+func (v *visit) enter() error {
+	dir, _ := path.Split(v.r.URL.Path)
+	service, marked := strings.CutPrefix(path.Base(dir), serviceMark)
+	if v.admin != nil || !marked {
+		return nil
+	}
+	if v.root = "../"; path.Ext(v.name) != "" { // an asset, which the page about a missing database needs too
+		return nil
+	}
+	a, err := v.fleet.Admin(v.r.Context(), service)
+	if err != nil && !errors.Is(err, admin.ErrNotFound) {
+		return problem{http.StatusServiceUnavailable, err.Error()}
+	} else if err != nil {
+		return err
+	}
+	own, known := v.services.Load(service)
+	if !known {
+		c, err := newConsole(a, v.fleet, v.cfg)
+		if err != nil {
+			return err
+		}
+		own, _ = v.services.LoadOrStore(service, c)
+	}
+	v.Console = own.(*Console)
+	return nil
+}
+
+// directory returns where a service's pages are, as seen from this page. It reports false if this console has none.
+func (v *visit) directory(service string) (string, bool) {
+	if v.admin != nil && v.admin.Service() == service {
+		return "./", true
+	}
+	return v.root + serviceMark + service + "/", slices.Contains(v.fleet.Services(), service)
+}
+
+// linkIn returns the address of one of a service's pages, or "".
+func (v *visit) linkIn(service, page string) string {
+	if dir, ok := v.directory(service); ok {
+		return dir + page
+	}
+	return ""
+}
+
+// journey is what a search of all databases found.
+type journey struct {
+	Steps     []step
+	Unchecked []admin.Unchecked
+}
+
+type step struct {
+	admin.Step
+	Link     string
+	Handlers []stop
+}
+
+// stop is a message at one handler.
+type stop struct {
+	admin.Outcome
+	Link string
+	// Error is its last failure.
+	Error string
+}
+
+// Indent stops growing, so that a long chain fits a phone.
+func (s step) Indent() int { return min(s.Depth, 4) }
+
+func (v *visit) follow() error {
+	text := v.get("q")
+	found := v.fleet.Follow(v.r.Context(), text)
+	if bare := strings.Trim(text, " \t\"'"); len(found.Steps) == 0 && bare != text {
+		found = v.fleet.Follow(v.r.Context(), bare)
+	}
+	j := journey{Unchecked: found.Unchecked}
+	for _, s := range found.Steps {
+		own := link("message", nil, "id", s.ID)
+		one := step{Step: s, Link: v.linkIn(s.Service, own)}
+		for _, o := range s.Handlers {
+			at := stop{Outcome: o, Link: v.linkIn(o.Service, own)}
+			if n := len(o.Attempts); n > 0 && o.State != admin.Consumed {
+				at.Error = o.Attempts[n-1].Error
+			}
+			if n := len(o.Poison); n > 0 && o.State == admin.Dead {
+				at.Error, at.Link = o.Poison[n-1].Error, v.linkIn(o.Service, link("entry", nil, "entry", o.Poison[n-1].ID))
+			}
+			one.Handlers = append(one.Handlers, at)
+		}
+		j.Steps = append(j.Steps, one)
+	}
+	return v.render("follow", page{Title: "Journey", Data: j})
+}

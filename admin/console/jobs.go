@@ -1,0 +1,150 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+// atOnce is the most entries that a discard may have for its answer to wait for it.
+const atOnce = 100
+
+// startJob ends a bulk action on its job's page. Only a small discard, whose outcome is known at once, returns to where it began.
+func (v *visit) startJob(do action, s admin.Selection, rate float64) error {
+	j, err := do.start(v.admin.As(v.operator), v.r.Context(), s, rate)
+	if errors.Is(err, admin.ErrRefused) && v.noneOpen(s) {
+		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
+	} else if err != nil {
+		return err
+	}
+	v.carryOn(j.ID)
+	for do.Final && rate == 0 && j.Matched <= atOnce && j.State == admin.JobRunning && !j.Unattended {
+		if err := timing.Sleep(v.r.Context(), 20*time.Millisecond); err != nil {
+			return err
+		}
+		if j, err = v.admin.Job(v.r.Context(), j.ID); err != nil {
+			return err
+		}
+	}
+	if j.Succeeded() {
+		return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(j.Done, "message"), s)})
+	}
+	return v.redirect(link("job", nil, "job", j.ID, "back", v.back("")))
+}
+
+// servingKey is the key, in a request's context, of the context that [Console.Serve] was given.
+type servingKey struct{}
+
+// carryOn works on a job after the request has ended.
+func (v *visit) carryOn(id int64) {
+	ctx, serving := v.r.Context().Value(servingKey{}).(context.Context)
+	if !serving {
+		ctx = context.Background()
+	}
+	go func() {
+		if err := v.admin.RunJob(ctx, id); err != nil && ctx.Err() == nil {
+			v.cfg.Logger.Error("console: a job is left for later", "job", id, "error", err)
+		}
+	}()
+}
+
+// runJobs takes over the jobs of every service until ctx ends.
+func (c *Console) runJobs(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, service := range c.fleet.Services() {
+		running.Go(func() {
+			_ = timing.Retry(ctx, func() error {
+				a, err := c.fleet.Admin(ctx, service)
+				if err != nil {
+					return err
+				}
+				return a.RunJobs(ctx)
+			}, func(error) {}) // the pages name a database that is away
+		})
+	}
+	running.Wait()
+}
+
+// jobView is a job, ready to show.
+type jobView struct {
+	admin.Job
+	Back string
+}
+
+func (v *visit) viewJob(j admin.Job) jobView {
+	if j.Unattended && !v.cfg.ReadOnly { // a console that is only mounted does not look for jobs by itself
+		v.carryOn(j.ID)
+	}
+	return jobView{Job: j, Back: v.back("poison")}
+}
+
+// Tone is green only if every message has ended well.
+func (j jobView) Tone() string {
+	switch {
+	case j.FailedAgain > 0:
+		return "bad"
+	case j.Succeeded():
+		return "good"
+	case j.Retrying+j.Unknown+j.Skipped > 0 || j.Unattended || j.State == admin.JobStopped:
+		return "warn"
+	}
+	return "info"
+}
+
+// Position is how many entries the job has dealt with.
+func (j jobView) Position() int { return j.Done + j.Skipped }
+
+// Left estimates the time that the rate needs for the remaining entries, or is empty.
+func (j jobView) Left() string {
+	if j.State != admin.JobRunning || j.Rate == 0 {
+		return ""
+	}
+	return length(time.Duration(min(float64(j.Matched-j.Position())/j.Rate, 1e9) * float64(time.Second)))
+}
+
+func (v *visit) job() error {
+	id, err := v.number("job")
+	if err != nil {
+		return err
+	}
+	j, err := v.admin.Job(v.r.Context(), id)
+	if err != nil {
+		return err
+	}
+	return v.show("job", page{Title: fmt.Sprint("Job ", id), Data: v.viewJob(j)})
+}
+
+func (v *visit) jobs() error {
+	before, err := v.number("before")
+	if err != nil {
+		return err
+	}
+	jobs, err := v.admin.Jobs(v.r.Context(), before, pageSize+1)
+	if err != nil {
+		return err
+	}
+	views := make([]jobView, len(jobs))
+	for i, j := range jobs {
+		views[i] = v.viewJob(j)
+	}
+	return v.show("jobs", page{Title: "Jobs", Data: paged(views, func(j jobView) int64 { return j.ID })})
+}
+
+func (v *visit) stopJob() error {
+	id, err := v.number("job")
+	if err != nil {
+		return err
+	}
+	n := notice{Tone: "good", Text: fmt.Sprintf("Stopped job %d. The entries that it had not reached are still open.", id)}
+	if err := v.admin.As(v.operator).StopJob(v.r.Context(), id); errors.Is(err, admin.ErrRefused) {
+		n = notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."}
+	} else if err != nil {
+		return err
+	}
+	return v.announce(v.back(link("job", nil, "job", id)), n)
+}
