@@ -14,22 +14,22 @@ import (
 
 // findBackfill holds the handler back if its backfill is under way. The database decides that, and not this instance's config.
 func (r *Router) findBackfill(ctx context.Context, h *handler) error {
-	job := backfill.Job{
+	copier := backfill.Copier{
 		DB: r.db().DB, Log: r.log.With("handler", h.name), Queue: tables.HandlerQueue(r.cfg.Service, h.name), Topic: h.topic,
 		Takes: func(msg *message.Message) bool { return h.takes(msg) && r.routes(h, msg) },
 	}
 	if r.transport != tables.TransportLocal {
-		job.Declare = func(ctx context.Context) error { return r.backend.Declare(ctx, r.subscription(h)) }
+		copier.Declare = func(ctx context.Context) error { return r.backend.Declare(ctx, r.subscription(h)) }
 	}
 	return r.db().ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		b, err := tables.Backfills.Get(ctx, s, job.Queue)
+		b, err := tables.Backfills.Get(ctx, s, copier.Queue)
 		switch {
 		case err != nil:
 		case b == nil && h.cfg.Backfill > 0:
-			job.Log.Warn("backfill is ignored, because the handler was registered before without it: to get the history, stop the handler everywhere, " +
+			copier.Log.Warn("backfill is ignored, because the handler was registered before without it: to get the history, stop the handler everywhere, " +
 				"run `millrace subscription remove " + h.name + "`, and start it again")
 		case b != nil && b.Phase != tables.PhaseDone:
-			h.intake.StartAfter(job.Run)
+			h.intake.StartAfter(copier.Run)
 		}
 		return err
 	})

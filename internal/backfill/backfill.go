@@ -28,8 +28,8 @@ import (
 // peerPause is the wait after a step that a peer was taking.
 const peerPause = 100 * time.Millisecond
 
-// A Job is one instance's work on the backfill of one handler.
-type Job struct {
+// A Copier does one instance's part of the backfill of one handler.
+type Copier struct {
 	DB           *sqldb.DB
 	Log          *slog.Logger
 	Queue, Topic string
@@ -40,34 +40,34 @@ type Job struct {
 }
 
 // Run returns when the backfill is done or its subscription has been removed. It fails only when ctx ends.
-func (j Job) Run(ctx context.Context) error {
-	j.Log.Info("a backfill is under way; the handler starts when it is done")
+func (c Copier) Run(ctx context.Context) error {
+	c.Log.Info("a backfill is under way; the handler starts when it is done")
 	warn := rate.Sometimes{Interval: 30 * time.Second}
-	return timing.Retry(ctx, func() error { return j.resume(ctx) }, func(err error) {
-		warn.Do(func() { j.Log.Warn("the backfill cannot go on; trying again", "error", err) })
-		_ = j.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error { // the next try writes it again
-			return tables.Backfills.SetError(ctx, s, j.Queue, tables.ErrorText(err.Error()))
+	return timing.Retry(ctx, func() error { return c.resume(ctx) }, func(err error) {
+		warn.Do(func() { c.Log.Warn("the backfill cannot go on; trying again", "error", err) })
+		_ = c.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error { // the next try writes it again
+			return tables.Backfills.SetError(ctx, s, c.Queue, tables.ErrorText(err.Error()))
 		})
 	})
 }
 
-func (j Job) resume(ctx context.Context) error {
+func (c Copier) resume(ctx context.Context) error {
 	for {
 		var b *tables.Backfill
-		err := j.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-			b, err = tables.Backfills.Get(ctx, s, j.Queue)
+		err := c.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+			b, err = tables.Backfills.Get(ctx, s, c.Queue)
 			return err
 		})
 		switch {
 		case err != nil || b == nil:
 			return err
 		case b.Phase == tables.PhaseDone:
-			j.Log.Info("the backfill is done", "messages", b.Copied)
+			c.Log.Info("the backfill is done", "messages", b.Copied)
 			return nil
 		case b.Phase == tables.PhaseWaiting:
-			err = j.closeGap(ctx)
+			err = c.closeGap(ctx)
 		default:
-			err = j.step(ctx)
+			err = c.step(ctx)
 		}
 		if err != nil {
 			return err
@@ -76,17 +76,17 @@ func (j Job) resume(ctx context.Context) error {
 }
 
 // step does one page, and then leaves the database to others for half as long.
-func (j Job) step(ctx context.Context) error {
+func (c Copier) step(ctx context.Context) error {
 	began, pause := time.Now(), peerPause
-	err := j.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		b, err := tables.Backfills.TryLock(ctx, tx, j.Queue)
+	err := c.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		b, err := tables.Backfills.TryLock(ctx, tx, c.Queue)
 		switch {
 		case err != nil || b == nil:
 			return err
 		case b.Phase == tables.PhaseCopying:
-			err = j.copyPage(ctx, tx, b)
+			err = c.copyPage(ctx, tx, b)
 		case b.Phase == tables.PhaseOrdering:
-			err = j.orderPage(ctx, tx, b)
+			err = c.orderPage(ctx, tx, b)
 		}
 		if pause = time.Since(began) / 2; err != nil {
 			return err
@@ -99,8 +99,8 @@ func (j Job) step(ctx context.Context) error {
 	return timing.Sleep(ctx, pause)
 }
 
-func (j Job) copyPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) error {
-	page, next, err := tables.History.Page(ctx, tx.Querier, tables.Span{Topic: j.Topic, Since: b.Since, Until: b.Until}, b.Read)
+func (c Copier) copyPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) error {
+	page, next, err := tables.History.Page(ctx, tx.Querier, tables.Span{Topic: c.Topic, Since: b.Since, Until: b.Until}, b.Read)
 	if err != nil {
 		return err
 	}
@@ -109,25 +109,25 @@ func (j Job) copyPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) err
 	}
 	// A message past its deadline would only become poison, and be compensated, for a handler that never owed it anything.
 	page = slices.DeleteFunc(page, func(msg *message.Message) bool {
-		return envelope.Intact(msg) == nil && (!j.Takes(msg) || envelope.CheckDeadline(msg.Metadata, j.DB.Time) != nil)
+		return envelope.Intact(msg) == nil && (!c.Takes(msg) || envelope.CheckDeadline(msg.Metadata, c.DB.Time) != nil)
 	})
-	placed, err := tables.Queue.Place(ctx, tx, j.Queue, j.Topic, page)
+	placed, err := tables.Queue.Place(ctx, tx, c.Queue, c.Topic, page)
 	b.Read, b.Copied = next, b.Copied+int64(placed)
 	return err
 }
 
 // orderPage keeps the topic's forwarders waiting. So it catches up with them, and every row after its last page has a higher id.
-func (j Job) orderPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) error {
-	if err := tables.Subscriptions.Lock(ctx, tx, j.Queue); err != nil {
+func (c Copier) orderPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) error {
+	if err := tables.Subscriptions.Lock(ctx, tx, c.Queue); err != nil {
 		return err
 	}
-	page, more, err := tables.Queue.TakeUnplaced(ctx, tx, j.Queue)
+	page, more, err := tables.Queue.TakeUnplaced(ctx, tx, c.Queue)
 	if err != nil {
 		return err
 	}
 	if !more {
 		b.Phase = tables.PhaseDone
 	}
-	_, err = tables.Queue.Place(ctx, tx, j.Queue, j.Topic, page)
+	_, err = tables.Queue.Place(ctx, tx, c.Queue, c.Topic, page)
 	return err
 }

@@ -21,10 +21,10 @@ import (
 
 var audit = tables.HandlerQueue("shop", "audit")
 
-func start(t *testing.T, in *teststore.Instance) Job {
+func start(t *testing.T, in *teststore.Instance) Copier {
 	_, err := queue.SubscribeWithBackfill(t.Context(), in.DB, tables.Subscription{Queue: audit, Topic: "paid", Ordered: true}, time.Hour)
 	require.NoError(t, err)
-	return Job{DB: in.DB.DB, Log: testenv.Logger(t), Queue: audit, Topic: "paid", Takes: func(msg *message.Message) bool { return msg.UUID != "unwanted" }}
+	return Copier{DB: in.DB.DB, Log: testenv.Logger(t), Queue: audit, Topic: "paid", Takes: func(msg *message.Message) bool { return msg.UUID != "unwanted" }}
 }
 
 func named(id string) *message.Message { return message.NewMessage(id, []byte("x")) }
@@ -50,9 +50,9 @@ func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
 			sent(t, in, []string{"till", "app"}[i%2], "paid", msg, time.Duration(50-i)*time.Minute)
 		}
 		sent(t, in, "app", "refunded", named("other topic"), time.Minute)
-		job := start(t, in)
+		copier := start(t, in)
 		in.Enqueue(tables.NewRow(audit, "paid", named("c")), tables.NewRow(audit, "paid", named("live")))
-		require.NoError(t, job.Run(t.Context()))
+		require.NoError(t, copier.Run(t.Context()))
 		assert.Equal(t, []string{"a", "b", "c", "live"}, queued(t, in))
 	})
 }
@@ -65,9 +65,9 @@ func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 			want = append(want, fmt.Sprint("old", i))
 			sent(t, in, "till", "paid", large(want[i]), time.Minute)
 		}
-		job := start(t, in)
-		require.NoError(t, job.closeGap(t.Context()))
-		require.NoError(t, job.step(t.Context()))
+		copier := start(t, in)
+		require.NoError(t, copier.closeGap(t.Context()))
+		require.NoError(t, copier.step(t.Context()))
 		assert.Equal(t, want[:4], queued(t, in), "a page is bounded in bytes")
 
 		// More live messages than a page holds, and another one after each step.
@@ -99,8 +99,8 @@ func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) {
 			require.NoError(t, err)
 			ids := sqldb.IDs{rows[0].ID}
 			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased))
-			job := start(t, in)
-			go func() { done <- job.Run(t.Context()) }()
+			copier := start(t, in)
+			go func() { done <- copier.Run(t.Context()) }()
 			assert.Never(t, func() bool { return len(done) > 0 }, 300*time.Millisecond, 20*time.Millisecond)
 			_, err = tables.Queue.DeleteLeased(ctx, tx, ids, tables.NeverLeased)
 			return err

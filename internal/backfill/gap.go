@@ -12,39 +12,39 @@ import (
 )
 
 // closeGap is the first phase. A send that began before the subscription misses the handler, and is not in the history until its forwarder commits.
-func (j Job) closeGap(ctx context.Context) error {
-	if j.Declare != nil {
-		if err := j.Declare(ctx); err != nil {
+func (c Copier) closeGap(ctx context.Context) error {
+	if c.Declare != nil {
+		if err := c.Declare(ctx); err != nil {
 			return fmt.Errorf("subscribe to the transport: %w", err)
 		}
 	}
 	// Twice, because a lease can move once, from a key's holder to a follower that is being sent.
 	for range 2 {
-		if err := j.awaitSends(ctx); err != nil {
+		if err := c.awaitSends(ctx); err != nil {
 			return err
 		}
 	}
-	return j.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		return tables.Backfills.StartCopying(ctx, s, j.Queue)
+	return c.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
+		return tables.Backfills.StartCopying(ctx, s, c.Queue)
 	})
 }
 
 // awaitSends returns when each send of the topic that is under way now, in any service, has reached the history or must be made again.
-func (j Job) awaitSends(ctx context.Context) error {
+func (c Copier) awaitSends(ctx context.Context) error {
 	var last int64
-	err := j.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+	err := c.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
 		last, err = tables.Queue.LastID(ctx, s)
 		return err
 	})
 	for after := int64(0); err == nil && after < last; {
 		var leases map[int64]int64
 		from := after
-		err = j.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-			leases, after, err = tables.Queue.MaybeSending(ctx, s, j.Topic, from, last)
+		err = c.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+			leases, after, err = tables.Queue.MaybeSending(ctx, s, c.Topic, from, last)
 			return err
 		})
 		for pauses := timing.Backoff(); err == nil && len(leases) > 0; {
-			if leases, err = j.stillSending(ctx, leases); err == nil && len(leases) > 0 {
+			if leases, err = c.stillSending(ctx, leases); err == nil && len(leases) > 0 {
 				err = timing.Sleep(ctx, pauses.NextBackOff())
 			}
 		}
@@ -54,8 +54,8 @@ func (j Job) awaitSends(ctx context.Context) error {
 
 // stillSending returns those of the rows that a forwarder may still have. On a broker it has their lease.
 // On the SQL transport it has no lease, but a transaction that has locked them.
-func (j Job) stillSending(ctx context.Context, leases map[int64]int64) (left map[int64]int64, err error) {
-	err = j.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+func (c Copier) stillSending(ctx context.Context, leases map[int64]int64) (left map[int64]int64, err error) {
+	err = c.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		states, err := tables.Queue.TryLockLeases(ctx, tx, slices.Sorted(maps.Keys(leases)))
 		if err != nil {
 			return err
