@@ -150,7 +150,13 @@ func TestLagIsAnnouncedWhereverMessagesWait(t *testing.T) {
 		s.awaitSent()
 		stop()
 		var p pager
-		watch(t, s.Admin, admin.AlertConfig{Hook: p.hook, Lag: 200 * time.Millisecond})
+		onlyLag := func(ctx context.Context, alert admin.Alert) error {
+			if alert.Kind == admin.AlertNoInstance { // the test stops its instances to cause the lag
+				return nil
+			}
+			return p.hook(ctx, alert)
+		}
+		watch(t, s.Admin, admin.AlertConfig{Hook: onlyLag, Lag: 200 * time.Millisecond})
 		p.await(t, "+lag")
 		stop = s.start()
 		p.await(t, "+lag", "-lag")

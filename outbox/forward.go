@@ -66,6 +66,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	if err := o.db.CheckWork(ctx, false); err != nil {
 		return err
 	}
+	defer o.db.Join(o.cfg.Service, o.queue)()
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, full: fullTopics{topics: map[string]*fullTopic{}}, warn: rate.Sometimes{Interval: 30 * time.Second}}
 	// Ordered keeps a key from having two messages unconfirmed, so a failed send cannot be overtaken.
 	f.consumer = queue.NewConsumer(o.db, queue.Config{

@@ -54,6 +54,8 @@ func linkTo(c admin.Concern) string {
 		return link("poison", nil, "handler", c.Handler)
 	case c.Kind == string(admin.AlertUnresolved):
 		return link("prepared", nil, "topic", c.Topic)
+	case c.Kind == string(admin.AlertNoInstance), c.Kind == "no_heartbeat", c.Schedule != "":
+		return "#instances"
 	case c.Handler != "":
 		return "#handler-" + c.Handler
 	case c.Kind == "broker":

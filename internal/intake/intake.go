@@ -114,7 +114,11 @@ func (in *Intake) Subscribe(ctx context.Context, _ string) (<-chan *message.Mess
 			return nil, err
 		}
 	}
-	in.stopped.Go(f.run)
+	leave := in.db.Join(in.cfg.Service, in.queue)
+	in.stopped.Go(func() {
+		defer leave()
+		f.run()
+	})
 	return f.out, nil
 }
 

@@ -92,9 +92,10 @@ async function refresh(goodAt) {
 }
 
 function pulse(trouble, goodAt) {
-  const status = byId("pulse"), text = trouble || "Live";
+  const status = byId("pulse"), presence = byId("live").dataset.presence;
+  const text = trouble || ({ running: "Live", unknown: "No heartbeat" }[presence] ?? "No instance is running");
   if (status.textContent !== text) steadily(() => (status.textContent = text));
-  status.className = trouble ? "pulse bad" : "pulse good";
+  status.className = trouble ? "pulse bad" : presence === "running" ? "pulse good" : "pulse warn";
   setTimeout(refresh, 2000, goodAt);
 }
 
