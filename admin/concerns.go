@@ -23,8 +23,10 @@ type Concern struct {
 	Topic   string `json:"topic,omitempty"`
 	// Schedule is set if the concern is about one.
 	Schedule string `json:"schedule,omitempty"`
-	Subject  string `json:"subject"`
-	Text     string `json:"text"`
+	// Saga is set if the concern is about one.
+	Saga    string `json:"saga,omitempty"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
 	// Detail is the error behind it, if any.
 	Detail string `json:"detail,omitempty"`
 }
@@ -49,6 +51,9 @@ func (s Status) concerns() []Concern {
 	for _, h := range s.Handlers {
 		c.about = Concern{Subject: h.Handler, Handler: h.Handler}
 		c.ofHandler(h)
+	}
+	for _, saga := range s.Sagas {
+		c.ofSaga(saga)
 	}
 	if s.BrokerError != "" {
 		c.about = Concern{Subject: "The broker"}

@@ -57,6 +57,12 @@ func (a *Admin) tallySagas(ctx context.Context, t *tally, d depth) error {
 	return nil
 }
 
+func (c *concerns) ofSaga(s SagaCounts) {
+	if c.about = (Concern{Subject: "Saga " + s.Saga, Saga: s.Saga}); s.Stuck > 0 {
+		c.fail(AlertSagaStuck, "has "+counted(s.Stuck, "stuck instance")+", whose undo cannot finish", s.LastError)
+	}
+}
+
 func stuckSagas(status Status) (found []finding) {
 	for _, c := range status.Sagas {
 		if c.Stuck > 0 {

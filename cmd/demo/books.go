@@ -11,14 +11,14 @@ import (
 // An account is what the business tables say of one order.
 type account struct {
 	order
-	state                                                string
-	charged, recorded, refunded, shipped, coupons, texts int
+	state                                                         string
+	charged, recorded, refunded, paidOut, shipped, coupons, texts int
 }
 
 // books is the result of an audit. It rests on the business tables alone, and on nothing of Millrace's.
 type books struct {
 	orders, paid, cancelled, refunds, settled int
-	charged, kept, refunded                   int // cents
+	charged, kept, refunded, paidOut          int // cents
 	problems                                  []string
 }
 
@@ -72,6 +72,7 @@ func (b *books) enter(a *account) {
 	}
 	b.expect(a.ID, "cents recorded", a.recorded, a.charged)
 	b.expect(a.ID, "cents refunded", a.refunded, a.charged-due*a.Cents)
+	b.expect(a.ID, "cents paid out", a.paidOut, due*a.Cents)
 	b.expect(a.ID, "units shipped", a.shipped, due*a.Quantity)
 	b.expect(a.ID, "the number of coupons", a.coupons, due)
 	b.expect(a.ID, "the number of texts", a.texts, due)
@@ -86,6 +87,7 @@ func (b *books) enter(a *account) {
 		b.settled++
 	}
 	b.charged, b.kept, b.refunded = b.charged+a.charged, b.kept+due*a.Cents, b.refunded+a.refunded
+	b.paidOut += a.paidOut
 }
 
 func (d day) accounts(ctx context.Context) (map[string]*account, error) {
@@ -107,6 +109,8 @@ func (d day) accounts(ctx context.Context) (map[string]*account, error) {
 		"SUM(quantity) FROM shop_shipments": func(a *account) *int { return &a.shipped },
 		"COUNT(*) FROM shop_coupons":        func(a *account) *int { return &a.coupons },
 		"COUNT(*) FROM provider_texts":      func(a *account) *int { return &a.texts },
+
+		"SUM(CASE WHEN settlement IS NULL THEN 0 ELSE cents END) FROM shop_takings": func(a *account) *int { return &a.paidOut },
 	} {
 		err := d.db.each(ctx, func(rows *sql.Rows) error {
 			var id string

@@ -15,6 +15,7 @@ INSERT INTO shop_orders VALUES ('d-1', 'd-sku', 2, 500, '', 'PAID', 'p1'), ('d-2
 INSERT INTO provider_charges VALUES ('p1', 'd-1', 500), ('p3', 'd-3', 250);
 INSERT INTO shop_payments SELECT * FROM provider_charges;
 INSERT INTO shop_refunds VALUES ('d-3', 250);
+INSERT INTO shop_takings VALUES ('d-1', 500, 'monday');
 INSERT INTO shop_shipments VALUES ('d-1', 2);
 INSERT INTO shop_coupons VALUES ('d-1', 200);
 INSERT INTO provider_texts VALUES ('k1', 'd-1');
@@ -31,6 +32,8 @@ func TestAuditFindsEveryMissingOrDoubledEffect(t *testing.T) {
 		{"DELETE FROM shop_refunds", "d-3: cents refunded is 0"},
 		{"INSERT INTO shop_refunds VALUES ('d-3', 250)", "d-3: cents refunded is 500"},
 		{"INSERT INTO shop_refunds VALUES ('d-1', 500)", "d-1: cents refunded is 500"},
+		{"UPDATE shop_takings SET settlement = NULL", "d-1: cents paid out is 0"},
+		{"INSERT INTO shop_takings VALUES ('d-1', 500, 'tuesday')", "d-1: cents paid out is 1000"},
 		{"DELETE FROM shop_shipments", "d-1: units shipped is 0"},
 		{"INSERT INTO shop_shipments VALUES ('d-1', 2)", "d-1: units shipped is 4"},
 		{"DELETE FROM shop_coupons", "d-1: the number of coupons is 0"},

@@ -44,6 +44,9 @@ func (s *shop) markPaid(ctx context.Context, c *saga.Instance[purchase]) error {
 	if err := s.db.exec(ctx, c.Tx, "UPDATE shop_orders SET state = 'PAID', payment_id = ? WHERE id = ?", c.State.Payment.ID, o.ID); err != nil {
 		return err
 	}
+	if err := s.db.exec(ctx, c.Tx, "INSERT INTO shop_takings (order_id, cents) VALUES (?, ?)", o.ID, c.State.Payment.Cents); err != nil {
+		return err
+	}
 	return orderPaid.Publish(ctx, s.router, c.Tx, o, outbox.ID(o.ID), outbox.Key(o.SKU))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/router"
@@ -19,6 +20,10 @@ func (s *shop) register() {
 	orderPaid.Handle(s.router, "inventory", s.ship, router.Ordered()) // one product's orders in turn
 	orderPaid.Handle(s.router, "coupon", s.grantCoupon)
 	orderPaid.HandleExternal(s.router, "notification", s.notify)
+
+	// One tick comes for all instances of the shop. A real one would say "CRON_TZ=Europe/Paris 0 2 * * *".
+	settlementDue.Schedule(s.router, "settlement", "@every 2s", func(tick time.Time) time.Time { return tick })
+	settlementDue.Handle(s.router, "settlement", s.settle, router.Ordered())
 }
 
 func (s *shop) ship(ctx context.Context, tx *sql.Tx, o order) error {
@@ -40,4 +45,9 @@ func (s *shop) grantCoupon(ctx context.Context, tx *sql.Tx, o order) error {
 // notify has its effect outside the database, so it may run twice. The key lets the provider drop the repeat.
 func (s *shop) notify(ctx context.Context, o order) error {
 	return s.provider.sendText(ctx, router.Message(ctx).IdempotencyKey, o.ID)
+}
+
+// settle pays out all takings that no earlier settlement has, so one tick makes up for any that were missed.
+func (s *shop) settle(ctx context.Context, tx *sql.Tx, tick time.Time) error {
+	return s.db.exec(ctx, tx, "UPDATE shop_takings SET settlement = ? WHERE settlement IS NULL", tick.Format(time.RFC3339))
 }

@@ -59,7 +59,7 @@ func TestBooksBalanceWithNoConfig(t *testing.T) {
 	for _, want := range []string{
 		"8 of 8 settled", " 6  orders paid", " 2  orders cancelled", " 1  payments refunded",
 		" 2  payment callbacks that came twice", " 1  wallet payment", " 2  notifications that failed", " 1  poison message replayed",
-		"The books balance",
+		"settlement paid out $125.00", "The books balance",
 	} {
 		assert.Contains(t, string(out), want)
 	}

@@ -23,7 +23,7 @@ func report(out io.Writer, b books, e *events) error {
 	line(e.settledByCheck.Load(), "wallet payment whose answer was lost, settled by the check")
 	line(e.textsRetried.Load(), "notifications that failed and were retried")
 	line(e.replayed.Load(), "poison message replayed")
-	fmt.Fprintf(out, "\n%s\nCharged %s, kept %s, refunded %s.\n", &text, money(b.charged), money(b.kept), money(b.refunded))
+	fmt.Fprintf(out, "\n%s\nCharged %s, kept %s, refunded %s. The scheduled settlement paid out %s.\n", &text, money(b.charged), money(b.kept), money(b.refunded), money(b.paidOut))
 
 	if n := len(b.problems); n > 0 {
 		return fmt.Errorf("the books do not balance (problems: %d):\n  %s", n, strings.Join(b.problems[:min(n, 20)], "\n  "))

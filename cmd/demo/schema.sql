@@ -29,6 +29,7 @@ CREATE TABLE IF NOT EXISTS shop_payments (
 CREATE TABLE IF NOT EXISTS shop_shipments (order_id VARCHAR(64) NOT NULL, quantity INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS shop_coupons (order_id VARCHAR(64) NOT NULL, cents_off INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS shop_refunds (order_id VARCHAR(64) NOT NULL, cents INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS shop_takings (order_id VARCHAR(64) NOT NULL, cents INTEGER NOT NULL, settlement VARCHAR(32));
 
 -- These stand in for other companies' systems, and never share a transaction with the shop.
 CREATE TABLE IF NOT EXISTS provider_charges (

@@ -28,6 +28,7 @@ var (
 	walletCharged   = router.NewTopic[payment]("wallet.charged")
 	paymentReceived = router.NewTopic[payment]("payment.received")
 	orderPaid       = router.NewTopic[order]("order.paid")
+	settlementDue   = router.NewTopic[time.Time]("settlement.due")
 )
 
 // shop is the application. This file has what its HTTP endpoints would call, and checkout.go and handlers.go the rest.
