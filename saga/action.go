@@ -51,7 +51,7 @@ func (r refusal) Error() string { return "refused: " + r.reason }
 func Refuse(reason string) error { return refusal{reason} }
 
 // Key is the same for a command and its undos, and for no other command. Pass it to a provider as the idempotency key.
-// Outside a participant's function it is empty.
+// Call it in a participant's function.
 func Key(ctx context.Context) string {
 	call, err := currentCall(ctx)
 	if err != nil {
