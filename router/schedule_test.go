@@ -74,6 +74,7 @@ func (s *cronShop) expectTicks(minutes ...int) {
 	s.Helper()
 	s.await("no tick is due", func(c admin.CronSchedule) bool { return c.NextTick.After(s.now) && c.FiredTick.IsZero() })
 	s.expect("book", minutes...)
+	s.awaitEmptyQueues() // a broker can deliver a message before it is in the history
 	require.Equal(s, []int{len(minutes)}, s.numbers("SELECT COUNT(*) FROM millrace_history"))
 }
 
