@@ -40,11 +40,20 @@ type beat struct {
 	silent  bool
 }
 
+func (m *members) anySilent() bool {
+	for _, b := range m.beats {
+		if b.silent {
+			return true
+		}
+	}
+	return false
+}
+
 // balance starts and stops readers, so that this consumer reads its part of the topic. If it fails, the readers go on.
 func (c *consumer) balance(ctx, graced context.Context) error {
-	var queues []remoting.Queue
 	route, err := c.routes.get(ctx, c.topic.Name)
-	if queues = route.readQueues(c.topic.Name); err != nil || !slices.Equal(queues, c.declared) || c.anyLost() {
+	queues := route.readQueues(c.topic.Name)
+	if err != nil || !slices.Equal(queues, c.declared) || c.anyLost() {
 		if err := c.register(ctx, c.subscription); err != nil {
 			return err
 		}
@@ -54,7 +63,7 @@ func (c *consumer) balance(ctx, graced context.Context) error {
 		queues = route.readQueues(c.topic.Name)
 		c.declared = queues
 	}
-	ids, err := c.liveMembers(ctx, queues)
+	ids, err := c.liveMembers(graced, queues) // a join that we abandon could be answered after we have left
 	if err != nil {
 		return err
 	}
@@ -67,9 +76,11 @@ func (c *consumer) balance(ctx, graced context.Context) error {
 			delete(c.readers, q)
 		}
 	}
+	// There is no handover to wait for from a consumer that is dead or silent.
+	wait := len(ids) > 1 && !c.members.anySilent()
 	for _, q := range mine {
 		if c.readers[q] == nil {
-			c.readers[q] = c.startReader(ctx, graced, q, len(ids) == 1)
+			c.readers[q] = c.startReader(ctx, graced, q, wait)
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 func TestConformance(t *testing.T) {
 	url := testenv.RocketMQURL(t)
 	backendtest.Run(t, backendtest.Features{
-		Durable: true, Unroutable: true, Concurrent: true, Ordered: true, FirstDelivery: true, Short: true,
+		Durable: true, Unroutable: true, Concurrent: true, Ordered: true, FirstDelivery: true, Partitioned: true, Short: true,
 	}, func(t *testing.T, group string) backends.Backend {
 		b, err := Transport.New(backends.Settings{URLs: []string{url}, Service: group, Logger: testenv.Logger(t)})
 		require.NoError(t, err)

@@ -89,7 +89,7 @@ func (c *consumer) run(ctx context.Context, started func()) {
 	defer cancel()
 	for ctx.Err() == nil {
 		if err := c.balance(ctx, graced); err != nil {
-			c.declared = nil
+			c.declared, c.members.beats = nil, nil // an outage silences the peers too
 			c.report(ctx, err)
 		}
 		if len(c.readers) == 0 || c.allReading() || c.declared == nil {

@@ -109,9 +109,10 @@ func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue,
 		}
 		offset, err = b.client.OffsetAt(ctx, q, state.since(q.Addr))
 	}
+	source := puller{client: b.client, log: b.cfg.Logger, queue: q, group: state.group.Name}
 	for err == nil && offset < end {
 		var records []record
-		if records, offset, err = pull(ctx, b.client, b.cfg.Logger, q, state.group.Name, offset, false); err != nil {
+		if records, offset, err = source.pull(ctx, offset); err != nil {
 			return err
 		}
 		messages := make([]*message.Message, len(records))

@@ -3,7 +3,6 @@ package rocketmq
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +17,6 @@ const (
 	lockEvery     = 5 * time.Second
 	lockTrusted   = 30 * time.Second      // half of the time for which a broker keeps it
 	commitGap     = 10 * time.Millisecond // between two commits of one queue
-	seenAhead     = 256                   // how many messages one note announces
 )
 
 var errNoOffset = errors.New("the group has no offset in a queue")
@@ -44,7 +42,7 @@ type reader struct {
 	exclusive bool  // unseen was read under the lock, and the lock has been held since
 }
 
-func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, alone bool) *reader {
+func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, wait bool) *reader {
 	r := &reader{consumer: c, queue: q, progress: progress{moved: timing.NewSignal()}}
 	var taking context.Context
 	taking, r.stop = context.WithCancel(ctx)
@@ -52,10 +50,10 @@ func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, al
 		defer c.changed.Raise()
 		defer r.done.Store(true)
 		defer r.stop()
-		if r.retry(taking, func() error { return r.takeOver(taking, alone) }) == nil {
+		if r.retry(taking, func() error { return r.takeOver(taking, graced, wait) }) == nil {
 			r.reading.Store(true)
 			c.changed.Raise()
-			r.work(ctx, taking)
+			r.work(ctx, taking, graced)
 			r.leaveNotes(graced)
 		}
 		_ = c.conns.Unlock(graced, q, c.group.Name, c.id) // otherwise it expires
@@ -73,12 +71,12 @@ func (r *reader) retry(ctx context.Context, try func() error) error {
 }
 
 // takeOver gives the last reader time to commit, and finds where to start.
-func (r *reader) takeOver(ctx context.Context, alone bool) error {
+func (r *reader) takeOver(ctx, graced context.Context, wait bool) error {
 	for began, pauses := time.Now(), timing.Backoff(); ; {
-		if err := r.lock(ctx); err != nil {
+		if err := r.lock(graced); err != nil {
 			return err
 		}
-		if r.hasLock() || alone || time.Since(began) > handoverWait {
+		if r.hasLock() || !wait || time.Since(began) > handoverWait {
 			break
 		}
 		if err := timing.Sleep(ctx, min(pauses.NextBackOff(), 200*time.Millisecond)); err != nil {
@@ -113,10 +111,10 @@ func (r *reader) hasLock() bool {
 }
 
 // work reads until taking ends. The messages that it has delivered stay valid a little longer, unless ctx has ended too.
-func (r *reader) work(ctx, taking context.Context) {
+func (r *reader) work(ctx, taking, graced context.Context) {
 	holding, release := context.WithCancel(ctx)
 	var keeper sync.WaitGroup
-	keeper.Go(func() { r.keep(holding) })
+	keeper.Go(func() { r.keep(holding, graced) })
 	r.read(taking, holding)
 	grace := time.AfterFunc(handoverGrace, release)
 	r.watchers.Wait()
@@ -126,11 +124,12 @@ func (r *reader) work(ctx, taking context.Context) {
 }
 
 func (r *reader) read(taking, holding context.Context) {
+	source := puller{client: r.conns, log: r.log, queue: r.queue, group: r.group.Name}
 	for taking.Err() == nil {
 		var records []record
 		var next int64
 		if r.retry(taking, func() (err error) {
-			records, next, err = pull(taking, r.conns, r.log, r.queue, r.group.Name, r.progress.next(), true)
+			records, next, err = source.pull(taking, r.progress.next())
 			if err == nil && len(records) > 0 {
 				err = r.announce(taking, next)
 			}
@@ -147,40 +146,20 @@ func (r *reader) read(taking, holding context.Context) {
 	}
 }
 
-// pull returns a queue's next records and the offset after them. It logs the messages that the broker no longer has.
-func pull(ctx context.Context, client *remoting.Client, log *slog.Logger, q remoting.Queue, group string, offset int64, wait bool) ([]record, int64, error) {
-	pulled, err := client.Pull(ctx, q, group, offset, wait)
-	if err != nil {
-		return nil, offset, err
-	}
-	records, err := splitRecords(pulled.Records)
-	if err != nil {
-		return nil, offset, err
-	}
-	where := []any{"topic", q.Topic, "group", group, "broker", q.Broker, "queue", q.ID, "offset", offset, "continues_at", pulled.Next}
-	if missing := pulled.Next - offset - int64(len(records)); missing > 0 {
-		log.Error("messages were lost: RocketMQ deleted them before they were read, or an operator moved the group's offset", append(where, "lost", missing)...)
-	} else if missing < 0 {
-		log.Error("the queue went backwards: RocketMQ lost messages, or an operator moved the group's offset", where...)
-	} else if len(records) == 0 {
-		err = timing.Sleep(ctx, commitGap) // in case the broker does not hold pulls
-	}
-	return records, pulled.Next, err
-}
-
 // keep commits after acks, and renews the lock. It also repeats the commit, which a restarted broker may have lost.
-func (r *reader) keep(ctx context.Context) {
+// A request under way ends only with graced, because the broker could apply an abandoned one after the reader's last.
+func (r *reader) keep(ctx, graced context.Context) {
 	renew := time.NewTicker(lockEvery)
 	defer renew.Stop()
 	for timing.Sleep(ctx, commitGap) == nil {
 		select {
 		case <-r.progress.moved:
 		case <-renew.C:
-			_ = r.lock(ctx) // the commit reports an outage
+			_ = r.lock(graced) // the commit reports an outage
 		case <-ctx.Done():
 			return
 		}
-		if r.retry(ctx, func() error { return r.commit(ctx) }) != nil {
+		if r.retry(ctx, func() error { return r.commit(graced) }) != nil {
 			return
 		}
 	}
@@ -200,43 +179,4 @@ func (r *reader) leaveNotes(ctx context.Context) {
 			_ = r.conns.Commit(ctx, r.seenNote(), r.group.Name, r.unseen) // a note that is too high is safe
 		}
 	}
-}
-
-func (r *reader) seenNote() remoting.Queue { return note(r.queue, seenNotes+r.queue.ID) }
-
-// readSeen learns which messages other consumers may have seen.
-func (r *reader) readSeen(ctx context.Context) error {
-	locked := r.hasLock()
-	seen, err := r.conns.Offset(ctx, r.seenNote(), r.group.Name)
-	if err != nil {
-		return err
-	}
-	end, err := r.conns.EndOffset(ctx, r.queue)
-	if err != nil {
-		return err
-	}
-	r.unseen, r.announced, r.exclusive = max(r.unseen, min(seen, end)), seen, locked
-	return nil
-}
-
-// announce notes in the broker that the messages before next may be seen, before any of them is.
-func (r *reader) announce(ctx context.Context, next int64) error {
-	locked := r.hasLock()
-	if r.exclusive = r.exclusive && locked; locked && !r.exclusive || next > r.announced {
-		before, unseen, exclusive := r.announced, r.unseen, r.exclusive
-		if err := r.readSeen(ctx); err != nil {
-			return err
-		}
-		if exclusive && r.announced == before { // the note is still our own
-			r.unseen = unseen
-		}
-	}
-	if next <= r.announced {
-		return nil
-	}
-	if err := r.conns.Commit(ctx, r.seenNote(), r.group.Name, next+seenAhead); err != nil {
-		return err
-	}
-	r.announced = next + seenAhead
-	return nil
 }

@@ -90,8 +90,8 @@ func (b *backend) checkRoutable(ctx context.Context, topic string, route shares)
 		return nil
 	}
 	for _, share := range route.reachable() {
-		groups, err := b.client.GroupsOf(ctx, share.Addr, topic)
-		if failure = cmp.Or(failure, err); len(groups) > 0 {
+		found, err := b.client.HasGroup(ctx, remoting.Queue{Topic: topic, Broker: share.Broker, Addr: share.Addr})
+		if failure = cmp.Or(failure, err); found {
 			b.mu.Lock()
 			b.routable[topic] = asked
 			b.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -110,6 +111,7 @@ type record []byte
 const (
 	offsetAt  = 20
 	flagsAt   = 36
+	storedAt  = 56 // after an IPv4 address
 	minRecord = 91
 )
 
@@ -128,6 +130,15 @@ func splitRecords(data []byte) (records []record, err error) {
 }
 
 func (r record) offset() int64 { return int64(binary.BigEndian.Uint64(r[offsetAt:])) }
+
+// storedAt is in milliseconds, by the broker's clock.
+func (r record) storedAt() int64 {
+	at := storedAt
+	if binary.BigEndian.Uint32(r[flagsAt:])&primitive.FlagBornHostV6 != 0 {
+		at += net.IPv6len - net.IPv4len
+	}
+	return int64(binary.BigEndian.Uint64(r[at:]))
+}
 
 func (r record) decode() *message.Message {
 	// The client would unpack without a limit, and would not say when it fails. So it gets a copy without the flag.

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	callTimeout  = 5 * time.Second // for a dial, and for a request that a server answers at once
+	callTimeout  = 5 * time.Second  // for a dial, and for a request that a server answers at once
+	diskTimeout  = 20 * time.Second // for a request that may wait for a disk
 	writeTimeout = 30 * time.Second
 )
 
@@ -59,12 +60,9 @@ func (c *Client) Close() {
 	c.workers.Wait()
 }
 
-// Call makes a request that the server answers at once. An answer other than success is an [*Error].
+// Call makes a request. An answer other than success is an [*Error].
 func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields, body []byte) (*Frame, error) {
-	return c.call(ctx, addr, callTimeout, &Frame{Code: code, Fields: fields, Body: body})
-}
-
-func (c *Client) call(ctx context.Context, addr string, timeout time.Duration, request *Frame) (*Frame, error) {
+	request := &Frame{Code: code, Fields: fields, Body: body}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -76,7 +74,7 @@ func (c *Client) call(ctx context.Context, addr string, timeout time.Duration, r
 	if c.options.AccessKey != "" {
 		request.sign(c.options.AccessKey, c.options.SecretKey)
 	}
-	response, err := conn.exchange(ctx, timeout, request)
+	response, err := conn.exchange(ctx, timeoutOf(code), request)
 	if err == nil && response.Code != 0 {
 		err = &Error{Code: response.Code, Remark: response.Remark}
 	}
@@ -84,6 +82,16 @@ func (c *Client) call(ctx context.Context, addr string, timeout time.Duration, r
 		return response, fmt.Errorf("%s: %w", addr, err)
 	}
 	return response, nil
+}
+
+func timeoutOf(code int) time.Duration {
+	switch code {
+	case requestPull:
+		return holdPull + 2*callTimeout // the broker looks at the pulls that it holds only every 5 s
+	case requestSend, requestCreateTopic, requestDeleteTopic, requestSaveGroup, requestDeleteGroup, requestGroupConfig, requestTopicStats, requestOffsetAt:
+		return diskTimeout
+	}
+	return callTimeout
 }
 
 // conn returns the connection to addr, which may still be dialling.

@@ -9,10 +9,15 @@ import (
 	"strings"
 )
 
-// GroupsOf returns the groups that have an offset in a topic, or a member that reads it.
-func (c *Client) GroupsOf(ctx context.Context, addr, topic string) ([]string, error) {
-	answer, err := query[struct{ GroupList []string }](ctx, c, addr, requestGroupsOfTopic, Fields{"topic": topic}, nil)
-	return answer.GroupList, err
+// HasGroup reports whether the topic of a queue has a consumer group on that queue's broker.
+func (c *Client) HasGroup(ctx context.Context, q Queue) (bool, error) {
+	answer, err := query[struct{ GroupList []string }](ctx, c, q.Addr, requestGroupsOfTopic, Fields{"topic": q.Topic}, nil)
+	if len(answer.GroupList) == 1 && answer.GroupList[0] == q.Topic {
+		// Once a topic has had a consumer, RocketMQ 5.3.3 lists the topic's own name as a group until it restarts.
+		offset, err := c.Offset(ctx, q, q.Topic)
+		return err == nil && offset >= 0, err
+	}
+	return len(answer.GroupList) > 0, err
 }
 
 // GroupConfig is a group's settings. The broker writes them to its disk at once, unlike offsets.

@@ -10,8 +10,8 @@ import (
 
 const (
 	templateTopic = "TBW102" // requests must name it
-	sendTimeout   = 15 * time.Second
 	holdPull      = 10 * time.Second
+	recheckAfter  = 100 * time.Millisecond
 	pullCount     = 256 // a broker's default settings allow only 32
 )
 
@@ -51,19 +51,20 @@ func (c *Client) OffsetAt(ctx context.Context, q Queue, at int64) (int64, error)
 
 // Send appends messages to a queue, all or none. Every status but SEND_OK is an error.
 func (c *Client) Send(ctx context.Context, q Queue, messages []*primitive.Message) error {
-	request := &Frame{Code: requestSend, Fields: q.with(Fields{
+	var body []byte
+	fields := q.with(Fields{
 		"producerGroup": "millrace", "defaultTopic": templateTopic, "defaultTopicQueueNums": "4",
 		"sysFlag": "0", "flag": "0", "bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
-	})}
+	})
 	if len(messages) == 1 {
-		request.Fields["properties"], request.Body = messages[0].MarshallProperties(), messages[0].Body
+		fields["properties"], body = messages[0].MarshallProperties(), messages[0].Body
 	} else {
-		request.Fields["batch"], request.Fields["properties"] = "true", "WAIT\x01true\x02"
+		fields["batch"], fields["properties"] = "true", "WAIT\x01true\x02"
 		for _, msg := range messages {
-			request.Body = append(request.Body, msg.Marshal()...)
+			body = append(body, msg.Marshal()...)
 		}
 	}
-	_, err := c.call(ctx, q.Addr, sendTimeout, request)
+	_, err := c.Call(ctx, q.Addr, requestSend, fields, body)
 	return err
 }
 
@@ -73,27 +74,49 @@ type Pulled struct {
 	Records []byte
 	// Next is where the next pull starts. With no Records it differs from the offset that was asked for only if that is not in the queue.
 	Next int64
+	// End is the offset that the queue's next message will get.
+	End int64
 }
 
 // Pull reads a queue from an offset on. With wait, the broker holds the request for a while if it has nothing new.
 func (c *Client) Pull(ctx context.Context, q Queue, group string, offset int64, wait bool) (Pulled, error) {
+	if wait {
+		// A broker overlooks for up to 5 s a message that arrives just as it begins to hold a pull.
+		held, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer time.AfterFunc(recheckAfter, func() {
+			if end, err := c.EndOffset(held, q); err == nil && end > offset {
+				cancel()
+			}
+		}).Stop()
+		if pulled, err := c.pull(held, q, group, offset, true); err == nil || held.Err() == nil {
+			return pulled, err
+		}
+	}
+	return c.pull(ctx, q, group, offset, false)
+}
+
+func (c *Client) pull(ctx context.Context, q Queue, group string, offset int64, wait bool) (Pulled, error) {
 	const mayHold, hasExpression = 2, 4
 	flags := hasExpression
 	if wait {
 		flags |= mayHold
 	}
-	// The broker looks at the pulls that it holds only every 5 s.
-	response, err := c.call(ctx, q.Addr, holdPull+2*callTimeout, &Frame{Code: requestPull, Fields: q.with(Fields{
+	response, err := c.Call(ctx, q.Addr, requestPull, q.with(Fields{
 		"consumerGroup": group, "queueOffset": strconv.FormatInt(offset, 10), "maxMsgNums": strconv.Itoa(pullCount),
 		"sysFlag": strconv.Itoa(flags), "commitOffset": "0", "suspendTimeoutMillis": strconv.FormatInt(holdPull.Milliseconds(), 10),
 		"subscription": "*", "expressionType": "TAG", "subVersion": "0",
-	})})
+	}), nil)
 	if HasCode(err, nothingNew) {
-		return Pulled{Next: offset}, nil
+		return Pulled{Next: offset, End: offset}, nil
 	}
 	if err != nil && !HasCode(err, pullAgain, offsetMoved) {
 		return Pulled{}, err
 	}
 	next, err := response.number("nextBeginOffset")
-	return Pulled{Records: response.Body, Next: next}, err
+	if err != nil {
+		return Pulled{}, err
+	}
+	end, err := response.number("maxOffset")
+	return Pulled{Records: response.Body, Next: next, End: end}, err
 }
