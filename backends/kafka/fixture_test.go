@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -212,4 +213,21 @@ func (r *reader) stop() {
 	r.cancel()
 	for range r.messages { //nolint:revive // the channel closes after the last commit
 	}
+}
+
+// linked returns a backend that reaches the one broker through a link, whatever address the broker gives.
+func (f *fixture) linked(changes ...func(*backends.Settings)) (*backend, *testenv.Link) {
+	f.Helper()
+	b, link := f.open(changes...), testenv.NewLink(f, strings.TrimPrefix(f.url, "kafka://"))
+	b.options = append(b.options, kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, link.Addr())
+	}))
+	return b, link
+}
+
+func (f *fixture) members() int {
+	f.Helper()
+	groups, err := f.admin.DescribeGroups(f.Context(), f.group)
+	require.NoError(f, err)
+	return len(groups[f.group].Members)
 }

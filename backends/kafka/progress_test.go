@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestProgressAgreesWithASet(t *testing.T) {
+	const size = 40
+	rapid.Check(t, func(t *rapid.T) {
+		var p progress
+		var finished [size]bool
+		for range rapid.IntRange(1, 30).Draw(t, "steps") {
+			from := rapid.Int64Range(0, size-4).Draw(t, "from")
+			to, finish := from+rapid.Int64Range(0, 3).Draw(t, "length"), rapid.IntRange(0, 9).Draw(t, "kind") < 9
+			if finish {
+				p.finish(span{from, to})
+			} else {
+				p.forgetFrom(from)
+				to = size
+			}
+			for offset := from; offset < to; offset++ {
+				finished[offset] = finish
+			}
+			p = readProgress(p.offset, p.note())
+			var unfinished int64
+			for offset, want := range finished {
+				require.Equal(t, want, p.finished(int64(offset)), "offset %d", offset)
+				if !want {
+					unfinished++
+				}
+			}
+			require.Equal(t, unfinished, p.unfinished(span{0, size}))
+			require.False(t, finished[p.offset], "the offset is the first unfinished record")
+		}
+	})
+}
+
+func TestALongNoteLeavesOutTheLastAcks(t *testing.T) {
+	p := progress{seen: 9000}
+	for offset := int64(1); offset < 9000; offset += 2 {
+		p.finish(span{offset, offset + 1})
+	}
+	assert.LessOrEqual(t, len(p.note()), maxNote)
+	read := readProgress(0, p.note())
+	assert.Greater(t, len(read.done), 400)
+	assert.Equal(t, progress{done: p.done[:len(read.done)], seen: 9000}, read)
+}
+
+func TestAStrangeNoteIsIgnored(t *testing.T) {
+	for _, note := range []string{
+		"", "sarama", "millrace/1 at=6 seen=9 1+1", "millrace/1 at=5 seen=9 1+1 x", "millrace/1 at=5 seen=9 0+1",
+		"millrace/1 at=5 seen=9 1+-1", "millrace/1 at=5 seen=9 1+9223372036854775807",
+	} {
+		assert.Equal(t, progress{offset: 5, seen: unknown}, readProgress(5, note), note)
+	}
+}
