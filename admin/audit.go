@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +25,20 @@ type Action struct {
 	Target string `json:"target"`
 	// Messages is how many the action changed.
 	Messages int `json:"messages"`
+	// MessageID is set if that was one message.
+	MessageID string `json:"message_id,omitempty"`
+}
+
+var actionWords = map[string]string{
+	"replay": "replayed", "replay_corrected": "replayed with a correction", "discard": "discarded", "pause": "paused", "resume": "resumed",
+	"cancel": "cancelled", "commit": "committed", "rollback": "rolled back", "resume_checks": "asked for a check", "resend": "resent",
+	"remove": "removed", "set_ordered": "made ordered", "set_unordered": "made unordered", "stop_job": "stopped a job",
+	"retry_undo": "retried an undo", "mark_undone": "marked as undone", "fire": "fired", "skip": "skipped",
+}
+
+// Words says what the operator did, such as "rolled back".
+func (a Action) Words() string {
+	return cmp.Or(actionWords[a.Action], strings.ReplaceAll(a.Action, "_", " "))
 }
 
 // Audit returns up to limit actions (default 100), newest first. For the next page pass the last
@@ -36,7 +52,7 @@ func (a *Admin) Audit(ctx context.Context, before int64, limit int) ([]Action, e
 }
 
 func actionOf(row tables.Action) Action {
-	return Action{ID: row.ID, At: row.At, Actor: row.Actor, Action: row.Action, Target: row.Target, Messages: row.Messages}
+	return Action{ID: row.ID, At: row.At, Actor: row.Actor, Action: row.Action, Target: row.Target, Messages: row.Messages, MessageID: row.MessageID}
 }
 
 // convert never returns nil, because JSON must show an empty list.

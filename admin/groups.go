@@ -5,12 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -23,6 +21,7 @@ type Group struct {
 	Topic   string        `json:"topic"`
 	Reason  poison.Reason `json:"reason"`
 	// Pattern is the error's first line, without what varies from message to message: quoted text, and words with digits.
+	// It keeps those that are codes or reasons, such as 503 in "status 503".
 	Pattern string `json:"pattern"`
 	Count   int    `json:"count"`
 	// HeldKeys counts the entries that hold up their key.
@@ -34,15 +33,8 @@ type Group struct {
 
 const maxGroups = 1000
 
-var (
-	quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\B'[^']*'`)
-	// A UUID's parts may have no digit.
-	numbered = regexp.MustCompile(`[\w-]*\d[\w-]*`)
-)
-
 func groupOf(e poison.Entry) Group {
-	line, _, _ := strings.Cut(e.Error, "\n")
-	pattern := envelope.Text(numbered.ReplaceAllString(quoted.ReplaceAllString(envelope.Clip(line, 500), `"…"`), "#"), 200)
+	pattern := patternOf(e.Error)
 	sum := sha256.Sum256([]byte(strings.Join([]string{e.Handler, e.Topic, string(e.Reason), pattern}, "\x00")))
 	return Group{ID: hex.EncodeToString(sum[:5]), Handler: e.Handler, Topic: e.Topic, Reason: e.Reason, Pattern: pattern, First: e.At}
 }

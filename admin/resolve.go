@@ -46,7 +46,7 @@ func (a *Admin) StartDiscard(ctx context.Context, s Selection, rate float64) (Jo
 }
 
 func (a *Admin) start(ctx context.Context, action string, s Selection, rate float64) (Job, error) {
-	entries, dry, err := a.choose(ctx, s, Bulk{Rate: rate})
+	entries, dry, err := a.choose(ctx, action, s, Bulk{Rate: rate})
 	if err != nil {
 		return Job{}, err
 	}
@@ -58,7 +58,7 @@ func (a *Admin) start(ctx context.Context, action string, s Selection, rate floa
 }
 
 func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk) (Result, error) {
-	entries, dry, err := a.choose(ctx, s, b)
+	entries, dry, err := a.choose(ctx, action, s, b)
 	if err != nil || b.DryRun || dry.Matched == 0 {
 		return dry, err
 	}
@@ -93,7 +93,7 @@ func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk)
 }
 
 // choose returns the ids of the selected entries, and the result of a dry run.
-func (a *Admin) choose(ctx context.Context, s Selection, b Bulk) (entries []int64, dry Result, err error) {
+func (a *Admin) choose(ctx context.Context, action string, s Selection, b Bulk) (entries []int64, dry Result, err error) {
 	if s.String() == everything && !s.All {
 		return nil, dry, refuse("nothing is selected: name entries, give a filter, or ask for all")
 	}
@@ -104,6 +104,10 @@ func (a *Admin) choose(ctx context.Context, s Selection, b Bulk) (entries []int6
 	for e, err := range a.selected(ctx, s) {
 		if err != nil {
 			return nil, Result{}, err
+		}
+		if action == actionDiscard && e.Reason == poison.Unresolved && e.State == poison.Open && s.Reason != poison.Unresolved {
+			return nil, Result{}, refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
+				"find out whether its work was done, and commit it or roll it back", e.ID, e.MessageID)
 		}
 		if entries, dry.Matched, dry.Through = append(entries, e.ID), dry.Matched+1, e.ID; e.State != poison.Open {
 			dry.skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))

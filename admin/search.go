@@ -3,79 +3,118 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/tables"
-	"github.com/millrace-go/millrace/poison"
 )
 
 const (
-	maxFound = 100
 	// recentRows is how many of the newest waiting messages are searched by key or cause.
 	recentRows = 50_000
+	// idsPerQuery keeps a statement within every server's limit on arguments.
+	idsPerQuery = 500
 )
 
-// Search returns the messages whose id or key is text: those with the id, and then up to 100 with
-// the key, newest first. By key it looks in the history, the open poison and the newest 50,000
-// waiting messages.
+// Search returns the first page of [Admin.SearchPage].
 func (a *Admin) Search(ctx context.Context, text string) ([]Summary, error) {
-	found := []Summary{}
-	if text == "" {
-		return found, nil
-	}
-	logs, err := a.Trace(ctx, text)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	for _, l := range logs {
-		found = append(found, Summary{ID: l.ID, Topic: l.Topic, Key: l.Key, State: l.State, CommittedAt: l.CommittedAt})
-	}
-	entries, err := a.poison.List(ctx, poison.Filter{Key: text, Limit: maxFound})
-	if err != nil {
-		return nil, fmt.Errorf("search: %w", err)
-	}
-	var dead []Summary
-	for _, e := range entries {
-		dead = append(dead, Summary{ID: e.MessageID, Topic: e.Topic, Key: e.Key, State: Dead, CommittedAt: e.At})
-	}
-	keyed, err := a.summaries(ctx, tables.ByKey, text, dead...)
-	if err != nil {
-		return nil, fmt.Errorf("search: %w", err)
-	}
-	return append(found, slices.DeleteFunc(keyed, func(s Summary) bool { return s.ID == text })...), nil
+	page, err := a.SearchPage(ctx, text, "", 0)
+	return page.Items, err
 }
 
-// summaries adds to known the waiting and sent messages whose link has the value.
-func (a *Admin) summaries(ctx context.Context, link tables.Link, value string, known ...Summary) ([]Summary, error) {
-	waiting, err := tables.Queue.Linked(ctx, a.db.Pool(), link, value, recentRows, maxFound)
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range waiting {
-		if w := waitingOf(row); w.State != "" {
-			known = append(known, w.Summary)
+// SearchPage returns the messages whose id or key is text: those with the id, and then up to limit (default 100) with
+// the key. Of those, the dead ones come first, and then the newest. By key it looks in the history, the open poison and
+// the newest 50,000 waiting messages. If nothing matches, it tries again without spaces and quotes around the text.
+func (a *Admin) SearchPage(ctx context.Context, text, after string, limit int) (page Page[Summary], err error) {
+	page.Items = []Summary{}
+	for _, spelling := range spellings(text) {
+		if page, err = a.search(ctx, spelling, after, limit); err != nil {
+			return page, fmt.Errorf("search: %w", err)
+		}
+		if len(page.Items) > 0 {
+			break
 		}
 	}
-	history, err := tables.History.Linked(ctx, a.db.Pool(), link, value, maxFound)
-	if err != nil {
-		return nil, err
-	}
-	sent := convert(history, func(row tables.Sent) Summary {
-		return Summary{ID: row.MessageID, Topic: row.Topic, Key: row.Key, State: Sent, CommittedAt: row.CreatedAt}
-	})
+	return page, nil
+}
 
-	// Of one message's copies, the first found has the state that matters and the last the earliest time.
-	found, at := []Summary{}, map[touched]int{}
-	for _, s := range slices.Concat(known, sent) {
-		ref := touched{Topic: s.Topic, ID: s.ID}
-		if i, seen := at[ref]; seen {
-			found[i].CommittedAt = s.CommittedAt
-		} else {
-			at[ref], found = len(found), append(found, s)
+// spellings returns text, and also text without the spaces and quotes that often come along when it is pasted from a log.
+func spellings(text string) []string {
+	return slices.DeleteFunc(slices.Compact([]string{text, strings.Trim(text, " \t\"'")}), func(s string) bool { return s == "" })
+}
+
+func (a *Admin) search(ctx context.Context, text, after string, limit int) (Page[Summary], error) {
+	page, err := a.linked(ctx, tables.ByKey, text, after, limit)
+	page.Items = slices.DeleteFunc(page.Items, func(s Summary) bool { return s.ID == text })
+	if err != nil || after != "" {
+		return page, err
+	}
+	logs, err := a.trace(ctx, text)
+	page.Items = append(convert(logs, Log.summary), page.Items...)
+	return page, err
+}
+
+// Caused returns up to limit (default 100) of the messages that the handlers of a message have published, newest first.
+func (a *Admin) Caused(ctx context.Context, id, after string, limit int) (Page[Summary], error) {
+	return a.linked(ctx, tables.ByCause, id, after, limit)
+}
+
+func (a *Admin) linked(ctx context.Context, link tables.Link, value, after string, limit int) (page Page[Summary], err error) {
+	last, err := placeAfter[tables.Hit](after)
+	if err != nil {
+		return page, err
+	}
+	hits, err := tables.Linked(ctx, a.db.Pool(), link, value, last, recentRows, pageSize(limit)+1)
+	if err != nil {
+		return page, err
+	}
+	hits, page.Next = cut(hits, pageSize(limit), func(h tables.Hit) tables.Hit { return h })
+	page.Items, err = a.summarize(ctx, convert(hits, func(h tables.Hit) Summary {
+		return Summary{ID: string(h.ID), Topic: h.Topic, CommittedAt: time.UnixMicro(h.At)}
+	}))
+	return page, err
+}
+
+// Touched returns up to limit (default 100) of the messages that an action in the audit log has changed, as they are now.
+func (a *Admin) Touched(ctx context.Context, action int64, after string, limit int) (page Page[Summary], err error) {
+	last, err := placeAfter[int64](after)
+	if err != nil {
+		return page, err
+	}
+	rows, err := tables.Audit.Messages(ctx, a.db.Pool(), a.cfg.Service, action, last, pageSize(limit)+1)
+	if err != nil {
+		return page, err
+	}
+	rows, page.Next = cut(rows, pageSize(limit), func(row tables.Action) int64 { return row.Row })
+	page.Items, err = a.summarize(ctx, convert(rows, func(row tables.Action) Summary { return Summary{ID: row.MessageID, Topic: row.Topic} }))
+	return page, err
+}
+
+// summarize completes summaries from the messages' logs, so that a list and a trace cannot disagree. It drops a message that has just expired.
+func (a *Admin) summarize(ctx context.Context, found []Summary) ([]Summary, error) {
+	summaries := make([]Summary, 0, len(found))
+	for some := range slices.Chunk(found, idsPerQuery) {
+		logs, err := a.trace(ctx, convert(some, func(s Summary) string { return s.ID })...)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range some {
+			if i := slices.IndexFunc(logs, func(l Log) bool { return l.ID == s.ID && l.Topic == s.Topic }); i >= 0 {
+				whole := logs[i].summary()
+				whole.CommittedAt = cmp.Or(whole.CommittedAt, s.CommittedAt)
+				summaries = append(summaries, whole)
+			}
 		}
 	}
-	slices.SortFunc(found, func(a, b Summary) int { return cmp.Or(b.CommittedAt.Compare(a.CommittedAt), cmp.Compare(b.ID, a.ID)) })
-	return found[:min(len(found), maxFound)], nil
+	return summaries, nil
+}
+
+func (l Log) summary() Summary {
+	s := Summary{ID: l.ID, Topic: l.Topic, Key: l.Key, State: l.State, CommittedAt: cmp.Or(l.CommittedAt, l.PreparedAt), BlockedBy: l.BlockedBy, Can: l.Can}
+	for _, o := range l.Handlers {
+		s.BlockedBy = cmp.Or(s.BlockedBy, o.BlockedBy)
+	}
+	return s
 }

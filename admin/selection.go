@@ -19,7 +19,9 @@ import (
 type Selection struct {
 	// IDs names entries, and cannot be combined with the other fields.
 	IDs []int64
-	// Filter's Limit defaults to 100 in [Admin.Poison], and to none elsewhere.
+	// Filter's Limit defaults to 100 in [Admin.Poison], and to none elsewhere. Here its Handler, Topic and Error
+	// ignore letter case and extra spaces, and Error also matches a [Group]'s pattern. Prepared messages whose checks have
+	// run out are left out unless its Reason asks for them: they are decided with [Admin.Settle].
 	poison.Filter
 	// Group narrows the filter to a [Group], by its id.
 	Group string
@@ -68,8 +70,13 @@ func (a *Admin) selected(ctx context.Context, s Selection) iter.Seq2[poison.Entr
 		return a.named(ctx, s)
 	}
 	return func(yield func(poison.Entry, error) bool) {
-		left, through, filter := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64), s.Filter
-		if filter.Limit = 1000; s.Group == "" {
+		filter, err := a.sqlFilter(ctx, s)
+		if err != nil {
+			yield(poison.Entry{}, fmt.Errorf("list poison: %w", err))
+			return
+		}
+		left, through := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64)
+		if filter.Limit = 1000; s.Group == "" && s.Error == "" {
 			filter.Limit = min(left, 1000)
 		}
 		for {
@@ -82,7 +89,7 @@ func (a *Admin) selected(ctx context.Context, s Selection) iter.Seq2[poison.Entr
 				if filter.After = e.ID; e.ID > through {
 					return
 				}
-				if s.Group != "" && groupOf(e).ID != s.Group {
+				if !s.matches(e) {
 					continue
 				}
 				if left--; !yield(e, nil) || left == 0 {

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -41,6 +39,11 @@ type Log struct {
 	State State `json:"state"`
 	// Note explains the state of an unsent message.
 	Note string `json:"note,omitempty"`
+	// BlockedBy is the id of the message that it waits behind in the outbox.
+	BlockedBy string  `json:"blocked_by,omitempty"`
+	Can       Choices `json:"can"`
+	// PreparedAt is set for a prepared message. That has no CommittedAt until it is committed.
+	PreparedAt time.Time `json:"prepared_at,omitzero"`
 	// Service published it. That is unknown for a message that was sent directly, came from another
 	// database, or has left the history.
 	Service string `json:"service,omitempty"`
@@ -58,10 +61,31 @@ type Log struct {
 	// CausedBy is the message whose handler published this one, and Correlation the first of that chain.
 	CausedBy    string `json:"caused_by,omitempty"`
 	Correlation string `json:"correlation,omitempty"`
-	// Caused lists up to 100 messages that its handlers published.
-	Caused []Summary `json:"caused"`
+	// Caused lists up to 100 messages that its handlers published. If there are more, pass MoreCaused to [Admin.Caused].
+	Caused     []Summary `json:"caused"`
+	MoreCaused string    `json:"more_caused,omitempty"`
 	// Message is nil if no copy is left.
 	Message *Message `json:"message"`
+	// Corrections are the payloads that replays used instead of the message's own, oldest first.
+	Corrections []Correction `json:"corrections,omitempty"`
+}
+
+// Correction is the payload with which an operator replayed a poison entry.
+type Correction struct {
+	Service string `json:"service"`
+	Entry   int64  `json:"entry"`
+	Handler string `json:"handler"`
+	Payload Text   `json:"payload"`
+}
+
+// Choices says what this service's operator can do with a message now.
+type Choices struct {
+	// Cancel is set for a scheduled message: see [Admin.Cancel].
+	Cancel bool `json:"cancel"`
+	// Settle is set for an undecided prepared message: see [Admin.Settle].
+	Settle bool `json:"settle"`
+	// Resolve is set for any other message with an open poison entry: see [Admin.Replay] and [Admin.Discard].
+	Resolve bool `json:"resolve"`
 }
 
 // Outcome is what became of a message at one handler.
@@ -70,6 +94,8 @@ type Outcome struct {
 	Handler string `json:"handler"`
 	State   State  `json:"state"`
 	Note    string `json:"note,omitempty"`
+	// BlockedBy is the id of the earlier message of its key that it waits for.
+	BlockedBy string `json:"blocked_by,omitempty"`
 	// At is when it reached that state, if known, and NextAt when it is tried again.
 	At     time.Time `json:"at,omitzero"`
 	NextAt time.Time `json:"next_at,omitzero"`
@@ -85,27 +111,40 @@ type Failures struct {
 // Trace returns the log of a message: one for each topic on which the id was used. It covers every
 // service in the database. An id that has left no record is [ErrNotFound].
 func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
-	t, err := a.records(ctx, id)
+	logs, err := a.trace(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("trace: %w", err)
+	}
+	if len(logs) == 0 {
+		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))
+	}
+	caused, err := a.Caused(ctx, id, "", 0)
+	if err != nil {
+		return nil, fmt.Errorf("trace: %w", err)
+	}
+	for i := range logs {
+		logs[i].Caused, logs[i].MoreCaused = caused.Items, caused.Next
+	}
+	return logs, nil
+}
+
+// trace returns the logs of messages, by topic, without what they caused. It reads each table once.
+// With more than one id it leaves out payloads, and the attempts of poison entries.
+func (a *Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
+	t, err := a.records(ctx, ids...)
 	if err == nil {
 		err = t.subscribers(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("trace: %w", err)
-	}
-	if len(t.logs) == 0 {
-		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))
-	}
-	caused, err := a.summaries(ctx, tables.ByCause, id)
-	if err != nil {
-		return nil, fmt.Errorf("trace: %w", err)
+		return nil, err
 	}
 	logs := make([]Log, 0, len(t.logs))
-	for _, topic := range slices.Sorted(maps.Keys(t.logs)) {
-		log := t.logs[topic]
-		log.Caused = caused
+	for _, log := range t.logs {
 		log.conclude()
+		log.Can.Cancel = log.State == Scheduled && log.Service == a.cfg.Service
 		logs = append(logs, *log)
 	}
+	slices.SortFunc(logs, func(a, b Log) int { return cmp.Compare(a.Topic, b.Topic) })
 	return logs, nil
 }
 

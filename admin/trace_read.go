@@ -15,13 +15,13 @@ import (
 // tracer reads each table's part of a message's story. A later part overrides the state of an earlier one.
 type tracer struct {
 	*Admin
-	id   string
-	logs map[string]*Log // by topic
+	ids  []string
+	logs map[touched]*Log
 }
 
-// records reads what the tables say of a message.
-func (a *Admin) records(ctx context.Context, id string) (*tracer, error) {
-	t := &tracer{Admin: a, id: id, logs: map[string]*Log{}}
+// records reads what the tables say of one or more messages.
+func (a *Admin) records(ctx context.Context, ids ...string) (*tracer, error) {
+	t := &tracer{Admin: a, ids: ids, logs: map[touched]*Log{}}
 	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
 	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit} {
 		if err := read(ctx); err != nil {
@@ -31,9 +31,10 @@ func (a *Admin) records(ctx context.Context, id string) (*tracer, error) {
 	return t, nil
 }
 
-func (t *tracer) log(topic string) *Log {
-	t.logs[topic] = cmp.Or(t.logs[topic], &Log{ID: t.id, Topic: topic, Handlers: []Outcome{}, Actions: []Action{}})
-	return t.logs[topic]
+func (t *tracer) log(topic, id string) *Log {
+	ref := touched{Topic: topic, ID: id}
+	t.logs[ref] = cmp.Or(t.logs[ref], &Log{ID: id, Topic: topic, Handlers: []Outcome{}, Actions: []Action{}})
+	return t.logs[ref]
 }
 
 func (l *Log) outcome(service, handler string) *Outcome {
@@ -45,9 +46,11 @@ func (l *Log) outcome(service, handler string) *Outcome {
 }
 
 func (t *tracer) decisions(ctx context.Context) error {
-	rows, err := tables.Decisions.ByMessage(ctx, t.db.Pool(), t.id)
+	rows, err := tables.Decisions.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, row := range rows {
-		if l := t.log(row.Topic); row.Decision == tables.RolledBack {
+		l := t.log(row.Topic, row.ID)
+		l.PreparedAt, l.Can.Settle = row.PreparedAt, l.Can.Settle || row.Decision == tables.Undecided && row.Service == t.cfg.Service
+		if row.Decision == tables.RolledBack {
 			l.Service, l.State, l.Note = row.Service, Discarded, "it was prepared, and rolled back"
 		}
 	}
@@ -55,28 +58,35 @@ func (t *tracer) decisions(ctx context.Context) error {
 }
 
 func (t *tracer) waiting(ctx context.Context) error {
-	rows, err := tables.Queue.ByMessage(ctx, t.db.Pool(), t.id)
-	for _, row := range rows {
-		w := waitingOf(row)
+	rows, err := tables.Queue.ByMessage(ctx, t.db.Pool(), t.ids...)
+	if err != nil {
+		return err
+	}
+	waiting, err := t.describe(ctx, rows)
+	for i, w := range waiting {
+		row := rows[i]
 		if w.State == "" {
 			continue
 		}
-		l := t.log(w.Topic)
+		l := t.log(w.Topic, w.ID)
 		l.Message = cmp.Or(l.Message, messageOf(row.Message))
 		if _, service, handler := tables.SplitQueue(row.Queue); handler != "" {
 			o := l.outcome(service, handler)
-			o.State, o.Note, o.NextAt, o.Attempts = w.State, w.Note, w.DueAt, append(o.Attempts, w.Attempts...)
+			o.State, o.Note, o.BlockedBy, o.NextAt, o.Attempts = w.State, w.Note, w.BlockedBy, w.DueAt, append(o.Attempts, w.Attempts...)
 		} else {
-			l.Service, l.State, l.Note, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.CommittedAt, w.DueAt, w.Attempts
+			l.Service, l.State, l.Note, l.BlockedBy, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.CommittedAt, w.DueAt, w.Attempts
+		}
+		if w.State == Prepared {
+			l.PreparedAt, l.CommittedAt = cmp.Or(l.PreparedAt, w.CommittedAt), time.Time{}
 		}
 	}
 	return err
 }
 
 func (t *tracer) history(ctx context.Context) error {
-	rows, err := tables.History.ByMessage(ctx, t.db.Pool(), t.id)
+	rows, err := tables.History.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, row := range rows {
-		l := t.log(row.Topic)
+		l := t.log(row.Topic, row.MessageID)
 		if l.Attempts = append(l.Attempts, decodeAttempts(row.Attempts)...); row.Message != nil { // this is the original
 			l.Service, l.State, l.Note, l.CommittedAt, l.SentAt, l.DueAt = row.Service, Sent, "", row.CreatedAt, row.SentAt, time.Time{}
 			l.Message = messageOf(row.Message)
@@ -89,23 +99,27 @@ func (t *tracer) history(ctx context.Context) error {
 var entryStates = map[poison.State]State{poison.Open: Dead, poison.Discarded: Discarded, poison.Compensated: Compensated}
 
 func (t *tracer) entries(ctx context.Context) error {
-	refs, err := tables.Poison.ByMessage(ctx, t.db.Pool(), t.id)
+	refs, err := tables.Poison.ByMessage(ctx, t.db.Pool(), t.ids...)
 	if err != nil {
 		return err
 	}
 	for _, r := range slices.Backward(refs) {
-		dead, err := poison.New(t.store, r.Service)
-		if err != nil {
-			return err
-		}
-		d, err := dead.Get(ctx, r.ID)
+		d, err := t.entry(ctx, r)
 		if errors.Is(err, poison.ErrNotFound) {
 			continue // it has just expired
 		} else if err != nil {
 			return err
 		}
-		l, state := t.log(d.Topic), entryStates[d.State]
-		l.Message = cmp.Or(l.Message, messageOf(d.Message))
+		l, state := t.log(d.Topic, d.MessageID), entryStates[d.State]
+		if l.Key = cmp.Or(l.Key, d.Key); l.Message == nil && d.Message != nil {
+			l.Message = messageOf(d.Message)
+		}
+		if d.Corrected != nil {
+			l.Corrections = append(l.Corrections, Correction{Service: r.Service, Entry: d.ID, Handler: d.Handler, Payload: Text(d.Corrected)})
+		}
+		if state == Dead && r.Service == t.cfg.Service && d.Reason != poison.Unresolved && d.MessageID != "" {
+			l.Can.Resolve = true
+		}
 		failures := &l.Failures
 		if d.Handler != "" {
 			o := l.outcome(r.Service, d.Handler)
@@ -115,6 +129,9 @@ func (t *tracer) entries(ctx context.Context) error {
 			o.State = cmp.Or(o.State, Sent)
 		} else if l.Service = r.Service; state == Dead || state != "" && l.State == "" {
 			l.State, l.Note = state, "it was never sent: "+string(d.Reason)
+			if state == Dead && d.Reason == poison.Unresolved {
+				l.Note = "it is prepared, and its checks have run out: commit it or roll it back"
+			}
 		}
 		// An attempt's time may be ahead: it is an estimate, or comes from the clock of its process.
 		if n := len(d.Attempts); n > 0 && d.Attempts[n-1].At.After(d.At) {
@@ -125,12 +142,27 @@ func (t *tracer) entries(ctx context.Context) error {
 	return nil
 }
 
+// entry reads an entry's body only for the trace of a single message.
+func (t *tracer) entry(ctx context.Context, e tables.Entry) (*poison.Detail, error) {
+	if len(t.ids) > 1 {
+		return &poison.Detail{Entry: poison.Entry{
+			ID: e.ID, State: poison.State(e.State), Handler: e.Handler, Topic: e.Topic, MessageID: e.MessageID, Key: e.Key,
+			Reason: poison.Reason(e.Reason), At: e.At, ResolvedAt: e.ResolvedAt,
+		}}, nil
+	}
+	dead, err := poison.New(t.store, e.Service)
+	if err != nil {
+		return nil, err
+	}
+	return dead.Get(ctx, e.ID)
+}
+
 var inboxStates = map[string]State{tables.Handled: Consumed, tables.Discarded: Discarded, tables.Compensated: Compensated}
 
 func (t *tracer) inbox(ctx context.Context) error {
-	records, err := tables.Inbox.ByMessage(ctx, t.db.Pool(), t.id)
+	records, err := tables.Inbox.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, r := range records {
-		o := t.log(r.Topic).outcome(r.Service, r.Handler)
+		o := t.log(r.Topic, r.ID).outcome(r.Service, r.Handler)
 		o.State, o.Note, o.At, o.NextAt = inboxStates[r.Outcome], "", r.HandledAt, time.Time{}
 		o.Attempts = append(o.Attempts, decodeAttempts([]byte(r.Attempts))...)
 	}
@@ -138,9 +170,9 @@ func (t *tracer) inbox(ctx context.Context) error {
 }
 
 func (t *tracer) audit(ctx context.Context) error {
-	actions, err := tables.Audit.ByMessage(ctx, t.db.Pool(), t.id)
+	actions, err := tables.Audit.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, action := range actions {
-		l := t.log(action.Topic)
+		l := t.log(action.Topic, action.MessageID)
 		if l.Actions = append(l.Actions, actionOf(action)); action.Action == "cancel" && l.State == "" {
 			l.State, l.Note = Discarded, "an operator cancelled it"
 		}
@@ -149,14 +181,11 @@ func (t *tracer) audit(ctx context.Context) error {
 }
 
 func (t *tracer) subscribers(ctx context.Context) error {
+	subs, err := tables.Subscriptions.OfHandlers(ctx, t.db.Pool(), "", "")
 	for _, l := range t.logs {
-		subs, err := tables.Subscriptions.OfHandlers(ctx, t.db.Pool(), "", l.Topic)
-		if err != nil {
-			return err
-		}
-		l.expect(subs)
+		l.expect(slices.DeleteFunc(slices.Clone(subs), func(sub tables.Subscription) bool { return sub.Topic != l.Topic }))
 	}
-	return nil
+	return err
 }
 
 // expect adds those of the topic's handlers that should get a sent message and have no record of it.

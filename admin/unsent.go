@@ -7,39 +7,26 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/prepared"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/outbox"
-	"github.com/millrace-go/millrace/poison"
 )
 
-// Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first.
+// Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first. [Admin.List] has further pages.
 func (a *Admin) Scheduled(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	return a.unsent(ctx, tables.Listing{Queue: tables.OutboxQueue(a.cfg.Service), Topic: topic, Scheduled: true, Limit: pageSize(limit)})
+	page, err := a.List(ctx, Listing{State: Scheduled, Topic: topic, Limit: limit})
+	return page.Items, err
 }
 
 // Prepared lists up to limit (default 100) undecided messages of a topic, or of all if that is empty.
-// Those whose checks have run out come first, in the state [Dead].
+// Those whose checks have run out come first, in the state [Dead]. [Admin.List] has further pages.
 func (a *Admin) Prepared(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	entries, err := a.poison.List(ctx, poison.Filter{Reason: poison.Unresolved, Topic: topic, Limit: limit})
-	if err != nil {
-		return nil, err
-	}
-	found := make([]Waiting, len(entries))
-	for i, e := range entries {
-		found[i] = Waiting{Summary: Summary{ID: e.MessageID, Topic: e.Topic, Key: e.Key, State: Dead}, Note: e.Error}
-	}
-	waiting, err := a.unsent(ctx, tables.Listing{Queue: tables.PreparedQueue(a.cfg.Service), Topic: topic, Limit: pageSize(limit)})
-	found = append(found, waiting...)
-	return found[:min(len(found), pageSize(limit))], err
-}
-
-func (a *Admin) unsent(ctx context.Context, listing tables.Listing) ([]Waiting, error) {
-	rows, err := tables.Queue.List(ctx, a.db.Pool(), listing)
-	return convert(rows, waitingOf), err
+	page, err := a.List(ctx, Listing{State: Prepared, Topic: topic, Limit: limit})
+	return page.Items, err
 }
 
 // Cancel deletes a scheduled message. One that is already on its way is [ErrRefused].
@@ -63,8 +50,8 @@ func (a *Admin) Cancel(ctx context.Context, topic, id string) error {
 	})
 }
 
-// Settle decides a prepared message, even one whose checks have run out. [outbox.Unknown] starts
-// the checks of such a message again. A decision contrary to an earlier one is [ErrRefused].
+// Settle decides a prepared message, even one whose checks have run out. [outbox.Unknown] asks for a check now,
+// and starts the checks again if they have run out. A decision contrary to an earlier one is [ErrRefused].
 func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
 	if action, decided := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]; decided {
 		return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
@@ -80,12 +67,30 @@ func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.De
 		})
 	}
 	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-		entry, err := prepared.Unresolved(ctx, tx.Querier, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id})
-		if err != nil || entry == 0 {
-			return cmp.Or(err, refuse("message %q is not unresolved: it has been decided, or is still being checked", id))
-		}
-		return poisonstore.Replay(ctx, tx, a.cfg.Service, entry, nil)
+		return checkNow(ctx, tx, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id})
 	})
+}
+
+func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
+	switch was, err := tables.Decisions.Lock(ctx, tx, p); {
+	case errors.Is(err, sql.ErrNoRows):
+		return notFound("no message %q of %s is prepared", p.ID, p.Topic)
+	case err != nil:
+		return err
+	case was != tables.Undecided:
+		return refuse("message %q needs no check: it is already %s", p.ID, strings.ReplaceAll(was, "_", " "))
+	}
+	entry, err := prepared.Unresolved(ctx, tx.Querier, p)
+	if err != nil {
+		return err
+	}
+	if entry != 0 {
+		return poisonstore.Replay(ctx, tx, p.Service, entry, nil)
+	}
+	if waited, err := tables.Queue.MakeDue(ctx, tx, tables.PreparedQueue(p.Service), p.Topic, p.ID); !waited {
+		return cmp.Or(err, errAlreadyDone)
+	}
+	return nil
 }
 
 func (a *Admin) changeMessage(ctx context.Context, action, topic, id string, fn func(ctx context.Context, tx *sqldb.Tx, topic string) error) error {

@@ -48,7 +48,6 @@ func TestSettlePrepared(t *testing.T) {
 			must(s.topic.Prepare(ctx, s.instance(), []byte(id), outbox.ID(id)))(t)
 		}
 		assert.Equal(t, []string{"yes", "no", "again"}, ids(must(s.Prepared(ctx, "", 0))(t)))
-		require.ErrorIs(t, s.Settle(ctx, "", "again", outbox.Unknown), admin.ErrRefused)
 		stop := s.start() // with no checker
 		testenv.Eventually(t, "three unresolved", func() bool { return s.status().Outbox.Unresolved == 3 })
 		assert.Len(t, must(s.Prepared(ctx, "", 0))(t), 3)

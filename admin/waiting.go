@@ -13,9 +13,13 @@ type Summary struct {
 	ID    string `json:"id"`
 	Topic string `json:"topic"`
 	Key   string `json:"key,omitempty"`
-	// State is as the place where the message was found sees it: one that is Sent may have been consumed.
-	State       State     `json:"state"`
+	// State is that of its [Log]. In a [Waiting] it is the state in that queue alone.
+	State State `json:"state"`
+	// CommittedAt is when it was prepared, for a message that has not been committed.
 	CommittedAt time.Time `json:"committed_at,omitzero"`
+	// BlockedBy is the id of the earlier message of its key that it waits for.
+	BlockedBy string  `json:"blocked_by,omitempty"`
+	Can       Choices `json:"can"`
 }
 
 // Waiting is a message that is still in the database's queue.
@@ -25,11 +29,16 @@ type Waiting struct {
 	// DueAt is when it will be sent, checked or tried again, unless that is now.
 	DueAt    time.Time        `json:"due_at,omitzero"`
 	Attempts []poison.Attempt `json:"attempts,omitempty"`
+	// LastError is why its latest attempt or check failed, or why it was postponed.
+	LastError string `json:"last_error,omitempty"`
 }
 
 // waitingOf leaves the state empty for a row that Millrace has queued for itself, such as an alert.
 func waitingOf(row tables.Queued) Waiting {
 	w := Waiting{Summary: Summary{ID: row.MessageID, Topic: row.Topic, Key: row.Key, CommittedAt: row.CreatedAt}, DueAt: row.DueAt, Attempts: decodeAttempts(row.Attempts)}
+	if w.LastError = row.LastWait.Error; w.LastError == "" && len(w.Attempts) > 0 {
+		w.LastError = w.Attempts[len(w.Attempts)-1].Error
+	}
 	switch kind, _, _ := tables.SplitQueue(row.Queue); kind {
 	case tables.KindPrepared:
 		w.State = Prepared

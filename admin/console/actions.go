@@ -73,6 +73,9 @@ var errNoAction = problem{http.StatusBadRequest, "there is no such action"}
 type confirmation struct {
 	action
 	groups
+	// Entries are the first of those that a bulk action would touch. Message is the one that any other action would.
+	Entries      []poison.Entry
+	Message      *admin.Log
 	Target, Back string
 }
 
@@ -84,7 +87,7 @@ func (v *visit) confirm() error {
 	}
 	c := confirmation{action: do, Target: link("act", v.r.Form), Back: v.back(do.back)}
 	if do.bulk == nil {
-		return v.show("confirm", page{Title: do.Verb + " this message?", Data: c})
+		return v.confirmOne(c)
 	}
 	s, err := v.selection()
 	if err != nil {
@@ -104,8 +107,22 @@ func (v *visit) confirm() error {
 	if c.groups, err = v.readGroups(s, 5); err != nil {
 		return err
 	}
+	s.Limit = 10
+	if c.Entries, err = v.admin.Poison(v.r.Context(), s); err != nil {
+		return err
+	}
+	c.Entries = c.Entries[:min(len(c.Entries), s.Limit)]
 	c.Target = link("act", v.r.Form, "through", dry.Through)
 	return v.show("confirm", page{Title: fmt.Sprintf("%s %s?", do.Verb, plural(c.Total, "message")), Data: c})
+}
+
+func (v *visit) confirmOne(c confirmation) error {
+	logs, err := v.admin.Trace(v.r.Context(), v.get("id"))
+	if err != nil {
+		return err
+	}
+	c.Message = &logs[max(0, slices.IndexFunc(logs, func(l admin.Log) bool { return l.Topic == v.get("topic") }))]
+	return v.show("confirm", page{Title: c.Verb + " this message?", Data: c})
 }
 
 func (v *visit) act() error {

@@ -19,7 +19,9 @@ type chart struct {
 
 type series struct {
 	Name, Tone string
-	values     []float64 // NaN where nothing is known
+	// Last is the newest value.
+	Last   string
+	values []float64 // NaN where nothing is known
 }
 
 func (c *chart) add(at time.Time, values ...float64) {
@@ -77,9 +79,6 @@ func (c chart) Path(s series, filled bool) string {
 
 // At returns the value of one step.
 func (s series) At(i int) string { return figure(s.values[i]) }
-
-// Last returns the newest value.
-func (s series) Last() string { return s.At(len(s.values) - 1) }
 
 func figure(n float64) string {
 	switch {

@@ -102,6 +102,7 @@ var routes = map[string]func(*visit) error{
 	"GET search":      (*visit).search,
 	"GET scheduled":   (*visit).scheduled,
 	"GET prepared":    (*visit).prepared,
+	"GET waiting":     (*visit).waiting,
 	"GET audit":       (*visit).audit,
 	"GET jobs":        (*visit).jobs,
 	"GET job":         (*visit).job,

@@ -23,20 +23,22 @@ import (
 
 // formats return plain strings only, so that html/template escapes all of them.
 var formats = template.FuncMap{
-	"text":    func(s any) string { return visible(fmt.Sprintf("%s", s)) },
-	"brief":   brief,
-	"comma":   comma,
-	"deref":   func(n *int64) int64 { return *n },
-	"plural":  plural,
-	"size":    func(n int) string { return humanize.IBytes(uint64(n)) },
-	"seconds": func(s float64) string { return length(time.Duration(s * float64(time.Second))) },
-	"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") },
-	"clock":   func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
-	"tone":    func(state any) string { return tones[fmt.Sprint(state)] },
-	"link":    func(page string, pairs ...any) string { return link(page, nil, pairs...) },
-	"relink":  link,
-	"linkTo":  linkTo,
-	"body":    bodyOf,
+	"text":      func(s any) string { return visible(fmt.Sprintf("%s", s)) },
+	"brief":     brief,
+	"comma":     comma,
+	"deref":     func(n *int64) int64 { return *n },
+	"plural":    plural,
+	"size":      func(n int) string { return humanize.IBytes(uint64(n)) },
+	"seconds":   func(s float64) string { return length(time.Duration(s * float64(time.Second))) },
+	"stamp":     func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000 UTC") },
+	"clock":     func(t time.Time) string { return t.UTC().Format("15:04:05.000") },
+	"date":      func(t time.Time) string { return t.UTC().Format(time.DateOnly) },
+	"tone":      func(state any) string { return tones[fmt.Sprint(state)] },
+	"link":      func(page string, pairs ...any) string { return link(page, nil, pairs...) },
+	"relink":    link,
+	"subjectOf": subjectOf,
+	"linkTo":    linkTo,
+	"body":      bodyOf,
 }
 
 // tones colours the states of messages and of poison entries. The rest are grey.

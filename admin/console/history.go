@@ -28,23 +28,26 @@ type backlog struct{ outbox, handlers int64 }
 // history keeps the charts' steps between requests: throughput so that only new steps are counted,
 // and backlog because the database has no record of it.
 type history struct {
-	mu    sync.Mutex
-	spans [len(spans)]struct {
+	mu     sync.Mutex
+	latest backlog
+	spans  [len(spans)]struct {
 		throughput map[int64]admin.Interval
-		backlog    map[int64]backlog
-		counted    int64 // the step in which throughput was last read
+		backlog    map[int64]backlog // the highest samples of each step
+		counted    int64             // the step in which throughput was last read
 	}
 }
 
 func (h *history) note(now time.Time, b backlog) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.latest = b
 	for i, s := range spans {
 		kept, current := &h.spans[i], s.index(now)
 		if kept.backlog == nil {
 			kept.backlog, kept.throughput = map[int64]backlog{}, map[int64]admin.Interval{}
 		}
-		kept.backlog[current] = b
+		peak := kept.backlog[current]
+		kept.backlog[current] = backlog{max(peak.outbox, b.outbox), max(peak.handlers, b.handlers)}
 		maps.DeleteFunc(kept.backlog, func(at int64, _ backlog) bool { return at < current-steps })
 		maps.DeleteFunc(kept.throughput, func(at int64, _ admin.Interval) bool { return at < current-steps })
 	}
@@ -80,7 +83,7 @@ func (h *history) charts(ctx context.Context, a *admin.Admin, which int, now tim
 		return nil, err
 	}
 	flow := chart{Title: "Throughput", Unit: "messages a second", Series: []series{{Name: "Sent", Tone: "info"}, {Name: "Consumed", Tone: "good"}, {Name: "Poisoned", Tone: "bad"}}}
-	wait := chart{Title: "Backlog", Unit: "sampled while this page is open", Series: []series{{Name: "Outbox", Tone: "info"}, {Name: "Handlers", Tone: "warn"}}}
+	wait := chart{Title: "Backlog", Unit: "the highest seen while this page is open", Series: []series{{Name: "Outbox", Tone: "info"}, {Name: "Handlers", Tone: "warn"}}}
 	start := func(index int64) time.Time { return time.UnixMicro(index * s.step.Microseconds()) }
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -93,5 +96,9 @@ func (h *history) charts(ctx context.Context, a *admin.Admin, which int, now tim
 			wait.add(start(at+1), math.NaN(), math.NaN())
 		}
 	}
+	for i, series := range flow.Series {
+		flow.Series[i].Last = series.At(steps - 1)
+	}
+	wait.Series[0].Last, wait.Series[1].Last = figure(float64(h.latest.outbox)), figure(float64(h.latest.handlers))
 	return []chart{flow, wait}, nil
 }

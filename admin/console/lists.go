@@ -1,42 +1,130 @@
 package console
 
 import (
-	"context"
+	"cmp"
 	"strings"
 
 	"github.com/millrace-go/millrace/admin"
 )
 
+// search lists the messages that have an id or key, that a message caused, or that an action touched.
 func (v *visit) search() error {
-	text := v.get("q")
-	found, err := v.admin.Search(v.r.Context(), text)
-	// What is pasted from a log often brings spaces or quotes along.
-	if bare := strings.Trim(text, " \t\"'"); err == nil && len(found) == 0 && bare != text {
-		found, err = v.admin.Search(v.r.Context(), bare)
+	ctx, after := v.r.Context(), v.get("after")
+	action, err := v.number("action")
+	var found admin.Page[admin.Summary]
+	switch {
+	case err != nil:
+	case action != 0:
+		found, err = v.admin.Touched(ctx, action, after, pageSize)
+	case v.get("cause") != "":
+		found, err = v.admin.Caused(ctx, v.get("cause"), after, pageSize)
+	default:
+		if found, err = v.admin.SearchPage(ctx, v.get("q"), after, pageSize); err == nil && len(found.Items) == 1 && after == "" && v.get("done") == "" {
+			return v.redirect(link("message", nil, "id", found.Items[0].ID))
+		}
 	}
 	if err != nil {
 		return err
-	}
-	if len(found) == 1 {
-		return v.redirect(link("message", nil, "id", found[0].ID))
 	}
 	return v.show("search", page{Title: "Search", Data: found})
 }
 
-func (v *visit) scheduled() error { return v.waiting("Scheduled", v.admin.Scheduled) }
+func (v *visit) scheduled() error { return v.list("Scheduled", admin.Listing{State: admin.Scheduled}) }
 
-func (v *visit) prepared() error { return v.waiting("Prepared", v.admin.Prepared) }
+func (v *visit) prepared() error { return v.list("Prepared", admin.Listing{State: admin.Prepared}) }
 
-func (v *visit) waiting(title string, list func(context.Context, string, int) ([]admin.Waiting, error)) error {
-	const shown = 4 * pageSize // there is no second page
-	found, err := list(v.r.Context(), v.get("topic"), shown+1)
+// waiting lists a handler's queue, or the outbox.
+func (v *visit) waiting() error {
+	handler := v.get("handler")
+	return v.list("Waiting for "+cmp.Or(visible(handler), "the forwarder"), admin.Listing{Handler: handler, Troubled: v.get("troubled") != ""})
+}
+
+func (v *visit) list(title string, l admin.Listing) error {
+	l.Topic, l.ID, l.After, l.Limit = v.get("topic"), v.get("id"), v.get("after"), pageSize
+	found, err := v.admin.List(v.r.Context(), l)
 	if err != nil {
 		return err
 	}
-	return v.show(v.name, page{Title: title, Data: struct {
-		Items []admin.Waiting
-		More  bool
-	}{found[:min(len(found), shown)], len(found) > shown}})
+	return v.show(v.name, page{Title: title, Data: found})
+}
+
+// filters are the parameters that narrow a list. On the page of a handler's queue, the handler is none.
+var filters = []string{"error", "group", "unsent", "message", "topic", "id", "troubled", "after", "handler"}
+
+// Relink returns the page's own address, changed by pairs of name and value.
+func (p page) Relink(pairs ...any) string {
+	name, _, _ := strings.Cut(p.Here, "?")
+	return link(name, p.Query, pairs...)
+}
+
+// Unfiltered returns the page's address without its filter, or nothing if it has none.
+func (p page) Unfiltered() string {
+	var cleared []any
+	for _, filter := range filters {
+		if strings.TrimSpace(p.Query.Get(filter)) != "" && (filter != "handler" || p.Section == "Poison") {
+			cleared = append(cleared, filter, "")
+		}
+	}
+	if len(cleared) == 0 {
+		return ""
+	}
+	return p.Relink(cleared...)
+}
+
+// button starts an action on a message. One that needs no confirmation posts at once.
+type button struct {
+	Label, Class, Address string
+	Post                  bool
+}
+
+// Buttons returns the actions that a message allows, so that they are the same wherever it shows.
+func (p page) Buttons(topic, id string, can admin.Choices) (buttons []button) {
+	to := func(page, do, idName string) string {
+		return link(page, nil, "do", do, "topic", topic, idName, id, "back", p.Here)
+	}
+	switch {
+	case p.ReadOnly:
+	case can.Cancel:
+		buttons = []button{{"Cancel", "danger", to("confirm", "cancel", "id"), false}}
+	case can.Settle:
+		buttons = []button{
+			{"Check now", "", to("act", "recheck", "id"), true},
+			{"Roll back", "danger", to("confirm", "rollback", "id"), false},
+			{"Commit", "", to("confirm", "commit", "id"), false},
+		}
+	case can.Resolve:
+		buttons = []button{{"Discard", "danger", to("confirm", "discard", "message"), false}, {"Replay", "", to("confirm", "replay", "message"), false}}
+	}
+	return buttons
+}
+
+type row struct {
+	admin.Summary
+	Buttons []button
+}
+
+// Rows gives each message of a list its buttons.
+func (p page) Rows(found []admin.Summary) []row {
+	rows := make([]row, len(found))
+	for i, s := range found {
+		rows[i] = row{s, p.Buttons(s.Topic, s.ID, s.Can)}
+	}
+	return rows
+}
+
+// subjectOf returns the page of what an action changed, or nothing.
+func subjectOf(a admin.Action) string {
+	switch handler, ofHandler := strings.CutPrefix(a.Target, "handler "); {
+	case a.MessageID != "":
+		return link("message", nil, "id", a.MessageID)
+	case a.Messages > 0:
+		return link("search", nil, "action", a.ID)
+	case ofHandler:
+		return "./#handler-" + handler
+	case a.Target == "forwarding":
+		return "./#outbox"
+	}
+	return ""
 }
 
 func (v *visit) audit() error {

@@ -56,6 +56,10 @@ func linkTo(c admin.Concern) string {
 		return link("prepared", nil, "topic", c.Topic)
 	case c.Kind == string(admin.AlertNoInstance), c.Kind == "no_heartbeat", c.Schedule != "":
 		return "#instances"
+	case c.Kind == "retrying" || c.Kind == "postponed" || c.Kind == string(admin.AlertOverdue):
+		return link("waiting", nil, "handler", c.Handler, "troubled", 1)
+	case c.Kind == string(admin.AlertLag) || c.Kind == string(admin.AlertUnroutable):
+		return link("waiting", nil, "handler", c.Handler, "topic", c.Topic)
 	case c.Handler != "":
 		return "#handler-" + c.Handler
 	case c.Kind == "broker":

@@ -23,7 +23,7 @@ func TestTimelineAndSearch(t *testing.T) {
 
 	page := s.get("search?q=+%22order-0%22+")
 	require.Regexp(t, "Timeline.*Outbox committed.*ledger attempt 1 failed.*ledger attempt 2 failed.*ledger became poison: entry 1"+
-		".*chose to replay.*ledger consumed.*Messages it caused.*order.shipped", page.text())
+		".*replayed.*ledger consumed.*Messages it caused.*order.shipped", page.text())
 	require.Contains(t, page.text(), "warehouse consumed")
 	require.Contains(t, s.get(s.address(page, "message?id=0")).text(), "Caused by order-0")
 
@@ -79,7 +79,7 @@ func TestScheduledAndPrepared(t *testing.T) {
 	require.Contains(t, s.confirm(s.get("prepared"), "do=rollback&id=declined").text(), "Nothing is undecided")
 	s.awaitState("charged", admin.Consumed)
 	s.awaitState("declined", admin.Discarded)
-	require.Regexp(t, `rollback message "declined".*commit message "charged".*cancel message "reminder"`, s.get("audit").text())
+	require.Regexp(t, `rolled back message "declined".*committed message "charged".*cancelled message "reminder"`, s.get("audit").text())
 	for _, id := range []string{"reminder", "declined"} {
 		require.Contains(t, s.get("message?id="+id).text(), id+" discarded")
 	}

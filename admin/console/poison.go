@@ -2,9 +2,6 @@ package console
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/millrace-go/millrace/admin"
@@ -17,7 +14,8 @@ const pageSize = 50
 // selection reads the parameters that every poison page and action shares.
 func (v *visit) selection() (s admin.Selection, err error) {
 	s = admin.Selection{Group: v.get("group"), All: v.get("all") != "", Filter: poison.Filter{
-		Handler: v.get("handler"), Unsent: v.get("unsent") != "", Error: v.get("error"), State: poison.State(v.get("state")),
+		Handler: strings.TrimSpace(v.get("handler")), Error: strings.TrimSpace(v.get("error")), Topic: v.get("topic"), MessageID: v.get("message"),
+		Unsent: v.get("unsent") != "", State: poison.State(v.get("state")),
 	}}
 	for _, text := range v.r.Form["entry"] {
 		id, err := parseNumber("entry", text)
@@ -82,82 +80,4 @@ func (v *visit) entries() error {
 		return err
 	}
 	return v.show("entries", page{Title: "Poison entries", Data: paged(entries, func(e poison.Entry) int64 { return e.ID })})
-}
-
-type entry struct {
-	admin.Detail
-	// Draft is a correction that was refused, and Problem the reason.
-	Draft, Problem string
-}
-
-func (v *visit) readEntry() (admin.Detail, error) {
-	id, err := v.number("entry")
-	if err != nil {
-		return admin.Detail{}, err
-	}
-	return v.admin.Detail(v.r.Context(), id)
-}
-
-func (v *visit) showEntry(e entry, status int) error {
-	return v.show("entry", page{Title: fmt.Sprint("Poison entry ", e.ID), Data: e, status: status})
-}
-
-func (v *visit) entry() error {
-	e, err := v.readEntry()
-	if err != nil {
-		return err
-	}
-	return v.showEntry(entry{Detail: e}, http.StatusOK)
-}
-
-func (v *visit) correct() error {
-	e, err := v.readEntry()
-	if err != nil {
-		return err
-	}
-	if !v.r.PostForm.Has("payload") {
-		return problem{http.StatusBadRequest, "the form has no payload"}
-	}
-	// A browser sends every line break as CRLF.
-	draft := strings.ReplaceAll(v.r.PostForm.Get("payload"), "\r\n", "\n")
-	if json.Valid([]byte(e.Message.Payload)) {
-		if err := json.Unmarshal([]byte(draft), new(json.RawMessage)); err != nil {
-			return v.showEntry(entry{e, draft, "The original is JSON and this is not: " + err.Error()}, http.StatusBadRequest)
-		}
-	}
-	if err := v.admin.As(v.operator).ReplayCorrected(v.r.Context(), e.ID, []byte(draft)); err != nil {
-		return v.showEntry(entry{e, draft, err.Error()}, statusOf(err))
-	}
-	return v.announce(link("entry", nil, "entry", e.ID), notice{Tone: "good", Text: "Replayed message " + e.MessageID + " with the corrected payload."})
-}
-
-// download gives the exact bytes of an entry's payload, or of a message's.
-func (v *visit) download() error {
-	var msg *admin.Message
-	if v.r.Form.Has("entry") {
-		e, err := v.readEntry()
-		if err != nil {
-			return err
-		}
-		if msg = e.Message; e.Corrected != nil && v.get("corrected") != "" {
-			msg.Payload = *e.Corrected
-		}
-	} else {
-		logs, err := v.admin.Trace(v.r.Context(), v.get("id"))
-		if err != nil {
-			return err
-		}
-		for _, log := range logs {
-			if log.Topic == v.get("topic") {
-				msg = log.Message
-			}
-		}
-	}
-	if msg == nil {
-		return problem{http.StatusNotFound, "no copy of that message is left"}
-	}
-	v.w.Header().Set("Content-Type", "application/octet-stream")
-	v.w.Header().Set("Content-Disposition", "attachment; filename=payload")
-	_, _ = v.w.Write([]byte(msg.Payload)) // the browser has left
-	return nil
 }

@@ -58,7 +58,7 @@ func TestCorrectedReplay(t *testing.T) {
 
 	refused := s.do(http.MethodPost, s.address(entry, "correct?"), url.Values{"payload": {`{"currency": EUR}`}})
 	require.Equal(t, http.StatusBadRequest, refused.status)
-	require.Contains(t, refused.text(), `invalid character 'E' looking for beginning of value {"currency": EUR}`, "the draft is kept")
+	require.Contains(t, refused.text(), `invalid character 'E' looking for beginning of value {"currency": EUR} {"currency": EUR}`, "the draft is kept")
 
 	s.ok(http.MethodPost, s.address(entry, "correct?"), url.Values{"payload": {"{\r\n\"currency\": \"EUR\"}"}})
 	s.awaitState("panicky", admin.Consumed)

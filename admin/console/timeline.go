@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
@@ -22,10 +21,10 @@ type story struct {
 
 // track is the part of a story that is the outbox's, or one handler's.
 type track struct {
-	Name, Note string
-	State      admin.State
-	Events     []event
-	from       time.Time
+	Name, Note, BlockedBy string
+	State                 admin.State
+	Events                []event
+	from                  time.Time
 }
 
 type event struct {
@@ -48,19 +47,24 @@ func (v *visit) message() error {
 
 func tell(log admin.Log, service string) story {
 	s := story{Log: log}
-	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note}
+	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note, BlockedBy: log.BlockedBy}
 	if log.SentAt.IsZero() {
 		out.State = log.State
 	}
+	out.add(event{At: log.PreparedAt, What: "prepared", Tone: "info"})
 	out.add(event{At: log.CommittedAt, What: "committed", Tone: "info"})
 	out.failures(log.Failures, cmp.Or(log.Service, service) == service)
-	out.add(event{At: log.DueAt, What: "due"})
+	if log.State == admin.Prepared {
+		out.add(event{At: log.DueAt, What: "next check"})
+	} else {
+		out.add(event{At: log.DueAt, What: "due"})
+	}
 	out.add(event{At: log.SentAt, What: "sent and confirmed", Tone: "info"})
 	if len(out.Events) > 0 || len(log.Handlers) == 0 {
 		s.Tracks = append(s.Tracks, out)
 	}
 	for _, h := range log.Handlers {
-		l := track{Name: h.Handler, State: h.State, Note: h.Note, from: log.SentAt}
+		l := track{Name: h.Handler, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, from: log.SentAt}
 		if h.Service != service {
 			l.Name = h.Service + "/" + h.Handler
 		}
@@ -75,7 +79,7 @@ func tell(log admin.Log, service string) story {
 		s.Events = append(s.Events, l.Events...)
 	}
 	for _, a := range log.Actions {
-		s.Events = append(s.Events, event{At: a.At, Who: a.Actor, What: "chose to " + strings.ReplaceAll(a.Action, "_", " ")})
+		s.Events = append(s.Events, event{At: a.At, Who: a.Actor, What: a.Words()})
 	}
 	slices.SortStableFunc(s.Events, func(a, b event) int { return a.At.Compare(b.At) })
 	if len(s.Events) > 0 {

@@ -44,7 +44,7 @@ type page struct {
 
 // sections says which tab each page lies under.
 var sections = map[string]string{
-	"overview": "Overview", "groups": "Poison", "entries": "Poison", "entry": "Poison",
+	"overview": "Overview", "waiting": "Overview", "groups": "Poison", "entries": "Poison", "entry": "Poison",
 	"scheduled": "Scheduled", "prepared": "Prepared", "audit": "Audit",
 	"jobs": "Jobs", "job": "Jobs", "map": "Map",
 }

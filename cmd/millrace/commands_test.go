@@ -156,7 +156,7 @@ func TestConfigCheckAsksTheTransport(t *testing.T) {
 	t.Parallel()
 	b := newBank(t, testenv.NewDatabase(t, "sqlite"), "{kind: sql}")
 	for transport, want := range map[string]string{
-		`{kind: kafka, url: "kafka://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "write kafkas://",
+		`{kind: kafka, url: "kafka://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`:       "write kafkas://",
 		`{kind: rocketmq, url: "rocketmq://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "TLS",
 	} {
 		file := filepath.Join(t.TempDir(), "millrace.yaml")

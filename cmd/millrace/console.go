@@ -18,7 +18,11 @@ func (c *cli) consoleCommand() *cobra.Command {
 	var address string
 	var readOnly bool
 	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		web, err := console.New(a, console.Config{Token: strings.TrimSpace(os.Getenv(tokenVariable)), ReadOnly: readOnly, Logger: c.logger()})
+		token, set := os.LookupEnv(tokenVariable)
+		if token = strings.TrimSpace(token); set && token == "" {
+			return exit(exitUsage, "$%s is blank: give it a token, or unset it", tokenVariable)
+		}
+		web, err := console.New(a, console.Config{Token: token, ReadOnly: readOnly, Logger: c.logger()})
 		if err != nil {
 			return exit(exitUsage, "$%s: %w", tokenVariable, err)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -129,4 +130,18 @@ func messages(n int) string {
 		return "1 message"
 	}
 	return fmt.Sprint(n, " messages")
+}
+
+// clashing finds the flags in cobra's error about a group of which only one may be set.
+var clashing = regexp.MustCompile(`\[([^]]+)] were all set`)
+
+func (c *cli) checkFlags(cmd *cobra.Command) error {
+	if strings.TrimSpace(c.actor) == "" && (c.actor != "" || cmd.Flags().Changed("actor")) {
+		return errors.New("the actor is blank: give a name, or leave out --actor and $MILLRACE_ACTOR")
+	}
+	err := cmd.ValidateFlagGroups()
+	if found := clashing.FindStringSubmatch(fmt.Sprint(err)); found != nil {
+		return fmt.Errorf("--%s cannot be used together: give only one", strings.ReplaceAll(found[1], " ", " and --"))
+	}
+	return err
 }

@@ -75,7 +75,7 @@ func (c *cli) run(ctx context.Context, args []string) int {
 	root.SetErr(c.err)
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := cmd.ValidateFlagGroups()
+		err := c.checkFlags(cmd)
 		started = err == nil
 		return err
 	}

@@ -40,7 +40,7 @@ func (c *cli) selecting(name, short string, s *admin.Selection, do action) *cobr
 	flags := cmd.Flags()
 	flags.Var(filled[string]{&s.Group}, "group", "only this group, as 'poison groups' names it")
 	flags.Var(filled[string]{&s.Key}, "key", "only this key")
-	flags.Var(filled[string]{&s.Error}, "error", "only errors that contain this text")
+	flags.Var(filled[string]{&s.Error}, "error", "only errors that contain this text, in any letter case")
 	flags.Var(filled[poison.Reason]{&s.Reason}, "reason", "only this reason, such as failed, crashed or unroutable")
 	flags.BoolVar(&s.Unsent, "unsent", false, "only messages that never left the outbox")
 	flags.BoolVar(&s.All, "all", false, "every open entry")
@@ -58,6 +58,15 @@ func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin,
 	return cmd
 }
 
+const noMatch = "No match. Leave out the filter to see all."
+
+func noPoison(s admin.Selection) string {
+	if s.String() != (admin.Selection{}).String() {
+		return noMatch
+	}
+	return "No poison."
+}
+
 func handlerOf(name string) string { return cmp.Or(name, "(outbox)") }
 
 func (c *cli) groupsCommand() *cobra.Command {
@@ -66,7 +75,7 @@ func (c *cli) groupsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return list(c, groups, "No poison.", groupHeads, groupRow)
+		return list(c, groups, noPoison(s), groupHeads, groupRow)
 	})
 }
 
@@ -86,7 +95,7 @@ func (c *cli) listCommand() *cobra.Command {
 		if len(entries) == s.Limit {
 			defer c.tell("There may be more: add --after %d, or see `millrace poison groups`.", entries[len(entries)-1].ID)
 		}
-		return list(c, entries, "No poison.", "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
+		return list(c, entries, noPoison(s), "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
 			return []any{e.ID, e.At, e.State, handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
 		})
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/poison"
 )
 
 type resolver func(context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
@@ -34,6 +35,9 @@ func (c *cli) discardCommand() *cobra.Command {
 	var s admin.Selection
 	var b admin.Bulk
 	return c.bulkFlags(c.selecting("discard", "Give up on messages for good, and free their keys", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
+		if s.Reason == poison.Unresolved {
+			c.tell("These are prepared messages. To discard them rolls them back.")
+		}
 		return c.resolve(ctx, a, "discard", s, b, a.Discard)
 	}), &b)
 }

@@ -152,7 +152,7 @@ func (c *cli) auditCommand() *cobra.Command {
 			return err
 		}
 		return list(c, actions, "Nothing has been changed.", "ID,AT,WHO,ACTION,MESSAGES,TARGET", func(x admin.Action) []any {
-			return []any{x.ID, x.At, x.Actor, x.Action, int64(x.Messages), x.Target}
+			return []any{x.ID, x.At, x.Actor, x.Words(), int64(x.Messages), x.Target}
 		})
 	})
 	cmd.Flags().Int64Var(&before, "before", 0, "start below this `id`, for the next page")

@@ -30,20 +30,44 @@ func (c *cli) traceCommand() *cobra.Command {
 }
 
 func (c *cli) searchCommand() *cobra.Command {
-	return c.command("search ID|KEY", "Find messages by id or key", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
-		found, err := a.Search(ctx, args[0])
+	var after string
+	var limit int
+	var caused bool
+	cmd := c.command("search ID|KEY", "Find messages by id or key", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
+		search, none := a.SearchPage, "no message has the id or key %q"
+		if caused {
+			search, none = a.Caused, "message %q has caused none"
+		}
+		found, err := search(ctx, args[0], after, limit)
 		if err != nil {
 			return err
 		}
-		if len(found) == 0 {
-			return exit(exitNotFound, "no message has the id or key %q", args[0])
+		if len(found.Items) == 0 {
+			return exit(exitNotFound, none, args[0])
 		}
-		return c.show(found, func(p *page) { p.summaries("ID", found) })
+		defer c.tellNext(found.Next)
+		return c.show(found.Items, func(p *page) { p.summaries("ID", found.Items) })
 	})
+	cmd.Flags().BoolVar(&caused, "caused", false, "list the messages that the message with this id has caused")
+	return paging(cmd, &after, &limit)
+}
+
+func paging(cmd *cobra.Command, after *string, limit *int) *cobra.Command {
+	cmd.Flags().StringVar(after, "after", "", "start at this `place`, which the previous page names")
+	cmd.Flags().IntVar(limit, "limit", 100, "list at most this many")
+	return cmd
+}
+
+func (c *cli) tellNext(next string) {
+	if next != "" {
+		c.tell("There are more: add --after %s", next)
+	}
 }
 
 func (p *page) summaries(head string, found []admin.Summary) {
-	p.table(rows(found, head+",TOPIC,KEY,STATE,COMMITTED", func(s admin.Summary) []any { return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt} })...)
+	p.table(rows(found, head+",TOPIC,KEY,STATE,WRITTEN,WAITS FOR", func(s admin.Summary) []any {
+		return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt, s.BlockedBy}
+	})...)
 }
 
 // fields lays out pairs of label and value, less the empty ones.
@@ -54,7 +78,7 @@ func (p *page) fields(pairs ...[]any) {
 func (p *page) log(l admin.Log) {
 	p.fields(
 		[]any{"Message", l.ID}, []any{"Topic", l.Topic}, []any{"Key", l.Key}, []any{"State", l.State}, []any{"Note", l.Note},
-		[]any{"Due", l.DueAt}, []any{"Caused by", l.CausedBy}, []any{"Correlation", l.Correlation},
+		[]any{"Waits for", l.BlockedBy}, []any{"Due", l.DueAt}, []any{"Caused by", l.CausedBy}, []any{"Correlation", l.Correlation},
 	)
 	if events := timeline(l); len(events) > 0 {
 		p.say("")
@@ -63,12 +87,15 @@ func (p *page) log(l admin.Log) {
 	if len(l.Handlers) > 0 {
 		p.say("")
 		p.table(rows(l.Handlers, "HANDLER,STATE,FAILED ATTEMPTS,NEXT ATTEMPT,NOTE", func(o admin.Outcome) []any {
-			return []any{o.Service + "/" + o.Handler, o.State, int64(len(o.Attempts)), o.NextAt, o.Note}
+			return []any{o.Service + "/" + o.Handler, o.State, int64(len(o.Attempts)), o.NextAt, words(flagged{o.Note != "", o.Note}, flagged{o.BlockedBy != "", "behind " + o.BlockedBy})}
 		})...)
 	}
 	if len(l.Caused) > 0 {
 		p.say("")
 		p.summaries("CAUSED", l.Caused)
+	}
+	if l.MoreCaused != "" {
+		p.say("It caused more: see `millrace search --caused`.")
 	}
 }
 
@@ -79,7 +106,7 @@ type event struct {
 
 func timeline(l admin.Log) []event {
 	source := cmp.Or(l.Service, "outbox")
-	events := append(failureEvents(source, l.Failures), event{l.CommittedAt, source, "committed"}, event{l.SentAt, source, "sent and confirmed"})
+	events := append(failureEvents(source, l.Failures), event{l.PreparedAt, source, "prepared"}, event{l.CommittedAt, source, "committed"}, event{l.SentAt, source, "sent and confirmed"})
 	for _, o := range l.Handlers {
 		where := o.Service + "/" + o.Handler
 		if events = append(events, failureEvents(where, o.Failures)...); o.State != admin.Dead {
@@ -87,7 +114,7 @@ func timeline(l admin.Log) []event {
 		}
 	}
 	for _, action := range l.Actions {
-		events = append(events, event{action.At, action.Actor, action.Action})
+		events = append(events, event{action.At, action.Actor, action.Words()})
 	}
 	events = slices.DeleteFunc(events, func(e event) bool { return e.at.IsZero() })
 	slices.SortStableFunc(events, func(a, b event) int { return a.at.Compare(b.at) })

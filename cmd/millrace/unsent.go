@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,7 @@ import (
 
 func (c *cli) scheduledCommand() *cobra.Command {
 	return group("scheduled", "List and cancel delayed messages",
-		c.waitingCommand("List delayed messages, soonest first", "DUE", (*admin.Admin).Scheduled),
+		c.waitingCommand("List delayed messages, soonest first", "DUE", admin.Scheduled),
 		c.messageCommand("cancel", "Delete a delayed message", "is cancelled", (*admin.Admin).Cancel))
 }
 
@@ -22,30 +23,31 @@ func (c *cli) preparedCommand() *cobra.Command {
 		}
 	}
 	return group("prepared", "List and settle messages that wait for a decision",
-		c.waitingCommand("List undecided messages; the dead ones have run out of checks", "NEXT CHECK", (*admin.Admin).Prepared),
+		c.waitingCommand("List undecided messages; the dead ones have run out of checks", "NEXT CHECK", admin.Prepared),
 		c.messageCommand("commit", "Send a prepared message", "is committed", settle(outbox.Commit)),
 		c.messageCommand("rollback", "Drop a prepared message", "is rolled back", settle(outbox.Rollback)),
-		c.messageCommand("resume", "Start the checks of an unresolved message again", "will be checked again", settle(outbox.Unknown)))
+		c.messageCommand("resume", "Check a prepared message now, even if its checks have run out", "is due for a check", settle(outbox.Unknown)))
 }
 
-func (c *cli) waitingCommand(short, due string, find func(*admin.Admin, context.Context, string, int) ([]admin.Waiting, error)) *cobra.Command {
-	var topic string
-	var limit int
+func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Command {
+	l := admin.Listing{State: state}
 	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		found, err := find(a, ctx, topic, limit)
+		found, err := a.List(ctx, l)
 		if err != nil {
 			return err
 		}
-		if len(found) == limit {
-			defer c.tell("There may be more: raise --limit.")
+		defer c.tellNext(found.Next)
+		none := "None."
+		if l.Topic+l.ID != "" {
+			none = noMatch
 		}
-		return list(c, found, "None.", "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {
-			return []any{w.ID, w.Topic, w.Key, w.State, w.CommittedAt, w.DueAt, brief(w.Note)}
+		return list(c, found.Items, none, "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {
+			return []any{w.ID, w.Topic, w.Key, w.State, w.CommittedAt, w.DueAt, brief(cmp.Or(w.LastError, w.Note))}
 		})
 	})
-	cmd.Flags().StringVar(&topic, "topic", "", "only this topic")
-	cmd.Flags().IntVar(&limit, "limit", 100, "list at most this many")
-	return cmd
+	cmd.Flags().StringVar(&l.Topic, "topic", "", "only this topic")
+	cmd.Flags().StringVar(&l.ID, "message", "", "only the message with this id")
+	return paging(cmd, &l.After, &l.Limit)
 }
 
 type messageChange func(a *admin.Admin, ctx context.Context, topic, id string) error

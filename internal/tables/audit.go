@@ -16,12 +16,13 @@ type audit struct{}
 
 // Action is a row of [Audit].
 type Action struct {
-	ID                             int64
+	// Row is the id of the row, and ID that of its action.
+	Row, ID                        int64
 	At                             time.Time
 	Service, Actor, Action, Target string
 	Messages                       int
-	// Topic is set in the row of a message.
-	Topic string
+	// Topic is set in the row of a message. So is MessageID, and also for an action on a single message.
+	Topic, MessageID string
 }
 
 // MessageRef names a message.
@@ -47,18 +48,25 @@ func (audit) Write(ctx context.Context, tx *sqldb.Tx, a Action, messages ...Mess
 
 // List returns up to limit of the service's actions whose id is below before, newest first.
 func (t audit) List(ctx context.Context, s sqldb.Querier, service string, before int64, limit int) ([]Action, error) {
-	return t.read(ctx, s, "service = $1 AND action_id = 0 AND id < $2 ORDER BY id DESC LIMIT $3", service, before, limit)
+	return t.read(ctx, s, sqldb.Q(" WHERE service = $1 AND action_id = 0 AND id < $2 ORDER BY id DESC LIMIT $3", service, before, limit))
 }
 
-// ByMessage returns what was done to a message in every service, oldest first.
-func (t audit) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Action, error) {
-	return t.read(ctx, s, "msg_id = $1 ORDER BY created_at, id LIMIT $2", []byte(id), maxPerMessage)
+// ByMessage returns what was done to the messages in every service, oldest first.
+func (t audit) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Action, error) {
+	return t.read(ctx, s, ofMessages(s.DB, s.Index("millrace_audit_msg"), "created_at, id", ids))
 }
 
-func (audit) read(ctx context.Context, s sqldb.Querier, where string, args ...any) ([]Action, error) {
-	q := sqldb.Q("SELECT COALESCE(NULLIF(action_id, 0), id), created_at, service, actor, action, target, messages, COALESCE(topic, '') FROM millrace_audit WHERE "+where, args...)
+// Messages returns up to limit rows of the messages that an action touched, starting after a Row.
+func (t audit) Messages(ctx context.Context, s sqldb.Querier, service string, action, after int64, limit int) ([]Action, error) {
+	return t.read(ctx, s, sqldb.Q(" WHERE service = $1 AND action_id = $2 AND action_id > 0 AND id > $3 ORDER BY id LIMIT $4", service, action, after, limit))
+}
+
+func (audit) read(ctx context.Context, s sqldb.Querier, q sqldb.Query) ([]Action, error) {
+	only := "(SELECT m.msg_id FROM millrace_audit m" + s.Index("millrace_audit_list") + " WHERE m.service = a.service AND m.action_id = a.id LIMIT 1)"
+	q.SQL = "SELECT id, COALESCE(NULLIF(action_id, 0), id), created_at, service, actor, action, target, messages, COALESCE(topic, ''), " +
+		"COALESCE(msg_id, CASE WHEN messages = 1 THEN " + only + " END, '') FROM millrace_audit a" + q.SQL
 	return collect(ctx, s, q, func(rows *sql.Rows, a *Action) error {
-		return rows.Scan(&a.ID, micros{&a.At}, &a.Service, &a.Actor, &a.Action, &a.Target, &a.Messages, &a.Topic)
+		return rows.Scan(&a.Row, &a.ID, micros{&a.At}, &a.Service, &a.Actor, &a.Action, &a.Target, &a.Messages, &a.Topic, &a.MessageID)
 	})
 }
 

@@ -47,12 +47,19 @@ func (decisions) Decide(ctx context.Context, s sqldb.Querier, p Prepared, decisi
 }
 
 // Decision is a row of [Decisions].
-type Decision struct{ Service, Topic, Decision string }
+type Decision struct {
+	Prepared
+	Decision string
+	// PreparedAt is zero for a row that the first release wrote.
+	PreparedAt time.Time
+}
 
-// ByMessage returns a message's decisions in every service.
-func (decisions) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Decision, error) {
-	q := sqldb.Q("SELECT service, topic, decision FROM millrace_decisions WHERE msg_id = $1 ORDER BY service LIMIT $2", []byte(id), maxPerMessage)
-	return collect(ctx, s, q, func(rows *sql.Rows, d *Decision) error { return rows.Scan(&d.Service, &d.Topic, &d.Decision) })
+// ByMessage returns the messages' decisions in every service.
+func (decisions) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Decision, error) {
+	q := ofMessages(s.DB, "SELECT msg_id, service, topic, decision, prepared_at FROM millrace_decisions", "service", ids)
+	return collect(ctx, s, q, func(rows *sql.Rows, d *Decision) error {
+		return rows.Scan(&d.ID, &d.Service, &d.Topic, &d.Decision, micros{&d.PreparedAt})
+	})
 }
 
 // Expire deletes the service's decisions that were made longer than keep ago.

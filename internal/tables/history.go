@@ -33,26 +33,19 @@ func (history) CopyFromQueue(ctx context.Context, tx *sqldb.Tx, service string, 
 		tx.Select(queueByID, "$3, {now}, r."+columns)+" AND r.lease = $2"), ids, token, service))
 }
 
-// ByMessage returns a message's rows in every service, oldest first. Only the first on each topic has the Message.
-func (history) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Sent, error) {
-	q := sqldb.Q("SELECT service, topic, created_at, sent_at, attempts, metadata, payload FROM millrace_history"+s.Index("millrace_history_msg")+
-		" WHERE msg_id = $1 ORDER BY sent_at LIMIT $2", []byte(id), maxPerMessage)
-	seen := map[string]bool{}
+// ByMessage returns the messages' rows in every service, oldest first. Only a message's first row on each topic has
+// the Message, and that has its payload only if there is one id.
+func (history) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Sent, error) {
+	q := ofMessages(s.DB, "SELECT msg_id, service, topic, created_at, sent_at, attempts, metadata, "+payloadIfOne(ids)+
+		" FROM millrace_history"+s.Index("millrace_history_msg"), "sent_at", ids)
+	seen := map[MessageRef]bool{}
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Sent) error {
 		var metadata, payload []byte
-		err := rows.Scan(&r.Service, &r.Topic, micros{&r.CreatedAt}, micros{&r.SentAt}, &r.Attempts, &metadata, &payload)
-		if !seen[r.Topic] {
-			seen[r.Topic], r.Message = true, decodeMessage([]byte(id), metadata, payload)
+		err := rows.Scan(&r.MessageID, &r.Service, &r.Topic, micros{&r.CreatedAt}, micros{&r.SentAt}, &r.Attempts, &metadata, &payload)
+		if ref := (MessageRef{Topic: r.Topic, ID: r.MessageID}); !seen[ref] {
+			seen[ref], r.Message = true, decodeMessage([]byte(r.MessageID), metadata, payload)
 		}
 		return err
-	})
-}
-
-// Linked returns the rows whose link has the value, newest first.
-func (history) Linked(ctx context.Context, s sqldb.Querier, link Link, value string, limit int) ([]Sent, error) {
-	q := sqldb.Q("SELECT msg_id, topic, COALESCE(msg_key, ''), created_at FROM millrace_history WHERE "+string(link)+" = $1 ORDER BY sent_at DESC LIMIT $2", []byte(value), limit)
-	return collect(ctx, s, q, func(rows *sql.Rows, r *Sent) error {
-		return rows.Scan(&r.MessageID, &r.Topic, &r.Key, micros{&r.CreatedAt})
 	})
 }
 

@@ -119,12 +119,11 @@ func (inbox) Delete(ctx context.Context, s sqldb.Querier, key InboxKey) error {
 	return s.Do(ctx, key.query("DELETE"))
 }
 
-// ByMessage returns a message's records in every service.
-func (inbox) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Record, error) {
-	q := sqldb.Q("SELECT service, handler, topic, outcome, handled_at, COALESCE(attempts, '') FROM millrace_inbox WHERE msg_id = $1 ORDER BY service LIMIT $2", []byte(id), maxPerMessage)
+// ByMessage returns the messages' records in every service.
+func (inbox) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Record, error) {
+	q := ofMessages(s.DB, "SELECT msg_id, service, handler, topic, outcome, handled_at, COALESCE(attempts, '') FROM millrace_inbox"+s.Index("PRIMARY"), "msg_id, service", ids)
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Record) error {
-		r.ID = id
-		return rows.Scan(&r.Service, &r.Handler, &r.Topic, &r.Outcome, micros{&r.HandledAt}, &r.Attempts)
+		return rows.Scan(&r.ID, &r.Service, &r.Handler, &r.Topic, &r.Outcome, micros{&r.HandledAt}, &r.Attempts)
 	})
 }
 

@@ -169,9 +169,9 @@ func only[T any](rows []T, err error) (none T, _ error) {
 	return rows[0], nil
 }
 
-// ByMessage returns a message's latest entries in every service, newest first.
-func (t poison) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Entry, error) {
-	return t.read(ctx, s, sqldb.Q(s.Index("millrace_poison_msg")+" WHERE msg_id = $1 ORDER BY id DESC LIMIT 100", []byte(id)))
+// ByMessage returns the messages' latest entries in every service, newest first.
+func (t poison) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Entry, error) {
+	return t.read(ctx, s, ofMessages(s.DB, s.Index("millrace_poison_msg"), "id + 0 DESC", ids))
 }
 
 func (poison) read(ctx context.Context, s sqldb.Querier, q sqldb.Query) ([]Entry, error) {

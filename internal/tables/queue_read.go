@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -13,6 +14,8 @@ import (
 // Queued describes a row for an operator.
 type Queued struct {
 	Queue, Topic, MessageID, Key string
+	Position                     Position
+	Lane                         int64
 	CreatedAt                    time.Time
 	// DueAt is zero unless the row waits for a later time.
 	DueAt time.Time
@@ -26,12 +29,13 @@ type Queued struct {
 	Message *message.Message
 }
 
-const queuedColumns = "queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait"
+const queuedColumns = "id, COALESCE(lane, 0), queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait"
 
 func (r *Queued) scan(rows *sql.Rows, more ...any) error {
 	var dueAt, now int64
 	var lastWait sql.RawBytes
-	err := rows.Scan(append([]any{&r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &r.Leased, &r.Reason, &r.Attempts, &lastWait}, more...)...)
+	err := rows.Scan(append([]any{&r.Position.Row, &r.Lane, &r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &r.Leased, &r.Reason, &r.Attempts, &lastWait}, more...)...)
+	r.Position.Due = dueAt
 	if r.LastWait, r.Parked = decodeWait(lastWait), dueAt == never; !r.Leased && !r.Parked && dueAt > now {
 		r.DueAt = time.UnixMicro(dueAt)
 	}
@@ -51,56 +55,59 @@ func (queue) ByID(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) ([]Queued
 	return queued(ctx, s, sqldb.Q(s.Select(queueByID, queuedColumns), ids))
 }
 
-// ByMessage describes a message's rows in every queue, oldest first.
-func (queue) ByMessage(ctx context.Context, s sqldb.Querier, id string) ([]Queued, error) {
-	q := sqldb.Q("SELECT "+queuedColumns+", metadata, payload FROM millrace_queue"+s.Index("millrace_queue_msg")+" WHERE msg_id = $1 ORDER BY id LIMIT $2", []byte(id), maxPerMessage)
+// ByMessage describes the messages' rows in every queue, oldest first. It reads payloads only if there is one id.
+func (queue) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Queued, error) {
+	q := ofMessages(s.DB, "SELECT "+queuedColumns+", metadata, "+payloadIfOne(ids)+" FROM millrace_queue"+s.Index("millrace_queue_msg"), "id + 0", ids)
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Queued) error {
 		var metadata, payload []byte
 		err := r.scan(rows, &metadata, &payload)
-		r.Message = decodeMessage([]byte(id), metadata, payload)
+		r.Message = decodeMessage([]byte(r.MessageID), metadata, payload)
 		return err
 	})
 }
 
-// A Link is a column that relates messages to each other.
-type Link string
-
-// The links.
-const (
-	ByKey   Link = "msg_key"
-	ByCause Link = "cause_id"
-)
-
-// Linked describes the rows whose link has the value, newest first. It looks only among the newest rows of the table,
-// because an index for this would slow every publish.
-func (queue) Linked(ctx context.Context, s sqldb.Querier, link Link, value string, among, limit int) ([]Queued, error) {
-	var floor int64
-	if err := s.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT id FROM millrace_queue ORDER BY id DESC LIMIT 1 OFFSET $1), 0)", among), &floor); err != nil {
-		return nil, err
-	}
-	return queuedWhere(ctx, s, "PRIMARY", "id > $1 AND "+string(link)+" = $2 ORDER BY id DESC LIMIT $3", floor, []byte(value), limit)
-}
+// A Position is where a row stands in its queue.
+type Position struct{ Due, Row int64 }
 
 // A Listing chooses rows of one queue.
 type Listing struct {
 	Queue string
-	// Topic is empty for all topics.
-	Topic string
+	// Topic, in any letter case, and MessageIDs narrow the choice, unless they are empty.
+	Topic      string
+	MessageIDs []string
 	// Scheduled chooses only rows that wait for the time which their publisher asked for.
-	Scheduled bool
-	Limit     int
+	// Troubled chooses only rows that were put off for some reason, or are overdue.
+	Scheduled, Troubled bool
+	// OldestFirst sorts the whole queue, so use it only on a short one. Otherwise the soonest come first.
+	OldestFirst bool
+	// After is the last row of the previous page.
+	After Position
+	Limit int
 }
 
-// List describes the chosen rows, soonest first.
+// List describes the chosen rows.
 func (queue) List(ctx context.Context, s sqldb.Querier, l Listing) ([]Queued, error) {
-	where := "queue = $1"
+	q := sqldb.Q("", l.Queue, never, l.After.Due, l.After.Row, l.Limit)
+	index, where := "millrace_queue_due", "queue = $1"
+	if len(l.MessageIDs) > 0 {
+		ids := q.Arg(sqldb.Texts(l.MessageIDs))
+		index, where = "millrace_queue_msg", unindexedQueue(s.DB)+" = $1 AND msg_id "+s.Pick("IN ("+ids+")", "= ANY("+ids+"::bytea[])", "IN ("+ids+")")
+	}
 	if l.Scheduled {
-		where += " AND due_at > {now} AND due_at < $4 AND lease <= 0 AND reason IS NULL"
+		where += " AND due_at > {now} AND due_at < $2 AND lease <= 0 AND reason IS NULL"
+	}
+	if l.Troubled {
+		where += " AND due_at > {now} AND due_at < $2 AND reason IS NOT NULL"
 	}
 	if l.Topic != "" {
-		where += " AND topic = $2"
+		where += " AND " + s.Pick("CAST(LOWER(CONVERT(topic USING latin1)) AS BINARY)", "LOWER(topic)", "LOWER(topic)") + " = " + q.Arg(strings.ToLower(l.Topic))
 	}
-	return queuedWhere(ctx, s, "millrace_queue_due", where+" ORDER BY due_at, id LIMIT $3", l.Queue, l.Topic, l.Limit, never)
+	if l.OldestFirst {
+		where += " AND id + 0 > $4 ORDER BY id + 0"
+	} else {
+		where += " AND due_at >= $3 AND (due_at > $3 OR id + 0 > $4) ORDER BY due_at, " + s.Pick("id", "id + 0", "id")
+	}
+	return queuedWhere(ctx, s, index, where+" LIMIT $5", q.Args...)
 }
 
 // Soonest describes the first rows of all queues. It sorts the table, so it is for tests.

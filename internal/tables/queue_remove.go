@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-// This file removes rows without leasing them.
+// This file removes and changes rows without leasing them.
 
 // Cancel deletes a queue's rows of one message that are outside any order and were never claimed.
 // It reads without locking and deletes by primary key, because s is a business transaction.
@@ -43,11 +43,23 @@ func (q queue) Take(ctx context.Context, tx *sqldb.Tx, name, topic, id string) (
 	return content[ids[0]].Message, nil
 }
 
-func (queue) find(ctx context.Context, s sqldb.Querier, name, topic, id string) (sqldb.IDs, error) {
-	// Written as an expression, the queue's name cannot lead a planner to walk the whole queue.
-	return s.IDs(ctx, sqldb.Q("SELECT id FROM millrace_queue"+s.Index("millrace_queue_msg")+
-		" WHERE msg_id = $1 AND "+s.Pick("queue", "queue || ''", "+queue")+" = $2 AND topic = $3", []byte(id), name, topic))
+// MakeDue ends the wait of a message that nobody has leased, and reports whether it had one.
+func (q queue) MakeDue(ctx context.Context, tx *sqldb.Tx, name, topic, id string) (bool, error) {
+	ids, err := q.find(ctx, tx.Querier, name, topic, id)
+	if err != nil || len(ids) == 0 {
+		return false, err
+	}
+	tx.Wake(name)
+	return changed(tx.Exec(ctx, sqldb.Q(tx.Update(queueByID, "due_at = {now}, ready_at = {now}")+" AND r.lease <= 0 AND r.due_at > {now} AND r.due_at < $2", ids, never)))
 }
+
+func (queue) find(ctx context.Context, s sqldb.Querier, name, topic, id string) (sqldb.IDs, error) {
+	return s.IDs(ctx, sqldb.Q("SELECT id FROM millrace_queue"+s.Index("millrace_queue_msg")+
+		" WHERE msg_id = $1 AND "+unindexedQueue(s.DB)+" = $2 AND topic = $3", []byte(id), name, topic))
+}
+
+// unindexedQueue is the queue's name as an expression, which cannot lead a planner to walk the whole queue.
+func unindexedQueue(db *sqldb.DB) string { return db.Pick("queue", "queue || ''", "+queue") }
 
 // Empty passes all rows of a queue, due or not, to keep in order and in batches, and deletes each batch
 // once keep has returned nil. The queue's consumers must have stopped.

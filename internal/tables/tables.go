@@ -16,6 +16,19 @@ import (
 // maxPerMessage bounds how many rows are read about one message id.
 const maxPerMessage = 500
 
+// ofMessages is a query on the rows of one or more messages.
+func ofMessages(db *sqldb.DB, selection, order string, ids []string) sqldb.Query {
+	return sqldb.Q(selection+" WHERE "+among(db, "msg_id")+" ORDER BY "+order+" LIMIT $2", sqldb.Texts(ids), maxPerMessage*len(ids))
+}
+
+// payloadIfOne is the payload's column for a query on one message. A list of messages shows no payloads, so it reads none.
+func payloadIfOne(ids []string) string {
+	if len(ids) == 1 {
+		return "payload"
+	}
+	return "NULL"
+}
+
 // micros scans one of the schema's times. NULL is the zero time.
 type micros struct{ into *time.Time }
 

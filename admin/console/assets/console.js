@@ -141,7 +141,7 @@ addEventListener("DOMContentLoaded", () => {
     for (const box of target.form.querySelectorAll("[name=entry]")) box.checked = target.checked;
   });
   byId("correction")?.addEventListener("input", ({ target }) => {
-    byId("replay").textContent = target.value === target.defaultValue ? "Replay" : "Replay corrected";
+    if (byId("replay")) byId("replay").textContent = target.value === target.defaultValue ? "Replay" : "Replay corrected";
   });
 });
 

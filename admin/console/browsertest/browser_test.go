@@ -9,18 +9,13 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
-
-	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/outbox"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page in this `directory`")
@@ -35,16 +30,24 @@ type browser struct {
 	tab context.Context
 }
 
-func newBrowser(s *shop) browser {
+// startChromium returns the context in which to open tabs.
+func startChromium(t *testing.T) context.Context {
 	path, err := exec.LookPath("chromium")
-	require.NoError(s, err, "install chromium, as `make integration` does")
+	require.NoError(t, err, "install chromium, as `make integration` does")
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	s.Cleanup(cancel)
+	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("hide-scrollbars", true))...)
-	s.Cleanup(cancel)
+	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	require.NoError(t, chromedp.Do(ctx))
+	return ctx
+}
+
+func newTab(chromium context.Context, s *shop) browser {
+	ctx, cancel := chromedp.NewContext(chromium)
 	s.Cleanup(cancel)
 	b := browser{s, ctx}
 	b.run()
@@ -77,10 +80,14 @@ func (b browser) eval(js string) string {
 // see waits for an element to contain a text.
 func (b browser) see(selector, text string) {
 	b.Helper()
-	js := fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%q)", selector, text)
+	b.until(fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%q)", selector, text))
+}
+
+func (b browser) until(js string) {
+	b.Helper()
 	err := chromedp.Do(b.tab, chromedp.Poll[chromedp.Void](js, chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(time.Minute)))
 	if err != nil {
-		b.Fatalf("no %q in %s: %v\n%s", text, selector, err, b.eval("location + document.body.innerText"))
+		b.Fatalf("still not %s: %v\n%s", js, err, b.eval("location + document.body.innerText"))
 	}
 }
 
@@ -96,106 +103,29 @@ func (b browser) background() string {
 	return b.eval("getComputedStyle(document.body).backgroundColor")
 }
 
-// TestInChromium shares one browser between its parts, which run in order.
-func TestInChromium(t *testing.T) {
-	b := newBrowser(newShop(t))
-	complaints := chromedp.Console(b.tab)
-	b.incident(4)
-	b.publish("<img src=x onerror=document.title=1>"+strings.Repeat("long", 40), "<script>document.title=1</script>")
-	b.publish("order-4", order(`"EUR"`), outbox.Key("account-0"))
-	b.publish("reminder", order(`"EUR"`), outbox.After(time.Hour))
-	b.prepare("charge-7")
-	b.awaitPoison(6)
+type point struct{ X, Y float64 }
 
-	b.followTheOverview()
-	b.seeEveryPage()
-	b.fixTheIncident()
-	b.switchTheTheme()
-
-	// A broken script, or anything that the content policy blocks, would have been logged by now.
-	b.eval("console.log('the end')")
-	for message, err := range complaints {
-		require.NoError(t, err)
-		require.Equal(t, "the end", message.Text)
-		break
-	}
-	b.loseTheDatabase()
-}
-
-func (b browser) followTheOverview() {
-	b.open("")
-	b.click(`[aria-label="Pause sms"]`)
-	b.see(".concerns", "sms is paused")
-	b.run(chromedp.Focus(css(`[aria-label="Resume sms"]`)))
-	b.publish("order-5", order(`"JPY"`))
-	b.see("#poison", "7")
-	b.load(chromedp.KeyEvent(kb.Enter)) // the focus has outlived the update
-	b.see(".notice", "Resumed")
-}
-
-func (b browser) seeEveryPage() {
-	for name, page := range map[string]string{
-		"overview": "", "poison": "poison", "entries": "entries", "entry": "entry?entry=5", "message": "message?id=order-0", "audit": "audit",
-		"search": "search?q=account-0", "scheduled": "scheduled", "prepared": "prepared", "confirm": "confirm?do=discard&all=1",
-	} {
-		b.open(page)
-		require.Contains(b, b.eval("document.title"), "Millrace")
-		for look, width := range map[string]int64{"light": 1280, "dark": 920, "phone": 360} {
-			b.look(width, strings.Replace(look, "phone", "light", 1))
-			require.Equal(b, fmt.Sprint(width), b.eval("document.documentElement.scrollWidth"), "%s spills over at %dpx", name, width)
-			if *screenshots != "" {
-				png, err := chromedp.Run(b.tab, chromedp.FullScreenshot(100))
-				require.NoError(b, err)
-				require.NoError(b, os.WriteFile(filepath.Join(*screenshots, name+"-"+look+".png"), png, 0o600))
-			}
-		}
-	}
-}
-
-func (b browser) fixTheIncident() {
-	b.look(1280, "light")
-	b.open("entry?entry=5")
-	b.run(chromedp.Click(css(".correct summary")), chromedp.SetValue(css("textarea"), order(`"EUR"`)))
-	b.click(".correct button")
-	b.awaitState("panicky", admin.Consumed)
-
-	b.fixed.Store(true)
-	b.open("")
-	b.click(".concerns a")
-	b.click(".group .primary")
-	b.see("h1", "Replay 5 messages?")
-	b.click("#confirm")
-	b.see("#outcome", "5 handled, 0 failed again, 0 still waiting")
-	b.awaitState("order-4", admin.Consumed)
-
-	b.open("entries")
-	b.run(chromedp.Click(css("#every")))
-	b.click("[value=discard]")
-	b.click("#confirm")
-	b.see(".empty", "No open poison")
-
-	b.run(chromedp.KeyEvent("/"))
-	require.Equal(b, "search", b.eval("document.activeElement.id"))
-	// chromedp types a key's character even if the page has taken the key.
-	b.load(chromedp.KeyEvent(kb.Backspace + "order-0" + kb.Enter))
-	b.see(".events", "ledger consumed")
-}
-
-func (b browser) switchTheTheme() {
-	light := b.background()
-	b.look(1280, "dark")
-	require.NotEqual(b, light, b.background())
-	b.run(chromedp.Click(css("#theme")))
-	b.open("audit")
-	require.Equal(b, light, b.background(), "the choice outlives the page")
-}
-
-func (b browser) loseTheDatabase() {
-	b.open("")
-	_, err := b.db.Exec("ALTER TABLE millrace_poison RENAME TO away")
+// middle returns where an element is on the screen.
+func (b browser) middle(selector string) point {
+	b.Helper()
+	js := fmt.Sprintf("(r => ({X: r.x + r.width / 2, Y: r.y + r.height / 2}))(document.querySelector(%q).getBoundingClientRect())", selector)
+	at, err := chromedp.Run(b.tab, chromedp.Evaluate[point](js))
 	require.NoError(b, err)
-	b.see("#pulse", "Not updated since")
-	_, err = b.db.Exec("ALTER TABLE away RENAME TO millrace_poison")
-	require.NoError(b, err)
-	b.see("#pulse", "Live")
+	return at
+}
+
+// mouse moves to a point. If count is 1 it then clicks, and if it is 2 it makes the second click of a double click.
+func (b browser) mouse(at point, count int64) {
+	b.Helper()
+	events := []input.DispatchMouseEventParams{{Type: "mouseMoved", X: at.X, Y: at.Y}}
+	if count > 0 {
+		press := input.DispatchMouseEventParams{Type: "mousePressed", X: at.X, Y: at.Y, Button: "left", ClickCount: count}
+		release := press
+		release.Type = "mouseReleased"
+		events = append(events, press, release)
+	}
+	for _, event := range events {
+		_, err := chromedp.Call(b.tab, input.DispatchMouseEvent, event)
+		require.NoError(b, err)
+	}
 }

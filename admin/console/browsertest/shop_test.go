@@ -23,11 +23,6 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
-var (
-	paid    = router.NewTopic[[]byte]("order.paid")
-	shipped = router.NewTopic[[]byte]("order.shipped")
-)
-
 // shop is a running service whose console is mounted under a prefix. Its ledger has a bug until it is fixed.
 type shop struct {
 	*testing.T
@@ -35,28 +30,38 @@ type shop struct {
 	db    *sql.DB
 	fixed atomic.Bool
 	base  string
+
+	// The name of shipped is long, and has no place to break a line.
+	paid, shipped router.Topic[[]byte]
 }
 
-func newShop(t *testing.T) *shop {
-	t.Helper()
-	s := &shop{T: t, db: testenv.NewDatabase(t, "sqlite").Open(t)}
-	var err error
-	s.r, err = router.New(t.Context(), router.Config{
-		Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"},
-		Retry: router.RetryConfig{Attempts: 2, Initial: time.Millisecond, Later: []time.Duration{}},
-	}, s.db, router.WithLogger(testenv.Logger(t)))
-	require.NoError(t, err)
-	paid.HandleExternal(s.r, "ledger", s.book, router.Ordered())
-	paid.Handle(s.r, "warehouse", func(ctx context.Context, tx *sql.Tx, _ []byte) error {
-		return shipped.Publish(ctx, s.r, tx, []byte(`{"parcels":1}`))
-	})
-	shipped.HandleExternal(s.r, "sms", func(context.Context, []byte) error { return nil })
+// A setup is what a shop runs on.
+type setup struct {
+	driver, transport string
+	instances         int
+}
 
-	ctx, stop := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- s.r.Run(ctx) }()
-	t.Cleanup(func() { stop(); require.NoError(t, <-ended) })
-	testenv.Receive(t, s.r.Running())
+func newShop(t *testing.T, on setup) *shop {
+	t.Helper()
+	database := testenv.NewDatabase(t, on.driver)
+	s := &shop{T: t, db: database.Open(t)}
+	s.paid, s.shipped = router.NewTopic[[]byte](testenv.Name(t, "paid")), router.NewTopic[[]byte](testenv.Name(t, strings.Repeat("shipped", 10)))
+	cfg := router.Config{
+		Service: testenv.Name(t, "shop"), Database: router.DatabaseConfig{Driver: on.driver},
+		Retry:    router.RetryConfig{Attempts: 2, Initial: time.Millisecond, Later: []time.Duration{}},
+		Prepared: router.PreparedConfig{FirstCheck: time.Hour, Checks: 1},
+		Handlers: map[string]router.HandlerConfig{"sms": {Rate: 100, Breaker: router.BreakerConfig{Failures: 10}}},
+	}
+	if on.transport == "amqp" {
+		cfg.Transport = router.TransportConfig{Kind: on.transport, URL: testenv.AMQPURL(t)}
+		t.Cleanup(func() {
+			testenv.WipeAMQP(t, cfg.Service, s.paid.Name(), "ledger", "warehouse")
+			testenv.WipeAMQP(t, cfg.Service, s.shipped.Name(), "sms")
+		})
+	}
+	for range on.instances {
+		s.r = s.start(cfg, database.Open(t))
+	}
 
 	pages, err := console.New(s.r.Admin(), console.Config{Logger: testenv.Logger(t)})
 	require.NoError(t, err)
@@ -66,6 +71,24 @@ func newShop(t *testing.T) *shop {
 	t.Cleanup(server.Close)
 	s.base = server.URL + "/ops/millrace/"
 	return s
+}
+
+// start runs one instance.
+func (s *shop) start(cfg router.Config, db *sql.DB) *router.Router {
+	r, err := router.New(s.Context(), cfg, db, router.WithLogger(testenv.Logger(s)))
+	require.NoError(s, err)
+	s.paid.HandleExternal(r, "ledger", s.book, router.Ordered())
+	s.paid.Handle(r, "warehouse", func(ctx context.Context, tx *sql.Tx, _ []byte) error {
+		return s.shipped.Publish(ctx, r, tx, []byte(`{"parcels":1}`))
+	})
+	s.shipped.HandleExternal(r, "sms", func(context.Context, []byte) error { return nil })
+
+	ctx, stop := context.WithCancel(context.Background())
+	ended := make(chan error, 1)
+	go func() { ended <- r.Run(ctx) }()
+	s.Cleanup(func() { stop(); require.NoError(s, <-ended) })
+	testenv.Receive(s, r.Running())
+	return r
 }
 
 func (s *shop) book(ctx context.Context, payload []byte) error {
@@ -85,13 +108,12 @@ func order(currency string) string { return `{"amount":1250,"currency":` + curre
 
 func (s *shop) publish(id, payload string, opts ...outbox.Option) {
 	s.Helper()
-	_, err := paid.Send(s.Context(), s.r, []byte(payload), append(opts, outbox.ID(id))...)
-	require.NoError(s, err)
+	require.NoError(s, s.r.Outbox().Publish(s.paid.Name(), outbox.NewMessage([]byte(payload), append(opts, outbox.ID(id))...)))
 }
 
 func (s *shop) prepare(id string) {
 	s.Helper()
-	_, err := paid.Prepare(s.Context(), s.r, []byte(order(`"EUR"`)), outbox.ID(id))
+	_, err := s.paid.Prepare(s.Context(), s.r, []byte(order(`"EUR"`)), outbox.ID(id))
 	require.NoError(s, err)
 }
 
