@@ -6,4 +6,8 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Watermill's suite leaves its own goroutines behind if a copy comes after it has stopped reading, as it may when a queue moves.
+	const merge = "github.com/ThreeDotsLabs/watermill/internal/subscriber.(*multiplier).Subscribe"
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction(merge+".func2"), goleak.IgnoreAnyFunction(merge+".func3"))
+}
