@@ -9,6 +9,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No instance of {{ $labels.service }} reports metrics."
+      # These two need a process that still reports, such as one that only publishes.
+      - alert: MillraceNoInstance
+        expr: min by (service) (millrace_no_instance_seconds) > 120
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance of {{ $labels.service }} has run for {{ $value | humanizeDuration }}. Run `millrace instances`."
+      - alert: MillracePartNotRunning
+        expr: |
+          (min by (service, handler) (millrace_handler_no_instance_seconds) or min by (service) (millrace_outbox_no_instance_seconds)) > 120
+          unless on (service) millrace_no_instance_seconds > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance has run {{ or $labels.handler \"the forwarder\" }} of {{ $labels.service }} for {{ $value | humanizeDuration }}."
+      - alert: MillraceScheduleStuck
+        expr: |
+          max by (service, schedule) (millrace_schedule_late_seconds unless millrace_schedule_paused == 1) > 30
+          or max by (service, schedule) (millrace_schedule_failing) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Schedule {{ $labels.schedule }} of {{ $labels.service }} is overdue or failing. Run `millrace cron list`."
       - alert: MillraceDatabaseDown
         expr: millrace_database_up == 0
         for: 2m

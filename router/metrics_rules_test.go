@@ -13,7 +13,7 @@ func TestAlertRulesPassPromtool(t *testing.T) {
 	t.Parallel()
 	path, err := exec.LookPath("promtool")
 	require.NoError(t, err, "install promtool, as `make integration` does")
-	for _, args := range [][]string{{"check", "rules", "--lint-fatal", alertRules}, {"test", "rules", "testdata/alerts.test.yml"}} {
+	for _, args := range [][]string{{"check", "rules", "--lint-fatal", alertRules}, {"test", "rules", "testdata/alerts.test.yml", "testdata/instances.test.yml"}} {
 		out, err := exec.CommandContext(t.Context(), path, args...).CombinedOutput()
 		require.NoError(t, err, "%s", out)
 	}

@@ -33,6 +33,7 @@ func (m *Set) Collector(source Source) prometheus.Collector {
 	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
 	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
 	c.sagas = gauge("millrace_saga_instances", "Saga instances that have not ended.", "saga", "status")
+	c.running = newRunGauges(gauge)
 	for _, g := range outboxGauges {
 		c.ofOutbox = append(c.ofOutbox, gauge("millrace_outbox_"+g.name, g.help))
 	}
@@ -79,6 +80,7 @@ var outboxGauges = slices.Concat(sharedGauges, []queueGauge{
 type collector struct {
 	*Set
 	Source
+	running                    runGauges
 	up, degraded, broker       *prometheus.Desc
 	sagas                      *prometheus.Desc
 	ofOutbox, ofHandler, descs []*prometheus.Desc
@@ -112,6 +114,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		c.DB.Trouble("read the metrics", err)
 		return
 	}
+	c.running.collect(status, set)
 	for i, desc := range c.ofOutbox {
 		set(desc, outboxGauges[i].value(queueState{Counts: status.Outbox, paused: status.ForwardingPaused}))
 	}
