@@ -175,9 +175,9 @@ func (b browser) fixTheIncident() {
 	b.awaitState("order-4", admin.Consumed)
 
 	b.open("entries")
-	b.eval(`addEventListener("submit", () => { document.title = "submitted" })`)
+	b.eval(`addEventListener("submit", (event) => { document.title += event.submitter.value })`)
 	b.run(chromedp.Click(css("#every")), chromedp.KeyEvent(kb.Enter))
-	require.Contains(b, b.eval("document.title"), "Poison entries", "Enter on a checkbox")
+	require.Regexp(b, "^Poison entries.*Millrace$", b.eval("document.title"), "Enter on a checkbox")
 	b.click("[value=discard]")
 	b.click("#confirm")
 	b.awaitPoison(0)
