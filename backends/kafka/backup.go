@@ -47,14 +47,17 @@ func (b *backend) backUp(ctx context.Context, t target, saved backup) error {
 	}
 	for pauses := timing.Backoff(); ; {
 		_, err = b.ensureTopic(ctx, backends.Resource{Name: backupTopic}, 1, map[string]*string{
-			"cleanup.policy": new("compact"), "segment.bytes": new("4194304"),
+			"cleanup.policy": new("compact"), "segment.ms": new("86400000"), // only a closed segment is compacted
 		})
 		if !kerr.IsRetriable(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
 			break
 		}
 	}
 	if err == nil {
-		produce(ctx, b.client, []parcel{{record: &kgo.Record{Topic: backupTopic, Key: []byte(backupKey(t)), Value: value}, answer: &err}})
+		b.together.send(ctx, parcel{record: &kgo.Record{Topic: backupTopic, Key: []byte(backupKey(t)), Value: value}, answer: &err})
+	}
+	if isMissing(err) {
+		b.together.forget(backupTopic)
 	}
 	return err
 }

@@ -23,6 +23,7 @@ const (
 	defaultPrefetch = 64
 	heartbeat       = 500 * time.Millisecond // also how soon a member learns of a rebalance
 	minSession      = 6 * time.Second        // a broker's default group.min.session.timeout.ms
+	maxSession      = 30 * time.Minute       // and its group.max.session.timeout.ms
 	inspectEvery    = 5 * time.Second
 )
 
@@ -96,7 +97,7 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	finishing, finished := timing.Grace(c.ctx, closeTimeout)
 	defer finished()
 
-	silence := max(c.backend.cfg.Lease-4*heartbeat, minSession)
+	silence := min(max(c.backend.cfg.Lease-4*heartbeat, minSession), maxSession)
 	client, err := c.backend.newClient(append(fetchOptions(c.prefetchBytes/4),
 		kgo.WithContext(connected), kgo.ConsumerGroup(c.group.Name), kgo.ConsumeTopics(c.topic.Name),
 		kgo.SessionTimeout(silence), kgo.RebalanceTimeout(silence+2*callTimeout), kgo.HeartbeatInterval(heartbeat),
@@ -164,11 +165,16 @@ func (c *consumer) poll(client *kgo.Client) {
 	fetches.EachError(func(_ string, _ int32, err error) { c.report("fetch", err) })
 	for _, s := range shares {
 		c.follow(s.partition, s.fetched)
-		for _, record := range s.fetched.Records {
-			if !c.deliver(s.partition, record) {
-				break
+	}
+	// The partitions take turns, so that one long backlog does not keep the others waiting.
+	for n := 0; len(shares) > 0; n++ {
+		more := shares[:0]
+		for _, s := range shares {
+			if n < len(s.fetched.Records) && c.deliver(s.partition, s.fetched.Records[n]) {
+				more = append(more, s)
 			}
 		}
+		shares = more
 	}
 }
 

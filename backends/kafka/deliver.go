@@ -18,7 +18,7 @@ type delivery struct {
 
 // deliver gives a record to the reader, unless it is finished already. It returns false once the partition takes no more.
 func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
-	size := sizeOf(record)
+	offset, size := record.Offset, sizeOf(record)
 	c.mu.Lock()
 	for {
 		if p.closing || p.ctx.Err() != nil {
@@ -33,26 +33,26 @@ func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
 			c.acked.Raise()
 			c.short.Raise()
 		}
-		if record.Offset < p.reserved && c.held < c.prefetch && (c.held == 0 || c.heldBytes+size <= c.prefetchBytes) {
+		if offset < p.reserved && c.held < c.prefetch && (c.held == 0 || c.heldBytes+size <= c.prefetchBytes) {
 			break
 		}
 		c.mu.Unlock()
 		_ = c.room.Wait(p.ctx)
 		c.mu.Lock()
 	}
-	first := record.Offset >= p.seen
-	p.next, p.epoch, p.pending[record.Offset] = record.Offset+1, record.LeaderEpoch, record
+	original, first := toMessage(record), offset >= p.seen
+	p.next, p.epoch, p.pending[offset] = offset+1, record.LeaderEpoch, original
 	c.held, c.heldBytes = c.held+1, c.heldBytes+size
 	p.watchers.Add(1)
 	c.mu.Unlock()
 
-	d := c.offer(p, record, first)
+	d := c.offer(p, original, first)
 	go func() {
 		defer p.watchers.Done()
 		for d.nacked(p.ctx) {
-			d = c.offer(p, record, false)
+			d = c.offer(p, original, false)
 		}
-		c.settle(p, record, size, isClosed(d.Acked()))
+		c.settle(p, offset, original, size, isClosed(d.Acked()))
 		d.end()
 	}()
 	return true
@@ -74,12 +74,12 @@ func (c *consumer) skip(p *partition, record *kgo.Record) bool {
 
 // offer waits for room in the channel, which may still hold messages of partitions that have moved.
 // Those are never taken out again: the reader could then get a message without the one before it.
-func (c *consumer) offer(p *partition, record *kgo.Record, first bool) delivery {
+func (c *consumer) offer(p *partition, original *message.Message, first bool) delivery {
 	ctx, end := context.WithCancel(p.ctx)
 	if first {
 		ctx = backends.WithFirstDelivery(ctx)
 	}
-	msg := toMessage(record)
+	msg := original.Copy()
 	msg.Payload = bytes.Clone(msg.Payload) // the reader may change it, and a nack must bring back the original
 	msg.SetContext(ctx)
 	select {
@@ -101,14 +101,14 @@ func (d delivery) nacked(ctx context.Context) bool {
 	return false
 }
 
-func (c *consumer) settle(p *partition, record *kgo.Record, size int, acked bool) {
+func (c *consumer) settle(p *partition, offset int64, original *message.Message, size int, acked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.held, c.heldBytes = c.held-1, c.heldBytes-size
 	c.room.Raise()
-	if acked && p.pending[record.Offset] == record { // after a rewind, the offset may be another record's
-		delete(p.pending, record.Offset)
-		p.finish(span{record.Offset, record.Offset + 1})
+	if acked && p.pending[offset] == original { // after a rewind, the offset may be another record's
+		delete(p.pending, offset)
+		p.finish(span{offset, offset + 1})
 		p.changed = true
 		c.acked.Raise()
 	}

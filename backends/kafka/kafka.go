@@ -48,9 +48,11 @@ type backend struct {
 	calls   sync.WaitGroup
 	closing sync.Once
 
-	// The first call sets the clients. The client alone is for records that must have a batch to themselves.
-	client, alone *kgo.Client
-	admin         *kadm.Client
+	// The first call sets these.
+	client *kgo.Client
+	admin  *kadm.Client
+
+	together, alone producer // alone is for records that must have a batch to themselves
 
 	mu            sync.Mutex
 	routes        map[string]*route // by Kafka's name for the topic
@@ -76,7 +78,9 @@ func newBackend(cfg backends.Settings) (backends.Backend, error) {
 		cfg: cfg, names: names, log: newClientLog(cfg.Logger),
 		routes: map[string]*route{}, registrations: map[target]*registration{},
 	}
-	b.options = append(options, kgo.WithLogger(b.log))
+	b.options = slices.Concat(options, []kgo.Opt{kgo.WithLogger(b.log)})
+	b.together = producer{backend: b, batchLimit: b.batchLimit}
+	b.alone = producer{backend: b, batchLimit: func(string) int32 { return b.largestRecord() }}
 	b.life, b.end = context.WithCancel(context.Background())
 	return b, nil
 }
@@ -89,28 +93,15 @@ func (b *backend) begin(ctx context.Context) (_ context.Context, done func(), er
 		return nil, nil, errClosed
 	}
 	if b.client == nil {
-		if err := b.makeClients(); err != nil {
+		if b.client, err = b.newClient(); err != nil {
 			return nil, nil, fmt.Errorf("kafka: %w", err)
 		}
+		b.admin = kadm.NewClient(b.client)
 	}
 	b.calls.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
 	forget := context.AfterFunc(b.life, cancel)
 	return ctx, func() { forget(); cancel(); b.calls.Done() }, nil
-}
-
-func (b *backend) makeClients() error {
-	client, err := b.newClient(producerOptions(b.batchLimit)...)
-	if err != nil {
-		return err
-	}
-	alone, err := b.newClient(producerOptions(func(string) int32 { return b.largestRecord() })...)
-	if err != nil {
-		client.Close()
-		return err
-	}
-	b.client, b.alone, b.admin = client, alone, kadm.NewClient(client)
-	return nil
 }
 
 func (b *backend) newClient(options ...kgo.Opt) (*kgo.Client, error) {
@@ -163,8 +154,9 @@ func (b *backend) Close() error {
 		b.calls.Wait()
 		if b.client != nil {
 			b.client.Close()
-			b.alone.Close()
 		}
+		b.together.close()
+		b.alone.close()
 		b.log.flush()
 	})
 	return nil

@@ -187,7 +187,7 @@ func (b *backend) deleteGroup(ctx context.Context, t target) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Without this, a later subscription of the same name would go on where this one stopped.
-	if err := b.backUp(ctx, t, backup{}); err != nil && !isDenied(err) {
+	if err := b.backUp(ctx, t, backup{}); err != nil && !isDenied(err) && !errors.Is(err, backends.ErrRefused) {
 		return fmt.Errorf("clear the backup of the offsets: %w", err)
 	}
 	offsets, err := b.admin.FetchOffsets(ctx, t.group.Name)

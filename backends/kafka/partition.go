@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -21,8 +22,8 @@ type partition struct {
 	cancel   context.CancelFunc
 	watchers sync.WaitGroup
 
-	progress                        // its seen is what earlier owners may have seen
-	pending   map[int64]*kgo.Record // delivered and not acked, by offset
+	progress                             // its seen is what earlier owners may have seen
+	pending   map[int64]*message.Message // delivered and not acked, by offset
 	epoch     int32
 	next      int64 // every record before it was delivered or skipped
 	accounted int64 // every record before it was fetched, or reported as lost
@@ -53,7 +54,7 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 		}
 		p := &partition{
 			id: committed.Partition, member: member, progress: readProgress(committed.Offset, note),
-			pending: map[int64]*kgo.Record{}, epoch: committed.LeaderEpoch, changed: true,
+			pending: map[int64]*message.Message{}, epoch: committed.LeaderEpoch, changed: true,
 		}
 		p.ctx, p.cancel = context.WithCancel(c.ctx)
 		if extent, known := extents[p.id]; known {
@@ -99,7 +100,7 @@ func (c *consumer) rewind(p *partition, offset int64) {
 	c.backend.cfg.Logger.Error("Kafka has lost confirmed messages from the end of a partition. Resend them, and check the topic's replication",
 		"group", c.group.Name, "topic", c.topic.Name, "partition", p.id, "read_up_to", p.next, "going_on_from", offset)
 	p.forgetFrom(offset)
-	maps.DeleteFunc(p.pending, func(pending int64, _ *kgo.Record) bool { return pending >= offset })
+	maps.DeleteFunc(p.pending, func(pending int64, _ *message.Message) bool { return pending >= offset })
 	p.seen, p.next, p.accounted = max(p.seen, p.next), offset, offset
 	p.epoch, p.reserved, p.changed = -1, 0, true
 	c.acked.Raise()

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -47,7 +48,7 @@ func toRecord(topic string, msg *message.Message) *kgo.Record {
 }
 
 func toMessage(record *kgo.Record) *message.Message {
-	msg := message.NewMessage("", record.Value)
+	msg := message.NewMessage("", bytes.Clone(record.Value)) // or one slow message would keep its whole fetch in memory
 	for _, header := range record.Headers {
 		switch {
 		case header.Key == idHeader:

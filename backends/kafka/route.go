@@ -48,7 +48,7 @@ func (b *backend) route(topic string) *route {
 
 // batchLimit keeps a batch of small records within what the topic takes.
 func (b *backend) batchLimit(topic string) int32 {
-	if topic == "" { // the client checks its options, while begin holds the lock
+	if topic == "" { // the client checks its options
 		return defaultBatch
 	}
 	return b.route(topic).batchLimit()
@@ -86,27 +86,32 @@ func (b *backend) checkTopic(ctx context.Context, r *route) error {
 	} else if err != nil {
 		return err
 	}
-	if r.id != topic.ID && !r.described.IsZero() { // it was deleted and made again, which the client does not follow
-		b.client.PurgeTopicsFromProducing(r.name)
-		b.alone.PurgeTopicsFromProducing(r.name)
+	if r.id != topic.ID && !r.described.IsZero() {
+		b.together.forget(r.name)
+		b.alone.forget(r.name)
 		r.configured = time.Time{}
 	}
 	if began.Sub(r.configured) >= configLife {
-		config, err := b.topicConfig(ctx, r.name)
-		if err != nil && !isDenied(err) && !isMissing(err) {
-			return err
-		}
-		r.limit.Store(config["max.message.bytes"])
-		r.configured = began
-		if why := weakness(topic, config); why != "" {
-			r.warning.Do(func() {
-				b.cfg.Logger.Warn("a Kafka topic can lose confirmed messages if a broker fails: give it 3 replicas and min.insync.replicas=2",
-					"topic", r.name, "reason", why)
-			})
-		}
+		b.readConfig(ctx, r, topic)
 	}
 	r.id, r.described = topic.ID, began
 	return nil
+}
+
+// readConfig may fail: a send needs none of what it learns.
+func (b *backend) readConfig(ctx context.Context, r *route, topic kadm.TopicDetail) {
+	config, err := b.topicConfig(ctx, r.name)
+	if err != nil && !isDenied(err) {
+		return
+	}
+	r.limit.Store(config["max.message.bytes"])
+	r.configured = time.Now()
+	if why := weakness(topic, config); why != "" {
+		r.warning.Do(func() {
+			b.cfg.Logger.Warn("a Kafka topic can lose confirmed messages if a broker fails: give it 3 replicas and min.insync.replicas=2",
+				"topic", r.name, "reason", why)
+		})
+	}
 }
 
 // checkReader looks at all of the cluster's groups only if the last reader has no offsets.

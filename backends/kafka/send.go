@@ -14,17 +14,6 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
-// producerOptions keeps the client's defaults of idempotence and acks from all in-sync replicas.
-func producerOptions(batchLimit func(topic string) int32) []kgo.Opt {
-	return []kgo.Opt{
-		kgo.ProducerLinger(0),
-		kgo.ProducerBatchMaxBytesFn(batchLimit),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), // so a limit does not depend on a message's content
-		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
-		kgo.AllowIdempotentProduceCancellation(),
-	}
-}
-
 // largestRecord is the max.message.bytes of the topics that the backend creates, and the most that it sends.
 func (b *backend) largestRecord() int32 { return int32(b.cfg.MaxPayload + recordOverhead) }
 
@@ -117,14 +106,14 @@ func (b *backend) sendTo(ctx context.Context, r *route, parcels []parcel) {
 // When one batch fails, the client fails all that it holds for the partition, from any Send.
 func (b *backend) sendTogether(ctx context.Context, r *route, parcels []parcel) {
 	for len(parcels) > 0 {
-		produce(ctx, b.client, parcels)
+		b.together.send(ctx, parcels...)
 		var again []parcel
 		for _, p := range parcels {
 			switch {
 			case *p.answer == nil:
 			case isRejected(*p.answer):
 				b.sendAlone(ctx, r, p)
-			case ctx.Err() == nil && isAny(*p.answer, context.Canceled, context.DeadlineExceeded):
+			case ctx.Err() == nil && isAny(*p.answer, context.Canceled, context.DeadlineExceeded, kgo.ErrClientClosed):
 				again = append(again, p)
 			}
 		}
@@ -138,7 +127,7 @@ func (b *backend) sendAlone(ctx context.Context, r *route, p parcel) {
 		return
 	}
 	defer r.alone.leave()
-	produce(ctx, b.alone, []parcel{p})
+	b.alone.send(ctx, p)
 	switch err, size := *p.answer, sizeOf(p.record); {
 	case errors.Is(err, kerr.MessageTooLarge) && size > int(b.largestRecord()):
 		*p.answer = refusal(fmt.Errorf("the message has about %d bytes, and limits.payload is %d", size, b.cfg.MaxPayload))
@@ -154,41 +143,5 @@ func (b *backend) sendAlone(ctx context.Context, r *route, p parcel) {
 		*p.answer = refusal(fmt.Errorf("the message has no key, which a compacted topic needs: %w", err))
 	case isRejected(err):
 		*p.answer = refusal(err)
-	}
-}
-
-// produce sets each parcel's answer. It returns when ctx ends, though the client may still wait for a broker.
-func produce(ctx context.Context, client *kgo.Client, parcels []parcel) {
-	if err := ctx.Err(); err != nil {
-		answerAll(parcels, err)
-		return
-	}
-	var mu sync.Mutex
-	answered, left, all := make([]bool, len(parcels)), len(parcels), make(chan struct{})
-	for i, p := range parcels {
-		// The client writes to the record that it is given, so each try has its own.
-		record := &kgo.Record{Topic: p.record.Topic, Key: p.record.Key, Value: p.record.Value, Headers: p.record.Headers}
-		client.Produce(ctx, record, func(_ *kgo.Record, err error) {
-			mu.Lock()
-			defer mu.Unlock()
-			if answered[i] {
-				return
-			}
-			answered[i], *p.answer = true, err
-			if left--; left == 0 {
-				close(all)
-			}
-		})
-	}
-	select {
-	case <-all:
-	case <-ctx.Done():
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	for i, p := range parcels {
-		if !answered[i] {
-			answered[i], *p.answer = true, fmt.Errorf("no answer from the broker: %w", ctx.Err())
-		}
 	}
 }
