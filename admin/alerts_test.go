@@ -77,6 +77,7 @@ func TestAnIncidentIsAnnouncedOnceAcrossInstances(t *testing.T) {
 
 		s.awaitPoison(10)
 		must(s.Discard(ctx, admin.Selection{All: true}, admin.Bulk{}))(t)
+		require.NoError(t, s.Settle(ctx, "", "half", outbox.Rollback))
 		degraded.Store(false)
 		r := s.instance()
 		router.NewTopic[[]byte]("nobody").HandleExternal(r, "somebody", s.book)

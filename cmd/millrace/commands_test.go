@@ -96,7 +96,7 @@ func TestEachChangeIsMadeAndRecorded(t *testing.T) {
 	for _, args := range []string{"pause ledger", "pause --forwarding", "scheduled cancel PAY:1", "prepared commit A", "prepared rollback B", "subscription set ledger ordered"} {
 		b.run(0, args)
 	}
-	assert.Regexp(t, `Forwarding is PAUSED(?s:.*)\(all\) +1 +\w+( +-){6}\n(?s:.*)PAUSED, ordered`, b.run(0, "status"))
+	assert.Regexp(t, `Forwarding is PAUSED(?s:.*)\(all\) +1 +\w+( +-){6}\n(?s:.*)PAUSED, .*ordered`, b.run(0, "status"))
 	for _, args := range []string{"resume ledger", "resume --forwarding", "subscription remove ledger --yes --actor alice"} {
 		b.run(0, args)
 	}

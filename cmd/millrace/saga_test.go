@@ -52,5 +52,5 @@ func TestOperatorFindsAStuckSagaAndMovesItOn(t *testing.T) {
 	b.run(0, "saga mark-undone transfer T2 debit --yes")
 	await(admin.SagaUndone, 1)
 	require.Equal(t, admin.SagaUndone, read[admin.SagaDetail](b, 0, "saga show transfer T2").Status)
-	require.Regexp(t, `(?s)ops +mark_undone.*ops +retry_undo`, b.run(0, "audit"))
+	require.Regexp(t, `(?s)ops +marked as undone.*ops +retried an undo`, b.run(0, "audit"))
 }
