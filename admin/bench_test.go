@@ -39,7 +39,7 @@ func BenchmarkMillion(b *testing.B) {
 			}
 			const at = "{now} - (2000000 - n) * 100000"
 			fill(b, db.DB, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
-				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, $1, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1")))
+				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, %s, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1"), id("14:correlation_id8:c", "n")))
 			fill(b, db.DB, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
 			fillLists(b, st, a)
 			b.Run("history", func(b *testing.B) {
@@ -80,6 +80,8 @@ func pages(b *testing.B, a *admin.Admin) {
 		{"confirm", "confirm?do=replay&all=1", "Replay 1,000 messages?"},
 		{"message", "message?id=m1500000", "m1500001"},
 		{"search", "search?q=k42", "m1990042"},
+		{"map", "map", "paid"},
+		{"journey", "follow?q=c1999999", "m1999999"},
 		{"scheduled", "scheduled", "timer-0"},
 		{"prepared", "prepared", "charge-0"},
 		{"audit", "audit", "books"},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -30,9 +31,17 @@ type cli struct {
 	in       io.Reader
 	out, err io.Writer
 
-	configPath, actor string
-	json, yes         bool
+	configs configFlag
+	// service chooses among the configs, and configPath is the chosen one once it has been loaded.
+	service, configPath, actor string
+	json, yes                  bool
 
+	// anyService lets the command run without a choice among several services.
+	anyService bool
+	// transportTimeout defaults to connectTimeout.
+	transportTimeout time.Duration
+
+	all    *admin.Fleet
 	opened []io.Closer
 }
 
@@ -44,14 +53,6 @@ func (c *cli) close() {
 
 func (c *cli) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: slog.LevelWarn}))
-}
-
-func (c *cli) config() (router.Config, error) {
-	cfg, err := router.LoadConfig(c.configPath)
-	if err != nil {
-		return cfg, exit(exitUsage, "%w", err)
-	}
-	return cfg, nil
 }
 
 func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig) (*sql.DB, error) {
@@ -70,6 +71,9 @@ func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig) (*sql.DB, 
 
 // admin connects to the service's database, and never migrates it.
 func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
+	if c.many() && c.anyService {
+		return c.anyAdmin(ctx)
+	}
 	cfg, err := c.config()
 	if err != nil {
 		return nil, err
@@ -79,7 +83,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 		return nil, err
 	}
 	cfg.Database.SkipMigrations = true
-	opening, cancel := context.WithTimeout(ctx, connectTimeout)
+	opening, cancel := context.WithTimeout(ctx, cmp.Or(c.transportTimeout, connectTimeout))
 	defer cancel()
 	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
 	if transportErr == nil {
@@ -92,7 +96,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload)})
+	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
 	if err != nil {
 		return nil, err
 	}

@@ -17,12 +17,12 @@ const tokenVariable = "MILLRACE_CONSOLE_TOKEN"
 func (c *cli) consoleCommand() *cobra.Command {
 	var address string
 	var readOnly bool
-	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	serve := func(ctx context.Context, name string, open func(console.Config) (*console.Console, error)) error {
 		token, set := os.LookupEnv(tokenVariable)
 		if token = strings.TrimSpace(token); set && token == "" {
 			return exit(exitUsage, "$%s is blank: give it a token, or unset it", tokenVariable)
 		}
-		web, err := console.New(a, console.Config{Token: token, ReadOnly: readOnly, Logger: c.logger()})
+		web, err := open(console.Config{Token: token, ReadOnly: readOnly, Logger: c.logger()})
 		if err != nil {
 			return exit(exitUsage, "$%s: %w", tokenVariable, err)
 		}
@@ -30,8 +30,14 @@ func (c *cli) consoleCommand() *cobra.Command {
 		if err != nil {
 			return exit(exitUsage, "%w\nSee `millrace console --help`.", err)
 		}
-		c.tell("The console of %s is at http://%s/", a.Service(), l.Addr())
+		c.tell("The console of %s is at http://%s/", name, l.Addr())
 		return web.Serve(ctx, l)
+	}
+	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+		return serve(ctx, a.Service(), func(cfg console.Config) (*console.Console, error) { return console.New(a, cfg) })
+	})
+	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error {
+		return serve(ctx, strings.Join(f.Services(), ", "), func(cfg console.Config) (*console.Console, error) { return console.NewFleet(f, cfg) })
 	})
 	cmd.Long = cmd.Short + ".\n\nTo listen on any but a loopback address, set a token in $" + tokenVariable + ".\nThe browser asks for it as the password."
 	cmd.Flags().StringVar(&address, "listen", console.DefaultAddress, "the `address` to listen on")

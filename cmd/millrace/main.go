@@ -36,9 +36,9 @@ Exit codes:
   0    done
   1    failed: the database or the broker did not answer, say
   2    the command line or the config is wrong
-  3    no such message, entry or handler
+  3    no such message, entry, job or handler
   4    refused, not confirmed, or partly skipped
-  5    the check found something: lost messages, or pending migrations
+  5    the check found something: lost messages, a job that did not succeed, or pending migrations
   130  interrupted`
 
 func main() {
@@ -54,12 +54,14 @@ func (c *cli) root() *cobra.Command {
 		root.Version = build.Main.Version
 	}
 	flags := root.PersistentFlags()
-	flags.StringVarP(&c.configPath, "config", "c", cmp.Or(os.Getenv("MILLRACE_CONFIG"), "millrace.yaml"), "the service's config `file`, also $MILLRACE_CONFIG")
+	c.configs.paths = []string{cmp.Or(os.Getenv("MILLRACE_CONFIG"), "millrace.yaml")}
+	flags.VarP(&c.configs, "config", "c", "the service's config `file`, also $MILLRACE_CONFIG; repeat it for several services")
+	flags.Var(filled[string]{&c.service}, "service", "the `name` of the service to work on, among several configs")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.StringVar(&c.actor, "actor", os.Getenv("MILLRACE_ACTOR"), "the `name` to record changes under, also $MILLRACE_ACTOR (default user@host)")
 	root.AddCommand(
-		c.statusCommand(), c.traceCommand(), c.searchCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
-		c.poisonCommand(), c.reconcileCommand(), c.resendCommand(),
+		c.statusCommand(), c.orFleet(c.traceCommand(), c.follow), c.orFleet(c.searchCommand(), c.follow), c.followCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
+		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)

@@ -143,6 +143,7 @@ func (p *page) entry(e admin.Detail) {
 		[]any{"Entry", e.ID}, []any{"State", e.State}, []any{"Handler", handlerOf(e.Handler)}, []any{"Topic", e.Topic},
 		[]any{"Message", e.Message.ID}, []any{"Key", e.Key}, []any{"Note", words(flagged{e.HoldsKey, "later messages of the key wait for this entry"})},
 		[]any{"Reason", e.Reason}, []any{"Since", e.At}, []any{"Resolved", e.ResolvedAt},
+		[]any{"Job", e.Job}, []any{"Replaces", e.Replaces}, []any{"Replaced by", e.ReplacedBy},
 	)
 	p.block("Error", e.Error)
 	for _, attempt := range e.Attempts {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -18,7 +19,7 @@ func window(w *admin.Window) narrowing {
 
 func (c *cli) reconcileCommand() *cobra.Command {
 	var w admin.Window
-	return c.narrowed("reconcile", "Find messages that were sent and never consumed", cobra.NoArgs, window(&w), func(ctx context.Context, a *admin.Admin, _ []string) error {
+	cmd := c.narrowed("reconcile", "Find messages that were sent and never consumed", cobra.NoArgs, window(&w), func(ctx context.Context, a *admin.Admin, _ []string) error {
 		if w.Until.IsZero() {
 			now, err := a.Now(ctx)
 			if err != nil {
@@ -27,24 +28,47 @@ func (c *cli) reconcileCommand() *cobra.Command {
 			w.Until = now.Add(-underWay)
 			c.tell("Leaving out the last %s, whose messages may be under way. --until 0s includes them.", underWay)
 		}
-		gaps, err := a.Reconcile(ctx, w)
+		f, err := c.fleet(a)
+		if err != nil {
+			return err
+		}
+		found, err := f.Reconcile(ctx, c.service, w)
 		if err != nil {
 			return err
 		}
 		missing := 0
-		for _, gap := range gaps {
+		for _, gap := range found.Gaps {
 			if missing += gap.Missing; gap.Unsure > 0 {
-				c.tell("%s/%s may have had %s already, such as %q: an earlier release has cleaned its inbox. Resend leaves those out.",
+				c.tell("%s/%s may have had %s already, such as %q: its inbox may have forgotten them. Resend leaves those out.",
 					gap.Service, gap.Handler, messages(gap.Unsure), gap.UnsureIDs[0])
 			}
 		}
-		err = list(c, gaps, "Nothing is missing.", "HANDLER,TOPIC,MISSING,IN BROKER,FIRST SENT,LAST SENT,FIRST ID", func(g admin.Gap) []any {
-			return []any{g.Service + "/" + g.Handler, g.Topic, g.Missing, g.Broker, g.First, g.Last, g.IDs[0]}
-		})
+		err = cmp.Or(c.showGaps(found), c.tellUnchecked(found.Unchecked))
 		if err == nil && missing > 0 {
 			return exit(exitAttention, "%s missing: `millrace resend` delivers what is missing", messages(missing))
 		}
 		return err
+	})
+	cmd.PreRun = func(*cobra.Command, []string) { c.anyService = true }
+	return cmd
+}
+
+func (c *cli) showGaps(found admin.Reconciliation) error {
+	none, heads, several := "Nothing is missing.", "HANDLER,TOPIC,MISSING,IN BROKER,FIRST SENT,LAST SENT,FIRST ID", len(c.configs.paths) > 1
+	if len(found.Unchecked) > 0 {
+		none = "No lost message was found, but not everything could be checked."
+	}
+	if several && c.json {
+		return c.printJSON(found, "  ")
+	} else if several {
+		heads += ",PUBLISHER"
+	}
+	return list(c, found.Gaps, none, heads, func(g admin.Gap) []any {
+		row := []any{g.Service + "/" + g.Handler, g.Topic, g.Missing, g.Broker, g.First, g.Last, g.IDs[0]}
+		if several {
+			row = append(row, g.Publisher)
+		}
+		return row
 	})
 }
 
@@ -53,12 +77,21 @@ func (c *cli) resendCommand() *cobra.Command {
 	var b admin.Bulk
 	var everyone bool
 	cmd := c.narrowed("resend", "Deliver what reconcile finds again, from the history", cobra.NoArgs, window(&w), func(ctx context.Context, a *admin.Admin, _ []string) error {
-		resend := a.Resend
+		f, err := c.fleet(a)
+		if err != nil {
+			return err
+		}
+		var unchecked []admin.Unchecked
+		resend := func(ctx context.Context, w admin.Window, b admin.Bulk) (result admin.Result, err error) {
+			result, unchecked, err = f.Resend(ctx, a.Service(), w, b)
+			return result, err
+		}
 		if everyone {
 			resend = a.ResendAll
 			c.tell("Subscribers in other databases cannot be checked. Each acts again on any message that its inbox has forgotten.")
 		}
-		return c.bulk(ctx, a, "resend", b, func(step admin.Bulk) (admin.Result, error) { return resend(ctx, w, step) })
+		err = c.bulk(ctx, a, "resend", b, func(step admin.Bulk) (admin.Result, error) { return resend(ctx, w, step) })
+		return cmp.Or(err, c.tellUnchecked(unchecked))
 	})
 	cmd.Flags().BoolVar(&everyone, "everyone", false, "send every message, missing or not, through the transport: for subscribers in other databases")
 	cmd.Flags().BoolVar(&w.AllowDuplicates, "allow-duplicates", false, "include messages that may then take effect twice")

@@ -34,21 +34,23 @@ func (c *cli) resolve(ctx context.Context, a *admin.Admin, verb string, s admin.
 func (c *cli) discardCommand() *cobra.Command {
 	var s admin.Selection
 	var b admin.Bulk
-	return c.bulkFlags(c.selecting("discard", "Give up on messages for good, and free their keys", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	var detach bool
+	return detaching(c.bulkFlags(c.selecting("discard", "Give up on messages for good, and free their keys", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
 		if s.Reason == poison.Unresolved {
 			c.tell("These are prepared messages. To discard them rolls them back.")
 		}
-		return c.resolve(ctx, a, "discard", s, b, a.Discard)
-	}), &b)
+		return c.runJob(ctx, a, "discard", s, b, detach)
+	}), &b), &detach)
 }
 
 func (c *cli) replayCommand() *cobra.Command {
 	var s admin.Selection
 	var b admin.Bulk
 	var file string
+	var detach bool
 	cmd := c.selecting("replay", "Give messages back to the handler that failed them", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
 		if file == "" {
-			return c.resolve(ctx, a, "replay", s, b, a.Replay)
+			return c.runJob(ctx, a, "replay", s, b, detach)
 		}
 		if len(s.IDs) != 1 {
 			return exit(exitUsage, "--payload corrects one entry: name it by its number")
@@ -72,6 +74,7 @@ func (c *cli) replayCommand() *cobra.Command {
 		})
 	})
 	cmd.Flags().Var(filled[string]{&file}, "payload", "replay one entry with the payload in this `file`, or - for standard input; the original is kept")
+	detaching(cmd, &detach).MarkFlagsMutuallyExclusive("payload", "detach")
 	return c.bulkFlags(cmd, &b)
 }
 

@@ -28,7 +28,12 @@ func (c *cli) statusCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep it live; with --json, one line for each update")
 	cmd.Flags().DurationVar(&every, "every", 2*time.Second, "the time between updates")
-	return cmd
+	return c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error {
+		if watch {
+			return c.watchFleet(ctx, f, max(every, 100*time.Millisecond))
+		}
+		return c.fleetStatus(ctx, f)
+	})
 }
 
 // watch outlasts outages, and ends well when it is interrupted.

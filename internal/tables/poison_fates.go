@@ -12,13 +12,18 @@ import (
 // This file says what became of replayed entries. It is all derived, so a handler writes nothing for it,
 // and it also holds for entries that an earlier release made.
 
+// unindexed keeps the planner off the indexes that begin with a column of names. MySQL is told its index instead.
+func unindexed(db *sqldb.DB, column string) string { return db.Pick("", "'' || ", "+") + column }
+
 // sameMessage matches an entry x for the message and handler of the entry p. Messages without an id are told apart by their payloads.
-const sameMessage = "x.msg_id = p.msg_id AND x.service = p.service AND x.handler = p.handler AND x.topic = p.topic AND (LENGTH(p.msg_id) > 0 OR x.digest = p.digest)"
+func sameMessage(db *sqldb.DB) string {
+	return "x.msg_id = p.msg_id AND " + unindexed(db, "x.service") + " = p.service AND x.handler = p.handler AND x.topic = p.topic AND (LENGTH(p.msg_id) > 0 OR x.digest = p.digest)"
+}
 
 // replacement is the id of the entry that p's message got after its replay, or NULL.
 // Adding 0 to the id keeps the planner on the index of messages.
 func replacement(db *sqldb.DB) string {
-	return "(SELECT MIN(x.id + 0) FROM millrace_poison x" + db.Index("millrace_poison_msg") + " WHERE " + sameMessage +
+	return "(SELECT MIN(x.id + 0) FROM millrace_poison x" + db.Index("millrace_poison_msg") + " WHERE " + sameMessage(db) +
 		" AND p.state = '" + Replayed + "' AND x.id + 0 > p.id AND x.created_at >= p.resolved_at)"
 }
 
@@ -32,7 +37,7 @@ type Lineage struct{ Replaces, ReplacedBy, Job int64 }
 
 // Lineage returns the links of one entry. One that has expired has none.
 func (poison) Lineage(ctx context.Context, s sqldb.Querier, id int64) (l Lineage, err error) {
-	earlier := "(SELECT MAX(x.id + 0) FROM millrace_poison x" + s.Index("millrace_poison_msg") + " WHERE " + sameMessage +
+	earlier := "(SELECT MAX(x.id + 0) FROM millrace_poison x" + s.Index("millrace_poison_msg") + " WHERE " + sameMessage(s.DB) +
 		" AND x.state = '" + Replayed + "' AND x.id + 0 < p.id AND x.resolved_at + 0 <= p.created_at)"
 	err = s.Get(ctx, sqldb.Q("SELECT COALESCE("+earlier+", 0), COALESCE("+replacement(s.DB)+", 0), COALESCE(p.job_id, 0) FROM millrace_poison p WHERE p.id = $1", id),
 		&l.Replaces, &l.ReplacedBy, &l.Job)
@@ -69,7 +74,7 @@ func (poison) Fates(ctx context.Context, s sqldb.Querier, j Job) (Fates, error) 
 		when string
 	}{
 		{failedAgain, replacement(s.DB) + " IS NOT NULL"},
-		{handled, has("millrace_inbox", "PRIMARY", "x.service = p.service AND x.handler = p.handler AND x.outcome = '"+Handled+"'")},
+		{handled, has("millrace_inbox", "PRIMARY", unindexed(s.DB, "x.service")+" = p.service AND x.handler = p.handler AND x.outcome = '"+Handled+"'")},
 		{retrying, has("millrace_queue", "millrace_queue_msg", queued+" AND x.attempts IS NOT NULL")},
 		{waiting, has("millrace_queue", "millrace_queue_msg", queued)},
 		{handled, "p.handler = '' AND " + has("millrace_history", "millrace_history_msg", "x.sent_at + 0 >= p.resolved_at")},

@@ -56,11 +56,10 @@ func Traced(ctx context.Context, s sqldb.Querier, sub Subscription, ids []string
 		if s.Dialect() == sqldb.Postgres { // the subquery makes it look up each id
 			return "SELECT k.id, 1 = 1 FROM unnest($1::bytea[]) k(id) WHERE (SELECT COUNT(*) FROM " + table + " WHERE msg_id = k.id AND topic = $2 AND " + where + ") > 0"
 		}
-		// The plus keeps SQLite on the index of ids.
-		return "SELECT msg_id, 1 = 1 FROM " + table + s.Index(index) + " WHERE msg_id IN ($1) AND topic = $2 AND " + s.Pick("", "", "+") + where
+		return "SELECT msg_id, 1 = 1 FROM " + table + s.Index(index) + " WHERE msg_id IN ($1) AND topic = $2 AND " + where
 	}
-	const handler = "service = $3 AND handler = $4"
-	return pairs[string, bool](ctx, s, sqldb.Q(from("millrace_inbox", "PRIMARY", handler)+" UNION ALL "+from("millrace_queue", "millrace_queue_msg", "queue = $5")+
+	handler := unindexed(s.DB, "service") + " = $3 AND handler = $4"
+	return pairs[string, bool](ctx, s, sqldb.Q(from("millrace_inbox", "PRIMARY", handler)+" UNION ALL "+from("millrace_queue", "millrace_queue_msg", unindexed(s.DB, "queue")+" = $5")+
 		" UNION ALL "+from("millrace_poison", "millrace_poison_msg", handler+" AND state = 'open'"), sqldb.Texts(ids), sub.Topic, sub.Service, sub.Handler, sub.Queue))
 }
 

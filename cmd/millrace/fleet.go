@@ -1,0 +1,102 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/timing"
+)
+
+// watchFleet ends well when it is interrupted.
+func (c *cli) watchFleet(ctx context.Context, f *admin.Fleet, every time.Duration) (err error) {
+	for ; ctx.Err() == nil && err == nil; _ = timing.Sleep(ctx, every) {
+		switch status := f.Status(ctx); {
+		case ctx.Err() != nil:
+		case c.json:
+			err = c.printJSON(status, "")
+		default:
+			err = c.show(status, func(p *page) { p.WriteString(pageBreak(c.out)); p.fleetStatus(status) })
+		}
+	}
+	return err
+}
+
+func (c *cli) fleetStatus(ctx context.Context, f *admin.Fleet) error {
+	status := f.Status(ctx)
+	return cmp.Or(c.show(status, func(p *page) { p.fleetStatus(status) }), incomplete(status.Unchecked))
+}
+
+// fleetStatus ends with a summary of the trouble, where it stays in view.
+func (p *page) fleetStatus(s admin.FleetStatus) {
+	for _, service := range s.Services {
+		p.status(service)
+		p.say("")
+	}
+	ends := func(all []admin.FlowEnd) string {
+		words := make([]string, len(all))
+		for i, end := range all {
+			if words[i] = strings.TrimSuffix(end.Service+"/"+end.Handler, "/"); end.Rate != nil {
+				words[i] += fmt.Sprintf(" (%.1f/s)", *end.Rate)
+			}
+		}
+		return strings.Join(words, ", ")
+	}
+	p.table(rows(s.Flows, "TOPIC,PUBLISHERS,HANDLERS", func(f admin.Flow) []any { return []any{f.Topic, ends(f.Publishers), ends(f.Handlers)} })...)
+	p.say("")
+	summary := rows(s.Services, "SERVICE,STATE", func(service admin.Status) []any {
+		if n := len(service.Concerns); n > 0 {
+			return []any{service.Service, fmt.Sprintf("NEEDS ATTENTION: %d above, marked with !", n)}
+		}
+		return []any{service.Service, "clear"}
+	})
+	for _, u := range s.Unchecked {
+		summary = append(summary, []any{u.Service, "NO ANSWER: " + u.Reason})
+	}
+	p.table(summary...)
+}
+
+func (c *cli) followCommand() *cobra.Command {
+	return c.orFleet(c.command("follow ID|KEY|CORRELATION", "Follow related messages, such as an order's, through every service", cobra.ExactArgs(1),
+		func(ctx context.Context, a *admin.Admin, args []string) error {
+			f, err := c.fleet(a)
+			if err != nil {
+				return err
+			}
+			return c.follow(ctx, f, args)
+		}), c.follow)
+}
+
+func (c *cli) follow(ctx context.Context, f *admin.Fleet, args []string) error {
+	j := f.Follow(ctx, args[0])
+	if len(j.Steps) == 0 {
+		return cmp.Or(c.tellUnchecked(j.Unchecked), exit(exitNotFound, "no message that could be searched has the id, key or correlation id %q", args[0]))
+	}
+	return cmp.Or(c.show(j, func(p *page) { p.journey(j) }), c.tellUnchecked(j.Unchecked))
+}
+
+func (p *page) journey(j admin.Journey) {
+	table := [][]any{{"MESSAGE", "TOPIC", "WHERE", "STATE", "AT", "NOTE"}}
+	for _, s := range j.Steps {
+		state := s.State
+		if !s.SentAt.IsZero() || s.Service == "" {
+			state = admin.Sent
+		}
+		table = append(table, []any{strings.Repeat("  ", min(s.Depth, 10)) + s.ID, s.Topic, s.Service, state, cmp.Or(s.SentAt, s.CommittedAt), s.Note})
+		for _, o := range s.Handlers {
+			note := o.Note
+			if n := len(o.Poison); o.State == admin.Dead && n > 0 {
+				note = fmt.Sprintf("entry %d: %s", o.Poison[n-1].ID, brief(o.Poison[n-1].Error))
+			} else if n := len(o.Attempts); o.State == admin.ConsumeFailed && n > 0 {
+				note = brief(o.Attempts[n-1].Error)
+			}
+			table = append(table, []any{" ", " ", o.Service + "/" + o.Handler, o.State, o.At, note})
+		}
+	}
+	p.table(table...)
+}
