@@ -25,13 +25,14 @@ type Census struct {
 
 // CountMovable counts the rows that wait only for their turn. It leaves out those that were put off, and those that are
 // parked behind poison or behind a row that has failed or is overdue. It reads no such parked row, so their number costs nothing.
+// A row that was put off is left out even when it is due again: otherwise enough failing messages would keep all others in the broker.
 func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (total int, err error) {
 	var moving sqldb.IDs
 	counted := map[int64]int{}
 	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*),
 			MAX(CASE WHEN reason IS NULL AND id = (SELECT o.holder FROM millrace_holders o WHERE o.lane = r.lane) THEN 1 ELSE 0 END)
 		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at <= {now} + $2
-			AND (due_at <= {now} OR reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
+			AND (reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
 		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit,
 	), func(rows *sql.Rows) error {
 		var lane int64

@@ -49,14 +49,14 @@ func TestOnlyRowsThatCanMoveAreCounted(t *testing.T) {
 		add(tables.Postponement{After: time.Hour, Reason: tables.ReasonOverdue}, false, 3)
 		assert.Zero(t, count(), "held keys")
 		add(tables.Postponement{Reason: tables.ReasonRetry}, false, 3)
-		assert.Equal(t, 1, count(), "a later attempt that is due, without the rows behind it")
+		assert.Zero(t, count(), "a later attempt that is due")
 		add(tables.Postponement{}, false, 5)
-		assert.Equal(t, 2, count(), "only the holder of a long lane")
+		assert.Equal(t, 1, count(), "only the holder of a long lane")
 		add(tables.Postponement{After: time.Hour, Reason: tables.ReasonResting}, false, 0)
 		for range 6 {
 			add(tables.Postponement{}, false, 4)
 		}
-		assert.Equal(t, 33, count())
+		assert.Equal(t, 32, count())
 
 		all, err := tables.Queue.CountUpTo(t.Context(), db.Pool(), "q", 40)
 		require.NoError(t, err)
