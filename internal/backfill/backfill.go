@@ -52,7 +52,7 @@ func (c Copier) Run(ctx context.Context) error {
 }
 
 func (c Copier) resume(ctx context.Context) error {
-	for {
+	for historyIsWhole := false; ; {
 		var b *tables.Backfill
 		err := c.DB.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
 			b, err = tables.Backfills.Get(ctx, s, c.Queue)
@@ -66,6 +66,10 @@ func (c Copier) resume(ctx context.Context) error {
 			return nil
 		case b.Phase == tables.PhaseWaiting:
 			err = c.closeGap(ctx)
+		case b.Phase == tables.PhaseCopying && !historyIsWhole:
+			// A forwarder may not have committed rows from before b.Until. If it did so between two pages,
+			// the copy could take a key's second message and miss its first.
+			historyIsWhole, err = true, c.awaitSends(ctx)
 		default:
 			err = c.step(ctx)
 		}

@@ -86,7 +86,12 @@ func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 	})
 }
 
-func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) {
+func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) { commitLate(t, false) }
+
+func TestNoPageIsReadWhileItsHistoryCanGrow(t *testing.T) { commitLate(t, true) }
+
+// commitLate keeps a forwarder's transaction open while a backfill starts, or starts to copy.
+func commitLate(t *testing.T, copying bool) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		if in.DB.Dialect() == sqldb.SQLite { // there no subscription can commit while the forwarder's transaction is open
 			return
@@ -100,6 +105,9 @@ func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) {
 			ids := sqldb.IDs{rows[0].ID}
 			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased))
 			copier := start(t, in)
+			if copying {
+				require.NoError(t, tables.Backfills.StartCopying(t.Context(), in.DB.Pool(), audit))
+			}
 			go func() { done <- copier.Run(t.Context()) }()
 			assert.Never(t, func() bool { return len(done) > 0 }, 300*time.Millisecond, 20*time.Millisecond)
 			_, err = tables.Queue.DeleteLeased(ctx, tx, ids, tables.NeverLeased)
@@ -116,5 +124,20 @@ func TestADeadForwarderMustSendAgain(t *testing.T) {
 		in.Do("UPDATE millrace_queue SET lease = 7")
 		require.NoError(t, start(t, in).Run(testenv.Patience(t)))
 		assert.Equal(t, 1, in.Count("millrace_queue WHERE lease = -1"))
+	})
+}
+
+func TestTimersAndRowsInUseStayWhereTheyAre(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		sent(t, in, "till", "paid", named("old"), time.Minute)
+		copier := start(t, in)
+		timer, holder := tables.NewRow(audit, "paid", named("timer")), tables.NewRow(audit, "paid", named("holder"))
+		timer.After, timer.Reason, holder.Lane = time.Hour, tables.ReasonTimer, 7
+		in.Enqueue(tables.NewRow(audit, "paid", named("leased")))
+		in.Do("UPDATE millrace_queue SET lease = 7")
+		in.Enqueue(tables.NewRow(audit, "paid", named("live")), timer, holder)
+		in.Do("INSERT INTO millrace_holders (queue, lane, holder) SELECT queue, lane, id FROM millrace_queue WHERE lane = 7")
+		require.NoError(t, copier.Run(t.Context()))
+		assert.Equal(t, []string{"leased", "timer", "holder", "old", "live"}, queued(t, in))
 	})
 }

@@ -45,10 +45,14 @@ func (q queue) Place(ctx context.Context, tx *sqldb.Tx, name, topic string, mess
 }
 
 // TakeUnplaced removes a page of the oldest rows that [queue.Place] did not write, and returns their messages. It reports whether any are left.
+//
+// It leaves a saga's timer, which would lose its time. It also leaves what is in use by an instance that
+// was not stopped when its subscription was removed: a lane whose holder has been deleted would wait for ever.
 func (q queue) TakeUnplaced(ctx context.Context, tx *sqldb.Tx, name string) (page []*message.Message, more bool, err error) {
 	var ids sqldb.IDs
 	bytes := 0
-	err = tx.Each(ctx, sqldb.Q("SELECT id, size FROM millrace_queue"+tx.Index("millrace_queue_due")+" WHERE queue = $1 AND due_at > "+placedDue+
+	err = tx.Each(ctx, sqldb.Q("SELECT id, size FROM millrace_queue r"+tx.Index("millrace_queue_due")+" WHERE queue = $1 AND due_at > "+placedDue+
+		" AND reason IS NULL AND lease = 0 AND (SELECT o.holder FROM millrace_holders o WHERE o.lane = r.lane) IS NULL"+
 		" ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2", name, pageRows+1), func(rows *sql.Rows) error {
 		var id int64
 		var size int
