@@ -121,7 +121,7 @@ func (a Action[C]) HandleExternal(r *router.Router, do func(ctx context.Context,
 		}
 		result := do(ctx, &command)
 		if result != nil && !isRefusal(result) {
-			return result
+			return p.failed(ctx, command, result)
 		}
 		// If the undo has come meanwhile, the saga takes this reply for a late success, and sends another undo.
 		return p.briefly(ctx, func(ctx context.Context, g *guard[C]) error { return g.commandEnded(ctx, command, result) })
@@ -141,6 +141,22 @@ func (a Action[C]) HandleExternal(r *router.Router, do func(ctx context.Context,
 		}
 		return p.briefly(ctx, func(ctx context.Context, g *guard[C]) error { return p.reply(ctx, g.tx, nil, result) })
 	}, opts...)
+}
+
+// failed returns the failure of an external command, unless its undo has come meanwhile. Then it replies as for a
+// late success, to get another undo: the call may have had its effect after the first, and may have no attempt left.
+func (p participant[C]) failed(ctx context.Context, command C, failure error) error {
+	var replied bool
+	err := p.briefly(context.WithoutCancel(ctx), func(ctx context.Context, g *guard[C]) error { // the failure may be a timeout
+		if replied = g.row.Status == tables.StepUndone; !replied {
+			return nil
+		}
+		return g.commandEnded(ctx, command, nil)
+	})
+	if err != nil || !replied {
+		return failure
+	}
+	return nil
 }
 
 func isRefusal(err error) bool { return errors.As(err, new(refusal)) }

@@ -70,28 +70,35 @@ func TestExternalCommandThatFailedIsUndone(t *testing.T) {
 }
 
 func TestExternalCommandThatOutlastsItsUndoIsUndoneAgain(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
-		p, calling, answered := new(provider), make(chan struct{}, 10), make(chan struct{})
-		p.register(s, func(take func()) error {
-			calling <- struct{}{}
-			<-answered
-			take()
-			return nil
-		})
-		s.RunUntilIdle()
-		_, err := Placed.Send(t.Context(), s.Router, order)
-		require.NoError(t, err)
-		testenv.Receive(t, calling)
-		instance.Of(s.Router.Store()).Advance(time.Minute + time.Second) // the harness would wait for the call
-		testenv.Eventually(t, "the first undo", func() bool {
-			d, err := s.admin.Saga(t.Context(), "payment", "A")
-			return err == nil && d.Status == admin.SagaUndone
-		})
+	eachShop(t, func(t *testing.T, s *shop) { outlastUndo(t, s, nil) })
+}
 
-		close(answered)
-		require.Equal(t, 2, s.require("payment", admin.SagaUndone).Steps[0].Undos)
-		require.Equal(t, []any{"refunded"}, p.all())
+func TestExternalCommandThatFailsForGoodAfterItsUndoIsUndoneAgain(t *testing.T) {
+	outlastUndo(t, onSQLite(t), middleware.Permanent(errors.New("the answer is unreadable")))
+}
+
+// outlastUndo lets a charge take effect after its undo, and then return result.
+func outlastUndo(t *testing.T, s *shop, result error) {
+	p, calling, answered := new(provider), make(chan struct{}, 10), make(chan struct{})
+	p.register(s, func(take func()) error {
+		calling <- struct{}{}
+		<-answered
+		take()
+		return result
 	})
+	s.RunUntilIdle()
+	_, err := Placed.Send(t.Context(), s.Router, order)
+	require.NoError(t, err)
+	testenv.Receive(t, calling)
+	instance.Of(s.Router.Store()).Advance(time.Minute + time.Second) // the harness would wait for the call
+	testenv.Eventually(t, "the first undo", func() bool {
+		d, err := s.admin.Saga(t.Context(), "payment", "A")
+		return err == nil && d.Status == admin.SagaUndone
+	})
+
+	close(answered)
+	require.Equal(t, 2, s.require("payment", admin.SagaUndone).Steps[0].Undos)
+	require.Equal(t, []any{"refunded"}, p.all())
 }
 
 func TestActionOfTwoEventsOfOneStream(t *testing.T) {
