@@ -31,6 +31,7 @@ func TestBrokersKeepThePromises(t *testing.T) {
 		TestAStopLetsARunningHandlerFinish, TestAStopCostsNoAttempt, TestAStopInAKeysBacklogRepeatsNothing,
 		TestMessagesInAnOutageHoldUpNoOther, TestFailingMessagesHoldUpNoOther, TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther,
 		TestAnOrderedBacklogStaysInTheTransport, TestAPausedHandlerLeavesItsBacklogInTheTransport, TestAHeldKeyLeavesRoomForOthers,
+		TestABackfillComesFirstAndLeavesNoGap, TestEachTickIsPublishedOnceOverAllInstances,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), "."), test)
