@@ -60,7 +60,7 @@ func (c *concerns) ofSchedules(schedules []CronSchedule) {
 		case trouble != "":
 			c.fail(AlertSchedule, trouble, s.Error)
 		case !s.PausedSince.IsZero():
-			c.warn("paused", "is paused, since "+s.PausedSince.UTC().Format(time.DateTime)+" UTC ("+c.since(s.PausedSince)+")", "")
+			c.ofPause(Pause{Actor: s.PausedBy, Since: s.PausedSince})
 		case s.Presence.Absent():
 			c.warn(string(AlertNoInstance), "has no running instance "+s.Presence.explain(c.now), "")
 		}

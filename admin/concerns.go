@@ -119,7 +119,7 @@ func (c *concerns) ofQueue(n Counts, pause *Pause, rateLimit string) {
 	}
 	switch {
 	case pause != nil:
-		c.warn("paused", fmt.Sprintf("is paused, by %s since %s UTC (%s)", cmp.Or(pause.Actor, "an operator"), pause.Since.UTC().Format(time.DateTime), c.since(pause.Since)), "")
+		c.ofPause(*pause)
 	case n.Lag() > defaults.AlertLag:
 		text := "is behind: its oldest message has waited " + n.Lag().Round(time.Second).String()
 		if rateLimit != "" {
@@ -127,6 +127,10 @@ func (c *concerns) ofQueue(n Counts, pause *Pause, rateLimit string) {
 		}
 		c.warn(string(AlertLag), text, "")
 	}
+}
+
+func (c *concerns) ofPause(pause Pause) {
+	c.warn("paused", fmt.Sprintf("is paused, by %s since %s UTC (%s)", cmp.Or(pause.Actor, "an operator"), pause.Since.UTC().Format(time.DateTime), c.since(pause.Since)), "")
 }
 
 func (c *concerns) since(t time.Time) string { return max(0, c.now.Sub(t)).Round(time.Second).String() }

@@ -26,6 +26,7 @@ type CronSchedule struct {
 	// FiredTick is set from [Admin.FireCron] until an instance has published that tick.
 	FiredTick   time.Time `json:"fired_tick,omitzero"`
 	PausedSince time.Time `json:"paused_since,omitzero"`
+	PausedBy    string    `json:"paused_by,omitempty"`
 	// Overdue says that a tick is over 30 seconds late, and the schedule is not paused.
 	Overdue bool `json:"overdue"`
 	// Error says why the last try made no message.
@@ -54,7 +55,7 @@ func (a *Admin) cronSchedules(ctx context.Context, instances []tables.Instance, 
 	return convert(rows, func(row tables.Schedule) CronSchedule {
 		s := CronSchedule{
 			Name: row.Name, Topic: row.Topic, Expression: row.Expression, CatchUp: "latest",
-			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, Error: row.Error,
+			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: row.Error,
 			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > defaults.AlertLag,
 			Presence: presenceIn(instances, rolesOf(row)),
 		}
@@ -79,7 +80,7 @@ func rolesOf(row tables.Schedule) func(string) bool {
 func (a *Admin) PauseCron(ctx context.Context, name string) error {
 	return a.changeCron(ctx, "pause", name, func(c *cronChange) error {
 		if c.PausedAt.IsZero() {
-			c.PausedAt = c.now
+			c.PausedAt, c.PausedBy = c.now, envelope.Text(a.actor, 200)
 		}
 		return nil
 	})
@@ -88,7 +89,7 @@ func (a *Admin) PauseCron(ctx context.Context, name string) error {
 // ResumeCron undoes [Admin.PauseCron]. The schedule then catches up as it does after downtime, unless [Admin.SkipCron] is called first.
 func (a *Admin) ResumeCron(ctx context.Context, name string) error {
 	return a.changeCron(ctx, "resume", name, func(c *cronChange) error {
-		c.PausedAt = time.Time{}
+		c.PausedAt, c.PausedBy = time.Time{}, ""
 		return nil
 	})
 }

@@ -61,8 +61,11 @@ func sagaInstanceOf(row tables.Saga) SagaInstance {
 
 // SagaFilter chooses instances. The zero value chooses all.
 type SagaFilter struct {
+	// Saga may differ from the name in letter case, and by spaces around it.
 	Saga   string
 	Status SagaStatus
+	// ID chooses the instance that has this id, in each saga. Spaces around it are ignored if no instance has them.
+	ID string
 	// Idle chooses those that have not changed for this long. With no Status, it leaves out those that have ended.
 	Idle time.Duration
 	// After is the Next of the page before.
@@ -94,11 +97,18 @@ func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
 	if err != nil {
 		return SagaPage{}, err
 	}
-	names := []string{f.Saga}
-	if f.Saga == "" {
-		if names, err = tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service); err != nil {
-			return SagaPage{}, fmt.Errorf("list sagas: %w", err)
-		}
+	names, err := tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service)
+	if err != nil {
+		return SagaPage{}, fmt.Errorf("list sagas: %w", err)
+	}
+	if only := meant(f.Saga, slices.Clone(names)); only != "" {
+		names = slices.DeleteFunc(names, func(name string) bool { return name != only })
+	}
+	if f.ID != "" {
+		found, err := a.sagasWithID(ctx, names, f.ID)
+		return SagaPage{Instances: slices.DeleteFunc(found, func(s SagaInstance) bool {
+			return !slices.Contains(statuses, s.Status) || !s.UpdatedAt.Before(after.UpdatedAt)
+		})}, err
 	}
 	// The index gives each saga and status in order, so the page is a merge of their first rows.
 	found := []SagaInstance{}
@@ -124,6 +134,22 @@ func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
 	}
 	last := found[limit-1]
 	return SagaPage{found[:limit], base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", last.UpdatedAt.UnixMicro(), last.Saga, last.ID))}, nil
+}
+
+// sagasWithID finds at most one instance of each saga, so it needs no paging.
+func (a *Admin) sagasWithID(ctx context.Context, names []string, id string) ([]SagaInstance, error) {
+	found := []SagaInstance{}
+	for _, name := range names {
+		if row, err := a.sagaRow(ctx, a.db.Pool(), name, id); err == nil {
+			found = append(found, sagaInstanceOf(row))
+		} else if !errors.Is(err, ErrNotFound) {
+			return nil, fmt.Errorf("list sagas: %w", err)
+		}
+	}
+	if bare := strings.TrimSpace(id); len(found) == 0 && bare != id {
+		return a.sagasWithID(ctx, names, bare)
+	}
+	return found, nil
 }
 
 // sagaPageStart returns the place in the order after which the page begins.

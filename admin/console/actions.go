@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -23,6 +24,10 @@ type action struct {
 	start func(*admin.Admin, context.Context, admin.Selection, float64) (admin.Job, error)
 	one   func(context.Context, *admin.Admin, *visit) error
 	back  string // the page to return to, unless the request names one
+
+	// An action on something other than a message or a handler has these. about names it for a [notice], and ask shows the confirmation.
+	about func(*visit) (subject, while string)
+	ask   func(*visit, confirmation) error
 }
 
 var actions = map[string]action{
@@ -51,6 +56,28 @@ var actions = map[string]action{
 		Effect: "It will never be sent. Do this only if the work behind it was not done, and will not be.",
 	},
 	"recheck": {Done: "Asked for a check of %s.", back: "prepared", one: settle(outbox.Unknown)},
+
+	"retry-undo": {Done: "Asked the saga to retry the undo of %s.", back: "sagas", one: onStep((*admin.Admin).RetryUndo), about: (*visit).aboutStep},
+	"mark-undone": {
+		Verb: "Mark as undone", Done: "Asked the saga to take %s as undone.", Final: true, back: "sagas",
+		one: onStep((*admin.Admin).MarkUndone), about: (*visit).aboutStep, ask: (*visit).askAboutStep,
+		Effect: "Do this only if you have undone the step by hand. The saga then undoes its earlier steps. An undo that is still on its way is not withdrawn, so it can still run.",
+	},
+
+	"pause-schedule": ofSchedule(action{Done: "Paused %s."}, onSchedule((*admin.Admin).PauseCron)),
+	"resume-schedule": ofSchedule(action{
+		Verb: "Resume", Done: "Resumed %s.", Effect: "It catches up on the ticks that are due, as it does after downtime. If you want none of them, go back and skip them first.",
+	}, onSchedule((*admin.Admin).ResumeCron)),
+	"skip-schedule": ofSchedule(action{
+		Verb: "Skip ticks of", Done: "Dropped the due ticks of %s.", Final: true, Effect: "The ticks from the first due one until now will not be published.",
+	}, skipTicks),
+	"fire-schedule": ofSchedule(action{
+		Verb: "Fire", Done: "Asked an instance to publish a tick of %s.", Final: true, Effect: "A running instance publishes one extra tick to every subscriber, even during a pause.",
+	}, fireTick),
+	"remove-schedule": ofSchedule(action{
+		Verb: "Remove", Done: "Removed %s.", Final: true,
+		Effect: "Its due ticks and any pause are forgotten. If an instance registers it again, it starts with the next tick after that.",
+	}, onSchedule((*admin.Admin).RemoveCron)),
 }
 
 func toggle(handler func(*admin.Admin, context.Context, string) error, forwarding func(*admin.Admin, context.Context) error) func(context.Context, *admin.Admin, *visit) error {
@@ -86,6 +113,9 @@ func (v *visit) confirm() error {
 		return errNoAction
 	}
 	c := confirmation{action: do, Target: link("act", v.r.Form), Back: v.back(do.back)}
+	if do.ask != nil {
+		return do.ask(v, c)
+	}
 	if do.bulk == nil {
 		return v.confirmOne(c)
 	}
@@ -153,6 +183,9 @@ func (v *visit) noneOpen(s admin.Selection) bool {
 
 func (v *visit) actOnOne(a *admin.Admin, do action) error {
 	changed, err := a.Changed(func(a *admin.Admin) error { return do.one(v.r.Context(), a, v) })
+	if do.about != nil && (errors.Is(err, admin.ErrRefused) || errors.Is(err, admin.ErrNotFound)) { // its state changes by itself, so the page was out of date
+		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."})
+	}
 	if err != nil {
 		return err
 	}
@@ -163,6 +196,9 @@ func (v *visit) actOnOne(a *admin.Admin, do action) error {
 	}
 	if v.get("outbox") != "" {
 		subject = "forwarding"
+	}
+	if do.about != nil {
+		subject, n.While = do.about(v)
 	}
 	if n.Tone, n.Text = "good", fmt.Sprintf(do.Done, subject); !changed {
 		n.Tone, n.Text = "warn", "Already done: nothing was changed for "+subject+"."

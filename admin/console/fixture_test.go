@@ -39,7 +39,8 @@ type shop struct {
 	base  string
 }
 
-func newShop(t *testing.T, cfg console.Config) *shop {
+// newShop lets each of more register things before the shop runs.
+func newShop(t *testing.T, cfg console.Config, more ...func(*shop)) *shop {
 	t.Helper()
 	t.Parallel()
 	s := &shop{T: t, db: testenv.NewDatabase(t, "sqlite").Open(t)}
@@ -54,6 +55,9 @@ func newShop(t *testing.T, cfg console.Config) *shop {
 		return shipped.Publish(ctx, s.r, tx, []byte(`{"parcels":1}`))
 	})
 	shipped.HandleExternal(s.r, "sms", func(context.Context, []byte) error { return nil })
+	for _, register := range more {
+		register(s)
+	}
 
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

@@ -41,10 +41,11 @@ var formats = template.FuncMap{
 	"body":      bodyOf,
 }
 
-// tones colours the states of messages and of poison entries. The rest are grey.
+// tones colours the states of messages, poison entries, saga instances and their steps. The rest are grey.
 var tones = map[string]string{
 	"consumed": "good", "replayed": "good", "dead": "bad", "open": "bad", "send failed": "warn", "consume failed": "warn", "postponed": "warn",
 	"sending": "info", "sent": "info", "scheduled": "info", "prepared": "info",
+	"completed": "good", "done": "good", "stuck": "bad", "undoing": "warn", "refused": "warn", "running": "info",
 }
 
 // visible spells out what a browser would hide or obey: control characters, marks that reorder text, and bytes that are not UTF-8.

@@ -49,7 +49,7 @@ func (v *visit) list(title string, l admin.Listing) error {
 }
 
 // filters are the parameters that narrow a list. On the page of a handler's queue, the handler is none.
-var filters = []string{"error", "group", "unsent", "message", "topic", "id", "troubled", "after", "handler"}
+var filters = []string{"error", "group", "unsent", "message", "topic", "id", "troubled", "after", "handler", "saga", "status", "idle"}
 
 // Relink returns the page's own address, changed by pairs of name and value.
 func (p page) Relink(pairs ...any) string {
@@ -71,7 +71,7 @@ func (p page) Unfiltered() string {
 	return p.Relink(cleared...)
 }
 
-// button starts an action on a message. One that needs no confirmation posts at once.
+// button starts an action. One that needs no confirmation posts at once.
 type button struct {
 	Label, Class, Address string
 	Post                  bool
@@ -114,11 +114,17 @@ func (p page) Rows(found []admin.Summary) []row {
 
 // subjectOf returns the page of what an action changed, or nothing.
 func subjectOf(a admin.Action) string {
+	schedule, ofSchedule := strings.CutPrefix(a.Target, "schedule ")
 	switch handler, ofHandler := strings.CutPrefix(a.Target, "handler "); {
+	case instanceOf(a.Target) != "":
+		return instanceOf(a.Target)
 	case a.MessageID != "":
 		return link("message", nil, "id", a.MessageID)
 	case a.Messages > 0:
 		return link("search", nil, "action", a.ID)
+	case ofSchedule && a.Action != "remove":
+		name, _, _ := strings.Cut(schedule, ",")
+		return "schedules#schedule-" + name
 	case ofHandler:
 		return "./#handler-" + handler
 	case a.Target == "forwarding":

@@ -48,13 +48,17 @@ func total(status admin.Status) admin.Counts {
 // linkTo returns the page on which to look into a concern.
 func linkTo(c admin.Concern) string {
 	switch {
+	case c.Saga != "":
+		return link("sagas", nil, "saga", c.Saga, "status", admin.SagaStuck)
+	case c.Schedule != "":
+		return "schedules#schedule-" + c.Schedule
 	case c.Kind == string(admin.AlertPoison) && c.Handler == "":
 		return link("poison", nil, "unsent", 1)
 	case c.Kind == string(admin.AlertPoison):
 		return link("poison", nil, "handler", c.Handler)
 	case c.Kind == string(admin.AlertUnresolved):
 		return link("prepared", nil, "topic", c.Topic)
-	case c.Kind == string(admin.AlertNoInstance), c.Kind == "no_heartbeat", c.Schedule != "":
+	case c.Kind == string(admin.AlertNoInstance), c.Kind == "no_heartbeat":
 		return "#instances"
 	case c.Kind == "retrying" || c.Kind == "postponed" || c.Kind == string(admin.AlertOverdue):
 		return link("waiting", nil, "handler", c.Handler, "troubled", 1)

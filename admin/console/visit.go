@@ -47,6 +47,7 @@ var sections = map[string]string{
 	"overview": "Overview", "waiting": "Overview", "groups": "Poison", "entries": "Poison", "entry": "Poison",
 	"scheduled": "Scheduled", "prepared": "Prepared", "audit": "Audit",
 	"jobs": "Jobs", "job": "Jobs", "map": "Map",
+	"sagas": "Sagas", "saga": "Sagas", "schedules": "Cron",
 }
 
 func (c *Console) parseTemplates() *template.Template {

@@ -27,7 +27,7 @@ type Expression struct {
 
 // Parse reads an expression. Without CRON_TZ= its zone is UTC, so that all instances agree.
 func Parse(text string) (Expression, error) {
-	e, err := parse(strings.Join(strings.Fields(text), " "))
+	e, err := parse(text)
 	if err != nil {
 		return e, fmt.Errorf("cron expression %.200q: %w", text, err)
 	}
@@ -54,12 +54,19 @@ func parse(text string) (e Expression, err error) {
 	return e, nil
 }
 
-func cutZone(text string) (zone *time.Location, rest string, err error) {
+// SplitZone returns the name of an expression's zone, and the rest of it. It needs no zone files.
+func SplitZone(text string) (name, rest string) {
+	text = strings.Join(strings.Fields(text), " ")
 	first, rest, _ := strings.Cut(text, " ")
 	key, name, _ := strings.Cut(first, "=")
 	if key != "CRON_TZ" && key != "TZ" {
-		name, rest = "UTC", text
+		return "UTC", text
 	}
+	return name, rest
+}
+
+func cutZone(text string) (zone *time.Location, rest string, err error) {
+	name, rest := SplitZone(text)
 	switch {
 	case rest == "":
 		return nil, "", errors.New(`it has no fields: "0 2 * * *" means 02:00 on every day`)

@@ -41,6 +41,7 @@ type Schedule struct {
 	// RetryAt is set while Next waits after a failure.
 	RetryAt  time.Time
 	PausedAt time.Time
+	PausedBy string
 	// Fire is a tick that an operator has asked for.
 	Fire  time.Time
 	Error string
@@ -84,21 +85,21 @@ func (s Schedule) args() []any {
 	}
 	return []any{
 		s.Service, s.Name, s.Topic, []byte(s.Expression), flag(s.CatchUpAll), s.CatchUpWithin.Microseconds(), s.digest(),
-		at(s.Next), at(s.Last), at(s.RetryAt), at(s.PausedAt), at(s.Fire), []byte(s.Error),
+		at(s.Next), at(s.Last), at(s.RetryAt), at(s.PausedAt), at(s.Fire), []byte(s.Error), sqldb.BytesOrNull(s.PausedBy),
 	}
 }
 
-const scheduleColumns = "service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, last_tick, retry_at, paused_at, fire_tick, error"
+const scheduleColumns = "service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, last_tick, retry_at, paused_at, fire_tick, error, paused_by"
 
 // Insert does nothing if the schedule exists.
 func (schedules) Insert(ctx context.Context, tx *sqldb.Tx, s Schedule) error {
-	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_schedules ("+scheduleColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"), s.args()...))
+	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_schedules ("+scheduleColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"), s.args()...))
 }
 
 // Update stores a row that the transaction has locked.
 func (schedules) Update(ctx context.Context, tx *sqldb.Tx, s Schedule) error {
 	return tx.Do(ctx, sqldb.Q("UPDATE millrace_schedules SET topic = $3, expression = $4, catch_up_all = $5, catch_up_within = $6, digest = $7, "+
-		"next_tick = $8, last_tick = $9, retry_at = $10, paused_at = $11, fire_tick = $12, error = $13 WHERE service = $1 AND name = $2", s.args()...))
+		"next_tick = $8, last_tick = $9, retry_at = $10, paused_at = $11, fire_tick = $12, error = $13, paused_by = $14 WHERE service = $1 AND name = $2", s.args()...))
 }
 
 // Replace stores to, if the row is still as it was read in from. It does not wait for a row that is locked, since a frozen peer may have it.
@@ -142,9 +143,10 @@ func (t schedules) All(ctx context.Context, s sqldb.Querier, service string) ([]
 func (schedules) read(ctx context.Context, s sqldb.Querier, rest string, args ...any) ([]Schedule, error) {
 	return collect(ctx, s, sqldb.Q("SELECT "+scheduleColumns+" FROM millrace_schedules WHERE service = $1 "+rest, args...), func(rows *sql.Rows, s *Schedule) error {
 		var within int64
+		var pausedBy []byte
 		err := rows.Scan(&s.Service, &s.Name, &s.Topic, &s.Expression, &s.CatchUpAll, &within, new(int64),
-			micros{&s.Next}, micros{&s.Last}, micros{&s.RetryAt}, micros{&s.PausedAt}, micros{&s.Fire}, &s.Error)
-		s.CatchUpWithin = time.Duration(within) * time.Microsecond
+			micros{&s.Next}, micros{&s.Last}, micros{&s.RetryAt}, micros{&s.PausedAt}, micros{&s.Fire}, &s.Error, &pausedBy)
+		s.CatchUpWithin, s.PausedBy = time.Duration(within)*time.Microsecond, string(pausedBy)
 		return err
 	})
 }

@@ -54,6 +54,11 @@ func TestInChromium(t *testing.T) {
 			b.loseTheDatabase()
 		})
 	}
+	t.Run("sagas and schedules", func(t *testing.T) {
+		b := newTab(chromium, newShop(t, setup{"sqlite", "sql", 1}, declareCheckout, (*shop).declareSchedules))
+		b.moveASagaOn()
+		b.pauseASchedule()
+	})
 }
 
 func (b browser) delayAndPrepare() {

@@ -41,7 +41,7 @@ type setup struct {
 	instances         int
 }
 
-func newShop(t *testing.T, on setup) *shop {
+func newShop(t *testing.T, on setup, more ...func(*shop, *router.Router)) *shop {
 	t.Helper()
 	database := testenv.NewDatabase(t, on.driver)
 	s := &shop{T: t, db: database.Open(t)}
@@ -60,7 +60,7 @@ func newShop(t *testing.T, on setup) *shop {
 		})
 	}
 	for range on.instances {
-		s.r = s.start(cfg, database.Open(t))
+		s.r = s.start(cfg, database.Open(t), more)
 	}
 
 	pages, err := console.New(s.r.Admin(), console.Config{Logger: testenv.Logger(t)})
@@ -74,7 +74,7 @@ func newShop(t *testing.T, on setup) *shop {
 }
 
 // start runs one instance.
-func (s *shop) start(cfg router.Config, db *sql.DB) *router.Router {
+func (s *shop) start(cfg router.Config, db *sql.DB, more []func(*shop, *router.Router)) *router.Router {
 	r, err := router.New(s.Context(), cfg, db, router.WithLogger(testenv.Logger(s)))
 	require.NoError(s, err)
 	s.paid.HandleExternal(r, "ledger", s.book, router.Ordered())
@@ -82,6 +82,9 @@ func (s *shop) start(cfg router.Config, db *sql.DB) *router.Router {
 		return s.shipped.Publish(ctx, r, tx, []byte(`{"parcels":1}`))
 	})
 	s.shipped.HandleExternal(r, "sms", func(context.Context, []byte) error { return nil })
+	for _, register := range more {
+		register(s, r)
+	}
 
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error, 1)

@@ -32,6 +32,7 @@ CREATE TABLE IF NOT EXISTS millrace_schedules (
     last_tick   BIGINT,
     retry_at    BIGINT, -- set while next_tick waits after a failure
     paused_at   BIGINT,
+    paused_by   LONGBLOB,
     fire_tick   BIGINT, -- a tick that an operator has asked for
     error       LONGBLOB NOT NULL,
     PRIMARY KEY (service, name)

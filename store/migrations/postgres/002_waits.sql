@@ -32,6 +32,7 @@ CREATE TABLE millrace_schedules (
     last_tick   bigint,
     retry_at    bigint, -- set while next_tick waits after a failure
     paused_at   bigint,
+    paused_by   bytea,
     fire_tick   bigint, -- a tick that an operator has asked for
     error       bytea NOT NULL,
     PRIMARY KEY (service, name)

@@ -32,6 +32,7 @@ CREATE TABLE millrace_schedules (
     last_tick   INTEGER,
     retry_at    INTEGER, -- set while next_tick waits after a failure
     paused_at   INTEGER,
+    paused_by   BLOB,
     fire_tick   INTEGER, -- a tick that an operator has asked for
     error       BLOB NOT NULL,
     PRIMARY KEY (service, name)

@@ -1,0 +1,99 @@
+//go:build integration
+
+package browsertest_test
+
+import (
+	"context"
+	"database/sql"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/saga"
+)
+
+type checkout struct{ Order string }
+
+var placed = router.NewTopic[checkout]("order.placed")
+
+// declareCheckout adds a saga that fails at its last step, and whose refund is refused. An order named "unpaid" waits instead.
+func declareCheckout(_ *shop, r *router.Router) {
+	sg := saga.New[checkout](r, "checkout")
+	saga.Start(sg, placed, func(c checkout) string { return c.Order }, func(_ context.Context, i *saga.Instance[checkout], c checkout) error {
+		if i.State = c; c.Order != "unpaid" {
+			i.Skip("payment")
+		}
+		return nil
+	})
+	saga.Wait(sg, "payment", time.Hour)
+	answers := map[string]error{"ship": saga.Refuse("no such street"), "undo charge": saga.Refuse("the card is closed")}
+	for _, name := range []string{"reserve", "charge", "ship"} {
+		step := saga.NewAction(name, router.NewTopic[checkout](name), router.NewTopic[checkout](name+".undo"))
+		saga.Step(sg, step, time.Hour, func(c checkout) checkout { return c })
+		step.Handle(r, func(context.Context, *sql.Tx, *checkout) error { return answers[name] },
+			func(context.Context, *sql.Tx, checkout) error { return answers["undo "+name] })
+	}
+}
+
+func (s *shop) declareSchedules(r *router.Router) {
+	s.shipped.Schedule(r, "leap-day", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(time.Time) []byte { return nil }, router.CatchUpAll())
+	s.paid.Schedule(r, strings.Repeat("rates", 12), "0 0 29 2 *", func(time.Time) []byte { panic("the list of rates is empty") })
+}
+
+func (b browser) moveASagaOn() {
+	long := "<img src=x>" + strings.Repeat("long", 40)
+	for _, id := range []string{"A-1042", long, "unpaid"} {
+		_, err := placed.Send(b.Context(), b.r, checkout{id})
+		require.NoError(b, err)
+	}
+	testenv.Eventually(b, "two stuck instances", func() bool {
+		status, err := b.r.Admin().Status(b.Context())
+		require.NoError(b, err)
+		return len(status.Sagas) == 1 && status.Sagas[0].Stuck == 2 && status.Sagas[0].Running == 1
+	})
+	for name, address := range map[string]string{
+		"saga-overview": "", "sagas": "sagas", "saga": "saga?saga=checkout&id=A-1042", "saga-waiting": "saga?saga=checkout&id=unpaid",
+		"saga-confirm": "confirm?do=mark-undone&saga=checkout&step=charge&id=" + url.QueryEscape(long),
+	} {
+		b.open(address)
+		b.checkLooks(name)
+	}
+
+	b.look(1280, "light")
+	b.open("saga?saga=checkout&id=A-1042")
+	b.run(chromedp.Click(css("#step-charge button")))
+	b.see("#banner", "retry the undo of step charge")
+	b.until(`document.querySelector("#step-charge .n").textContent === "2" && !!document.querySelector("#step-charge .danger")`)
+	b.click("#step-charge .danger")
+	b.click("#confirm")
+	b.see("#facts", "undone")
+}
+
+func (b browser) pauseASchedule() {
+	_, err := b.r.Admin().FireCron(b.Context(), strings.Repeat("rates", 12), time.Time{})
+	require.NoError(b, err)
+	b.open("schedules")
+	b.see("#live", "failing")
+	const button = "#schedule-leap-day button"
+	at := b.middle(button)
+	b.mouse(at, 1)
+	b.see("#banner", "Paused schedule leap-day.")
+	require.Equal(b, at, b.middle(button), "a click moved the button")
+	b.checkLooks("schedules")
+	require.NoError(b, b.r.Admin().ResumeCron(b.Context(), "leap-day"))
+	b.until(`document.querySelector("#banner").textContent === ""`)
+
+	b.click("#schedule-leap-day a.button")
+	b.checkLooks("schedule-confirm")
+	b.run(chromedp.SetValue(css("[name=tick]"), "2020-02-29 02:00:00+08:00"))
+	b.click("#confirm")
+	b.see("#banner", "publish a tick of schedule leap-day")
+	b.until(`!document.querySelector("#live").textContent.includes("not published yet")`)
+	b.awaitState(b.r.Admin().Service()+"/leap-day@2020-02-28T18:00:00Z", admin.Consumed)
+}

@@ -1,0 +1,143 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/cron"
+)
+
+// schedule is a schedule, ready to show.
+type schedule struct {
+	admin.CronSchedule
+	Zone, Fields string
+	// Due says that a tick has come and is not published.
+	Due      bool
+	Concerns []admin.Concern
+}
+
+func scheduleIn(status admin.Status, c admin.CronSchedule) schedule {
+	s := schedule{CronSchedule: c, Due: !c.NextTick.After(status.At)}
+	s.Zone, s.Fields = cron.SplitZone(c.Expression)
+	s.Concerns = slices.DeleteFunc(slices.Clone(status.Concerns), func(one admin.Concern) bool { return one.Schedule != c.Name })
+	return s
+}
+
+// Paused reports whether an operator has paused the schedule.
+func (s schedule) Paused() bool { return !s.PausedSince.IsZero() }
+
+// InZone writes a tick in the expression's zone, or in UTC if this machine does not know that zone.
+func (s schedule) InZone(tick time.Time) string {
+	zone, _ := time.LoadLocation(s.Zone)
+	return tick.In(cmp.Or(zone, time.UTC)).Format("2006-01-02 15:04:05Z07:00")
+}
+
+type scheduleList struct {
+	Presence  admin.Presence
+	Schedules []schedule
+}
+
+func (v *visit) schedules() error {
+	status, err := v.admin.Status(v.r.Context())
+	if err != nil {
+		return err
+	}
+	list := scheduleList{Presence: status.Presence}
+	for _, c := range status.Cron {
+		list.Schedules = append(list.Schedules, scheduleIn(status, c))
+	}
+	return v.show("schedules", page{Title: "Cron schedules", Data: list})
+}
+
+// ScheduleButtons returns the actions that a schedule allows. Pause and Resume come last, so that they keep their place.
+func (p page) ScheduleButtons(s schedule) (buttons []button) {
+	if p.ReadOnly {
+		return nil
+	}
+	add := func(label, class, page, do string) {
+		buttons = append(buttons, button{label, class, link(page, nil, "do", do+"-schedule", "schedule", s.Name, "back", p.Here), page == "act"})
+	}
+	if s.Overdue || s.Paused() && s.Due {
+		add("Skip due ticks", "danger", "confirm", "skip")
+	}
+	if s.Presence.State != admin.RunRunning {
+		add("Remove", "danger", "confirm", "remove")
+	} else if s.FiredTick.IsZero() {
+		add("Fire", "", "confirm", "fire")
+	}
+	switch {
+	case !s.Paused():
+		add("Pause", "switch", "act", "pause")
+	case s.Due: // it will catch up, and that cannot be taken back
+		add("Resume", "switch", "confirm", "resume")
+	default:
+		add("Resume", "switch", "act", "resume")
+	}
+	return buttons
+}
+
+// ofSchedule completes an action on a schedule.
+func ofSchedule(do action, one func(context.Context, *admin.Admin, *visit) error) action {
+	do.one, do.about, do.ask, do.back = one, (*visit).aboutSchedule, (*visit).askAboutSchedule, "schedules"
+	return do
+}
+
+func onSchedule(change func(*admin.Admin, context.Context, string) error) func(context.Context, *admin.Admin, *visit) error {
+	return func(ctx context.Context, a *admin.Admin, v *visit) error { return change(a, ctx, v.get("schedule")) }
+}
+
+func skipTicks(ctx context.Context, a *admin.Admin, v *visit) error {
+	_, err := a.SkipCron(ctx, v.get("schedule"))
+	return err
+}
+
+// fireTick takes "now" from the confirmation. So a form that is sent twice names one tick, and handlers drop the copy.
+func fireTick(ctx context.Context, a *admin.Admin, v *visit) error {
+	text := cmp.Or(strings.TrimSpace(v.get("tick")), v.get("now"))
+	tick, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		return problem{http.StatusBadRequest, fmt.Sprintf("the tick is %.40q: write a time with its offset, such as 2027-03-01 02:00:00+08:00", text)}
+	}
+	_, err = a.FireCron(ctx, v.get("schedule"), tick)
+	return err
+}
+
+// aboutSchedule lets the banner of a pause, or of its end, last as long as the state does.
+func (v *visit) aboutSchedule() (subject, while string) {
+	name := v.get("schedule")
+	if state, ok := map[string]string{"pause-schedule": "paused-", "resume-schedule": "resumed-"}[v.get("do")]; ok {
+		while = state + name
+	}
+	return "schedule " + name, while
+}
+
+type scheduleQuestion struct {
+	confirmation
+	Schedule schedule
+	// Now is set if the action fires a tick.
+	Now time.Time
+}
+
+func (v *visit) askAboutSchedule(c confirmation) error {
+	status, err := v.admin.Status(v.r.Context())
+	if err != nil {
+		return err
+	}
+	name := v.get("schedule")
+	i := slices.IndexFunc(status.Cron, func(s admin.CronSchedule) bool { return s.Name == name })
+	if i < 0 {
+		return problem{http.StatusNotFound, fmt.Sprintf("service %s has no schedule %.120q", status.Service, name)}
+	}
+	q := scheduleQuestion{confirmation: c, Schedule: scheduleIn(status, status.Cron[i])}
+	title := c.Verb + " schedule " + name + "?"
+	if q.Verb += " the schedule"; v.get("do") == "fire-schedule" {
+		q.Now, q.Target = status.At, link("act", v.r.Form, "now", status.At.UTC().Format(time.RFC3339Nano), "tick", "")
+	}
+	return v.show("schedule-confirm", page{Title: title, Data: q})
+}
