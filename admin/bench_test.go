@@ -83,6 +83,9 @@ func pages(b *testing.B, a *admin.Admin) {
 		{"map", "map", "paid"},
 		{"journey", "follow?q=c1999999", "m1999999"},
 		{"scheduled", "scheduled", "timer-0"},
+		{"scheduled-no-match", "scheduled?topic=none", "No match"},
+		{"scheduled-by-id", "scheduled?id=timer-7", "timer-7"},
+		{"waiting", "waiting", "Next page"},
 		{"prepared", "prepared", "charge-0"},
 		{"audit", "audit", "books"},
 	} {
