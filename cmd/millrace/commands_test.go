@@ -157,7 +157,7 @@ func TestConfigCheckAsksTheTransport(t *testing.T) {
 	b := newBank(t, testenv.NewDatabase(t, "sqlite"), "{kind: sql}")
 	for transport, want := range map[string]string{
 		`{kind: kafka, url: "kafka://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`:       "write kafkas://",
-		`{kind: rocketmq, url: "rocketmq://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "TLS",
+		`{kind: rocketmq, url: "rocketmq://shop:s3cret@127.0.0.1:1", tls: {ca: absent.pem}}`: "use rocketmqs://",
 	} {
 		file := filepath.Join(t.TempDir(), "millrace.yaml")
 		require.NoError(t, os.WriteFile(file, []byte("service: shop\ndatabase: {driver: sqlite}\ntransport: "+transport), 0o600))
