@@ -18,16 +18,16 @@ func (r *Router) Admin() *admin.Admin { return r.admin }
 func (r *Router) openAdmin(ctx context.Context) (err error) {
 	cfg := r.cfg
 	r.admin, err = admin.New(ctx, r.store, admin.Config{Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
-	r.jobs = append(r.jobs, func(ctx context.Context) { r.report(ctx, "carry on jobs", r.admin.RunJobs(ctx)) })
+	r.loops = append(r.loops, func(ctx context.Context) { r.report(ctx, "carry on jobs", r.admin.RunJobs(ctx)) })
 	if r.alertHook != nil || cfg.Alerts.Webhook != "" {
-		r.jobs = append(r.jobs, func(ctx context.Context) {
+		r.loops = append(r.loops, func(ctx context.Context) {
 			r.report(ctx, "watch for incidents", r.admin.Watch(ctx, admin.AlertConfig{
 				Hook: r.alertHook, Webhook: cfg.Alerts.Webhook, Format: cfg.Alerts.Format, Lag: cfg.Alerts.Lag, Degraded: r.Degraded,
 			}))
 		})
 	}
 	if cfg.Reconcile.Every > 0 {
-		r.jobs = append(r.jobs, func(ctx context.Context) {
+		r.loops = append(r.loops, func(ctx context.Context) {
 			r.report(ctx, "reconcile", r.admin.KeepReconciled(ctx, admin.ReconcileConfig(cfg.Reconcile)))
 		})
 	}

@@ -22,7 +22,7 @@ func (r *Router) openHints(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.jobs = append(r.jobs, listen)
+	r.loops = append(r.loops, listen)
 	r.closers = append(r.closers, func() error { stop(); return nil })
 	return nil
 }

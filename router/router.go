@@ -60,7 +60,7 @@ type Router struct {
 
 	draining, closed atomic.Bool
 
-	jobs    []func(context.Context) // what Run keeps going beside the handlers
+	loops   []func(context.Context) // what Run keeps going beside the handlers
 	closers []func() error
 	close   func() error
 	running chan struct{}
@@ -141,7 +141,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend
-	r.jobs = append(r.jobs, r.forward, r.check, r.clean, r.collectDeadLetters)
+	r.loops = append(r.loops, r.forward, r.check, r.clean, r.collectDeadLetters)
 	if err := r.openAdmin(ctx); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (r *Router) assemble() (*message.Router, error) {
 		}
 		handlers.AddHandler(h.name, h.topic, h.intake, h.publishTo, r.outbox, h.fn).AddMiddleware(chain...)
 		if h.compensations != nil {
-			r.jobs = append(r.jobs, func(ctx context.Context) { r.compensate(ctx, h) })
+			r.loops = append(r.loops, func(ctx context.Context) { r.compensate(ctx, h) })
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
@@ -97,9 +97,9 @@ func (r *Router) assemble() (*message.Router, error) {
 }
 
 func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error) {
-	// The jobs outlive the drain, so that what the last handlers publish still goes out.
+	// The loops outlive the drain, so that what the last handlers publish still goes out.
 	var background sync.WaitGroup
-	jobs, endJobs := context.WithCancel(context.WithoutCancel(ctx))
+	loops, endLoops := context.WithCancel(context.WithoutCancel(ctx))
 	work, endWork := context.WithCancel(context.WithoutCancel(ctx))
 	failed := make(chan error, 1)
 	background.Go(func() { failed <- handlers.Run(work) })
@@ -107,8 +107,8 @@ func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error
 	select {
 	case err = <-failed:
 	case <-handlers.Running():
-		for _, job := range r.jobs {
-			background.Go(func() { job(jobs) })
+		for _, loop := range r.loops {
+			background.Go(func() { loop(loops) })
 		}
 		close(r.running)
 		<-ctx.Done()
@@ -123,7 +123,7 @@ func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error
 		h.intake.Wait()
 	}
 	endWork()
-	endJobs()
+	endLoops()
 	if err == nil && handlers.Close() != nil {
 		r.log.Warn("stopped while handlers that ignore their context were still running")
 	}

@@ -72,7 +72,7 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 				return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.Add(ctx, tx.Std, t.name, msg) })
 			},
 		})
-		r.schedules, r.jobs = append(r.schedules, runner), append(r.jobs, runner.Run)
+		r.schedules, r.loops = append(r.schedules, runner), append(r.loops, runner.Run)
 		return cmp.Or(t.check(), s.mistake, err)
 	})
 }
