@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/router"
 )
@@ -21,8 +22,12 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 	stop := s.start()
 	s.publish("1", "one")
 	s.awaitBooked(1)
+	// The previous release sends no heartbeat, so only the broker can tell that it runs the handler.
+	s.exec("CREATE TRIGGER mute BEFORE INSERT ON millrace_instances BEGIN SELECT RAISE(IGNORE); END")
+	s.exec("DELETE FROM millrace_instances")
 	_, err := s.SetOrdered(t.Context(), "books", true)
 	require.ErrorIs(t, err, admin.ErrRefused)
+	require.ErrorIs(t, err, backends.ErrRefused)
 	s.publish("2", "two")
 	s.awaitBooked(2)
 	stop()

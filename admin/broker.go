@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -53,4 +55,30 @@ func (a *Admin) brokerBacklogs(ctx context.Context, subs []tables.Subscription) 
 		})
 	}
 	return counts, asking.Wait()
+}
+
+// tallyPace counts what each handler has handled in the last period, up to what the broker holds for it.
+func (a *Admin) tallyPace(ctx context.Context, handlers []HandlerStatus, period time.Duration) (err error) {
+	for i := 0; i < len(handlers) && err == nil; i++ {
+		if h := &handlers[i]; h.Broker != nil && *h.Broker > 0 {
+			h.handled, err = tables.Inbox.CountRecent(ctx, a.db.Pool(), a.cfg.Service, h.Handler, period, *h.Broker)
+		}
+	}
+	return err
+}
+
+// behindBroker reports whether the handler, at its recent pace, needs longer than the period of [Admin.tallyPace]
+// for what the broker holds. A broker does not say how old that is.
+func (h HandlerStatus) behindBroker() bool { return h.Broker != nil && h.handled < *h.Broker }
+
+// ofBroker is the only sign of a consumer that runs, and gets neither messages nor an error from its broker.
+func (c *concerns) ofBroker(h HandlerStatus) {
+	if !h.behindBroker() || h.Paused || h.Lag() > defaults.AlertLag { // those two have a line already
+		return
+	}
+	pace := fmt.Sprintf("has handled %s in the last %s", humanize.Comma(h.handled), defaults.AlertLag)
+	if !h.recorded {
+		pace = "keeps no inbox, so its pace is not known"
+	}
+	c.warn("broker_backlog", "has "+counted(*h.Broker, "message")+" in the broker, and "+pace, "")
 }

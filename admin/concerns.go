@@ -14,7 +14,7 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat" and "broker".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker" and "broker_backlog".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
@@ -95,6 +95,7 @@ func (c *concerns) ofHandler(h HandlerStatus) {
 		c.warn("backfill", h.Backfill.describe(), h.Backfill.Error)
 	}
 	c.ofQueue(h.Counts, h.Pause, h.RateLimit)
+	c.ofBroker(h)
 }
 
 // ofQueue notes what can be wrong with both a handler and the outbox.

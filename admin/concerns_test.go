@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -55,6 +57,31 @@ func TestRetriesAndPausesAreConcerns(t *testing.T) {
 		assert.WithinDuration(t, must(s.Now(t.Context()))(t), since, time.Minute)
 		assert.Contains(t, s.concern("paused").Text, "by night shift since "+since.UTC().Format(time.DateTime))
 	})
+}
+
+func TestAHandlerThatGetsNothingFromItsBrokerIsAConcern(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
+	stop := s.start()
+	s.publish("1", "fine")
+	s.await("its ack", func(h admin.HandlerStatus) bool { return len(s.booked()) == 1 && waiting(h) == 0 })
+	stop()
+	// This instance says that it runs the handler, and takes nothing.
+	r := s.instance()
+	s.run(r)
+	s.Admin = r.Admin()
+	defer instance.Of(r.Store()).Join(s.Service(), tables.HandlerQueue(s.Service(), "books"))()
+	s.publish("2", "fine")
+	s.awaitSent()
+
+	s.exec("UPDATE millrace_inbox SET handled_at = {now} + $1", time.Hour.Microseconds())
+	assert.Empty(t, s.status().Concerns, "it has lately handled as many as wait")
+	s.exec("UPDATE millrace_inbox SET handled_at = {now} - $1", time.Hour.Microseconds())
+	s.requireConcern("broker_backlog", "^books has 1 message in the broker, and has handled 0 in the last 30s$")
+	s.exec("UPDATE millrace_subscriptions SET recorded = 0")
+	s.requireConcern("broker_backlog", "its pace is not known")
+	require.NoError(t, s.Pause(t.Context(), "books"))
+	s.requireConcern("paused", "^books is paused")
 }
 
 func TestStatusShowsTheRateLimitAndTheBreaker(t *testing.T) {

@@ -23,6 +23,9 @@ type finding struct {
 }
 
 func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error) {
+	if err := w.tallyPace(ctx, status.Handlers, w.Lag); err != nil {
+		return nil, err
+	}
 	found := slices.Concat(w.absences(status), scheduleFindings(status), w.troubles("outbox", status.Outbox, status.ForwardingPaused))
 	found = append(found, stuckSagas(status)...)
 	for _, t := range status.Topics {
@@ -44,17 +47,11 @@ func (w *watcher) findings(ctx context.Context, status Status) ([]finding, error
 		case h.lag > w.Lag:
 		case h.Broker == nil && h.Transport != tables.TransportLocal && status.BrokerError != "":
 			found = append(found, finding{kind: AlertLag, subject: subject, unknown: true})
-		case h.Broker != nil && *h.Broker > 0:
-			behind, err := w.behind(ctx, h)
-			if err != nil {
-				return nil, err
-			}
-			if behind {
-				found = append(found, finding{
-					kind: AlertLag, subject: subject, after: w.Lag,
-					summary: fmt.Sprintf("%d waiting in the broker, more than it handled in %s%s", *h.Broker, w.Lag, ifPaused(h.Paused)),
-				})
-			}
+		case h.behindBroker():
+			found = append(found, finding{
+				kind: AlertLag, subject: subject, after: w.Lag,
+				summary: fmt.Sprintf("%d waiting in the broker, more than it handled in %s%s", *h.Broker, w.Lag, ifPaused(h.Paused)),
+			})
 		}
 	}
 	return found, nil
@@ -105,11 +102,4 @@ func ifPaused(paused bool) string {
 		return ", and it is paused"
 	}
 	return ""
-}
-
-// behind reports whether the handler, at its recent pace, needs longer than Lag for what the broker
-// holds. A broker does not say how old that is.
-func (w *watcher) behind(ctx context.Context, h HandlerStatus) (bool, error) {
-	handled, err := tables.Inbox.CountRecent(ctx, w.db.Pool(), w.cfg.Service, h.Handler, w.Lag, *h.Broker)
-	return handled < *h.Broker, err
 }

@@ -120,7 +120,9 @@ func TestAJobCanBeStoppedFromElsewhere(t *testing.T) {
 		running := must(s.StartDiscard(ctx, all, 0))(t)
 		s.exec("UPDATE millrace_jobs SET created_at = 1, ended_at = ended_at - $1", (31 * day).Microseconds())
 		s.clean(s.cfg.Service, store.Retention{})
-		assert.Equal(t, []admin.Job{must(s.Job(ctx, running.ID))(t)}, must(s.Jobs(ctx, 0, 0))(t), "only a job that has ended expires")
+		jobs = must(s.Jobs(ctx, 0, 0))(t)
+		require.Len(t, jobs, 1, "only a job that has ended expires")
+		assert.Equal(t, running.ID, jobs[0].ID)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -118,6 +119,9 @@ type HandlerStatus struct {
 	// SubscribeError is set while some instance cannot subscribe the handler to the transport.
 	SubscribeError string `json:"subscribe_error,omitempty"`
 	Counts
+
+	recorded bool  // it keeps an inbox
+	handled  int64 // see [Admin.tallyPace]
 }
 
 // OpenBreaker describes a breaker that lets only probes run.
@@ -131,6 +135,9 @@ type OpenBreaker struct {
 // Status reports on the outbox and each handler. It answers without the broker if that takes over two seconds.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	status, err := a.status(ctx, thorough)
+	if err == nil {
+		err = a.tallyPace(ctx, status.Handlers, defaults.AlertLag)
+	}
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
@@ -170,7 +177,7 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	for i, sub := range subs {
 		t.handlers[sub.Handler] = &HandlerStatus{
 			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
-			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i],
+			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i], recorded: sub.Recorded,
 		}
 	}
 	if err := a.tallyGates(ctx, t, gates); err != nil {

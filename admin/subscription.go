@@ -153,7 +153,7 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tabl
 	return moved, err
 }
 
-// stopped refuses a handler that is seen to be at work, and returns its [Admin.manager].
+// stopped refuses a handler that is seen to be running, and returns its [Admin.manager].
 func (a *Admin) stopped(ctx context.Context, sub tables.Subscription) (backends.Manager, error) {
 	leased, err := tables.Queue.HasLiveLease(ctx, a.db.Pool(), sub.Queue)
 	if err != nil {
@@ -161,6 +161,16 @@ func (a *Admin) stopped(ctx context.Context, sub tables.Subscription) (backends.
 	}
 	if leased {
 		return nil, refuse("handler %q is at work: stop it everywhere, and if it was killed, wait for its leases to end", sub.Handler)
+	}
+	// A handler that is paused, or has no room, holds no lease and is no consumer on its broker.
+	instances, err := a.db.Instances(ctx, a.db.Pool(), a.cfg.Service)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range instances {
+		if in.Runs(sub.Queue) {
+			return nil, refuse("handler %q is running in process %d on %s: stop it everywhere, and if it was killed, wait 30 seconds", sub.Handler, in.PID, in.Host)
+		}
 	}
 	return a.manager(sub)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/outbox"
@@ -187,4 +188,19 @@ func TestAHandlerAtWorkIsNotChanged(t *testing.T) {
 		require.ErrorIs(t, err, admin.ErrRefused)
 		assert.Empty(t, s.audit())
 	})
+}
+
+func TestAPausedHandlerThatRunsIsNotChanged(t *testing.T) {
+	t.Parallel()
+	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
+	s.start()
+	s.awaitInstances(1)
+	require.NoError(t, s.Pause(t.Context(), "books"))
+	_, err := s.RemoveSubscription(t.Context(), "books")
+	require.ErrorIs(t, err, admin.ErrRefused)
+	_, err = s.SetOrdered(t.Context(), "books", true)
+	require.ErrorContains(t, err, "is running in process")
+
+	instance.Of(s.r.Store()).Advance(time.Minute) // for the operator, the instance has now died
+	must(s.RemoveSubscription(t.Context(), "books"))(t)
 }
