@@ -102,10 +102,10 @@ func (c *cli) runJob(ctx context.Context, a *admin.Admin, verb string, s admin.S
 	}
 	if detach && !b.DryRun {
 		dry, err := resolve(ctx, s, admin.Bulk{DryRun: true, Rate: b.Rate})
-		if todo := dry.Matched - dry.Skipped; err == nil && todo > 0 {
-			err = c.confirm(ctx, "Start a job to %s %s of %s?", verb, messages(todo), a.Service())
+		if s.Through = dry.Through; err == nil {
+			err = c.confirmJob(ctx, a, verb, s, dry)
 		}
-		if s.Through = dry.Through; err != nil {
+		if err != nil {
 			return err
 		}
 		j, err := start(ctx, s, b.Rate)
@@ -124,4 +124,18 @@ func (c *cli) runJob(ctx context.Context, a *admin.Admin, verb string, s admin.S
 		c.tell("So far: %s. For the outcome, run `millrace jobs show %d --wait`.", j.Outcome(), id)
 	}
 	return err
+}
+
+// confirmJob shows what a job would touch, and asks. It refuses an empty selection, which would take in entries that nobody has seen.
+func (c *cli) confirmJob(ctx context.Context, a *admin.Admin, verb string, s admin.Selection, dry admin.Result) error {
+	todo := dry.Matched - dry.Skipped
+	if todo == 0 {
+		return exit(exitRefused, "no selected entry is open, so no job was started")
+	}
+	if !c.json && !c.yes {
+		if err := c.showGroups(ctx, a, s); err != nil {
+			return err
+		}
+	}
+	return c.confirm(ctx, "Start a job to %s %s of %s?", verb, messages(todo), a.Service())
 }

@@ -23,12 +23,16 @@ func (c *cli) resolve(ctx context.Context, a *admin.Admin, verb string, s admin.
 		if s.Through = result.Through; err != nil || !step.DryRun || result.Matched == 0 || c.json || c.yes && !b.DryRun {
 			return result, err
 		}
-		groups, err := a.Groups(ctx, s)
-		if err != nil {
-			return result, err
-		}
-		return result, list(c, groups, "", groupHeads, groupRow)
+		return result, c.showGroups(ctx, a, s)
 	})
+}
+
+func (c *cli) showGroups(ctx context.Context, a *admin.Admin, s admin.Selection) error {
+	groups, err := a.Groups(ctx, s)
+	if err != nil {
+		return err
+	}
+	return list(c, groups, "", groupHeads, groupRow)
 }
 
 func (c *cli) discardCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -35,6 +36,16 @@ func TestCommandsSayWhatTheyFoundAndDid(t *testing.T) {
 	} {
 		assert.Regexp(t, step[1], b.run(0, step[0]))
 	}
+}
+
+func TestADetachedJobShowsWhatItWouldTouch(t *testing.T) {
+	b := sqliteBank(t)
+	b.buggy.Store(true)
+	b.start()
+	assert.Contains(t, b.run(exitRefused, "poison discard --all --detach"), "no job was started")
+	b.pay(1, 1)
+	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
+	assert.Regexp(t, `ledger(?s:.*)not confirmed`, b.run(exitRefused, "poison discard --all --detach"))
 }
 
 func TestBlankAndClashingSettingsAreRefused(t *testing.T) {
