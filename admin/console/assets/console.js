@@ -91,11 +91,14 @@ async function refresh(goodAt) {
   pulse(trouble, goodAt);
 }
 
+// A page with no presence, such as a job's, does not know who is running.
+const pulses = { running: ["Live", "good"], unknown: ["No heartbeat", "warn"], none: ["Up to date", "info"] };
+
 function pulse(trouble, goodAt) {
-  const status = byId("pulse"), presence = byId("live").dataset.presence;
-  const text = trouble || ({ running: "Live", unknown: "No heartbeat" }[presence] ?? "No instance is running");
+  const status = byId("pulse"), { presence = "none" } = byId("live").dataset;
+  const [text, tone] = trouble ? [trouble, "bad"] : pulses[presence] ?? ["No instance is running", "warn"];
   if (status.textContent !== text) steadily(() => (status.textContent = text));
-  status.className = trouble ? "pulse bad" : presence === "running" ? "pulse good" : "pulse warn";
+  status.className = `pulse ${tone}`;
   setTimeout(refresh, 2000, goodAt);
 }
 

@@ -177,6 +177,13 @@ func (b browser) fixTheIncident() {
 	b.see("h1", "Replay 4 messages?")
 	b.click("#confirm")
 	b.see("#outcome", "4 handled, 0 failed again, 0 still waiting")
+	b.see("#pulse", "Up to date")
+	b.checkLooks("job")
+	for _, name := range []string{"jobs", "map", "follow"} {
+		b.open(name + "?q=order-4")
+		b.checkLooks(name)
+	}
+	b.look(1280, "light")
 	b.awaitState("order-4", admin.Consumed)
 
 	b.open("entries")
