@@ -121,6 +121,8 @@ linters:
             - {pkg: github.com/millrace-go/millrace/middleware/, desc: only the rows above import a subpackage}
         backends-subpackages:
           files: ["${config-path}/backends/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/millrace-go/millrace/backends/rocketmq/internal/] # the compiler lets only its parent import it
           deny:
             - {pkg: github.com/millrace-go/millrace/backends/, desc: only the rows above import a subpackage}
         pgxrouter: # the one library package that imports a driver

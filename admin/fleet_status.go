@@ -58,7 +58,8 @@ func (f *Fleet) Status(ctx context.Context) FleetStatus {
 	for _, answer := range answers {
 		t, unsent := answer.value, map[string]Counts{}
 		for _, topic := range t.Topics {
-			unsent[topic.Topic], t.sent[topic.Topic] = topic.Counts, t.sent[topic.Topic]
+			unsent[topic.Topic] = topic.Counts
+			t.sent[topic.Topic] += 0 // the service publishes it, even if nothing has been sent yet
 		}
 		for topic, rate := range t.sent {
 			n := unsent[topic]

@@ -270,7 +270,7 @@ func TestRunNamesEveryBadSchedule(t *testing.T) {
 	s := onSQLite(t)
 	r := s.router()
 	s.topic.Schedule(r, "typo", "0 25 * * *", minuteOf)
-	s.topic.Schedule(r, "zone", "CRON_TZ=Asia/Shanghi 0 2 * * *", minuteOf)
+	s.topic.Schedule(r, "zone", "CRON_TZ=Asia/Nowhere 0 2 * * *", minuteOf)
 	s.topic.Schedule(r, "never", "0 0 30 2 *", minuteOf)
 	s.topic.Schedule(r, "never", "@daily", minuteOf)
 	s.topic.Schedule(r, "it's", "@daily", minuteOf)
@@ -278,7 +278,7 @@ func TestRunNamesEveryBadSchedule(t *testing.T) {
 	s.topic.Schedule(r, "strict", "@daily", minuteOf, router.CatchUpWithin(0))
 	err := r.Run(testenv.Patience(t))
 	for _, want := range []string{
-		`schedule "typo": cron expression "0 25 * * *"`, "unknown time zone Asia/Shanghi", "never fires", "of that name already",
+		`schedule "typo": cron expression "0 25 * * *"`, "unknown time zone Asia/Nowhere", "never fires", "of that name already",
 		`schedule name "it's"`, "value function is nil", "at least 1s",
 	} {
 		require.ErrorContains(t, err, want)

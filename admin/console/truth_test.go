@@ -39,7 +39,7 @@ func TestAnUnresolvedMessageIsDecidedAsPrepared(t *testing.T) {
 	s := newShop(t, console.Config{})
 	s.prepare("charge")
 	assert.Regexp(t, `charge prepared .*Check now Roll back Commit .* Prepared 2\d{3}-.*next check`, s.get("message?id=charge").text())
-	assert.NotContains(t, s.get("message?id=charge").text(), "ommitted")
+	assert.NotRegexp(t, "(?i)committed", s.get("message?id=charge").text())
 	_, err := s.db.Exec(`UPDATE millrace_queue SET attempts = CAST('[{"number":14}]' AS BLOB)`) // one check is left
 	require.NoError(t, err)
 	assert.Contains(t, s.post(s.address(s.get("prepared"), "do=recheck")).text(), "Asked for a check of message charge.")

@@ -19,7 +19,7 @@ import (
 
 func TestASubscriptionStartsAtItsRegistration(t *testing.T) {
 	f := newFixture(t)
-	f.createTopic(1)
+	f.createTopic()
 	f.produce("older")
 	b := f.declared()
 	f.produce("newer")
@@ -29,7 +29,7 @@ func TestASubscriptionStartsAtItsRegistration(t *testing.T) {
 
 func TestADeclarationThatFailedCountsFromItsFirstTry(t *testing.T) {
 	f := newFixture(t)
-	f.createTopic(1)
+	f.createTopic()
 	older := toRecord(f.sub.Topic, message.NewMessage("older", nil))
 	older.Timestamp = time.Now().Add(-time.Second)
 	require.NoError(t, f.raw.ProduceSync(f.Context(), older).FirstErr())
@@ -52,7 +52,7 @@ func TestADeclarationThatFailedCountsFromItsFirstTry(t *testing.T) {
 // Deleting a group leaves Kafka as the expiry of its offsets does.
 func TestAGroupWhoseOffsetsExpiredGoesOnFromItsBackup(t *testing.T) {
 	f := newFixture(t)
-	f.createTopic(1)
+	f.createTopic()
 	f.produce("older")
 	f.send(f.declared(), "waiting")
 	_, err := f.admin.DeleteGroup(f.Context(), f.group)
@@ -78,7 +78,7 @@ func TestExistingTopicAndGroup(t *testing.T) {
 		require.ErrorContains(t, err, why)
 	}
 	requireRefused("Kafka does not have it")
-	f.createTopic(1)
+	f.createTopic()
 	requireRefused("it has no offsets")
 
 	f.produce("handled", "waiting")

@@ -120,13 +120,13 @@ func (f *fixture) declared(changes ...func(*backends.Settings)) *backend {
 }
 
 // createTopic makes the fixture's topic as its owner would. Its settings are keys and values in turn.
-func (f *fixture) createTopic(partitions int32, settings ...string) {
+func (f *fixture) createTopic(settings ...string) {
 	f.Helper()
 	configs := map[string]*string{}
 	for pair := range slices.Chunk(settings, 2) {
 		configs[pair[0]] = &pair[1]
 	}
-	_, err := f.admin.CreateTopic(f.Context(), partitions, 1, configs, f.sub.Topic)
+	_, err := f.admin.CreateTopic(f.Context(), 1, 1, configs, f.sub.Topic)
 	require.NoError(f, err)
 	testenv.Eventually(f, "the topic is ready", func() bool {
 		ends, err := f.admin.ListEndOffsets(uncached(f.Context()), f.sub.Topic)
@@ -211,7 +211,7 @@ func (r *reader) take(n int) []string {
 
 func (r *reader) stop() {
 	r.cancel()
-	for range r.messages { //nolint:revive // the channel closes after the last commit
+	for range r.messages { // the channel closes after the last commit
 	}
 }
 

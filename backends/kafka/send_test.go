@@ -22,7 +22,7 @@ import (
 
 func TestABadMessageFailsNoNeighbour(t *testing.T) {
 	f := newFixture(t)
-	f.createTopic(1, "max.message.bytes", "20000", "cleanup.policy", "compact")
+	f.createTopic("max.message.bytes", "20000", "cleanup.policy", "compact")
 	b := f.declared(func(s *backends.Settings) { s.MaxPayload = 100_000 })
 	batch := f.batch("a", "over the topic's", "b", "no key", "c", "over the service's", "bad topic", "d")
 	for _, out := range batch {
@@ -62,7 +62,7 @@ func TestAForeignGroupMakesATopicRoutable(t *testing.T) {
 	f := newFixture(t)
 	b := f.open()
 	require.ErrorIs(t, f.try(b, "no topic"), backends.ErrUnroutable)
-	f.createTopic(1)
+	f.createTopic()
 	batch := f.batch("no group", "optional")
 	batch[1].Message.Metadata[envelope.Optional] = "true"
 	answers := b.Send(f.Context(), batch)

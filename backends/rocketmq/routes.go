@@ -105,12 +105,12 @@ func (r *routes) lookUp(ctx context.Context, topic string) (shares, error) {
 func (r *routes) askBrokers(ctx context.Context, topic string) (found shares, err error) {
 	brokers, err := r.brokers(ctx)
 	for _, broker := range brokers {
-		share, err := r.client.Share(ctx, broker, topic)
-		if err == nil {
+		switch share, err := r.client.Share(ctx, broker, topic); {
+		case err == nil:
 			found = append(found, share)
-		} else if remoting.HasCode(err, remoting.NoSuchTopic) {
+		case remoting.HasCode(err, remoting.NoSuchTopic):
 			r.forget(topic, broker.Name)
-		} else {
+		default:
 			return nil, err
 		}
 	}

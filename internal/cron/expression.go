@@ -13,7 +13,7 @@ import (
 // searchYears is longer than the wait for the rarest date, which is a fifth Monday of February.
 const searchYears = 50
 
-var parser = gocron.NewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
+var parser = gocron.MustNewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
 	gocron.Descriptor | gocron.Extended | gocron.DowOrDom).WithMaxSearchYears(searchYears)
 
 // Expression is a parsed cron expression.
