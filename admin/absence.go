@@ -6,12 +6,6 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
-// The kinds of incident about who is running, and about schedules.
-const (
-	AlertNoInstance AlertKind = "no_instance" // no instance runs the service, its forwarder or a handler
-	AlertSchedule   AlertKind = "schedule"    // a schedule is overdue, or cannot make its message
-)
-
 // ofPresence says who is not running. If that is the whole service, it does not repeat it for each part.
 func (c *concerns) ofPresence(s Status) {
 	if c.about = (Concern{Subject: "Service " + s.Service}); s.Presence.State != RunRunning {

@@ -29,6 +29,9 @@ const (
 	AlertBreaker      AlertKind = "breaker"      // a handler's breaker is open
 	AlertOverdue      AlertKind = "overdue"      // a handler is still running a message after its timeout
 	AlertDisconnected AlertKind = "disconnected" // an instance cannot subscribe a handler to the transport
+	AlertNoInstance   AlertKind = "no_instance"  // no instance runs the service, its forwarder or a handler
+	AlertSchedule     AlertKind = "schedule"     // a schedule is overdue, or cannot make its message
+	AlertSagaStuck    AlertKind = "saga_stuck"   // a saga has instances whose undo cannot finish
 )
 
 // Alert says that an incident has begun, or is over.

@@ -46,10 +46,10 @@ func TestRetriesAndPausesAreConcerns(t *testing.T) {
 			Text: "has 1 failed message to try again, and 1 key on hold with 1 waiting behind",
 		}, s.concern("retrying"))
 
-		queue := must(s.List(t.Context(), admin.Listing{Handler: "books"}))(t).Items
+		queue := must(s.Waiting(t.Context(), admin.WaitingFilter{Handler: "books"}))(t).Items
 		require.Equal(t, []string{"first", "second"}, ids(queue))
 		assert.Equal(t, []string{"the ledger is busy", "", "first"}, []string{queue[0].LastError, queue[0].BlockedBy, queue[1].BlockedBy})
-		assert.Equal(t, []string{"first"}, ids(must(s.List(t.Context(), admin.Listing{Handler: "books", Troubled: true}))(t).Items))
+		assert.Equal(t, []string{"first"}, ids(must(s.Waiting(t.Context(), admin.WaitingFilter{Handler: "books", Troubled: true}))(t).Items))
 
 		require.NoError(t, s.As("night shift").Pause(t.Context(), "books"))
 		require.NoError(t, s.As("day shift").Pause(t.Context(), "books"))

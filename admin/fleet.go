@@ -27,8 +27,8 @@ type Fleet struct {
 	patience time.Duration
 }
 
-// Member is a service whose database may be down when its [Fleet] is made.
-type Member struct {
+// FleetMember is a service whose database may be down when its [Fleet] is made.
+type FleetMember struct {
 	Service string
 	// Open connects. It is called when the service is first needed, and again until it succeeds, but never twice at once.
 	Open func(context.Context) (*Admin, error)
@@ -48,13 +48,13 @@ func NewFleet(admins ...*Admin) (*Fleet, error) {
 	if slices.Contains(admins, nil) {
 		return nil, errors.New("an admin of the fleet is nil: pass a router's, or one from admin.New")
 	}
-	return OpenFleet(convert(admins, func(a *Admin) Member {
-		return Member{a.Service(), func(context.Context) (*Admin, error) { return a, nil }}
+	return OpenFleet(convert(admins, func(a *Admin) FleetMember {
+		return FleetMember{a.Service(), func(context.Context) (*Admin, error) { return a, nil }}
 	})...)
 }
 
 // OpenFleet is [NewFleet] for services that are connected to later, so that a database which is down at the start can join when it returns.
-func OpenFleet(members ...Member) (*Fleet, error) {
+func OpenFleet(members ...FleetMember) (*Fleet, error) {
 	if len(members) == 0 {
 		return nil, errors.New("a fleet needs at least one service")
 	}
@@ -68,7 +68,7 @@ func OpenFleet(members ...Member) (*Fleet, error) {
 		case slices.Contains(f.Services(), m.Service):
 			return nil, fmt.Errorf("service %s is given twice: give each service once, however many instances it has", m.Service)
 		}
-		f.members = append(f.members, &member{Member: m})
+		f.members = append(f.members, &member{FleetMember: m})
 	}
 	return f, nil
 }
@@ -99,7 +99,7 @@ func (f *Fleet) member(service string) (*member, error) {
 }
 
 type member struct {
-	Member
+	FleetMember
 
 	mu    sync.Mutex
 	admin *Admin // nil until it is open

@@ -198,8 +198,8 @@ func TestADatabaseThatIsAwayAtTheStartJoinsLater(t *testing.T) {
 	up, late := newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{}), newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{})
 	var back atomic.Bool
 	fleet := must(admin.OpenFleet(
-		admin.Member{Service: up.Service(), Open: func(context.Context) (*admin.Admin, error) { return up.Admin, nil }},
-		admin.Member{Service: late.Service(), Open: func(context.Context) (*admin.Admin, error) {
+		admin.FleetMember{Service: up.Service(), Open: func(context.Context) (*admin.Admin, error) { return up.Admin, nil }},
+		admin.FleetMember{Service: late.Service(), Open: func(context.Context) (*admin.Admin, error) {
 			if !back.Load() {
 				return nil, errors.New("connection refused")
 			}

@@ -70,8 +70,8 @@ func (j Job) Succeeded() bool {
 	return j.Done == j.Matched && (j.Action != actionReplay || j.Handled == j.Done)
 }
 
-// Outcome describes the counts in words, such as "2 handled, 1 failed again, 0 still waiting".
-func (j Job) Outcome() string {
+// Words describes the counts in words, such as "2 handled, 1 failed again, 0 still waiting".
+func (j Job) Words() string {
 	words := []string{fmt.Sprint(j.Done, " discarded")}
 	if j.Action == actionReplay {
 		words = []string{fmt.Sprintf("%d handled, %d failed again, %d still waiting", j.Handled, j.FailedAgain, j.Waiting)}

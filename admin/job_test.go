@@ -21,7 +21,7 @@ var all = admin.Selection{All: true}
 
 func (s *shop) awaitJob(id int64, outcome string) (j admin.Job) {
 	s.t.Helper()
-	testenv.Eventually(s.t, outcome, func() bool { j = must(s.Job(s.t.Context(), id))(s.t); return j.Outcome() == outcome })
+	testenv.Eventually(s.t, outcome, func() bool { j = must(s.Job(s.t.Context(), id))(s.t); return j.Words() == outcome })
 	return j
 }
 
@@ -113,7 +113,7 @@ func TestAJobCanBeStoppedFromElsewhere(t *testing.T) {
 
 		jobs := must(s.Jobs(ctx, 0, 0))(t)
 		require.Len(t, jobs, 1)
-		assert.Equal(t, []any{admin.JobStopped, "2 discarded, 3 not reached", false}, []any{jobs[0].State, jobs[0].Outcome(), jobs[0].Succeeded()})
+		assert.Equal(t, []any{admin.JobStopped, "2 discarded, 3 not reached", false}, []any{jobs[0].State, jobs[0].Words(), jobs[0].Succeeded()})
 		assert.EqualValues(t, 3, s.status().Handlers[0].Poison)
 		assert.Equal(t, []string{"ops discard 2", "bo stop_job 0"}, s.audit())
 

@@ -16,12 +16,12 @@ import (
 // Journey is a set of related messages, such as those of one order, through every database of a [Fleet].
 type Journey struct {
 	// Steps are in order of time, except that each comes straight after the step that caused it.
-	Steps     []Step      `json:"steps"`
-	Unchecked []Unchecked `json:"unchecked"`
+	Steps     []JourneyStep `json:"steps"`
+	Unchecked []Unchecked   `json:"unchecked"`
 }
 
-// Step is one message of a [Journey], with its handlers in all databases. Its Caused is empty, because those are steps too.
-type Step struct {
+// JourneyStep is one message of a [Journey], with its handlers in all databases. Its Caused is empty, because those are steps too.
+type JourneyStep struct {
 	// Depth is how many of the journey's steps led to this one.
 	Depth int `json:"depth"`
 	Log
@@ -37,7 +37,7 @@ const (
 // and those that they caused, up to 100 in all. If it finds none, the journey has no steps.
 func (f *Fleet) Follow(ctx context.Context, text string) Journey {
 	sites, unchecked := f.sites(ctx)
-	j := Journey{Steps: []Step{}, Unchecked: unchecked}
+	j := Journey{Steps: []JourneyStep{}, Unchecked: unchecked}
 	if text == "" {
 		return j
 	}
@@ -197,7 +197,7 @@ func expectEverywhere(l *Log, sites []site) {
 }
 
 // arrange puts each message after its cause.
-func arrange(logs []*Log) []Step {
+func arrange(logs []*Log) []JourneyStep {
 	began := func(l *Log) (at time.Time) {
 		for _, o := range l.Handlers {
 			at = cmp.Or(at, o.At)
@@ -207,13 +207,13 @@ func arrange(logs []*Log) []Step {
 	slices.SortFunc(logs, func(a, b *Log) int {
 		return cmp.Or(began(a).Compare(began(b)), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Topic, b.Topic))
 	})
-	steps, placed := []Step{}, map[*Log]bool{}
+	steps, placed := []JourneyStep{}, map[*Log]bool{}
 	var place func(*Log, int)
 	place = func(l *Log, depth int) {
 		if placed[l] {
 			return
 		}
-		placed[l], steps = true, append(steps, Step{depth, *l})
+		placed[l], steps = true, append(steps, JourneyStep{depth, *l})
 		for _, next := range logs {
 			if next.CausedBy == l.ID {
 				place(next, depth+1)

@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// Listing chooses messages that wait in the database. The zero value chooses the whole outbox.
-type Listing struct {
+// WaitingFilter chooses messages that wait in the database. The zero value chooses the whole outbox.
+type WaitingFilter struct {
 	// State is empty, [Scheduled] or [Prepared].
 	State State
 	// Handler chooses that handler's queue instead of the outbox. It cannot be combined with State.
@@ -40,9 +40,9 @@ type listPlace struct {
 	tables.Position
 }
 
-// List returns a page of waiting messages, soonest first. Prepared messages come oldest first,
+// Waiting returns a page of waiting messages, soonest first. Prepared messages come oldest first,
 // and those whose checks have run out come before the others, in the state [Dead].
-func (a *Admin) List(ctx context.Context, l Listing) (page Page[Waiting], err error) {
+func (a *Admin) Waiting(ctx context.Context, l WaitingFilter) (page Page[Waiting], err error) {
 	after, err := placeAfter[listPlace](l.After)
 	if err != nil {
 		return page, err

@@ -31,11 +31,11 @@ func allPages[T any](t *testing.T, read func(after string) (admin.Page[T], error
 	}
 }
 
-func (s *shop) list(l admin.Listing) []admin.Waiting {
+func (s *shop) list(l admin.WaitingFilter) []admin.Waiting {
 	s.t.Helper()
 	return allPages(s.t, func(after string) (admin.Page[admin.Waiting], error) {
 		l.After, l.Limit = after, 2
-		return s.List(s.t.Context(), l)
+		return s.Waiting(s.t.Context(), l)
 	})
 }
 
@@ -46,15 +46,15 @@ func TestScheduledComeInPagesAndCanBeFound(t *testing.T) {
 		for i := range 5 {
 			s.publish(fmt.Sprint(i), "fine", outbox.At(at))
 		}
-		assert.Equal(t, []string{"0", "1", "2", "3", "4", "last"}, ids(s.list(admin.Listing{State: admin.Scheduled})))
-		found := s.list(admin.Listing{State: admin.Scheduled, ID: " last ", Topic: strings.ToUpper(s.topic.Name()) + " "})
+		assert.Equal(t, []string{"0", "1", "2", "3", "4", "last"}, ids(s.list(admin.WaitingFilter{State: admin.Scheduled})))
+		found := s.list(admin.WaitingFilter{State: admin.Scheduled, ID: " last ", Topic: strings.ToUpper(s.topic.Name()) + " "})
 		require.Equal(t, []string{"last"}, ids(found))
 		assert.Equal(t, admin.Choices{Cancel: true}, found[0].Can)
 		assert.Equal(t, found[0].Can, s.awaitState("last", admin.Scheduled).Can)
-		assert.Empty(t, s.list(admin.Listing{State: admin.Scheduled, Topic: "née"}))
+		assert.Empty(t, s.list(admin.WaitingFilter{State: admin.Scheduled, Topic: "née"}))
 
-		for _, refused := range []admin.Listing{{After: "page 2"}, {State: admin.Dead}, {State: admin.Prepared, Handler: "books"}} {
-			_, err := s.List(t.Context(), refused)
+		for _, refused := range []admin.WaitingFilter{{After: "page 2"}, {State: admin.Dead}, {State: admin.Prepared, Handler: "books"}} {
+			_, err := s.Waiting(t.Context(), refused)
 			require.ErrorIs(t, err, admin.ErrRefused)
 		}
 	})
@@ -78,7 +78,7 @@ func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 
 		require.NoError(t, s.Settle(ctx, "", "c", outbox.Unknown))
 		testenv.Eventually(t, "a failed check", func() bool {
-			found := s.list(admin.Listing{State: admin.Prepared, ID: "c"})[0]
+			found := s.list(admin.WaitingFilter{State: admin.Prepared, ID: "c"})[0]
 			return found.LastError == "the gateway is down" && !found.DueAt.IsZero()
 		})
 		require.NoError(t, s.Settle(ctx, "", "c", outbox.Unknown))
@@ -88,7 +88,7 @@ func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 
 		counts := s.status().Outbox
 		assert.Equal(t, []int64{4, 0}, []int64{counts.Undecided(), counts.OtherPoison()})
-		listed := s.list(admin.Listing{State: admin.Prepared})
+		listed := s.list(admin.WaitingFilter{State: admin.Prepared})
 		require.Equal(t, []string{"c", "a", "b", "d"}, ids(listed))
 		assert.Equal(t, born.PreparedAt, listed[0].CommittedAt)
 
@@ -100,7 +100,7 @@ func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 		instance.Of(s.r.Store()).Advance(time.Minute)
 		require.NoError(t, s.Settle(ctx, "", "c", outbox.Unknown))
 		assert.Equal(t, born.PreparedAt, s.awaitState("c", admin.Prepared).PreparedAt)
-		assert.Equal(t, born.PreparedAt, s.list(admin.Listing{State: admin.Prepared, ID: "c"})[0].CommittedAt)
+		assert.Equal(t, born.PreparedAt, s.list(admin.WaitingFilter{State: admin.Prepared, ID: "c"})[0].CommittedAt)
 	})
 }
 

@@ -68,45 +68,38 @@ type SagaFilter struct {
 	ID string
 	// Idle chooses those that have not changed for this long. With no Status, it leaves out those that have ended.
 	Idle time.Duration
-	// After is the Next of the page before.
+	// After is the [Page.Next] of the previous page.
 	After string
 	// Limit is the size of the page. Default 100.
 	Limit int
 }
 
-// SagaPage is the result of [Admin.Sagas].
-type SagaPage struct {
-	Instances []SagaInstance `json:"instances"`
-	// Next is empty on the last page.
-	Next string `json:"next,omitempty"`
-}
-
 // Sagas lists instances, last changed first. An instance that changes between two pages moves to the first page.
 // The cost depends on the page and on the number of sagas, and not on the number of instances.
-func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
+func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (Page[SagaInstance], error) {
 	statuses, limit := allSagaStatuses, min(pageSize(f.Limit), math.MaxInt32)
 	switch {
 	case slices.Contains(allSagaStatuses, f.Status):
 		statuses = []SagaStatus{f.Status}
 	case f.Status != "":
-		return SagaPage{}, refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
+		return Page[SagaInstance]{}, refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
 	case f.Idle > 0:
 		statuses = openSagaStatuses
 	}
 	after, err := a.sagaPageStart(ctx, f)
 	if err != nil {
-		return SagaPage{}, err
+		return Page[SagaInstance]{}, err
 	}
 	names, err := tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service)
 	if err != nil {
-		return SagaPage{}, fmt.Errorf("list sagas: %w", err)
+		return Page[SagaInstance]{}, fmt.Errorf("list sagas: %w", err)
 	}
 	if only := meant(f.Saga, slices.Clone(names)); only != "" {
 		names = slices.DeleteFunc(names, func(name string) bool { return name != only })
 	}
 	if f.ID != "" {
 		found, err := a.sagasWithID(ctx, names, f.ID)
-		return SagaPage{Instances: slices.DeleteFunc(found, func(s SagaInstance) bool {
+		return Page[SagaInstance]{Items: slices.DeleteFunc(found, func(s SagaInstance) bool {
 			return !slices.Contains(statuses, s.Status) || !s.UpdatedAt.Before(after.UpdatedAt)
 		})}, err
 	}
@@ -121,7 +114,7 @@ func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
 			page.Status = string(status)
 			rows, err := tables.Sagas.List(ctx, a.db.Pool(), page)
 			if err != nil {
-				return SagaPage{}, fmt.Errorf("list sagas: %w", err)
+				return Page[SagaInstance]{}, fmt.Errorf("list sagas: %w", err)
 			}
 			found = append(found, convert(rows, sagaInstanceOf)...)
 		}
@@ -130,10 +123,10 @@ func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (SagaPage, error) {
 		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
 	})
 	if len(found) <= limit {
-		return SagaPage{Instances: found}, nil
+		return Page[SagaInstance]{Items: found}, nil
 	}
 	last := found[limit-1]
-	return SagaPage{found[:limit], base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", last.UpdatedAt.UnixMicro(), last.Saga, last.ID))}, nil
+	return Page[SagaInstance]{found[:limit], base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", last.UpdatedAt.UnixMicro(), last.Saga, last.ID))}, nil
 }
 
 // sagasWithID finds at most one instance of each saga, so it needs no paging.

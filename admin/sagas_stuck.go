@@ -11,9 +11,6 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// AlertSagaStuck means that a saga has instances whose undo cannot finish.
-const AlertSagaStuck AlertKind = "saga_stuck"
-
 // SagaCounts counts the instances of a saga that have not ended.
 type SagaCounts struct {
 	Saga    string `json:"saga"`
@@ -50,7 +47,7 @@ func (a *Admin) tallySagas(ctx context.Context, t *tally, d depth) error {
 		if err != nil {
 			return err
 		}
-		for _, last := range page.Instances {
+		for _, last := range page.Items {
 			c.LastError, c.LastErrorAt = fmt.Sprintf("instance %q, step %s: %s", last.ID, last.Step, last.Error), last.UpdatedAt
 		}
 	}

@@ -107,7 +107,7 @@ type HandlerStatus struct {
 	// RateLimit is as in the config, such as "20/s". BreakerFailures is how many failures open the breaker, or 0 if it has none.
 	RateLimit       string `json:"rate_limit,omitempty"`
 	BreakerFailures int    `json:"breaker_failures,omitempty"`
-	// Transport is "stock" for a handler on a stock router. Otherwise it is the kind that it last ran on: "sql", "bus", "amqp" or "custom".
+	// Transport is "stock" for a handler on a stock router. Otherwise it is the kind that it last ran on: "sql", "bus", "custom", or a broker's such as "amqp".
 	Transport string `json:"transport"`
 	// Broker counts the messages that wait in the transport, on top of Backlog. It is nil if there
 	// is no broker, or no answer from it.

@@ -16,16 +16,16 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 )
 
-// Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first. [Admin.List] has further pages.
+// Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first. [Admin.Waiting] has further pages.
 func (a *Admin) Scheduled(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	page, err := a.List(ctx, Listing{State: Scheduled, Topic: topic, Limit: limit})
+	page, err := a.Waiting(ctx, WaitingFilter{State: Scheduled, Topic: topic, Limit: limit})
 	return page.Items, err
 }
 
 // Prepared lists up to limit (default 100) undecided messages of a topic, or of all if that is empty.
-// Those whose checks have run out come first, in the state [Dead]. [Admin.List] has further pages.
+// Those whose checks have run out come first, in the state [Dead]. [Admin.Waiting] has further pages.
 func (a *Admin) Prepared(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	page, err := a.List(ctx, Listing{State: Prepared, Topic: topic, Limit: limit})
+	page, err := a.Waiting(ctx, WaitingFilter{State: Prepared, Topic: topic, Limit: limit})
 	return page.Items, err
 }
 

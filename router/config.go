@@ -58,7 +58,7 @@ type TransportConfig struct {
 	// URL is the broker. URLs lists further nodes of its cluster, tried in turn.
 	URL  string   `yaml:"url"`
 	URLs []string `yaml:"urls"`
-	// TLS adjusts amqps:// and kafkas:// connections.
+	// TLS adjusts amqps://, kafkas:// and rocketmqs:// connections.
 	TLS TLSConfig `yaml:"tls"`
 	// Partitions and Replicas describe the topics that Millrace creates on Kafka or RocketMQ. Default: the backend's.
 	Partitions int `yaml:"partitions"`

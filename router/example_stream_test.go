@@ -25,7 +25,7 @@ func ExampleStream() {
 	a := newApp()
 	r := a.Router
 
-	Account.Handle(r, "balances", router.Cases(
+	Account.Handle(r, "balances", []router.Case{
 		Opened.Do(func(_ context.Context, _ *sql.Tx, o Opening) error {
 			a.said <- "open an account for " + o.Owner
 			return nil
@@ -34,7 +34,7 @@ func ExampleStream() {
 			a.said <- fmt.Sprintf("add %d cents", c.Cents)
 			return nil
 		}),
-	), router.Ordered())
+	}, router.Ordered())
 
 	a.commit(func(ctx context.Context, tx *sql.Tx) error {
 		return Opened.Publish(ctx, r, tx, Opening{Owner: "customer 12"}, outbox.Key("account-7"))

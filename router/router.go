@@ -127,6 +127,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openHints(ctx); err != nil {
 		return err
 	}
+	r.db().Register = r.register
 	if r.poison, err = poison.New(r.store, cfg.Service); err != nil {
 		return err
 	}

@@ -44,9 +44,6 @@ type Case struct {
 	external func(context.Context, *message.Message) error
 }
 
-// Cases lists the cases of [Stream.Handle].
-func Cases(cases ...Case) []Case { return cases }
-
 // Do returns the case that runs fn in the handler's transaction, as [Topic.Handle] does.
 func (t Topic[T]) Do(fn func(ctx context.Context, tx *sql.Tx, value T) error) Case {
 	c := t.newCase(fn == nil)

@@ -63,14 +63,14 @@ func TestMistakesInAStreamAreNamed(t *testing.T) {
 		opts  []router.HandlerOption
 	}{
 		"it needs at least one case":               {},
-		"and not both kinds":                       {cases: router.Cases(do, closed.DoExternal(func(context.Context, event) error { return nil }))},
-		"event opened has two cases":               {cases: router.Cases(do, opened.Ignore())},
-		"the function for event closed is nil":     {cases: router.Cases(closed.Do(nil))},
-		"is no event of a stream":                  {cases: router.Cases(s.topic.Do(recorder("h")))},
-		`event "paid" belongs to stream "order"`:   {cases: router.Cases(do, router.NewEvent[event](router.NewStream("order"), "paid").Ignore())},
-		`event name "two words"`:                   {cases: router.Cases(do, router.NewEvent[event](stream, "two words").Ignore())},
-		"remove Tags":                              {router.Cases(do), []router.HandlerOption{router.Tags("opened")}},
-		"for event closed, which it does not take": {router.Cases(do), []router.HandlerOption{closed.Compensate(nil)}},
+		"and not both kinds":                       {cases: []router.Case{do, closed.DoExternal(func(context.Context, event) error { return nil })}},
+		"event opened has two cases":               {cases: []router.Case{do, opened.Ignore()}},
+		"the function for event closed is nil":     {cases: []router.Case{closed.Do(nil)}},
+		"is no event of a stream":                  {cases: []router.Case{s.topic.Do(recorder("h"))}},
+		`event "paid" belongs to stream "order"`:   {cases: []router.Case{do, router.NewEvent[event](router.NewStream("order"), "paid").Ignore()}},
+		`event name "two words"`:                   {cases: []router.Case{do, router.NewEvent[event](stream, "two words").Ignore()}},
+		"remove Tags":                              {[]router.Case{do}, []router.HandlerOption{router.Tags("opened")}},
+		"for event closed, which it does not take": {[]router.Case{do}, []router.HandlerOption{closed.Compensate(nil)}},
 	}
 	for _, mistake := range want {
 		stream.Handle(r, testenv.Name(t, "h"), mistake.cases, mistake.opts...)

@@ -50,9 +50,9 @@ func (r refusal) Error() string { return "refused: " + r.reason }
 // After a refused command the saga undoes its earlier steps. After a refused undo it is stuck, and waits for an operator.
 func Refuse(reason string) error { return refusal{reason} }
 
-// Key is the same for a command and its undos, and for no other command. Pass it to a provider as the idempotency key.
-// Call it in a participant's function.
-func Key(ctx context.Context) string {
+// IdempotencyKey is the same for a command and its undos, and for no other command. Call it in a participant's function,
+// and pass it to the provider. That of package middleware will not do here, because the undo is another message.
+func IdempotencyKey(ctx context.Context) string {
 	call, err := currentCall(ctx)
 	if err != nil {
 		return ""
@@ -100,7 +100,7 @@ func (a Action[C]) Handle(r *router.Router, do func(ctx context.Context, tx *sql
 }
 
 // HandleExternal is [Action.Handle] for effects outside the database. Its functions hold no transaction, and may run more than once:
-// pass [Key] to whatever they call.
+// pass [IdempotencyKey] to whatever they call.
 //
 // A failed call may have had its effect. So undo can run although do has not, and must then succeed.
 // If do was still running when the undo arrived, undo runs again afterwards.

@@ -41,10 +41,10 @@ func (p *provider) register(s *shop, charge func(take func()) error) {
 	saga.Step(payment, Charge, time.Minute, func(Order) Payment { return Payment{} })
 	Charge.HandleExternal(s.Router,
 		func(ctx context.Context, _ *Payment) error {
-			return charge(func() { p.charges.Store(saga.Key(ctx), "charged") })
+			return charge(func() { p.charges.Store(saga.IdempotencyKey(ctx), "charged") })
 		},
 		func(ctx context.Context, _ Payment) error {
-			p.charges.CompareAndSwap(saga.Key(ctx), "charged", "refunded")
+			p.charges.CompareAndSwap(saga.IdempotencyKey(ctx), "charged", "refunded")
 			return nil
 		})
 }

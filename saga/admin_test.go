@@ -66,7 +66,7 @@ func TestListingPagesThroughEveryInstanceOnce(t *testing.T) {
 			for f.Limit = 1; ; {
 				page, err := s.admin.Sagas(t.Context(), f)
 				require.NoError(t, err)
-				for _, i := range page.Instances {
+				for _, i := range page.Items {
 					all = append(all, fmt.Sprint(i.Saga, " ", i.ID))
 				}
 				if f.After = page.Next; f.After == "" {

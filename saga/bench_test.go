@@ -32,7 +32,7 @@ func BenchmarkAdminOverAMillionInstances(b *testing.B) {
 					for f := filter; b.Loop(); {
 						page, err := r.Admin().Sagas(ctx, f)
 						require.NoError(b, err)
-						require.Len(b, page.Instances, 100)
+						require.Len(b, page.Items, 100)
 						f.After = page.Next
 					}
 				})

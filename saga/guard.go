@@ -29,8 +29,9 @@ func (a Action[C]) participant(r *router.Router, isNil bool) (participant[C], bo
 	if isNil {
 		err = errNilFunction
 	}
-	r.Setup(fmt.Sprintf("action %q", a.name), func() error { return err })
-	return participant[C]{a, r, instance.Of(r.Store())}, err == nil
+	db := instance.Of(r.Store())
+	db.Register(fmt.Sprintf("action %q", a.name), func() error { return err })
+	return participant[C]{a, r, db}, err == nil
 }
 
 // A guard is the participant's locked record of one command. Its status is empty, done, refused or undone.

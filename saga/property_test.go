@@ -103,10 +103,10 @@ func playStorm(t *testing.T, random *rand.Rand) {
 		}
 		stuck, err := owner.Router.Admin().Sagas(ctx, admin.SagaFilter{Status: admin.SagaStuck})
 		require.NoError(t, err)
-		if len(now)+len(stuck.Instances) == 0 {
+		if len(now)+len(stuck.Items) == 0 {
 			break
 		}
-		for _, s := range stuck.Instances {
+		for _, s := range stuck.Items {
 			require.NoError(t, owner.Router.Admin().RetryUndo(ctx, "storm", s.ID, s.Step))
 			owner.RunUntilIdle()
 		}
@@ -114,9 +114,9 @@ func playStorm(t *testing.T, random *rand.Rand) {
 
 	all, err := owner.Router.Admin().Sagas(ctx, admin.SagaFilter{})
 	require.NoError(t, err)
-	require.Len(t, all.Instances, instances)
+	require.Len(t, all.Items, instances)
 	seen := map[string]bool{}
-	for _, s := range all.Instances {
+	for _, s := range all.Items {
 		got := strings.Join(effects[s.ID], "")
 		allowed := map[admin.SagaStatus][]string{admin.SagaCompleted: {"+a+b+c"}, admin.SagaUndone: {"", "+a-a", "+a+b-b-a", "+a+b+c-c-b-a"}}
 		require.Contains(t, allowed[s.Status], got, "%+v", s)

@@ -217,5 +217,5 @@ func TestWaitEndsWithItsMessageOrItsDeadline(t *testing.T) {
 	require.Equal(t, "payment did not come in time", s.require("sale", admin.SagaUndone).Reason)
 	completed, err := s.admin.Sagas(t.Context(), admin.SagaFilter{Status: admin.SagaCompleted})
 	require.NoError(t, err)
-	require.Len(t, completed.Instances, 2)
+	require.Len(t, completed.Items, 2)
 }

@@ -82,7 +82,7 @@ type journey struct {
 }
 
 type step struct {
-	admin.Step
+	admin.JourneyStep
 	Link     string
 	Handlers []stop
 }
@@ -107,7 +107,7 @@ func (v *visit) follow() error {
 	j := journey{Unchecked: found.Unchecked}
 	for _, s := range found.Steps {
 		own := link("message", nil, "id", s.ID)
-		one := step{Step: s, Link: v.linkIn(s.Service, own)}
+		one := step{JourneyStep: s, Link: v.linkIn(s.Service, own)}
 		for _, o := range s.Handlers {
 			at := stop{Outcome: o, Link: v.linkIn(o.Service, own)}
 			if n := len(o.Attempts); n > 0 && o.State != admin.Consumed {

@@ -23,8 +23,8 @@ var everything = admin.Selection{All: true}
 // fleet adds a service whose database is down.
 func (s *shop) fleet(cfg console.Config) {
 	fleet, err := admin.OpenFleet(
-		admin.Member{Service: "shop", Open: func(context.Context) (*admin.Admin, error) { return s.r.Admin(), nil }},
-		admin.Member{Service: "bank", Open: func(context.Context) (*admin.Admin, error) { return nil, errors.New("connection refused") }})
+		admin.FleetMember{Service: "shop", Open: func(context.Context) (*admin.Admin, error) { return s.r.Admin(), nil }},
+		admin.FleetMember{Service: "bank", Open: func(context.Context) (*admin.Admin, error) { return nil, errors.New("connection refused") }})
 	require.NoError(s, err)
 	web, err := console.NewFleet(fleet, cfg)
 	require.NoError(s, err)

@@ -29,19 +29,23 @@ func (v *visit) search() error {
 	return v.show("search", page{Title: "Search", Data: found})
 }
 
-func (v *visit) scheduled() error { return v.list("Scheduled", admin.Listing{State: admin.Scheduled}) }
+func (v *visit) scheduled() error {
+	return v.list("Scheduled", admin.WaitingFilter{State: admin.Scheduled})
+}
 
-func (v *visit) prepared() error { return v.list("Prepared", admin.Listing{State: admin.Prepared}) }
+func (v *visit) prepared() error {
+	return v.list("Prepared", admin.WaitingFilter{State: admin.Prepared})
+}
 
 // waiting lists a handler's queue, or the outbox.
 func (v *visit) waiting() error {
 	handler := v.get("handler")
-	return v.list("Waiting for "+cmp.Or(visible(handler), "the forwarder"), admin.Listing{Handler: handler, Troubled: v.get("troubled") != ""})
+	return v.list("Waiting for "+cmp.Or(visible(handler), "the forwarder"), admin.WaitingFilter{Handler: handler, Troubled: v.get("troubled") != ""})
 }
 
-func (v *visit) list(title string, l admin.Listing) error {
+func (v *visit) list(title string, l admin.WaitingFilter) error {
 	l.Topic, l.ID, l.After, l.Limit = v.get("topic"), v.get("id"), v.get("after"), pageSize
-	found, err := v.admin.List(v.r.Context(), l)
+	found, err := v.admin.Waiting(v.r.Context(), l)
 	if err != nil {
 		return err
 	}

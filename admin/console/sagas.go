@@ -13,7 +13,7 @@ import (
 )
 
 type sagaList struct {
-	admin.SagaPage
+	admin.Page[admin.SagaInstance]
 	Counts   []admin.SagaCounts
 	Statuses []admin.SagaStatus
 }

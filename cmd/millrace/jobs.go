@@ -28,7 +28,7 @@ func (c *cli) jobsCommand() *cobra.Command {
 			return err
 		}
 		return list(c, jobs, "No jobs.", "JOB,STARTED,WHO,ACTION,STATE,DONE,OUTCOME", func(j admin.Job) []any {
-			return []any{j.ID, j.StartedAt, j.Actor, j.Action, jobState(j), fmt.Sprint(j.Done, " of ", j.Matched), j.Outcome()}
+			return []any{j.ID, j.StartedAt, j.Actor, j.Action, jobState(j), fmt.Sprint(j.Done, " of ", j.Matched), j.Words()}
 		})
 	})
 	all.Flags().Int64Var(&before, "before", 0, "start below this `id`, for the next page")
@@ -56,7 +56,7 @@ func jobState(j admin.Job) string {
 func (c *cli) showJob(ctx context.Context, a *admin.Admin, id int64, wait bool) error {
 	j, err := a.Job(ctx, id)
 	for told := ""; err == nil && wait && !j.Final(); j, err = a.Job(ctx, id) {
-		if now := jobState(j) + ", " + j.Outcome(); now != told {
+		if now := jobState(j) + ", " + j.Words(); now != told {
 			c.tell("job %d: %s", id, now)
 			told = now
 		}
@@ -68,7 +68,7 @@ func (c *cli) showJob(ctx context.Context, a *admin.Admin, id int64, wait bool) 
 		err = c.show(j, func(p *page) { p.job(j) })
 	}
 	if err == nil && (j.FailedAgain > 0 || j.Final() && !j.Succeeded()) {
-		return exit(exitAttention, "job %d: %s", id, j.Outcome())
+		return exit(exitAttention, "job %d: %s", id, j.Words())
 	}
 	return err
 }
@@ -78,7 +78,7 @@ func (p *page) job(j admin.Job) {
 		[]any{"Job", j.ID}, []any{"Action", j.Action}, []any{"Entries", j.Target}, []any{"Started by", j.Actor}, []any{"Started", j.StartedAt},
 		[]any{"Rate", words(flagged{j.Rate > 0, fmt.Sprint(j.Rate, " a second")})}, []any{"State", jobState(j)},
 		[]any{"Note", words(flagged{j.Unattended, "it goes on when an instance of the service or a console runs"})},
-		[]any{"Stopped by", j.StoppedBy}, []any{"Ended", j.EndedAt}, []any{"Done", fmt.Sprint(j.Done, " of ", j.Matched)}, []any{"Outcome", j.Outcome()},
+		[]any{"Stopped by", j.StoppedBy}, []any{"Ended", j.EndedAt}, []any{"Done", fmt.Sprint(j.Done, " of ", j.Matched)}, []any{"Outcome", j.Words()},
 	)
 	for _, problem := range j.Problems {
 		p.say("Skipped: %s", problem)
@@ -121,7 +121,7 @@ func (c *cli) runJob(ctx context.Context, a *admin.Admin, verb string, s admin.S
 		return err
 	}
 	if j, failure := a.Job(ctx, id); failure == nil {
-		c.tell("So far: %s. For the outcome, run `millrace jobs show %d --wait`.", j.Outcome(), id)
+		c.tell("So far: %s. For the outcome, run `millrace jobs show %d --wait`.", j.Words(), id)
 	}
 	return err
 }

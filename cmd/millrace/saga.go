@@ -56,11 +56,11 @@ func (c *cli) sagaListCommand() *cobra.Command {
 			defer c.tell("There are more: add --after %s", found.Next)
 		}
 		return c.show(found, func(p *page) {
-			if len(found.Instances) == 0 {
+			if len(found.Items) == 0 {
 				p.say("None.")
 				return
 			}
-			p.table(rows(found.Instances, "SAGA,ID,STATUS,STEP,CHANGED,NOTE", func(s admin.SagaInstance) []any {
+			p.table(rows(found.Items, "SAGA,ID,STATUS,STEP,CHANGED,NOTE", func(s admin.SagaInstance) []any {
 				return []any{s.Saga, s.ID, s.Status, s.Step, s.UpdatedAt, brief(cmp.Or(s.Error, s.Reason))}
 			})...)
 		})

@@ -32,16 +32,16 @@ func TestOperatorFindsAStuckSagaAndMovesItOn(t *testing.T) {
 	await := func(status admin.SagaStatus, n int) {
 		testenv.Eventually(t, string(status), func() bool {
 			page, err := r.Admin().Sagas(t.Context(), admin.SagaFilter{Status: status})
-			return err == nil && len(page.Instances) == n
+			return err == nil && len(page.Items) == n
 		})
 	}
 	await(admin.SagaStuck, 2)
 
 	require.Regexp(t, `(?s)Saga transfer has 2 stuck instances.*transfer +- +- +2 `, b.run(0, "status"))
 	require.Regexp(t, `transfer +T1 +stuck +debit .*closed\\x1b`, b.run(0, "saga list --status stuck"))
-	first := read[admin.SagaPage](b, 0, "saga list --limit 1")
-	second := read[admin.SagaPage](b, 0, "saga list --limit 1 --after "+first.Next)
-	require.ElementsMatch(t, []string{"T1", "T2"}, []string{first.Instances[0].ID, second.Instances[0].ID})
+	first := read[admin.Page[admin.SagaInstance]](b, 0, "saga list --limit 1")
+	second := read[admin.Page[admin.SagaInstance]](b, 0, "saga list --limit 1 --after "+first.Next)
+	require.ElementsMatch(t, []string{"T1", "T2"}, []string{first.Items[0].ID, second.Items[0].ID})
 	require.Contains(t, b.run(0, "saga list --idle 1d"), "None.")
 	b.run(exitUsage, "saga list --idle soon")
 	require.Regexp(t, `(?s)approval did not come in time.*State, version 1\n  200\n.*debit +stuck +1 .*PAY:2 +start`, b.run(0, "saga show transfer T2"))

@@ -78,10 +78,10 @@ func (c *cli) fleet(opened *admin.Admin) (*admin.Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	members := make([]admin.Member, len(names))
+	members := make([]admin.FleetMember, len(names))
 	for i, name := range names {
 		l := &lateService{parent: c, path: c.configs.paths[i]}
-		members[i], c.opened = admin.Member{Service: name, Open: l.open}, append(c.opened, l)
+		members[i], c.opened = admin.FleetMember{Service: name, Open: l.open}, append(c.opened, l)
 		if opened != nil && opened.Service() == name {
 			members[i].Open = func(context.Context) (*admin.Admin, error) { return opened, nil }
 		}

@@ -30,9 +30,9 @@ func (c *cli) preparedCommand() *cobra.Command {
 }
 
 func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Command {
-	l := admin.Listing{State: state}
+	l := admin.WaitingFilter{State: state}
 	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		found, err := a.List(ctx, l)
+		found, err := a.Waiting(ctx, l)
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,9 @@ type Instance struct {
 	Suspects timing.Lock
 	// ProgramVersion replaces the version from the program's build information. Set it before [Instance.Join].
 	ProgramVersion string
+	// Register is set by a router, for package saga. It calls change now, and the router's Run reports the error
+	// with the other mistakes in registration. Change must not call the router.
+	Register func(what string, change func() error)
 
 	poller     poller
 	heartbeats heartbeats

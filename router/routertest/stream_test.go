@@ -35,9 +35,9 @@ func TestAnUnknownEventHoldsItsKeyUnlessItIsIgnored(t *testing.T) {
 	t.Parallel()
 	h := routertest.New(t, router.Config{})
 	var strict, named, lenient, single int
-	account.Handle(h.Router, "strict", router.Cases(credited.Do(adding(&strict))), router.Ordered())
-	account.Handle(h.Router, "named", router.Cases(credited.Do(adding(&named)), renamed.Ignore()), router.Ordered())
-	account.Handle(h.Router, "lenient", router.Cases(credited.Do(adding(&lenient))), router.Ordered(), router.IgnoreUnknown())
+	account.Handle(h.Router, "strict", []router.Case{credited.Do(adding(&strict))}, router.Ordered())
+	account.Handle(h.Router, "named", []router.Case{credited.Do(adding(&named)), renamed.Ignore()}, router.Ordered())
+	account.Handle(h.Router, "lenient", []router.Case{credited.Do(adding(&lenient))}, router.Ordered(), router.IgnoreUnknown())
 	credited.Handle(h.Router, "single", adding(&single), router.Ordered())
 
 	routertest.Deliver(h, renamed, "savings", outbox.Key("a"))
@@ -56,10 +56,10 @@ func TestEachEventHasItsOwnCompensation(t *testing.T) {
 	h := routertest.New(t, router.Config{})
 	declined := middleware.Permanent(errors.New("declined"))
 	var refunded []int
-	account.Handle(h.Router, "bank", router.Cases(
+	account.Handle(h.Router, "bank", []router.Case{
 		opened.DoExternal(func(context.Context, string) error { return declined }),
 		credited.DoExternal(func(context.Context, int) error { return declined }),
-	), credited.Compensate(func(_ context.Context, _ *sql.Tx, cents int, _ poison.Entry) error {
+	}, credited.Compensate(func(_ context.Context, _ *sql.Tx, cents int, _ poison.Entry) error {
 		refunded = append(refunded, cents)
 		return nil
 	}))
