@@ -55,7 +55,7 @@ func (a *Admin) cronSchedules(ctx context.Context, instances []tables.Instance, 
 	return convert(rows, func(row tables.Schedule) CronSchedule {
 		s := CronSchedule{
 			Name: row.Name, Topic: row.Topic, Expression: row.Expression, CatchUp: "latest",
-			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: row.Error,
+			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: a.showError(row.Error),
 			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > defaults.AlertLag,
 			Presence: presenceIn(instances, rolesOf(row)),
 		}

@@ -110,7 +110,7 @@ func (a *Admin) Job(ctx context.Context, id int64) (Job, error) {
 		return j, err
 	}
 	entries, err := tables.Poison.Replacements(ctx, a.db.Pool(), id, 10)
-	j.Failures = convert(entries, func(e tables.Entry) JobFailure { return JobFailure{e.ID, e.MessageID, e.Error} })
+	j.Failures = convert(entries, func(e tables.Entry) JobFailure { return JobFailure{e.ID, e.MessageID, a.showError(e.Error)} })
 	return j, err
 }
 
@@ -129,6 +129,7 @@ func (a *Admin) Jobs(ctx context.Context, before int64, limit int) ([]Job, error
 
 func (a *Admin) withFates(ctx context.Context, row tables.Job) (Job, error) {
 	j := jobOf(row)
+	j.Target = a.showTarget(j.Target)
 	if row.Action != actionReplay {
 		return j, nil
 	}

@@ -178,7 +178,7 @@ func (r *runner) apply(ctx context.Context, batch []int64) error {
 	}
 	return r.advance(ctx, 1, func(_ context.Context, _ *sqldb.Tx, j *tables.Job) error {
 		result := jobOf(*j).Result
-		result.skip(1, envelope.Text(fmt.Sprintf("%s entry %d: %s", j.Action, batch[0], err), 1000))
+		result.skip(1, envelope.Text(fmt.Sprintf("%s entry %d: %s", j.Action, batch[0], r.db.Redact.Error(err)), 1000))
 		j.Skipped, j.Problems = result.Skipped, result.Problems
 		return nil
 	})

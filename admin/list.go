@@ -108,9 +108,9 @@ func (a *Admin) appendRows(ctx context.Context, found []listed, in tables.Listin
 	return found, err
 }
 
-// describe is [waitingOf] for each row, and names the message that it waits behind.
+// describe is [Admin.waitingOf] for each row, and names the message that it waits behind.
 func (a *Admin) describe(ctx context.Context, rows []tables.Queued) ([]Waiting, error) {
-	waiting := convert(rows, waitingOf)
+	waiting := convert(rows, a.waitingOf)
 	var lanes sqldb.IDs
 	for _, row := range rows {
 		if row.Lane != 0 {

@@ -12,6 +12,8 @@ type Message struct {
 	ID       Text            `json:"id"`
 	Metadata map[string]Text `json:"metadata"`
 	Payload  Text            `json:"payload"`
+	// Masked says that a redaction hook has hidden a part of Payload.
+	Masked bool `json:"masked,omitempty"`
 }
 
 func messageOf(msg *message.Message) *Message {

@@ -142,9 +142,17 @@ func resolveEntry(ctx context.Context, tx *sqldb.Tx, action string, e tables.Ent
 }
 
 // ReplayCorrected replays one entry with another payload. The entry keeps both.
+// If a redaction hook masks the entry's payload, or has masked the new one, the error is [ErrRefused].
 func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
 	if len(payload) > a.cfg.MaxPayload {
 		return refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.cfg.MaxPayload)
+	}
+	original, err := a.detail(ctx, id)
+	if err != nil {
+		return err
+	}
+	if err := a.checkCorrection(original.Message.Payload, Text(payload)); err != nil {
+		return err
 	}
 	r := record{action: "replay_corrected", target: fmt.Sprint("entry ", id)}
 	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {

@@ -51,10 +51,10 @@ type SagaInstance struct {
 	UpdatedAt time.Time `json:"updated_at"`
 }
 
-func sagaInstanceOf(row tables.Saga) SagaInstance {
+func (a *Admin) sagaInstanceOf(row tables.Saga) SagaInstance {
 	step := row.Progress.Current()
 	return SagaInstance{
-		Saga: row.Saga, ID: row.ID, Status: SagaStatus(row.Status), Step: step.Name, Reason: row.Progress.Reason, Error: step.Error,
+		Saga: row.Saga, ID: row.ID, Status: SagaStatus(row.Status), Step: step.Name, Reason: a.showError(row.Progress.Reason), Error: a.showError(step.Error),
 		StartedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
 	}
 }
@@ -116,7 +116,7 @@ func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (Page[SagaInstance], er
 			if err != nil {
 				return Page[SagaInstance]{}, fmt.Errorf("list sagas: %w", err)
 			}
-			found = append(found, convert(rows, sagaInstanceOf)...)
+			found = append(found, convert(rows, a.sagaInstanceOf)...)
 		}
 	}
 	slices.SortFunc(found, func(x, y SagaInstance) int {
@@ -134,7 +134,7 @@ func (a *Admin) sagasWithID(ctx context.Context, names []string, id string) ([]S
 	found := []SagaInstance{}
 	for _, name := range names {
 		if row, err := a.sagaRow(ctx, a.db.Pool(), name, id); err == nil {
-			found = append(found, sagaInstanceOf(row))
+			found = append(found, a.sagaInstanceOf(row))
 		} else if !errors.Is(err, ErrNotFound) {
 			return nil, fmt.Errorf("list sagas: %w", err)
 		}
@@ -210,16 +210,19 @@ func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
 	}
 	p := row.Progress
 	d := SagaDetail{
-		SagaInstance: sagaInstanceOf(row), Version: row.Version,
-		Steps: convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, s.Error} }),
+		SagaInstance: a.sagaInstanceOf(row), Version: row.Version,
+		Steps: convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, a.showError(s.Error)} }),
 		Timers: convert(slices.Sorted(maps.Keys(p.Timers)), func(name string) SagaTimer {
 			return SagaTimer{name, p.Timers[name].DueAt.Local(), p.Timers[name].MessageID}
 		}),
-		Messages: convert(p.Messages, func(m tables.SagaMessage) SagaMessage { m.At = m.At.Local(); return SagaMessage(m) }),
+		Messages: convert(p.Messages, func(m tables.SagaMessage) SagaMessage {
+			m.At, m.Note = m.At.Local(), a.showError(m.Note) // it may quote a refusal
+			return SagaMessage(m)
+		}),
 	}
 	slices.SortStableFunc(d.Timers, func(x, y SagaTimer) int { return x.DueAt.Compare(y.DueAt) })
 	if json.Valid(row.State) {
-		d.State = row.State
+		d.State = a.showState(row.State)
 	}
 	return d, nil
 }

@@ -89,7 +89,7 @@ func (a *Admin) selected(ctx context.Context, s Selection) iter.Seq2[poison.Entr
 				if filter.After = e.ID; e.ID > through {
 					return
 				}
-				if !s.matches(e) {
+				if e.Error = a.showError(e.Error); !s.matches(e) {
 					continue
 				}
 				if left--; !yield(e, nil) || left == 0 {
@@ -115,7 +115,7 @@ func (a *Admin) named(ctx context.Context, s Selection) iter.Seq2[poison.Entry, 
 				yield(poison.Entry{}, classify(err))
 				return
 			}
-			if !yield(d.Entry, nil) {
+			if d.Error = a.showError(d.Error); !yield(d.Entry, nil) {
 				return
 			}
 		}
@@ -152,6 +152,16 @@ type Detail struct {
 
 // Detail returns one poison entry, open or not.
 func (a *Admin) Detail(ctx context.Context, id int64) (Detail, error) {
+	e, err := a.detail(ctx, id)
+	if err != nil {
+		return Detail{}, err
+	}
+	a.showDetail(&e)
+	return e, nil
+}
+
+// detail returns the entry as it is stored, with nothing hidden.
+func (a *Admin) detail(ctx context.Context, id int64) (Detail, error) {
 	d, err := a.poison.Get(ctx, id)
 	if err != nil {
 		return Detail{}, classify(err)

@@ -199,6 +199,7 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 		return Status{}, err
 	}
 	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)
+	a.showStatus(&t.Status)
 	return t.Status, nil
 }
 

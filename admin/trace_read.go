@@ -28,6 +28,9 @@ func (a *Admin) records(ctx context.Context, ids ...string) (*tracer, error) {
 			return nil, err
 		}
 	}
+	for _, l := range t.logs {
+		a.showLog(l)
+	}
 	return t, nil
 }
 

@@ -103,7 +103,7 @@ func (o *Outbox) ask(ctx context.Context, cfg CheckConfig, d *queue.Delivery) (d
 		}), false)
 	})
 	if err != nil || decision != Commit && decision != Rollback {
-		return Unknown, cmp.Or(err, errUndecided)
+		return Unknown, cmp.Or(o.db.Redact.Error(err), errUndecided)
 	}
 	return decision, nil
 }

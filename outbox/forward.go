@@ -191,7 +191,7 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 	p.After = min(max(d.Waited/2, step), 10*time.Second).Truncate(step)
 
 	attempts := tables.DecodeAttempts[poison.Attempt](d.Attempts)
-	this := poison.Attempt{Number: 1, At: d.Now, Error: tables.ErrorText(err.Error()), Left: f.Refusals}
+	this := poison.Attempt{Number: 1, At: d.Now, Error: tables.ErrorText(f.db.Redact.Text(err.Error())), Left: f.Refusals}
 	if len(attempts) > 0 {
 		last := attempts[len(attempts)-1]
 		this.Number, this.Left = last.Number+1, last.Left

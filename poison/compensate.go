@@ -62,7 +62,7 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 	if failure == nil || ctx.Err() != nil || d == nil || fault.Of(failure) == fault.Outage {
 		return failure
 	}
-	both := d.Error + "\ncompensation failed: " + tables.ErrorText(failure.Error())
+	both := d.Error + "\ncompensation failed: " + tables.ErrorText(s.db.Redact.Text(failure.Error()))
 	return s.db.Persist(ctx, "compensate", func(ctx context.Context, tx *sqldb.Tx) error {
 		return tables.Poison.SetError(ctx, tx.Querier, id, both)
 	})

@@ -17,6 +17,7 @@ type Config struct {
 	Limits    LimitsConfig    `yaml:"limits"`
 	Reconcile ReconcileConfig `yaml:"reconcile"`
 	Alerts    AlertsConfig    `yaml:"alerts"`
+	Redact    RedactConfig    `yaml:"redact"`
 
 	// Lease is how long a silent instance keeps its messages before others take over. Default 15s.
 	Lease time.Duration `yaml:"lease"`

@@ -64,6 +64,8 @@ func (k *configCheck) config(c Config) Config {
 	c.Redis = k.redis(c.Redis, c.Retention.Inbox)
 	c.Reconcile = k.reconcile(c.Reconcile, c.Retention.History)
 	c.Alerts = k.alerts(c.Alerts)
+	k.choice("redact.errors", &c.Redact.Errors, redactors)
+	k.choice("redact.display", &c.Redact.Display, redactors)
 
 	positive(k, "limits.payload", &c.Limits.Payload, defaults.MaxPayload)
 	k.require(c.Limits.Payload <= maxPayload, "limits.payload", "must be at most 1GiB")

@@ -13,7 +13,6 @@ import (
 	"github.com/millrace-go/millrace/internal/metrics"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
-	"github.com/millrace-go/millrace/internal/tracing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -53,7 +52,7 @@ func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []
 	spans, began := b.r.tracing.StartSend(ctx, batch), time.Now()
 	answers := b.Backend.Send(ctx, batch)
 	b.r.metrics.Sent(batch, answers, time.Since(began))
-	tracing.EndSend(spans, batch, answers)
+	b.r.tracing.EndSend(spans, batch, answers)
 	return answers
 }
 
@@ -70,11 +69,11 @@ func (b localBackend) BeginLocalSend(ctx context.Context, batch []backends.Outgo
 		} else {
 			answers = slices.Repeat([]error{errNotCommitted}, len(batch))
 		}
-		tracing.EndSend(spans, batch, answers)
+		b.r.tracing.EndSend(spans, batch, answers)
 	}
 }
 
-// observe counts and traces each attempt. It belongs just inside Retry, where an attempt includes its commit.
+// observe counts and traces each attempt, and redacts its error. It belongs just inside Retry, where an attempt includes its commit.
 func (r *Router) observe(h *handler) message.HandlerMiddleware {
 	counts := r.metrics.Handler(h.name, h.topic)
 	return func(next message.HandlerFunc) message.HandlerFunc {
@@ -88,8 +87,9 @@ func (r *Router) observe(h *handler) message.HandlerMiddleware {
 				out, err = next(msg)
 				return err
 			})
+			err = r.db().Redact.Error(err)
 			duplicate := intake.From(ctx).IsDuplicate()
-			tracing.EndAttempt(span, duplicate, err)
+			r.tracing.EndAttempt(span, duplicate, err)
 
 			switch {
 			case err != nil && queue.From(ctx).Dropped(): // an earlier message of its key has failed

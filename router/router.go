@@ -32,6 +32,7 @@ import (
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/redact"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -50,6 +51,7 @@ type Router struct {
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics.Set
+	redact    *redact.Hooks
 
 	programVersion string
 	tracerProvider trace.TracerProvider
@@ -92,7 +94,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]eventCheckers{}, metrics: metrics.New(cfg.Service)}
+	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]eventCheckers{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
 	for _, opt := range opts {
 		opt(r)
 	}
@@ -100,7 +102,6 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 		r.log = slog.Default()
 	}
 	r.log = r.log.With("service", cfg.Service)
-	r.strayPoisonLog = r.newLine(r.log, slog.LevelError, poisonText)
 	r.close = sync.OnceValue(func() (err error) {
 		r.closed.Store(true)
 		for i := len(r.closers) - 1; i >= 0; i-- {
@@ -118,11 +119,13 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	cfg := r.cfg
 	r.store, err = store.New(ctx, db, store.Config{
 		Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: cfg.Database.SkipMigrations, MaxHandlerConnections: cfg.Database.MaxHandlerConnections,
-		ProgramVersion: r.programVersion, Logger: r.log,
+		ProgramVersion: r.programVersion, Redact: r.redact, Logger: r.log,
 	})
 	if err != nil {
 		return err
 	}
+	r.log = r.db().Log() // which applies the redaction hook
+	r.strayPoisonLog = r.newLine(r.log, slog.LevelError, poisonText)
 	r.closers = append(r.closers, r.db().KeepOpen())
 	if err := r.openHints(ctx); err != nil {
 		return err
@@ -137,7 +140,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openTransport(ctx); err != nil {
 		return fmt.Errorf("transport: %w", err)
 	}
-	r.tracing = tracing.New(r.tracerProvider, backends.TraitsOf(r.backend).System)
+	r.tracing = tracing.New(r.tracerProvider, backends.TraitsOf(r.backend).System, r.db().Redact)
 	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}

@@ -105,9 +105,9 @@ func (s *Instance[S]) onReply(ctx context.Context, at *tables.SagaStep, done boo
 			return step.onDone(ctx, s, reply)
 		}
 	case at.Status == tables.StepRunning:
-		note(refused(reply))
+		note(s.refused(reply))
 		s.settle(at, tables.StepRefused)
-		s.Undo(at.Name + " " + refused(reply))
+		s.Undo(at.Name + " " + s.refused(reply))
 	case done && !at.WasDone && (at.Undos > 0 || at.Status == tables.StepRefused):
 		// The undos so far may have come before the command, and found nothing to undo.
 		note("is done, but too late")
@@ -129,9 +129,9 @@ func (s *Instance[S]) onUndoEvent(ctx context.Context, at *tables.SagaStep, even
 		note("is done")
 		s.settle(at, tables.StepUndone)
 	case latest && event == envelope.SagaRefused:
-		note(refused(msg))
+		note(s.refused(msg))
 		s.settle(at, tables.StepStuck)
-		at.Error = "the undo " + refused(msg)
+		at.Error = "the undo " + s.refused(msg)
 	case latest && event == envelope.SagaMarkUndone:
 		note("was done by hand")
 		s.settle(at, tables.StepUndone)
@@ -161,6 +161,8 @@ func (s *Instance[S]) settle(at *tables.SagaStep, status string) {
 	s.CancelTimer(deadlinePrefix + at.Name)
 }
 
-func refused(reply *message.Message) string {
-	return "was refused: " + cmp.Or(envelope.Text(reply.Metadata[envelope.SagaReason], maxReason), "no reason was given")
+// refused cleans the reason again, because the participant may have no redaction hook.
+func (s *Instance[S]) refused(reply *message.Message) string {
+	reason := s.saga.db.Redact.Text(reply.Metadata[envelope.SagaReason])
+	return "was refused: " + cmp.Or(envelope.Text(reason, maxReason), "no reason was given")
 }

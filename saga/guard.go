@@ -117,7 +117,7 @@ func (p participant[C]) reply(ctx context.Context, tx *sql.Tx, msg *message.Mess
 	msg.Metadata[envelope.SagaCall], msg.Metadata[envelope.SagaEvent] = request[envelope.SagaCall], envelope.SagaDone
 	delete(msg.Metadata, envelope.Optional)
 	if no, ok := errors.AsType[refusal](result); ok {
-		msg.Metadata[envelope.SagaEvent], msg.Metadata[envelope.SagaReason] = envelope.SagaRefused, envelope.Text(no.reason, maxReason)
+		msg.Metadata[envelope.SagaEvent], msg.Metadata[envelope.SagaReason] = envelope.SagaRefused, envelope.Text(p.db.Redact.Text(no.reason), maxReason)
 	} else if result != nil {
 		return result
 	}

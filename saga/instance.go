@@ -81,7 +81,7 @@ func (s *Instance[S]) End() {
 // last first, and then it ends. Undo does nothing if that is under way, or if the instance has ended.
 func (s *Instance[S]) Undo(reason string) {
 	if s.progress.Reason == "" && !s.progress.Ended {
-		s.progress.Reason = cmp.Or(envelope.Text(reason, maxReason), "no reason was given")
+		s.progress.Reason = cmp.Or(envelope.Text(s.saga.db.Redact.Text(reason), maxReason), "no reason was given")
 	}
 }
 

@@ -14,7 +14,9 @@ import (
 	"log/slog"
 
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/redact"
 )
 
 // Store is a database with Millrace's tables. It holds nothing that needs closing.
@@ -35,6 +37,8 @@ type Config struct {
 	// ProgramVersion is the version that operators see for this instance.
 	// Default: the version or the commit that the go command recorded in the program.
 	ProgramVersion string
+	// Redact hides sensitive text in everything built on the store. Default: nothing is hidden.
+	Redact *redact.Hooks
 	// Logger is used by everything built on the store. Default: [slog.Default].
 	Logger *slog.Logger
 }
@@ -90,7 +94,9 @@ func (c Config) wrap(pool *sql.DB) (*sqldb.DB, error) {
 	if err := sqldb.CheckSchema(dialect, c.Schema); err != nil {
 		return nil, fmt.Errorf("database.schema %w", err)
 	}
-	db := sqldb.New(pool, dialect, cmp.Or(c.Logger, slog.Default()))
+	hooks := cmp.Or(c.Redact, new(redact.Hooks))
+	db := sqldb.New(pool, dialect, mask.Hook(hooks.Errors).Logger(cmp.Or(c.Logger, slog.Default())))
+	db.Redact, db.Display = hooks.Errors, hooks.Display
 	db.UseSchema(c.Schema)
 	return db, nil
 }

@@ -32,6 +32,8 @@ type Config struct {
 	Operator func(*http.Request) string
 	// ReadOnly refuses every change.
 	ReadOnly bool
+	// HidePayloads leaves payloads, metadata and the state of sagas off every page, and refuses downloads and corrections.
+	HidePayloads bool
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -145,6 +147,8 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = problem{http.StatusNotFound, "there is no such page: the console's address ends in a slash"}
 	case c.cfg.ReadOnly && (method != http.MethodGet || name == "confirm"):
 		err = problem{http.StatusForbidden, "this console is read-only: make the change with the millrace command, or in a console that is not"}
+	case c.cfg.HidePayloads && (name == "payload" || name == "correct"):
+		err = problem{http.StatusForbidden, "this console shows no payloads: use the millrace command, or a console that does"}
 	default:
 		if err = r.ParseForm(); err != nil {
 			err = problem{http.StatusBadRequest, "the request cannot be read: " + err.Error()}

@@ -82,31 +82,23 @@ func locate(text string, offset int) (number, column int, line string) {
 	return strings.Count(before, "\n") + 1, utf8.RuneCountInString(before[start:]) + 1, line
 }
 
-// download gives the exact bytes of an entry's payload, or of a message's.
+// download gives the bytes of an entry's payload, or of a message's. They are exact unless a part is masked.
 func (v *visit) download() error {
-	var msg *admin.Message
-	var suffix string
-	if v.r.Form.Has("entry") {
-		e, err := v.readEntry()
-		if err != nil {
-			return err
-		}
-		if msg = e.Message; e.Corrected != nil && v.get("corrected") != "" {
-			msg.Payload, suffix = *e.Corrected, "-corrected"
-		}
-	} else {
-		logs, err := v.admin.Trace(v.r.Context(), v.get("id"))
-		if err != nil {
-			return err
-		}
-		for _, log := range logs {
-			if log.Topic == v.get("topic") {
-				msg = log.Message
-			}
-		}
+	id, err := v.number("entry")
+	if err != nil {
+		return err
 	}
-	if msg == nil {
-		return problem{http.StatusNotFound, "no copy of that message is left"}
+	ref := admin.PayloadRef{Entry: id, Corrected: v.get("corrected") != "", Topic: v.get("topic"), ID: v.get("id")}
+	msg, err := v.admin.As(v.operator).Download(v.r.Context(), ref)
+	if err != nil {
+		return err
+	}
+	var suffix string
+	if ref.Corrected {
+		suffix = "-corrected"
+	}
+	if msg.Masked {
+		suffix += "-masked"
 	}
 	v.w.Header().Set("Content-Type", "application/octet-stream")
 	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": fileName(msg, suffix)}))

@@ -51,7 +51,8 @@ var sections = map[string]string{
 }
 
 func (c *Console) parseTemplates() *template.Template {
-	return template.Must(template.New("").Funcs(formats).Funcs(template.FuncMap{"ago": c.ago}).ParseFS(files, "templates/*.html"))
+	own := template.FuncMap{"ago": c.ago, "showsPayloads": func() bool { return !c.cfg.HidePayloads }}
+	return template.Must(template.New("").Funcs(formats).Funcs(own).ParseFS(files, "templates/*.html"))
 }
 
 // show answers with a page whose times count from the database's clock.

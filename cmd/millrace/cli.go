@@ -92,7 +92,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	}
 
 	// A bus that is down, or a certificate that is not on this machine, must not lock the operator out.
-	st, err := store.New(ctx, db, store.Config{Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: true, Logger: c.logger()})
+	st, err := store.New(ctx, db, store.Config{Driver: cfg.Database.Driver, Schema: cfg.Database.Schema, SkipMigrations: true, Redact: cfg.Redact.Hooks(), Logger: c.logger()})
 	if err != nil {
 		return nil, err
 	}

@@ -16,13 +16,13 @@ const tokenVariable = "MILLRACE_CONSOLE_TOKEN"
 
 func (c *cli) consoleCommand() *cobra.Command {
 	var address string
-	var readOnly bool
+	var readOnly, hidePayloads bool
 	serve := func(ctx context.Context, name string, open func(console.Config) (*console.Console, error)) error {
 		token, set := os.LookupEnv(tokenVariable)
 		if token = strings.TrimSpace(token); set && token == "" {
 			return exit(exitUsage, "$%s is blank: give it a token, or unset it", tokenVariable)
 		}
-		web, err := open(console.Config{Token: token, ReadOnly: readOnly, Logger: c.logger()})
+		web, err := open(console.Config{Token: token, ReadOnly: readOnly, HidePayloads: hidePayloads, Logger: c.logger()})
 		if err != nil {
 			return exit(exitUsage, "$%s: %w", tokenVariable, err)
 		}
@@ -42,5 +42,6 @@ func (c *cli) consoleCommand() *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\nTo listen on any but a loopback address, set a token in $" + tokenVariable + ".\nThe browser asks for it as the password."
 	cmd.Flags().StringVar(&address, "listen", console.DefaultAddress, "the `address` to listen on")
 	cmd.Flags().BoolVar(&readOnly, "read-only", false, "refuse every change")
+	cmd.Flags().BoolVar(&hidePayloads, "hide-payloads", false, "show no payloads, metadata or state of sagas, and refuse downloads and corrections")
 	return cmd
 }

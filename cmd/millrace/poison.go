@@ -120,22 +120,33 @@ func (c *cli) showCommand() *cobra.Command {
 	var raw bool
 	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
 		func(ctx context.Context, a *admin.Admin, _ []string) error {
+			if raw {
+				return c.download(ctx, a, s.IDs[0])
+			}
 			entry, err := a.Detail(ctx, s.IDs[0])
 			if err != nil {
 				return err
 			}
-			if !raw {
-				return c.show(entry, func(p *page) { p.entry(entry) })
-			}
-			payload := string(entry.Message.Payload)
-			if isTerminal(c.out) {
-				payload = lines(payload, "") + "\n"
-			}
-			_, err = io.WriteString(c.out, payload)
-			return err
+			return c.show(entry, func(p *page) { p.entry(entry) })
 		})
-	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal")
+	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal; the audit log records this")
 	return cmd
+}
+
+func (c *cli) download(ctx context.Context, a *admin.Admin, entry int64) error {
+	msg, err := a.Download(ctx, admin.PayloadRef{Entry: entry})
+	if err != nil {
+		return err
+	}
+	if msg.Masked {
+		c.tell("Part of this payload is masked, so do not make a correction from it.")
+	}
+	payload := string(msg.Payload)
+	if isTerminal(c.out) {
+		payload = lines(payload, "") + "\n"
+	}
+	_, err = io.WriteString(c.out, payload)
+	return err
 }
 
 func (p *page) entry(e admin.Detail) {
@@ -151,7 +162,11 @@ func (p *page) entry(e admin.Detail) {
 	}
 	p.say("")
 	p.table(rows(slices.Sorted(maps.Keys(e.Message.Metadata)), "METADATA,VALUE", func(key string) []any { return []any{key, e.Message.Metadata[key]} })...)
-	p.block(fmt.Sprintf("Payload, %d bytes", e.Size), string(e.Message.Payload))
+	title := fmt.Sprintf("Payload, %d bytes", e.Size)
+	if e.Message.Masked {
+		title += ", masked"
+	}
+	p.block(title, string(e.Message.Payload))
 	if e.Corrected != nil {
 		p.block("Corrected payload", string(*e.Corrected))
 	}

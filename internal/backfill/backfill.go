@@ -46,7 +46,7 @@ func (c Copier) Run(ctx context.Context) error {
 	return timing.Retry(ctx, func() error { return c.resume(ctx) }, func(err error) {
 		warn.Do(func() { c.Log.Warn("the backfill cannot go on; trying again", "error", err) })
 		_ = c.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error { // the next try writes it again
-			return tables.Backfills.SetError(ctx, s, c.Queue, tables.ErrorText(err.Error()))
+			return tables.Backfills.SetError(ctx, s, c.Queue, tables.ErrorText(c.DB.Redact.Text(err.Error())))
 		})
 	})
 }

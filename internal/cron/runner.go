@@ -200,7 +200,7 @@ func (r *Runner) publish(ctx context.Context, tick time.Time, row, done, failed 
 	r.failureLog.Do(func() {
 		r.log.Error("cannot publish a tick", "tick", tick, "error", cause, "stack", fault.Stack(cause))
 	})
-	failed.Error = envelope.Text("tick "+tick.Format(time.RFC3339)+": "+cause.Error(), 2000)
+	failed.Error = envelope.Text("tick "+tick.Format(time.RFC3339)+": "+r.db.Redact.Text(cause.Error()), 2000)
 	_, err = r.replace(ctx, row, failed, nil)
 	return false, err
 }

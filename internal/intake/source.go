@@ -63,7 +63,7 @@ func (f *feeder) reportDisconnect(cause error) {
 		f.log.Error("the handler gets no messages from the transport; subscribing again", "error", cause)
 	})
 	f.noteDisconnect(func(ctx context.Context, db sqldb.Querier) error {
-		return tables.Disconnects.Report(ctx, db, f.queue, tables.ErrorText(cause.Error()))
+		return tables.Disconnects.Report(ctx, db, f.queue, tables.ErrorText(db.Redact.Text(cause.Error())))
 	})
 }
 

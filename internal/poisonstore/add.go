@@ -48,6 +48,7 @@ func insert(ctx context.Context, tx *sqldb.Tx, f Failure) (id int64, err error) 
 			return 0, err
 		}
 	}
+	f.Error = tx.Redact.Text(f.Error)
 	if id, err = tables.Poison.Insert(ctx, tx, f.Entry, f.Message); err != nil {
 		return 0, err
 	}

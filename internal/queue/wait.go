@@ -32,6 +32,7 @@ func (d *Delivery) WaitForSink(ctx context.Context, cause error, attempts string
 }
 
 func (d *Delivery) wait(cause error, usual time.Duration) tables.Postponement {
+	cause = d.consumer.db.Redact.Error(cause)
 	w := tables.Wait{Number: d.LastWait.Number + 1, At: d.consumer.db.Time(), Error: tables.ErrorText(cause.Error())}
 	reason := fault.ReasonOf(cause)
 	pause, asked := fault.PauseOf(cause)

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // Timeout bounds each of Millrace's own database calls, so that none waits for ever on a connection that has stopped answering.
@@ -19,6 +21,8 @@ const Timeout = 15 * time.Second
 type DB struct {
 	// OnWake is told the names that a committed transaction has passed to [Tx.Wake].
 	OnWake func(name string)
+	// Redact cleans the text of errors before it is stored, and Display what operators are shown. See redact.Hooks.
+	Redact, Display mask.Hook
 	Clock
 
 	pool     *pool

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/metrics"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -38,11 +39,12 @@ type Tracer struct {
 	provider trace.TracerProvider
 	tracer   trace.Tracer
 	system   attribute.KeyValue
+	redact   mask.Hook
 }
 
 // New returns a tracer for a messaging system, by default "millrace". A nil provider means the global one, even if that is set later.
-func New(provider trace.TracerProvider, system string) *Tracer {
-	t := &Tracer{provider: provider, system: semconv.MessagingSystemKey.String(cmp.Or(system, "millrace"))}
+func New(provider trace.TracerProvider, system string, redact mask.Hook) *Tracer {
+	t := &Tracer{provider: provider, redact: redact, system: semconv.MessagingSystemKey.String(cmp.Or(system, "millrace"))}
 	if provider == nil {
 		provider = otel.GetTracerProvider()
 	}
@@ -78,7 +80,7 @@ func (t *Tracer) Create(ctx context.Context, topic string, msg *message.Message,
 		if errors.Is(err, outbox.ErrInvalid) {
 			kind = "invalid"
 		}
-		end(span, kind, err)
+		t.end(span, kind, err)
 	}()
 	return write(ctx)
 }
@@ -104,14 +106,14 @@ func (t *Tracer) StartSend(ctx context.Context, batch []backends.Outgoing) []tra
 }
 
 // EndSend ends the spans from [Tracer.StartSend].
-func EndSend(spans []trace.Span, batch []backends.Outgoing, answers []error) {
+func (t *Tracer) EndSend(spans []trace.Span, batch []backends.Outgoing, answers []error) {
 	for i, span := range spans {
 		switch {
 		case span == nil:
 		case envelope.CountsAsSent(batch[i].Message, answers[i]):
 			span.End()
 		default:
-			end(span, metrics.SendFailure(answers[i]), answers[i])
+			t.end(span, metrics.SendFailure(answers[i]), answers[i])
 		}
 	}
 }
@@ -127,7 +129,7 @@ func (t *Tracer) StartAttempt(ctx context.Context, handler, topic string, msg *m
 }
 
 // EndAttempt ends the span from [Tracer.StartAttempt].
-func EndAttempt(span trace.Span, duplicate bool, err error) {
+func (t *Tracer) EndAttempt(span trace.Span, duplicate bool, err error) {
 	if span == nil {
 		return
 	}
@@ -138,14 +140,14 @@ func EndAttempt(span trace.Span, duplicate bool, err error) {
 	if fault.Stack(err) != "" {
 		kind = "panic"
 	}
-	end(span, kind, err)
+	t.end(span, kind, err)
 }
 
 // end gives kind as the type of err, if there is one.
-func end(span trace.Span, kind string, err error) {
+func (t *Tracer) end(span trace.Span, kind string, err error) {
 	if err != nil {
 		span.SetAttributes(semconv.ErrorTypeKey.String(kind))
-		span.SetStatus(codes.Error, envelope.Text(err.Error(), 500))
+		span.SetStatus(codes.Error, envelope.Text(t.redact.Text(err.Error()), 500))
 	}
 	span.End()
 }

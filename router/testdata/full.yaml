@@ -58,6 +58,9 @@ alerts:
   webhook: https://hooks.example/services/${HOOK_TOKEN}
   format: slack
   lag: 2m
+redact:
+  errors: cards
+  display: cards
 lease: 20s
 drain: 45s
 topics:

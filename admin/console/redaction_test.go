@@ -1,0 +1,158 @@
+package console_test
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/redact"
+	"github.com/millrace-go/millrace/router"
+)
+
+const card = "4000056655665556"
+
+// leak stores a card number, with no hook, in a poison entry's payload, metadata and error, and in a scheduled message.
+// It returns the pages that show those.
+func (s *shop) leak() []string {
+	payload, header := `{"amount":1250,"pan":"`+card+`"}`, outbox.Metadata("pan", card)
+	s.publish("declined", payload, outbox.Key("account-7"), header)
+	s.publish("later", payload, outbox.After(time.Hour), header)
+	s.awaitPoison(1)
+	return []string{
+		"", "poison", "entries", "entry?entry=1", "message?id=declined", "message?id=later", "follow?q=declined", "search?q=account-7", "scheduled",
+		"confirm?do=replay&entry=1", "confirm?do=cancel&topic=order.paid&id=later",
+	}
+}
+
+// behind returns the shop as a console with a display hook shows it.
+func (s *shop) behind(display func(string) string) *shop {
+	r, err := router.New(s.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.db,
+		router.WithLogger(testenv.Logger(s)), router.WithRedaction(redact.Hooks{Display: display}))
+	require.NoError(s, err)
+	s.Cleanup(func() { _ = r.Close() })
+	masked := &shop{T: s.T, r: r, db: s.db}
+	masked.base = masked.mount(console.Config{})
+	return masked
+}
+
+func TestWhatWasStoredBeforeTheHookIsMasked(t *testing.T) {
+	plain := newShop(t, console.Config{})
+	pages, s := plain.leak(), plain.behind(redact.Cards)
+	for _, page := range append(pages, "payload?entry=1", "payload?topic=order.paid&id=later") {
+		assert.NotContains(t, s.get(page).html, card, page)
+	}
+	assert.Equal(t, 5, strings.Count(plain.get("entry?entry=1").html, card), "error, attempt, metadata, payload and form")
+	assert.Equal(t, 4, strings.Count(s.get("entry?entry=1").html, "[card ****5556]"))
+	assert.Contains(t, s.get("payload?entry=1").header.Get("Content-Disposition"), "declined-masked.json")
+}
+
+func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
+	plain := newShop(t, console.Config{})
+	plain.leak()
+	s := plain.behind(redact.Cards)
+	assert.Contains(t, plain.get("entries?error="+card[:8]).text(), "declined")
+	assert.Contains(t, s.get("entries?error=****5556").text(), "declined")
+	for _, page := range []string{"entries?error=" + card[:8], "poison?error=" + card[:8], "search?q=" + card, "follow?q=" + card} {
+		assert.NotContains(t, s.get(page).text(), "declined", page)
+	}
+	assert.Equal(t, http.StatusConflict, s.do(http.MethodGet, "confirm?do=discard&error="+card[:8], nil).status)
+}
+
+func TestMaskedTextIsNeverReplayed(t *testing.T) {
+	got := make(chan string, 1)
+	plain := newShop(t, console.Config{}, func(s *shop) {
+		paid.HandleExternal(s.r, "mirror", func(ctx context.Context, payload []byte) error {
+			if !s.fixed.Load() {
+				return s.book(ctx, payload)
+			}
+			got <- string(payload)
+			return nil
+		})
+	})
+	payload := `{"pan":"` + card + `"}`
+	plain.publish("declined", payload)
+	plain.await("both entries", func(s admin.Status) bool { return s.Handlers[0].Poison+s.Handlers[1].Poison == 2 })
+	plain.fixed.Store(true)
+	s := plain.behind(redact.Cards)
+
+	assert.NotContains(t, s.get("entry?entry=1").html, "<textarea")
+	edited := url.Values{"payload": {strings.Replace(s.get("payload?entry=1").html, "{", `{"amount":1,`, 1)}}
+	dropsTheCard := plain.behind(func(text string) string { return strings.ReplaceAll(text, card, "") })
+	for why, refusal := range map[string]answer{
+		"part of this payload is masked": s.do(http.MethodPost, "correct?entry=1", edited),
+		"made from a masked copy":        plain.do(http.MethodPost, "correct?entry=1", edited),
+		"would lose that part":           dropsTheCard.do(http.MethodPost, "correct?entry=1", url.Values{"payload": {`{"amount":1,"pan":""}`}}),
+	} {
+		assert.Equal(t, http.StatusConflict, refusal.status)
+		assert.Contains(t, refusal.text(), why)
+	}
+
+	s.post("act?do=replay&handler=mirror")
+	assert.Equal(t, payload, testenv.Receive(t, got))
+}
+
+func TestADisplayHookThatPanicsShowsNothing(t *testing.T) {
+	plain := newShop(t, console.Config{})
+	pages, s := plain.leak(), plain.behind(func(text string) string { panic(text) })
+	for _, page := range pages {
+		assert.NotContains(t, s.get(page).html, card, page)
+	}
+	assert.Contains(t, s.get("entry?entry=1").text(), "the redaction hook panicked")
+}
+
+func TestAConsoleCanShowNoPayloads(t *testing.T) {
+	s := newShop(t, console.Config{HidePayloads: true})
+	const secret = "Lovelace"
+	s.publish("declined", `{"name":"`+secret+`","currency":"JPY"}`, outbox.Metadata("name", secret))
+	s.publish("later", secret, outbox.After(time.Hour))
+	s.awaitPoison(1)
+	require.NoError(t, s.r.Admin().ReplayCorrected(t.Context(), 1, []byte(secret+" JPY")))
+	s.awaitPoison(1)
+
+	for _, page := range []string{"entry?entry=1", "entry?entry=2", "message?id=declined", "message?id=later", "confirm?do=cancel&topic=order.paid&id=later"} {
+		shown := s.get(page)
+		assert.Contains(t, shown.text(), "This console shows no payloads.", page)
+		for _, absent := range []string{secret, "Download", "<textarea", `form="correct"`} {
+			assert.NotContains(t, shown.html, absent, page)
+		}
+	}
+	assert.NotContains(t, s.get("search?q="+secret).text(), "declined")
+	assert.Equal(t, http.StatusForbidden, s.do(http.MethodGet, "payload?entry=1", nil).status)
+	assert.Equal(t, http.StatusForbidden, s.do(http.MethodPost, "correct?entry=2", url.Values{"payload": {"{}"}}).status)
+
+	s.fixed.Store(true)
+	s.confirm(s.get("entry?entry=2"), "do=replay")
+	s.awaitState("declined", admin.Consumed)
+}
+
+func TestADownloadIsAudited(t *testing.T) {
+	s := newShop(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }})
+	s.leak()
+	assert.Contains(t, s.get("payload?entry=1").html, card)
+	assert.Contains(t, s.get("payload?topic=order.paid&id=later").html, card)
+	assert.Equal(t, http.StatusNotFound, s.do(http.MethodGet, "payload?entry=1&corrected=1", nil).status)
+
+	actions, err := s.r.Admin().Audit(t.Context(), 0, 0)
+	require.NoError(t, err)
+	require.Len(t, actions, 2)
+	for i, id := range []string{"later", "declined"} {
+		assert.Equal(t, []string{"auditor", "download", id}, []string{actions[i].Actor, actions[i].Action, actions[i].MessageID})
+	}
+	assert.Contains(t, s.get("message?id=declined").text(), "auditor downloaded")
+
+	_, err = s.db.ExecContext(t.Context(), "CREATE TRIGGER no_audit BEFORE INSERT ON millrace_audit BEGIN SELECT RAISE(ABORT, 'read only'); END")
+	require.NoError(t, err)
+	unrecorded := s.do(http.MethodGet, "payload?entry=1", nil)
+	assert.Contains(t, unrecorded.text(), "record the download in the audit log")
+	assert.NotContains(t, unrecorded.html, card)
+}
