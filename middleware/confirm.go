@@ -94,7 +94,7 @@ func judge(err error, otherwise fault.Kind) error {
 	switch {
 	case errors.Is(err, outbox.ErrInvalid):
 		return Permanent(err)
-	case errors.Is(err, backends.ErrRefused), errors.Is(err, backends.ErrUnroutable):
+	case errors.Is(err, backends.ErrRefused), errors.Is(err, backends.ErrUnroutable), fault.Of(err) == fault.Outage:
 		return err
 	default:
 		return otherwise.Mark(err)

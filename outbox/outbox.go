@@ -105,14 +105,19 @@ func checkTopic(topic string) error {
 	return nil
 }
 
-// rows checks every message before any is written.
+// rows seals and checks every message before any is written.
 func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Message) ([]tables.Row, error) {
 	if err := checkTopic(topic); err != nil {
 		return nil, err
 	}
 	rows := make([]tables.Row, len(messages))
 	for i, msg := range messages {
-		rows[i] = tables.NewRow(o.queue, topic, envelope.Stamp(ctx, msg))
+		var err error
+		stamped := envelope.Stamp(ctx, msg)
+		if stamped.Payload, err = o.db.Sealer.Outgoing(ctx, topic, msg.Payload); err != nil {
+			return nil, fmt.Errorf("publish to %s: %w", topic, err)
+		}
+		rows[i] = tables.NewRow(o.queue, topic, stamped)
 		if err := cmp.Or(rows[i].Schedule(), envelope.FixDeadline(rows[i].Message.Metadata, o.db.Time), envelope.Check(rows[i].Message, o.cfg.MaxPayload)); err != nil {
 			return nil, fmt.Errorf("publish to %s: %w", topic, err)
 		}

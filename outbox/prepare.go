@@ -56,11 +56,13 @@ type Prepared struct{ Service, Topic, ID string }
 // An id can be prepared once. The message stands outside its key's order, and its delay counts from the commit.
 // Its [DeadlineAfter] counts from this call.
 func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message) (Prepared, error) {
-	if _, err := o.rows(ctx, topic, []*message.Message{msg}); err != nil {
+	checked, err := o.rows(ctx, topic, []*message.Message{msg})
+	if err != nil {
 		return Prepared{}, err
 	}
 	p := Prepared{Service: o.cfg.Service, Topic: topic, ID: msg.UUID}
 	row := tables.Row{Queue: tables.PreparedQueue(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), Postponement: tables.Postponement{After: o.cfg.FirstCheck}}
+	row.Message.Payload = checked[0].Message.Payload // sealed, if the topic is
 	row.Message.Metadata[envelope.Unordered] = "1"
 	if err := cmp.Or(envelope.FixDeadline(row.Message.Metadata, o.db.Time), envelope.Check(row.Message, o.cfg.MaxPayload)); err != nil { // that mark counts too
 		return Prepared{}, fmt.Errorf("publish to %s: %w", topic, err)

@@ -22,7 +22,7 @@ const (
 )
 
 // SchemaAdapter makes a stock watermill-sql Publisher write into the outbox. Create that publisher on a
-// transaction of the outbox's database. Messages are checked, stamped, ordered and delayed as by [Outbox.Add].
+// transaction of the outbox's database. Messages are checked, sealed, stamped, ordered and delayed as by [Outbox.Add].
 // The trace and the cause come from the first message's context.
 //
 // The stock publisher runs one statement for each call. So a call fails with [ErrInvalid] if it has
@@ -40,6 +40,9 @@ type schemaAdapter struct {
 // InsertQuery checks every message before it returns a statement, so a refusal writes nothing.
 func (s schemaAdapter) InsertQuery(topic string, messages message.Messages) (wsql.Query, error) {
 	rows, err := s.box.rows(s.context(messages), topic, messages)
+	if s.add != nil {
+		s.add.refusal = err
+	}
 	switch {
 	case err != nil:
 		return wsql.Query{}, err

@@ -25,8 +25,8 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, messages []*mes
 	switch err := publisher.Publish(topic, messages...); {
 	case errors.Is(err, wsql.ErrInvalidTopicName): // the outbox's rule is stricter, so it refuses the name too
 		return checkTopic(topic)
-	case errors.Is(err, ErrInvalid):
-		return errors.Unwrap(err) // without the publisher's "cannot create insert query"
+	case call.refusal != nil:
+		return call.refusal // without the publisher's "cannot create insert query"
 	case err != nil:
 		return fmt.Errorf("publish to %s: %w", topic, o.db.Explain(err))
 	}
@@ -48,6 +48,8 @@ type addCall struct {
 	tx  Tx
 	// laterBatches are the checked rows that did not fit in the publisher's statement.
 	laterBatches [][]tables.Row
+	// refusal says why the messages did not become rows.
+	refusal error
 }
 
 func (c *addCall) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {

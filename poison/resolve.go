@@ -13,8 +13,13 @@ import (
 func (s *Store) Replay(ctx context.Context, id int64) error { return s.replay(ctx, id, nil) }
 
 // ReplayCorrected is [Store.Replay] with another payload. The entry keeps both.
+// On a sealed topic, pass the plaintext: it is stored sealed.
 func (s *Store) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
-	return s.replay(ctx, id, append([]byte{}, payload...))
+	corrected, err := poisonstore.Correction(ctx, s.db, s.service, id, payload)
+	if err != nil {
+		return err
+	}
+	return s.replay(ctx, id, corrected)
 }
 
 func (s *Store) replay(ctx context.Context, id int64, corrected []byte) error {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/millrace-go/millrace/internal/fair"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/timing"
 )
@@ -22,6 +23,8 @@ type Instance struct {
 	Suspects timing.Lock
 	// ProgramVersion replaces the version from the program's build information. Set it before [Instance.Join].
 	ProgramVersion string
+	// Sealer is nil unless topics are sealed. It is here so that every way to publish finds it. Set it before any is used.
+	Sealer *seal.Sealer
 	// Register is set by a router, for package saga. It calls change now, and the router's Run reports the error
 	// with the other mistakes in registration. Change must not call the router.
 	Register func(what string, change func() error)

@@ -1,0 +1,40 @@
+package poisonstore
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// Correction returns a corrected payload as [Replay] must get it: never nil, and sealed if the entry or its topic is.
+// Call it before the transaction, because it may wait for a key.
+func Correction(ctx context.Context, db *instance.Instance, service string, id int64, payload []byte) ([]byte, error) {
+	e, err := Get(ctx, db.Pool(), service, id)
+	if err != nil {
+		return nil, err
+	}
+	body, err := tables.PoisonParts.Read(ctx, db.Pool(), id)
+	switch {
+	case err != nil:
+		return nil, err
+	case !seal.IsSealed(body.Message.Payload) && !db.Sealer.Seals(e.Topic):
+		return append([]byte{}, payload...), nil
+	case !db.Sealer.Opens(e.Topic):
+		return nil, fmt.Errorf("%w: entry %d is sealed, so its correction must be too: use a config that lists %s in encryption.topics, and has the key",
+			envelope.ErrInvalid, id, e.Topic)
+	case seal.IsSealed(payload): // such as the intact copy from the history
+		if _, err := db.Sealer.Open(ctx, e.Topic, payload); err != nil {
+			return nil, fmt.Errorf("%w: the correction is sealed already, but: %w", envelope.ErrInvalid, err)
+		}
+		return payload, nil
+	}
+	sealed, err := db.Sealer.Seal(ctx, e.Topic, e.Topic, payload)
+	if err != nil {
+		return nil, fmt.Errorf("seal the correction of entry %d: %w", id, err)
+	}
+	return sealed, nil
+}
