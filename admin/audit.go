@@ -19,7 +19,7 @@ type Action struct {
 	At    time.Time `json:"at"`
 	Actor string    `json:"actor"`
 	// Action is replay, replay_corrected, discard, pause, resume, cancel, commit, rollback,
-	// resume_checks, retry_undo, mark_undone, resend, download, stop_job, remove, fire, skip, set_ordered or set_unordered.
+	// resume_checks, retry_undo, mark_undone, resend, erase, download, stop_job, remove, fire, skip, set_ordered or set_unordered.
 	Action string `json:"action"`
 	// Target is the handler, message or selection, in words.
 	Target string `json:"target"`
@@ -33,7 +33,7 @@ var actionWords = map[string]string{
 	"replay": "replayed", "replay_corrected": "replayed with a correction", "discard": "discarded", "pause": "paused", "resume": "resumed",
 	"cancel": "cancelled", "commit": "committed", "rollback": "rolled back", "resume_checks": "asked for a check", "resend": "resent",
 	"remove": "removed", "set_ordered": "made ordered", "set_unordered": "made unordered", "stop_job": "stopped a job",
-	"retry_undo": "retried an undo", "mark_undone": "marked as undone", "fire": "fired", "skip": "skipped", "download": "downloaded",
+	"retry_undo": "retried an undo", "mark_undone": "marked as undone", "erase": "erased", "fire": "fired", "skip": "skipped", "download": "downloaded",
 }
 
 // Words says what the operator did, such as "rolled back".

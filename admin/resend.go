@@ -90,6 +90,9 @@ func (a *Admin) resending(target string, b Bulk) *batcher[sent] {
 }
 
 func (a *Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (touched, error) {
+	if err := refuseErased(ctx, tx, s); err != nil {
+		return touched{}, err
+	}
 	msg, err := s.message, error(nil)
 	if s.from == nil {
 		msg, err = tables.History.Message(ctx, tx.Querier, s.Sent)

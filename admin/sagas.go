@@ -169,7 +169,9 @@ type SagaDetail struct {
 	// State is the application's, at Version. It is nil if it cannot be shown as JSON.
 	State   json.RawMessage `json:"state"`
 	Version int             `json:"version"`
-	Steps   []SagaStep      `json:"steps"`
+	// Erased says that an operator has erased the state.
+	Erased bool       `json:"erased,omitempty"`
+	Steps  []SagaStep `json:"steps"`
 	// Timers are those that are set, soonest first.
 	Timers []SagaTimer `json:"timers"`
 	// Messages are the last 50 that the instance has received, or sent for its steps, oldest first. See [Admin.Trace] for more about one.
@@ -210,7 +212,7 @@ func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
 	}
 	p := row.Progress
 	d := SagaDetail{
-		SagaInstance: a.sagaInstanceOf(row), Version: row.Version,
+		SagaInstance: a.sagaInstanceOf(row), Version: row.Version, Erased: p.Erased,
 		Steps: convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, a.showError(s.Error)} }),
 		Timers: convert(slices.Sorted(maps.Keys(p.Timers)), func(name string) SagaTimer {
 			return SagaTimer{name, p.Timers[name].DueAt.Local(), p.Timers[name].MessageID}
@@ -221,7 +223,7 @@ func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
 		}),
 	}
 	slices.SortStableFunc(d.Timers, func(x, y SagaTimer) int { return x.DueAt.Compare(y.DueAt) })
-	if json.Valid(row.State) {
+	if json.Valid(row.State) && !p.Erased {
 		d.State = a.showState(row.State)
 	}
 	return d, nil

@@ -27,6 +27,7 @@ const (
 	Dead          State = "dead"           // an open poison entry
 	Compensated   State = "compensated"    // undone by the handler's compensation
 	Discarded     State = "discarded"      // given up: discarded, cancelled or rolled back
+	Erased        State = "erased"         // finished, and no copy is left: see [Admin.Erase]
 	Skipped       State = "skipped"        // a handler's only: it does not take the message's tag
 )
 
@@ -37,7 +38,7 @@ type Log struct {
 	Key   string `json:"key,omitempty"`
 	// State is that of the handler which most needs attention, once the message has been sent.
 	State State `json:"state"`
-	// Note explains the state of an unsent message.
+	// Note explains the state of an unsent or erased message.
 	Note string `json:"note,omitempty"`
 	// BlockedBy is the id of the message that it waits behind in the outbox.
 	BlockedBy string  `json:"blocked_by,omitempty"`
@@ -51,6 +52,8 @@ type Log struct {
 	CommittedAt time.Time `json:"committed_at,omitzero"`
 	DueAt       time.Time `json:"due_at,omitzero"`
 	SentAt      time.Time `json:"sent_at,omitzero"`
+	// ErasedAt is when an operator last erased it.
+	ErasedAt time.Time `json:"erased_at,omitzero"`
 	// Failures are its failed sends and checks, and the entries that they led to.
 	Failures
 

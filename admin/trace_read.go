@@ -114,7 +114,7 @@ func (t *tracer) entries(ctx context.Context) error {
 			return err
 		}
 		l, state := t.log(d.Topic, d.MessageID), entryStates[d.State]
-		if l.Key = cmp.Or(l.Key, d.Key); l.Message == nil && d.Message != nil {
+		if l.Key = cmp.Or(l.Key, d.Key); l.Message == nil && d.Message != nil && r.Error != tables.ErasedText {
 			l.Message = messageOf(d.Message)
 		}
 		if d.Corrected != nil {
@@ -179,8 +179,19 @@ func (t *tracer) audit(ctx context.Context) error {
 		if l.Actions = append(l.Actions, actionOf(action)); action.Action == "cancel" && l.State == "" {
 			l.State, l.Note = Discarded, "an operator cancelled it"
 		}
+		if action.Action == tables.ActionErase {
+			l.erased(action.At)
+		}
 	}
 	return err
+}
+
+// erased sets the state too, unless a copy of the message has come since.
+func (l *Log) erased(at time.Time) {
+	unfinished := func(o Outcome) bool { return o.State == Dead || o.State == ConsumeFailed || o.State == Postponed }
+	if l.ErasedAt = at; l.Message == nil && l.State != Dead && !slices.ContainsFunc(l.Handlers, unfinished) {
+		l.State, l.Note = Erased, "an operator erased its payload, metadata and errors"
+	}
 }
 
 func (t *tracer) subscribers(ctx context.Context) error {

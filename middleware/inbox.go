@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/intake"
@@ -66,7 +67,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 
 // Once implements [Deduper].
 func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context) error) (duplicate bool, err error) {
-	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: tables.EncodeAttempts(failuresOf(ctx))}
+	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: recordedAttempts(ctx)}
 	switch {
 	case in.cfg.External:
 		return in.external.once(ctx, record, handle)
@@ -75,6 +76,18 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 	default:
 		return in.within(ctx, record, handle, nil)
 	}
+}
+
+// recordedAttempts encodes the message's failed attempts, if it had any, so that an erasure of its key finds them.
+func recordedAttempts(ctx context.Context) string {
+	attempts := tables.EncodeAttempts(failuresOf(ctx))
+	if attempts == "" {
+		return ""
+	}
+	if msg := envelope.Current(ctx); msg != nil {
+		return tables.MarkAttempts(attempts, msg.Metadata[envelope.Key])
+	}
+	return attempts
 }
 
 var errLocked = fault.Locked.Mark(errors.New("another transaction is handling a copy of the message"))

@@ -3,6 +3,7 @@ package saga
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -59,6 +61,9 @@ const deadlinePrefix = "deadline of "
 
 // send publishes the step's command, or its undo, as the new status says.
 func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status string) error {
+	if s.progress.Erased {
+		return s.erased("step " + at.Name + " was done too late: undo it by hand")
+	}
 	step, err := s.declared(at)
 	if err != nil {
 		return err
@@ -78,8 +83,13 @@ func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status stri
 		opts = append(opts, outbox.Metadata(envelope.SagaWasDone, "1"))
 	}
 	topic, err := step.publish(ctx, s, undo, opts...)
-	s.note(topic, id, "sent the "+what+" of "+at.Name)
+	s.note(topic, id, tables.NoteSent+what+" of "+at.Name)
 	return err
+}
+
+// erased is the error for a message that needs the state of an erased instance.
+func (s *Instance[S]) erased(what string) error {
+	return middleware.Permanent(fmt.Errorf("the instance %q of saga %s has been erased, and %s", s.ID(), s.saga.name, what))
 }
 
 func (s *Instance[S]) declared(at *tables.SagaStep) (*step[S], error) {

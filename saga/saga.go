@@ -121,6 +121,8 @@ func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func
 			case !s.progress.Ended:
 				s.received(ctx, topic.Name(), "handled")
 				return fn(ctx, s, value)
+			case h.afterEnd != nil && s.progress.Erased:
+				return s.erased("AfterEnd needs its state: deal with the message by hand")
 			case h.afterEnd != nil:
 				s.received(ctx, topic.Name(), "handled after the end")
 				return h.afterEnd(ctx, s, value)

@@ -61,7 +61,7 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.actor, "actor", os.Getenv("MILLRACE_ACTOR"), "the `name` to record changes under, also $MILLRACE_ACTOR (default user@host)")
 	root.AddCommand(
 		c.statusCommand(), c.orFleet(c.traceCommand(), c.follow), c.orFleet(c.searchCommand(), c.follow), c.followCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
-		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(),
+		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(), c.eraseCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)

@@ -104,6 +104,9 @@ func (c Copier) step(ctx context.Context) error {
 }
 
 func (c Copier) copyPage(ctx context.Context, tx *sqldb.Tx, b *tables.Backfill) error {
+	if _, err := tables.Erasure.Hold(ctx, tx); err != nil {
+		return err
+	}
 	page, next, err := tables.History.Page(ctx, tx.Querier, tables.Span{Topic: c.Topic, Since: b.Since, Until: b.Until}, b.Read)
 	if err != nil {
 		return err

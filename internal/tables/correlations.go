@@ -1,8 +1,10 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"strings"
 	"time"
 
@@ -55,8 +57,13 @@ func (t correlations) Fill(ctx context.Context, db *sqldb.DB, service string, at
 		}
 		from = to
 	}
+	if errors.Is(err, errErasedMeanwhile) { // the next clean-up reads that page again
+		return nil
+	}
 	return err
 }
+
+var errErasedMeanwhile = errors.New("a message that was read may have been erased")
 
 // add indexes the rows that were sent after from and not after to.
 func (correlations) add(ctx context.Context, db *sqldb.DB, service string, from, to int64) error {
@@ -65,7 +72,11 @@ func (correlations) add(ctx context.Context, db *sqldb.DB, service string, from,
 	var values [][]string
 	q := sqldb.Q("SELECT sent_at, msg_id, metadata FROM millrace_history"+db.Index("PRIMARY")+" WHERE service = $1 AND sent_at > $2 AND sent_at <= $3 AND "+
 		contains(db, "metadata", "$4"), service, from, to, []byte(envelope.Correlation))
-	err := db.Read(ctx, func(ctx context.Context, s sqldb.Querier) error {
+	var erasures int64
+	err := db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+		if erasures, err = Erasure.count(ctx, s); err != nil {
+			return err
+		}
 		return s.Each(ctx, q, func(rows *sql.Rows) error {
 			var sentAt int64
 			var id, encoded []byte
@@ -91,6 +102,9 @@ func (correlations) add(ctx context.Context, db *sqldb.DB, service string, from,
 		inserts[i].SQL = db.InsertNew("millrace_correlations (service, sent_at, correlation, msg_id) VALUES " + strings.Join(values[i], ", "))
 	}
 	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		if n, err := Erasure.Hold(ctx, tx); err != nil || n != erasures {
+			return cmp.Or(err, errErasedMeanwhile)
+		}
 		if err := tx.Do(ctx, inserts...); err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func (span Span) after(db *sqldb.DB, columns, service string, from Place, until 
 // Page returns the next messages of the span, and where the next page begins. A page may be empty. After the last one, next is from.
 // It leaves out a copy of a message that was first sent before the span.
 func (t history) Page(ctx context.Context, s sqldb.Querier, span Span, from Place) (page []*message.Message, next Place, err error) {
-	services, err := t.services(ctx, s)
+	services, err := servicesIn(ctx, s, "millrace_history")
 	if err != nil {
 		return nil, from, err
 	}
@@ -112,10 +112,10 @@ func (history) endOfPage(ctx context.Context, s sqldb.Querier, services []string
 	return end, nil
 }
 
-// services returns those that have a history. It reads one index entry for each.
-func (history) services(ctx context.Context, s sqldb.Querier) (names []string, err error) {
+// servicesIn returns the services of a table whose primary key begins with the service. It reads one index entry for each.
+func servicesIn(ctx context.Context, s sqldb.Querier, table string) (names []string, err error) {
 	for last := ""; ; {
-		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT service FROM millrace_history"+s.Index("PRIMARY")+" WHERE service > $1 ORDER BY service LIMIT 1", last))
+		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT service FROM "+table+s.Index("PRIMARY")+" WHERE service > $1 ORDER BY service LIMIT 1", last))
 		if err != nil || len(next) == 0 {
 			return names, err
 		}

@@ -29,6 +29,8 @@ type SagaProgress struct {
 	Reason string `json:"reason,omitempty"`
 	// Ended stays set when a late success has to be undone after the end.
 	Ended bool `json:"ended,omitempty"`
+	// Erased says that an operator has erased the state, so nothing may be made from it.
+	Erased bool `json:"erased,omitempty"`
 	// Messages are the last few, oldest first.
 	Messages []SagaMessage `json:"messages,omitempty"`
 }
@@ -65,6 +67,9 @@ type SagaTimer struct {
 	MessageID string    `json:"message_id"`
 	DueAt     time.Time `json:"due_at"`
 }
+
+// NoteSent begins the note of a command or an undo.
+const NoteSent = "sent the "
 
 // SagaMessage is a message that an instance has received or sent.
 type SagaMessage struct {

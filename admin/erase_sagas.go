@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// A foundInstance is a saga instance that an erasure covers.
+type foundInstance struct {
+	tables.Saga
+	at *place
+	// messages are those of its messages that the erasure covers too.
+	messages []*foundMessage
+}
+
+// findInstances finds those that have the key as their id, or have taken one of the messages. No index serves that, so it reads them all.
+func (e *eraser) findInstances(ctx context.Context) (err error) {
+	seen := map[tables.SagaRef]bool{}
+	for _, p := range e.places {
+		if p.sagaServices, err = tables.Sagas.Services(ctx, p.db.Pool()); err != nil {
+			return err
+		}
+		for _, service := range p.sagaServices {
+			err := tables.Sagas.Each(ctx, p.db.Pool(), service, func(row tables.Saga) {
+				if !seen[row.SagaRef] && (row.ID == e.Key || slices.ContainsFunc(row.Progress.Messages, e.covers)) {
+					seen[row.SagaRef], e.instances = true, append(e.instances, foundInstance{Saga: row, at: p})
+				}
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	// An instance can take the messages of many keys. Unless it is the key's own, only those that it made from its state go with it.
+	for i := range e.instances {
+		in := &e.instances[i]
+		for _, m := range in.Progress.Messages {
+			if in.ID == e.Key || in.Owns(m) || e.covers(m) {
+				in.messages = append(in.messages, e.add(touched{Topic: m.Topic, ID: m.ID}))
+			}
+		}
+	}
+	return nil
+}
+
+func (e *eraser) covers(m tables.SagaMessage) bool {
+	return e.messages[touched{Topic: m.Topic, ID: m.ID}] != nil
+}
+
+// eraseInstances leaves the messages of an instance that it leaves. The instance may need a resend, and the next erasure finds it through them.
+func (e *eraser) eraseInstances(ctx context.Context) error {
+	for _, in := range e.instances {
+		item := ErasureItem{Saga: in.Saga.Saga, ID: in.ID, Note: in.whyUnfinished()}
+		if item.Note == "" && !e.DryRun {
+			if err := e.eraseInstance(ctx, in); errors.Is(err, tables.ErrSagaGoesOn) {
+				item.Note = "a late reply has to be undone"
+			} else if err != nil {
+				return err
+			}
+		}
+		if item.Note != "" {
+			e.Left = append(e.Left, item)
+			for _, m := range in.messages {
+				if m.needsErasing() {
+					m.left = cmp.Or(m.left, fmt.Sprintf("it belongs to instance %q of saga %s", item.ID, item.Saga))
+				}
+			}
+		} else if in.HasContent() {
+			e.Erased = append(e.Erased, item)
+		}
+	}
+	return nil
+}
+
+// whyUnfinished returns "" if nothing can need the instance's state any more.
+func (in foundInstance) whyUnfinished() string {
+	if in.EndedAt.IsZero() {
+		return "it is " + in.Status
+	}
+	for _, m := range in.messages {
+		if slices.ContainsFunc(m.remains, (*tables.Remains).Waits) {
+			return fmt.Sprintf("its message %q is unfinished", m.ID)
+		}
+	}
+	return ""
+}
+
+func (e *eraser) eraseInstance(ctx context.Context, in foundInstance) error {
+	err := in.at.change(ctx, &in.at.record, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		if erased, err := tables.Sagas.Erase(ctx, tx, in.SagaRef); err != nil || erased {
+			return nil, err
+		}
+		return nil, errAlreadyDone
+	})
+	if err != nil || len(in.Progress.Steps) == 0 {
+		return err
+	}
+	for _, p := range e.places {
+		for _, participant := range p.sagaServices {
+			err := p.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
+				return tables.Sagas.EraseGuards(ctx, s, participant, in.Progress)
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-go/millrace/admin"
+)
+
+// itemsShown bounds each list of an erasure's text. Its JSON has them all.
+const itemsShown = 20
+
+// An eraser is one service's admin, or a fleet.
+type eraser interface {
+	Erase(context.Context, admin.Erasure) (admin.ErasureResult, error)
+}
+
+func (c *cli) eraseCommand() *cobra.Command {
+	var e admin.Erasure
+	cmd := c.command("erase", "Remove the payloads, metadata and error text of a key or a message, for good", cobra.NoArgs,
+		func(ctx context.Context, a *admin.Admin, _ []string) error { return c.erase(ctx, a, e) })
+	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error { return c.erase(ctx, f, e) })
+	flags := cmd.Flags()
+	flags.Var(filled[string]{&e.Key}, "key", "the messages with this key, and the saga instances with this id")
+	flags.Var(filled[string]{&e.MessageID}, "message", "the message with this id")
+	flags.BoolVar(&e.DryRun, "dry-run", false, "say what would be done, and change nothing")
+	cmd.MarkFlagsOneRequired("key", "message")
+	cmd.MarkFlagsMutuallyExclusive("key", "message")
+	return c.confirming(cmd)
+}
+
+func (c *cli) erase(ctx context.Context, from eraser, e admin.Erasure) error {
+	if !e.DryRun && !c.yes { // with --yes, the tables are searched only once
+		if err := c.confirmErasure(ctx, from, e); err != nil {
+			return err
+		}
+	}
+	result, err := from.Erase(ctx, e)
+	if err != nil && len(result.Erased)+result.Actions == 0 {
+		return err
+	}
+	if err = errors.Join(err, c.show(result, func(p *page) { p.erasure(result, e.DryRun) })); err == nil && len(result.Left) > 0 {
+		return exit(exitRefused, "%s left: erase again when that work has finished", countItems(result.Left))
+	}
+	return err
+}
+
+func (c *cli) confirmErasure(ctx context.Context, from eraser, e admin.Erasure) error {
+	e.DryRun = true
+	plan, err := from.Erase(ctx, e)
+	if err != nil || len(plan.Erased)+plan.Actions == 0 {
+		return err
+	}
+	var p page
+	p.erasureItems("TO ERASE", plan.Erased)
+	if _, err := p.WriteTo(c.err); err != nil {
+		return err
+	}
+	return c.confirm(ctx, "Erase %s? This cannot be undone.", countErased(plan))
+}
+
+func (p *page) erasure(r admin.ErasureResult, dryRun bool) {
+	switch {
+	case len(r.Erased)+r.Actions == 0:
+		p.erasureItems("LEFT", r.Left)
+		p.say("Nothing to erase.")
+	case dryRun:
+		p.erasureItems("TO ERASE", r.Erased)
+		p.erasureItems("LEFT", r.Left)
+		p.say("Dry run: would erase %s.", countErased(r))
+	default:
+		p.erasureItems("ERASED", r.Erased)
+		p.erasureItems("LEFT", r.Left)
+		p.say("Erased %s.", countErased(r))
+	}
+	p.say("%s", r.Note)
+}
+
+// erasureItems puts the items with a note first, so that a long list does not hide them.
+func (p *page) erasureItems(head string, items []admin.ErasureItem) {
+	if len(items) == 0 {
+		return
+	}
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b admin.ErasureItem) int { return min(len(b.Note), 1) - min(len(a.Note), 1) })
+	p.table(rows(items[:min(len(items), itemsShown)], head+",OF,NOTE", func(item admin.ErasureItem) []any {
+		return []any{item.ID, cmp.Or(item.Topic, "saga "+item.Saga), item.Note}
+	})...)
+	if len(items) > itemsShown {
+		p.say("There are %d more: --json lists them all.", len(items)-itemsShown)
+	}
+	p.say("")
+}
+
+func countErased(r admin.ErasureResult) string {
+	if r.Actions == 0 {
+		return countItems(r.Erased)
+	}
+	return strings.TrimPrefix(countItems(r.Erased)+", the filters of "+several(r.Actions, "audited action"), ", ")
+}
+
+func countItems(items []admin.ErasureItem) string {
+	instances := 0
+	for _, item := range items {
+		if item.Saga != "" {
+			instances++
+		}
+	}
+	var parts []string
+	if n := len(items) - instances; n > 0 {
+		parts = append(parts, messages(n))
+	}
+	if instances > 0 {
+		parts = append(parts, several(instances, "saga instance"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func several(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprint(n, " ", noun, "s")
+}

@@ -1,0 +1,208 @@
+package tables
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// Erasure removes what messages have left in the tables.
+//
+// It deletes a row of the history, because an earlier release would resend a blank one. What says
+// that a message was erased is its row in [Audit].
+var Erasure erasure
+
+type erasure struct{}
+
+const (
+	// ActionErase is an erasure's action in [Audit].
+	ActionErase = "erase"
+	// ErasedText stands in for a text that was erased.
+	ErasedText = "(erased by an operator)"
+	// erasureLock names the row of [Chores] that is the erasure lock. Its value counts the transactions that have erased.
+	erasureLock = "erasure"
+)
+
+// Hold keeps erasures waiting until tx ends. Call it before reading rows of the history that tx will copy.
+// It returns a number that changes with each erasure.
+func (erasure) Hold(ctx context.Context, tx *sqldb.Tx) (int64, error) {
+	return lockErasure(ctx, tx, tx.Pick("LOCK IN SHARE MODE", "FOR SHARE", ""))
+}
+
+// Lock waits for the transactions that have called [erasure.Hold], and keeps others out.
+func (erasure) Lock(ctx context.Context, tx *sqldb.Tx) error {
+	if _, err := lockErasure(ctx, tx, "{lock}"); err != nil {
+		return err
+	}
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = next_at + 1 WHERE chore = $1", erasureLock))
+}
+
+// count is the number that [erasure.Hold] returns, read without a lock.
+func (erasure) count(ctx context.Context, s sqldb.Querier) (n int64, err error) {
+	err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(next_at), 0) FROM millrace_turns WHERE chore = $1", erasureLock), &n)
+	return n, err
+}
+
+func lockErasure(ctx context.Context, tx *sqldb.Tx, mode string) (count int64, err error) {
+	lock := sqldb.Q("SELECT next_at FROM millrace_turns WHERE chore = $1 "+mode, erasureLock)
+	if err = tx.Get(ctx, lock, &count); !errors.Is(err, sql.ErrNoRows) {
+		return count, err
+	}
+	if err = tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, 0)"), erasureLock)); err == nil {
+		err = tx.Get(ctx, lock, &count)
+	}
+	return count, err
+}
+
+// Remains is what one database has of a message.
+type Remains struct {
+	MessageRef
+	// Queue names a queue in which the message waits, and OpenEntry one of its open poison entries.
+	Queue     string
+	OpenEntry int64
+	// SentAt and Tag are set if the history has the message.
+	SentAt time.Time
+	Tag    string
+	// DoneAt lists the queues of the handlers that have an inbox record of it.
+	DoneAt []string
+	// Actions are the ids of the actions in [Audit] that touched it. Erased says that one of them was an erasure.
+	Actions []int64
+	Erased  bool
+
+	sent    []Sent
+	entries []Entry    // resolved, and not erased yet
+	failed  []InboxKey // the records that have attempts
+}
+
+// Waits reports whether the message is in a queue, or is open poison.
+func (r *Remains) Waits() bool { return r.Queue != "" || r.OpenEntry != 0 }
+
+// HasContent reports whether [erasure.Remove] would remove anything.
+func (r *Remains) HasContent() bool { return len(r.sent)+len(r.entries)+len(r.failed) > 0 }
+
+// Survey returns the remains of each message, in the same order. Of the messages that have no id, it sees only those with the key.
+func (erasure) Survey(ctx context.Context, s sqldb.Querier, refs []MessageRef, key string) ([]*Remains, error) {
+	v := survey{Querier: s, key: key, of: map[MessageRef]*Remains{}}
+	all := make([]*Remains, len(refs))
+	for i, ref := range refs {
+		all[i] = &Remains{MessageRef: ref}
+		v.of[ref], v.ids = all[i], append(v.ids, ref.ID)
+	}
+	// What waits is read first, so that a message which moves on meanwhile is seen twice rather than never.
+	for _, read := range []func(context.Context) error{v.waiting, v.history, v.poison, v.inbox, v.audit} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+type survey struct {
+	sqldb.Querier
+	ids sqldb.Texts
+	key string
+	of  map[MessageRef]*Remains
+}
+
+// from selects columns of the messages' rows in a table.
+func (v survey) from(table, index, columns string) string {
+	return "SELECT topic, msg_id, " + columns + " FROM " + table + v.Index(index) + " WHERE " + among(v.DB, "msg_id")
+}
+
+// hasIDOrKey keeps apart the messages that have no id.
+const hasIDOrKey = " AND (LENGTH(msg_id) > 0 OR msg_key = $2)"
+
+// each scans a row's own columns into dest, and calls note if the row's topic is that of its message.
+func (v survey) each(ctx context.Context, query string, note func(*Remains), dest ...any) error {
+	var ref MessageRef
+	dest = append([]any{&ref.Topic, &ref.ID}, dest...)
+	return v.Each(ctx, sqldb.Q(query, v.ids, FitID(v.key)), func(rows *sql.Rows) error {
+		err := rows.Scan(dest...)
+		if r := v.of[ref]; err == nil && r != nil {
+			note(r)
+		}
+		return err
+	})
+}
+
+// waiting is one statement, so it cannot miss a message that moves between a queue and the poison store.
+func (v survey) waiting(ctx context.Context) error {
+	var queue string
+	var entry int64
+	query := v.from("millrace_queue", "millrace_queue_msg", "queue, 0") + hasIDOrKey + " UNION ALL " +
+		v.from("millrace_poison", "millrace_poison_msg", "'', id") + hasIDOrKey + " AND state = 'open'"
+	return v.each(ctx, query, func(r *Remains) { r.Queue, r.OpenEntry = cmp.Or(r.Queue, queue), cmp.Or(r.OpenEntry, entry) }, &queue, &entry)
+}
+
+func (v survey) history(ctx context.Context) error {
+	var row Sent
+	var metadata []byte
+	return v.each(ctx, v.from("millrace_history", "millrace_history_msg", "service, sent_at, id, metadata")+hasIDOrKey, func(r *Remains) {
+		r.sent, r.SentAt, r.Tag = append(r.sent, row), row.SentAt, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag]
+	}, &row.Service, micros{&row.SentAt}, &row.Row, &metadata)
+}
+
+// poison leaves out the entries that were erased, which have no digest.
+func (v survey) poison(ctx context.Context) error {
+	var e Entry
+	return v.each(ctx, v.from("millrace_poison", "millrace_poison_msg", "id, service, handler")+hasIDOrKey+" AND state <> 'open' AND LENGTH(digest) > 0",
+		func(r *Remains) { r.entries = append(r.entries, e) }, &e.ID, &e.Service, &e.Handler)
+}
+
+func (v survey) inbox(ctx context.Context) error {
+	var service, handler string
+	var failed bool
+	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts IS NOT NULL"), func(r *Remains) {
+		if r.DoneAt = append(r.DoneAt, HandlerQueue(service, handler)); failed {
+			r.failed = append(r.failed, InboxKey{Service: service, Handler: handler, Topic: r.Topic, ID: r.ID})
+		}
+	}, &service, &handler, &failed)
+}
+
+func (v survey) audit(ctx context.Context) error {
+	var id int64
+	var action string
+	return v.each(ctx, v.from("millrace_audit", "millrace_audit_msg", "action_id, action"), func(r *Remains) {
+		r.Actions, r.Erased = append(r.Actions, id), r.Erased || action == ActionErase
+	}, &id, &action)
+}
+
+// Remove erases what [erasure.Survey] has found in tx, after [erasure.Lock]. It keeps the inbox records, and
+// what a poison entry says besides its message and its errors.
+func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) error {
+	var entries sqldb.IDs
+	var failedAt []string
+	var queries []sqldb.Query
+	for _, r := range messages {
+		id := []byte(r.ID)
+		for _, e := range r.entries {
+			entries, failedAt = append(entries, e.ID), append(failedAt, HandlerQueue(e.Service, e.Handler))
+		}
+		for _, k := range r.failed {
+			failedAt = append(failedAt, HandlerQueue(k.Service, k.Handler))
+			queries = append(queries, sqldb.Q("UPDATE millrace_inbox SET attempts = NULL WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4", id, k.Service, k.Handler, k.Topic))
+		}
+		for _, row := range r.sent {
+			queries = append(queries,
+				sqldb.Q("DELETE FROM millrace_history WHERE service = $1 AND sent_at = $2 AND id = $3", row.Service, row.SentAt.UnixMicro(), row.Row),
+				sqldb.Q("DELETE "+tx.Pick("r ", "", "")+"FROM millrace_correlations AS r"+tx.Index("millrace_correlations_age")+
+					" WHERE service = $1 AND sent_at = $2 AND msg_id = $3", row.Service, row.SentAt.UnixMicro(), id))
+		}
+	}
+	if len(entries) > 0 {
+		queries = slices.Insert(queries, 0, // poison comes before the inbox in the lock order
+			sqldb.Q(tx.Update(sqldb.Table{Name: "millrace_poison", Key: "id"}, "msg_key = $2, digest = $2, size = 0, error = $3"), entries, []byte{}, []byte(ErasedText)),
+			sqldb.Q(tx.Delete(sqldb.Table{Name: "millrace_poison_parts", Key: "poison_id"})+" AND r.part <> '"+partID+"'", entries))
+	}
+	// An open breaker quotes its handler's last failure, and does not say whose that was. The next probe that fails writes another.
+	for _, queue := range slices.Compact(slices.Sorted(slices.Values(failedAt))) {
+		queries = append(queries, sqldb.Q("UPDATE millrace_gates SET error = $2 WHERE queue = $1 AND error IS NOT NULL", queue, []byte(ErasedText)))
+	}
+	return tx.Do(ctx, queries...)
+}
