@@ -68,11 +68,15 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	if h.preferID != nil {
 		outermost, c.Dedup = append(outermost, h.replaceIDEarly), h.requireID(c.Dedup)
 	}
+	var border []message.HandlerMiddleware
+	if r.db().Sealer.Opens(h.topic) {
+		c.Dedup, border = r.openBefore(h, c.Dedup), append(border, r.givePlaintext(h))
+	}
 	choose := h.replace
 	if choose == nil {
 		choose = Chain.All
 	}
-	return slices.Concat(outermost, r.observing(h, c, choose), r.middlewares, h.middlewares), nil
+	return slices.Concat(outermost, r.observing(h, c, choose), border, r.middlewares, h.middlewares), nil
 }
 
 // txLimit leaves a peer time to finish a frozen instance's message within the timeout and two leases.

@@ -51,10 +51,13 @@ func (h *handler) compensationFor(msg *message.Message) *compensation {
 	return nil
 }
 
-func (h *handler) undo(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
+func (r *Router) undo(ctx context.Context, tx *sql.Tx, h *handler, d *poison.Detail) (err error) {
 	c := h.compensationFor(d.Message)
 	if c == nil { // a process without the handler queued it, or one with other options
 		return errors.New("the handler has no compensation for this event")
+	}
+	if d.Message, err = r.unsealed(ctx, h.topic, d.Message); err != nil {
+		return err
 	}
 	return queue.Within(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout, func(ctx context.Context) error {
 		return fault.Isolate(func() error { return c.undo(ctx, tx, d) })
@@ -71,7 +74,7 @@ func (r *Router) compensate(ctx context.Context, h *handler) {
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		entry := poisonstore.EntryToCompensate(d.Message)
 		d.TxLimit = r.txLimit(h)
-		err := r.poison.Compensate(ctx, entry, h.undo)
+		err := r.poison.Compensate(ctx, entry, func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error { return r.undo(ctx, tx, h, d) })
 		switch {
 		case errors.Is(err, queue.ErrCrashed):
 			r.log.Error("gave up on a compensation; its message stays poison", "handler", h.name, "entry", entry, "error", err)

@@ -19,6 +19,9 @@ type Config struct {
 	Alerts    AlertsConfig    `yaml:"alerts"`
 	Redact    RedactConfig    `yaml:"redact"`
 
+	// Encryption seals topics. Default: none.
+	Encryption EncryptionConfig `yaml:"encryption"`
+
 	// Lease is how long a silent instance keeps its messages before others take over. Default 15s.
 	Lease time.Duration `yaml:"lease"`
 	// Drain is how long running handlers get to finish at shutdown. Default 30s.

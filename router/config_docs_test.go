@@ -35,7 +35,11 @@ func configKeys(prefix string, section reflect.Type) (keys []string) {
 		case reflect.Struct:
 			keys = append(keys, configKeys(key+".", field.Type)...)
 		case reflect.Map:
-			keys = append(keys, configKeys(key+".NAME.", field.Type.Elem())...)
+			if field.Type.Elem().Kind() == reflect.Struct {
+				keys = append(keys, configKeys(key+".NAME.", field.Type.Elem())...)
+			} else {
+				keys = append(keys, key+".NAME")
+			}
 		default:
 			keys = append(keys, key)
 		}

@@ -14,6 +14,7 @@ func (c Config) redacted() Config {
 		c = resolved
 	}
 	c.Database, c.Transport, c.Redis, c.Alerts = c.Database.redacted(), c.Transport.redacted(), c.Redis.redacted(), c.Alerts.redacted()
+	c.Encryption = c.Encryption.redacted()
 	return c
 }
 

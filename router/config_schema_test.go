@@ -44,7 +44,8 @@ var (
 		"database.driver": databaseDrivers, "transport.driver": databaseDrivers, "transport.kind": transportKinds,
 		"transport.queue_type": queueTypes, "topics.NAME.exchange_type": exchangeTypes,
 		"handlers.NAME.queue.overflow": overflows, "alerts.format": alertFormats, "redis.mode": redisModes, "database.notify": notifyModes,
-		"redact.errors": redactors, "redact.display": redactors,
+		"encryption.topics.NAME": sealModes,
+		"redact.errors":          redactors, "redact.display": redactors,
 	}
 )
 

@@ -138,6 +138,7 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 			h.tags = slices.Sorted(slices.Values(h.events)) // sorted, because a change of tags is recorded
 		}
 		h.cfg = r.cfg.handler(h.name)
+		h.deriveID, h.preferID = r.unsealForID(h.topic, h.deriveID), r.unsealForID(h.topic, h.preferID)
 		r.handlers = append(r.handlers, h)
 		return nil
 	})

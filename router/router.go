@@ -51,6 +51,7 @@ type Router struct {
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics.Set
+	keys      Keys
 	redact    *redact.Hooks
 
 	programVersion string
@@ -127,6 +128,9 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	r.log = r.db().Log() // which applies the redaction hook
 	r.strayPoisonLog = r.newLine(r.log, slog.LevelError, poisonText)
 	r.closers = append(r.closers, r.db().KeepOpen())
+	if err := r.openSealer(ctx); err != nil {
+		return err
+	}
 	if err := r.openHints(ctx); err != nil {
 		return err
 	}

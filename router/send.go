@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -43,6 +44,12 @@ func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (mi
 			return "", err
 		}
 		return middleware.ViaOutbox, nil
+	}
+	if r.db().Sealer.Seals(t.name) {
+		if msg.Payload, err = r.db().Sealer.Outgoing(ctx, t.name, msg.Payload); err != nil {
+			return "", fmt.Errorf("send to %s: %w", t.name, err)
+		}
+		ctx = seal.AlreadySealed(ctx) // it may yet go by the outbox
 	}
 	if err := cmp.Or(envelope.FixDeadline(msg.Metadata, r.db().Time), envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload))); err != nil {
 		return "", fmt.Errorf("send to %s: %w", t.name, err)

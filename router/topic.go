@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 )
@@ -145,13 +146,21 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	payload := []byte(msg.Payload)
 	for i, upcast := range t.upcasters[version-oldest:] {
 		if payload, err = upcast(payload); err != nil {
-			return value, fault.PermanentUnlessOutage(fmt.Errorf("upcast from version %d: %w", version+i, err))
+			return value, t.undecodable(msg, fmt.Errorf("upcast from version %d: %w", version+i, err))
 		}
 	}
 	if value, err = t.codec.Unmarshal(payload); err != nil {
-		return value, fault.PermanentUnlessOutage(fmt.Errorf("decode the payload as %T: %w", value, err))
+		return value, t.undecodable(msg, fmt.Errorf("decode the payload as %T: %w", value, err))
 	}
 	return value, nil
+}
+
+// undecodable marks the error of a codec or an upcaster, which cannot know that the payload is sealed.
+func (t Topic[T]) undecodable(msg *message.Message, err error) error {
+	if seal.IsSealed(msg.Payload) {
+		err = fmt.Errorf("the payload is sealed: list %s in encryption.topics, or open it with Router.Unseal", t.name)
+	}
+	return fault.PermanentUnlessOutage(err)
 }
 
 // Publish writes a message in tx, so that it is sent if and only if tx commits. It never waits for

@@ -20,6 +20,7 @@ func SentEarlier[T any](h *Harness, ago time.Duration, topic router.Topic[T], va
 	}
 	msg, err := topic.Message(value, opts...)
 	h.check(err)
+	h.seal(topic.Name(), msg)
 	msg = envelope.Stamp(context.Background(), msg)
 	h.check(envelope.FixDeadline(msg.Metadata, func() time.Time { return h.Now().Add(-ago) }))
 	h.check(h.db.Tx(context.Background(), func(ctx context.Context, tx *sqldb.Tx) error {

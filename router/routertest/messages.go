@@ -29,6 +29,7 @@ func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.O
 		h.failf("Deliver takes no delay, which is the publisher's business: call Advance first")
 	}
 	h.check(envelope.FixDeadline(msg.Metadata, h.db.Time))
+	h.seal(topic.Name(), msg)
 	out := backends.Outgoing{Topic: topic.Name(), Message: envelope.Stamp(context.Background(), msg)}
 	h.transport.locked(func() { h.transport.carry(carried{Outgoing: out}) })
 	h.RunUntilIdle()
@@ -42,7 +43,7 @@ func Published[T any](h *Harness, topic router.Topic[T]) []T {
 	var values []T
 	for _, c := range h.transport.history() {
 		if c.published && c.Topic == topic.Name() && (topic.Event() == "" || topic.Event() == c.Message.Metadata[envelope.Tag]) {
-			value, err := topic.Decode(c.Message)
+			value, err := topic.Decode(h.unsealed(c.Topic, c.Message))
 			h.check(err)
 			values = append(values, value)
 		}

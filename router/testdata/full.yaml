@@ -101,3 +101,10 @@ handlers:
     group:
       name: GID_SMS
       existing: true
+encryption:
+  topics:
+    card.charged: require
+  key_variables:
+    k1: CARD_KEY_1
+    k2: CARD_KEY_2
+  current_key: k2

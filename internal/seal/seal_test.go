@@ -1,0 +1,191 @@
+package seal_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/hex"
+	"errors"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+)
+
+func newSealer(t *testing.T, keys seal.Keys) *seal.Sealer {
+	s := seal.New(map[string]string{"paid": seal.ModeRequire, "other": seal.ModeRequire}, keys, slog.New(slog.DiscardHandler))
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	return s
+}
+
+// sealedBy returns the id of the key that seals now.
+func sealedBy(t *testing.T, s *seal.Sealer) string {
+	t.Helper()
+	sealed, err := s.Outgoing(t.Context(), "paid", nil)
+	require.NoError(t, err)
+	id, err := seal.KeyID(sealed)
+	require.NoError(t, err)
+	return id
+}
+
+func TestTheDocumentedVectorOpens(t *testing.T) {
+	page, err := os.ReadFile("../../docs/encryption.md")
+	require.NoError(t, err)
+	text := func(name string) string {
+		found := regexp.MustCompile(`(?m)^` + name + `: +(.+)$`).FindSubmatch(page)
+		require.NotNil(t, found, name)
+		return string(found[1])
+	}
+	binary := func(name string) []byte {
+		decoded, err := hex.DecodeString(strings.ReplaceAll(text(name), " ", ""))
+		require.NoError(t, err)
+		return decoded
+	}
+	keys := testkeys.New(text("key id"))
+	keys.Set(text("key id"), binary("key"))
+	s := newSealer(t, keys)
+	plain, err := s.Open(t.Context(), text("topic"), binary("payload"))
+	require.NoError(t, err)
+	require.Equal(t, text("plaintext"), string(plain))
+
+	// What Millrace seals opens by the page's recipe.
+	sealed, err := s.Seal(t.Context(), "paid", text("topic"), plain)
+	require.NoError(t, err)
+	block, err := aes.NewCipher(binary("key"))
+	require.NoError(t, err)
+	gcm, err := cipher.NewGCM(block)
+	require.NoError(t, err)
+	header := 6 + int(sealed[5])
+	require.Equal(t, binary("additional"), slices.Concat(sealed[:header], []byte(text("topic"))))
+	again, err := gcm.Open(nil, sealed[header:header+12], sealed[header+12:], binary("additional"))
+	require.NoError(t, err)
+	require.Equal(t, plain, again)
+	require.Equal(t, binary("nonce"), binary("payload")[header:header+12])
+	require.NotEqual(t, binary("nonce"), sealed[header:header+12])
+}
+
+func TestNoChangedPayloadOpens(t *testing.T) {
+	keys := testkeys.New("k1")
+	keys.Set("k0", testkeys.Secret("k1")) // one flipped bit names this key, which has the same bytes
+	s := newSealer(t, keys)
+	sealed, err := s.Outgoing(t.Context(), "paid", []byte("4111"))
+	require.NoError(t, err)
+	refused := func(topic string, payload []byte) {
+		t.Helper()
+		_, err := s.Incoming(t.Context(), topic, payload)
+		require.Error(t, err, "%x", payload)
+		require.NotEqual(t, fault.Outage, fault.Of(err), "it would wait for ever")
+	}
+	for bit := range 8 * len(sealed) {
+		changed := bytes.Clone(sealed)
+		changed[bit/8] ^= 1 << (bit % 8)
+		refused("paid", changed)
+		refused("paid", sealed[:bit/8])
+	}
+	refused("paid", append(bytes.Clone(sealed), 0))
+	refused("other", sealed)
+}
+
+func TestAPayloadThatLooksSealedArrivesExactly(t *testing.T) {
+	s := newSealer(t, testkeys.New("k1"))
+	payload := []byte{}
+	for range 3 {
+		sealed, err := s.Outgoing(t.Context(), "paid", payload)
+		require.NoError(t, err)
+		opened, err := s.Incoming(t.Context(), "paid", sealed)
+		require.NoError(t, err)
+		require.Equal(t, payload, opened)
+		payload = sealed
+	}
+}
+
+func TestKeysAreRefreshedWithoutAWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := testkeys.New("k1")
+		s := newSealer(t, keys)
+		old, err := s.Outgoing(t.Context(), "paid", nil)
+		require.NoError(t, err)
+		afterAMinute := func(use func()) {
+			time.Sleep(time.Minute)
+			began := time.Now()
+			use()
+			require.Zero(t, time.Since(began))
+			time.Sleep(20 * time.Second)
+		}
+
+		keys.Rotate("k2")
+		resume := keys.Hang()
+		afterAMinute(func() { require.Equal(t, "k1", sealedBy(t, s)) })
+		require.Equal(t, "k1", sealedBy(t, s), "the refresh has timed out")
+		resume()
+		afterAMinute(func() { sealedBy(t, s) })
+		require.Equal(t, "k2", sealedBy(t, s))
+
+		keys.Set("k1", nil)
+		afterAMinute(func() {
+			_, err := s.Incoming(t.Context(), "paid", old)
+			require.NoError(t, err)
+		})
+		_, err = s.Incoming(t.Context(), "paid", old)
+		require.ErrorIs(t, err, seal.ErrUnknownKey)
+	})
+}
+
+func TestCallersShareOneShortWaitForASourceThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := testkeys.New("k1")
+		s, resume, began := newSealer(t, keys), keys.Hang(), time.Now()
+		errs := make([]error, 20)
+		var callers sync.WaitGroup
+		for i := range errs {
+			callers.Go(func() {
+				for range 5 {
+					_, errs[i] = s.Outgoing(t.Context(), "paid", nil)
+				}
+			})
+		}
+		callers.Wait()
+		require.Equal(t, 2*time.Second, time.Since(began))
+		require.Equal(t, 1, keys.Calls())
+		for _, err := range errs {
+			require.Equal(t, fault.Outage, fault.Of(err))
+		}
+		resume()
+		synctest.Wait()
+		require.Equal(t, "k1", sealedBy(t, s))
+	})
+}
+
+type faultyKeys struct {
+	id  string
+	key func() ([]byte, error)
+}
+
+func (k faultyKeys) Current(context.Context, string) (string, error) { return k.id, nil }
+func (k faultyKeys) Key(context.Context, string) ([]byte, error)     { return k.key() }
+
+func TestAFaultySourceIsAnOutage(t *testing.T) {
+	for want, keys := range map[string]faultyKeys{
+		"it has 16 bytes":     {"k1", func() ([]byte, error) { return make([]byte, 16), nil }},
+		"its id must have":    {"a b", nil},
+		"panic: boom":         {"k1", func() ([]byte, error) { panic("boom") }},
+		"no key has this id":  {"k1", func() ([]byte, error) { return nil, seal.ErrUnknownKey }},
+		"k1: the vault is on": {"k1", func() ([]byte, error) { return nil, fault.Permanent.Mark(errors.New("the vault is on fire")) }},
+	} {
+		_, err := newSealer(t, keys).Outgoing(t.Context(), "paid", nil)
+		require.ErrorContains(t, err, want)
+		require.Equal(t, fault.Outage, fault.Of(err), want)
+	}
+}

@@ -1,0 +1,325 @@
+package router_test
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+)
+
+const cardNumber = "4111111111111111"
+
+// withCard is an event that also has a card's number.
+func withCard(n int) []byte { return fmt.Appendf(nil, `{"n":%d,"card":%q}`, n, cardNumber) }
+
+// sealing returns a router that has the shop's topic, and any others, in a mode. The mode "" is no encryption.
+func (s *shop) sealing(mode string, keys router.Keys, others ...string) *router.Router {
+	s.Helper()
+	if s.cfg.Encryption.Topics = nil; mode == "" {
+		return s.router()
+	}
+	s.cfg.Encryption.Topics = map[string]string{}
+	for _, topic := range append(others, s.topic.Name()) {
+		s.cfg.Encryption.Topics[topic] = mode
+	}
+	return s.router(router.WithKeys(keys))
+}
+
+func sealFor(t *testing.T, keys router.Keys, topic string, plain []byte) []byte {
+	sealer := seal.New(nil, keys, testenv.Logger(t))
+	defer sealer.Close()
+	sealed, err := sealer.Seal(t.Context(), topic, topic, plain)
+	require.NoError(t, err)
+	return sealed
+}
+
+// awaitOutage waits until n messages wait in a queue, and requires that none has used an attempt.
+func (s *shop) awaitOutage(n int) {
+	s.Helper()
+	testenv.Eventually(s, "messages that wait", func() bool { return len(s.numbers("SELECT 1 FROM millrace_queue WHERE reason = 'outage'")) >= n })
+	require.Empty(s, s.numbers("SELECT 1 FROM millrace_poison"))
+}
+
+func TestNoWayToPublishStoresPlaintext(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		ctx, name, source := s.Context(), s.topic.Name(), router.NewTopic[[]byte](testenv.Name(s, "source"))
+		s.cfg.Prepared.FirstCheck = time.Millisecond
+		s.cfg.Handlers = map[string]router.HandlerConfig{"retries": {Retry: router.RetryConfig{Initial: time.Hour}}}
+		r, raw := s.sealing("require", testkeys.New("k1"), source.Name()), router.NewTopic[[]byte](name)
+		s.topic.Handle(r, "ledger", recorder("ledger"))
+		s.topic.Handle(r, "groups", recorder("groups"), router.Ordered(), router.GroupCommit(5))
+		s.topic.Handle(r, "retries", func(context.Context, *sql.Tx, event) error { return errors.New("not yet") })
+		s.topic.Handle(r, "fails", func(context.Context, *sql.Tx, event) error { return middleware.Permanent(errors.New("no")) },
+			s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+				return record(ctx, tx, "undo", e.N)
+			}))
+		r.HandleRaw("relay", source.Name(), func(msg *message.Message) ([]*message.Message, error) { return []*message.Message{msg}, nil }, router.PublishTo(name))
+		raw.Check(r, func(_ context.Context, _ outbox.Prepared, payload []byte) (outbox.Decision, error) {
+			if !bytes.Contains(payload, []byte(cardNumber)) {
+				return outbox.Rollback, nil
+			}
+			return outbox.Commit, nil
+		})
+		s.run(r)
+
+		s.publishBytes(r, string(withCard(0)), outbox.Key("a"))
+		s.publishBytes(r, string(withCard(1)), outbox.After(time.Millisecond))
+		_, err := raw.Send(ctx, r, withCard(2))
+		require.NoError(s, err)
+		_, err = raw.Prepare(ctx, r, withCard(3))
+		require.NoError(s, err)
+		_, err = source.Send(ctx, r, withCard(4))
+		require.NoError(s, err)
+		own := outbox.NewMessage(withCard(5))
+		require.NoError(s, r.Outbox().Publish(name, own))
+		require.Equal(s, withCard(5), []byte(own.Payload), "the caller's message is left alone")
+		s.inTx(func(tx *sql.Tx) error {
+			stock, err := wsql.NewPublisher(tx, wsql.PublisherConfig{SchemaAdapter: r.Outbox().SchemaAdapter()}, nil)
+			require.NoError(s, err)
+			return stock.Publish(name, outbox.NewMessage(withCard(6)))
+		})
+		s.inOwnTx(func(tx outbox.Tx) error {
+			return router.NewEvent[[]byte](router.NewStream(name), "paid").Publish(ctx, r, tx, withCard(7))
+		})
+		s.publishBytes(r, string(withCard(8)), outbox.After(time.Hour))
+
+		for _, handler := range []string{"ledger", "groups", "undo"} {
+			s.expect(handler, upTo(8)...)
+		}
+		for _, d := range s.awaitPoison(r, poison.Compensated, 8) { // as the transport delivered them
+			require.True(s, seal.IsSealed(d.Message.Payload))
+		}
+		testenv.Eventually(s, "the retries", func() bool { return len(s.numbers("SELECT 1 FROM millrace_queue")) == 8+1 })
+		require.Subset(s, s.database.TablesWith(s, name), []string{"millrace_queue", "millrace_history"}, "the search works")
+		require.Empty(s, s.database.TablesWith(s, cardNumber))
+	})
+}
+
+func TestAScheduleAndASendThatFallsBackAreSealedOnce(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		r, raw := s.sealing("require", testkeys.New("k1")), router.NewTopic[[]byte](s.topic.Name())
+		route, err := raw.Send(s.Context(), r, withCard(1)) // a broker refuses it, because nobody subscribes yet
+		require.NoError(s, err)
+		require.Equal(s, middleware.ViaOutbox, route)
+		raw.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return withCard(2) })
+		s.topic.Handle(r, "ledger", recorder("ledger"))
+		s.run(r)
+		_, err = r.Admin().FireCron(s.Context(), "yearly", time.Time{})
+		require.NoError(s, err)
+		s.expect("ledger", 1, 2)
+		require.Empty(s, s.database.TablesWith(s, cardNumber))
+	})
+}
+
+func TestWhatDoesNotOpenIsPoisonAndStopsNoOther(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		keys, name := testkeys.New("k1"), s.topic.Name()
+		s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
+		r, foreign := s.sealing("require", keys), s.sealing("", nil)
+		s.topic.Handle(r, "ledger", recorder("ledger"))
+		s.run(r)
+		tampered := sealFor(s.T, keys, name, withCard(1))
+		tampered[len(tampered)-20] ^= 1
+		bad := map[string]struct {
+			payload  []byte
+			text     string
+			attempts int
+		}{
+			"tampered":  {tampered, "it was changed", 1},
+			"moved":     {sealFor(s.T, keys, "other", withCard(2)), fmt.Sprintf("not sealed for %q", name), 1},
+			"plaintext": {withCard(3), "the payload is plaintext", 1},
+			"empty":     {nil, "the payload is plaintext", 1},
+			"cut":       {tampered[:7], "damaged header", 1},
+			"unknown":   {sealFor(s.T, testkeys.New("k2"), name, withCard(4)), "get key k2: no key has this id", 3},
+		}
+		for id, b := range bad {
+			s.publishBytes(foreign, string(b.payload), outbox.ID(id))
+		}
+		entries := s.awaitPoison(r, poison.Open, len(bad))
+		for _, d := range entries {
+			require.Contains(s, d.Error, bad[d.MessageID].text)
+			require.Len(s, d.Attempts, bad[d.MessageID].attempts)
+		}
+		s.publish(r, 9, outbox.ID("good"))
+		s.expect("ledger", 9)
+		s.publishBytes(foreign, string(withCard(9)), outbox.ID("good")) // only a duplicate
+
+		keys.Rotate("k2")
+		unknown := entries[slices.IndexFunc(entries, func(d *poison.Detail) bool { return d.MessageID == "unknown" })]
+		require.NoError(s, r.Poison().Replay(s.Context(), unknown.ID))
+		s.expect("ledger", 4, 9)
+		s.awaitEmptyQueues()
+		s.awaitPoison(r, poison.Open, len(bad)-1)
+	})
+}
+
+func TestAKeyServiceThatIsDownCostsNoAttempt(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		keys, plain := testkeys.New("k1"), router.NewTopic[event](testenv.Name(s, "plain"))
+		keys.Fail(errors.New("the vault is down"))
+		s.cfg.Retry.Attempts, s.cfg.Retry.Max = 1, 200*time.Millisecond
+		publisher, r := s.sealing("require", testkeys.New("k1")), s.sealing("require", keys)
+		s.topic.Handle(r, "ledger", recorder("ledger"))
+		r.HandleRaw("relay", plain.Name(), func(msg *message.Message) ([]*message.Message, error) { return []*message.Message{msg}, nil }, router.PublishTo(s.topic.Name()))
+		plain.Handle(r, "plain", recorder("plain"))
+		s.run(r)
+
+		s.publish(publisher, 1)
+		s.inOwnTx(func(tx outbox.Tx) error {
+			require.EqualError(s, s.topic.Publish(s.Context(), r, tx, event{0}), fmt.Sprintf("publish to %s: get the key that seals %[1]s: the vault is down", s.topic.Name()))
+			return plain.Publish(s.Context(), r, tx, event{2})
+		})
+		s.expect("plain", 2)
+		s.awaitOutage(2)
+		keys.Fail(nil)
+		s.expect("ledger", 1, 2)
+	})
+}
+
+func TestNoTransactionIsOpenWhileAHandlersKeyIsFetched(t *testing.T) {
+	s, keys := onSQLite(t), testkeys.New("k1")
+	publisher, r := s.sealing("require", testkeys.New("k1")), s.sealing("accept", keys)
+	var inTx atomic.Int32
+	s.topic.Handle(r, "ledger", recorder("ledger"), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
+		return append(c.All(), func(next message.HandlerFunc) message.HandlerFunc {
+			return func(msg *message.Message) ([]*message.Message, error) {
+				inTx.Add(1)
+				return next(msg)
+			}
+		})
+	}))
+	resume := keys.Hang()
+	s.run(r)
+	s.publish(publisher, 1)
+	s.awaitOutage(1)
+	require.Zero(t, inTx.Load())
+	s.publish(r, 2) // in plaintext, so it needs no key
+	s.expect("ledger", 2)
+	resume()
+	s.expect("ledger", 1, 2)
+}
+
+// Each step runs beside the one before it, and takes what that one has left in the queue.
+func TestSealingATopicWithTrafficAndRotatingItsKey(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		rotated := func(ids ...string) *testkeys.Keys {
+			keys := testkeys.New(ids[0])
+			for _, id := range ids[1:] {
+				keys.Rotate(id)
+			}
+			return keys
+		}
+		var routers []*router.Router
+		var stops []func()
+		sent := 0
+		for _, step := range []struct {
+			mode string
+			keys router.Keys
+		}{
+			{"", nil}, {"accept", rotated("k1")}, {"seal", rotated("k1")}, {"require", rotated("k1")},
+			{"require", rotated("k2", "k1")}, {"require", rotated("k1", "k2")}, {"require", rotated("k2")},
+		} {
+			r := s.sealing(step.mode, step.keys)
+			s.topic.Handle(r, "ledger", recorder("ledger"), router.Ordered())
+			routers, stops = append(routers, r), append(stops, s.run(r))
+			for range 3 {
+				for _, r := range routers {
+					s.publish(r, sent, outbox.Key(fmt.Sprint(sent%3)))
+					sent++
+				}
+			}
+			if len(routers) == 2 {
+				stops[0]()
+				routers, stops = routers[1:], stops[1:]
+			}
+			s.expect("ledger", upTo(sent)...)
+		}
+		require.Empty(s, s.numbers("SELECT 1 FROM millrace_poison"))
+	})
+}
+
+func TestIDsAreFoundInThePlaintext(t *testing.T) {
+	s := onSQLite(t)
+	r := s.sealing("require", testkeys.New("k1"))
+	s.topic.Handle(r, "ledger", recorder("ledger"), router.PreferID(func(msg *message.Message) (string, error) {
+		e, err := s.topic.Decode(msg)
+		return fmt.Sprint(e.N), err
+	}))
+	s.topic.Handle(r, "bare", recorder("bare"), router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil }))
+	s.run(r)
+	s.publish(r, 1)
+	s.publish(r, 1)
+	s.awaitEmptyQueues()
+	s.expect("ledger", 1)
+	s.expect("bare", 1, 1)
+}
+
+func TestACorrectionIsStoredSealed(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		ctx, keys := s.Context(), testkeys.New("k1")
+		r, keyless := s.sealing("require", keys), s.sealing("", nil)
+		s.topic.Handle(r, "ledger", recorder("ledger"))
+		s.run(r)
+		s.publishBytes(r, "{"+cardNumber)
+		entry := s.awaitPoison(r, poison.Open, 1)[0]
+		_, err := s.topic.Decode(entry.Message)
+		require.ErrorContains(s, err, "the payload is sealed")
+		plain, err := r.Unseal(ctx, entry.Topic, entry.Message.Payload)
+		require.NoError(s, err)
+		require.Equal(s, "{"+cardNumber, string(plain))
+
+		require.ErrorContains(s, keyless.Poison().ReplayCorrected(ctx, entry.ID, withCard(1)), "is sealed, so its correction must be too")
+		require.ErrorContains(s, r.Poison().ReplayCorrected(ctx, entry.ID, sealFor(s.T, keys, "other", withCard(1))), "the correction is sealed already")
+		require.NoError(s, r.Poison().ReplayCorrected(ctx, entry.ID, withCard(1)))
+		s.expect("ledger", 1)
+		require.Empty(s, s.database.TablesWith(s, cardNumber))
+	})
+}
+
+func TestKeysComeFromTheEnvironment(t *testing.T) {
+	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
+	start := func() error {
+		_, err := router.New(t.Context(), s.cfg, s.db)
+		return err
+	}
+	s.cfg.Encryption.Topics = map[string]string{s.topic.Name(): "require"}
+	require.ErrorContains(t, start(), "encryption.topics: needs keys")
+
+	secret := base64.StdEncoding.EncodeToString(testkeys.Secret("k1"))
+	s.cfg.Encryption.CurrentKey, s.cfg.Encryption.KeyVariables = secret, map[string]string{"k1": secret}
+	require.ErrorContains(t, start(), "encryption.key_variables.k1: must be the name of an environment variable")
+	require.ErrorContains(t, start(), "encryption.current_key: must be one of the ids")
+	require.NotContains(t, fmt.Sprintf("%v %v %#[2]v %v", start(), s.cfg, s.cfg.Encryption), secret[:20])
+
+	s.cfg.Encryption.CurrentKey, s.cfg.Encryption.KeyVariables["k1"] = "k1", "MILLRACE_TEST_KEY"
+	require.EqualError(t, start(), "config: encryption.key_variables.k1: the environment variable MILLRACE_TEST_KEY is not set")
+	t.Setenv("MILLRACE_TEST_KEY", secret[:24])
+	require.ErrorContains(t, start(), "must hold 32 bytes in base64")
+	require.NotContains(t, start().Error(), secret[:20])
+
+	t.Setenv("MILLRACE_TEST_KEY", secret+"\n")
+	r := s.router()
+	s.topic.Handle(r, "ledger", recorder("ledger"))
+	s.run(r)
+	s.publishBytes(r, string(withCard(1)))
+	s.expect("ledger", 1)
+	require.Empty(t, s.database.TablesWith(t, cardNumber))
+}
