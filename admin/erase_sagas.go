@@ -28,7 +28,7 @@ func (e *eraser) findInstances(ctx context.Context) (err error) {
 		}
 		for _, service := range p.sagaServices {
 			err := tables.Sagas.Each(ctx, p.db.Pool(), service, func(row tables.Saga) {
-				if !seen[row.SagaRef] && (row.ID == e.Key || slices.ContainsFunc(row.Progress.Messages, e.covers)) {
+				if !seen[row.SagaRef] && (row.ID == e.Key || row.Progress.HasKey(e.Key) || slices.ContainsFunc(row.Progress.Messages, e.covers)) {
 					seen[row.SagaRef], e.instances = true, append(e.instances, foundInstance{Saga: row, at: p})
 				}
 			})

@@ -162,7 +162,9 @@ func (s *Instance[S]) saveTimers(ctx context.Context) error {
 
 // received notes the message that is being handled, for operators.
 func (s *Instance[S]) received(ctx context.Context, topic, note string) {
-	s.note(topic, envelope.Current(ctx).UUID, note)
+	msg := envelope.Current(ctx)
+	s.progress.NoteKey(msg.Metadata[envelope.Key])
+	s.note(topic, msg.UUID, note)
 }
 
 func (s *Instance[S]) note(topic, id, note string) {

@@ -22,9 +22,11 @@ func MarkAttempts(attempts, key string) string {
 }
 
 // keyMark is how marked attempts begin. This is a stored format.
-func keyMark(key string) string {
+func keyMark(key string) string { return `[{"key_digest":"` + keyDigest(key) + `",` }
+
+func keyDigest(key string) string {
 	sum := sha256.Sum256([]byte(key))
-	return fmt.Sprintf(`[{"key_digest":"%x",`, sum[:16])
+	return fmt.Sprintf("%x", sum[:16])
 }
 
 // MessagesOf calls found for each row of a message with the key, in every service. No index has the keys of

@@ -34,6 +34,19 @@ func (t sagas) Each(ctx context.Context, s sqldb.Querier, service string, found 
 	return err
 }
 
+// maxSagaKeys bounds [SagaProgress.Keys].
+const maxSagaKeys = 50
+
+// NoteKey lets an erasure of the key find the instance, which outlives the history of its messages.
+func (p *SagaProgress) NoteKey(key string) {
+	if key != "" && len(p.Keys) < maxSagaKeys && !p.HasKey(key) {
+		p.Keys = append(p.Keys, keyDigest(key))
+	}
+}
+
+// HasKey reports whether [SagaProgress.NoteKey] has noted the key.
+func (p SagaProgress) HasKey(key string) bool { return slices.Contains(p.Keys, keyDigest(key)) }
+
 // Owns reports whether the message exists only for the instance: a command, an undo, a reply, a timer or an operator's request.
 func (r Saga) Owns(m SagaMessage) bool { return r.onOwnTopic(m) || strings.HasPrefix(m.Note, NoteSent) }
 

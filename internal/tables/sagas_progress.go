@@ -29,6 +29,8 @@ type SagaProgress struct {
 	Reason string `json:"reason,omitempty"`
 	// Ended stays set when a late success has to be undone after the end.
 	Ended bool `json:"ended,omitempty"`
+	// Keys has digests of the keys of the messages that the instance has taken: see [SagaProgress.NoteKey].
+	Keys []string `json:"keys,omitempty"`
 	// Erased says that an operator has erased the state, so nothing may be made from it.
 	Erased bool `json:"erased,omitempty"`
 	// Messages are the last few, oldest first.
