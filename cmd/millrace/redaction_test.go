@@ -1,0 +1,289 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/saga"
+)
+
+// Tests look for cardStart, so that they also find a number which was cut short before it was masked.
+const (
+	cardStart  = "4000056655"
+	card       = cardStart + "665556"
+	maskedCard = "[card ****5556]"
+)
+
+// configure adds lines to the bank's config.
+func (b *bank) configure(lines string) {
+	yaml, err := os.ReadFile(b.config)
+	require.NoError(b.t, err)
+	b.config = filepath.Join(b.t.TempDir(), "millrace.yaml")
+	require.NoError(b.t, os.WriteFile(b.config, append(yaml, lines...), 0o600))
+	b.cfg, err = router.LoadConfig(b.config)
+	require.NoError(b.t, err)
+}
+
+// echoed is a gateway's error. The second number lies across the place where a log line and a span are cut, and the third where a stored error is.
+func echoed() error {
+	text := fmt.Sprintf("%-488s%s", "card "+card+" was declined", card)
+	return fmt.Errorf("%-2036s%s", text, card)
+}
+
+// failEverywhere makes the gateway's error come back from every kind of function that an application registers.
+func (b *bank) failEverywhere(r *router.Router) {
+	b.topic.Handle(r, "charge", func(context.Context, *sql.Tx, int) error { return echoed() },
+		b.topic.Compensate(func(context.Context, *sql.Tx, int, poison.Entry) error { return echoed() }))
+	b.topic.HandleExternal(r, "panics", func(context.Context, int) error { panic(echoed()) })
+	b.topic.HandleExternal(r, "waits", func(context.Context, int) error { return middleware.Outage(echoed()) })
+	b.topic.HandleExternal(r, "classified", func(context.Context, int) error { return errors.New("declined") },
+		router.Classify(func(error) error { return echoed() }))
+	b.topic.Handle(r, "recovers", func(ctx context.Context, _ *sql.Tx, _ int) error {
+		if middleware.Attempt(ctx) == 1 {
+			return echoed()
+		}
+		return nil
+	})
+	b.topic.Check(r, func(context.Context, outbox.Prepared, int) (outbox.Decision, error) { return outbox.Unknown, echoed() })
+	b.topic.Schedule(r, "fees", "0 0 29 2 *", func(time.Time) int { panic(echoed()) })
+
+	name := func(prefix string) router.Topic[int] { return router.NewTopic[int](testenv.Name(b.t, prefix)) }
+	pay, checkout := saga.NewAction("pay", name("pay"), name("refund")), saga.New[int](r, "checkout")
+	saga.Start(checkout, b.topic, func(int) string { return "A" }, func(context.Context, *saga.Instance[int], int) error { return nil })
+	saga.Step(checkout, pay, time.Hour, func(amount int) int { return amount })
+	pay.Handle(r, func(context.Context, *sql.Tx, *int) error { return saga.Refuse(echoed().Error()) }, func(context.Context, *sql.Tx, int) error { return nil })
+}
+
+// awaitEveryFailure publishes one payment, and returns when each function has failed on it.
+func (b *bank) awaitEveryFailure(r *router.Router) {
+	ctx, a := b.t.Context(), r.Admin()
+	b.pay(1, 1)
+	_, err := b.topic.Prepare(ctx, r, 2)
+	require.NoError(b.t, err)
+	b.run(0, "cron fire fees --yes")
+	testenv.Eventually(b.t, "every failure", func() bool {
+		status, err := a.Status(ctx)
+		require.NoError(b.t, err)
+		compensated, err := a.Poison(ctx, admin.Selection{Filter: poison.Filter{Error: "compensation failed"}})
+		require.NoError(b.t, err)
+		instance, _ := a.Saga(ctx, "checkout", "A")
+		var poisoned, backlog, breakers int64
+		for _, h := range status.Handlers {
+			if poisoned, backlog = poisoned+h.Poison, backlog+h.Backlog+h.Retries; h.Breaker != nil {
+				breakers++
+			}
+		}
+		return poisoned == 3 && backlog == 1 && breakers == 1 && status.Outbox.Unresolved == 1 && status.Cron[0].Error != "" &&
+			instance.Status == admin.SagaUndone && len(compensated) == 1 && strings.Contains(b.query("SELECT * FROM millrace_inbox"), "declined")
+	})
+}
+
+// dump returns all that each of Millrace's tables holds.
+func (b *bank) dump() map[string]string {
+	tables := map[string]string{}
+	for _, name := range strings.Fields(b.query(map[string]string{
+		"sqlite":   "SELECT name FROM sqlite_master WHERE type = 'table'",
+		"mysql":    "SHOW TABLES",
+		"postgres": "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
+	}[b.cfg.Database.Driver])) {
+		tables[name] = b.query("SELECT * FROM " + name)
+	}
+	return tables
+}
+
+func (b *bank) query(statement string) string {
+	rows, err := b.db.QueryContext(b.t.Context(), statement)
+	require.NoError(b.t, err)
+	defer rows.Close()
+	columns, err := rows.Columns()
+	require.NoError(b.t, err)
+	var text strings.Builder
+	for rows.Next() {
+		values := make([]any, len(columns))
+		for i := range values {
+			values[i] = new([]byte)
+		}
+		require.NoError(b.t, rows.Scan(values...))
+		for _, value := range values {
+			fmt.Fprintf(&text, "%s\n", *value.(*[]byte))
+		}
+	}
+	require.NoError(b.t, rows.Err())
+	return text.String()
+}
+
+// screens returns what an operator sees of the failures, by command or by page of the console.
+func (b *bank) screens() map[string]string {
+	seen := map[string]string{"poison export": b.run(0, "poison export")}
+	for _, command := range []string{
+		"status", "poison list", "poison show 1", "poison show 2", "poison show 3", "poison show 4", "trace PAY:1", "follow PAY:1",
+		"prepared list", "cron list", "saga list", "saga show checkout A",
+	} {
+		seen[command], seen[command+" --json"] = b.run(0, command), b.run(0, command+" --json")
+	}
+	web, err := console.New(b.router().Admin(), console.Config{})
+	require.NoError(b.t, err)
+	server := httptest.NewServer(web)
+	defer server.Close()
+	for _, page := range []string{
+		"", "entries", "entry?entry=1", "entry?entry=2", "entry?entry=3", "entry?entry=4", "message?id=PAY:1", "follow?q=PAY:1",
+		"waiting?handler=waits", "prepared", "schedules", "sagas", "saga?saga=checkout&id=A", "confirm?do=discard&all=1",
+	} {
+		seen["/"+page] = b.browse(server.URL + "/" + page)
+	}
+	return seen
+}
+
+func (b *bank) browse(address string) string {
+	answer, err := http.Get(address)
+	require.NoError(b.t, err)
+	defer answer.Body.Close()
+	html, err := io.ReadAll(answer.Body)
+	require.NoError(b.t, err)
+	require.Equal(b.t, http.StatusOK, answer.StatusCode, address)
+	return string(html)
+}
+
+const failFast = `
+retry: {attempts: 2, initial: 1ms, later: []}
+prepared: {first_check: 1ms, interval: 1ms, checks: 2}
+handlers: {waits: {breaker: {failures: 2, probe: 1h}}}
+alerts: {lag: 1s}
+`
+
+func assertMasked(t *testing.T, places map[string]string) {
+	t.Helper()
+	for place, text := range places {
+		assert.False(t, strings.Contains(text, cardStart), "%s has the card number", place)
+		assert.True(t, strings.Contains(text, maskedCard), "%s does not have the error at all", place)
+	}
+}
+
+func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
+	t.Parallel()
+	testenv.EachTransport(t, func(t *testing.T, kind string, db testenv.Database) {
+		b := newBank(t, db, fmt.Sprintf("{kind: %s, url: %q}", kind, testenv.BrokerURL(t, kind)))
+		b.configure(failFast + "redact: {errors: cards}\n")
+		log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+		require.NoError(t, err)
+		defer log.Close()
+		spans, alerts := tracetest.NewSpanRecorder(), make(chan admin.Alert, 100)
+		r, err := router.New(t.Context(), b.cfg, b.db, router.WithLogger(slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))),
+			router.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
+			router.WithAlertHook(func(_ context.Context, alert admin.Alert) error { alerts <- alert; return nil }))
+		require.NoError(t, err)
+		b.failEverywhere(r)
+		stop := b.serve(r)
+		b.awaitEveryFailure(r)
+		var alerted, traced string
+		for !strings.Contains(alerted, "handler charge") || !strings.Contains(alerted, "breaker") {
+			alerted += testenv.Receive(t, alerts).String()
+		}
+		stop()
+
+		logged, err := os.ReadFile(log.Name())
+		require.NoError(t, err)
+		for _, span := range spans.Ended() {
+			traced += fmt.Sprint(span.Status(), span.Attributes(), span.Events())
+		}
+		assertMasked(t, map[string]string{"the log": string(logged), "the traces": traced, "the alerts": alerted})
+		assertMasked(t, b.screens())
+		b.run(0, "poison discard --all --yes")
+		tables := b.dump()
+		for name, text := range tables {
+			assert.False(t, strings.Contains(text, cardStart), "%s has the card number", name)
+		}
+		for _, name := range []string{"queue", "history", "inbox", "poison", "poison_parts", "gates", "schedules", "sagas"} {
+			assert.True(t, strings.Contains(tables["millrace_"+name], maskedCard), "millrace_%s does not have the error at all", name)
+		}
+	})
+}
+
+func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
+	b := sqliteBank(t)
+	b.configure(failFast)
+	r := b.router()
+	b.failEverywhere(r)
+	stop := b.serve(r)
+	b.awaitEveryFailure(r)
+	stop()
+	require.Contains(t, b.run(0, "poison list --error "+card), "PAY:1")
+
+	b.configure("redact: {display: cards}\n")
+	for place, text := range b.screens() {
+		assert.False(t, strings.Contains(text, card), "%s has the card number", place)
+		assert.True(t, strings.Contains(text, maskedCard), "%s does not have the error at all", place)
+	}
+	require.Contains(t, b.run(0, "poison list --error "+card), noMatch)
+}
+
+func TestAMaskedPayloadIsCorrectedOnlyWithoutTheMask(t *testing.T) {
+	whole := sqliteBank(t)
+	payload := `{"pan":` + card + `}`
+	require.NoError(t, whole.router().Poison().Add(t.Context(), poison.Failure{Topic: whole.topic.Name(), Message: outbox.NewMessage([]byte(payload))}))
+	b := &bank{t: t, config: whole.config}
+	b.configure("redact: {display: cards}\n")
+
+	shown, warning := b.typing("", 0, "poison", "show", "1", "--payload")
+	assert.JSONEq(t, `{"pan":"`+maskedCard+`"}`, shown)
+	assert.Contains(t, warning, "masked")
+	assert.True(t, read[admin.Detail](b, 0, "poison show 1").Message.Masked)
+	assert.NotContains(t, b.run(0, "poison export"), card)
+	assert.Regexp(t, `ops +download`, b.run(0, "audit"))
+
+	correct := []string{"poison", "replay", "1", "--yes", "--payload", "-"}
+	b.typing(shown, exitRefused, append(correct, "--dry-run")...)
+	b.typing(shown, exitRefused, correct...)
+	whole.typing(shown, exitRefused, correct...)
+	whole.typing(whole.run(0, "poison show 1 --payload")+"\n", 0, correct...)
+	assert.Equal(t, admin.Text(shown+"\n"), *read[admin.Detail](b, 0, "poison show 1").Corrected)
+}
+
+func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {
+	b := sqliteBank(t)
+	r := b.router()
+	saga.Start(saga.New[string](r, "checkout"), b.topic, func(int) string { return "A" }, func(_ context.Context, s *saga.Instance[string], _ int) error {
+		s.State = card
+		return nil
+	})
+	b.serve(r)
+	b.pay(1, 1)
+	testenv.Eventually(t, "the instance", func() bool { return strings.Contains(b.query("SELECT * FROM millrace_sagas"), card) })
+
+	cmd := b.command("console", "--hide-payloads", "--listen", "127.0.0.1:0")
+	stderr, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
+	greeting, err := bufio.NewReader(stderr).ReadString('\n')
+	require.NoError(t, err)
+	_, address, _ := strings.Cut(strings.TrimSpace(greeting), " is at ")
+
+	page := b.browse(address + "saga?saga=checkout&id=A")
+	assert.Contains(t, page, "This console shows no payloads.")
+	assert.NotContains(t, page, card)
+}
