@@ -13,13 +13,13 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// Action is a change that an operator made, or a download of a payload.
+// Action is a change that an operator made, or a download or an unsealing of a payload.
 type Action struct {
 	ID    int64     `json:"id"`
 	At    time.Time `json:"at"`
 	Actor string    `json:"actor"`
 	// Action is replay, replay_corrected, discard, pause, resume, cancel, commit, rollback,
-	// resume_checks, retry_undo, mark_undone, resend, erase, download, stop_job, remove, fire, skip, set_ordered or set_unordered.
+	// resume_checks, retry_undo, mark_undone, resend, erase, download, unseal, stop_job, remove, fire, skip, set_ordered or set_unordered.
 	Action string `json:"action"`
 	// Target is the handler, message or selection, in words.
 	Target string `json:"target"`
@@ -34,6 +34,7 @@ var actionWords = map[string]string{
 	"cancel": "cancelled", "commit": "committed", "rollback": "rolled back", "resume_checks": "asked for a check", "resend": "resent",
 	"remove": "removed", "set_ordered": "made ordered", "set_unordered": "made unordered", "stop_job": "stopped a job",
 	"retry_undo": "retried an undo", "mark_undone": "marked as undone", "erase": "erased", "fire": "fired", "skip": "skipped", "download": "downloaded",
+	"unseal": "unsealed",
 }
 
 // Words says what the operator did, such as "rolled back".

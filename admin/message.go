@@ -5,6 +5,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/seal"
 )
 
 // Message is a whole message.
@@ -14,10 +16,12 @@ type Message struct {
 	Payload  Text            `json:"payload"`
 	// Masked says that a redaction hook has hidden a part of Payload.
 	Masked bool `json:"masked,omitempty"`
+	// Sealed says that Payload is ciphertext. See [Admin.Unseal].
+	Sealed bool `json:"sealed,omitempty"`
 }
 
 func messageOf(msg *message.Message) *Message {
-	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Payload: Text(msg.Payload)}
+	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Payload: Text(msg.Payload), Sealed: seal.IsSealed(msg.Payload)}
 	for key, value := range msg.Metadata {
 		m.Metadata[key] = Text(value)
 	}

@@ -143,16 +143,21 @@ func resolveEntry(ctx context.Context, tx *sqldb.Tx, action string, e tables.Ent
 
 // ReplayCorrected replays one entry with another payload. The entry keeps both.
 // If a redaction hook masks the entry's payload, or has masked the new one, the error is [ErrRefused].
+// On a sealed topic, pass the plaintext: it is stored sealed, or refused if there is no key.
 func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
-	if len(payload) > a.cfg.MaxPayload {
-		return refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.cfg.MaxPayload)
-	}
 	original, err := a.detail(ctx, id)
 	if err != nil {
 		return err
 	}
-	if err := a.checkCorrection(original.Message.Payload, Text(payload)); err != nil {
+	plain, _ := a.plaintext(ctx, original.Topic, original.Message.Payload) // one that does not open can still be replaced
+	if err := a.checkCorrection(plain, Text(payload)); err != nil {
 		return err
+	}
+	if payload, err = poisonstore.Correction(ctx, a.db, a.cfg.Service, id, payload); err != nil {
+		return classify(err)
+	}
+	if len(payload) > a.cfg.MaxPayload {
+		return refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.cfg.MaxPayload)
 	}
 	r := record{action: "replay_corrected", target: fmt.Sprint("entry ", id)}
 	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
@@ -160,6 +165,6 @@ func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) e
 		if err != nil {
 			return nil, err
 		}
-		return []touched{{Topic: e.Topic, ID: e.MessageID}}, poisonstore.Replay(ctx, tx, a.cfg.Service, id, append([]byte{}, payload...))
+		return []touched{{Topic: e.Topic, ID: e.MessageID}}, poisonstore.Replay(ctx, tx, a.cfg.Service, id, payload)
 	})
 }

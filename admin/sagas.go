@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -169,6 +170,8 @@ type SagaDetail struct {
 	// State is the application's, at Version. It is nil if it cannot be shown as JSON.
 	State   json.RawMessage `json:"state"`
 	Version int             `json:"version"`
+	// Sealed says that State is nil because it is encrypted.
+	Sealed bool `json:"sealed,omitempty"`
 	// Erased says that an operator has erased the state.
 	Erased bool       `json:"erased,omitempty"`
 	Steps  []SagaStep `json:"steps"`
@@ -212,7 +215,7 @@ func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
 	}
 	p := row.Progress
 	d := SagaDetail{
-		SagaInstance: a.sagaInstanceOf(row), Version: row.Version, Erased: p.Erased,
+		SagaInstance: a.sagaInstanceOf(row), Version: row.Version, Erased: p.Erased, Sealed: seal.IsSealed(row.State),
 		Steps: convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, a.showError(s.Error)} }),
 		Timers: convert(slices.Sorted(maps.Keys(p.Timers)), func(name string) SagaTimer {
 			return SagaTimer{name, p.Timers[name].DueAt.Local(), p.Timers[name].MessageID}

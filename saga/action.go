@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
@@ -33,10 +34,13 @@ func NewAction[C any](name string, do, undo router.Topic[C]) Action[C] {
 // Name returns the action's name.
 func (a Action[C]) Name() string { return a.name }
 
-func (a Action[C]) check() error {
+func (a Action[C]) check(sealer *seal.Sealer) error {
 	err := cmp.Or(envelope.CheckName("action", a.name), envelope.CheckName("topic", a.do.Name()), envelope.CheckName("topic", a.undo.Name()))
 	if err == nil && label(a.do) == label(a.undo) {
 		return fmt.Errorf("action %s has %s for both its command and its undo: use two topics, or two events", a.name, label(a.do))
+	}
+	if do, undo := a.do.Name(), a.undo.Name(); err == nil && sealer.Mode(do) != sealer.Mode(undo) {
+		return fmt.Errorf("the command and the undo of %s carry the same data: give %s and %s the same mode in encryption.topics", a.name, do, undo)
 	}
 	return err
 }

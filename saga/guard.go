@@ -25,11 +25,11 @@ type participant[C any] struct {
 }
 
 func (a Action[C]) participant(r *router.Router, isNil bool) (participant[C], bool) {
-	err := a.check()
+	db := instance.Of(r.Store())
+	err := a.check(db.Sealer)
 	if isNil {
 		err = errNilFunction
 	}
-	db := instance.Of(r.Store())
 	db.Register(fmt.Sprintf("action %q", a.name), func() error { return err })
 	return participant[C]{a, r, db}, err == nil
 }
@@ -62,6 +62,10 @@ func (p participant[C]) guarded(ctx context.Context, tx *sql.Tx, fn func(*guard[
 	if err != nil {
 		return err
 	}
+	sealer := rowSealer{sealer: p.db.Sealer, topic: p.sealedTopic(ctx)}
+	if err := sealer.open(ctx, &g.row); err != nil {
+		return err
+	}
 	if g.done, _, err = codec.read(g.row); err != nil {
 		return err
 	}
@@ -69,6 +73,9 @@ func (p participant[C]) guarded(ctx context.Context, tx *sql.Tx, fn func(*guard[
 		return err
 	}
 	if err := codec.write(&g.row, g.done, nil); err != nil {
+		return err
+	}
+	if err := sealer.close(ctx, &g.row); err != nil {
 		return err
 	}
 	g.row.EndedAt = g.row.Now // a participant never learns that the saga has ended
@@ -121,5 +128,5 @@ func (p participant[C]) reply(ctx context.Context, tx *sql.Tx, msg *message.Mess
 	} else if result != nil {
 		return result
 	}
-	return p.r.Outbox().Add(ctx, tx, request[envelope.SagaReplyTo], msg)
+	return p.publishReply(ctx, tx, request[envelope.SagaReplyTo], msg)
 }

@@ -87,6 +87,10 @@ func (s *Instance[S]) Undo(reason string) {
 
 // change lets fn change an instance whose row tx has locked. Then it moves the steps on, and saves the row.
 func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn func(*Instance[S]) error) error {
+	sealer := sg.rowSealer()
+	if err := sealer.open(ctx, &row); err != nil {
+		return err
+	}
 	state, unknown, err := sg.state.read(row)
 	if err != nil {
 		return err
@@ -105,6 +109,9 @@ func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn f
 		return middleware.Permanent(s.mistake)
 	}
 	if err := sg.state.write(&s.row, s.State, unknown); err != nil {
+		return err
+	}
+	if err := sealer.close(ctx, &s.row); err != nil {
 		return err
 	}
 	if err := s.saveTimers(ctx); err != nil {

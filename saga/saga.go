@@ -32,6 +32,8 @@ type Saga[S any] struct {
 	db            *instance.Instance
 	service, name string
 	opts          []router.HandlerOption
+	// topics are those that it takes or sends on. The first is its own.
+	topics []string
 
 	state                 stateCodec[S]
 	steps                 []*step[S]
@@ -46,6 +48,7 @@ func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Sa
 		r: r, db: instance.Of(r.Store()), service: r.Admin().Service(), name: name, opts: opts,
 		state: stateCodec[S]{version: 1}, timers: map[string]func(context.Context, *Instance[S]) error{},
 	}
+	sg.topics = []string{sg.topic()}
 	r.HandleRaw(name, sg.topic(), sg.receive, opts...)
 	return sg
 }
@@ -70,12 +73,12 @@ func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn f
 		if err != nil {
 			return err
 		}
-		sum := digest(value)
-		earlier, again := row.Progress.Starts[name]
-		if again && earlier != sum || !again && row.Progress.Ended {
-			return middleware.Permanent(fmt.Errorf("the id %q is in use: another message started an instance of saga %s with it, which is %s", ref.ID, sg.name, row.Status))
-		}
 		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
+			sum := digest(value)
+			earlier, again := s.progress.Starts[name]
+			if again && earlier != sum || !again && s.progress.Ended {
+				return middleware.Permanent(fmt.Errorf("the id %q is in use: another message started an instance of saga %s with it, which is %s", ref.ID, sg.name, row.Status))
+			}
 			if again {
 				s.received(ctx, topic.Name(), "dropped: it repeats the start")
 				return nil
@@ -166,6 +169,10 @@ func handle[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, isN
 		sg.declare(func() error { return fmt.Errorf("topic %s: %w", topic.Name(), errNilFunction) })
 		return
 	}
+	sg.declare(func() error {
+		sg.topics = append(sg.topics, topic.Name())
+		return nil
+	})
 	topic.Handle(sg.r, handlerName(sg, topic), func(ctx context.Context, tx *sql.Tx, value T) error {
 		ref := sg.ref(id(value))
 		if ref.ID == "" || len(ref.ID) > envelope.MaxID {

@@ -17,6 +17,8 @@ import (
 type step[S any] struct {
 	name     string
 	deadline time.Duration
+	// topic is that of the command. It is empty in a [Wait].
+	topic string
 	// publish sends the command or its undo, and returns the topic. It is nil in a [Wait].
 	publish func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (string, error)
 	onDone  func(ctx context.Context, s *Instance[S], reply *message.Message) error
@@ -30,12 +32,12 @@ type step[S any] struct {
 //
 // The function command makes the command from the state, and is called again for the undo.
 func Step[S, C any](sg *Saga[S], action Action[C], deadline time.Duration, command func(S) C) {
-	err := action.check()
+	err := action.check(sg.db.Sealer)
 	if command == nil {
 		err = fmt.Errorf("step %s: %w", action.name, errNilFunction)
 	}
 	sg.add(err, &step[S]{
-		name: action.name, deadline: deadline,
+		name: action.name, deadline: deadline, topic: action.do.Name(),
 		publish: func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (string, error) {
 			topic := action.do
 			if undo {
@@ -62,7 +64,7 @@ func (sg *Saga[S]) add(mistake error, step *step[S]) {
 		case sg.step(step.name) != nil:
 			return fmt.Errorf("step %s is declared twice: give each step a name of its own", step.name)
 		}
-		sg.steps = append(sg.steps, step)
+		sg.steps, sg.topics = append(sg.steps, step), append(sg.topics, step.topic)
 		return nil
 	})
 }

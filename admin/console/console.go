@@ -32,7 +32,7 @@ type Config struct {
 	Operator func(*http.Request) string
 	// ReadOnly refuses every change.
 	ReadOnly bool
-	// HidePayloads leaves payloads, metadata and the state of sagas off every page, and refuses downloads and corrections.
+	// HidePayloads leaves payloads, metadata and the state of sagas off every page, and refuses downloads, unsealing and corrections.
 	HidePayloads bool
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -116,6 +116,7 @@ var routes = map[string]func(*visit) error{
 	"GET follow":      (*visit).follow,
 	"GET confirm":     (*visit).confirm,
 	"POST act":        (*visit).act,
+	"POST unseal":     (*visit).unseal,
 	"POST correct":    (*visit).correct,
 	"GET console.css": (*visit).asset,
 	"GET console.js":  (*visit).asset,
@@ -147,7 +148,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = problem{http.StatusNotFound, "there is no such page: the console's address ends in a slash"}
 	case c.cfg.ReadOnly && (method != http.MethodGet || name == "confirm"):
 		err = problem{http.StatusForbidden, "this console is read-only: make the change with the millrace command, or in a console that is not"}
-	case c.cfg.HidePayloads && (name == "payload" || name == "correct"):
+	case c.cfg.HidePayloads && (name == "payload" || name == "correct" || name == "unseal"):
 		err = problem{http.StatusForbidden, "this console shows no payloads: use the millrace command, or a console that does"}
 	default:
 		if err = r.ParseForm(); err != nil {

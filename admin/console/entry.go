@@ -48,9 +48,25 @@ func (v *visit) entry() error {
 	return v.showEntry(entry{Detail: e}, http.StatusOK)
 }
 
+// unseal is a POST, so that no link or prefetch shows the plaintext.
+func (v *visit) unseal() error {
+	id, err := v.number("entry")
+	if err != nil {
+		return err
+	}
+	e, err := v.admin.As(v.operator).Unseal(v.r.Context(), id)
+	if err != nil {
+		return err
+	}
+	return v.showEntry(entry{Detail: e}, http.StatusOK)
+}
+
 // correct serves both Replay buttons of an entry, so that neither can lose an edit. With no edit it asks about a plain replay.
 func (v *visit) correct() error {
 	e, err := v.readEntry()
+	if err == nil && e.Message.Sealed { // the draft is compared with the plaintext, and a refusal shows that again
+		e, err = v.admin.As(v.operator).Unseal(v.r.Context(), e.ID)
+	}
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 )
 
 // formats return plain strings only, so that html/template escapes all of them.
@@ -138,6 +139,9 @@ const maxShown = 64 << 10
 
 func bodyOf(payload admin.Text) body {
 	b := body{Text: string(payload), Kind: "text", Size: len(payload), Cut: len(payload) > maxShown}
+	if id, err := seal.KeyID([]byte(payload)); err == nil {
+		return body{Text: "Sealed with key " + id + ".", Kind: "ciphertext", Size: b.Size}
+	}
 	if !utf8.ValidString(b.Text) {
 		const shown = maxShown / 16
 		b.Kind, b.Text, b.Cut = "binary", hex.Dump([]byte(b.Text[:min(b.Size, shown)])), b.Size > shown

@@ -82,12 +82,14 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Database.SkipMigrations = true
+	encryption := cfg.Encryption
+	cfg.Database.SkipMigrations, cfg.Encryption = true, router.EncryptionConfig{}
 	opening, cancel := context.WithTimeout(ctx, cmp.Or(c.transportTimeout, connectTimeout))
 	defer cancel()
 	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
 	if transportErr == nil {
 		c.opened = append(c.opened, r)
+		c.useKeys(r.Store(), encryption)
 		return r.Admin().As(c.actor), nil
 	}
 
@@ -96,6 +98,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.useKeys(st, encryption)
 	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
 	if err != nil {
 		return nil, err

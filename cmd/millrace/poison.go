@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -117,26 +118,37 @@ func (c *cli) exportCommand() *cobra.Command {
 
 func (c *cli) showCommand() *cobra.Command {
 	var s admin.Selection
-	var raw bool
+	var raw, unseal bool
 	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
 		func(ctx context.Context, a *admin.Admin, _ []string) error {
-			if raw {
-				return c.download(ctx, a, s.IDs[0])
+			if raw && !unseal {
+				msg, err := a.Download(ctx, admin.PayloadRef{Entry: s.IDs[0]})
+				if err != nil {
+					return err
+				}
+				return c.printPayload(msg)
 			}
-			entry, err := a.Detail(ctx, s.IDs[0])
+			read := a.Detail
+			if unseal {
+				read = a.Unseal
+			}
+			entry, err := read(ctx, s.IDs[0])
 			if err != nil {
 				return err
+			}
+			if raw {
+				return c.printPayload(entry.Message)
 			}
 			return c.show(entry, func(p *page) { p.entry(entry) })
 		})
 	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal; the audit log records this")
+	cmd.Flags().BoolVar(&unseal, "unseal", false, "open a sealed payload, with the key from the config; the audit log records this")
 	return cmd
 }
 
-func (c *cli) download(ctx context.Context, a *admin.Admin, entry int64) error {
-	msg, err := a.Download(ctx, admin.PayloadRef{Entry: entry})
-	if err != nil {
-		return err
+func (c *cli) printPayload(msg *admin.Message) error {
+	if msg.Sealed {
+		c.tell("This payload is sealed. Add --unseal for its plaintext.")
 	}
 	if msg.Masked {
 		c.tell("Part of this payload is masked, so do not make a correction from it.")
@@ -145,7 +157,7 @@ func (c *cli) download(ctx context.Context, a *admin.Admin, entry int64) error {
 	if isTerminal(c.out) {
 		payload = lines(payload, "") + "\n"
 	}
-	_, err = io.WriteString(c.out, payload)
+	_, err := io.WriteString(c.out, payload)
 	return err
 }
 
@@ -166,8 +178,16 @@ func (p *page) entry(e admin.Detail) {
 	if e.Message.Masked {
 		title += ", masked"
 	}
-	p.block(title, string(e.Message.Payload))
+	p.block(title, readable(e.Message.Payload))
 	if e.Corrected != nil {
-		p.block("Corrected payload", string(*e.Corrected))
+		p.block("Corrected payload", readable(*e.Corrected))
 	}
+}
+
+// readable describes a sealed payload, whose bytes would tell an operator nothing.
+func readable(payload admin.Text) string {
+	if id, err := seal.KeyID([]byte(payload)); err == nil {
+		return "(sealed with key " + id + ")"
+	}
+	return string(payload)
 }

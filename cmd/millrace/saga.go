@@ -78,9 +78,12 @@ func (p *page) saga(d admin.SagaDetail) {
 	p.table([]any{"Saga", d.Saga}, []any{"ID", d.ID}, []any{"Status", d.Status}, []any{"Step", d.Step}, []any{"Undone because", d.Reason},
 		[]any{"Started", d.StartedAt}, []any{"Changed", d.UpdatedAt})
 	var state bytes.Buffer
-	if d.Erased {
+	switch {
+	case d.Erased:
 		state.WriteString("(erased by an operator)")
-	} else if json.Indent(&state, d.State, "", "  ") != nil {
+	case d.Sealed:
+		state.WriteString("(sealed)")
+	case json.Indent(&state, d.State, "", "  ") != nil:
 		state.WriteString("(not readable)")
 	}
 	p.block(fmt.Sprintf("State, version %d", d.Version), state.String())

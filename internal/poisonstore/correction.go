@@ -34,7 +34,7 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 	}
 	sealed, err := db.Sealer.Seal(ctx, e.Topic, e.Topic, payload)
 	if err != nil {
-		return nil, fmt.Errorf("seal the correction of entry %d: %w", id, err)
+		return nil, fmt.Errorf("%w: the correction of entry %d must be sealed: %w", envelope.ErrInvalid, id, err)
 	}
 	return sealed, nil
 }

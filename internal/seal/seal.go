@@ -73,7 +73,8 @@ func (s *Sealer) Close() error {
 	return nil
 }
 
-func (s *Sealer) mode(topic string) string {
+// Mode returns "" for a topic that has nothing to do with sealing.
+func (s *Sealer) Mode(topic string) string {
 	if s == nil {
 		return ""
 	}
@@ -87,13 +88,13 @@ func (s *Sealer) mode(topic string) string {
 func isSagaTopic(topic string) bool { return strings.HasPrefix(topic, envelope.SagaTopicPrefix) }
 
 // Opens reports whether the topic's sealed payloads are opened for its handlers.
-func (s *Sealer) Opens(topic string) bool { return s.mode(topic) != "" }
+func (s *Sealer) Opens(topic string) bool { return s.Mode(topic) != "" }
 
 // Seals reports whether the topic's payloads are sealed when they are published.
-func (s *Sealer) Seals(topic string) bool { return s.mode(topic) == ModeSeal || s.Requires(topic) }
+func (s *Sealer) Seals(topic string) bool { return s.Mode(topic) == ModeSeal || s.Requires(topic) }
 
 // Requires reports whether plaintext is refused on the topic.
-func (s *Sealer) Requires(topic string) bool { return s.mode(topic) == ModeRequire }
+func (s *Sealer) Requires(topic string) bool { return s.Mode(topic) == ModeRequire }
 
 // Warm fetches the keys that seal, so that no transaction has to wait for them.
 func (s *Sealer) Warm(ctx context.Context, failed func(error)) {

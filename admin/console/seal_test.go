@@ -1,0 +1,61 @@
+package console_test
+
+import (
+	"net/http"
+	"net/url"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/redact"
+)
+
+// sealing makes the router seal the topic paid, as its config would.
+func sealing(s *shop) {
+	instance.Of(s.r.Store()).Sealer = seal.New(map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"), testenv.Logger(s))
+}
+
+func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
+	s := newShop(t, console.Config{}, sealing)
+	s.publish("declined", `{"pan":"`+card+`","currency":"JPY"}`)
+	s.awaitPoison(1)
+	for _, page := range []string{"entry?entry=1", "message?id=declined", "payload?entry=1"} {
+		assert.NotContains(t, s.get(page).html, card, page)
+	}
+	entry := s.get("entry?entry=1")
+	assert.Contains(t, entry.text(), "Sealed with key k1")
+	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"` + card + `","currency":"EUR"}`}}
+
+	for _, cfg := range []console.Config{{ReadOnly: true}, {HidePayloads: true}} {
+		limited := &shop{T: t, base: s.mount(cfg)}
+		assert.NotContains(t, limited.get("entry?entry=1").html, "unseal?")
+		assert.Equal(t, http.StatusForbidden, limited.do(http.MethodPost, unseal, nil).status)
+	}
+	keyless := s.behind(nil)
+	for _, page := range []string{unseal, "correct?entry=1"} {
+		assert.Contains(t, keyless.do(http.MethodPost, page, edit).text(), "get key k1: no key has this id")
+	}
+	masked := s.behind(redact.Cards)
+	sealing(masked)
+	assert.Contains(t, masked.post(unseal).text(), "[card ****5556]")
+	assert.Contains(t, masked.do(http.MethodPost, "correct?entry=1", edit).text(), "part of this payload is masked")
+
+	opened := s.post(unseal)
+	assert.Contains(t, opened.html, card)
+	correct := s.address(opened, "correct?")
+	assert.Contains(t, s.do(http.MethodPost, correct, url.Values{"payload": {"{"}}).text(), "The original is JSON and this is not")
+	assert.NotContains(t, s.ok(http.MethodPost, correct, edit).html, card)
+	s.awaitState("declined", admin.Consumed)
+	assert.Contains(t, s.get("message?id=declined").text(), "unsealed")
+
+	d, err := s.r.Poison().Get(t.Context(), 1)
+	require.NoError(t, err)
+	require.True(t, seal.IsSealed(d.Corrected))
+}

@@ -1,0 +1,14 @@
+package main
+
+import (
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/store"
+)
+
+// useKeys reads a key only when a command needs it. A router would refuse to start without one, and most operators have none.
+func (c *cli) useKeys(st *store.Store, cfg router.EncryptionConfig) {
+	sealer := seal.New(cfg.Topics, seal.Environment{CurrentID: cfg.CurrentKey, Variables: cfg.KeyVariables}, c.logger())
+	instance.Of(st).Sealer, c.opened = sealer, append(c.opened, sealer)
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/router"
+)
+
+func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
+	const variable, broken = "MILLRACE_TEST_KEY", "one, from card 4111111111111111"
+	secret, db := base64.StdEncoding.EncodeToString(testkeys.Secret("k1")), testenv.NewDatabase(t, "sqlite")
+	b := newBank(t, db, "{kind: sql}")
+	b.cfg.Encryption = router.EncryptionConfig{
+		Topics: map[string]string{b.topic.Name(): "require"}, KeyVariables: map[string]string{"k1": variable}, CurrentKey: "k1",
+	}
+	yaml, err := os.ReadFile(b.config)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(b.config, fmt.Appendf(yaml, "encryption: %s\n", b.cfg.Encryption), 0o600))
+	t.Setenv(variable, secret)
+	b.start()
+	_, err = router.NewTopic[[]byte](b.topic.Name()).Send(t.Context(), b.router(), []byte(broken))
+	require.NoError(t, err)
+	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
+	require.NotContains(t, b.run(0, "poison export"), broken)
+	correct := strings.Fields("poison replay 1 --payload - --yes")
+
+	t.Setenv(variable, "")
+	require.Contains(t, b.run(0, "poison show 1"), "sealed with key k1")
+	require.Contains(t, b.run(exitRefused, "poison show 1 --unseal"), variable+" is not set")
+	_, refusal := b.typing("1", exitRefused, correct...)
+	require.Contains(t, refusal, variable+" is not set")
+
+	t.Setenv(variable, secret)
+	require.Contains(t, b.run(0, "poison show 1 --unseal"), broken)
+	require.Equal(t, broken, b.run(0, "poison show 1 --payload --unseal"))
+	b.typing("1", 0, correct...)
+	b.balances(1)
+	require.False(t, read[admin.Detail](b, 0, "poison show 1 --unseal").Message.Sealed)
+	require.Equal(t, admin.Text("1"), *read[admin.Detail](b, 0, "poison show 1 --unseal").Corrected)
+	require.Contains(t, b.run(0, "audit"), "unseal")
+	require.Empty(t, db.TablesWith(t, broken))
+}

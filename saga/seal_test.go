@@ -1,0 +1,132 @@
+package saga_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
+	"github.com/millrace-go/millrace/saga"
+)
+
+type cardPayment struct{ Order, Number, Receipt string }
+
+const cardNumber = "4111111111111111"
+
+var (
+	cardGiven = router.NewTopic[cardPayment]("card.given")
+	holdFunds = saga.NewAction("hold", router.NewTopic[cardPayment]("card.hold"), router.NewTopic[cardPayment]("card.release"))
+)
+
+// cardShop is one run of a program whose saga holds funds, and releases them after an hour.
+type cardShop struct {
+	*routertest.Harness
+	stop     func()
+	released []cardPayment
+}
+
+func runCardShop(t *testing.T, db testenv.Database, modes map[string]string, opts ...router.Option) *cardShop {
+	run := &program{TB: t}
+	cfg := router.Config{Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: modes}}
+	s := &cardShop{Harness: routertest.NewOn(run, db.Open(t), cfg, opts...), stop: run.stop}
+	t.Cleanup(run.stop)
+	sg := saga.New[cardPayment](s.Router, "payment")
+	saga.Start(sg, cardGiven, func(c cardPayment) string { return c.Order }, func(_ context.Context, s *saga.Instance[cardPayment], c cardPayment) error {
+		s.State = c
+		return nil
+	})
+	saga.Step(sg, holdFunds, time.Minute, func(c cardPayment) cardPayment { return c })
+	saga.OnDone(sg, holdFunds, func(_ context.Context, s *saga.Instance[cardPayment], done cardPayment) error {
+		s.State.Receipt = done.Receipt
+		return nil
+	})
+	saga.Wait(sg, "approval", time.Hour)
+	holdFunds.Handle(s.Router,
+		func(_ context.Context, _ *sql.Tx, c *cardPayment) error { c.Receipt = "R-" + c.Order; return nil },
+		func(_ context.Context, _ *sql.Tx, c cardPayment) error {
+			s.released = append(s.released, c)
+			return nil
+		})
+	return s
+}
+
+func cardTopics(mode string) map[string]string {
+	return map[string]string{"card.given": mode, "card.hold": mode, "card.release": mode}
+}
+
+func TestASagaOfSealedTopicsStoresNoPlaintext(t *testing.T) {
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
+		s, given := runCardShop(t, db, cardTopics("require")), cardPayment{Order: "A", Number: cardNumber}
+		routertest.Deliver(s.Harness, cardGiven, given)
+		routertest.Deliver(s.Harness, cardGiven, given) // its digest shows that it repeats the start
+		routertest.RequirePublished(s.Harness, router.NewTopic[cardPayment]("card.hold"), given)
+		s.Advance(time.Hour)
+		s.RequireNoPoison()
+		require.Equal(t, []cardPayment{{"A", cardNumber, "R-A"}}, s.released)
+		d, err := s.Router.Admin().Saga(t.Context(), "payment", "A")
+		require.NoError(t, err)
+		require.Equal(t, admin.SagaUndone, d.Status)
+		require.True(t, d.Sealed)
+
+		require.Contains(t, db.TablesWith(t, "approval"), "millrace_sagas", "the search works")
+		// A guard has the command in base64, under "payload".
+		for _, plain := range []string{cardNumber, `"Receipt"`, `"payload"`, `"starts"`} {
+			require.Empty(t, db.TablesWith(t, plain), plain)
+		}
+	})
+}
+
+func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
+	t.Parallel()
+	db, keys := testenv.NewDatabase(t, "sqlite"), testkeys.New("k1")
+	s := runCardShop(t, db, nil)
+	routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A", Number: cardNumber})
+	s.stop()
+	require.Contains(t, db.TablesWith(t, cardNumber), "millrace_sagas")
+
+	keys.Fail(errors.New("the vault is down"))
+	s = runCardShop(t, db, cardTopics("require"), router.WithKeys(keys))
+	s.Advance(time.Hour + time.Minute)
+	require.Empty(t, s.released)
+	keys.Fail(nil)
+	s.Advance(time.Minute)
+	s.RequireNoPoison()
+	require.Equal(t, []cardPayment{{"A", cardNumber, "R-A"}}, s.released)
+	require.NotContains(t, db.TablesWith(t, cardNumber), "millrace_sagas")
+}
+
+func TestStateOfAnotherInstanceOrInPlaintextIsRefused(t *testing.T) {
+	t.Parallel()
+	modes := cardTopics("require")
+	modes["saga.test.payment"] = "require"
+	for state, want := range map[string]string{
+		"(SELECT state FROM millrace_sagas WHERE id = CAST('B' AS BLOB))": `not sealed for "test/payment/A"`,
+		`CAST('{"Order":"A"}' AS BLOB)`:                                   "the state is plaintext",
+	} {
+		s := runCardShop(t, testenv.NewDatabase(t, "sqlite"), modes)
+		routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A"})
+		routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "B"})
+		_, err := s.DB.Exec("UPDATE millrace_sagas SET state = " + state + " WHERE id = CAST('A' AS BLOB)")
+		require.NoError(t, err)
+		s.Advance(time.Hour)
+		s.RequirePoison("payment", want)
+		require.Equal(t, []cardPayment{{Order: "B", Receipt: "R-B"}}, s.released)
+	}
+}
+
+func TestAnUndoMustBeSealedLikeItsCommand(t *testing.T) {
+	t.Parallel()
+	s := runCardShop(t, testenv.NewDatabase(t, "sqlite"), map[string]string{"card.hold": "require"})
+	err := s.Router.Run(testenv.Patience(t))
+	require.ErrorContains(t, err, `saga "payment": the command and the undo of hold carry the same data: give card.hold and card.release the same mode`)
+	require.ErrorContains(t, err, `action "hold": the command and the undo`)
+}
