@@ -234,8 +234,9 @@ func (a *Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
 
 func (a *Admin) sagaRow(ctx context.Context, s sqldb.Querier, saga, id string) (tables.Saga, error) {
 	row, err := tables.Sagas.Get(ctx, s, tables.SagaRef{Service: a.cfg.Service, Saga: saga, ID: id})
-	if errors.Is(err, sql.ErrNoRows) {
-		return row, notFound("service %s has no instance %q of saga %q: it has not started, or it has expired", a.cfg.Service, envelope.Clip(id, envelope.MaxID), envelope.Clip(saga, 120))
+	// A participant's guard is in the same table. It holds a payload in base64, which no redaction hook could mask.
+	if errors.Is(err, sql.ErrNoRows) || strings.HasPrefix(saga, tables.SagaGuard("")) {
+		return tables.Saga{}, notFound("service %s has no instance %q of saga %q: it has not started, or it has expired", a.cfg.Service, envelope.Clip(id, envelope.MaxID), envelope.Clip(saga, 120))
 	}
 	return row, err
 }

@@ -37,3 +37,16 @@ func TestAReasonIsCleanedAndAStateIsOnlyShownMasked(t *testing.T) {
 	assert.Equal(t, []string{"stolen: [card ****4242]", card}, <-undone)
 	assert.JSONEq(t, `"\"Order\":{\"ID\":\"\",\"Cents\":0},\"Receipt\":\"[card ****4242]\"}"`, string(shown.State))
 }
+
+// A guard holds its command in base64, where no hook would find anything.
+func TestAGuardIsNotShownAsAnInstance(t *testing.T) {
+	s := onSQLite(t)
+	s.withCheckout()
+	routertest.Deliver(s.Harness, Placed, order)
+	s.require("checkout", admin.SagaCompleted)
+
+	var guard, token string
+	require.NoError(t, s.DB.QueryRow("SELECT saga, id FROM millrace_sagas WHERE saga <> 'checkout'").Scan(&guard, &token))
+	_, err := s.admin.Saga(t.Context(), guard, token)
+	assert.ErrorIs(t, err, admin.ErrNotFound)
+}
