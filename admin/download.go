@@ -40,6 +40,8 @@ func (a *Admin) entryPayload(ctx context.Context, ref PayloadRef) (*Message, tou
 	switch {
 	case err != nil:
 		return nil, touched{}, err
+	case e.Erased:
+		return nil, touched{}, notFound("the payload of entry %d has been erased", ref.Entry)
 	case ref.Corrected && e.Corrected == nil:
 		return nil, touched{}, notFound("entry %d has no corrected payload", ref.Entry)
 	case ref.Corrected:

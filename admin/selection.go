@@ -148,6 +148,8 @@ type Detail struct {
 	Replaces   int64 `json:"replaces,omitempty"`
 	// Job is the one that replayed or discarded the entry, if any.
 	Job int64 `json:"job,omitempty"`
+	// Erased says that only the message's id is left: see [Admin.Erase].
+	Erased bool `json:"erased,omitempty"`
 }
 
 // Detail returns one poison entry, open or not.
@@ -167,6 +169,7 @@ func (a *Admin) detail(ctx context.Context, id int64) (Detail, error) {
 		return Detail{}, classify(err)
 	}
 	e := Detail{Entry: d.Entry, Attempts: append([]poison.Attempt{}, d.Attempts...), Message: messageOf(d.Message)}
+	e.Erased = d.State != poison.Open && d.Error == tables.ErasedText
 	if d.Corrected != nil {
 		e.Corrected = new(Text(d.Corrected))
 	}

@@ -31,6 +31,12 @@ func (s *service) obey(ctx context.Context, words []string) (int, error) {
 	case "replay":
 		result, err := s.router.Admin().Replay(ctx, admin.Selection{All: true}, admin.Bulk{})
 		return result.Done, err
+	case "resend": // ID
+		result, err := s.router.Admin().ResendAll(ctx, admin.Window{MessageID: words[1]}, admin.Bulk{})
+		return result.Done, err
+	case "trace": // ID
+		logs, err := s.router.Admin().Trace(ctx, words[1])
+		return len(logs), err
 	case "waiting":
 		return s.waiting(ctx)
 	default:

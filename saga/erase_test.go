@@ -1,0 +1,116 @@
+package saga_test
+
+import (
+	"context"
+	"database/sql"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
+	"github.com/millrace-go/millrace/saga"
+)
+
+func (s *shop) erase(e admin.Erasure) admin.ErasureResult {
+	s.t.Helper()
+	result, err := s.admin.Erase(s.t.Context(), e)
+	require.NoError(s.t, err)
+	return result
+}
+
+func TestNoDumpHasAnErasedInstance(t *testing.T) {
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
+		type card struct{ Order, Number string }
+		s, paid := newShop(t, db.Driver, db.Open(t)), router.NewTopic[card]("paid")
+		action := func(name string) saga.Action[card] {
+			return saga.NewAction(name, router.NewTopic[card](name), router.NewTopic[card](name+".undo"))
+		}
+		hold, capture := action("hold"), action("capture")
+		undo := func(context.Context, *sql.Tx, card) error { return nil }
+		hold.Handle(s.Router, func(ctx context.Context, tx *sql.Tx, c *card) error { return s.book(ctx, tx, "hold "+c.Order) }, undo)
+		capture.Handle(s.Router, func(_ context.Context, _ *sql.Tx, c *card) error { return saga.Refuse(c.Number + " is blocked") }, undo)
+		pay := saga.New[card](s.Router, "pay")
+		saga.Start(pay, paid, func(c card) string { return c.Order }, func(_ context.Context, p *saga.Instance[card], c card) error {
+			p.State = c
+			return nil
+		})
+		saga.Step(pay, hold, time.Minute, func(c card) card { return c })
+		saga.Step(pay, capture, time.Minute, func(c card) card { return c })
+		routertest.Deliver(s.Harness, paid, card{"A", "anns-card-number"}, outbox.Key("ann"))
+		routertest.Deliver(s.Harness, paid, card{"B", "bobs-card-number"}, outbox.Key("bob"), outbox.ID("bobs"))
+		routertest.Deliver(s.Harness, paid, card{"C", "carls-card-number"}, outbox.Key("carl"))
+		routertest.Deliver(s.Harness, paid, card{"D", "doras-card-number"})
+		_, err := s.DB.Exec("DELETE FROM millrace_history WHERE topic = 'paid' AND msg_id <> 'bobs' AND msg_key IS NOT NULL") // they have expired
+		require.NoError(t, err)
+
+		for secret, by := range map[string]admin.Erasure{"anns-card-number": {Key: "ann"}, "bobs-card-number": {MessageID: "bobs"}, "doras-card-number": {Key: "D"}} {
+			require.True(t, db.Dump(t).Has(secret), secret)
+			assert.Empty(t, s.erase(by).Left)
+			assert.False(t, db.Dump(t).Has(secret), secret)
+			assert.Empty(t, s.erase(by).Erased, "a second run")
+		}
+		kept, err := s.admin.Saga(t.Context(), "pay", "C")
+		require.NoError(t, err)
+		assert.Contains(t, string(kept.State), "carls-card-number")
+
+		routertest.Deliver(s.Harness, paid, card{"A", "anns-card-number"})
+		s.RequireNoPoison()
+		s.requireLedger("hold A", "hold B", "hold C", "hold D")
+		erased := s.require("pay", admin.SagaUndone)
+		assert.True(t, erased.Erased)
+		assert.Nil(t, erased.State)
+	})
+}
+
+func TestErasureLeavesARunningInstanceWhole(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		s.withCheckout()
+		s.refusals.Store("ship", true)
+		resume := s.pause("ship")
+		routertest.Deliver(s.Harness, Placed, order, outbox.Key("ann"))
+		result := s.erase(admin.Erasure{Key: "ann"})
+		assert.Empty(t, result.Erased)
+		assert.Equal(t, admin.ErasureItem{Saga: "checkout", ID: "A", Note: "it is running"}, result.Left[0])
+
+		resume()
+		s.requireLedger("reserve", "charge", "refund R-1", "release")
+		result = s.erase(admin.Erasure{Key: "ann"})
+		assert.Empty(t, result.Left)
+		assert.Equal(t, admin.ErasureItem{Saga: "checkout", ID: "A"}, result.Erased[0])
+	})
+}
+
+func TestALateSuccessOfAnErasedInstanceIsPoison(t *testing.T) {
+	s := onSQLite(t)
+	registerCheckout(s.Router)
+	stock := new(tap).listen(s.Router, "stock.reserve", "stock.release")
+	routertest.Deliver(s.Harness, Placed, order)
+	command := stock.take()[0]
+	s.Advance(time.Minute)
+	answer(s.Harness, stock.take()[0], "done")
+	s.require("checkout", admin.SagaUndone)
+	s.erase(admin.Erasure{Key: order.ID})
+
+	answer(s.Harness, command, "done")
+	s.RequirePoison("checkout", "has been erased, and step reserve was done too late: undo it by hand")
+	assert.Empty(t, stock.take(), "no undo is made from an empty state")
+}
+
+func TestAfterEndDoesNotRunOnAnErasedInstance(t *testing.T) {
+	s := onSQLite(t)
+	registerInvoice(s.Router, time.Hour)
+	routertest.Deliver(s.Harness, Placed, order)
+	s.Advance(time.Hour)
+	s.erase(admin.Erasure{Key: order.ID})
+
+	routertest.Deliver(s.Harness, Paid, order)
+	s.RequirePoison("invoice.order.paid", "has been erased, and AfterEnd needs its state")
+	routertest.RequirePublished(s.Harness, Repay)
+}
