@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -37,6 +38,7 @@ func (a *Admin) showPayload(payload Text) (shown Text, masked bool) {
 }
 
 func (a *Admin) showMessage(m *Message) {
+	m.Sealed = seal.IsSealed([]byte(m.Payload))
 	m.Payload, m.Masked = a.showPayload(m.Payload)
 	for name, value := range m.Metadata {
 		switch name {

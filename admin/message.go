@@ -5,8 +5,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/millrace-go/millrace/internal/seal"
 )
 
 // Message is a whole message.
@@ -21,7 +19,7 @@ type Message struct {
 }
 
 func messageOf(msg *message.Message) *Message {
-	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Payload: Text(msg.Payload), Sealed: seal.IsSealed(msg.Payload)}
+	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Payload: Text(msg.Payload)}
 	for key, value := range msg.Metadata {
 		m.Metadata[key] = Text(value)
 	}

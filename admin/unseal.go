@@ -25,7 +25,6 @@ func (a *Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
 	if err := a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return taken, nil }); err != nil {
 		return Detail{}, fmt.Errorf("record the unsealing in the audit log: %w", err)
 	}
-	e.Message.Sealed = false
 	a.showDetail(&e)
 	return e, nil
 }

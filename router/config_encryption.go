@@ -25,8 +25,8 @@ type EncryptionConfig struct {
 
 var sealModes = []string{seal.ModeAccept, seal.ModeSeal, seal.ModeRequire}
 
-// variableName matches no key in base64, because those end in "=".
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+// variableName takes only capitals, so that a key which is written in its place is refused, and never printed.
+var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
 
 func (k *configCheck) encryption(e EncryptionConfig) EncryptionConfig {
 	e.Topics, e.KeyVariables = maps.Clone(e.Topics), maps.Clone(e.KeyVariables)
@@ -38,7 +38,7 @@ func (k *configCheck) encryption(e EncryptionConfig) EncryptionConfig {
 	for _, id := range slices.Sorted(maps.Keys(e.KeyVariables)) {
 		key := yamlconf.Join("encryption.key_variables", id)
 		k.name(key, "key", id)
-		k.require(variableName.MatchString(e.KeyVariables[id]), key, "must be the name of an environment variable, without ${ }, and not the key itself")
+		k.require(variableName.MatchString(e.KeyVariables[id]), key, "must be the name of an environment variable, in capitals and without ${ }, and not the key itself")
 	}
 	if _, listed := e.KeyVariables[e.CurrentKey]; e.CurrentKey != "" || len(e.KeyVariables) > 0 {
 		k.require(listed, "encryption.current_key", "must be one of the ids in encryption.key_variables")

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/seal"
 )
 
@@ -107,7 +106,7 @@ type opening struct {
 type openingKey struct{ h *handler }
 
 // openBefore opens the payload outside Dedup, so that no transaction is open while a key is fetched.
-// A payload that does not open fails only inside Dedup, so that a copy of a handled message is still dropped.
+// A payload that does not open fails only inside Dedup, which first drops a duplicate and checks the deadline.
 func (r *Router) openBefore(h *handler, dedup message.HandlerMiddleware) message.HandlerMiddleware {
 	idNeedsPayload := h.deriveID != nil || h.preferID != nil
 	return func(next message.HandlerFunc) message.HandlerFunc {
@@ -115,7 +114,7 @@ func (r *Router) openBefore(h *handler, dedup message.HandlerMiddleware) message
 		return func(msg *message.Message) ([]*message.Message, error) {
 			ctx := msg.Context()
 			plain, err := r.db().Sealer.Incoming(ctx, h.topic, msg.Payload)
-			if err != nil && (idNeedsPayload || fault.Of(err) == fault.Outage) {
+			if err != nil && idNeedsPayload {
 				return nil, err
 			}
 			defer msg.SetContext(ctx)

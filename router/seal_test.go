@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
 )
 
 const cardNumber = "4111111111111111"
@@ -197,11 +198,11 @@ func TestAKeyServiceThatIsDownCostsNoAttempt(t *testing.T) {
 func TestNoTransactionIsOpenWhileAHandlersKeyIsFetched(t *testing.T) {
 	s, keys := onSQLite(t), testkeys.New("k1")
 	publisher, r := s.sealing("require", testkeys.New("k1")), s.sealing("accept", keys)
-	var inTx atomic.Int32
+	var beganFirst atomic.Bool
 	s.topic.Handle(r, "ledger", recorder("ledger"), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
 		return append(c.All(), func(next message.HandlerFunc) message.HandlerFunc {
 			return func(msg *message.Message) ([]*message.Message, error) {
-				inTx.Add(1)
+				beganFirst.CompareAndSwap(false, keys.Calls() == 0)
 				return next(msg)
 			}
 		})
@@ -210,9 +211,11 @@ func TestNoTransactionIsOpenWhileAHandlersKeyIsFetched(t *testing.T) {
 	s.run(r)
 	s.publish(publisher, 1)
 	s.awaitOutage(1)
-	require.Zero(t, inTx.Load())
+	require.False(t, beganFirst.Load(), "the transaction began before the fetch")
 	s.publish(r, 2) // in plaintext, so it needs no key
 	s.expect("ledger", 2)
+	s.publish(publisher, 3, outbox.Deadline(time.Now().Add(-time.Second)))
+	require.Equal(t, poison.PastDeadline, s.awaitPoison(r, poison.Open, 1)[0].Reason)
 	resume()
 	s.expect("ledger", 1, 2)
 }
@@ -254,6 +257,29 @@ func TestSealingATopicWithTrafficAndRotatingItsKey(t *testing.T) {
 		}
 		require.Empty(s, s.numbers("SELECT 1 FROM millrace_poison"))
 	})
+}
+
+func TestABackfillAndAPoisonTopicCarryTheCiphertext(t *testing.T) {
+	t.Parallel()
+	paid, dead := router.NewTopic[[]byte]("paid"), router.NewTopic[[]byte]("dead")
+	h := routertest.New(t, router.Config{
+		Encryption: router.EncryptionConfig{Topics: map[string]string{"paid": "require"}},
+		Handlers:   map[string]router.HandlerConfig{"ledger": {Backfill: time.Hour}},
+	})
+	var got []byte
+	paid.HandleExternal(h.Router, "ledger", func(_ context.Context, payload []byte) error {
+		got = payload
+		return middleware.Permanent(errors.New("no"))
+	}, router.PoisonTo(middleware.PoisonTopic(h.Router.Outbox(), dead.Name())))
+	routertest.SentEarlier(h, time.Minute, paid, withCard(1))
+
+	sent := routertest.Published(h, dead)
+	require.Equal(t, withCard(1), got)
+	require.Len(t, sent, 1)
+	require.NotContains(t, string(sent[0]), cardNumber)
+	plain, err := h.Router.Unseal(t.Context(), paid.Name(), sent[0])
+	require.NoError(t, err)
+	require.Equal(t, withCard(1), plain)
 }
 
 func TestIDsAreFoundInThePlaintext(t *testing.T) {

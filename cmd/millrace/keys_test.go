@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -27,13 +28,14 @@ func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
 	require.NoError(t, os.WriteFile(b.config, fmt.Appendf(yaml, "encryption: %s\n", b.cfg.Encryption), 0o600))
 	t.Setenv(variable, secret)
 	b.start()
-	_, err = router.NewTopic[[]byte](b.topic.Name()).Send(t.Context(), b.router(), []byte(broken))
+	_, err = router.NewTopic[[]byte](b.topic.Name()).Send(t.Context(), b.router(), []byte(broken), outbox.ID("PAY:1"))
 	require.NoError(t, err)
 	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 	require.NotContains(t, b.run(0, "poison export"), broken)
 	correct := strings.Fields("poison replay 1 --payload - --yes")
 
 	t.Setenv(variable, "")
+	require.Contains(t, b.run(0, "trace PAY:1 --json"), `"sealed": true`)
 	require.Contains(t, b.run(0, "poison show 1"), "sealed with key k1")
 	require.Contains(t, b.run(exitRefused, "poison show 1 --unseal"), variable+" is not set")
 	_, refusal := b.typing("1", exitRefused, correct...)
