@@ -114,3 +114,18 @@ func TestAfterEndDoesNotRunOnAnErasedInstance(t *testing.T) {
 	s.RequirePoison("invoice.order.paid", "has been erased, and AfterEnd needs its state")
 	routertest.RequirePublished(s.Harness, Repay)
 }
+
+// The digest of the start is sealed together with the state, and goes with it.
+func TestARepeatedStartOfAnErasedSealedInstanceIsPoison(t *testing.T) {
+	t.Parallel()
+	s, given := runCardShop(t, testenv.NewDatabase(t, "sqlite"), cardTopics("require")), cardPayment{Order: "A", Number: cardNumber}
+	routertest.Deliver(s.Harness, cardGiven, given, outbox.Key("ann"))
+	s.Advance(time.Hour)
+	result, err := s.Router.Admin().Erase(t.Context(), admin.Erasure{Key: "ann"})
+	require.NoError(t, err)
+	require.Contains(t, result.Erased, admin.ErasureItem{Saga: "payment", ID: "A"})
+
+	routertest.Deliver(s.Harness, cardGiven, given)
+	s.RequirePoison("payment.card.given", "is in use")
+	assert.Len(t, s.released, 1)
+}
