@@ -15,6 +15,9 @@ func (a *Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
 	if err != nil {
 		return Detail{}, err
 	}
+	if e.Erased {
+		return Detail{}, notFound("the payload of entry %d has been erased", id)
+	}
 	if e.Message.Payload, err = a.plaintext(ctx, e.Topic, e.Message.Payload); err == nil && e.Corrected != nil {
 		*e.Corrected, err = a.plaintext(ctx, e.Topic, *e.Corrected)
 	}
