@@ -21,6 +21,6 @@ func TestTracingAllocatesNothingWithoutAProvider(t *testing.T) {
 			tr.StartAttempt(ctx, "stock", "paid", msg)
 		})
 	}
-	assert.Zero(t, allocations(New(nil, "rabbitmq")))
-	assert.Positive(t, allocations(New(sdktrace.NewTracerProvider(), "rabbitmq")))
+	assert.Zero(t, allocations(New(nil, "rabbitmq", nil)))
+	assert.Positive(t, allocations(New(sdktrace.NewTracerProvider(), "rabbitmq", nil)))
 }
