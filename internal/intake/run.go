@@ -68,7 +68,7 @@ func (r *Run) IsDuplicate() bool { return r != nil && r.duplicate.Load() }
 func (r *Run) Report(ctx context.Context, err error) {
 	switch {
 	case r == nil || r.breakerWasTold.Swap(true):
-	case !r.duplicate.Load() && !errors.Is(err, envelope.ErrDeadline) && !errors.Is(err, seal.ErrUnknownKey): // otherwise the handler did not run
+	case !r.duplicate.Load() && !errors.Is(err, envelope.ErrDeadline) && !seal.LacksKey(err): // these say nothing about what the handler calls
 		r.feeder.breaker.report(ctx, r.probe, err)
 	case r.probe: // before the ack, so that the probe has ended when its row has gone
 		r.feeder.breaker.skipProbe()

@@ -1,12 +1,14 @@
 package seal
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/fault"
 )
@@ -14,63 +16,85 @@ import (
 const (
 	// refreshAfter is the age at which a key's next use fetches it again, in the background.
 	refreshAfter = time.Minute
+	// staleAfter is the age at which that use waits for the answer. The key has had no use, and may have been replaced long ago.
+	staleAfter = 10 * time.Minute
 	// patience is how long callers wait, counted from the start of a fetch. It is short, because they may have a transaction open.
-	// The fetch goes on until fetchTimeout, and meanwhile callers fail at once. So a source that hangs holds up little.
+	// The fetch goes on until fetchTimeout, and meanwhile callers do not wait. So a source that hangs holds up little.
 	patience     = 2 * time.Second
 	fetchTimeout = 15 * time.Second
+	// shortPatience replaces patience for the time distrustFor after a slow failure. Otherwise each fetch of an outage would hold callers again.
+	shortPatience = 50 * time.Millisecond
+	distrustFor   = 15 * time.Second
 )
 
-var errSlow = fmt.Errorf("the source of the keys has not answered in %s", patience)
+var errSlow = errors.New("the source of the keys has not answered in time")
 
 // cache keeps keys by name, and runs at most one fetch for each name. It forgets a name that has failed, so forged ids use no memory.
 type cache struct {
 	life  context.Context
 	log   *slog.Logger
+	warn  rate.Sometimes
 	fetch func(ctx context.Context, name string) (*key, error)
 
-	mu      sync.Mutex
-	entries map[string]*entry
+	mu       sync.Mutex
+	entries  map[string]*entry
+	failedAt time.Time // when a fetch last failed slowly
 }
 
 type entry struct {
 	key      *key // nil until the first fetch has succeeded
 	err      error
-	asked    time.Time // when the last fetch began
 	fetching bool
-	first    chan struct{} // closed when the first fetch has ended
+	// These describe the last fetch.
+	asked, waitUntil time.Time
+	done             chan struct{}
 }
 
 func newCache(life context.Context, log *slog.Logger, fetch func(context.Context, string) (*key, error)) *cache {
-	return &cache{life: life, log: log, fetch: fetch, entries: map[string]*entry{}}
+	return &cache{life: life, log: log, warn: rate.Sometimes{Interval: 30 * time.Second}, fetch: fetch, entries: map[string]*entry{}}
 }
 
 func (c *cache) get(ctx context.Context, name string) (*key, error) {
+	now := time.Now()
 	c.mu.Lock()
 	e := c.entries[name]
 	if e == nil {
-		e = &entry{first: make(chan struct{})}
+		e = new(entry)
 		c.entries[name] = e
 	}
-	if !e.fetching && time.Since(e.asked) >= refreshAfter {
-		e.fetching, e.asked = true, time.Now()
+	if !e.fetching && now.Sub(e.asked) >= refreshAfter {
+		e.waitUntil = now.Add(c.patienceFor(e))
+		e.fetching, e.asked, e.done = true, now, make(chan struct{})
 		go c.refresh(name, e)
 	}
-	known, asked := e.key, e.asked
+	seen := *e
 	c.mu.Unlock()
-	if known != nil {
-		return known, nil
+	if seen.key != nil && (!seen.fetching || !now.Before(seen.waitUntil)) {
+		return seen.key, nil
 	}
 
 	select {
-	case <-e.first:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return e.key, e.err
-	case <-time.After(patience - time.Since(asked)):
-		return nil, errSlow
+	case <-seen.done:
+	case <-time.After(time.Until(seen.waitUntil)):
 	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.key != nil {
+		return e.key, nil
+	}
+	return nil, cmp.Or(e.err, ctx.Err(), errSlow)
+}
+
+// patienceFor says how long callers wait for the entry's next fetch. It needs the mutex.
+func (c *cache) patienceFor(e *entry) time.Duration {
+	switch {
+	case time.Since(e.asked) < staleAfter:
+		return 0
+	case time.Since(c.failedAt) < distrustFor:
+		return shortPatience
+	}
+	return patience
 }
 
 // refresh does not run under a caller's context, because other callers wait for the same answer.
@@ -82,19 +106,31 @@ func (c *cache) refresh(name string, e *entry) {
 		fetched, err = c.fetch(ctx, name)
 		return err
 	})
+	if unseen := c.keep(name, e, fetched, err); unseen && c.life.Err() == nil {
+		c.warn.Do(func() {
+			c.log.Warn("cannot fetch a key; if there is a copy in memory, it stays in use", "for", name, "error", err)
+		})
+	}
+}
 
+// keep ends a fetch. It reports whether that has failed with an error which no caller gets.
+func (c *cache) keep(name string, e *entry, fetched *key, err error) (unseen bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.fetching = false; e.key == nil {
-		e.err = err
-		defer close(e.first)
-	}
+	defer close(e.done)
+	e.fetching = false
+	unknown := errors.Is(err, ErrUnknownKey)
 	switch {
 	case err == nil:
-		e.key = fetched
-	case e.key == nil || errors.Is(err, ErrUnknownKey):
-		delete(c.entries, name)
-	case c.life.Err() == nil:
-		c.log.Warn("cannot fetch a key again; the copy in memory stays in use", "key", e.key.id, "error", err)
+		e.key, c.failedAt = fetched, time.Time{}
+		return false
+	case !unknown && time.Since(e.asked) > shortPatience:
+		c.failedAt = time.Now()
 	}
+	if e.key != nil && !unknown {
+		return true
+	}
+	e.key, e.err = nil, err
+	delete(c.entries, name)
+	return !unknown && time.Now().After(e.waitUntil)
 }

@@ -27,6 +27,16 @@ const (
 // ErrUnknownKey is exported by package router.
 var ErrUnknownKey = errors.New("no key has this id")
 
+type keyError struct{ error }
+
+func (e keyError) Unwrap() error { return e.error }
+
+// LacksKey reports whether err is about a key that is unknown, or cannot be fetched.
+func LacksKey(err error) bool {
+	_, lacks := errors.AsType[keyError](err)
+	return lacks
+}
+
 // Keys is router.Keys.
 type Keys interface {
 	Current(ctx context.Context, topic string) (id string, err error)
@@ -164,20 +174,20 @@ func (s *Sealer) Open(ctx context.Context, place string, data []byte) ([]byte, e
 func (s *Sealer) currentKey(ctx context.Context, topic string) (*key, error) {
 	k, err := s.current.get(ctx, topic)
 	if err != nil {
-		return nil, fault.Outage.Mark(fmt.Errorf("get the key that seals %s: %w", topic, err))
+		return nil, fault.Outage.Mark(keyError{fmt.Errorf("get the key that seals %s: %w", topic, err)})
 	}
 	return k, nil
 }
 
 func (s *Sealer) key(ctx context.Context, id string) (*key, error) {
 	if s == nil {
-		return nil, fmt.Errorf("get key %s: %w: the config has no encryption.topics", id, ErrUnknownKey)
+		return nil, keyError{fmt.Errorf("get key %s: %w: the config has no encryption.topics", id, ErrUnknownKey)}
 	}
 	switch k, err := s.byID.get(ctx, id); {
 	case errors.Is(err, ErrUnknownKey):
-		return nil, fault.Own.Mark(fmt.Errorf("get key %s: %w", id, err))
+		return nil, fault.Own.Mark(keyError{fmt.Errorf("get key %s: %w", id, err)})
 	case err != nil:
-		return nil, fault.Outage.Mark(fmt.Errorf("get key %s: %w", id, err))
+		return nil, fault.Outage.Mark(keyError{fmt.Errorf("get key %s: %w", id, err)})
 	default:
 		return k, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -188,4 +189,46 @@ func TestAFaultySourceIsAnOutage(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.Equal(t, fault.Outage, fault.Of(err), want)
 	}
+}
+
+// A caller holds a connection, or the right to one, while it waits.
+func TestCallersDoNotKeepWaitingForASourceThatFailsSlowly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var up atomic.Bool
+		s := newSealer(t, faultyKeys{"k1", func() ([]byte, error) {
+			if time.Sleep(time.Second); !up.Load() {
+				return nil, errors.New("the vault has timed out")
+			}
+			return testkeys.Secret("k1"), nil
+		}})
+		var waited time.Duration
+		for range 100 {
+			began := time.Now()
+			_, err := s.Outgoing(t.Context(), "paid", nil)
+			require.Equal(t, fault.Outage, fault.Of(err))
+			waited += time.Since(began)
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.Less(t, waited, 3*time.Second)
+
+		time.Sleep(time.Minute)
+		up.Store(true)
+		require.Equal(t, "k1", sealedBy(t, s), "the first caller after the outage waits for the answer")
+	})
+}
+
+// Its old key may have been removed meanwhile, and then nobody could open the message.
+func TestAPublisherThatWasIdleDoesNotSealWithAnOldKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		keys := testkeys.New("k1")
+		s := newSealer(t, keys)
+		require.Equal(t, "k1", sealedBy(t, s))
+		keys.Rotate("k2")
+		time.Sleep(time.Hour)
+		require.Equal(t, "k2", sealedBy(t, s))
+
+		defer keys.Hang()()
+		time.Sleep(time.Hour)
+		require.Equal(t, "k2", sealedBy(t, s), "in an outage the key in memory is still used")
+	})
 }
