@@ -152,7 +152,8 @@ func TestADownloadIsAudited(t *testing.T) {
 
 	_, err = s.db.ExecContext(t.Context(), "CREATE TRIGGER no_audit BEFORE INSERT ON millrace_audit BEGIN SELECT RAISE(ABORT, 'read only'); END")
 	require.NoError(t, err)
-	unrecorded := s.do(http.MethodGet, "payload?entry=1", nil)
+	assert.Contains(t, s.get("payload?entry=1").html, card, "without redaction it is only logged")
+	unrecorded := s.behind(strings.TrimSpace).do(http.MethodGet, "payload?entry=1", nil)
 	assert.Contains(t, unrecorded.text(), "record the download in the audit log")
 	assert.NotContains(t, unrecorded.html, card)
 }
