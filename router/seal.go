@@ -77,6 +77,9 @@ func (r *Router) unsealed(ctx context.Context, topic string, msg *message.Messag
 }
 
 func withPayload(ctx context.Context, msg *message.Message, payload []byte) *message.Message {
+	if seal.IsSealed(msg.Payload) {
+		ctx = seal.Opened(ctx)
+	}
 	own := msg.Copy()
 	own.Payload = payload
 	own.SetContext(ctx)

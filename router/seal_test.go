@@ -349,3 +349,44 @@ func TestKeysComeFromTheEnvironment(t *testing.T) {
 	s.expect("ledger", 1)
 	require.Empty(t, s.database.TablesWith(t, cardNumber))
 }
+
+// Package json quotes a number that does not fit, and a time that it cannot parse.
+func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
+	s := onSQLite(t)
+	s.cfg.Prepared.FirstCheck, s.cfg.Prepared.Checks = time.Millisecond, 1
+	type small struct{ Card int32 }
+	r, numbers, times := s.sealing("require", testkeys.New("k1")), router.NewTopic[small](s.topic.Name()), router.NewTopic[map[string]time.Time](s.topic.Name())
+	nothing := func(context.Context, *sql.Tx, small) error { return nil }
+	numbers.Handle(r, "decodes", nothing, numbers.Compensate(func(context.Context, *sql.Tx, small, poison.Entry) error { return nil }))
+	numbers.WithVersion(2, router.Upcast(func(old small) (small, error) { return old, nil })).Handle(r, "upcasts", nothing)
+	numbers.Handle(r, "finds-id", nothing, router.PreferID(func(msg *message.Message) (string, error) {
+		_, err := numbers.Decode(msg)
+		return "", err
+	}))
+	times.Check(r, func(context.Context, outbox.Prepared, map[string]time.Time) (outbox.Decision, error) {
+		return outbox.Commit, nil
+	})
+	s.run(r)
+	s.publishBytes(r, `{"card":`+cardNumber+`}`)
+	_, err := router.NewTopic[map[string]string](s.topic.Name()).Prepare(s.Context(), r, map[string]string{"card": cardNumber})
+	require.NoError(s, err)
+
+	s.awaitPoison(r, poison.Open, 4)
+	s.awaitEmptyQueues()
+	require.Empty(s, s.database.TablesWith(s, cardNumber))
+	require.Contains(s, s.database.TablesWith(s, "compensation failed"), "millrace_poison")
+	require.Contains(s, s.database.TablesWith(s, "the value that ends at byte 24 does not fit int32"), "millrace_poison")
+}
+
+func TestAKeyThatCannotBeFetchedDoesNotOpenTheBreaker(t *testing.T) {
+	s, keys := onSQLite(t), testkeys.New("k1")
+	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
+	rotated, r := s.sealing("require", testkeys.New("k2")), s.sealing("require", keys)
+	s.topic.Handle(r, "ledger", recorder("ledger"))
+	keys.Fail(errors.New("the vault is down"))
+	s.run(r)
+	s.publish(rotated, 1)
+	s.awaitOutage(1)
+	s.publish(r, 2) // its key is in memory
+	s.expect("ledger", 2)
+}

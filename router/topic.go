@@ -146,21 +146,24 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	payload := []byte(msg.Payload)
 	for i, upcast := range t.upcasters[version-oldest:] {
 		if payload, err = upcast(payload); err != nil {
-			return value, t.undecodable(msg, fmt.Errorf("upcast from version %d: %w", version+i, err))
+			return value, t.undecodable(msg, fmt.Sprint("upcast from version ", version+i), err)
 		}
 	}
 	if value, err = t.codec.Unmarshal(payload); err != nil {
-		return value, t.undecodable(msg, fmt.Errorf("decode the payload as %T: %w", value, err))
+		return value, t.undecodable(msg, fmt.Sprintf("decode the payload as %T", value), err)
 	}
 	return value, nil
 }
 
-// undecodable marks the error of a codec or an upcaster, which cannot know that the payload is sealed.
-func (t Topic[T]) undecodable(msg *message.Message, err error) error {
-	if seal.IsSealed(msg.Payload) {
-		err = fmt.Errorf("the payload is sealed: list %s in encryption.topics, or open it with Router.Unseal", t.name)
+// undecodable marks the error of a codec or an upcaster, which cannot know that the payload is sealed, or was.
+func (t Topic[T]) undecodable(msg *message.Message, step string, err error) error {
+	switch {
+	case seal.IsSealed(msg.Payload):
+		return fault.Permanent.Mark(fmt.Errorf("the payload is sealed: list %s in encryption.topics, or open it with Router.Unseal", t.name))
+	case seal.WasOpened(msg.Context()):
+		err = seal.Unquoted(err)
 	}
-	return fault.PermanentUnlessOutage(err)
+	return fault.PermanentUnlessOutage(fmt.Errorf("%s: %w", step, err))
 }
 
 // Publish writes a message in tx, so that it is sent if and only if tx commits. It never waits for

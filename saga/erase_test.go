@@ -115,8 +115,7 @@ func TestAfterEndDoesNotRunOnAnErasedInstance(t *testing.T) {
 	routertest.RequirePublished(s.Harness, Repay)
 }
 
-// The digest of the start is sealed together with the state, and goes with it.
-func TestARepeatedStartOfAnErasedSealedInstanceIsPoison(t *testing.T) {
+func TestAnErasedSealedInstanceStillRecognisesItsStart(t *testing.T) {
 	t.Parallel()
 	s, given := runCardShop(t, testenv.NewDatabase(t, "sqlite"), cardTopics("require")), cardPayment{Order: "A", Number: cardNumber}
 	routertest.Deliver(s.Harness, cardGiven, given, outbox.Key("ann"))
@@ -126,6 +125,9 @@ func TestARepeatedStartOfAnErasedSealedInstanceIsPoison(t *testing.T) {
 	require.Contains(t, result.Erased, admin.ErasureItem{Saga: "payment", ID: "A"})
 
 	routertest.Deliver(s.Harness, cardGiven, given)
+	routertest.Deliver(s.Harness, cardGiven, given)
+	s.RequireNoPoison()
+	routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A", Number: "another"})
 	s.RequirePoison("payment.card.given", "is in use")
 	assert.Len(t, s.released, 1)
 }

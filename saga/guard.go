@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
@@ -40,6 +41,8 @@ type guard[C any] struct {
 	tx   *sql.Tx
 	row  tables.Saga
 	done *doneCommand
+	// wasSealed says that no error may quote done.
+	wasSealed bool
 }
 
 // doneCommand is a command as the participant left it, encoded by its topic.
@@ -63,10 +66,11 @@ func (p participant[C]) guarded(ctx context.Context, tx *sql.Tx, fn func(*guard[
 		return err
 	}
 	sealer := rowSealer{sealer: p.db.Sealer, topic: p.sealedTopic(ctx)}
+	g.wasSealed = seal.IsSealed(g.row.State)
 	if err := sealer.open(ctx, &g.row); err != nil {
 		return err
 	}
-	if g.done, _, err = codec.read(g.row); err != nil {
+	if g.done, _, err = codec.read(g.row, g.wasSealed); err != nil {
 		return err
 	}
 	if err := fn(g); err != nil {
@@ -112,6 +116,9 @@ func (g *guard[C]) command(sent C) (C, error) {
 	}
 	msg := message.NewMessage("", g.done.Payload)
 	msg.Metadata = g.done.Metadata
+	if g.wasSealed {
+		msg.SetContext(seal.Opened(msg.Context()))
+	}
 	return g.do.Decode(msg)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -87,11 +88,11 @@ func (s *Instance[S]) Undo(reason string) {
 
 // change lets fn change an instance whose row tx has locked. Then it moves the steps on, and saves the row.
 func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn func(*Instance[S]) error) error {
-	sealer := sg.rowSealer()
+	sealer, wasSealed := sg.rowSealer(), seal.IsSealed(row.State)
 	if err := sealer.open(ctx, &row); err != nil {
 		return err
 	}
-	state, unknown, err := sg.state.read(row)
+	state, unknown, err := sg.state.read(row, wasSealed)
 	if err != nil {
 		return err
 	}

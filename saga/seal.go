@@ -25,46 +25,48 @@ type rowSealer struct {
 	required bool
 }
 
-// sealedState is the plaintext of a sealed row.
-type sealedState struct {
-	State json.RawMessage `json:"state"`
-	// Starts is sealed too, because a short secret can be guessed from its digest.
-	Starts map[string]string `json:"starts,omitempty"`
-}
-
 // placeOf binds the state to its row. No topic has a slash in its name.
 func placeOf(row *tables.Saga) string { return row.Service + "/" + row.Saga + "/" + row.ID }
 
+// placeOfStarts is that of no state, because no service has an empty name.
+func placeOfStarts(row *tables.Saga) string { return "/" + placeOf(row) }
+
 // open is called after the row is read, and close before it is saved.
-func (s rowSealer) open(ctx context.Context, row *tables.Saga) error {
-	if !seal.IsSealed(row.State) {
-		if s.required && len(row.State) > 0 {
-			return middleware.Permanent(errors.New("the state is plaintext, and the saga's own topic has the mode require"))
+func (s rowSealer) open(ctx context.Context, row *tables.Saga) (err error) {
+	switch {
+	case seal.IsSealed(row.State):
+		if row.State, err = s.sealer.Open(ctx, placeOf(row), row.State); err != nil {
+			return fmt.Errorf("open the saga's state: %w", err)
 		}
+	case s.required && len(row.State) > 0:
+		return middleware.Permanent(errors.New("the state is plaintext, and the saga's own topic has the mode require"))
+	}
+	p := &row.Progress
+	if len(p.SealedStarts) == 0 {
 		return nil
 	}
-	var opened sealedState
-	plain, err := s.sealer.Open(ctx, placeOf(row), row.State)
-	if err == nil {
-		err = json.Unmarshal(plain, &opened)
-	}
+	starts, err := s.sealer.Open(ctx, placeOfStarts(row), p.SealedStarts)
 	if err != nil {
-		return fmt.Errorf("open the saga's state: %w", err)
+		return fmt.Errorf("open the saga's record of its start: %w", err)
 	}
-	row.State, row.Progress.Starts = opened.State, opened.Starts
-	return nil
+	p.SealedStarts = nil
+	return json.Unmarshal(starts, &p.Starts)
 }
 
-func (s rowSealer) close(ctx context.Context, row *tables.Saga) error {
+func (s rowSealer) close(ctx context.Context, row *tables.Saga) (err error) {
 	if s.topic == "" {
 		return nil
 	}
-	plain, err := json.Marshal(sealedState{row.State, row.Progress.Starts})
+	p := &row.Progress
+	if row.State, err = s.sealer.Seal(ctx, s.topic, placeOf(row), row.State); err != nil || len(p.Starts) == 0 {
+		return err
+	}
+	starts, err := json.Marshal(p.Starts)
 	if err != nil {
 		return err
 	}
-	row.Progress.Starts = nil
-	row.State, err = s.sealer.Seal(ctx, s.topic, placeOf(row), plain)
+	p.Starts = nil
+	p.SealedStarts, err = s.sealer.Seal(ctx, s.topic, placeOfStarts(row), starts)
 	return err
 }
 

@@ -130,3 +130,21 @@ func TestAnUndoMustBeSealedLikeItsCommand(t *testing.T) {
 	require.ErrorContains(t, err, `saga "payment": the command and the undo of hold carry the same data: give card.hold and card.release the same mode`)
 	require.ErrorContains(t, err, `action "hold": the command and the undo`)
 }
+
+func TestStateThatDoesNotDecodeIsNotQuoted(t *testing.T) {
+	t.Parallel()
+	db := testenv.NewDatabase(t, "sqlite")
+	s := runCardShop(t, db, cardTopics("require"))
+	routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A", Number: cardNumber})
+	s.stop()
+
+	type changed struct{ Number time.Time }
+	h := routertest.NewOn(t, db.Open(t), router.Config{
+		Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: cardTopics("require")},
+	})
+	saga.Start(saga.New[changed](h.Router, "payment"), cardGiven, func(c cardPayment) string { return c.Order },
+		func(context.Context, *saga.Instance[changed], cardPayment) error { return nil })
+	routertest.Deliver(h, cardGiven, cardPayment{Order: "A"})
+	h.RequirePoison("payment.card.given", "decode the state")
+	require.Empty(t, db.TablesWith(t, cardNumber))
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/router"
@@ -46,7 +47,14 @@ type stateCodec[S any] struct {
 type fields map[string]json.RawMessage
 
 // read returns the row's state, and the fields that S lacks. A newer program may have added them, so they must be written back.
-func (c stateCodec[S]) read(row tables.Saga) (state S, unknown fields, err error) {
+// If the state was sealed, no error quotes it.
+func (c stateCodec[S]) read(row tables.Saga, wasSealed bool) (state S, unknown fields, err error) {
+	safe := func(err error) error {
+		if wasSealed {
+			return seal.Unquoted(err)
+		}
+		return err
+	}
 	oldest := c.version - len(c.upcasters)
 	switch {
 	case len(row.State) == 0:
@@ -59,11 +67,11 @@ func (c stateCodec[S]) read(row tables.Saga) (state S, unknown fields, err error
 	stored := row.State
 	for i, upcast := range c.upcasters[row.Version-oldest:] {
 		if stored, err = upcast(stored); err != nil {
-			return state, nil, fault.PermanentUnlessOutage(fmt.Errorf("upcast the state from version %d: %w", row.Version+i, err))
+			return state, nil, fault.PermanentUnlessOutage(fmt.Errorf("upcast the state from version %d: %w", row.Version+i, safe(err)))
 		}
 	}
 	if err := json.Unmarshal(stored, &state); err != nil {
-		return state, nil, middleware.Permanent(fmt.Errorf("decode the state as %T (a field that changes its type needs a new version): %w", state, err))
+		return state, nil, middleware.Permanent(fmt.Errorf("decode the state as %T (a field that changes its type needs a new version): %w", state, safe(err)))
 	}
 	if understood, err := json.Marshal(state); err == nil && !bytes.Equal(stored, understood) {
 		unknown = fieldsOf(stored).without(fieldsOf(understood))

@@ -22,6 +22,9 @@ type SagaProgress struct {
 	Token string `json:"token,omitempty"`
 	// Starts has a digest of the message that each starting handler has taken.
 	Starts map[string]string `json:"starts,omitempty"`
+	// SealedStarts replaces Starts if the state is sealed, because a short secret can be guessed from its digest.
+	// It is not part of the state, because it must outlast an erasure.
+	SealedStarts []byte `json:"sealed_starts,omitempty"`
 	// Steps are fixed at the start, so a deploy does not change the way of an instance.
 	Steps  []SagaStep           `json:"steps,omitempty"`
 	Timers map[string]SagaTimer `json:"timers,omitempty"`
