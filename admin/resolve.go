@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -149,7 +150,10 @@ func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) e
 	if err != nil {
 		return err
 	}
-	plain, _ := a.plaintext(ctx, original.Topic, original.Message.Payload) // one that does not open can still be replaced
+	plain, err := a.plaintext(ctx, original.Topic, original.Message.Payload) // a damaged one can still be replaced
+	if seal.LacksKey(err) && a.db.Display != nil {
+		return refuse("find out whether the payload of entry %d is masked: %w", id, err)
+	}
 	if err := a.checkCorrection(plain, Text(payload)); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package console_test
 import (
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,4 +59,16 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	d, err := s.r.Poison().Get(t.Context(), 1)
 	require.NoError(t, err)
 	require.True(t, seal.IsSealed(d.Corrected))
+}
+
+func TestAnEntryWhoseKeyIsAwayIsNotCorrectedBehindAMask(t *testing.T) {
+	s := newShop(t, console.Config{}, sealing)
+	s.publish("declined", `{"pan":"`+card+`","currency":"JPY"}`)
+	s.awaitPoison(1)
+	masked := s.behind(func(text string) string { return strings.ReplaceAll(text, card, "") })
+	instance.Of(masked.r.Store()).Sealer = seal.New(map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k2"), testenv.Logger(s))
+
+	err := masked.r.Admin().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"","currency":"EUR"}`))
+	require.ErrorIs(t, err, admin.ErrRefused)
+	require.ErrorContains(t, err, "get key k1")
 }
