@@ -24,7 +24,7 @@ import (
 )
 
 // BenchmarkMillion times the reads and the console's pages over a million messages of history, sent at ten a second, each
-// with its record in the inbox. Then it does so with a million more waiting in the outbox, half of them scheduled.
+// with its record in the inbox and a saga instance. Then it does so with a million more waiting in the outbox, half of them scheduled.
 func BenchmarkMillion(b *testing.B) {
 	for _, driver := range testenv.Drivers() {
 		b.Run(driver, func(b *testing.B) {
@@ -41,6 +41,8 @@ func BenchmarkMillion(b *testing.B) {
 			fill(b, db.DB, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
 				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, %s, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1"), id("14:correlation_id8:c", "n")))
 			fill(b, db.DB, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
+			fill(b, db.DB, "millrace_sagas", "service, saga, id, status, version, state, progress, created_at, updated_at",
+				fmt.Sprintf("'shop', 'checkout', %s, CASE WHEN n %% 100 = 0 THEN 'running' ELSE 'completed' END, 1, $2, $1, %[2]s, %[2]s", id("s", "n"), at))
 			fillLists(b, st, a)
 			b.Run("history", func(b *testing.B) {
 				reads(b, a)
@@ -87,6 +89,8 @@ func pages(b *testing.B, a *admin.Admin) {
 		{"scheduled-by-id", "scheduled?id=timer-7", "timer-7"},
 		{"waiting", "waiting", "Next page"},
 		{"prepared", "prepared", "charge-0"},
+		{"sagas", "sagas", "s1999900"},
+		{"saga", "saga?saga=checkout&id=s1500000", "s1500000"},
 		{"audit", "audit", "books"},
 	} {
 		b.Run("page-"+page.name, func(b *testing.B) {

@@ -117,7 +117,7 @@ func TestAfterEndDoesNotRunOnAnErasedInstance(t *testing.T) {
 
 func TestAnErasedSealedInstanceStillRecognisesItsStart(t *testing.T) {
 	t.Parallel()
-	s, given := runCardShop(t, testenv.NewDatabase(t, "sqlite"), cardTopics("require")), cardPayment{Order: "A", Number: cardNumber}
+	s, given := runCardShop(t, testenv.NewDatabase(t, "sqlite"), cardTopics()), cardPayment{Order: "A", Number: cardNumber}
 	routertest.Deliver(s.Harness, cardGiven, given, outbox.Key("ann"))
 	s.Advance(time.Hour)
 	result, err := s.Router.Admin().Erase(t.Context(), admin.Erasure{Key: "ann"})

@@ -58,14 +58,14 @@ func runCardShop(t *testing.T, db testenv.Database, modes map[string]string, opt
 	return s
 }
 
-func cardTopics(mode string) map[string]string {
-	return map[string]string{"card.given": mode, "card.hold": mode, "card.release": mode}
+func cardTopics() map[string]string {
+	return map[string]string{"card.given": "require", "card.hold": "require", "card.release": "require"}
 }
 
 func TestASagaOfSealedTopicsStoresNoPlaintext(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
-		s, given := runCardShop(t, db, cardTopics("require")), cardPayment{Order: "A", Number: cardNumber}
+		s, given := runCardShop(t, db, cardTopics()), cardPayment{Order: "A", Number: cardNumber}
 		routertest.Deliver(s.Harness, cardGiven, given)
 		routertest.Deliver(s.Harness, cardGiven, given) // its digest shows that it repeats the start
 		routertest.RequirePublished(s.Harness, router.NewTopic[cardPayment]("card.hold"), given)
@@ -94,7 +94,7 @@ func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
 	require.Contains(t, db.TablesWith(t, cardNumber), "millrace_sagas")
 
 	keys.Fail(errors.New("the vault is down"))
-	s = runCardShop(t, db, cardTopics("require"), router.WithKeys(keys))
+	s = runCardShop(t, db, cardTopics(), router.WithKeys(keys))
 	s.Advance(time.Hour + time.Minute)
 	require.Empty(t, s.released)
 	keys.Fail(nil)
@@ -106,7 +106,7 @@ func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
 
 func TestStateOfAnotherInstanceOrInPlaintextIsRefused(t *testing.T) {
 	t.Parallel()
-	modes := cardTopics("require")
+	modes := cardTopics()
 	modes["saga.test.payment"] = "require"
 	for state, want := range map[string]string{
 		"(SELECT state FROM millrace_sagas WHERE id = CAST('B' AS BLOB))": `not sealed for "test/payment/A"`,
@@ -134,13 +134,13 @@ func TestAnUndoMustBeSealedLikeItsCommand(t *testing.T) {
 func TestStateThatDoesNotDecodeIsNotQuoted(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "sqlite")
-	s := runCardShop(t, db, cardTopics("require"))
+	s := runCardShop(t, db, cardTopics())
 	routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A", Number: cardNumber})
 	s.stop()
 
 	type changed struct{ Number time.Time }
 	h := routertest.NewOn(t, db.Open(t), router.Config{
-		Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: cardTopics("require")},
+		Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: cardTopics()},
 	})
 	saga.Start(saga.New[changed](h.Router, "payment"), cardGiven, func(c cardPayment) string { return c.Order },
 		func(context.Context, *saga.Instance[changed], cardPayment) error { return nil })

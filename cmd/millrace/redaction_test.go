@@ -178,8 +178,8 @@ alerts: {lag: 1s}
 func assertMasked(t *testing.T, places map[string]string) {
 	t.Helper()
 	for place, text := range places {
-		assert.False(t, strings.Contains(text, cardStart), "%s has the card number", place)
-		assert.True(t, strings.Contains(text, maskedCard), "%s does not have the error at all", place)
+		assert.NotContains(t, text, cardStart, "%s has the card number", place)
+		assert.Contains(t, text, maskedCard, "%s does not have the error at all", place)
 	}
 }
 
@@ -215,10 +215,10 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		b.run(0, "poison discard --all --yes")
 		tables := b.dump()
 		for name, text := range tables {
-			assert.False(t, strings.Contains(text, cardStart), "%s has the card number", name)
+			assert.NotContains(t, text, cardStart, "%s has the card number", name)
 		}
 		for _, name := range []string{"queue", "history", "inbox", "poison", "poison_parts", "gates", "schedules", "sagas"} {
-			assert.True(t, strings.Contains(tables["millrace_"+name], maskedCard), "millrace_%s does not have the error at all", name)
+			assert.Contains(t, tables["millrace_"+name], maskedCard, "millrace_%s does not have the error at all", name)
 		}
 	})
 }
@@ -235,8 +235,8 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 
 	b.configure("redact: {display: cards}\n")
 	for place, text := range b.screens() {
-		assert.False(t, strings.Contains(text, card), "%s has the card number", place)
-		assert.True(t, strings.Contains(text, maskedCard), "%s does not have the error at all", place)
+		assert.NotContains(t, text, card, "%s has the card number", place)
+		assert.Contains(t, text, maskedCard, "%s does not have the error at all", place)
 	}
 	require.Contains(t, b.run(0, "poison list --error "+card), noMatch)
 }
