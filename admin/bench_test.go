@@ -89,7 +89,7 @@ func pages(b *testing.B, a *admin.Admin) {
 		{"scheduled-by-id", "scheduled?id=timer-7", "timer-7"},
 		{"waiting", "waiting", "Next page"},
 		{"prepared", "prepared", "charge-0"},
-		{"sagas", "sagas", "s1999900"},
+		{"sagas", "sagas", "s1999999"},
 		{"saga", "saga?saga=checkout&id=s1500000", "s1500000"},
 		{"audit", "audit", "books"},
 	} {
