@@ -88,6 +88,7 @@ func pages(b *testing.B, a *admin.Admin) {
 		{"scheduled-no-match", "scheduled?topic=none", "No match"},
 		{"scheduled-by-id", "scheduled?id=timer-7", "timer-7"},
 		{"waiting", "waiting", "Next page"},
+		{"waiting-no-match", "waiting?troubled=1", "No match"},
 		{"prepared", "prepared", "charge-0"},
 		{"sagas", "sagas", "s1999999"},
 		{"saga", "saga?saga=checkout&id=s1500000", "s1500000"},

@@ -27,6 +27,14 @@ type WaitingFilter struct {
 	After string
 	// Limit defaults to 100.
 	Limit int
+	// Reach, if it is set, is how many messages a search by Topic or Troubled reads at most, so that it answers quickly.
+	// A page can then be short or empty, and still have a next one. It does not apply to prepared messages.
+	Reach int
+}
+
+// scans reports whether the filter can read many rows that it does not want, and is to stop at its Reach.
+func (l WaitingFilter) scans(in tables.Listing) bool {
+	return l.Reach > 0 && (in.Topic != "" || in.Troubled) && len(in.MessageIDs) == 0 && !in.OldestFirst
 }
 
 // listed is a waiting message and its place in a list: after a poison entry, or after a row of the queue.
@@ -63,10 +71,16 @@ func (a *Admin) Waiting(ctx context.Context, l WaitingFilter) (page Page[Waiting
 			found, err = a.unresolved(ctx, in, after.Entry)
 		}
 	}
+	if l.scans(in) {
+		in.Until, err = tables.Queue.Horizon(ctx, a.db.Pool(), in, l.Reach)
+	}
 	if err == nil && len(found) <= limit {
 		found, err = a.appendRows(ctx, found, in)
 	}
 	found, page.Next = cut(found, limit, func(l listed) listPlace { return l.place })
+	if page.Next == "" && in.Until != (tables.Position{}) {
+		page.Next = nextAfter(listPlace{Position: in.Until})
+	}
 	if page.Items = convert(found, func(l listed) Waiting { return l.Waiting }); err == nil && l.State == Prepared {
 		err = a.datePrepared(ctx, page.Items)
 	}

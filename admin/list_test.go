@@ -60,6 +60,25 @@ func TestScheduledComeInPagesAndCanBeFound(t *testing.T) {
 	})
 }
 
+func TestASearchStopsAtItsReachAndTheNextPageGoesOn(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		at := time.Now().Add(time.Hour)
+		for i, topic := range []string{"common", "common", "common", "rare", "rare", "common", "rare"} {
+			require.NoError(t, s.r.Outbox().Publish(topic, outbox.NewMessage(nil, outbox.ID(fmt.Sprint(i)), outbox.At(at.Add(time.Duration(i/4)*time.Minute)))))
+		}
+		rare := admin.WaitingFilter{State: admin.Scheduled, Topic: "rare", Reach: 3}
+		first := must(s.Waiting(t.Context(), rare))(t)
+		assert.Empty(t, first.Items)
+		assert.NotEmpty(t, first.Next)
+
+		for rare.Reach = 0; rare.Reach <= 8; rare.Reach++ {
+			assert.Equal(t, []string{"3", "4", "6"}, ids(s.list(rare)), "reach %d", rare.Reach)
+			assert.Empty(t, s.list(admin.WaitingFilter{Troubled: true, Reach: rare.Reach}))
+			assert.Len(t, s.list(admin.WaitingFilter{Topic: "common", Reach: rare.Reach}), 4)
+		}
+	})
+}
+
 func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx := t.Context()

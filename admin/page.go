@@ -17,8 +17,13 @@ func cut[Row, Place any](rows []Row, limit int, place func(Row) Place) (page []R
 	if len(rows) <= limit {
 		return rows, ""
 	}
-	encoded, _ := json.Marshal(place(rows[limit-1])) // numbers, names and bytes only
-	return rows[:limit], base64.RawURLEncoding.EncodeToString(encoded)
+	return rows[:limit], nextAfter(place(rows[limit-1]))
+}
+
+// nextAfter encodes a [Page.Next].
+func nextAfter[Place any](place Place) string {
+	encoded, _ := json.Marshal(place) // numbers, names and bytes only
+	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
 // placeAfter decodes a [Page.Next]. An empty one is the zero place.

@@ -43,8 +43,11 @@ func (v *visit) waiting() error {
 	return v.list("Waiting for "+cmp.Or(visible(handler), "the forwarder"), admin.WaitingFilter{Handler: handler, Troubled: v.get("troubled") != ""})
 }
 
+// searchReach keeps a page quick when its filter matches little of a very long queue.
+const searchReach = 200_000
+
 func (v *visit) list(title string, l admin.WaitingFilter) error {
-	l.Topic, l.ID, l.After, l.Limit = v.get("topic"), v.get("id"), v.get("after"), pageSize
+	l.Topic, l.ID, l.After, l.Limit, l.Reach = v.get("topic"), v.get("id"), v.get("after"), pageSize, searchReach
 	found, err := v.admin.Waiting(v.r.Context(), l)
 	if err != nil {
 		return err

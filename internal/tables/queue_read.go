@@ -80,32 +80,63 @@ type Listing struct {
 	Scheduled, Troubled bool
 	// OldestFirst sorts the whole queue, so use it only on a short one. Otherwise the soonest come first.
 	OldestFirst bool
-	// After is the last row of the previous page.
-	After Position
-	Limit int
+	// After is the last row of the previous page. Until, unless it is zero, is the last row to read.
+	After, Until Position
+	Limit        int
+}
+
+// The parts of a listing's query that its index answers. They use the arguments of [Listing.query].
+const (
+	dueLater      = " AND due_at > {now} AND due_at < $2"
+	afterPosition = " AND due_at >= $3 AND (due_at > $3 OR id + 0 > $4)"
+)
+
+func (l Listing) query() sqldb.Query {
+	return sqldb.Q("", l.Queue, never, l.After.Due, l.After.Row, l.Limit)
+}
+
+func soonestFirst(s sqldb.Querier) string { return " ORDER BY due_at, " + s.Pick("id", "id + 0", "id") }
+
+// Horizon returns an Until with which the listing reads only so many rows. It is zero if there are no more than that.
+func (queue) Horizon(ctx context.Context, s sqldb.Querier, l Listing, rows int) (Position, error) {
+	where := "queue = $1" + afterPosition
+	if l.Scheduled || l.Troubled {
+		where += dueLater
+	}
+	l.Limit = rows - 1
+	q := sqldb.Q("SELECT due_at, id FROM millrace_queue"+s.Index("millrace_queue_due")+" WHERE "+where+soonestFirst(s)+" LIMIT 2 OFFSET $5", l.query().Args...)
+	last, err := collect(ctx, s, q, func(rows *sql.Rows, p *Position) error { return rows.Scan(&p.Due, &p.Row) })
+	if len(last) < 2 {
+		return Position{}, err
+	}
+	return last[0], err
 }
 
 // List describes the chosen rows.
 func (queue) List(ctx context.Context, s sqldb.Querier, l Listing) ([]Queued, error) {
-	q := sqldb.Q("", l.Queue, never, l.After.Due, l.After.Row, l.Limit)
+	q := l.query()
 	index, where := "millrace_queue_due", "queue = $1"
 	if len(l.MessageIDs) > 0 {
 		ids := q.Arg(sqldb.Texts(l.MessageIDs))
 		index, where = "millrace_queue_msg", unindexedQueue(s.DB)+" = $1 AND msg_id "+s.Pick("IN ("+ids+")", "= ANY("+ids+"::bytea[])", "IN ("+ids+")")
 	}
 	if l.Scheduled {
-		where += " AND due_at > {now} AND due_at < $2 AND lease <= 0 AND reason IS NULL"
+		where += dueLater + " AND lease <= 0 AND reason IS NULL"
 	}
 	if l.Troubled {
-		where += " AND due_at > {now} AND due_at < $2 AND reason IS NOT NULL"
+		where += dueLater + " AND reason IS NOT NULL"
 	}
 	if l.Topic != "" {
 		where += " AND " + s.Pick("CAST(LOWER(CONVERT(topic USING latin1)) AS BINARY)", "LOWER(topic)", "LOWER(topic)") + " = " + q.Arg(strings.ToLower(l.Topic))
 	}
+	if l.Until != (Position{}) {
+		due := q.Arg(l.Until.Due)
+		where += " AND due_at <= " + due + " AND (due_at < " + due + " OR id + 0 <= " + q.Arg(l.Until.Row) + ")"
+	}
 	if l.OldestFirst {
 		where += " AND id + 0 > $4 ORDER BY id + 0"
 	} else {
-		where += " AND due_at >= $3 AND (due_at > $3 OR id + 0 > $4) ORDER BY due_at, " + s.Pick("id", "id + 0", "id")
+		where += afterPosition + soonestFirst(s)
 	}
 	return queuedWhere(ctx, s, index, where+" LIMIT $5", q.Args...)
 }
