@@ -36,7 +36,7 @@ func (e *eraser) eraseEverywhere(ctx context.Context, batch []*foundMessage) err
 			here := slices.DeleteFunc(slices.Clone(batch), func(m *foundMessage) bool {
 				return m.left != "" || m.remains[i].SentAt.IsZero() == published
 			})
-			if err := p.eraseMessages(ctx, here, e.Key); err != nil {
+			if err := p.eraseMessages(ctx, here); err != nil {
 				return err
 			}
 		}
@@ -45,7 +45,7 @@ func (e *eraser) eraseEverywhere(ctx context.Context, batch []*foundMessage) err
 }
 
 // eraseMessages is one transaction. It leaves a message that has been queued again since the plan, for example by a resend.
-func (p *place) eraseMessages(ctx context.Context, batch []*foundMessage, key string) error {
+func (p *place) eraseMessages(ctx context.Context, batch []*foundMessage) error {
 	if len(batch) == 0 {
 		return nil
 	}
@@ -53,13 +53,13 @@ func (p *place) eraseMessages(ctx context.Context, batch []*foundMessage, key st
 		if err := tables.Erasure.Lock(ctx, tx); err != nil {
 			return nil, err
 		}
-		found, err := tables.Erasure.Survey(ctx, tx.Querier, refsOf(batch), key)
+		found, err := tables.Erasure.Survey(ctx, tx.Querier, sought(batch))
 		if err != nil {
 			return nil, err
 		}
 		var finished []*tables.Remains
 		for i, r := range found {
-			unmarked := !r.Erased && (len(r.DoneAt) > 0 || p.subscribes(r.Topic))
+			unmarked := !r.Erased && !r.Namesake && (len(r.DoneAt) > 0 || p.subscribes(r.Topic))
 			if batch[i].left = whyUnfinished(r); batch[i].left == "" && (r.HasContent() || unmarked) {
 				finished = append(finished, r)
 			}

@@ -15,7 +15,8 @@ const eraseBatch = 100
 
 // A foundMessage is one that an erasure covers.
 type foundMessage struct {
-	touched
+	// Sought has a key only if the message was found by it.
+	tables.Sought
 	// remains has an element for each place.
 	remains []*tables.Remains
 	// left says why the message is not erased, or is empty.
@@ -23,9 +24,9 @@ type foundMessage struct {
 }
 
 // add notes a message, once.
-func (e *eraser) add(ref touched) *foundMessage {
+func (e *eraser) add(ref touched, key string) *foundMessage {
 	if e.messages[ref] == nil {
-		e.messages[ref] = &foundMessage{touched: ref}
+		e.messages[ref] = &foundMessage{Sought: tables.Sought{MessageRef: ref, Key: key}}
 		e.order = append(e.order, e.messages[ref])
 	}
 	return e.messages[ref]
@@ -48,14 +49,14 @@ func (e *eraser) findMessagesIn(ctx context.Context, p *place) (err error) {
 		return err
 	}
 	if e.Key != "" {
-		return tables.Erasure.MessagesOf(ctx, p.db.Pool(), e.Key, func(ref touched) { e.add(ref) })
+		return tables.Erasure.MessagesOf(ctx, p.db.Pool(), e.Key, func(ref touched) { e.add(ref, e.Key) })
 	}
 	t, err := p.records(ctx, string(tables.FitID(e.MessageID)))
 	if err != nil {
 		return err
 	}
 	for ref := range t.logs {
-		e.add(ref)
+		e.add(ref, "")
 	}
 	return nil
 }
@@ -64,7 +65,7 @@ func (e *eraser) findMessagesIn(ctx context.Context, p *place) (err error) {
 func (e *eraser) survey(ctx context.Context) error {
 	for batch := range slices.Chunk(e.order, eraseBatch) {
 		for _, p := range e.places {
-			found, err := tables.Erasure.Survey(ctx, p.db.Pool(), refsOf(batch), e.Key)
+			found, err := tables.Erasure.Survey(ctx, p.db.Pool(), sought(batch))
 			if err != nil {
 				return err
 			}
@@ -76,8 +77,8 @@ func (e *eraser) survey(ctx context.Context) error {
 	return nil
 }
 
-func refsOf(messages []*foundMessage) []touched {
-	return convert(messages, func(m *foundMessage) touched { return m.touched })
+func sought(messages []*foundMessage) []tables.Sought {
+	return convert(messages, func(m *foundMessage) tables.Sought { return m.Sought })
 }
 
 // whyUnfinished returns "" for a message that waits nowhere in the database.

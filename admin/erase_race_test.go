@@ -145,7 +145,7 @@ func TestTrafficMovesDuringAnErasureAndCleanUpKeepsNoCorrelation(t *testing.T) {
 		var indexed <-chan struct{}
 		require.NoError(t, db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 			require.NoError(t, tables.Erasure.Lock(ctx, tx))
-			require.NoError(t, tables.Erasure.Remove(ctx, tx, must(tables.Erasure.Survey(ctx, tx.Querier, []tables.MessageRef{{Topic: "paid", ID: "1"}}, ""))(t)))
+			require.NoError(t, tables.Erasure.Remove(ctx, tx, must(tables.Erasure.Survey(ctx, tx.Querier, []tables.Sought{{MessageRef: tables.MessageRef{Topic: "paid", ID: "1"}}}))(t)))
 			if database.Driver != "sqlite" { // it has one writer
 				s.publish("2", "fine")
 				testenv.Eventually(t, "the booking", func() bool {

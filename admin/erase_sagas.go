@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -21,15 +22,15 @@ type foundInstance struct {
 
 // findInstances finds those that have the key as their id, or have taken one of the messages. No index serves that, so it reads them all.
 func (e *eraser) findInstances(ctx context.Context) (err error) {
-	seen := map[tables.SagaRef]bool{}
+	seen := map[string]bool{} // by token, because services can share a database, and two databases can have the same ids
 	for _, p := range e.places {
 		if p.sagaServices, err = tables.Sagas.Services(ctx, p.db.Pool()); err != nil {
 			return err
 		}
 		for _, service := range p.sagaServices {
 			err := tables.Sagas.Each(ctx, p.db.Pool(), service, func(row tables.Saga) {
-				if !seen[row.SagaRef] && (row.ID == e.Key || row.Progress.HasKey(e.Key) || slices.ContainsFunc(row.Progress.Messages, e.covers)) {
-					seen[row.SagaRef], e.instances = true, append(e.instances, foundInstance{Saga: row, at: p})
+				if !seen[row.Progress.Token] && e.coversInstance(row) {
+					seen[row.Progress.Token], e.instances = true, append(e.instances, foundInstance{Saga: row, at: p})
 				}
 			})
 			if err != nil {
@@ -42,11 +43,19 @@ func (e *eraser) findInstances(ctx context.Context) (err error) {
 		in := &e.instances[i]
 		for _, m := range in.Progress.Messages {
 			if in.ID == e.Key || in.Owns(m) || e.covers(m) {
-				in.messages = append(in.messages, e.add(touched{Topic: m.Topic, ID: m.ID}))
+				in.messages = append(in.messages, e.add(touched{Topic: m.Topic, ID: m.ID}, ""))
 			}
 		}
 	}
 	return nil
+}
+
+// coversInstance goes by the instance's own list of keys where it can, because a message of another key may have the same id.
+func (e *eraser) coversInstance(row tables.Saga) bool {
+	if e.Key != "" && (row.ID == e.Key || row.Progress.HasKey(e.Key)) {
+		return true
+	}
+	return (e.Key == "" || !row.Progress.HasAllKeys()) && slices.ContainsFunc(row.Progress.Messages, e.covers)
 }
 
 func (e *eraser) covers(m tables.SagaMessage) bool {
@@ -55,8 +64,9 @@ func (e *eraser) covers(m tables.SagaMessage) bool {
 
 // eraseInstances leaves the messages of an instance that it leaves. The instance may need a resend, and the next erasure finds it through them.
 func (e *eraser) eraseInstances(ctx context.Context) error {
+	awaited := e.awaited()
 	for _, in := range e.instances {
-		item := ErasureItem{Saga: in.Saga.Saga, ID: in.ID, Note: in.whyUnfinished()}
+		item := ErasureItem{Saga: in.Saga.Saga, ID: in.ID, Note: in.whyUnfinished(awaited)}
 		if item.Note == "" && !e.DryRun {
 			if err := e.eraseInstance(ctx, in); errors.Is(err, tables.ErrSagaGoesOn) {
 				item.Note = "a late reply has to be undone"
@@ -78,14 +88,39 @@ func (e *eraser) eraseInstances(ctx context.Context) error {
 	return nil
 }
 
+// awaited has, by the queue of a handler, the id of an unfinished message that the handler has not had yet.
+func (e *eraser) awaited() map[string]string {
+	ids := map[string]string{}
+	for _, m := range e.order {
+		if !slices.ContainsFunc(m.remains, (*tables.Remains).Waits) {
+			continue
+		}
+		for i, p := range e.places {
+			for _, sub := range p.subs {
+				if sub.Topic == m.Topic && !slices.Contains(m.remains[i].DoneAt, sub.Queue) {
+					ids[sub.Queue] = m.ID
+				}
+			}
+		}
+	}
+	return ids
+}
+
 // whyUnfinished returns "" if nothing can need the instance's state any more.
-func (in foundInstance) whyUnfinished() string {
+func (in foundInstance) whyUnfinished(awaited map[string]string) string {
 	if in.EndedAt.IsZero() {
 		return "it is " + in.Status
 	}
 	for _, m := range in.messages {
 		if slices.ContainsFunc(m.remains, (*tables.Remains).Waits) {
 			return fmt.Sprintf("its message %q is unfinished", m.ID)
+		}
+	}
+	// Only the saga's code knows which instance a message is for. If it is this one, AfterEnd or a late undo needs the state.
+	for _, sub := range in.at.subs {
+		ofSaga := sub.Service == in.Service && strings.HasPrefix(sub.Handler+".", in.Saga.Saga+".")
+		if id, waits := awaited[sub.Queue]; waits && ofSaga && !in.Progress.Erased {
+			return fmt.Sprintf("the unfinished message %q may be for it", id)
 		}
 	}
 	return ""

@@ -290,3 +290,49 @@ func TestVacuumRemovesErasedTextFromSQLitesFile(t *testing.T) {
 	s.exec("PRAGMA wal_checkpoint(TRUNCATE)")
 	assert.False(t, onDisk())
 }
+
+// Two services with databases of their own can both number their payments from 1.
+func TestErasureSparesAnotherKeysMessageWithTheSameID(t *testing.T) {
+	eachDumpedShop(t, func(t *testing.T, east *shop, db testenv.Database) {
+		ctx, west := t.Context(), newShop(t, testenv.NewDatabase(t, db.Driver), router.TransportConfig{})
+		west.topic = east.topic
+		for key, s := range map[string]*shop{ann: east, "bob": west} {
+			stop := s.startEchoing()
+			s.publish("1", "busy "+key, outbox.Key(key))
+			s.publish("2", "declined "+key, outbox.Key(key))
+			s.awaitBooked(1)
+			s.awaitPoison(1)
+			stop()
+		}
+		must(east.Discard(ctx, admin.Selection{All: true}, admin.Bulk{}))(t)
+
+		result := must(must(admin.NewFleet(east.Admin, west.Admin))(t).Erase(ctx, admin.Erasure{Key: ann}))(t)
+		assert.Equal(t, []string{"1", "2"}, itemIDs(result.Erased))
+		assert.Empty(t, result.Left, "the open poison is bob's")
+		assert.False(t, db.Dump(t).Has(ann))
+		assert.Empty(t, west.audit())
+		bobs := must(west.Trace(ctx, "1"))(t)[0]
+		require.NotNil(t, bobs.Message)
+		assert.Equal(t, admin.Text("busy bob"), bobs.Message.Payload)
+		assert.Len(t, bobs.Handlers[0].Attempts, 1)
+	})
+}
+
+func TestAnOldInboxRecordOutlastsTheErasedHistory(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		s.deliver("PAY:1")
+		s.age(28 * day)
+		s.deliver("PAY:1")
+		s.age(3 * day) // now only the second copy's row of the history keeps the record
+		require.Len(t, s.erase(admin.Erasure{MessageID: "PAY:1"}).Erased, 1)
+		s.clean(s.cfg.Service, store.Retention{})
+		s.deliver("PAY:1")
+		assert.Equal(t, []string{"PAY:1"}, s.booked())
+
+		s.age(31 * day)
+		s.exec("UPDATE millrace_audit SET created_at = created_at - $1", (31 * day).Microseconds())
+		s.clean(s.cfg.Service, store.Retention{})
+		s.clean(s.cfg.Service, store.Retention{})
+		assert.False(t, s.hasRecord("PAY:1"), "it expires after the erasure's audit record")
+	})
+}

@@ -131,3 +131,44 @@ func TestAnErasedSealedInstanceStillRecognisesItsStart(t *testing.T) {
 	s.RequirePoison("payment.card.given", "is in use")
 	assert.Len(t, s.released, 1)
 }
+
+func TestErasureLeavesAnEndedInstanceThatAWaitingMessageMayNeed(t *testing.T) {
+	s := onSQLite(t)
+	registerInvoice(s.Router, time.Hour)
+	routertest.Deliver(s.Harness, Placed, order, outbox.Key("ann"))
+	s.Advance(time.Hour)
+	resume := s.pause("invoice.order.paid")
+	routertest.Deliver(s.Harness, Paid, order, outbox.Key("ann"), outbox.ID("late"))
+	assert.Contains(t, s.erase(admin.Erasure{Key: "ann"}).Left, admin.ErasureItem{Saga: "invoice", ID: "A", Note: `the unfinished message "late" may be for it`})
+
+	resume()
+	s.RequireNoPoison()
+	routertest.RequirePublished(s.Harness, Repay, order)
+	result := s.erase(admin.Erasure{Key: "ann"})
+	assert.Empty(t, result.Left)
+	assert.Contains(t, result.Erased, admin.ErasureItem{Saga: "invoice", ID: "A"})
+}
+
+func TestErasureSparesTheInstanceOfAnotherKeysMessageWithTheSameID(t *testing.T) {
+	east, west := onSQLite(t), newShop(t, "sqlite", testenv.NewDatabase(t, "sqlite").Open(t))
+	for key, s := range map[string]*shop{"ann": east, "bob": west} {
+		registerInvoice(s.Router, time.Hour)
+		msg, err := Placed.Message(Order{ID: key + "'s"}, outbox.Key(key), outbox.ID("1"))
+		require.NoError(t, err)
+		require.NoError(t, s.Router.Outbox().Publish(Placed.Name(), msg))
+		s.RunUntilIdle()
+		s.Advance(time.Hour)
+	}
+	other, err := admin.New(t.Context(), west.Router.Store(), admin.Config{Service: "west"})
+	require.NoError(t, err)
+	fleet, err := admin.NewFleet(east.admin, other)
+	require.NoError(t, err)
+
+	result, err := fleet.Erase(t.Context(), admin.Erasure{Key: "ann"})
+	require.NoError(t, err)
+	assert.Contains(t, result.Erased, admin.ErasureItem{Saga: "invoice", ID: "ann's"})
+	assert.Empty(t, result.Left)
+	kept, err := west.admin.Saga(t.Context(), "invoice", "bob's")
+	require.NoError(t, err)
+	assert.Contains(t, string(kept.State), "bob's")
+}

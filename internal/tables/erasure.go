@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -62,7 +63,9 @@ func lockErasure(ctx context.Context, tx *sqldb.Tx, mode string) (count int64, e
 
 // Remains is what one database has of a message.
 type Remains struct {
-	MessageRef
+	Sought
+	// Namesake says that the id belongs to a message of another key here. Nothing else is set then.
+	Namesake bool
 	// Queue names a queue in which the message waits, and OpenEntry one of its open poison entries.
 	Queue     string
 	OpenEntry int64
@@ -78,6 +81,8 @@ type Remains struct {
 	sent    []Sent
 	entries []Entry    // resolved, and not erased yet
 	failed  []InboxKey // the records that have attempts
+
+	sawKey, sawOtherKey bool
 }
 
 // Waits reports whether the message is in a queue, or is open poison.
@@ -86,18 +91,29 @@ func (r *Remains) Waits() bool { return r.Queue != "" || r.OpenEntry != 0 }
 // HasContent reports whether [erasure.Remove] would remove anything.
 func (r *Remains) HasContent() bool { return len(r.sent)+len(r.entries)+len(r.failed) > 0 }
 
-// Survey returns the remains of each message, in the same order. Of the messages that have no id, it sees only those with the key.
-func (erasure) Survey(ctx context.Context, s sqldb.Querier, refs []MessageRef, key string) ([]*Remains, error) {
-	v := survey{Querier: s, key: key, of: map[MessageRef]*Remains{}}
-	all := make([]*Remains, len(refs))
-	for i, ref := range refs {
-		all[i] = &Remains{MessageRef: ref}
-		v.of[ref], v.ids = all[i], append(v.ids, ref.ID)
+// Sought names a message to survey. If Key is set, the rows with another key are those of another message with the same id, or with no id.
+type Sought struct {
+	MessageRef
+	Key string
+}
+
+// Survey returns the remains of each message, in the same order.
+func (erasure) Survey(ctx context.Context, s sqldb.Querier, messages []Sought) ([]*Remains, error) {
+	v := survey{Querier: s, of: map[MessageRef]*Remains{}}
+	all := make([]*Remains, len(messages))
+	for i, m := range messages {
+		all[i] = &Remains{Sought: m}
+		v.of[m.MessageRef], v.ids = all[i], append(v.ids, m.ID)
 	}
 	// What waits is read first, so that a message which moves on meanwhile is seen twice rather than never.
 	for _, read := range []func(context.Context) error{v.waiting, v.history, v.poison, v.inbox, v.audit} {
 		if err := read(ctx); err != nil {
 			return nil, err
+		}
+	}
+	for _, r := range all {
+		if r.sawOtherKey && !r.sawKey { // so the records that name no key are the other message's too
+			*r = Remains{Sought: r.Sought, Namesake: true}
 		}
 	}
 	return all, nil
@@ -106,7 +122,6 @@ func (erasure) Survey(ctx context.Context, s sqldb.Querier, refs []MessageRef, k
 type survey struct {
 	sqldb.Querier
 	ids sqldb.Texts
-	key string
 	of  map[MessageRef]*Remains
 }
 
@@ -115,14 +130,11 @@ func (v survey) from(table, index, columns string) string {
 	return "SELECT topic, msg_id, " + columns + " FROM " + table + v.Index(index) + " WHERE " + among(v.DB, "msg_id")
 }
 
-// hasIDOrKey keeps apart the messages that have no id.
-const hasIDOrKey = " AND (LENGTH(msg_id) > 0 OR msg_key = $2)"
-
 // each scans a row's own columns into dest, and calls note if the row's topic is that of its message.
 func (v survey) each(ctx context.Context, query string, note func(*Remains), dest ...any) error {
 	var ref MessageRef
 	dest = append([]any{&ref.Topic, &ref.ID}, dest...)
-	return v.Each(ctx, sqldb.Q(query, v.ids, FitID(v.key)), func(rows *sql.Rows) error {
+	return v.Each(ctx, sqldb.Q(query, v.ids), func(rows *sql.Rows) error {
 		err := rows.Scan(dest...)
 		if r := v.of[ref]; err == nil && r != nil {
 			note(r)
@@ -131,19 +143,40 @@ func (v survey) each(ctx context.Context, query string, note func(*Remains), des
 	})
 }
 
+// eachWithKey is each for a query whose first column is msg_key. It passes over the rows of other keys.
+func (v survey) eachWithKey(ctx context.Context, query string, note func(*Remains), dest ...any) error {
+	var key []byte
+	return v.each(ctx, query, func(r *Remains) {
+		// The poison store shortens a long key in its own way.
+		if r.owns(string(key) == envelope.Clip(r.Key, envelope.MaxID) || bytes.Equal(key, FitID(r.Key))) {
+			note(r)
+		}
+	}, append([]any{&key}, dest...)...)
+}
+
+// owns notes whether a row has the key that is sought, and reports whether the row is the message's.
+func (r *Remains) owns(hasKey bool) bool {
+	if r.Key == "" || hasKey {
+		r.sawKey = true
+		return true
+	}
+	r.sawOtherKey = true
+	return false
+}
+
 // waiting is one statement, so it cannot miss a message that moves between a queue and the poison store.
 func (v survey) waiting(ctx context.Context) error {
 	var queue string
 	var entry int64
-	query := v.from("millrace_queue", "millrace_queue_msg", "queue, 0") + hasIDOrKey + " UNION ALL " +
-		v.from("millrace_poison", "millrace_poison_msg", "'', id") + hasIDOrKey + " AND state = 'open'"
-	return v.each(ctx, query, func(r *Remains) { r.Queue, r.OpenEntry = cmp.Or(r.Queue, queue), cmp.Or(r.OpenEntry, entry) }, &queue, &entry)
+	query := v.from("millrace_queue", "millrace_queue_msg", "msg_key, queue, 0") + " UNION ALL " +
+		v.from("millrace_poison", "millrace_poison_msg", "msg_key, '', id") + " AND state = 'open'"
+	return v.eachWithKey(ctx, query, func(r *Remains) { r.Queue, r.OpenEntry = cmp.Or(r.Queue, queue), cmp.Or(r.OpenEntry, entry) }, &queue, &entry)
 }
 
 func (v survey) history(ctx context.Context) error {
 	var row Sent
 	var metadata []byte
-	return v.each(ctx, v.from("millrace_history", "millrace_history_msg", "service, sent_at, id, metadata")+hasIDOrKey, func(r *Remains) {
+	return v.eachWithKey(ctx, v.from("millrace_history", "millrace_history_msg", "msg_key, service, sent_at, id, metadata"), func(r *Remains) {
 		r.sent, r.SentAt, r.Tag = append(r.sent, row), row.SentAt, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag]
 	}, &row.Service, micros{&row.SentAt}, &row.Row, &metadata)
 }
@@ -151,18 +184,20 @@ func (v survey) history(ctx context.Context) error {
 // poison leaves out the entries that were erased, which have no digest.
 func (v survey) poison(ctx context.Context) error {
 	var e Entry
-	return v.each(ctx, v.from("millrace_poison", "millrace_poison_msg", "id, service, handler")+hasIDOrKey+" AND state <> 'open' AND LENGTH(digest) > 0",
+	return v.eachWithKey(ctx, v.from("millrace_poison", "millrace_poison_msg", "msg_key, id, service, handler")+" AND state <> 'open' AND LENGTH(digest) > 0",
 		func(r *Remains) { r.entries = append(r.entries, e) }, &e.ID, &e.Service, &e.Handler)
 }
 
 func (v survey) inbox(ctx context.Context) error {
 	var service, handler string
-	var failed bool
-	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts IS NOT NULL"), func(r *Remains) {
-		if r.DoneAt = append(r.DoneAt, HandlerQueue(service, handler)); failed {
+	var attempts []byte
+	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts"), func(r *Remains) {
+		r.DoneAt = append(r.DoneAt, HandlerQueue(service, handler))
+		marked := bytes.HasPrefix(attempts, []byte(keyMarkStart))
+		if len(attempts) > 0 && (!marked || r.owns(bytes.HasPrefix(attempts, []byte(keyMark(r.Key))))) {
 			r.failed = append(r.failed, InboxKey{Service: service, Handler: handler, Topic: r.Topic, ID: r.ID})
 		}
-	}, &service, &handler, &failed)
+	}, &service, &handler, &attempts)
 }
 
 func (v survey) audit(ctx context.Context) error {

@@ -21,8 +21,10 @@ func MarkAttempts(attempts, key string) string {
 	return keyMark(key) + rest
 }
 
+const keyMarkStart = `[{"key_digest":"`
+
 // keyMark is how marked attempts begin. This is a stored format.
-func keyMark(key string) string { return `[{"key_digest":"` + keyDigest(key) + `",` }
+func keyMark(key string) string { return keyMarkStart + keyDigest(key) + `",` }
 
 func keyDigest(key string) string {
 	sum := sha256.Sum256([]byte(key))

@@ -47,6 +47,9 @@ func (p *SagaProgress) NoteKey(key string) {
 // HasKey reports whether [SagaProgress.NoteKey] has noted the key.
 func (p SagaProgress) HasKey(key string) bool { return slices.Contains(p.Keys, keyDigest(key)) }
 
+// HasAllKeys is false if the instance may have taken more keys than [SagaProgress.NoteKey] notes.
+func (p SagaProgress) HasAllKeys() bool { return len(p.Keys) < maxSagaKeys }
+
 // Owns reports whether the message exists only for the instance: a command, an undo, a reply, a timer or an operator's request.
 func (r Saga) Owns(m SagaMessage) bool { return r.onOwnTopic(m) || strings.HasPrefix(m.Note, NoteSent) }
 

@@ -21,7 +21,7 @@ const (
 type expiredRecord struct {
 	InboxKey
 	handledAt time.Time
-	// copies counts its message's rows in the history and the queue.
+	// copies counts its message's rows in the history and the queue, and its erasures.
 	copies int
 }
 

@@ -114,11 +114,13 @@ func (w Window) pageAfter(db *sqldb.DB, last Sent, limit int, withMetadata bool)
 }
 
 // expiredWithCopies selects a page of old inbox records, each with the number of its message's rows in the history and the queue.
+// An erasure's row in the audit log counts in place of the history that it has deleted.
 func expiredWithCopies(db *sqldb.DB, service string, from, cutoff time.Time, skip int) sqldb.Query {
-	copies := func(table string) string {
-		return "(SELECT COUNT(*) FROM " + table + " x" + db.Index(table+"_msg") + " WHERE x.msg_id = i.msg_id AND x.topic = i.topic)"
+	copies := func(table, and string) string {
+		return "(SELECT COUNT(*) FROM " + table + " x" + db.Index(table+"_msg") + " WHERE x.msg_id = i.msg_id AND x.topic = i.topic" + and + ")"
 	}
-	return sqldb.Q("SELECT i.msg_id, i.handler, i.topic, i.handled_at, "+copies("millrace_history")+" + "+copies("millrace_queue")+
+	return sqldb.Q("SELECT i.msg_id, i.handler, i.topic, i.handled_at, "+copies("millrace_history", "")+" + "+copies("millrace_queue", "")+
+		" + "+copies("millrace_audit", " AND x.action = '"+ActionErase+"'")+
 		" FROM (SELECT msg_id, handler, topic, handled_at FROM millrace_inbox"+db.Index("millrace_inbox_age")+
 		" WHERE service = $1 AND handled_at >= $2 AND handled_at < $3 ORDER BY handled_at LIMIT $4 OFFSET $5) i ORDER BY i.handled_at",
 		service, from.UnixMicro(), cutoff.UnixMicro(), inboxPage, skip)
