@@ -88,9 +88,13 @@ func (s *shop) handle(ctx context.Context, _ *sql.Tx, got []byte) error {
 	case info.Attempt > 1:
 		info.ID += fmt.Sprint(", attempt ", info.Attempt)
 	}
+	return s.record(info.ID)
+}
+
+func (s *shop) record(effect string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.effects = append(s.effects, info.ID)
+	s.effects = append(s.effects, effect)
 	return nil
 }
 

@@ -35,6 +35,7 @@ func TestDumpsOpenWholeAndDrain(t *testing.T) {
 				path := fmt.Sprintf("testdata/schema-%d/%s.sql", step.Version, driver)
 				if *update && step.Version == len(steps) {
 					s := newShop(t, driver)
+					s.bank().populate()
 					s.populate()
 					require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))
 					require.NoError(t, os.WriteFile(path, s.dump(steps), 0o600))
@@ -42,6 +43,12 @@ func TestDumpsOpenWholeAndDrain(t *testing.T) {
 				s := newShop(t, driver)
 				s.restore(path)
 				s.requireWhole()
+				if step.Version >= bankSince {
+					b := s.bank()
+					b.open()
+					b.requireWhole()
+					b.drain()
+				}
 				s.drain()
 			}
 		})

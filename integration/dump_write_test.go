@@ -35,7 +35,7 @@ func (s *shop) dump(steps []store.Migration) []byte {
 		}
 	}
 	if s.driver == "postgres" { // the others count on from the highest id
-		for _, table := range []string{"millrace_queue", "millrace_poison", "millrace_audit"} {
+		for _, table := range []string{"millrace_queue", "millrace_poison", "millrace_audit", "millrace_jobs"} {
 			fmt.Fprintf(out, "SELECT setval(pg_get_serial_sequence('%s', 'id'), MAX(id)) FROM %[1]s;\n", table)
 		}
 	}
