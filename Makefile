@@ -64,7 +64,7 @@ compat: $(APIDIFF) ## Check that the release's API, config keys, CLI flags, metr
 compat-baseline: ## Make the commit in RELEASE the release that compat and the rolling-deploy test compare with
 	integration/compat/baseline.sh $(RELEASE)
 
-bench: bin/with ## Measure Millrace beside stock Watermill and River (about 25 minutes; BENCH='-only mysql/drain' picks rows)
+bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
