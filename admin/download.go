@@ -32,7 +32,7 @@ func (a *Admin) Download(ctx context.Context, ref PayloadRef) (*Message, error) 
 	if err != nil {
 		return nil, err
 	}
-	switch err := a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return []touched{taken}, nil }); {
+	switch err := a.auditRead(ctx, r, taken); {
 	case err == nil:
 	case a.db.Redact != nil || a.db.Display != nil:
 		return nil, fmt.Errorf("record the download in the audit log: %w", err)
@@ -42,13 +42,25 @@ func (a *Admin) Download(ctx context.Context, ref PayloadRef) (*Message, error) 
 	return msg, nil
 }
 
+// auditRead records an action that shows a message and changes nothing.
+func (a *Admin) auditRead(ctx context.Context, r record, shown touched) error {
+	return a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return []touched{shown}, nil })
+}
+
+// unerased is [Admin.detail] for a caller that needs the payload.
+func (a *Admin) unerased(ctx context.Context, id int64) (Detail, error) {
+	e, err := a.detail(ctx, id)
+	if err == nil && e.Erased {
+		return Detail{}, notFound("the payload of entry %d has been erased", id)
+	}
+	return e, err
+}
+
 func (a *Admin) entryPayload(ctx context.Context, ref PayloadRef) (*Message, touched, error) {
-	e, err := a.detail(ctx, ref.Entry)
+	e, err := a.unerased(ctx, ref.Entry)
 	switch {
 	case err != nil:
 		return nil, touched{}, err
-	case e.Erased:
-		return nil, touched{}, notFound("the payload of entry %d has been erased", ref.Entry)
 	case ref.Corrected && e.Corrected == nil:
 		return nil, touched{}, notFound("entry %d has no corrected payload", ref.Entry)
 	case ref.Corrected:

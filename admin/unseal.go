@@ -5,18 +5,14 @@ import (
 	"fmt"
 
 	"github.com/millrace-go/millrace/internal/seal"
-	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // Unseal is [Admin.Detail] with the plaintext of the entry's sealed payloads, once the audit log has recorded who took it.
 // The plaintext is masked like any payload. Only a router's Admin has keys. If a payload does not open, the error is [ErrRefused].
 func (a *Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.detail(ctx, id)
+	e, err := a.unerased(ctx, id)
 	if err != nil {
 		return Detail{}, err
-	}
-	if e.Erased {
-		return Detail{}, notFound("the payload of entry %d has been erased", id)
 	}
 	if e.Message.Payload, err = a.plaintext(ctx, e.Topic, e.Message.Payload); err == nil && e.Corrected != nil {
 		*e.Corrected, err = a.plaintext(ctx, e.Topic, *e.Corrected)
@@ -24,8 +20,7 @@ func (a *Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
 	if err != nil {
 		return Detail{}, refuse("unseal entry %d: %w", id, err)
 	}
-	r, taken := record{action: "unseal", target: fmt.Sprint("entry ", id)}, []touched{{Topic: e.Topic, ID: e.MessageID}}
-	if err := a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return taken, nil }); err != nil {
+	if err := a.auditRead(ctx, record{action: "unseal", target: fmt.Sprint("entry ", id)}, touched{Topic: e.Topic, ID: e.MessageID}); err != nil {
 		return Detail{}, fmt.Errorf("record the unsealing in the audit log: %w", err)
 	}
 	a.showDetail(&e)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -119,11 +118,4 @@ func countItems(items []admin.ErasureItem) string {
 		parts = append(parts, several(instances, "saga instance"))
 	}
 	return strings.Join(parts, ", ")
-}
-
-func several(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprint(n, " ", noun, "s")
 }

@@ -125,11 +125,13 @@ func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bul
 	return err
 }
 
-func messages(n int) string {
+func messages(n int) string { return several(n, "message") }
+
+func several(n int, noun string) string {
 	if n == 1 {
-		return "1 message"
+		return "1 " + noun
 	}
-	return fmt.Sprint(n, " messages")
+	return fmt.Sprint(n, " ", noun, "s")
 }
 
 // clashing finds the flags in cobra's error about a group of which only one may be set.

@@ -52,9 +52,7 @@ func (c *cli) sagaListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if found.Next != "" {
-			defer c.tell("There are more: add --after %s", found.Next)
-		}
+		defer c.tellNext(found.Next)
 		return c.show(found, func(p *page) {
 			if len(found.Items) == 0 {
 				p.say("None.")

@@ -31,18 +31,10 @@ func (h Hook) Error(err error) error {
 	}
 	text := err.Error()
 	if clean := h.Text(text); clean != text {
-		return &cleaned{clean, err}
+		return fault.Reword(err, clean)
 	}
 	return err
 }
-
-type cleaned struct {
-	text  string
-	cause error
-}
-
-func (e *cleaned) Error() string { return e.text }
-func (e *cleaned) Unwrap() error { return e.cause }
 
 // Then returns a hook that applies h, and then next.
 func (h Hook) Then(next Hook) Hook {

@@ -24,18 +24,10 @@ func Unquoted(err error) error {
 		return err
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return unquoted{fmt.Sprintf("the value that ends at byte %d does not fit %v", e.Offset, e.Type), err}
+		return fault.Reword(err, fmt.Sprintf("the value that ends at byte %d does not fit %v", e.Offset, e.Type))
 	}
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return unquoted{fmt.Sprintf("the JSON is invalid at byte %d", e.Offset), err}
+		return fault.Reword(err, fmt.Sprintf("the JSON is invalid at byte %d", e.Offset))
 	}
-	return unquoted{fmt.Sprintf("an error of type %T, whose text is left out because it may quote sealed data", err), err}
+	return fault.Reword(err, fmt.Sprintf("an error of type %T, whose text is left out because it may quote sealed data", err))
 }
-
-type unquoted struct {
-	text  string
-	cause error
-}
-
-func (e unquoted) Error() string { return e.text }
-func (e unquoted) Unwrap() error { return e.cause }
