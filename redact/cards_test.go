@@ -59,10 +59,11 @@ func TestOtherNumbersAreLeftAlone(t *testing.T) {
 		"42424242-4242-4242-4242-424242424242", "00-4242424242424242abcdef0123456789-00f067aa0ba902b7-01",
 		"0.4242424242424242", "4242424242424242.50", "4 242 424 242 424 242", `[-4242424242424242,4242424242424242e3]`,
 	}
-	random := rand.New(rand.NewPCG(1, 2))
+	source := rand.NewChaCha8([32]byte{1})
+	random := rand.New(source)
 	for range 5000 {
 		at := time.Unix(1_500_000_000+random.Int64N(500_000_000), random.Int64N(1e9))
-		texts = append(texts, uuid.NewString(), fmt.Sprint(at.UnixMilli(), at.UnixMicro(), at.UnixNano()), at.Format("20060102150405"), at.Format(time.DateTime))
+		texts = append(texts, uuid.Must(uuid.NewRandomFromReader(source)).String(), fmt.Sprint(at.UnixMilli(), at.UnixMicro(), at.UnixNano()), at.Format("20060102150405"), at.Format(time.DateTime))
 	}
 	for _, text := range texts {
 		require.Equal(t, text, redact.Cards(text))

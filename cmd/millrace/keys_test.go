@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/base64"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -20,15 +19,12 @@ func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
 	const variable, broken = "MILLRACE_TEST_KEY", "one, from card 4111111111111111"
 	secret, db := base64.StdEncoding.EncodeToString(testkeys.Secret("k1")), testenv.NewDatabase(t, "sqlite")
 	b := newBank(t, db, "{kind: sql}")
-	b.cfg.Encryption = router.EncryptionConfig{
+	b.configure(fmt.Sprintf("encryption: %s\n", router.EncryptionConfig{
 		Topics: map[string]string{b.topic.Name(): "require"}, KeyVariables: map[string]string{"k1": variable}, CurrentKey: "k1",
-	}
-	yaml, err := os.ReadFile(b.config)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(b.config, fmt.Appendf(yaml, "encryption: %s\n", b.cfg.Encryption), 0o600))
+	}))
 	t.Setenv(variable, secret)
 	b.start()
-	_, err = router.NewTopic[[]byte](b.topic.Name()).Send(t.Context(), b.router(), []byte(broken), outbox.ID("PAY:1"))
+	_, err := router.NewTopic[[]byte](b.topic.Name()).Send(t.Context(), b.router(), []byte(broken), outbox.ID("PAY:1"))
 	require.NoError(t, err)
 	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 	require.NotContains(t, b.run(0, "poison export"), broken)

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,7 +80,7 @@ func (b *bank) failEverywhere(r *router.Router) {
 }
 
 // awaitEveryFailure publishes one payment, and returns when each function has failed on it.
-func (b *bank) awaitEveryFailure(r *router.Router) {
+func (b *bank) awaitEveryFailure(r *router.Router, db testenv.Database) {
 	ctx, a := b.t.Context(), r.Admin()
 	b.pay(1, 1)
 	_, err := b.topic.Prepare(ctx, r, 2)
@@ -98,42 +99,8 @@ func (b *bank) awaitEveryFailure(r *router.Router) {
 			}
 		}
 		return poisoned == 3 && backlog == 1 && breakers == 1 && status.Outbox.Unresolved == 1 && status.Cron[0].Error != "" &&
-			instance.Status == admin.SagaUndone && len(compensated) == 1 && strings.Contains(b.query("SELECT * FROM millrace_inbox"), "declined")
+			instance.Status == admin.SagaUndone && len(compensated) == 1 && slices.Contains(db.TablesWith(b.t, "declined"), "millrace_inbox")
 	})
-}
-
-// dump returns all that each of Millrace's tables holds.
-func (b *bank) dump() map[string]string {
-	tables := map[string]string{}
-	for _, name := range strings.Fields(b.query(map[string]string{
-		"sqlite":   "SELECT name FROM sqlite_master WHERE type = 'table'",
-		"mysql":    "SHOW TABLES",
-		"postgres": "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
-	}[b.cfg.Database.Driver])) {
-		tables[name] = b.query("SELECT * FROM " + name)
-	}
-	return tables
-}
-
-func (b *bank) query(statement string) string {
-	rows, err := b.db.QueryContext(b.t.Context(), statement)
-	require.NoError(b.t, err)
-	defer rows.Close()
-	columns, err := rows.Columns()
-	require.NoError(b.t, err)
-	var text strings.Builder
-	for rows.Next() {
-		values := make([]any, len(columns))
-		for i := range values {
-			values[i] = new([]byte)
-		}
-		require.NoError(b.t, rows.Scan(values...))
-		for _, value := range values {
-			fmt.Fprintf(&text, "%s\n", *value.(*[]byte))
-		}
-	}
-	require.NoError(b.t, rows.Err())
-	return text.String()
 }
 
 // screens returns what an operator sees of the failures, by command or by page of the console.
@@ -198,7 +165,7 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		require.NoError(t, err)
 		b.failEverywhere(r)
 		stop := b.serve(r)
-		b.awaitEveryFailure(r)
+		b.awaitEveryFailure(r, db)
 		var alerted, traced string
 		for !strings.Contains(alerted, "handler charge") || !strings.Contains(alerted, "breaker") {
 			alerted += testenv.Receive(t, alerts).String()
@@ -213,23 +180,23 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		assertMasked(t, map[string]string{"the log": string(logged), "the traces": traced, "the alerts": alerted})
 		assertMasked(t, b.screens())
 		b.run(0, "poison discard --all --yes")
-		tables := b.dump()
-		for name, text := range tables {
-			assert.NotContains(t, text, cardStart, "%s has the card number", name)
-		}
+		assert.Empty(t, db.TablesWith(t, cardStart), "these tables have the card number")
+		masked := db.TablesWith(t, maskedCard)
 		for _, name := range []string{"queue", "history", "inbox", "poison", "poison_parts", "gates", "schedules", "sagas"} {
-			assert.Contains(t, tables["millrace_"+name], maskedCard, "millrace_%s does not have the error at all", name)
+			assert.Contains(t, masked, "millrace_"+name, "millrace_%s does not have the error at all", name)
 		}
 	})
 }
 
 func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
-	b := sqliteBank(t)
+	t.Parallel()
+	db := testenv.NewDatabase(t, "sqlite")
+	b := newBank(t, db, "{kind: sql}")
 	b.configure(failFast)
 	r := b.router()
 	b.failEverywhere(r)
 	stop := b.serve(r)
-	b.awaitEveryFailure(r)
+	b.awaitEveryFailure(r, db)
 	stop()
 	require.Contains(t, b.run(0, "poison list --error "+card), "PAY:1")
 
@@ -264,7 +231,9 @@ func TestAMaskedPayloadIsCorrectedOnlyWithoutTheMask(t *testing.T) {
 }
 
 func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {
-	b := sqliteBank(t)
+	t.Parallel()
+	db := testenv.NewDatabase(t, "sqlite")
+	b := newBank(t, db, "{kind: sql}")
 	r := b.router()
 	saga.Start(saga.New[string](r, "checkout"), b.topic, func(int) string { return "A" }, func(_ context.Context, s *saga.Instance[string], _ int) error {
 		s.State = card
@@ -272,7 +241,7 @@ func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {
 	})
 	b.serve(r)
 	b.pay(1, 1)
-	testenv.Eventually(t, "the instance", func() bool { return strings.Contains(b.query("SELECT * FROM millrace_sagas"), card) })
+	testenv.Eventually(t, "the instance", func() bool { return slices.Contains(db.TablesWith(t, card), "millrace_sagas") })
 
 	cmd := b.command("console", "--hide-payloads", "--listen", "127.0.0.1:0")
 	stderr, err := cmd.StderrPipe()
