@@ -23,7 +23,7 @@ type foundMessage struct {
 	left string
 }
 
-// add notes a message, once.
+// add includes a message in the erasure, unless it is included already.
 func (e *eraser) add(ref touched, key string) *foundMessage {
 	if e.messages[ref] == nil {
 		e.messages[ref] = &foundMessage{Sought: tables.Sought{MessageRef: ref, Key: key}}

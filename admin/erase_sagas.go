@@ -88,7 +88,7 @@ func (e *eraser) eraseInstances(ctx context.Context) error {
 	return nil
 }
 
-// awaited has, by the queue of a handler, the id of an unfinished message that the handler has not had yet.
+// awaited finds the handlers that will still get an unfinished message. It maps the queue of each to the id of one such message.
 func (e *eraser) awaited() map[string]string {
 	ids := map[string]string{}
 	for _, m := range e.order {

@@ -70,7 +70,7 @@ func (j Job) Succeeded() bool {
 	return j.Done == j.Matched && (j.Action != actionReplay || j.Handled == j.Done)
 }
 
-// Words describes the counts in words, such as "2 handled, 1 failed again, 0 still waiting".
+// Words returns the counts as text, such as "2 handled, 1 failed again, 0 still waiting".
 func (j Job) Words() string {
 	words := []string{fmt.Sprint(j.Done, " discarded")}
 	if j.Action == actionReplay {

@@ -32,7 +32,7 @@ type WaitingFilter struct {
 	Reach int
 }
 
-// scans reports whether the filter can read many rows that it does not want, and is to stop at its Reach.
+// scans reports whether the search must stop at its Reach. Only a filter that no index serves can read many rows.
 func (l WaitingFilter) scans(in tables.Listing) bool {
 	return l.Reach > 0 && (in.Topic != "" || in.Troubled) && len(in.MessageIDs) == 0 && !in.OldestFirst
 }

@@ -55,7 +55,7 @@ func (r refusal) Error() string { return "refused: " + r.reason }
 func Refuse(reason string) error { return refusal{reason} }
 
 // IdempotencyKey is the same for a command and its undos, and for no other command. Call it in a participant's function,
-// and pass it to the provider. That of package middleware will not do here, because the undo is another message.
+// and pass it to the provider. The key from package middleware is wrong here: the undo is another message, and would get another key.
 func IdempotencyKey(ctx context.Context) string {
 	call, err := currentCall(ctx)
 	if err != nil {

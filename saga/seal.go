@@ -28,7 +28,7 @@ type rowSealer struct {
 // placeOf binds the state to its row. No topic has a slash in its name.
 func placeOf(row *tables.Saga) string { return row.Service + "/" + row.Saga + "/" + row.ID }
 
-// placeOfStarts is that of no state, because no service has an empty name.
+// placeOfStarts differs from the place of every state, because those begin with a service's name and not with a slash.
 func placeOfStarts(row *tables.Saga) string { return "/" + placeOf(row) }
 
 // open is called after the row is read, and close before it is saved.

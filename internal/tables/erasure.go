@@ -143,7 +143,7 @@ func (v survey) each(ctx context.Context, query string, note func(*Remains), des
 	})
 }
 
-// eachWithKey is each for a query whose first column is msg_key. It passes over the rows of other keys.
+// eachWithKey is [survey.each] for a query whose first column is msg_key. It skips the rows of other keys.
 func (v survey) eachWithKey(ctx context.Context, query string, note func(*Remains), dest ...any) error {
 	var key []byte
 	return v.each(ctx, query, func(r *Remains) {
