@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,7 @@ type receiver struct {
 	closed     chan *amqp091.Error
 	prefetch   int
 	ordered    bool
+	cancelling sync.WaitGroup
 
 	held      []*held // oldest first
 	heldBytes int
@@ -164,7 +166,7 @@ func (r *receiver) retire(ctx context.Context) {
 	defer r.close(ctx)
 	// Cancelling an ordered consumer would make another one active, whose messages would overtake ours.
 	if !r.ordered {
-		go func() { _ = r.ch.Cancel(consumerTag, false) }()
+		r.cancelling.Go(func() { _ = r.ch.Cancel(consumerTag, false) })
 	}
 	var dropped []uint64
 	for err := r.flush(); err == nil && len(r.held) > 0; {
@@ -203,6 +205,7 @@ func (r *receiver) close(ctx context.Context) {
 	_ = await(ctx, func() error {
 		if !r.ordered {
 			defer closeChannel(r.ch)
+			defer r.cancelling.Wait() // the broker drops the whole connection if a cancel comes after the channel's close
 		}
 		return batch.send(r.ch)
 	})

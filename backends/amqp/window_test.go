@@ -68,11 +68,17 @@ func TestHeldBytesFollowTheBound(t *testing.T) {
 	}
 }
 
+// It runs several times, because closing the channel of one window can race with cancelling its consumer.
 func TestAChangeOfWindowWaitsForNoMessage(t *testing.T) {
-	eachQueueType(t, func(f *fixture) {
-		ids, messages := f.sized(20, 40, 0)
-		slow := testenv.Receive(f, messages)
-		f.await(messages, ids[1:]...)
-		require.NoError(f, slow.Context().Err(), "its channel is still open")
-	})
+	t.Parallel()
+	for _, round := range numbers(10) {
+		t.Run(round, func(t *testing.T) {
+			eachQueueType(t, func(f *fixture) {
+				ids, messages := f.sized(20, 40, 0)
+				slow := testenv.Receive(f, messages)
+				f.await(messages, ids[1:]...)
+				require.NoError(f, slow.Context().Err(), "its channel is still open")
+			})
+		})
+	}
 }
