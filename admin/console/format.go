@@ -139,7 +139,7 @@ const maxShown = 64 << 10
 
 func bodyOf(payload admin.Text) body {
 	b := body{Text: string(payload), Kind: "text", Size: len(payload), Cut: len(payload) > maxShown}
-	if id, err := seal.KeyID([]byte(payload)); err == nil {
+	if id := seal.KeyID([]byte(payload)); id != "" {
 		return body{Text: "Sealed with key " + id + ".", Kind: "ciphertext", Size: b.Size}
 	}
 	if !utf8.ValidString(b.Text) {

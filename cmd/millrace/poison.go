@@ -186,7 +186,7 @@ func (p *page) entry(e admin.Detail) {
 
 // readable describes a sealed payload, whose bytes would tell an operator nothing.
 func readable(payload admin.Text) string {
-	if id, err := seal.KeyID([]byte(payload)); err == nil {
+	if id := seal.KeyID([]byte(payload)); id != "" {
 		return "(sealed with key " + id + ")"
 	}
 	return string(payload)

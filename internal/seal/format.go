@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,6 +28,7 @@ type key struct {
 	id     string
 	header []byte
 	aead   cipher.AEAD
+	digest []byte
 }
 
 func newKey(id string, secret []byte) (*key, error) {
@@ -36,8 +39,12 @@ func newKey(id string, secret []byte) (*key, error) {
 	if err != nil {
 		return nil, err
 	}
+	digest, err := hkdf.Expand(sha256.New, secret, "millrace digest", keySize)
+	if err != nil {
+		return nil, err
+	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &key{id, slices.Concat([]byte(magic), []byte{version, byte(len(id))}, []byte(id)), aead}, err
+	return &key{id, slices.Concat([]byte(magic), []byte{version, byte(len(id))}, []byte(id)), aead, digest}, err
 }
 
 // additional is the data that is authenticated with the plaintext. The place is a topic, or a saga's row.
@@ -59,8 +66,13 @@ func (k *key) open(place string, data []byte) ([]byte, error) {
 
 var errDamagedHeader = errors.New("the sealed data has a damaged header: it was changed or cut short")
 
-// KeyID returns the id of the key that sealed data names.
-func KeyID(data []byte) (string, error) {
+// KeyID returns the id of the key that a sealed payload names. It returns "" for plaintext, and for a header that it cannot read.
+func KeyID(payload []byte) string {
+	id, _ := readHeader(payload)
+	return id
+}
+
+func readHeader(data []byte) (keyID string, err error) {
 	rest, sealed := bytes.CutPrefix(data, []byte(magic))
 	switch {
 	case !sealed || len(rest) < 2:

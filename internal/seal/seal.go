@@ -159,7 +159,7 @@ func (s *Sealer) Seal(ctx context.Context, topic, place string, plain []byte) ([
 
 // Open undoes [Sealer.Seal].
 func (s *Sealer) Open(ctx context.Context, place string, data []byte) ([]byte, error) {
-	id, err := KeyID(data)
+	id, err := readHeader(data)
 	if err != nil {
 		return nil, fault.Permanent.Mark(err)
 	}
@@ -169,6 +169,16 @@ func (s *Sealer) Open(ctx context.Context, place string, data []byte) ([]byte, e
 	}
 	plain, err := k.open(place, data)
 	return plain, fault.Permanent.Mark(err)
+}
+
+// DigestKey returns the secret for digests of payloads that are sealed with a key. A digest without a secret would let a reader test guesses.
+// The secret tells nothing about the key. Callers share the slice, and must not change it. The errors are those of [Sealer.Open].
+func (s *Sealer) DigestKey(ctx context.Context, keyID string) ([]byte, error) {
+	k, err := s.key(ctx, keyID)
+	if err != nil {
+		return nil, err
+	}
+	return k.digest, nil
 }
 
 func (s *Sealer) currentKey(ctx context.Context, topic string) (*key, error) {

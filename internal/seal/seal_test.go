@@ -36,9 +36,7 @@ func sealedBy(t *testing.T, s *seal.Sealer) string {
 	t.Helper()
 	sealed, err := s.Outgoing(t.Context(), "paid", nil)
 	require.NoError(t, err)
-	id, err := seal.KeyID(sealed)
-	require.NoError(t, err)
-	return id
+	return seal.KeyID(sealed)
 }
 
 func TestTheDocumentedVectorOpens(t *testing.T) {
@@ -75,6 +73,25 @@ func TestTheDocumentedVectorOpens(t *testing.T) {
 	require.Equal(t, plain, again)
 	require.Equal(t, binary("nonce"), binary("payload")[header:header+12])
 	require.NotEqual(t, binary("nonce"), sealed[header:header+12])
+}
+
+// Digests are stored, so the secret of a key must never change.
+func TestEachKeyHasItsOwnSecretForDigests(t *testing.T) {
+	keys := testkeys.New("k1")
+	keys.Set("k2", make([]byte, 32))
+	s := newSealer(t, keys)
+	digestKey := func(id string) string {
+		secret, err := s.DigestKey(t.Context(), id)
+		require.NoError(t, err)
+		return hex.EncodeToString(secret)
+	}
+	require.Equal(t, "ccff7d5130f1d2a05d216f66aebf50b442e535856163019fb0e6f83f87deab3f", digestKey("k2"))
+	require.NotEqual(t, digestKey("k2"), digestKey("k1"))
+	require.Equal(t, 2, keys.Calls())
+
+	_, err := s.DigestKey(t.Context(), "k3")
+	require.ErrorIs(t, err, seal.ErrUnknownKey)
+	require.Empty(t, seal.KeyID([]byte("plaintext")))
 }
 
 func TestNoChangedPayloadOpens(t *testing.T) {
