@@ -8,8 +8,6 @@ CACHE  ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/millrace
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI ?= $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
-APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
-APIDIFF ?= $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
 RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
@@ -26,7 +24,7 @@ TAGS = integration
 BROKERS_SUITE = $(GO_TEST) -count=1 -timeout 20m -tags integration,brokers --
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
-.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq
+.PHONY: tidy compat integration-brokers demo-kafka demo-rocketmq
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -57,12 +55,8 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 tidy: ## Run go mod tidy in every module
 	for module in . $(NESTED) bench; do go -C $$module mod tidy || exit; done
 
-compat: $(APIDIFF) ## Check that the release's API, config keys, CLI flags, metrics and migrations are all still there
-	integration/compat/api.sh $(APIDIFF)
+compat: ## Check that the release's API, config keys, CLI flags, metrics and migrations are all still there
 	go test -vet=off -count=1 ./integration/compat
-
-compat-baseline: ## Make the commit in RELEASE the release that compat and the rolling-deploy test compare with
-	integration/compat/baseline.sh $(RELEASE)
 
 bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
@@ -92,9 +86,6 @@ race-detector:
 
 $(GOLANGCI):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
-
-$(APIDIFF):
-	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 $(RABBITMQ_LATEST)/installed: SPEC = rabbitmq-server=4
 $(MYSQL_LATEST)/installed: SPEC = mysql-server=8.4

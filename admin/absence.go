@@ -9,16 +9,16 @@ import (
 // ofPresence says who is not running. If that is the whole service, it does not repeat it for each part.
 func (c *concerns) ofPresence(s Status) {
 	if c.about = (Concern{Subject: "Service " + s.Service}); s.Presence.State != RunRunning {
-		c.ofAbsence(s, s.Presence, "has no running instance")
+		c.ofAbsence(s.Presence, "has no running instance")
 		return
 	}
 	// A service on a stock router may have no use for its outbox.
 	if c.about = (Concern{Subject: "The outbox"}); s.Forwarder.Absent() || s.Outbox.Backlog+s.Outbox.Scheduled > 0 {
-		c.ofAbsence(s, s.Forwarder, "has no running forwarder")
+		c.ofAbsence(s.Forwarder, "has no running forwarder")
 	}
 	for _, h := range s.Handlers {
 		if c.about = (Concern{Subject: h.Handler, Handler: h.Handler}); h.expectsInstance() {
-			c.ofAbsence(s, h.Presence, "has no running instance")
+			c.ofAbsence(h.Presence, "has no running instance")
 		}
 	}
 }
@@ -26,15 +26,13 @@ func (c *concerns) ofPresence(s Status) {
 // expectsInstance is false for a handler that was removed and has left only poison.
 func (h HandlerStatus) expectsInstance() bool { return h.Subscribed || h.Backlog+h.Retries > 0 }
 
-func (c *concerns) ofAbsence(s Status, p Presence, text string) {
+func (c *concerns) ofAbsence(p Presence, text string) {
 	switch {
 	case p.Absent():
 		c.fail(AlertNoInstance, text+" "+p.explain(c.now), "")
 	case p.State == RunRunning:
-	case s.PreviousRelease:
-		c.warn("no_heartbeat", "may not be running: an instance of the previous release was seen, and that release does not say what it runs", "")
 	default:
-		c.warn("no_heartbeat", "may not be running: no instance has ever reported it, so none has started, or only the previous release runs it", "")
+		c.warn("no_heartbeat", "may not be running: no instance has ever reported it", "")
 	}
 }
 

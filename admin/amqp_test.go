@@ -22,7 +22,7 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 	stop := s.start()
 	s.publish("1", "one")
 	s.awaitBooked(1)
-	// The previous release sends no heartbeat, so only the broker can tell that it runs the handler.
+	// With no heartbeat, only the broker can tell that the handler runs.
 	s.exec("CREATE TRIGGER mute BEFORE INSERT ON millrace_instances BEGIN SELECT RAISE(IGNORE); END")
 	s.exec("DELETE FROM millrace_instances")
 	_, err := s.SetOrdered(t.Context(), "books", true)

@@ -33,7 +33,7 @@ func BenchmarkMillion(b *testing.B) {
 			a, db := must(admin.New(ctx, st, admin.Config{Service: "shop"}))(b), instance.Of(st)
 			must(queue.Subscribe(ctx, db, tables.Subscription{
 				Queue: tables.HandlerQueue("shop", "books"), Service: "shop", Handler: "books", Topic: "paid", Recorded: true, Transport: "sql",
-			}))(b)
+			}, 0))(b)
 			id := func(prefix, n string) string {
 				return fmt.Sprintf(db.Pick("CONCAT('%s', %s)", "('%s' || %s)::bytea", "CAST('%s' || (%s) AS BLOB)"), prefix, n)
 			}
@@ -67,7 +67,7 @@ func reads(b *testing.B, a *admin.Admin) {
 	measure(b, "status", a.Status)
 	measure(b, "alert-check", a.AlertStatus)
 	measure(b, "trace", func(ctx context.Context) ([]admin.Log, error) { return a.Trace(ctx, "m1500000") })
-	measure(b, "search", func(ctx context.Context) ([]admin.Summary, error) { return a.Search(ctx, "k42") })
+	measure(b, "search", func(ctx context.Context) (admin.Page[admin.Summary], error) { return a.Search(ctx, "k42", "", 0) })
 	measure(b, "throughput", func(ctx context.Context) ([]admin.Interval, error) { return a.Throughput(ctx, time.Minute, 60) })
 	pages(b, a)
 }

@@ -17,9 +17,6 @@ type PayloadRef struct {
 
 // Download returns the message with that payload, once the audit log has recorded who took it.
 // The payload is masked as everywhere else.
-//
-// If the record cannot be written, as for a read-only database user, a store with a redaction hook refuses the download.
-// Any other store logs it instead.
 func (a *Admin) Download(ctx context.Context, ref PayloadRef) (*Message, error) {
 	read, r := a.messagePayload, record{action: "download", target: fmt.Sprintf("message %q", ref.ID)}
 	if ref.Entry != 0 {
@@ -32,12 +29,8 @@ func (a *Admin) Download(ctx context.Context, ref PayloadRef) (*Message, error) 
 	if err != nil {
 		return nil, err
 	}
-	switch err := a.auditRead(ctx, r, taken); {
-	case err == nil:
-	case a.db.Redact != nil || a.db.Display != nil:
-		return nil, fmt.Errorf("record the download in the audit log: %w", err)
-	default:
-		a.db.Log().Warn("a download of a payload is not in the audit log", "actor", a.actor, "target", r.target, "error", err)
+	if err := a.auditRead(ctx, r, taken); err != nil {
+		return nil, fmt.Errorf("record the download in the audit log, which needs the right to insert into it: %w", err)
 	}
 	return msg, nil
 }

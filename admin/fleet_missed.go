@@ -27,15 +27,14 @@ func (a *Admin) missedAt(ctx context.Context, home *Admin, sub tables.Subscripti
 			var traced map[string]bool
 			var completeSince time.Time
 			if err == nil {
-				traced, completeSince, err = home.traces(ctx, sub, convert(copies, func(c tables.FirstCopy) string { return c.MessageID }))
+				traced, completeSince, err = home.traces(ctx, sub, convert(copies, func(c tables.Sent) string { return c.MessageID }))
 			}
 			if err != nil {
 				yield(sent{}, err)
 				return
 			}
 			for _, c := range copies {
-				c.Unsure = c.CreatedAt.Before(completeSince.Add(ahead))
-				if !traced[c.MessageID] && !yield(sent{FirstCopy: c, queue: sub.Queue, from: a}, nil) {
+				if !traced[c.MessageID] && !yield(sent{Sent: c, queue: sub.Queue, unsure: c.CreatedAt.Before(completeSince.Add(ahead)), from: a}, nil) {
 					return
 				}
 			}
@@ -58,14 +57,9 @@ func (a *Admin) traces(ctx context.Context, sub tables.Subscription, ids []strin
 		if traced, err = tables.Traced(ctx, s, sub, ids); err != nil {
 			return err
 		}
-		if completeSince, err = tables.Chores.InboxCompleteSince(ctx, s, sub.Service); err != nil {
-			return err
-		}
 		// Here the history of another database keeps no record from expiring.
 		now, err := s.Now(ctx)
-		if kept := now.Add(-a.cfg.KeepInbox); kept.After(completeSince) {
-			completeSince = kept
-		}
+		completeSince = now.Add(-a.cfg.KeepInbox)
 		return err
 	})
 	return traced, completeSince, err

@@ -108,6 +108,11 @@ func TestReconcileNamesWhatItCannotJudge(t *testing.T) {
 	require.Equal(t, []int{1, 0, 1}, counts(result))
 	assert.Contains(t, result.Problems[0], "its inbox does not reach back")
 	assert.Contains(t, reasons(unchecked), m.depot.Service()+"/books of "+m.till.topic.Name()+" keeps no inbox")
+	assert.Equal(t, []string{"old"}, must(m.Reconcile(ctx, "", admin.Window{}))(t).Gaps[0].UnsureIDs)
+	result, _, err = m.Resend(ctx, m.till.Service(), admin.Window{AllowDuplicates: true}, admin.Bulk{})
+	require.NoError(t, err)
+	assert.Equal(t, []int{1, 1, 0}, counts(result))
+	assert.Contains(t, must(m.bank.Audit(ctx, 0, 1))(t)[0].Target, "duplicates allowed")
 
 	// The same topic on a service's own SQL transport is another topic.
 	apart := newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{})

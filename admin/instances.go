@@ -17,7 +17,7 @@ const (
 	RunRunning RunState = "running" // an instance has sent a heartbeat in the last 30 seconds
 	RunStopped RunState = "stopped" // the last instance stopped cleanly
 	RunSilent  RunState = "silent"  // the last instance has died, is frozen, or cannot write to the database
-	RunUnknown RunState = "unknown" // no instance has ever reported, or one of the previous release is running, which does not report
+	RunUnknown RunState = "unknown" // no instance has ever reported
 )
 
 // Presence says who runs a service, its forwarder, a handler or a schedule.
@@ -106,34 +106,15 @@ func presenceIn(instances []tables.Instance, match func(role string) bool) Prese
 	return p
 }
 
-// previousReleaseLife is how long a clean-up by the previous release shows that it is running. It cleans once a minute.
-const previousReleaseLife = 90 * time.Second
-
 // tallyInstances must come after all that adds handlers.
 func (a *Admin) tallyInstances(ctx context.Context, t *tally) error {
 	instances, err := a.db.Instances(ctx, a.db.Pool(), a.cfg.Service)
 	if err != nil {
 		return err
 	}
-	cleaned, err := tables.Chores.InboxCompleteSince(ctx, a.db.Pool(), a.cfg.Service)
-	if err != nil {
-		return err
-	}
-	t.PreviousRelease = t.At.Sub(cleaned) < previousReleaseLife
-	presence := func(match func(string) bool) Presence {
-		p := presenceIn(instances, match)
-		switch {
-		case !p.Absent():
-		case t.PreviousRelease:
-			p = Presence{State: RunUnknown}
-		case cleaned.After(p.Since): // that release ran last, and has gone too
-			p = Presence{State: RunSilent, Since: cleaned}
-		}
-		return p
-	}
-	t.Presence, t.Forwarder = presence(anyRole), presence(roleNamed(tables.OutboxQueue(a.cfg.Service)))
+	t.Presence, t.Forwarder = presenceIn(instances, anyRole), presenceIn(instances, roleNamed(tables.OutboxQueue(a.cfg.Service)))
 	for name, h := range t.handlers {
-		h.Presence = presence(roleNamed(tables.HandlerQueue(a.cfg.Service, name)))
+		h.Presence = presenceIn(instances, roleNamed(tables.HandlerQueue(a.cfg.Service, name)))
 	}
 	t.Instances = slices.DeleteFunc(convert(instances, instanceOf), func(in Instance) bool { return in.State != RunRunning })
 	t.Cron, err = a.cronSchedules(ctx, instances, t.At)

@@ -88,19 +88,6 @@ func TestRefusedHeartbeatsStopNoWorkAndResume(t *testing.T) {
 	s.awaitInstances(1)
 }
 
-func TestThePreviousReleaseIsNotCalledStopped(t *testing.T) {
-	s := sqliteShop(t)
-	s.start()()
-	// This is all that the previous release leaves when it starts.
-	s.exec("DELETE FROM millrace_turns")
-	s.exec("INSERT INTO millrace_turns (chore, next_at) VALUES ($1, {now} + 30000000)", "clean/"+s.cfg.Service)
-	assert.Equal(t, admin.Presence{State: admin.RunUnknown}, s.status().Handlers[0].Presence)
-	s.requireConcern("no_heartbeat", "previous release was seen")
-
-	instance.Of(s.r.Store()).Advance(3 * time.Minute)
-	assert.Equal(t, admin.RunSilent, s.status().Presence.State)
-}
-
 type idleSender struct{}
 
 func (idleSender) Send(_ context.Context, batch []backends.Outgoing) []error {

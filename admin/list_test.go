@@ -153,7 +153,7 @@ func TestListsShowTheStateOfTheTraceAndComeInPages(t *testing.T) {
 		want := []string{"3\xff dead", "6 sent 3\xff", "5 sent 3\xff", "4 sent 3\xff", "2 discarded", "1 consumed"}
 		for _, limit := range []int{1, 4} {
 			assert.Equal(t, want, describe(allPages(t, func(after string) (admin.Page[admin.Summary], error) {
-				return s.SearchPage(ctx, " alice ", after, limit)
+				return s.Search(ctx, " alice ", after, limit)
 			})))
 		}
 		assert.ElementsMatch(t, want, describe(allPages(t, func(after string) (admin.Page[admin.Summary], error) { return s.Caused(ctx, "cause", after, 4) })))

@@ -57,7 +57,7 @@ func (a *Admin) setPaused(ctx context.Context, name, target string, paused bool)
 
 // Pause says who paused a handler or forwarding, and when.
 type Pause struct {
-	// Actor is empty if the first release made the pause.
+	// Actor is empty for a pause that was stored under schema version 1.
 	Actor string    `json:"actor,omitempty"`
 	Since time.Time `json:"since"`
 }

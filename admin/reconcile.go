@@ -23,9 +23,8 @@ type Gap struct {
 	Last  time.Time `json:"last"`
 	// IDs names the first twenty.
 	IDs []string `json:"ids"`
-	// Unsure is how many of the missing messages the handler may have had: an earlier release has cleaned
-	// its inbox since they were published, or they come from another database and are older than its inbox.
-	// UnsureIDs names the first twenty.
+	// Unsure is how many of the missing messages the handler may have had: they come from another database,
+	// and are older than its inbox. UnsureIDs names the first twenty.
 	Unsure    int      `json:"unsure"`
 	UnsureIDs []string `json:"unsure_ids,omitempty"`
 	// Broker is the handler's backlog there, if known. That many may be late rather than lost.
@@ -63,14 +62,6 @@ func (g *Gap) count(ctx context.Context, w Window) error {
 	return nil
 }
 
-// doubt says why some messages are unsure.
-func (g *Gap) doubt() string {
-	if g.from == g.home {
-		return forgotten
-	}
-	return "its inbox does not reach back to when they were published, so the handler may have had them"
-}
-
 func (g *Gap) add(s sent) {
 	const named = 20
 	if g.Last = s.SentAt; g.Missing == 0 {
@@ -79,7 +70,7 @@ func (g *Gap) add(s sent) {
 	if g.Missing++; g.Missing <= named {
 		g.IDs = append(g.IDs, s.MessageID)
 	}
-	if !s.Unsure {
+	if !s.unsure {
 		return
 	}
 	if g.Unsure++; g.Unsure <= named {

@@ -11,18 +11,16 @@ import (
 )
 
 const (
-	forgotten       = "an earlier release has cleaned the inbox since they were published, so the handler may have had them"
+	forgotten       = "its inbox does not reach back to when they were published, so the handler may have had them"
 	allowDuplicates = "check their effects, then resend with --allow-duplicates"
 )
 
 // Resend puts what [Admin.Reconcile] finds into the queues of the handlers that miss it, in the order
 // it was sent. It needs no broker, and the inbox drops a message that was only late.
 //
-// Unless the window allows them, two kinds of message are skipped, and named in the result:
-//
-//   - Those that are [Gap.Unsure], because they may take effect twice.
-//   - Those of an ordered handler, because they would overtake what its transport still holds. They are
-//     resent once the backend, as a [backends.Manager], reports that it holds nothing for the handler.
+// Unless the window allows reordering, the messages of an ordered handler are skipped, and named in the result,
+// because they would overtake what its transport still holds. They are resent once the backend,
+// as a [backends.Manager], reports that it holds nothing for the handler.
 func (a *Admin) Resend(ctx context.Context, w Window, b Bulk) (Result, error) {
 	w, err := a.closed(ctx, w)
 	if err != nil {
@@ -49,7 +47,7 @@ func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Resul
 			continue
 		}
 		if gap.Unsure > 0 && !w.AllowDuplicates {
-			j.skip(gap.Unsure, fmt.Sprintf("handler %q, messages such as %q: %s: %s", gap.Handler, gap.UnsureIDs, gap.doubt(), allowDuplicates))
+			j.skip(gap.Unsure, fmt.Sprintf("handler %q, messages such as %q: %s: %s", gap.Handler, gap.UnsureIDs, forgotten, allowDuplicates))
 		}
 		served = append(served, gap)
 	}
@@ -57,7 +55,7 @@ func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Resul
 		for _, gap := range served {
 			counted := gap.Unsure
 			for s, err := range gap.missing(ctx, w) {
-				if !s.Unsure || w.AllowDuplicates {
+				if !s.unsure || w.AllowDuplicates {
 					if err == nil {
 						err = s.fetch(ctx)
 					}
@@ -65,7 +63,7 @@ func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Resul
 						return
 					}
 				} else if counted--; counted < 0 { // it has become unsure since the search
-					j.skip(1, fmt.Sprintf("handler %q, messages such as %q: %s", gap.Handler, s.MessageID, gap.doubt()))
+					j.skip(1, fmt.Sprintf("handler %q, messages such as %q: %s", gap.Handler, s.MessageID, forgotten))
 				}
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -55,10 +54,7 @@ func (a *Admin) ResendAll(ctx context.Context, w Window, b Bulk) (Result, error)
 // subscribers are the handlers in this database, by topic.
 type subscribers map[string][]subscriber
 
-type subscriber struct {
-	tables.Subscription
-	inboxCompleteSince time.Time
-}
+type subscriber struct{ tables.Subscription }
 
 func (a *Admin) subscribers(ctx context.Context, topic string) (subscribers, error) {
 	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), "", topic)
@@ -67,11 +63,7 @@ func (a *Admin) subscribers(ctx context.Context, topic string) (subscribers, err
 	}
 	found := subscribers{}
 	for _, sub := range subs {
-		since, err := tables.Chores.InboxCompleteSince(ctx, a.db.Pool(), sub.Service)
-		if err != nil {
-			return nil, err
-		}
-		found[sub.Topic] = append(found[sub.Topic], subscriber{sub, since})
+		found[sub.Topic] = append(found[sub.Topic], subscriber{sub})
 	}
 	return found, nil
 }
@@ -101,8 +93,6 @@ func (sub subscriber) doubt(s sent) string {
 		return "the handler keeps no inbox in this database"
 	case s.SentAt.Before(sub.Since):
 		return "they were sent before the handler's inbox began"
-	case s.CreatedAt.Before(sub.inboxCompleteSince):
-		return forgotten
 	}
 	return ""
 }

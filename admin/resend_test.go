@@ -1,7 +1,6 @@
 package admin_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -96,48 +95,6 @@ func TestASubscriberWithAShorterInboxIsNotResentTo(t *testing.T) {
 		s.clean("till", store.Retention{})
 		s.clean(s.cfg.Service, short)
 		assert.False(t, s.hasRecord("PAY:1"))
-	})
-}
-
-func TestWhatAnEarlierReleaseMayHaveCleanedIsNamedAndNotResent(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
-		ctx, db := t.Context(), instance.Of(s.r.Store()).DB
-		s.deliver("forgotten")
-		must(tables.Chores.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t) // in case the instance stopped first
-		s.age(day)
-		// These are the first release's statements.
-		s.exec("UPDATE millrace_turns SET next_at = {now} + 30000000 WHERE chore = $1 AND next_at <= {now}", "clean/"+s.cfg.Service)
-		s.exec("DELETE FROM millrace_inbox WHERE handled_at < {now} - $1", time.Hour.Microseconds())
-
-		leftOut := func() {
-			t.Helper()
-			assert.Equal(t, []string{"forgotten"}, must(s.Reconcile(ctx, admin.Window{}))(t)[0].UnsureIDs)
-			for _, resend := range []func(context.Context, admin.Window, admin.Bulk) (admin.Result, error){s.Resend, s.ResendAll} {
-				for _, b := range []admin.Bulk{{DryRun: true}, {}} {
-					result := must(resend(ctx, admin.Window{MessageID: "forgotten"}, b))(t)
-					require.Equal(t, []int{1, 0, 1}, counts(result))
-					assert.Regexp(t, `"books".*"forgotten".*earlier release`, result.Problems[0])
-				}
-			}
-		}
-		leftOut()
-
-		s.age(time.Hour)
-		require.True(t, must(tables.Chores.Start(ctx, db, "clean/"+s.cfg.Service, time.Minute))(t), "today's code takes over")
-		leftOut()
-
-		s.lose(outbox.NewMessage([]byte("lost")))
-		s.cfg.Reconcile = router.ReconcileConfig{Every: 50 * time.Millisecond, After: time.Millisecond, Resend: true}
-		stop := s.start()
-		s.awaitBooked(2)
-		testenv.Eventually(t, "the schedule to move on", func() bool {
-			return !must(tables.Chores.Progress(ctx, db.Pool(), "reconciled/"+s.cfg.Service))(t).IsZero()
-		})
-		stop()
-		assert.Equal(t, []string{"forgotten", "lost"}, s.booked())
-
-		assert.Equal(t, []int{1, 1, 0}, counts(must(s.Resend(ctx, admin.Window{AllowDuplicates: true}, admin.Bulk{}))(t)))
-		assert.Contains(t, must(s.Audit(ctx, 0, 1))(t)[0].Target, "duplicates allowed")
 	})
 }
 

@@ -68,21 +68,16 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 		}
 		return late
 	})
-	unsure := 0
 	for _, gap := range gaps {
 		a.db.Log().Warn("messages were sent and never consumed", "consumer", gap.Service, "handler", gap.Handler, "topic", gap.Topic,
 			"missing", gap.Missing, "first", gap.IDs[0], "resend", cfg.Resend)
-		if unsure += gap.Unsure; gap.Unsure > 0 {
-			a.db.Log().Warn("messages are not resent, because "+forgotten, "consumer", gap.Service, "handler", gap.Handler, "topic", gap.Topic,
-				"unsure", gap.Unsure, "ids", gap.UnsureIDs)
-		}
 	}
 	if cfg.Resend && len(gaps) > 0 {
 		result, err := a.resend(ctx, w, gaps, Bulk{})
 		if err != nil {
 			return err
 		}
-		if result.Skipped > unsure { // waiting does not help the unsure ones
+		if result.Skipped > 0 {
 			a.db.Log().Warn("messages are not resent yet; the next search covers them again", "problems", result.Problems)
 			return nil
 		}

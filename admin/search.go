@@ -18,16 +18,10 @@ const (
 	idsPerQuery = 500
 )
 
-// Search returns the first page of [Admin.SearchPage].
-func (a *Admin) Search(ctx context.Context, text string) ([]Summary, error) {
-	page, err := a.SearchPage(ctx, text, "", 0)
-	return page.Items, err
-}
-
-// SearchPage returns the messages whose id or key is text: those with the id, and then up to limit (default 100) with
+// Search returns the messages whose id or key is text: those with the id, and then up to limit (default 100) with
 // the key. Of those, the dead ones come first, and then the newest. By key it looks in the history, the open poison and
 // the newest 50,000 waiting messages. If nothing matches, it tries again without spaces and quotes around the text.
-func (a *Admin) SearchPage(ctx context.Context, text, after string, limit int) (page Page[Summary], err error) {
+func (a *Admin) Search(ctx context.Context, text, after string, limit int) (page Page[Summary], err error) {
 	page.Items = []Summary{}
 	for _, spelling := range spellings(text) {
 		if page, err = a.search(ctx, spelling, after, limit); err != nil {

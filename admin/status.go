@@ -23,8 +23,6 @@ type Status struct {
 	Presence  Presence   `json:"presence"`
 	Forwarder Presence   `json:"forwarder"`
 	Instances []Instance `json:"instances"`
-	// PreviousRelease says that an instance of the previous release ran in the last two minutes. It sends no heartbeat.
-	PreviousRelease bool `json:"previous_release"`
 	// Cron lists the schedules.
 	Cron []CronSchedule `json:"cron"`
 	// Outbox covers everything that has not been sent. Topics divides it up, and leaves out

@@ -62,11 +62,11 @@ func TestTraceFollowsAMessageToEachHandler(t *testing.T) {
 		require.NoError(t, json.Unmarshal(must(json.Marshal(log))(t), &decoded))
 		assert.EqualValues(t, "order \xff", decoded.Message.Payload)
 
-		found := must(s.Search(ctx, "alice"))(t)
+		found := must(s.Search(ctx, "alice", "", 0))(t).Items
 		require.Len(t, found, 2)
 		assert.Equal(t, []string{"timer-1", id}, []string{found[0].ID, found[1].ID})
-		assert.Equal(t, admin.Consumed, must(s.Search(ctx, id))(t)[0].State)
-		assert.Empty(t, must(s.Search(ctx, "ALICE"))(t))
+		assert.Equal(t, admin.Consumed, must(s.Search(ctx, id, "", 0))(t).Items[0].State)
+		assert.Empty(t, must(s.Search(ctx, "ALICE", "", 0))(t).Items)
 	})
 }
 

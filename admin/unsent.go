@@ -16,19 +16,6 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 )
 
-// Scheduled lists up to limit (default 100) delayed messages of a topic, or of all if that is empty, soonest first. [Admin.Waiting] has further pages.
-func (a *Admin) Scheduled(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	page, err := a.Waiting(ctx, WaitingFilter{State: Scheduled, Topic: topic, Limit: limit})
-	return page.Items, err
-}
-
-// Prepared lists up to limit (default 100) undecided messages of a topic, or of all if that is empty.
-// Those whose checks have run out come first, in the state [Dead]. [Admin.Waiting] has further pages.
-func (a *Admin) Prepared(ctx context.Context, topic string, limit int) ([]Waiting, error) {
-	page, err := a.Waiting(ctx, WaitingFilter{State: Prepared, Topic: topic, Limit: limit})
-	return page.Items, err
-}
-
 // Cancel deletes a scheduled message. One that is already on its way is [ErrRefused].
 // Here and in [Admin.Settle] the topic may be empty, unless the id was used on several.
 func (a *Admin) Cancel(ctx context.Context, topic, id string) error {

@@ -27,14 +27,14 @@ func TestCancelScheduled(t *testing.T) {
 		s.publish("soon", "fine", outbox.After(time.Hour))
 		s.publish("now", "fine", outbox.Key("a"))
 		require.NoError(t, s.r.Outbox().Publish("other", outbox.NewMessage(nil, outbox.ID("late"), outbox.After(3*time.Hour))))
-		assert.Equal(t, []string{"soon", "late", "late"}, ids(must(s.Scheduled(ctx, "", 0))(t)))
+		assert.Equal(t, []string{"soon", "late", "late"}, ids(must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Scheduled}))(t).Items))
 
 		require.ErrorIs(t, s.Cancel(ctx, "", "now"), admin.ErrRefused)
 		require.ErrorIs(t, s.Cancel(ctx, "", "never"), admin.ErrNotFound)
 		require.ErrorIs(t, s.Cancel(ctx, "other", "soon"), admin.ErrNotFound)
 		require.ErrorContains(t, s.Cancel(ctx, "", "late"), "name the topic")
 		require.NoError(t, s.Cancel(ctx, "", "soon"))
-		assert.Equal(t, []string{"late"}, ids(must(s.Scheduled(ctx, s.topic.Name(), 0))(t)))
+		assert.Equal(t, []string{"late"}, ids(must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Scheduled, Topic: s.topic.Name()}))(t).Items))
 		s.awaitState("soon", admin.Discarded)
 		assert.Equal(t, []string{"ops cancel 1"}, s.audit())
 	})
@@ -47,10 +47,10 @@ func TestSettlePrepared(t *testing.T) {
 		for _, id := range []string{"yes", "no", "again"} {
 			must(s.topic.Prepare(ctx, s.instance(), []byte(id), outbox.ID(id)))(t)
 		}
-		assert.Equal(t, []string{"yes", "no", "again"}, ids(must(s.Prepared(ctx, "", 0))(t)))
+		assert.Equal(t, []string{"yes", "no", "again"}, ids(must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Prepared}))(t).Items))
 		stop := s.start() // with no checker
 		testenv.Eventually(t, "three unresolved", func() bool { return s.status().Outbox.Unresolved == 3 })
-		assert.Len(t, must(s.Prepared(ctx, "", 0))(t), 3)
+		assert.Len(t, must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Prepared}))(t).Items, 3)
 		s.awaitState("yes", admin.Dead)
 
 		require.NoError(t, s.Settle(ctx, "", "yes", outbox.Commit))

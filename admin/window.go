@@ -48,8 +48,10 @@ func (a *Admin) closed(ctx context.Context, w Window) (Window, error) {
 
 // sent is a row of the history, and the queue that it would be resent to.
 type sent struct {
-	tables.FirstCopy
+	tables.Sent
 	queue string
+	// unsure says that a handler in another database may have had the message, and lost its inbox record since.
+	unsure bool
 	// from is set if the queue is in another database than the history. The message is then read ahead.
 	from    *Admin
 	message *message.Message
@@ -70,7 +72,7 @@ func (a *Admin) history(ctx context.Context, w Window, sub *tables.Subscription)
 	window.MissedBy = sub
 	return func(yield func(sent, error) bool) {
 		for row, err := range tables.FirstCopies(ctx, a.db.Pool(), window) {
-			if !yield(sent{FirstCopy: row, queue: target}, err) {
+			if !yield(sent{Sent: row, queue: target}, err) {
 				return
 			}
 		}

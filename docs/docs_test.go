@@ -30,6 +30,7 @@ func TestFalseDocsAreFound(t *testing.T) {
 		"docs/spring.md":  "```java\nvoid four() {}\n```\n```java\none()\n```\n",
 		"docs/page.md":    "# The `first` step: go\r\n```go\r\n  one()\r\n  two()\r\n```\r\n[up](../README.md) [here](#the-first-step-go) `[code](none)` TestReal",
 		"CONTRIBUTING.md": "TestGone",
+		"CHANGELOG.md":    "[gone](docs/gone.md)",
 		"README.md": "```go\none()\nthree()\n```\n```go\nuncompiled()\n```\n```go\nwo()\n```\n" +
 			"[a](docs/page.md#the-first-step-go) [b](https://example.com) [c](docs/none.md) [d](docs/page.md#none) TestRea",
 	} {
@@ -37,6 +38,7 @@ func TestFalseDocsAreFound(t *testing.T) {
 	}
 	require.Equal(t, []string{
 		`docs/spring.md: no compiled file has the Java block that begins "one()"`,
+		"CHANGELOG.md: the link to docs/gone.md leads nowhere",
 		"CONTRIBUTING.md: there is no TestGone",
 		`README.md: no compiled file has the Go block that begins "one()"`,
 		`README.md: no compiled file has the Go block that begins "uncompiled()"`,
@@ -57,14 +59,14 @@ var (
 	testName    = regexp.MustCompile(`\b(Test|Benchmark|Fuzz)[A-Z]\w*`)
 )
 
-// faults lists what is false in a repository's README, contributors' guide and manual.
+// faults lists what is false in a repository's README, changelog, contributors' guide and manual.
 func faults(t *testing.T, repo fs.FS) (found []string) {
 	source := compiledSource(t, repo, ".go")
 	languages := map[string]struct{ name, source string }{"go": {"Go", source}, "java": {"Java", compiledSource(t, repo, ".java")}}
 	pages, err := fs.Glob(repo, "docs/*.md")
 	require.NoError(t, err)
 	require.NotEmpty(t, pages)
-	for _, page := range append(pages, "CONTRIBUTING.md", "README.md") {
+	for _, page := range append(pages, "CHANGELOG.md", "CONTRIBUTING.md", "README.md") {
 		report := func(format string, args ...any) { found = append(found, page+": "+fmt.Sprintf(format, args...)) }
 		text, err := flatten(repo, page)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 func TestReplayGoesOnceToOnlyTheHandlerThatFailed(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, msg := t.Context(), keyed("a", "k")
-		_, err := queue.Subscribe(ctx, s.DB, tables.Subscription{Queue: tables.HandlerQueue("shop", "coupon"), Topic: topic})
+		_, err := queue.Subscribe(ctx, s.DB, tables.Subscription{Queue: tables.HandlerQueue("shop", "coupon"), Topic: topic}, 0)
 		require.NoError(t, err)
 		f := failure(msg)
 		f.Attempts = []poison.Attempt{{Number: 6}}

@@ -95,7 +95,7 @@ func TestASchemaQualifiesEveryStatement(t *testing.T) {
 		s.expect("stock", upTo(4)...)
 
 		_, status := r.Admin().Status(ctx)
-		_, search := r.Admin().Search(ctx, "m1")
+		_, search := r.Admin().Search(ctx, "m1", "", 0)
 		_, reconcile := r.Admin().Reconcile(ctx, admin.Window{})
 		_, throughput := r.Admin().Throughput(ctx, time.Second, 2)
 		require.NoError(s, errors.Join(status, search, reconcile, throughput))

@@ -81,7 +81,7 @@ func (r *Router) source(h *handler) intake.Source {
 func (r *Router) subscribe(ctx context.Context) error {
 	errs := make([]error, len(r.handlers))
 	for i, h := range r.handlers {
-		was, err := queue.SubscribeWithBackfill(ctx, r.db(), tables.Subscription{
+		was, err := queue.Subscribe(ctx, r.db(), tables.Subscription{
 			Queue: tables.HandlerQueue(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
 			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil && h.preferID == nil, Compensates: h.compensations != nil,
 			Tags: h.tags, Transport: r.transport,

@@ -73,7 +73,7 @@ func messagesMakeTheRound(t *testing.T, in *teststore.Instance) {
 	require.NoError(t, err)
 	bus, err := sql.New(ctx, in.Store, sql.Config{})
 	require.NoError(t, err)
-	_, err = queue.Subscribe(ctx, in.DB, tables.Subscription{Queue: stock, Topic: "paid", Ordered: true})
+	_, err = queue.Subscribe(ctx, in.DB, tables.Subscription{Queue: stock, Topic: "paid", Ordered: true}, 0)
 	require.NoError(t, err)
 	in.Go(func(ctx context.Context) error { return box.Forward(ctx, bus, outbox.ForwardConfig{}) })
 	consumer := in.Consume(queue.Config{Queue: stock, Ordered: true, Limit: 10})

@@ -19,7 +19,7 @@ func (v *visit) search() error {
 	case v.get("cause") != "":
 		found, err = v.admin.Caused(ctx, v.get("cause"), after, pageSize)
 	default:
-		if found, err = v.admin.SearchPage(ctx, v.get("q"), after, pageSize); err == nil && len(found.Items) == 1 && after == "" && v.get("done") == "" {
+		if found, err = v.admin.Search(ctx, v.get("q"), after, pageSize); err == nil && len(found.Items) == 1 && after == "" && v.get("done") == "" {
 			return v.redirect(link("message", nil, "id", found.Items[0].ID))
 		}
 	}

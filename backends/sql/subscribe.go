@@ -37,7 +37,7 @@ func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error 
 	name := queueOf(sub)
 	_, err := queue.Subscribe(ctx, b.db, tables.Subscription{
 		Queue: name, Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered, Transport: tables.TransportBus,
-	})
+	}, 0)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.undeclared, name)

@@ -16,8 +16,7 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// The previous release needed no write for a download.
-func TestAReadOnlyUserCanDownloadUntilRedactionIsOn(t *testing.T) {
+func TestAReadOnlyUserCannotDownload(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "postgres")
 	writer := newBank(t, db, "{kind: sql}")
@@ -26,12 +25,7 @@ func TestAReadOnlyUserCanDownloadUntilRedactionIsOn(t *testing.T) {
 	yaml := fmt.Sprintf("service: %s\ndatabase: {driver: postgres, dsn: %q}\n", writer.cfg.Service, db.DSN+"&default_transaction_read_only=on")
 	require.NoError(t, os.WriteFile(b.config, []byte(yaml), 0o600))
 
-	payload, log := b.typing("", 0, "poison", "show", "1", "--payload")
-	assert.Equal(t, "the payment", payload)
-	assert.Regexp(t, `not in the audit log.* actor=ops\b.*entry 1`, log)
-
-	b.configure("redact: {errors: cards}\n")
-	payload, log = b.typing("", 1, "poison", "show", "1", "--payload")
+	payload, log := b.typing("", 1, "poison", "show", "1", "--payload")
 	assert.Empty(t, payload)
 	assert.Contains(t, log, "record the download in the audit log")
 }

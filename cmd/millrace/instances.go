@@ -15,7 +15,7 @@ func (c *cli) instancesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		const none = "No instance has reported: none has started, or they run the previous release."
+		const none = "No instance has reported."
 		return list(c, instances, none, "HOST,PID,VERSION,STATE,STARTED,LAST SEEN,RUNS", func(in admin.Instance) []any {
 			runs := words(flagged{in.Forwards, "forwarder"}, flagged{len(in.Handlers) > 0, "handlers " + strings.Join(in.Handlers, " ")},
 				flagged{len(in.Schedules) > 0, "schedules " + strings.Join(in.Schedules, " ")})
@@ -38,8 +38,5 @@ func (p *page) instances(s admin.Status) {
 		p.say("Instances running: %d. See `millrace instances`.", n)
 	} else if s.Presence.Absent() {
 		p.say("NO INSTANCE IS RUNNING.")
-	}
-	if s.PreviousRelease {
-		p.say("An instance of the previous release ran in the last two minutes. It sends no heartbeat, so it is not counted.")
 	}
 }

@@ -34,7 +34,7 @@ func (c *cli) searchCommand() *cobra.Command {
 	var limit int
 	var caused bool
 	cmd := c.command("search ID|KEY", "Find messages by id or key", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
-		search, none := a.SearchPage, "no message has the id or key %q"
+		search, none := a.Search, "no message has the id or key %q"
 		if caused {
 			search, none = a.Caused, "message %q has caused none"
 		}

@@ -22,7 +22,7 @@ import (
 var audit = tables.HandlerQueue("shop", "audit")
 
 func start(t *testing.T, in *teststore.Instance) Copier {
-	_, err := queue.SubscribeWithBackfill(t.Context(), in.DB, tables.Subscription{Queue: audit, Topic: "paid", Ordered: true}, time.Hour)
+	_, err := queue.Subscribe(t.Context(), in.DB, tables.Subscription{Queue: audit, Topic: "paid", Ordered: true}, time.Hour)
 	require.NoError(t, err)
 	return Copier{DB: in.DB.DB, Log: testenv.Logger(t), Queue: audit, Topic: "paid", Takes: func(msg *message.Message) bool { return msg.UUID != "unwanted" }}
 }

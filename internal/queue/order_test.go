@@ -72,7 +72,7 @@ func TestInstancesShareKeysInOrder(t *testing.T) {
 func TestChangingOrderFreesWaitingRows(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		ctx, sub := t.Context(), tables.Subscription{Queue: jobs, Service: "shop", Handler: "stock", Topic: "topic", Ordered: true}
-		_, err := queue.Subscribe(ctx, in.DB, sub)
+		_, err := queue.Subscribe(ctx, in.DB, sub, 0)
 		require.NoError(t, err)
 		in.Enqueue(job("a", "k"), job("b", "k"))
 		c := in.Consume(ordered)
@@ -80,10 +80,10 @@ func TestChangingOrderFreesWaitingRows(t *testing.T) {
 		c.Close()
 
 		sub.Ordered = false
-		_, err = queue.Subscribe(ctx, in.DB, sub)
+		_, err = queue.Subscribe(ctx, in.DB, sub, 0)
 		require.ErrorContains(t, err, "millrace subscription set stock unordered")
 		require.NoError(t, in.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return queue.SetOrdered(ctx, tx, jobs, false) }))
-		_, err = queue.Subscribe(ctx, in.DB, sub)
+		_, err = queue.Subscribe(ctx, in.DB, sub, 0)
 		require.NoError(t, err)
 		claim(t, in.Consume(queue.Config{Queue: jobs}), "a", "b")
 	})

@@ -12,12 +12,8 @@ import (
 )
 
 // Subscribe records sub, and returns what was recorded before. A change of topic or order is an error.
-func Subscribe(ctx context.Context, db *instance.Instance, sub tables.Subscription) (was tables.Subscription, err error) {
-	return SubscribeWithBackfill(ctx, db, sub, 0)
-}
-
-// SubscribeWithBackfill is [Subscribe]. If the subscription is new, it also records a backfill that reaches back that far.
-func SubscribeWithBackfill(ctx context.Context, db *instance.Instance, sub tables.Subscription, reach time.Duration) (was tables.Subscription, err error) {
+// If the subscription is new and reach is not zero, it also records a backfill that reaches back that far.
+func Subscribe(ctx context.Context, db *instance.Instance, sub tables.Subscription, reach time.Duration) (was tables.Subscription, err error) {
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
 		if err := insert(ctx, tx, sub, reach); err != nil {
 			return err
@@ -39,11 +35,7 @@ func SubscribeWithBackfill(ctx context.Context, db *instance.Instance, sub table
 }
 
 func insert(ctx context.Context, tx *sqldb.Tx, sub tables.Subscription, reach time.Duration) error {
-	if isNew, err := tables.Subscriptions.Insert(ctx, tx.Querier, sub); !isNew {
-		return err
-	}
-	// The first release leaves the backfill when it removes a subscription.
-	if err := tables.Backfills.Delete(ctx, tx.Querier, sub.Queue); err != nil || reach == 0 {
+	if isNew, err := tables.Subscriptions.Insert(ctx, tx.Querier, sub); !isNew || reach == 0 {
 		return err
 	}
 	return tables.Backfills.Insert(ctx, tx.Querier, sub.Queue, reach)

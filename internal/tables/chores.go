@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -16,27 +15,18 @@ var Chores chores
 type chores struct{}
 
 // Start reports whether the chore is due and this caller is the one to run it. If so, it is next due after interval.
-func (t chores) Start(ctx context.Context, db *sqldb.DB, chore string, interval time.Duration) (ours bool, err error) {
+func (chores) Start(ctx context.Context, db *sqldb.DB, chore string, interval time.Duration) (ours bool, err error) {
 	if err := db.SyncClock(ctx); err != nil { // every running instance comes here at least once a minute
 		return false, err
 	}
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		if service, ok := strings.CutPrefix(chore, cleanChore); ok {
-			ours, err = t.startClean(ctx, tx, service, interval)
-		} else {
-			ours, err = t.start(ctx, tx, chore, interval)
+		ours, err = changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", chore, interval.Microseconds())))
+		if err == nil && !ours {
+			ours, err = changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), chore, interval.Microseconds())))
 		}
 		return err
 	})
 	return ours && err == nil, err
-}
-
-func (chores) start(ctx context.Context, tx *sqldb.Tx, chore string, interval time.Duration) (bool, error) {
-	ours, err := changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", chore, interval.Microseconds())))
-	if err != nil || ours {
-		return ours, err
-	}
-	return changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), chore, interval.Microseconds())))
 }
 
 // End makes the chore due after a pause, in place of the interval that it was started with.

@@ -15,7 +15,7 @@ import (
 
 // Erasure removes what messages have left in the tables.
 //
-// It deletes a row of the history, because an earlier release would resend a blank one. What says
+// It deletes a row of the history, so that nothing can resend a blank one. What says
 // that a message was erased is its row in [Audit].
 var Erasure erasure
 

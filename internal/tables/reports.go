@@ -36,16 +36,9 @@ type Window struct {
 	Elsewhere bool
 }
 
-// A FirstCopy is the earliest row of a message in a [Window].
-type FirstCopy struct {
-	Sent
-	// Unsure says that the handler of [Window.MissedBy] may have had the message, and lost its inbox record since.
-	Unsure bool
-}
-
 // FirstCopies yields the first row of each message in the window, in the order they were sent.
 // It holds no connection between pages.
-func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[FirstCopy, error] {
+func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[Sent, error] {
 	const page = 500
 	var tags []string
 	if sub := w.MissedBy; sub != nil {
@@ -57,7 +50,7 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[First
 		Sent
 		wanted bool
 	}
-	return func(yield func(FirstCopy, error) bool) {
+	return func(yield func(Sent, error) bool) {
 		for last := (row{Sent: Sent{SentAt: w.Since}}); ; {
 			rows, err := collect(ctx, s, w.pageAfter(s.DB, last.Sent, page, len(tags) > 0), func(rows *sql.Rows, r *row) error {
 				var metadata sql.RawBytes
@@ -65,16 +58,12 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[First
 				r.Service, r.wanted = w.Service, len(tags) == 0 || slices.Contains(tags, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag])
 				return err
 			})
-			var completeSince time.Time
-			if err == nil && w.MissedBy != nil && !w.Elsewhere && len(rows) > 0 { // after the page, to notice a clean-up that ran meanwhile
-				completeSince, err = Chores.InboxCompleteSince(ctx, s, w.MissedBy.Service)
-			}
 			if err != nil {
-				yield(FirstCopy{}, fmt.Errorf("read the history: %w", err))
+				yield(Sent{}, fmt.Errorf("read the history: %w", err))
 				return
 			}
 			for _, last = range rows {
-				if last.wanted && !yield(FirstCopy{last.Sent, last.CreatedAt.Before(completeSince)}, nil) {
+				if last.wanted && !yield(last.Sent, nil) {
 					return
 				}
 			}
