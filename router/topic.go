@@ -89,13 +89,18 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	if err := t.check(); err != nil {
 		return nil, fmt.Errorf("%w: %w", outbox.ErrInvalid, err)
 	}
-	payload, err := t.codec.Marshal(value)
+	payload, err := t.payloadOf(value, opts)
 	if err != nil {
 		return nil, fmt.Errorf("%w: encode a message of %s: %w", outbox.ErrInvalid, t.name, err)
 	}
 	msg := message.NewMessage("", payload)
 	for _, opt := range opts {
 		opt(msg)
+	}
+	if envelope.IsTombstone(msg) {
+		if err := checkTombstone(value, msg); err != nil {
+			return nil, fmt.Errorf("%w: a tombstone of %s: %w", outbox.ErrInvalid, t.name, err)
+		}
 	}
 	if msg.UUID == "" {
 		if t.requireID {
@@ -130,6 +135,9 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	if tag := msg.Metadata[envelope.Tag]; t.isEvent && tag != t.event {
 		return value, middleware.Permanent(fmt.Errorf("the message is event %q, not %s", envelope.Clip(tag, 120), t.event))
 	}
+	if envelope.IsTombstone(msg) { // it is the same in every version and encoding
+		return decodeTombstone[T]()
+	}
 	version := 1
 	if text := msg.Metadata[envelope.Version]; text != "" {
 		if version, err = strconv.Atoi(text); err != nil {
@@ -144,6 +152,9 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 		return value, middleware.Permanent(fmt.Errorf("the message is version %d and the topic's upcasters start at %d: add the missing ones", version, oldest))
 	}
 	payload := []byte(msg.Payload)
+	if payload == nil { // so that a Topic[[]byte] gets nil only for a tombstone
+		payload = []byte{}
+	}
 	for i, upcast := range t.upcasters[version-oldest:] {
 		if payload, err = upcast(payload); err != nil {
 			return value, t.undecodable(msg, fmt.Sprint("upcast from version ", version+i), err)

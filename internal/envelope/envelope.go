@@ -37,7 +37,10 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 		msg.UUID = NewID()
 	}
 	out := msg.Copy()
-	delete(out.Metadata, Unordered)
+	// A handler may have passed these on. They are about the message that it was given.
+	for _, key := range [...]string{Unordered, StandInID, UntrustedID} {
+		delete(out.Metadata, key)
+	}
 	out.Metadata[PublishedAt] = time.Now().UTC().Format(time.RFC3339Nano)
 	if cause := Current(ctx); cause != nil {
 		out.Metadata[Causation] = cause.UUID
@@ -86,12 +89,12 @@ func Current(ctx context.Context) *message.Message {
 // Corrupt holds, in place of all other metadata, stored bytes that could not be decoded.
 const Corrupt = "millrace_corrupt_metadata"
 
-// Intact returns an error if msg was damaged in storage.
+// Intact returns an error if msg was damaged in storage, or is [Unreadable].
 func Intact(msg *message.Message) error {
 	if _, damaged := msg.Metadata[Corrupt]; damaged {
 		return errors.New("the stored metadata is corrupt: a replay goes on without it")
 	}
-	return nil
+	return checkReadable(msg)
 }
 
 // ErrUnroutable is exported by package backends.

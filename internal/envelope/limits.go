@@ -28,7 +28,7 @@ func CheckName(kind, name string) error {
 	return nil
 }
 
-// Check returns an error for the first size limit that msg exceeds.
+// Check returns an error for the first size limit that msg exceeds, or if it is [Unreadable].
 func Check(msg *message.Message, maxPayload int) error {
 	total, longestKey := 0, 0
 	for key, value := range msg.Metadata {
@@ -53,7 +53,7 @@ func Check(msg *message.Message, maxPayload int) error {
 			return fmt.Errorf("%w: %s is %d bytes and the limit is %d: %s", ErrInvalid, limit.what, limit.size, limit.most, limit.fix)
 		}
 	}
-	return nil
+	return checkReadable(msg)
 }
 
 // Clip cuts s to at most n bytes.

@@ -57,6 +57,7 @@ func Replay(ctx context.Context, tx *sqldb.Tx, service string, id int64, correct
 	delete(msg.Metadata, envelope.Corrupt)
 	if corrected != nil {
 		msg.Payload = corrected
+		delete(msg.Metadata, envelope.Unreadable)
 		if err := tables.PoisonParts.InsertCorrected(ctx, tx, id, corrected); err != nil {
 			return err
 		}
