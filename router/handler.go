@@ -137,6 +137,9 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		if h.ignoreUnknown {
 			h.tags = slices.Sorted(slices.Values(h.events)) // sorted, because a change of tags is recorded
 		}
+		if h.topic == envelope.SagaTopic(r.cfg.Service, h.name) {
+			h.tags = nil // a saga's options go to all its handlers, but its replies and timers must never be filtered
+		}
 		h.cfg = r.cfg.handler(h.name)
 		h.deriveID, h.preferID = r.unsealForID(h.topic, h.deriveID), r.unsealForID(h.topic, h.preferID)
 		r.handlers = append(r.handlers, h)

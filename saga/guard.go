@@ -101,7 +101,7 @@ func (g *guard[C]) commandEnded(ctx context.Context, command C, result error) er
 		}
 		return g.reply(ctx, g.tx, nil, result)
 	}
-	encoded, err := g.do.Message(command, func(msg *message.Message) { msg.UUID = envelope.NewID() })
+	encoded, err := encode(g.do, command)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,9 @@ type Instance[S any] struct {
 	oldTimers []string // the ids of their messages
 	ending    bool
 	mistake   error
+	// missed says why a call of Finish or Skip came too late. moved says that another call changed the instance's way.
+	missed string
+	moved  bool
 }
 
 // ID returns the id that the instance was started with.
@@ -79,10 +82,14 @@ func (s *Instance[S]) End() {
 }
 
 // Undo gives the instance up, for example because the customer has cancelled. The steps that have begun are undone,
-// last first, and then it ends. Undo does nothing if that is under way, or if the instance has ended.
+// last first, and then it ends. Undo does nothing if that is under way or done. It is a mistake once the instance has completed.
 func (s *Instance[S]) Undo(reason string) {
-	if s.progress.Reason == "" && !s.progress.Ended {
-		s.progress.Reason = cmp.Or(envelope.Text(s.saga.db.Redact.Text(reason), maxReason), "no reason was given")
+	switch {
+	case s.progress.Reason != "":
+	case s.progress.Ended:
+		s.mistake = fmt.Errorf("the instance %q of saga %s has completed, so Undo cannot undo it: publish what reverses it instead", s.ID(), s.saga.name)
+	default:
+		s.progress.Reason, s.moved = cmp.Or(envelope.Text(s.saga.db.Redact.Text(reason), maxReason), "no reason was given"), true
 	}
 }
 

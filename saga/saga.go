@@ -19,10 +19,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -74,9 +77,9 @@ func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn f
 			return err
 		}
 		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
-			sum := digest(value)
+			sum := digest(topic, value)
 			earlier, again := s.progress.Starts[name]
-			if again && earlier != sum || !again && s.progress.Ended {
+			if again && earlier != sum && earlier != jsonDigest(value) || !again && s.progress.Ended {
 				return middleware.Permanent(fmt.Errorf("the id %q is in use: another message started an instance of saga %s with it, which is %s", ref.ID, sg.name, row.Status))
 			}
 			if again {
@@ -85,31 +88,48 @@ func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn f
 			}
 			s.progress.Starts[name] = sum
 			s.received(ctx, topic.Name(), "start")
-			return fn(ctx, s, value)
+			if err := fn(ctx, s, value); err != nil || s.missed == "" || s.moved || row.Status == "" {
+				return err
+			}
+			return middleware.Permanent(s.tooLate(s.missed, "Deal with it by hand and discard it"))
 		})
 	})
 }
 
-// digest tells a repeated start from another use of its id. It does not depend on how the value travelled.
-func digest[T any](value T) string {
-	encoded, err := json.Marshal(value)
+// digest tells a repeated start from another use of its id. The value is encoded again, so the sender's spacing and order of fields do not count.
+func digest[T any](topic router.Topic[T], value T) string {
+	msg, err := encode(topic, value)
 	if err != nil {
 		return envelope.NewID() // equal to nothing, so that an operator decides
 	}
-	sum := sha256.Sum256(encoded)
+	return shortSum(msg.Payload)
+}
+
+// jsonDigest is what the first release stored, whatever the topic's codec was.
+func jsonDigest[T any](value T) string {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return ""
+	}
+	return shortSum(encoded)
+}
+
+func shortSum(data []byte) string {
+	sum := sha256.Sum256(data)
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// A Handler is the result of [On].
-type Handler[S, T any] struct {
-	saga     *Saga[S]
-	afterEnd func(context.Context, *Instance[S], T) error
+// encode makes a message with an id of its own, which a topic may require.
+func encode[T any](topic router.Topic[T], value T) (*message.Message, error) {
+	return topic.Message(value, outbox.ID(envelope.NewID()))
 }
 
 // On runs fn for a topic's messages, on the instance that id names.
 //
 // A message that comes before the start waits for it. Once it is a minute old, it uses attempts, until it is poison.
-// One that comes after the end is noted in the instance and dropped, unless there is a [Handler.AfterEnd].
+//
+// A message is too late if the instance has ended, or if fn calls [Instance.Finish] or [Instance.Skip] when that can have no effect any more.
+// It is then poison, unless the handler has [Handler.AfterEnd] or [Handler.DropAfterEnd].
 func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func(ctx context.Context, s *Instance[S], value T) error, opts ...router.HandlerOption) *Handler[S, T] {
 	h := &Handler[S, T]{saga: sg}
 	handle(sg, topic, id, fn == nil, opts, func(ctx context.Context, tx *sql.Tx, ref tables.SagaRef, value T) error {
@@ -120,18 +140,14 @@ func On[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn func
 			return err
 		}
 		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
-			switch {
-			case !s.progress.Ended:
-				s.received(ctx, topic.Name(), "handled")
-				return fn(ctx, s, value)
-			case h.afterEnd != nil && s.progress.Erased:
-				return s.erased("AfterEnd needs its state: deal with the message by hand")
-			case h.afterEnd != nil:
-				s.received(ctx, topic.Name(), "handled after the end")
-				return h.afterEnd(ctx, s, value)
+			if s.progress.Ended {
+				return h.ended(ctx, s, topic.Name(), value)
 			}
-			s.received(ctx, topic.Name(), "dropped: it came after the end")
-			return nil
+			s.received(ctx, topic.Name(), "handled")
+			if err := fn(ctx, s, value); err != nil {
+				return err
+			}
+			return h.missedStep(s)
 		})
 	})
 	return h
@@ -144,12 +160,6 @@ func (sg *Saga[S]) notStarted(ctx context.Context, id string) error {
 		return middleware.NotNow(err, max(age/2, 100*time.Millisecond))
 	}
 	return err
-}
-
-// AfterEnd runs fn for a message whose instance has ended, for example to refund a payment that came too late.
-// It may publish and change the state. The instance stays ended, so it can set no timer.
-func (h *Handler[S, T]) AfterEnd(fn func(ctx context.Context, s *Instance[S], value T) error) {
-	h.saga.declare(func() error { return setOnce("AfterEnd", &h.afterEnd, h.afterEnd != nil, fn, fn == nil) })
 }
 
 func handlerName[S, T any](sg *Saga[S], topic router.Topic[T]) string {

@@ -77,8 +77,7 @@ func TestMessageAfterTheEnd(t *testing.T) {
 
 	routertest.RequirePublished(s.Harness, Repay, order)
 	s.require("invoice", admin.SagaCompleted)
-	messages := s.require("checkout", admin.SagaCompleted).Messages
-	require.Equal(t, "dropped: it came after the end", messages[len(messages)-1].Note)
+	s.RequirePoison("checkout.order.paid", "Add AfterEnd to the handler and replay it, or DropAfterEnd")
 }
 
 func TestTimerThatRacesAMessageHasOneOutcome(t *testing.T) {
@@ -219,12 +218,16 @@ func TestRunReportsMistakesInASaga(t *testing.T) {
 	saga.On(checkout, Paid, nil, nil)
 	checkout.OnUndone(func(context.Context, *saga.Instance[Checkout]) error { return nil })
 	checkout.Version(0)
+	nothing := func(context.Context, *saga.Instance[Checkout], Order) error { return nil }
+	both := saga.On(checkout, Repay, byID, nothing)
+	both.AfterEnd(nothing)
+	both.DropAfterEnd()
 	Ship.Handle(r, func(context.Context, *sql.Tx, *Order) error { return nil }, nil)
 
 	err = r.Run(testenv.Patience(t))
 	for _, want := range []string{
 		"step ship is declared twice", "step wrap: the deadline is 0s", "for both its command and its undo", `there is no step "absent"`,
-		"topic order.paid: a function is nil", "OnUndone is declared twice", "version 0", `action "ship": a function is nil`,
+		"topic order.paid: a function is nil", "OnUndone is declared twice", "version 0", `action "ship": a function is nil`, "both AfterEnd and DropAfterEnd",
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -94,24 +94,33 @@ func (sg *Saga[S]) step(name string) *step[S] {
 	return nil
 }
 
-// Skip leaves a step out for this instance. A [Step] has its action's name. Skip does nothing if the step has begun.
+// Skip leaves a step out for this instance. A [Step] has its action's name. If the step has begun, it is too late: see [On].
 func (s *Instance[S]) Skip(step string) {
 	switch at := s.step(step); {
-	case at != nil && at.Status == tables.StepWaiting:
-		at.Status = tables.StepSkipped
 	case at == nil && s.saga.step(step) == nil:
 		s.mistake = fmt.Errorf("saga %s has no step %q to skip", s.saga.name, step)
+	case at == nil, at.Status == tables.StepSkipped:
+	case at.Status == tables.StepWaiting:
+		at.Status, s.moved = tables.StepSkipped, true
+	default:
+		s.missed = "step " + step + " has begun"
 	}
 }
 
 // Finish says that what a [Wait] step waits for has happened. If the instance has not reached the step yet, it will not stop there.
-// Finish does nothing once the instance is being undone.
+// If the step is done or skipped, or the instance is being undone, it is too late: see [On].
 func (s *Instance[S]) Finish(step string) {
 	switch at := s.step(step); {
 	case at == nil && s.saga.step(step) == nil, at != nil && !at.Wait:
 		s.mistake = fmt.Errorf("saga %s has no step %q to finish: declare it with Wait", s.saga.name, step)
-	case at != nil && s.progress.Reason == "" && at.Status != tables.StepSkipped:
+	case at == nil: // the instance is older than the step
+	case s.progress.Reason != "":
+		s.missed = "the instance is being undone"
+	case at.Status == tables.StepDone || at.Status == tables.StepSkipped:
+		s.missed = "step " + step + " is " + at.Status + " already"
+	default:
 		s.settle(at, tables.StepDone)
+		s.moved = true
 	}
 }
 

@@ -215,6 +215,7 @@ func TestWaitEndsWithItsMessageOrItsDeadline(t *testing.T) {
 
 	s.requireLedger("reserve early", "reserve in time", "reserve A", "release A")
 	require.Equal(t, "payment did not come in time", s.require("sale", admin.SagaUndone).Reason)
+	s.RequirePoison("sale.order.paid", "the instance is being undone")
 	completed, err := s.admin.Sagas(t.Context(), admin.SagaFilter{Status: admin.SagaCompleted})
 	require.NoError(t, err)
 	require.Len(t, completed.Items, 2)

@@ -54,7 +54,7 @@ func (s *shop) markCancelled(ctx context.Context, c *saga.Instance[purchase]) er
 	if err := s.db.exec(ctx, c.Tx, "UPDATE shop_orders SET state = 'CANCELLED' WHERE id = ?", c.ID()); err != nil || c.State.Payment == nil {
 		return err
 	}
-	return s.refund(ctx, c, *c.State.Payment) // it came while the stock was being released
+	return s.refund(ctx, c, *c.State.Payment) // it came first, and then the stock ran out
 }
 
 func (s *shop) refund(ctx context.Context, c *saga.Instance[purchase], p payment) error {
