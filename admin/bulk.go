@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -39,7 +40,7 @@ type Result struct {
 
 func (r *Result) skip(n int, why string) {
 	if r.Skipped += n; len(r.Problems) < 10 {
-		r.Problems = append(r.Problems, why)
+		r.Problems = append(r.Problems, mask.Secrets(why))
 	}
 }
 

@@ -10,12 +10,19 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// The functions here apply the store's redaction hooks. Whatever an Admin reads passes through them before it is
+// The functions here apply the store's masking. Whatever an Admin reads passes through them before it is
 // returned, cut or searched, so a filter cannot be used to guess at hidden text.
 
 // showError uses both hooks, because the error may have been stored before either was set.
 func (a *Admin) showError(text string) string {
-	return a.db.Display.Text(a.db.Redact.Text(text))
+	return a.showText(a.db.Redact.Text(text))
+}
+
+func (a *Admin) showText(text string) string {
+	if !a.db.RawDisplay {
+		text = mask.Secrets(text)
+	}
+	return a.db.Display.Text(text)
 }
 
 func (a *Admin) showAttempts(attempts []poison.Attempt) {
@@ -31,22 +38,36 @@ func (a *Admin) showFailures(f *Failures) {
 	}
 }
 
-// showPayload reports whether the hook has hidden anything.
-func (a *Admin) showPayload(payload Text) (shown Text, masked bool) {
-	shown = Text(a.db.Display.Text(string(payload)))
-	return shown, shown != payload
+// showPayload reports whether the user's hook has hidden anything. Unlike a masked card, that cannot be put back.
+func (a *Admin) showPayload(payload Text) (shown Text, byHook bool) {
+	text := string(payload)
+	if !a.db.RawDisplay {
+		text = mask.Payload(text)
+	}
+	hooked := a.db.Display.Text(text)
+	return Text(hooked), hooked != text
 }
 
 func (a *Admin) showMessage(m *Message) {
 	m.Sealed = seal.IsSealed([]byte(m.Payload))
-	m.Payload, m.Masked = a.showPayload(m.Payload)
+	stored := m.Payload
+	m.Payload, m.MaskedByHook = a.showPayload(stored)
+	m.Masked = m.Payload != stored
 	for name, value := range m.Metadata {
 		switch name {
 		case envelope.Key, envelope.Tag, envelope.Causation, envelope.Correlation: // like ids, these are how an operator finds a message
 		default:
-			m.Metadata[name] = Text(a.db.Display.Text(string(value)))
+			m.Metadata[name] = Text(a.showHeader(name, string(value)))
 		}
 	}
+}
+
+// showHeader masks a value with its name before it, because the name can tell a card from an order number, or a token from a word.
+func (a *Admin) showHeader(name, value string) string {
+	if !a.db.RawDisplay {
+		value = mask.Named(name, value)
+	}
+	return a.db.Display.Text(value)
 }
 
 func (a *Admin) showDetail(d *Detail) {
@@ -103,25 +124,20 @@ func (a *Admin) showStatus(s *Status) {
 
 // showState returns a saga's state as one JSON string, if the hook has left it no longer JSON.
 func (a *Admin) showState(state json.RawMessage) json.RawMessage {
-	shown := []byte(a.db.Display.Text(string(state)))
+	text, _ := a.showPayload(Text(state))
+	shown := []byte(text)
 	if !json.Valid(shown) {
 		shown, _ = json.Marshal(string(shown)) // a string always encodes
 	}
 	return shown
 }
 
-// checkCorrection refuses a correction that may have been made from a masked copy of the original.
-// A hook can hide text in any way, even by leaving it out, so no correction of a masked payload is known to be whole.
-func (a *Admin) checkCorrection(original, corrected Text) error {
-	if _, masked := a.showPayload(original); masked {
-		return refuse("part of this payload is masked here, so a correction would lose that part: " +
-			"replay it as it is, or correct it with a config that has no redact.display")
-	}
-	// The copy may come from another program, which does mask.
-	for _, mark := range []string{mask.Card, mask.Failed} {
-		if strings.Count(string(corrected), mark) > strings.Count(string(original), mark) {
-			return refuse("the correction contains %q, so it was made from a masked copy: start from the whole payload", mark)
-		}
+// checkCorrection refuses to correct a payload of which the user's hook hides a part.
+// A hook can hide text in any way, even by leaving it out, so no such correction is known to be whole.
+func (a *Admin) checkCorrection(original, _ Text) error {
+	if _, byHook := a.showPayload(original); byHook {
+		return refuse("a redaction hook hides part of this payload, so a correction would lose that part: " +
+			"replay it as it is, or correct it with `millrace poison replay --payload`")
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -157,11 +158,11 @@ func (m *member) try(ctx context.Context, a *Admin) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	close(m.probe.done)
-	m.admin, m.down, m.probe = a, err, nil
+	m.admin, m.down, m.probe = a, mask.Hook(mask.Secrets).Error(err), nil
 }
 
 func (m *member) unreachable(err error) Unchecked {
-	return Unchecked{Service: m.Service, Unreachable: true, Reason: fmt.Sprintf("the database of %s cannot be read: %s", m.Service, err)}
+	return Unchecked{Service: m.Service, Unreachable: true, Reason: fmt.Sprintf("the database of %s cannot be read: %s", m.Service, mask.Secrets(err.Error()))}
 }
 
 // answer is what one service said.

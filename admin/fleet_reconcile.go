@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -90,7 +91,7 @@ func (r *reconciler) note(service, format string, args ...any) {
 func (r *reconciler) attempt(ctx context.Context, what string, check func(context.Context) error, at ...*member) bool {
 	err := r.whileUp(ctx, check, at...)
 	if err != nil {
-		r.Unchecked = append(r.Unchecked, Unchecked{Service: at[0].Service, Unreachable: true, Reason: fmt.Sprintf("%s could not be checked: %s", what, err)})
+		r.Unchecked = append(r.Unchecked, Unchecked{Service: at[0].Service, Unreachable: true, Reason: fmt.Sprintf("%s could not be checked: %s", what, mask.Secrets(err.Error()))})
 	}
 	return err == nil
 }

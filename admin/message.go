@@ -12,8 +12,10 @@ type Message struct {
 	ID       Text            `json:"id"`
 	Metadata map[string]Text `json:"metadata"`
 	Payload  Text            `json:"payload"`
-	// Masked says that a redaction hook has hidden a part of Payload.
+	// Masked says that a part of Payload is hidden.
 	Masked bool `json:"masked,omitempty"`
+	// MaskedByHook says that the program's own hook has hidden a part, so that [Admin.ReplayCorrected] refuses.
+	MaskedByHook bool `json:"-"`
 	// Sealed says that Payload is ciphertext. See [Admin.Unseal].
 	Sealed bool `json:"sealed,omitempty"`
 }

@@ -26,7 +26,7 @@ func Timeout(d time.Duration) message.HandlerMiddleware {
 				out, err = under(ctx, next, msg)
 				return err
 			})
-			return out, err
+			return out, redacted(msg.Context(), err)
 		}
 	}
 }
@@ -43,7 +43,7 @@ func guarded(guard func(func() error) error, next message.HandlerFunc) message.H
 			out, err = next(msg)
 			return err
 		})
-		return out, err
+		return out, redacted(msg.Context(), err)
 	}
 }
 

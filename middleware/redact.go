@@ -1,22 +1,33 @@
 package middleware
 
 import (
+	"context"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/mask"
 )
 
-// RedactErrors cleans the text of a handler's errors and panics with a hook such as redact.Cards.
+// redacted masks an error before a middleware stores, logs or returns it. A stock router logs what its chain returns.
+func redacted(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return intake.From(ctx).Redact().Error(err)
+}
+
+// RedactErrors hides more than the default in a handler's errors and panics, with a hook of your own.
 // Put it just inside [Retry]. [errors.Is] and [errors.As] still find the original error. A nil hook changes nothing.
 func RedactErrors(hook func(text string) string) message.HandlerMiddleware {
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		if hook == nil {
 			return next
 		}
-		next = recoverPanic(next)
+		next, clean := recoverPanic(next), mask.Guard(hook)
 		return func(msg *message.Message) ([]*message.Message, error) {
 			out, err := next(msg)
-			return out, mask.Hook(hook).Error(err)
+			return out, clean.Error(err)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -66,7 +67,7 @@ type retrier struct {
 // Only the message's own failures count. An outage is waited out, and a stop returns the message.
 func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, defaults.RetryAttempts), cmp.Or(cfg.Initial, defaults.RetryInitial), cmp.Or(cfg.Factor, defaults.RetryFactor)
-	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, defaults.RetryMax)), cmp.Or(cfg.Logger, slog.Default())
+	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, defaults.RetryMax)), mask.Logger(cfg.Logger)
 	if cfg.Later = slices.Clone(cfg.Later); cfg.Later == nil && cfg.Deferrer != nil {
 		cfg.Later = defaults.RetryLater()
 	}
@@ -167,7 +168,8 @@ func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *me
 		return out, nil
 	}
 	if r.Classify != nil && fault.Of(err) == fault.Own {
-		err = cmp.Or(fault.Isolate(func() error { return r.Classify(err) }), err)
+		// A classifier can unwrap the error, and quote the original.
+		err = cmp.Or(redacted(ctx, fault.Isolate(func() error { return r.Classify(err) })), err)
 	}
 	return nil, err
 }

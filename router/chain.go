@@ -45,7 +45,7 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	c.Poison, errs[0] = middleware.Poison(middleware.PoisonConfig{Sink: handlerSink{r, h}, Handler: h.name, Topic: h.topic, Logger: r.log})
 	c.Retry, errs[1] = middleware.Retry(r.retryConfig(h, log))
 	c.Confirm, errs[2] = middleware.Confirm(middleware.ConfirmConfig{Outbox: r.outbox, Topic: h.publishTo})
-	c.Poison, c.Recover = r.redacting(c.Poison), middleware.Recover
+	c.Recover = middleware.Recover
 
 	// A replaced chain may leave Timeout out, and then the transaction has no limit either.
 	// That is known only once the chain is built, so there is a Dedup for each case.
@@ -108,7 +108,7 @@ func (r *Router) retryConfig(h *handler, log *slog.Logger) middleware.RetryConfi
 	c, retries, line := h.cfg.Retry, r.metrics.Handler(h.name, h.topic).Retries, r.newLine(log, slog.LevelInfo, "attempt failed; retrying")
 	return middleware.RetryConfig{
 		Attempts: c.Attempts, Initial: c.Initial, Factor: c.Factor, Max: c.Max, Later: c.Later,
-		Deferrer: h.intake, Classify: r.redactingClassifier(h.classify), Logger: log,
+		Deferrer: h.intake, Classify: h.classify, Logger: log,
 		OnRetry: func(msg *message.Message, failed poison.Attempt, pause time.Duration) {
 			retries.Inc()
 			line.Write(slog.String("id", msg.UUID), slog.Int("attempt", failed.Number), slog.Duration("pause", pause), slog.String("error", failed.Error))

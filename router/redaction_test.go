@@ -60,6 +60,18 @@ func TestACleanedErrorStillMatchesItsCause(t *testing.T) {
 	assert.Equal(t, entry.Error, entry.Attempts[0].Error)
 }
 
+func TestEachValueOfRedactErrors(t *testing.T) {
+	t.Parallel()
+	const leaky, masked = "4242424242424242 at https://shop:hunter2@pay.example", "[card ****4242] at https://shop:xxxxx@pay.example"
+	for value, want := range map[string]string{"": masked, "cards": masked, "none": leaky} {
+		h, topic := routertest.New(t, router.Config{Redact: router.RedactConfig{Errors: value}}), router.NewTopic[int]("paid")
+		topic.HandleExternal(h.Router, "charge", func(context.Context, int) error { return middleware.Permanent(errors.New(leaky)) })
+		routertest.Deliver(h, topic, 1)
+		entry := onlyEntry(t, h.Router)
+		assert.Equal(t, []string{want, want}, []string{entry.Error, entry.Attempts[0].Error}, value)
+	}
+}
+
 func TestAHookThatPanicsLosesNothingAndLeaksNothing(t *testing.T) {
 	for name, hook := range map[string]func(string) string{
 		"panic":  func(text string) string { panic(text) },
@@ -94,7 +106,7 @@ func TestAHookThatPanicsLosesNothingAndLeaksNothing(t *testing.T) {
 
 func TestAReplacedChainIsRedactedToo(t *testing.T) {
 	t.Parallel()
-	h := routertest.New(t, router.Config{Redact: router.RedactConfig{Errors: "cards"}})
+	h := routertest.New(t, router.Config{})
 	topic := router.NewTopic[int]("paid")
 	panics := func(message.HandlerFunc) message.HandlerFunc {
 		return func(*message.Message) ([]*message.Message, error) { panic(errCardDeclined) }

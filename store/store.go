@@ -37,7 +37,7 @@ type Config struct {
 	// ProgramVersion is the version that operators see for this instance.
 	// Default: the version or the commit that the go command recorded in the program.
 	ProgramVersion string
-	// Redact hides sensitive text in everything built on the store. Default: nothing is hidden.
+	// Redact changes what is hidden in everything built on the store. Default: card numbers, passwords and tokens are masked.
 	Redact *redact.Hooks
 	// Logger is used by everything built on the store. Default: [slog.Default].
 	Logger *slog.Logger
@@ -95,8 +95,12 @@ func (c Config) wrap(pool *sql.DB) (*sqldb.DB, error) {
 		return nil, fmt.Errorf("database.schema %w", err)
 	}
 	hooks := cmp.Or(c.Redact, new(redact.Hooks))
-	db := sqldb.New(pool, dialect, mask.Hook(hooks.Errors).Logger(cmp.Or(c.Logger, slog.Default())))
-	db.Redact, db.Display = hooks.Errors, hooks.Display
+	clean := mask.Guard(hooks.Errors)
+	if !hooks.RawErrors {
+		clean = mask.Hook(mask.Secrets).Then(clean)
+	}
+	db := sqldb.New(pool, dialect, clean.Logger(cmp.Or(c.Logger, slog.Default())))
+	db.Redact, db.Display, db.RawDisplay = clean, mask.Guard(hooks.Display), hooks.RawDisplay
 	db.UseSchema(c.Schema)
 	return db, nil
 }

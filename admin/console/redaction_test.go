@@ -2,8 +2,10 @@ package console_test
 
 import (
 	"context"
+	"html"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/redact"
@@ -21,7 +24,13 @@ import (
 
 const card = "4000056655665556"
 
-// leak stores a card number, with no hook, in a poison entry's payload, metadata and error, and in a scheduled message.
+// unmasked does what a config does that sets both keys of redact to none.
+func unmasked(s *shop) {
+	db := instance.Of(s.r.Store())
+	db.Redact, db.RawDisplay = nil, true
+}
+
+// leak puts a card number in a poison entry's payload, metadata and error, and in a scheduled message.
 // It returns the pages that show those.
 func (s *shop) leak() []string {
 	payload, header := `{"amount":1250,"pan":"`+card+`"}`, outbox.Metadata("pan", card)
@@ -34,7 +43,7 @@ func (s *shop) leak() []string {
 	}
 }
 
-// behind returns the shop as a console with a display hook shows it.
+// behind returns the shop as another program shows it, which has the default masking and this hook.
 func (s *shop) behind(display func(string) string) *shop {
 	r, err := router.New(s.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.db,
 		router.WithLogger(testenv.Logger(s)), router.WithRedaction(redact.Hooks{Display: display}))
@@ -46,20 +55,20 @@ func (s *shop) behind(display func(string) string) *shop {
 }
 
 func TestWhatWasStoredBeforeTheHookIsMasked(t *testing.T) {
-	plain := newShop(t, console.Config{})
-	pages, s := plain.leak(), plain.behind(redact.Cards)
+	plain := newShop(t, console.Config{}, unmasked)
+	pages, s := plain.leak(), plain.behind(nil)
 	for _, page := range append(pages, "payload?entry=1", "payload?topic=order.paid&id=later") {
 		assert.NotContains(t, s.get(page).html, card, page)
 	}
 	assert.Equal(t, 5, strings.Count(plain.get("entry?entry=1").html, card), "error, attempt, metadata, payload and form")
-	assert.Equal(t, 4, strings.Count(s.get("entry?entry=1").html, "[card ****5556]"))
+	assert.Equal(t, 5, strings.Count(s.get("entry?entry=1").html, "[card ****5556]"))
 	assert.Contains(t, s.get("payload?entry=1").header.Get("Content-Disposition"), "declined-masked.json")
 }
 
 func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
-	plain := newShop(t, console.Config{})
+	plain := newShop(t, console.Config{}, unmasked)
 	plain.leak()
-	s := plain.behind(redact.Cards)
+	s := plain.behind(nil)
 	assert.Contains(t, plain.get("entries?error="+card[:8]).text(), "declined")
 	assert.Contains(t, s.get("entries?error=****5556").text(), "declined")
 	for _, page := range []string{"entries?error=" + card[:8], "poison?error=" + card[:8], "search?q=" + card, "follow?q=" + card} {
@@ -69,35 +78,43 @@ func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
 }
 
 func TestMaskedTextIsNeverReplayed(t *testing.T) {
-	got := make(chan string, 1)
-	plain := newShop(t, console.Config{}, func(s *shop) {
-		paid.HandleExternal(s.r, "mirror", func(ctx context.Context, payload []byte) error {
-			if !s.fixed.Load() {
-				return s.book(ctx, payload)
+	got, topic := make(chan string, 1), router.NewTopic[[]byte]("order.charged")
+	s := newShop(t, console.Config{}, func(s *shop) {
+		topic.HandleExternal(s.r, "charge", func(ctx context.Context, payload []byte) error {
+			err := s.book(ctx, payload)
+			if err == nil {
+				got <- string(payload)
 			}
-			got <- string(payload)
-			return nil
+			return err
 		})
 	})
-	payload := `{"pan":"` + card + `"}`
-	plain.publish("declined", payload)
-	plain.await("both entries", func(s admin.Status) bool { return s.Handlers[0].Poison+s.Handlers[1].Poison == 2 })
-	plain.fixed.Store(true)
-	s := plain.behind(redact.Cards)
+	payload := `{"order_id":4000123412341234,"pan":` + card + `,"currency":"XXX"}`
+	for n := range int64(2) {
+		_, err := topic.Send(t.Context(), s.r, []byte(payload))
+		require.NoError(t, err)
+		s.await("the entry", func(s admin.Status) bool { return s.Handlers[0].Poison == n+1 })
+	}
 
-	assert.NotContains(t, s.get("entry?entry=1").html, "<textarea")
-	edited := url.Values{"payload": {strings.Replace(s.get("payload?entry=1").html, "{", `{"amount":1,`, 1)}}
-	dropsTheCard := plain.behind(func(text string) string { return strings.ReplaceAll(text, card, "") })
+	page := s.get("entry?entry=1")
+	assert.NotContains(t, page.html, card)
+	shown := html.UnescapeString(regexp.MustCompile(`(?s)<textarea[^>]*>(.*)</textarea>`).FindStringSubmatch(page.html)[1])
+	assert.Contains(t, shown, "4000123412341234")
+	edited := strings.Replace(shown, "XXX", "EUR", 1)
+
+	dropsAField := s.behind(func(text string) string { return strings.ReplaceAll(text, "XXX", "") })
+	assert.NotContains(t, dropsAField.get("entry?entry=1").html, "<textarea")
 	for why, refusal := range map[string]answer{
-		"part of this payload is masked": s.do(http.MethodPost, "correct?entry=1", edited),
-		"made from a masked copy":        plain.do(http.MethodPost, "correct?entry=1", edited),
-		"would lose that part":           dropsTheCard.do(http.MethodPost, "correct?entry=1", url.Values{"payload": {`{"amount":1,"pan":""}`}}),
+		"stands for no card of this entry": s.do(http.MethodPost, "correct?entry=1", url.Values{"payload": {strings.Replace(edited, "5556", "1111", 1)}}),
+		"would lose that part":             dropsAField.do(http.MethodPost, "correct?entry=1", url.Values{"payload": {edited}}),
 	} {
 		assert.Equal(t, http.StatusConflict, refusal.status)
 		assert.Contains(t, refusal.text(), why)
 	}
 
-	s.post("act?do=replay&handler=mirror")
+	assert.NotContains(t, s.ok(http.MethodPost, "correct?entry=1", url.Values{"payload": {edited}}).html, card)
+	assert.Equal(t, strings.Replace(payload, "XXX", "EUR", 1), strings.Join(strings.Fields(testenv.Receive(t, got)), ""))
+	s.fixed.Store(true)
+	s.post("act?do=replay&entry=2")
 	assert.Equal(t, payload, testenv.Receive(t, got))
 }
 
@@ -105,7 +122,7 @@ func TestADisplayHookThatPanicsShowsNothing(t *testing.T) {
 	plain := newShop(t, console.Config{})
 	pages, s := plain.leak(), plain.behind(func(text string) string { panic(text) })
 	for _, page := range pages {
-		assert.NotContains(t, s.get(page).html, card, page)
+		assert.NotContains(t, s.get(page).html, "5556]", page)
 	}
 	assert.Contains(t, s.get("entry?entry=1").text(), "the redaction hook panicked")
 }
@@ -136,7 +153,7 @@ func TestAConsoleCanShowNoPayloads(t *testing.T) {
 }
 
 func TestADownloadIsAudited(t *testing.T) {
-	s := newShop(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }})
+	s := newShop(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }}, unmasked)
 	s.leak()
 	assert.Contains(t, s.get("payload?entry=1").html, card)
 	assert.Contains(t, s.get("payload?topic=order.paid&id=later").html, card)
@@ -152,8 +169,7 @@ func TestADownloadIsAudited(t *testing.T) {
 
 	_, err = s.db.ExecContext(t.Context(), "CREATE TRIGGER no_audit BEFORE INSERT ON millrace_audit BEGIN SELECT RAISE(ABORT, 'read only'); END")
 	require.NoError(t, err)
-	assert.Contains(t, s.get("payload?entry=1").html, card, "without redaction it is only logged")
-	unrecorded := s.behind(strings.TrimSpace).do(http.MethodGet, "payload?entry=1", nil)
+	unrecorded := s.do(http.MethodGet, "payload?entry=1", nil)
 	assert.Contains(t, unrecorded.text(), "record the download in the audit log")
 	assert.NotContains(t, unrecorded.html, card)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
-	"github.com/millrace-go/millrace/redact"
 )
 
 // sealing makes the router seal the topic paid, as its config would.
@@ -32,7 +31,7 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	}
 	entry := s.get("entry?entry=1")
 	assert.Contains(t, entry.text(), "Sealed with key k1")
-	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"` + card + `","currency":"EUR"}`}}
+	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"[card ****5556]","currency":"EUR"}`}}
 
 	for _, cfg := range []console.Config{{ReadOnly: true}, {HidePayloads: true}} {
 		limited := &shop{T: t, base: s.mount(cfg)}
@@ -43,13 +42,13 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	for _, page := range []string{unseal, "correct?entry=1"} {
 		assert.Contains(t, keyless.do(http.MethodPost, page, edit).text(), "get key k1: no key has this id")
 	}
-	masked := s.behind(redact.Cards)
-	sealing(masked)
-	assert.Contains(t, masked.post(unseal).text(), "[card ****5556]")
-	assert.Contains(t, masked.do(http.MethodPost, "correct?entry=1", edit).text(), "part of this payload is masked")
+	hooked := s.behind(strings.ToLower)
+	sealing(hooked)
+	assert.Contains(t, hooked.do(http.MethodPost, "correct?entry=1", edit).text(), "hides part of this payload")
 
 	opened := s.post(unseal)
-	assert.Contains(t, opened.html, card)
+	assert.NotContains(t, opened.html, card)
+	assert.Contains(t, opened.text(), "[card ****5556]")
 	correct := s.address(opened, "correct?")
 	assert.Contains(t, s.do(http.MethodPost, correct, url.Values{"payload": {"{"}}).text(), "The original is JSON and this is not")
 	assert.NotContains(t, s.ok(http.MethodPost, correct, edit).html, card)
@@ -59,6 +58,9 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	d, err := s.r.Poison().Get(t.Context(), 1)
 	require.NoError(t, err)
 	require.True(t, seal.IsSealed(d.Corrected))
+	plain, err := instance.Of(s.r.Store()).Sealer.Open(t.Context(), paid.Name(), d.Corrected)
+	require.NoError(t, err)
+	require.JSONEq(t, `{"pan":"`+card+`","currency":"EUR"}`, string(plain))
 }
 
 func TestAnEntryWhoseKeyIsAwayIsNotCorrectedBehindAMask(t *testing.T) {
@@ -71,4 +73,7 @@ func TestAnEntryWhoseKeyIsAwayIsNotCorrectedBehindAMask(t *testing.T) {
 	err := masked.r.Admin().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"","currency":"EUR"}`))
 	require.ErrorIs(t, err, admin.ErrRefused)
 	require.ErrorContains(t, err, "get key k1")
+
+	err = masked.r.Poison().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"[card ****5556]","currency":"EUR"}`))
+	require.ErrorContains(t, err, "the correction has a mask, but entry 1 does not open")
 }

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // Transport is the transport of the kind "kafka". Its URLs have the form
@@ -65,7 +65,7 @@ var (
 )
 
 func newBackend(cfg backends.Settings) (backends.Backend, error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = mask.Logger(cfg.Logger)
 	cfg.Partitions = cmp.Or(cfg.Partitions, defaultPartitions)
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
 	cfg.Lease = cmp.Or(cfg.Lease, defaults.Lease)

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/store"
 )
@@ -103,7 +104,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.tell("millrace: going on without the transport: %s", line(transportErr.Error()))
+	c.tell("millrace: going on without the transport: %s", line(mask.Secrets(transportErr.Error())))
 	return a.As(c.actor), nil
 }
 

@@ -38,8 +38,10 @@ func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
 	require.Contains(t, refusal, variable+" is not set")
 
 	t.Setenv(variable, secret)
-	require.Contains(t, b.run(0, "poison show 1 --unseal"), broken)
-	require.Equal(t, broken, b.run(0, "poison show 1 --payload --unseal"))
+	const shown = "one, from card [card ****1111]"
+	require.Contains(t, b.run(0, "poison show 1 --unseal"), shown)
+	download, _ := b.typing("", 0, "poison", "show", "1", "--payload", "--unseal")
+	require.Equal(t, shown, download)
 	b.typing("1", 0, correct...)
 	b.balances(1)
 	require.False(t, read[admin.Detail](b, 0, "poison show 1 --unseal").Message.Sealed)

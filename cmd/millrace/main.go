@@ -18,6 +18,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // Exit codes.
@@ -89,7 +90,7 @@ func (c *cli) run(ctx context.Context, args []string) int {
 		c.tell("millrace: interrupted")
 		return exitInterrupted
 	}
-	c.tell("millrace: %s", lines(err.Error(), "  "))
+	c.tell("millrace: %s", lines(mask.Secrets(err.Error()), "  "))
 	if e, ok := errors.AsType[exitError](err); ok {
 		return e.code
 	}

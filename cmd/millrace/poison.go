@@ -151,7 +151,7 @@ func (c *cli) printPayload(msg *admin.Message) error {
 		c.tell("This payload is sealed. Add --unseal for its plaintext.")
 	}
 	if msg.Masked {
-		c.tell("Part of this payload is masked, so do not make a correction from it.")
+		c.tell("Card numbers are masked. In a correction, leave a mask as it is to keep its number.")
 	}
 	payload := string(msg.Payload)
 	if isTerminal(c.out) {

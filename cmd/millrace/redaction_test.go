@@ -37,6 +37,8 @@ const (
 	cardStart  = "4000056655"
 	card       = cardStart + "665556"
 	maskedCard = "[card ****5556]"
+	// The gateway also quotes these, and only the order number may be shown. It passes the Luhn check.
+	password, bearerToken, orderNumber = "hunter2", "sk_9f8e7d", "4000123412341234"
 )
 
 // configure adds lines to the bank's config.
@@ -51,7 +53,7 @@ func (b *bank) configure(lines string) {
 
 // echoed is a gateway's error. The second number lies across the place where a log line and a span are cut, and the third where a stored error is.
 func echoed() error {
-	text := fmt.Sprintf("%-488s%s", "card "+card+" was declined", card)
+	text := fmt.Sprintf("%-488s%s", "card "+card+" was declined for order "+orderNumber+" by https://shop:"+password+"@pay.example, Bearer "+bearerToken, card)
 	return fmt.Errorf("%-2036s%s", text, card)
 }
 
@@ -145,8 +147,10 @@ alerts: {lag: 1s}
 func assertMasked(t *testing.T, places map[string]string) {
 	t.Helper()
 	for place, text := range places {
-		assert.NotContains(t, text, cardStart, "%s has the card number", place)
-		assert.Contains(t, text, maskedCard, "%s does not have the error at all", place)
+		for _, secret := range []string{cardStart, password, bearerToken} {
+			assert.NotContains(t, text, secret, "%s has a secret", place)
+		}
+		assert.Contains(t, text, maskedCard+" was declined for order "+orderNumber, "%s does not have the error at all", place)
 	}
 }
 
@@ -154,7 +158,7 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 	t.Parallel()
 	testenv.EachTransport(t, func(t *testing.T, kind string, db testenv.Database) {
 		b := newBank(t, db, fmt.Sprintf("{kind: %s, url: %q}", kind, testenv.BrokerURL(t, kind)))
-		b.configure(failFast + "redact: {errors: cards}\n")
+		b.configure(failFast)
 		log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 		require.NoError(t, err)
 		defer log.Close()
@@ -180,7 +184,9 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		assertMasked(t, map[string]string{"the log": string(logged), "the traces": traced, "the alerts": alerted})
 		assertMasked(t, b.screens())
 		b.run(0, "poison discard --all --yes")
-		assert.Empty(t, db.TablesWith(t, cardStart), "these tables have the card number")
+		for _, secret := range []string{cardStart, password, bearerToken} {
+			assert.Empty(t, db.TablesWith(t, secret), "these tables have %s", secret)
+		}
 		masked := db.TablesWith(t, maskedCard)
 		for _, name := range []string{"queue", "history", "inbox", "poison", "poison_parts", "gates", "schedules", "sagas"} {
 			assert.Contains(t, masked, "millrace_"+name, "millrace_%s does not have the error at all", name)
@@ -193,6 +199,8 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 	db := testenv.NewDatabase(t, "sqlite")
 	b := newBank(t, db, "{kind: sql}")
 	b.configure(failFast)
+	byDefault := b.config
+	b.configure("redact: {errors: none, display: none}\n")
 	r := b.router()
 	b.failEverywhere(r)
 	stop := b.serve(r)
@@ -200,34 +208,47 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 	stop()
 	require.Contains(t, b.run(0, "poison list --error "+card), "PAY:1")
 
-	b.configure("redact: {display: cards}\n")
+	b.config = byDefault
+	b.configure("redact: {errors: none, display: cards}\n")
 	for place, text := range b.screens() {
 		assert.NotContains(t, text, card, "%s has the card number", place)
+		assert.NotContains(t, text, password, "%s has the password", place)
 		assert.Contains(t, text, maskedCard, "%s does not have the error at all", place)
 	}
 	require.Contains(t, b.run(0, "poison list --error "+card), noMatch)
 }
 
-func TestAMaskedPayloadIsCorrectedOnlyWithoutTheMask(t *testing.T) {
-	whole := sqliteBank(t)
-	payload := `{"pan":` + card + `}`
-	require.NoError(t, whole.router().Poison().Add(t.Context(), poison.Failure{Topic: whole.topic.Name(), Message: outbox.NewMessage([]byte(payload))}))
-	b := &bank{t: t, config: whole.config}
-	b.configure("redact: {display: cards}\n")
+func TestACorrectionOfAMaskedPayloadKeepsTheCard(t *testing.T) {
+	t.Parallel()
+	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
+		b := newBank(t, db, "{kind: sql}")
+		dead, payload := b.router().Poison(), `{"pan":`+card+`,"currency":"JPY"}`
+		require.NoError(t, dead.Add(t.Context(), poison.Failure{Topic: b.topic.Name(), Message: outbox.NewMessage([]byte(payload))}))
 
-	shown, warning := b.typing("", 0, "poison", "show", "1", "--payload")
-	assert.JSONEq(t, `{"pan":"`+maskedCard+`"}`, shown)
-	assert.Contains(t, warning, "masked")
-	assert.True(t, read[admin.Detail](b, 0, "poison show 1").Message.Masked)
-	assert.NotContains(t, b.run(0, "poison export"), card)
-	assert.Regexp(t, `ops +download`, b.run(0, "audit"))
+		shown, warning := b.typing("", 0, "poison", "show", "1", "--payload")
+		assert.JSONEq(t, `{"pan":"`+maskedCard+`","currency":"JPY"}`, shown)
+		assert.Contains(t, warning, "masked")
+		assert.True(t, read[admin.Detail](b, 0, "poison show 1").Message.Masked)
+		assert.NotContains(t, b.run(0, "poison export"), card)
+		assert.Regexp(t, `ops +download`, b.run(0, "audit"))
 
-	correct := []string{"poison", "replay", "1", "--yes", "--payload", "-"}
-	b.typing(shown, exitRefused, append(correct, "--dry-run")...)
-	b.typing(shown, exitRefused, correct...)
-	whole.typing(shown, exitRefused, correct...)
-	whole.typing(whole.run(0, "poison show 1 --payload")+"\n", 0, correct...)
-	assert.Equal(t, admin.Text(shown+"\n"), *read[admin.Detail](b, 0, "poison show 1").Corrected)
+		correct, edited := []string{"poison", "replay", "1", "--yes", "--payload", "-"}, strings.Replace(shown, "JPY", "EUR", 1)
+		_, refusal := b.typing(strings.Replace(edited, "5556", "1111", 1), exitRefused, correct...)
+		assert.Contains(t, refusal, "write the whole number")
+		b.typing(edited, 0, correct...)
+		assert.Equal(t, admin.Text(edited), *read[admin.Detail](b, 0, "poison show 1").Corrected)
+		stored, err := dead.Get(t.Context(), 1)
+		require.NoError(t, err)
+		assert.Equal(t, strings.Replace(payload, "JPY", "EUR", 1), string(stored.Corrected))
+		assert.Empty(t, db.TablesWith(t, maskedCard))
+	})
+}
+
+func TestTheCLIMasksItsOwnErrors(t *testing.T) {
+	b := sqliteBank(t)
+	out := b.run(exitUsage, "status --config postgres://shop:"+password+"@db.example/shop") // a DSN in place of the file
+	assert.Contains(t, out, "xxxxx@db.example/shop")
+	assert.NotContains(t, out, password)
 }
 
 func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {

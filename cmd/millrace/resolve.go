@@ -63,9 +63,6 @@ func (c *cli) replayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if entry.Message.Masked { // the admin would refuse it too, but only after the question
-			return exit(exitRefused, "part of the payload of entry %d is masked, so correct it with a config that has no redact.display", entry.ID)
-		}
 		payload, err := c.correction(file, entry.Message.Payload)
 		if err != nil {
 			return exit(exitUsage, "--payload: %w", err)

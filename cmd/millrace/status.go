@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -46,7 +47,7 @@ func (c *cli) watch(ctx context.Context, a *admin.Admin, every time.Duration) er
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
-			c.tell("millrace: %s", line(err.Error()))
+			c.tell("millrace: %s", line(mask.Secrets(err.Error())))
 			continue
 		case c.json:
 			err = c.printJSON(status, "")

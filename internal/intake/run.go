@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -53,6 +54,14 @@ func (r *Run) Connection(ctx context.Context, db *instance.Instance, queue strin
 
 // IsProbe reports whether the message runs to find out if an open breaker can close.
 func (r *Run) IsProbe() bool { return r != nil && r.probe }
+
+// Redact returns the hook of the message's store. A message that comes from no store gets the default masking.
+func (r *Run) Redact() mask.Hook {
+	if r == nil {
+		return mask.Secrets
+	}
+	return r.feeder.db.Redact
+}
 
 // Duplicate notes that the handler did not run, so the result tells the breaker nothing.
 func (r *Run) Duplicate() {

@@ -1,18 +1,23 @@
 package mask
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 )
 
-// Logger returns a logger that cleans every attribute which holds an error, or is named "error".
-func (h Hook) Logger(log *slog.Logger) *slog.Logger {
-	if h == nil {
+// Logger returns log, or the default logger for nil, with [Secrets] hidden in errors. A store's logger keeps the store's hook.
+func Logger(log *slog.Logger) *slog.Logger {
+	log = cmp.Or(log, slog.Default())
+	if _, hasHook := log.Handler().(logHandler); hasHook {
 		return log
 	}
-	return slog.New(logHandler{log.Handler(), h})
+	return Hook(Secrets).Logger(log)
 }
+
+// Logger returns a logger that cleans every attribute which holds an error, or is named "error".
+func (h Hook) Logger(log *slog.Logger) *slog.Logger { return slog.New(logHandler{log.Handler(), h}) }
 
 type logHandler struct {
 	slog.Handler
@@ -37,12 +42,17 @@ func (l logHandler) WithGroup(name string) slog.Handler {
 
 // clean passes on an error's text alone. Given the error itself, a log handler could print its fields or its causes.
 func (l logHandler) clean(attr slog.Attr) slog.Attr {
-	if attr.Value.Kind() == slog.KindGroup {
+	isError := attr.Key == "error"
+	switch kind := attr.Value.Kind(); {
+	case l.hook == nil:
+		return attr
+	case kind == slog.KindGroup:
 		return slog.GroupAttrs(attr.Key, l.cleanAll(attr.Value.Group())...)
+	case !isError && (kind == slog.KindAny || kind == slog.KindLogValuer):
+		_, isError = attr.Value.Any().(error)
 	}
-	value := attr.Value.Any()
-	if _, isError := value.(error); isError || attr.Key == "error" {
-		return slog.String(attr.Key, l.hook.Text(fmt.Sprint(value)))
+	if isError {
+		return slog.String(attr.Key, l.hook.Text(fmt.Sprint(attr.Value.Any())))
 	}
 	return attr
 }

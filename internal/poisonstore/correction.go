@@ -6,11 +6,13 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// Correction returns a corrected payload as [Replay] must get it: never nil, and sealed if the entry or its topic is.
+// Correction returns a corrected payload as [Replay] must get it: never nil, with the entry's card numbers in place of
+// their masks, and sealed if the entry or its topic is.
 // Call it before the transaction, because it may wait for a key.
 func Correction(ctx context.Context, db *instance.Instance, service string, id int64, payload []byte) ([]byte, error) {
 	e, err := Get(ctx, db.Pool(), service, id)
@@ -22,7 +24,7 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 	case err != nil:
 		return nil, err
 	case !seal.IsSealed(body.Message.Payload) && !db.Sealer.Seals(e.Topic):
-		return append([]byte{}, payload...), nil
+		return unmask(body.Message.Payload, payload)
 	case !db.Sealer.Opens(e.Topic):
 		return nil, fmt.Errorf("%w: entry %d is sealed, so its correction must be too: use a config that lists %s in encryption.topics, and has the key",
 			envelope.ErrInvalid, id, e.Topic)
@@ -32,9 +34,28 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 		}
 		return payload, nil
 	}
+	original := body.Message.Payload
+	if seal.IsSealed(original) {
+		if original, err = db.Sealer.Open(ctx, e.Topic, original); err != nil { // a damaged one can still be replaced
+			if _, masked := unmask(nil, payload); masked != nil {
+				return nil, fmt.Errorf("%w: the correction has a mask, but entry %d does not open: %w", envelope.ErrInvalid, id, err)
+			}
+		}
+	}
+	if payload, err = unmask(original, payload); err != nil {
+		return nil, err
+	}
 	sealed, err := db.Sealer.Seal(ctx, e.Topic, e.Topic, payload)
 	if err != nil {
 		return nil, fmt.Errorf("%w: the correction of entry %d must be sealed: %w", envelope.ErrInvalid, id, err)
 	}
 	return sealed, nil
+}
+
+func unmask(original, corrected []byte) ([]byte, error) {
+	whole, err := mask.Restore(string(original), string(corrected))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", envelope.ErrInvalid, err)
+	}
+	return []byte(whole), nil
 }

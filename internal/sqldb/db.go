@@ -21,8 +21,11 @@ const Timeout = 15 * time.Second
 type DB struct {
 	// OnWake is told the names that a committed transaction has passed to [Tx.Wake].
 	OnWake func(name string)
-	// Redact cleans the text of errors before it is stored, and Display what operators are shown. See redact.Hooks.
-	Redact, Display mask.Hook
+	// Redact cleans the text of errors before it is stored. It includes Millrace's own masking.
+	Redact mask.Hook
+	// Display is the user's hook for what operators are shown. Millrace's own masking comes first, unless RawDisplay is set.
+	Display    mask.Hook
+	RawDisplay bool
 	Clock
 
 	pool     *pool

@@ -1,48 +1,54 @@
-package redact
+package mask
 
 import (
 	"encoding/json"
 	"strings"
-
-	"github.com/millrace-go/millrace/internal/mask"
 )
 
 const minDigits, maxDigits = 13, 19
 
-// Cards replaces each payment card number in text by its last four digits, as in "[card ****4242]".
-//
-// A card number has 13 to 19 digits, begins as a card network's numbers do, and passes the Luhn check.
-// Its digits may be in groups, with a space or a dash between them. UUIDs, hashes, timestamps and
-// decimal fractions are left alone. A JSON object, array or string stays JSON.
-func Cards(text string) string {
-	cards := findCards(text)
-	if len(cards) == 0 {
+type span struct{ start, end int }
+
+// A card is a card number as it is written in a text.
+type card struct {
+	written string
+	// bare says that it is a number in JSON, where its mask needs quotes.
+	bare bool
+}
+
+// Cards is redact.Cards.
+func Cards(text string) string { return replaceCards(text, card.mask) }
+
+var withoutSeparators = strings.NewReplacer(" ", "", "-", "", "+", "", "%20", "", "\u00a0", "")
+
+func (c card) mask() string {
+	digits := withoutSeparators.Replace(c.written)
+	return "[card ****" + digits[len(digits)-4:] + "]"
+}
+
+// replaceCards puts a mask in place of each card. JSON stays JSON.
+func replaceCards(text string, mask func(card) string) string {
+	found := findCards(text)
+	if len(found) == 0 {
 		return text
 	}
 	var out strings.Builder
 	// A number alone is valid JSON too, but it is more likely the value of a header.
 	isJSON, inString, done := strings.ContainsAny(text, `{["`) && json.Valid([]byte(text)), false, 0
-	for _, card := range cards {
-		before, number := text[done:card.start], text[card.start:card.end]
+	for _, at := range found {
+		before, number := text[done:at.start], text[at.start:at.end]
 		out.WriteString(before)
-		done, inString = card.end, endsInString(before, inString)
+		done, inString = at.end, endsInString(before, inString)
 		switch {
 		case !isJSON || inString:
-			out.WriteString(masked(number))
+			out.WriteString(mask(card{written: number}))
 		case strings.ContainsAny(before[max(0, len(before)-1):]+text[done:min(done+1, len(text))], "+-eE"):
 			out.WriteString(number) // with a sign or an exponent it is an amount
 		default:
-			out.WriteString(`"` + masked(number) + `"`)
+			out.WriteString(`"` + mask(card{written: number, bare: true}) + `"`)
 		}
 	}
 	return out.String() + text[done:]
-}
-
-var withoutSeparators = strings.NewReplacer(" ", "", "-", "")
-
-func masked(number string) string {
-	number = withoutSeparators.Replace(number)
-	return mask.Card + number[len(number)-4:] + "]"
 }
 
 // endsInString reports whether a piece of JSON ends inside a string.
@@ -58,11 +64,13 @@ func endsInString(piece string, inString bool) bool {
 	return inString
 }
 
-type span struct{ start, end int }
-
 // findCards joins numbers that overlap, because it cannot tell which of them is the card.
 func findCards(text string) (cards []span) {
 	for i := 0; i < len(text); {
+		if c := text[i]; !isHex(c) && c != '\\' && c != '%' {
+			i++
+			continue
+		}
 		if n := harmless(text, i); n > 0 {
 			i += n
 			continue
@@ -72,7 +80,7 @@ func findCards(text string) (cards []span) {
 			i++
 			continue
 		}
-		switch end, last := i+cardLength(text[i:]), len(cards)-1; {
+		switch end, last := i+cardLength(text[:i], text[i:]), len(cards)-1; {
 		case end == i || isDecimalPoint(text, i-1) || isDecimalPoint(text, end):
 		case last >= 0 && i < cards[last].end:
 			cards[last].end = max(cards[last].end, end)
@@ -85,47 +93,38 @@ func findCards(text string) (cards []span) {
 }
 
 // cardLength returns the length in bytes of the longest card number that text begins with, or 0.
-func cardLength(text string) (length int) {
+func cardLength(before, text string) (length int) {
 	number := make([]byte, 0, maxDigits)
-	for at := 0; ; at++ {
+	for at := 0; ; {
 		n := prefixOf(text[at:], isDigit)
 		if n == 0 || len(number)+n > maxDigits {
 			return length
 		}
-		if number, at = append(number, text[at:at+n]...), at+n; isCard(number) {
-			length = at
+		number, at = append(number, text[at:at+n]...), at+n
+		// Unix times, dates and most ids that are made from a time begin with 1 or 20.
+		if len(number) >= minDigits && string(number[:2]) >= "22" {
+			switch label := labelAtEnd(before); {
+			case label == idLabel && !strings.Contains(text[:at], " "):
+			case label == cardLabel && length == 0, isIssued(number): // a gateway also quotes a card that was mistyped
+				length = at
+			}
 		}
-		// Only a card's last group is short. That tells it from a date, or from an amount with spaces.
-		if n < 4 || at == len(text) || text[at] != ' ' && text[at] != '-' {
+		// Only a card's last group is short, and dashes join no long groups. That tells it from a date, an amount or an order number.
+		gap := separatorLength(text[at:])
+		if gap == 0 || n < 4 || n > 6 && text[at] == '-' {
 			return length
 		}
+		at += gap
 	}
 }
 
-// isCard leaves out numbers that begin with 1 or 20, as Unix times and dates do.
-func isCard(number []byte) bool {
-	if len(number) < minDigits {
-		return false
-	}
-	switch start := string(number[:2]); {
-	case "30" <= start && start <= "69":
-		return passesLuhn(number)
-	case "22" <= start && start <= "27", "80" <= start:
-		return len(number) >= 16 && passesLuhn(number)
-	}
-	return false
-}
-
-func passesLuhn(number []byte) bool {
-	sum := 0
-	for i, c := range number {
-		digit := int(c - '0')
-		if (len(number)-i)%2 == 0 {
-			digit = digit*2%10 + digit/5
+func separatorLength(text string) int {
+	for _, separator := range []string{" ", "-", "+", "%20", "\u00a0"} {
+		if strings.HasPrefix(text, separator) {
+			return len(separator)
 		}
-		sum += digit
 	}
-	return sum%10 == 0
+	return 0
 }
 
 // harmless returns the length of the UUID, hash or escape that begins at text[i], or 0. Its digits belong to no card.
@@ -143,8 +142,8 @@ func harmless(text string, i int) int {
 	case startsWithUUID(rest):
 		return len(uuidShape)
 	}
-	// These are the lengths of MD5 and of a trace id, of SHA-1, and of SHA-256.
-	if n := prefixOf(rest, isHex); (n == 32 || n == 40 || n == 64) && prefixOf(rest, isDigit) < n {
+	// These are the lengths of a MongoDB id, of MD5 and of a trace id, of SHA-1, and of SHA-256.
+	if n := prefixOf(rest, isHex); (n == 24 || n == 32 || n == 40 || n == 64) && prefixOf(rest, isDigit) < n {
 		return n
 	}
 	return 0
