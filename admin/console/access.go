@@ -4,52 +4,48 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
-	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 )
 
-// admit returns the name that changes are recorded under, or answers the request with a refusal.
-// A refusal is plain text, which tells a stranger nothing about the service.
-func (c *Console) admit(w http.ResponseWriter, r *http.Request) (operator string, ok bool) {
+// signInAssets are all that a stranger may load. They are the same in every console.
+var signInAssets = []string{"console.css", "icon.svg", "signin.js"}
+
+// admit sets the name that changes are recorded under, or answers the request itself.
+// No answer to a stranger says anything about the service. An address proves nothing, because a proxy may be on this machine.
+func (v *visit) admit() (ok bool) {
 	switch {
-	case c.origins.Check(r) != nil:
-		http.Error(w, "Refused: another site asked for this change. Make it from the console's own page.", http.StatusForbidden)
-	case c.cfg.Operator != nil:
-		if operator = strings.TrimSpace(c.cfg.Operator(r)); operator != "" {
-			return operator, true
+	case v.origins.Check(v.r) != nil:
+		http.Error(v.w, "Refused: another site asked for this change. Make it from the console's own page.", http.StatusForbidden)
+	case v.cfg.Operator != nil:
+		if v.operator = strings.TrimSpace(v.cfg.Operator(v.r)); v.operator == "" {
+			http.Error(v.w, "Refused: sign in as an operator first.", http.StatusForbidden)
 		}
-		http.Error(w, "Refused: sign in as an operator first.", http.StatusForbidden)
-	case c.cfg.Token != "":
-		if name, token, _ := r.BasicAuth(); same(token, c.cfg.Token) && strings.TrimSpace(name) != "" {
-			return strings.TrimSpace(name) + " (console, " + hostOf(r.RemoteAddr) + ")", true
-		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="Millrace console", charset="UTF-8"`)
-		http.Error(w, "Sign in with your name, for the audit log, and the console's token as the password.", http.StatusUnauthorized)
-	case isLocal(r):
-		return "", true // the process's own user
+	case v.name == "signin":
+		v.signIn()
+	case slices.Contains(signInAssets, v.name):
+		_ = v.asset() // it answers its own errors
 	default:
-		http.Error(w, "Refused: without a token, the console answers only its own machine, as localhost. Set a token to reach it another way.", http.StatusForbidden)
+		if name := v.signedIn(); name != "" {
+			v.operator = name + " (console, " + (&url.URL{Host: v.r.RemoteAddr}).Hostname() + ")"
+		} else {
+			v.askToSignIn()
+		}
 	}
-	return "", false
+	return v.operator != ""
+}
+
+// signedIn returns the name that comes with the token, from a script, or with a session, from a browser. Otherwise it returns "".
+func (v *visit) signedIn() string {
+	if name, token, _ := v.r.BasicAuth(); same(token, v.cfg.Token) {
+		return strings.TrimSpace(name)
+	}
+	return sessions(v.cfg.Token).nameIn(v.r)
 }
 
 // same compares hashes, so that the time taken gives away neither content nor length.
 func same(a, b string) bool {
 	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
-}
-
-// isLocal checks the Host too: a page elsewhere can point its own name at 127.0.0.1.
-// A request that a proxy passed on only looks local.
-func isLocal(r *http.Request) bool {
-	proxied := r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-Ip") != ""
-	return !proxied && isLoopback(hostOf(r.RemoteAddr)) && isLoopback(hostOf(r.Host))
-}
-
-func hostOf(address string) string { return (&url.URL{Host: address}).Hostname() }
-
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -2,12 +2,10 @@
 // that set things right.
 //
 // A [Console] is an [http.Handler] that works under any prefix that ends in a slash. Its pages are
-// rendered on the server and embedded, and load nothing from elsewhere. Unless [Config] says who may
-// use it, it answers only its own machine.
+// rendered on the server and embedded, and load nothing from elsewhere. It always needs credentials: see [Config].
 package console
 
 import (
-	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -20,14 +18,15 @@ import (
 	"sync/atomic"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
-// Config describes a [Console]. The zero value lets in this machine alone.
+// Config describes a [Console]. It needs either Token or Operator.
 type Config struct {
-	// Token, if set, is required of every request, from any address. A browser asks for it as the
-	// password, and changes are recorded under the user name given with it. At least 16 characters.
+	// Token lets in whoever has it: through the sign-in page, a [Console.SignInLink], or as the password in HTTP Basic authentication.
+	// Changes are recorded under the name given with it. At least 16 characters.
 	Token string
-	// Operator lets the application's own sign-in decide instead. It returns the name to record
+	// Operator lets the application's own sign-in decide instead. It is asked at every request, and returns the name to record
 	// changes under, or "" to refuse the request.
 	Operator func(*http.Request) string
 	// ReadOnly refuses every change.
@@ -73,12 +72,14 @@ func New(a *admin.Admin, cfg Config) (*Console, error) {
 
 func newConsole(a *admin.Admin, fleet *admin.Fleet, cfg Config) (*Console, error) {
 	switch {
+	case cfg.Token == "" && cfg.Operator == nil:
+		return nil, errors.New("console: it needs credentials, even on this machine: set Token, or set Operator if your program signs operators in")
 	case cfg.Token != "" && cfg.Operator != nil:
 		return nil, errors.New("console: set Token or Operator, not both")
 	case cfg.Token != "" && len(strings.TrimSpace(cfg.Token)) < minToken:
 		return nil, fmt.Errorf("console: the token is blank, or shorter than %d characters: make one with `openssl rand -hex 16`", minToken)
 	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = mask.Logger(cfg.Logger)
 	c := &Console{admin: a, fleet: fleet, cfg: cfg, routes: routes}
 	if a == nil {
 		c.routes = fleetRoutes
@@ -131,16 +132,15 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 
-	operator, ok := c.admit(w, r)
-	if !ok {
+	_, name := path.Split(r.URL.Path)
+	v := &visit{Console: c, w: w, r: r, name: name}
+	if !v.admit() {
 		return
 	}
 	method := r.Method
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	_, name := path.Split(r.URL.Path)
-	v := &visit{Console: c, w: w, r: r, name: name, operator: operator}
 	err := v.enter()
 	switch serve := v.routes[method+" "+name]; {
 	case err != nil:

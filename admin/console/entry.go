@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -85,7 +86,7 @@ func (v *visit) correct() error {
 		return v.showEntry(entry{e, draft, why, line}, http.StatusBadRequest)
 	}
 	if err := v.admin.As(v.operator).ReplayCorrected(v.r.Context(), e.ID, []byte(draft)); err != nil {
-		return v.showEntry(entry{Detail: e, Draft: draft, Problem: err.Error()}, statusOf(err))
+		return v.showEntry(entry{Detail: e, Draft: draft, Problem: mask.Secrets(err.Error())}, statusOf(err))
 	}
 	return v.announce(here, notice{Tone: "good", Text: "Replayed message " + e.MessageID + " with the corrected payload."})
 }

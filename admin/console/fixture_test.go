@@ -68,9 +68,16 @@ func newShop(t *testing.T, cfg console.Config, more ...func(*shop)) *shop {
 	return s
 }
 
+// complete adds the token that [shop.do] sends, unless cfg says who may enter.
+func (s *shop) complete(cfg console.Config) console.Config {
+	if cfg.Logger = testenv.Logger(s); cfg.Token == "" && cfg.Operator == nil {
+		cfg.Token = token
+	}
+	return cfg
+}
+
 func (s *shop) console(cfg console.Config) *console.Console {
-	cfg.Logger = testenv.Logger(s)
-	c, err := console.New(s.r.Admin(), cfg)
+	c, err := console.New(s.r.Admin(), s.complete(cfg))
 	require.NoError(s, err)
 	return c
 }
@@ -153,14 +160,25 @@ type answer struct {
 
 func (s *shop) do(method, page string, form url.Values) answer {
 	s.Helper()
-	req, err := http.NewRequestWithContext(s.Context(), method, s.base+page, strings.NewReader(form.Encode()))
-	require.NoError(s, err)
+	req := formRequest(s.T, method, s.base+page, form)
+	req.SetBasicAuth("ops", token)
+	return send(s.T, http.DefaultClient, req)
+}
+
+func formRequest(t *testing.T, method, address string, form url.Values) *http.Request {
+	req, err := http.NewRequestWithContext(t.Context(), method, address, strings.NewReader(form.Encode()))
+	require.NoError(t, err)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	resp, err := http.DefaultClient.Do(req)
-	require.NoError(s, err)
+	return req
+}
+
+func send(t *testing.T, client *http.Client, req *http.Request) answer {
+	t.Helper()
+	resp, err := client.Do(req)
+	require.NoError(t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	require.NoError(s, err)
+	require.NoError(t, err)
 	return answer{resp.StatusCode, resp.Header, string(body)}
 }
 

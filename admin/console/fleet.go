@@ -31,11 +31,17 @@ var fleetRoutes = map[string]func(*visit) error{
 	"GET icon.svg":    (*visit).asset,
 }
 
-// enter hands a visit in a service's directory to that service's console.
-func (v *visit) enter() error {
+// serviceInPath returns the service of a fleet in whose directory the page is.
+func (v *visit) serviceInPath() (service string, ok bool) {
 	dir, _ := path.Split(v.r.URL.Path)
 	service, marked := strings.CutPrefix(path.Base(dir), serviceMark)
-	if v.admin != nil || !marked {
+	return service, marked && v.admin == nil
+}
+
+// enter hands a visit in a service's directory to that service's console.
+func (v *visit) enter() error {
+	service, ok := v.serviceInPath()
+	if !ok {
 		return nil
 	}
 	if v.root = "../"; path.Ext(v.name) != "" { // an asset, which the page about a missing database needs too

@@ -24,9 +24,11 @@ var everything = admin.Selection{All: true}
 func (s *shop) fleet(cfg console.Config) {
 	fleet, err := admin.OpenFleet(
 		admin.FleetMember{Service: "shop", Open: func(context.Context) (*admin.Admin, error) { return s.r.Admin(), nil }},
-		admin.FleetMember{Service: "bank", Open: func(context.Context) (*admin.Admin, error) { return nil, errors.New("connection refused") }})
+		admin.FleetMember{Service: "bank", Open: func(context.Context) (*admin.Admin, error) {
+			return nil, errors.New("connection refused by postgres://bank:hunter2@db")
+		}})
 	require.NoError(s, err)
-	web, err := console.NewFleet(fleet, cfg)
+	web, err := console.NewFleet(fleet, s.complete(cfg))
 	require.NoError(s, err)
 	server := httptest.NewServer(web)
 	s.Cleanup(server.Close)
@@ -36,9 +38,11 @@ func (s *shop) fleet(cfg console.Config) {
 func TestOneConsoleForManyServices(t *testing.T) {
 	s := newShop(t, console.Config{})
 	s.fleet(console.Config{})
-	assert.Contains(t, s.get("").text(), "bank is missing from this page. the database of bank cannot be read: connection refused")
+	assert.Contains(t, s.get("").text(), "bank is missing from this page. the database of bank cannot be read: connection refused by postgres://bank:xxxxx@db")
 	assert.NotContains(t, s.get("").text(), "All clear")
-	assert.Equal(t, http.StatusServiceUnavailable, s.do(http.MethodGet, "@bank/poison", nil).status)
+	down := s.do(http.MethodGet, "@bank/poison", nil)
+	assert.Equal(t, http.StatusServiceUnavailable, down.status)
+	assert.NotContains(t, down.html, "hunter2")
 	assert.Equal(t, http.StatusNotFound, s.do(http.MethodGet, "@nobody/", nil).status)
 	assert.Equal(t, http.StatusNotFound, s.do(http.MethodPost, "act?do=discard&all=1", nil).status, "a change needs a service")
 	s.get("@bank/console.css")
@@ -53,7 +57,7 @@ func TestOneConsoleForManyServices(t *testing.T) {
 	assert.Contains(t, entry.html, `action="../follow"`)
 	assert.Contains(t, s.post("@shop/act?do=discard&entry=1").text(), "Discarded 1 message")
 
-	s.fleet(console.Config{Token: "0123456789abcdef"})
+	s.fleet(console.Config{Token: "another " + token})
 	assert.Equal(t, http.StatusUnauthorized, s.do(http.MethodGet, "@shop/poison", nil).status)
 }
 
@@ -77,7 +81,7 @@ func TestAConsoleThatServesTakesOverAJob(t *testing.T) {
 	job, err := a.StartDiscard(ctx, everything, 0)
 	require.NoError(t, err)
 
-	web, err := console.New(a, console.Config{})
+	web, err := console.New(a, console.Config{Token: token})
 	require.NoError(t, err)
 	l, err := web.Listen(":0")
 	require.NoError(t, err)

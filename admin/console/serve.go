@@ -16,16 +16,12 @@ import (
 const DefaultAddress = "127.0.0.1:8377"
 
 // Listen opens a TCP address for [Console.Serve]. One with no host, such as ":9000", is on loopback.
-// Any but a loopback address needs a Token or an Operator.
 func (c *Console) Listen(address string) (net.Listener, error) {
 	host, port, err := net.SplitHostPort(cmp.Or(address, DefaultAddress))
 	if err != nil {
 		return nil, fmt.Errorf("console: %w: write HOST:PORT or :PORT", err)
 	}
-	if host = cmp.Or(host, "127.0.0.1"); !isLoopback(host) && c.cfg.Token == "" && c.cfg.Operator == nil {
-		return nil, fmt.Errorf("console: other machines could reach %s: set a token, or listen on 127.0.0.1", address)
-	}
-	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	l, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
 	if err != nil {
 		return nil, fmt.Errorf("console: %w", err)
 	}

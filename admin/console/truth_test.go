@@ -30,7 +30,7 @@ func TestEveryConcernLeadsToItsSubject(t *testing.T) {
 
 	overview := s.get("")
 	assert.NotContains(t, overview.text(), "All clear")
-	assert.Regexp(t, `ledger has 1 failed message to try again.*sms is paused, by \S+@\S* since 2.*ledger ordered at most 20/s breaker closed`, overview.text())
+	assert.Regexp(t, `ledger has 1 failed message to try again.*sms is paused, by ops \(console, \S+ since 2.*ledger ordered at most 20/s breaker closed`, overview.text())
 	assert.Contains(t, s.get(s.address(overview, "troubled=1")).text(), "unlucky order.paid")
 	assert.Contains(t, overview.html, `id="`+s.address(overview, "#handler-")[1:]+`"`)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // visit is one request, and its answer.
@@ -125,8 +126,8 @@ func (v *visit) fail(err error) {
 	if title == "" {
 		title = "Refused"
 	}
-	if v.render("problem", page{Title: title, Data: err.Error(), status: status}) != nil {
-		http.Error(v.w, err.Error(), status)
+	if text := mask.Secrets(err.Error()); v.render("problem", page{Title: title, Data: text, status: status}) != nil {
+		http.Error(v.w, text, status)
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,7 +15,7 @@ import (
 
 // tradeWithConsole is trade under the operator's eye. After the audit the shop stays open until ctx ends.
 func (d day) tradeWithConsole(ctx context.Context, o options, out io.Writer, log *slog.Logger) error {
-	web, err := console.New(d.router.Admin(), console.Config{Logger: log})
+	web, err := console.New(d.router.Admin(), console.Config{Token: rand.Text(), Logger: log})
 	if err != nil {
 		return err
 	}
@@ -22,7 +23,7 @@ func (d day) tradeWithConsole(ctx context.Context, o options, out io.Writer, log
 	if err != nil {
 		return err
 	}
-	where := fmt.Sprintf("The console is at http://%s/", listener.Addr())
+	where := "The console is at " + web.SignInLink(fmt.Sprintf("http://%s/", listener.Addr()), "")
 	fmt.Fprintf(out, "%s\n\n", where)
 
 	group, open := errgroup.WithContext(ctx)

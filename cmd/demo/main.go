@@ -43,7 +43,7 @@ type options struct {
 func main() {
 	var o options
 	flag.StringVar(&o.config, "config", "", "Millrace config `file` (default: SQLite in a temporary directory)")
-	flag.StringVar(&o.console, "console", "", "serve the operator's console on a loopback `address` such as :8377, and keep trading until interrupted")
+	flag.StringVar(&o.console, "console", "", "serve the operator's console on an `address` such as :8377, print a link that signs in, and keep trading until interrupted")
 	flag.IntVar(&o.orders, "orders", 100, "how many orders to place")
 	flag.DurationVar(&o.paymentTimeout, "payment-timeout", 3*time.Second, "how long an order waits for its payment; a real shop would say 30m")
 	flag.DurationVar(&o.patience, "patience", 30*time.Second, "how long past the payment timeout to wait when nothing moves")

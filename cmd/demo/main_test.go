@@ -2,8 +2,6 @@ package main
 
 import (
 	"bufio"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -111,21 +109,15 @@ func TestConsoleShowsPoisonUntilInterrupted(t *testing.T) {
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
-	var url string
+	var link string
 	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C"); {
 		if rest, ok := strings.CutPrefix(lines.Text(), "The console is at "); ok {
-			url = rest
+			link = rest
 		}
 	}
 
-	testenv.Eventually(t, "poison in the console", func() bool {
-		resp, err := http.Get(url + "poison")
-		require.NoError(t, err)
-		defer resp.Body.Close()
-		page, err := io.ReadAll(resp.Body)
-		require.NoError(t, err)
-		return strings.Contains(string(page), "is not set up")
-	})
+	browse := testenv.SignIn(t, link)
+	testenv.Eventually(t, "poison in the console", func() bool { return strings.Contains(browse("poison"), "is not set up") })
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.NoError(t, cmd.Wait())
 }

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"bufio"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -114,27 +112,18 @@ func (b *bank) screens() map[string]string {
 	} {
 		seen[command], seen[command+" --json"] = b.run(0, command), b.run(0, command+" --json")
 	}
-	web, err := console.New(b.router().Admin(), console.Config{})
+	web, err := console.New(b.router().Admin(), console.Config{Token: rand.Text()})
 	require.NoError(b.t, err)
 	server := httptest.NewServer(web)
 	defer server.Close()
+	browse := testenv.SignIn(b.t, web.SignInLink(server.URL+"/", "ops"))
 	for _, page := range []string{
 		"", "entries", "entry?entry=1", "entry?entry=2", "entry?entry=3", "entry?entry=4", "message?id=PAY:1", "follow?q=PAY:1",
 		"waiting?handler=waits", "prepared", "schedules", "sagas", "saga?saga=checkout&id=A", "confirm?do=discard&all=1",
 	} {
-		seen["/"+page] = b.browse(server.URL + "/" + page)
+		seen["/"+page] = browse(page)
 	}
 	return seen
-}
-
-func (b *bank) browse(address string) string {
-	answer, err := http.Get(address)
-	require.NoError(b.t, err)
-	defer answer.Body.Close()
-	html, err := io.ReadAll(answer.Body)
-	require.NoError(b.t, err)
-	require.Equal(b.t, http.StatusOK, answer.StatusCode, address)
-	return string(html)
 }
 
 const failFast = `
@@ -264,16 +253,7 @@ func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {
 	b.pay(1, 1)
 	testenv.Eventually(t, "the instance", func() bool { return slices.Contains(db.TablesWith(t, card), "millrace_sagas") })
 
-	cmd := b.command("console", "--hide-payloads", "--listen", "127.0.0.1:0")
-	stderr, err := cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
-	greeting, err := bufio.NewReader(stderr).ReadString('\n')
-	require.NoError(t, err)
-	_, address, _ := strings.Cut(strings.TrimSpace(greeting), " is at ")
-
-	page := b.browse(address + "saga?saga=checkout&id=A")
+	page := testenv.SignIn(t, b.console(nil, "--hide-payloads"))("saga?saga=checkout&id=A")
 	assert.Contains(t, page, "This console shows no payloads.")
 	assert.NotContains(t, page, card)
 }

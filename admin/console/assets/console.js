@@ -60,7 +60,7 @@ const absolute = (address) => new URL(address, location.origin + location.pathna
 
 // load fetches the overview, or makes a change that leads to it. It throws what the answer says if that is another page.
 async function load(address, method) {
-  const response = await fetch(absolute(address), { method, signal: AbortSignal.timeout(10000) });
+  const response = await fetch(absolute(address), { method, headers: { Accept: "text/html" }, signal: AbortSignal.timeout(10000) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.getElementById("live")) throw new Error(page.getElementById("problem")?.textContent ?? `HTTP ${response.status}`);
   return page;

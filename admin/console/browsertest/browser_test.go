@@ -47,11 +47,24 @@ func startChromium(t *testing.T) context.Context {
 }
 
 func newTab(chromium context.Context, s *shop) browser {
+	b := newStrangersTab(chromium, s)
+	b.useLink(s.link)
+	return b
+}
+
+func newStrangersTab(chromium context.Context, s *shop) browser {
 	ctx, cancel := chromedp.NewContext(chromium)
 	s.Cleanup(cancel)
 	b := browser{s, ctx}
 	b.run()
 	return b
+}
+
+// useLink opens a sign-in link, and waits for the overview.
+func (b browser) useLink(link string) {
+	b.Helper()
+	b.eval(fmt.Sprintf("void (location.href = %q)", link))
+	b.run(chromedp.WaitVisible(css("#live")))
 }
 
 func (b browser) run(steps ...step) {

@@ -23,6 +23,11 @@ import (
 // TestInChromium shares one browser between its parts, which run in order.
 func TestInChromium(t *testing.T) {
 	chromium := startChromium(t)
+	t.Run("signing in", func(t *testing.T) { // first, because the tabs share their cookies
+		b := newStrangersTab(chromium, newShop(t, setup{"sqlite", "sql", 1}))
+		b.signInEachWay()
+		b.correctAMaskedPayload()
+	})
 	for _, on := range []setup{{"sqlite", "sql", 1}, {"postgres", "amqp", 2}} {
 		t.Run(on.driver, func(t *testing.T) {
 			b := newTab(chromium, newShop(t, on))

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
@@ -23,13 +24,16 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+const token = "0123456789abcdef"
+
 // shop is a running service whose console is mounted under a prefix. Its ledger has a bug until it is fixed.
 type shop struct {
 	*testing.T
 	r     *router.Router
 	db    *sql.DB
 	fixed atomic.Bool
-	base  string
+	// link signs in, and leads to base.
+	base, link string
 
 	// The name of shipped is long, and has no place to break a line.
 	paid, shipped router.Topic[[]byte]
@@ -63,13 +67,18 @@ func newShop(t *testing.T, on setup, more ...func(*shop, *router.Router)) *shop 
 		s.r = s.start(cfg, database.Open(t), more)
 	}
 
-	pages, err := console.New(s.r.Admin(), console.Config{Logger: testenv.Logger(t)})
+	pages, err := console.New(s.r.Admin(), console.Config{Token: token, Logger: testenv.Logger(t)})
 	require.NoError(t, err)
 	mux := http.NewServeMux()
-	mux.Handle("/ops/millrace/", pages)
+	mux.HandleFunc("/ops/millrace/", func(w http.ResponseWriter, r *http.Request) {
+		// This is what a proxy's log would have.
+		assert.NotContains(t, fmt.Sprint(r.RequestURI, r.Header), token)
+		pages.ServeHTTP(w, r)
+	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	s.base = server.URL + "/ops/millrace/"
+	s.link = pages.SignInLink(s.base, "night shift")
 	return s
 }
 
