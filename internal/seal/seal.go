@@ -154,20 +154,20 @@ func (s *Sealer) Seal(ctx context.Context, topic, place string, plain []byte) ([
 	if err != nil {
 		return nil, err
 	}
-	return k.seal(place, plain), nil
+	return k.seal(place, plain)
 }
 
 // Open undoes [Sealer.Seal].
 func (s *Sealer) Open(ctx context.Context, place string, data []byte) ([]byte, error) {
-	id, err := readHeader(data)
-	if err != nil {
-		return nil, fault.Permanent.Mark(err)
-	}
-	k, err := s.key(ctx, id)
+	p, err := split(data)
 	if err != nil {
 		return nil, err
 	}
-	plain, err := k.open(place, data)
+	k, err := s.key(ctx, p.keyID)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := k.open(place, p)
 	return plain, fault.Permanent.Mark(err)
 }
 

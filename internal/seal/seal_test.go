@@ -5,8 +5,11 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"regexp"
@@ -25,7 +28,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 )
 
-func newSealer(t *testing.T, keys seal.Keys) *seal.Sealer {
+func newSealer(t testing.TB, keys seal.Keys) *seal.Sealer {
 	s := seal.New(map[string]string{"paid": seal.ModeRequire, "other": seal.ModeRequire}, keys, slog.New(slog.DiscardHandler))
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
@@ -59,20 +62,55 @@ func TestTheDocumentedVectorOpens(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, text("plaintext"), string(plain))
 
-	// What Millrace seals opens by the page's recipe.
-	sealed, err := s.Seal(t.Context(), "paid", text("topic"), plain)
+	// What Millrace seals opens by the page's recipe, and each payload has a key of its own.
+	keysUsed := map[string]bool{}
+	byRecipe := func(sealed []byte) (salt, derived, nonce []byte) {
+		header := 6 + int(sealed[5])
+		salt, nonce = sealed[header:header+24], sealed[header+24:header+36]
+		mac := hmac.New(sha256.New, binary("key"))
+		mac.Write(slices.Concat([]byte("millrace seal"), salt, []byte{1}))
+		derived = mac.Sum(nil)
+		block, err := aes.NewCipher(derived)
+		require.NoError(t, err)
+		gcm, err := cipher.NewGCM(block)
+		require.NoError(t, err)
+		require.Equal(t, binary("additional"), slices.Concat(sealed[:header], []byte(text("topic"))))
+		again, err := gcm.Open(nil, nonce, sealed[header+36:], binary("additional"))
+		require.NoError(t, err)
+		require.Equal(t, plain, again)
+		keysUsed[string(derived)] = true
+		return salt, derived, nonce
+	}
+	salt, derived, nonce := byRecipe(binary("payload"))
+	require.Equal(t, [][]byte{binary("salt"), binary("derived"), binary("nonce")}, [][]byte{salt, derived, nonce})
+	for range 20 {
+		sealed, err := s.Seal(t.Context(), "paid", text("topic"), plain)
+		require.NoError(t, err)
+		byRecipe(sealed)
+	}
+	require.Len(t, keysUsed, 21)
+}
+
+// This is the vector that was documented for version 1. The dumps in package integration hold saga state of that version.
+func TestTheFirstFormatStillOpens(t *testing.T) {
+	secret, err := hex.DecodeString("000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f")
 	require.NoError(t, err)
-	block, err := aes.NewCipher(binary("key"))
+	sealed, err := hex.DecodeString("ff4d525301026b31a0a1a2a3a4a5a6a7a8a9aaab9d3a1f482bbf719d5857b2e33707de6e467f56716479885c8fa7a8d25be7")
 	require.NoError(t, err)
-	gcm, err := cipher.NewGCM(block)
+	keys := testkeys.New("k1")
+	keys.Set("k1", secret)
+	s := newSealer(t, keys)
+	plain, err := s.Open(t.Context(), "card.charged", sealed)
 	require.NoError(t, err)
-	header := 6 + int(sealed[5])
-	require.Equal(t, binary("additional"), slices.Concat(sealed[:header], []byte(text("topic"))))
-	again, err := gcm.Open(nil, sealed[header:header+12], sealed[header+12:], binary("additional"))
-	require.NoError(t, err)
-	require.Equal(t, plain, again)
-	require.Equal(t, binary("nonce"), binary("payload")[header:header+12])
-	require.NotEqual(t, binary("nonce"), sealed[header:header+12])
+	require.JSONEq(t, `{"cents":2500}`, string(plain))
+	require.Equal(t, "k1", seal.KeyID(sealed))
+
+	for version, kind := range map[byte]fault.Kind{2: fault.Permanent, 3: fault.Own} { // a deploy may bring version 3
+		sealed[4] = version
+		_, err = s.Open(t.Context(), "card.charged", sealed)
+		require.Error(t, err)
+		require.Equal(t, kind, fault.Of(err))
+	}
 }
 
 // Digests are stored, so the secret of a key must never change.
@@ -248,4 +286,25 @@ func TestAPublisherThatWasIdleDoesNotSealWithAnOldKey(t *testing.T) {
 		time.Sleep(time.Hour)
 		require.Equal(t, "k2", sealedBy(t, s), "in an outage the key in memory is still used")
 	})
+}
+
+func BenchmarkSealer(b *testing.B) {
+	s, ctx := newSealer(b, testkeys.New("k1")), b.Context()
+	for _, size := range []int{256, 64 << 10} {
+		plain := make([]byte, size)
+		sealed, err := s.Seal(ctx, "paid", "paid", plain)
+		require.NoError(b, err)
+		for name, run := range map[string]func() ([]byte, error){
+			"seal": func() ([]byte, error) { return s.Seal(ctx, "paid", "paid", plain) },
+			"open": func() ([]byte, error) { return s.Open(ctx, "paid", sealed) },
+		} {
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				for b.Loop() {
+					if _, err := run(); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
 }
