@@ -9,6 +9,7 @@ package backends
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -113,14 +114,19 @@ func WithFirstDelivery(ctx context.Context) context.Context {
 // IsFirstDelivery reports whether [WithFirstDelivery] marked ctx.
 func IsFirstDelivery(ctx context.Context) bool { return ctx.Value(firstDeliveryKey{}) != nil }
 
+var errNeedsSealing = fmt.Errorf("%w: %w", ErrRefused, envelope.ErrNeedsSealing)
+
 // Publish sends messages with send, which is a [Backend.Send], and joins the failures.
-// It is how a backend implements [message.Publisher].
+// It is how a backend implements [message.Publisher]. It sends nothing if a message of a sealed topic is still plaintext.
 func Publish(send func(context.Context, []Outgoing) []error, topic string, messages ...*message.Message) error {
 	if len(messages) == 0 {
 		return nil
 	}
 	batch := make([]Outgoing, len(messages))
 	for i, msg := range messages {
+		if envelope.NeedsSealing(msg) { // here too, for the backends of other authors
+			return errNeedsSealing
+		}
 		batch[i] = Outgoing{Topic: topic, Message: msg}
 	}
 	return errors.Join(send(messages[0].Context(), batch)...)

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // Wrap adapts a Watermill Pub/Sub. Since a consumer group belongs to a subscriber, newSubscriber makes
@@ -66,6 +68,10 @@ func (w *wrapper) Send(ctx context.Context, batch []Outgoing) []error {
 	unready := w.catchUp(ctx)
 	for i, out := range batch {
 		if answers[i] = unready; unready != nil {
+			continue
+		}
+		if envelope.NeedsSealing(out.Message) {
+			answers[i] = errNeedsSealing
 			continue
 		}
 		msg := out.Message.Copy() // publishers may write to it

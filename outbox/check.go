@@ -95,8 +95,12 @@ func (o *Outbox) ask(ctx context.Context, cfg CheckConfig, d *queue.Delivery) (d
 	err = fault.OutlastBlips(ctx, func() error {
 		return o.db.Blame(ctx, queue.Run(ctx, func() error {
 			return queue.Within(ctx, cfg.Timeout, func(ctx context.Context) error {
+				msg, err := o.db.Sealer.Unsealed(ctx, d.Topic, d.Message)
+				if err != nil {
+					return err
+				}
 				return fault.Isolate(func() (err error) {
-					decision, err = checker(ctx, p, d.Message.Copy())
+					decision, err = checker(ctx, p, msg)
 					return err
 				})
 			})

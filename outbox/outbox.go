@@ -56,7 +56,7 @@ type Outbox struct {
 	poisonLog *logs.Line
 }
 
-// New returns a service's outbox.
+// New returns a service's outbox. Only a router's store has encryption keys, so on another store it refuses the messages of sealed topics.
 func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	if cfg.MaxPayload < 0 || cfg.FirstCheck < 0 {
 		return nil, errors.New("the outbox's MaxPayload and FirstCheck must not be negative")
@@ -68,6 +68,9 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	o := &Outbox{db: instance.Of(st), cfg: cfg, queue: tables.OutboxQueue(cfg.Service)}
 	o.poisonLog = logs.NewLine(o.db.Log(), slog.LevelError, "unsent message is poison")
 	if err := o.db.Pool().CheckPayload(ctx, cfg.MaxPayload); err != nil {
+		return nil, err
+	}
+	if err := o.db.Sealer.Refresh(ctx); err != nil {
 		return nil, err
 	}
 	return o, nil
@@ -112,9 +115,8 @@ func (o *Outbox) rows(ctx context.Context, topic string, messages []*message.Mes
 	}
 	rows := make([]tables.Row, len(messages))
 	for i, msg := range messages {
-		var err error
 		stamped := envelope.Stamp(ctx, msg)
-		if stamped.Payload, err = o.db.Sealer.Outgoing(ctx, topic, msg.Payload); err != nil {
+		if err := o.db.Sealer.Outgoing(ctx, topic, stamped); err != nil {
 			return nil, fmt.Errorf("publish to %s: %w", topic, err)
 		}
 		rows[i] = tables.NewRow(o.queue, topic, stamped)

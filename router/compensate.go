@@ -56,7 +56,7 @@ func (r *Router) undo(ctx context.Context, tx *sql.Tx, h *handler, d *poison.Det
 	if c == nil { // a process without the handler queued it, or one with other options
 		return errors.New("the handler has no compensation for this event")
 	}
-	if d.Message, err = r.unsealed(ctx, h.topic, d.Message); err != nil {
+	if d.Message, err = r.db().Sealer.Unsealed(ctx, h.topic, d.Message); err != nil {
 		return err
 	}
 	return queue.Within(envelope.WithCurrent(ctx, d.Message), h.cfg.Timeout, func(ctx context.Context) error {

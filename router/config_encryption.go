@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -14,7 +15,9 @@ import (
 // EncryptionConfig says which topics are sealed, and where the keys are. See docs/encryption.md.
 type EncryptionConfig struct {
 	// Topics gives each sealed topic its mode. "require" seals what is published, and makes plaintext poison.
-	// A topic that has traffic gets there in steps: "accept" only opens sealed messages, and "seal" also seals.
+	// A topic that has traffic gets there in steps: "accept" still publishes plaintext, and "seal" still takes it.
+	// "clear" says that a topic is meant to be in plaintext, although its name resembles a sealed one.
+	// A topic that is sealed in code needs no entry: see [Topic.Sealed].
 	Topics map[string]string `yaml:"topics"`
 	// KeyVariables names, by key id, the environment variable that holds each key: 32 bytes in base64.
 	// So the config itself holds no key. [WithKeys] replaces this field and CurrentKey.
@@ -23,17 +26,23 @@ type EncryptionConfig struct {
 	CurrentKey string `yaml:"current_key"`
 }
 
-var sealModes = []string{seal.ModeAccept, seal.ModeSeal, seal.ModeRequire}
+var sealModes = []string{seal.ModeClear, seal.ModeAccept, seal.ModeSeal, seal.ModeRequire}
 
 // variableName takes only capitals, so that a key which is written in its place is refused, and never printed.
 var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
 
-func (k *configCheck) encryption(e EncryptionConfig) EncryptionConfig {
+func (k *configCheck) encryption(e EncryptionConfig, topics map[string]TopicConfig) EncryptionConfig {
 	e.Topics, e.KeyVariables = maps.Clone(e.Topics), maps.Clone(e.KeyVariables)
 	for _, topic := range slices.Sorted(maps.Keys(e.Topics)) {
 		key := yamlconf.Join("encryption.topics", topic)
 		k.name(key, "topic", topic)
 		k.require(slices.Contains(sealModes, e.Topics[topic]), key, "must be one of %s", strings.Join(sealModes, ", "))
+	}
+	for _, topic := range slices.Sorted(maps.Keys(topics)) {
+		if outside := cmp.Or(topics[topic].Name, topics[topic].Exchange); e.uses(outside) {
+			k.require(e.Topics[topic] != "", yamlconf.Join("encryption.topics", outside),
+				"is the broker's name for topic %s: use the name from the code, or add `%[1]s: clear` if that topic is meant to be in plaintext", topic)
+		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(e.KeyVariables)) {
 		key := yamlconf.Join("encryption.key_variables", id)
@@ -44,6 +53,11 @@ func (k *configCheck) encryption(e EncryptionConfig) EncryptionConfig {
 		k.require(listed, "encryption.current_key", "must be one of the ids in encryption.key_variables")
 	}
 	return e
+}
+
+// uses reports whether the topic's mode needs keys.
+func (c EncryptionConfig) uses(topic string) bool {
+	return c.Topics[topic] != "" && c.Topics[topic] != seal.ModeClear
 }
 
 // redacted hides a key that was written in place of a name.

@@ -64,7 +64,7 @@ func (k *configCheck) config(c Config) Config {
 	c.Redis = k.redis(c.Redis, c.Retention.Inbox)
 	c.Reconcile = k.reconcile(c.Reconcile, c.Retention.History)
 	c.Alerts = k.alerts(c.Alerts)
-	c.Encryption = k.encryption(c.Encryption)
+	c.Encryption = k.encryption(c.Encryption, c.Topics)
 	k.choice("redact.errors", &c.Redact.Errors, redactors)
 	k.choice("redact.display", &c.Redact.Display, redactors)
 

@@ -46,10 +46,6 @@ func (t Topic[T]) PrepareAndRun(ctx context.Context, r *Router, value T, work fu
 // An error counts as [outbox.Unknown]. Register it in every process that runs the router.
 func (t Topic[T]) Check(r *Router, check func(ctx context.Context, p outbox.Prepared, value T) (outbox.Decision, error)) {
 	t.addChecker(r, check == nil, func(ctx context.Context, p outbox.Prepared, msg *message.Message) (outbox.Decision, error) {
-		msg, err := r.unsealed(ctx, t.name, msg)
-		if err != nil {
-			return outbox.Unknown, err
-		}
 		value, err := t.Decode(msg)
 		if err != nil {
 			return outbox.Unknown, err

@@ -38,18 +38,16 @@ func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (mi
 	if err != nil {
 		return "", fmt.Errorf("send to %s: %w", t.name, err)
 	}
+	if err := r.db().Sealer.Outgoing(ctx, t.name, msg); err != nil {
+		return "", fmt.Errorf("send to %s: %w", t.name, err)
+	}
+	ctx = seal.AlreadySealed(ctx) // for the outbox
 	if tx != nil || r.transport == tables.TransportLocal || envelope.NeedsOutbox(msg) {
 		msg.SetContext(ctx)
 		if err := r.outbox.Publish(t.name, msg); err != nil {
 			return "", err
 		}
 		return middleware.ViaOutbox, nil
-	}
-	if r.db().Sealer.Seals(t.name) {
-		if msg.Payload, err = r.db().Sealer.Outgoing(ctx, t.name, msg.Payload); err != nil {
-			return "", fmt.Errorf("send to %s: %w", t.name, err)
-		}
-		ctx = seal.AlreadySealed(ctx) // it may yet go by the outbox
 	}
 	if err := cmp.Or(envelope.FixDeadline(msg.Metadata, r.db().Time), envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload))); err != nil {
 		return "", fmt.Errorf("send to %s: %w", t.name, err)

@@ -39,10 +39,10 @@ func (a Action[C]) check(sealer *seal.Sealer) error {
 	if err == nil && label(a.do) == label(a.undo) {
 		return fmt.Errorf("action %s has %s for both its command and its undo: use two topics, or two events", a.name, label(a.do))
 	}
-	if do, undo := a.do.Name(), a.undo.Name(); err == nil && sealer.Mode(do) != sealer.Mode(undo) {
-		return fmt.Errorf("the command and the undo of %s carry the same data: give %s and %s the same mode in encryption.topics", a.name, do, undo)
+	if err != nil {
+		return err
 	}
-	return err
+	return a.declareSealing(sealer)
 }
 
 type refusal struct{ reason string }

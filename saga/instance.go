@@ -95,7 +95,8 @@ func (s *Instance[S]) Undo(reason string) {
 
 // change lets fn change an instance whose row tx has locked. Then it moves the steps on, and saves the row.
 func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn func(*Instance[S]) error) error {
-	sealer, wasSealed := sg.rowSealer(), seal.IsSealed(row.State)
+	wasSealed := seal.IsSealed(row.State)
+	sealer := sg.rowSealer(ctx, wasSealed)
 	if err := sealer.open(ctx, &row); err != nil {
 		return err
 	}

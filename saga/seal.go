@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/router"
 )
 
 // A rowSealer keeps the application's data in a row sealed, for an instance or a guard.
@@ -71,18 +72,34 @@ func (s rowSealer) close(ctx context.Context, row *tables.Saga) (err error) {
 }
 
 // rowSealer seals the state if any topic of the saga is sealed, because data from each can get into the state.
-func (sg *Saga[S]) rowSealer() rowSealer {
+// If this process knows of none, data that came sealed still stays so, unless the config is on its way to stop sealing.
+func (sg *Saga[S]) rowSealer(ctx context.Context, wasSealed bool) rowSealer {
 	s := rowSealer{sealer: sg.db.Sealer, required: sg.db.Sealer.Requires(sg.topics[0])}
+	accepts := func(topic string) bool { return s.sealer.Mode(topic) == seal.ModeAccept }
 	if i := slices.IndexFunc(sg.topics, s.sealer.Seals); i >= 0 {
 		s.topic = sg.topics[i]
+	} else if (wasSealed || seal.WasOpened(ctx)) && !slices.ContainsFunc(sg.topics, accepts) {
+		s.topic = sg.topics[0]
 	}
 	return s
 }
 
+// declareSealing tells the sealer of the action's topics, and checks them against the config.
+func (a Action[C]) declareSealing(sealer *seal.Sealer) error {
+	for _, topic := range []router.Topic[C]{a.do, a.undo} {
+		if err := sealer.CheckSpelling(topic.Name(), topic.Event()); err != nil {
+			return err
+		}
+	}
+	if do, undo := a.do.Name(), a.undo.Name(); sealer.Seals(do) != sealer.Seals(undo) {
+		return fmt.Errorf("the command and the undo of %s carry the same data: give %s and %s the same mode in encryption.topics, or call Sealed on both", a.name, do, undo)
+	}
+	return nil
+}
+
 // sealedTopic returns the topic whose key seals the guard and the reply, which both hold the command. It returns "" if they are plaintext.
 func (p participant[C]) sealedTopic(ctx context.Context) string {
-	topic, sealer := p.do.Name(), p.db.Sealer
-	if sealer.Seals(topic) || sealer.Opens(topic) && seal.IsSealed(envelope.Current(ctx).Payload) {
+	if topic := p.do.Name(); p.db.Sealer.Seals(topic) || seal.IsSealed(envelope.Current(ctx).Payload) {
 		return topic
 	}
 	return ""
@@ -94,6 +111,7 @@ func (p participant[C]) publishReply(ctx context.Context, tx *sql.Tx, to string,
 		if reply.Payload, err = p.db.Sealer.Seal(ctx, topic, to, reply.Payload); err != nil {
 			return err
 		}
+		delete(reply.Metadata, envelope.MustSeal)
 		ctx = seal.AlreadySealed(ctx)
 	}
 	return p.r.Outbox().Add(ctx, tx, to, reply)

@@ -13,13 +13,12 @@ import (
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/seal"
-	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 )
 
 // sealing makes the router seal the topic paid, as its config would.
 func sealing(s *shop) {
-	instance.Of(s.r.Store()).Sealer = seal.New(map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"), testenv.Logger(s))
+	instance.Of(s.r.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"))
 }
 
 func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
@@ -68,7 +67,7 @@ func TestAnEntryWhoseKeyIsAwayIsNotCorrectedBehindAMask(t *testing.T) {
 	s.publish("declined", `{"pan":"`+card+`","currency":"JPY"}`)
 	s.awaitPoison(1)
 	masked := s.behind(func(text string) string { return strings.ReplaceAll(text, card, "") })
-	instance.Of(masked.r.Store()).Sealer = seal.New(map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k2"), testenv.Logger(s))
+	instance.Of(masked.r.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k2"))
 
 	err := masked.r.Admin().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"","currency":"EUR"}`))
 	require.ErrorIs(t, err, admin.ErrRefused)

@@ -9,6 +9,7 @@ import (
 
 // useKeys reads a key only when a command needs it. A router would refuse to start without one, and most operators have none.
 func (c *cli) useKeys(st *store.Store, cfg router.EncryptionConfig) {
-	sealer := seal.New(cfg.Topics, seal.Environment{CurrentID: cfg.CurrentKey, Variables: cfg.KeyVariables}, c.logger())
-	instance.Of(st).Sealer, c.opened = sealer, append(c.opened, sealer)
+	sealer := instance.Of(st).Sealer
+	sealer.Configure("", cfg.Topics, seal.Environment{CurrentID: cfg.CurrentKey, Variables: cfg.KeyVariables})
+	c.opened = append(c.opened, sealer)
 }

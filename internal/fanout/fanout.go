@@ -28,7 +28,7 @@ func New(tx *sqldb.Tx, maxPayload int) *Batch {
 
 // Add returns the message's answer, as [backends.Backend.Send] gives it. After an error the transaction must be rolled back.
 func (b *Batch) Add(ctx context.Context, out backends.Outgoing) (answer, err error) {
-	if invalid := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.Check(out.Message, b.maxPayload)); invalid != nil {
+	if invalid := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.Check(out.Message, b.maxPayload), envelope.CheckSealed(out.Message)); invalid != nil {
 		return fmt.Errorf("%w: %w", backends.ErrRefused, invalid), nil
 	}
 	queues, known := b.routes[out.Topic]

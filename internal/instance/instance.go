@@ -23,7 +23,7 @@ type Instance struct {
 	Suspects timing.Lock
 	// ProgramVersion replaces the version from the program's build information. Set it before [Instance.Join].
 	ProgramVersion string
-	// Sealer is nil unless topics are sealed. It is here so that every way to publish finds it. Set it before any is used.
+	// Sealer is here so that every way to publish finds it. It has no keys until a router gives it some.
 	Sealer *seal.Sealer
 	// Register is set by a router, for package saga. It calls change now, and the router's Run reports the error
 	// with the other mistakes in registration. Change must not call the router.
@@ -41,7 +41,7 @@ type Handle struct{ instance *Instance }
 
 // New returns the handle of a new instance, whose handlers may have that many transactions open.
 func New(ctx context.Context, db *sqldb.DB, handlerConnections int) (Handle, error) {
-	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections)}
+	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections), Sealer: seal.NewKeyless(sealedTopics{db}, db.Log())}
 	db.OnWake = in.Wake
 	return Handle{in}, in.locate(ctx, false)
 }

@@ -9,23 +9,16 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 )
 
-// The modes of a topic, in the order in which a topic with traffic goes through them.
-const (
-	// ModeAccept opens sealed payloads, and publishes plaintext.
-	ModeAccept = "accept"
-	// ModeSeal publishes sealed payloads, and still accepts plaintext.
-	ModeSeal = "seal"
-	// ModeRequire also refuses plaintext.
-	ModeRequire = "require"
-)
-
 // ErrUnknownKey is exported by package router.
 var ErrUnknownKey = errors.New("no key has this id")
+
+var errNoKeys = errors.New("this process has no keys: use a router with encryption.key_variables, or router.WithKeys")
 
 type keyError struct{ error }
 
@@ -43,28 +36,60 @@ type Keys interface {
 	Key(ctx context.Context, id string) ([]byte, error)
 }
 
-// A Sealer knows which topics are sealed, and keeps their keys. On a nil Sealer no topic is sealed.
+// A Sealer knows which topics are sealed, and keeps their keys.
 //
 // Its errors say whose fault they are. Trouble with the source of the keys is an outage, and bad data is permanent.
 // An unknown key uses attempts: a deploy may bring the key, but a forged id must not wait for ever.
 type Sealer struct {
-	modes         map[string]string
+	log           *slog.Logger
+	record        Record
+	service       string
+	keys          Keys
 	current, byID *cache
+	life          context.Context
 	stop          context.CancelFunc
+
+	topics    atomic.Pointer[topics]
+	mu        sync.Mutex      // orders the changes of topics, and guards unwritten
+	unwritten map[string]bool // what the record must still be told: whether each topic is sealed
+
+	refreshing sync.Mutex
+	refreshAt  atomic.Int64 // when the record is next read, in Unix nanoseconds
 }
 
-// New returns a sealer for the topics in modes.
+// New returns a sealer that has no record.
 func New(modes map[string]string, keys Keys, log *slog.Logger) *Sealer {
-	life, stop := context.WithCancel(context.Background())
-	s := &Sealer{modes: maps.Clone(modes), stop: stop}
-	s.byID = newCache(life, log, func(ctx context.Context, id string) (*key, error) {
+	s := NewKeyless(nil, log)
+	s.Configure("", modes, keys)
+	return s
+}
+
+// NewKeyless returns a sealer that has no keys until [Sealer.Configure]. The record may be nil.
+func NewKeyless(record Record, log *slog.Logger) *Sealer {
+	s := &Sealer{log: log, record: record, unwritten: map[string]bool{}}
+	s.life, s.stop = context.WithCancel(context.Background())
+	s.topics.Store(&topics{})
+	return s
+}
+
+// Configure sets the modes of the config, and the keys, which may be nil. Call it before anything is published or handled.
+// The sealer keeps the service's part of the record up to date. With no service it only reads the record.
+func (s *Sealer) Configure(service string, modes map[string]string, keys Keys) {
+	s.service, s.keys = service, keys
+	s.change(func(t *topics) {
+		t.listed = maps.Clone(modes)
+		for topic, mode := range modes {
+			s.unwritten[topic] = seals(mode)
+		}
+	})
+	s.byID = newCache(s.life, s.log, func(ctx context.Context, id string) (*key, error) {
 		secret, err := keys.Key(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		return newKey(id, secret)
 	})
-	s.current = newCache(life, log, func(ctx context.Context, topic string) (*key, error) {
+	s.current = newCache(s.life, s.log, func(ctx context.Context, topic string) (*key, error) {
 		id, err := keys.Current(ctx, topic)
 		if err != nil {
 			return nil, err
@@ -74,42 +99,23 @@ func New(modes map[string]string, keys Keys, log *slog.Logger) *Sealer {
 		}
 		return s.key(ctx, id)
 	})
-	return s
 }
 
-// Close ends the fetches that are under way.
+// Close ends what the sealer does in the background.
 func (s *Sealer) Close() error {
 	s.stop()
+	s.refreshing.Lock() // waits for a refresh
+	defer s.refreshing.Unlock()
 	return nil
 }
 
-// Mode returns "" for a topic that has nothing to do with sealing.
-func (s *Sealer) Mode(topic string) string {
-	if s == nil {
-		return ""
-	}
-	mode := s.modes[topic]
-	if mode == "" && isSagaTopic(topic) { // a participant seals its reply whenever the command was sealed
-		return ModeAccept
-	}
-	return mode
-}
-
-func isSagaTopic(topic string) bool { return strings.HasPrefix(topic, envelope.SagaTopicPrefix) }
-
-// Opens reports whether the topic's sealed payloads are opened for its handlers.
-func (s *Sealer) Opens(topic string) bool { return s.Mode(topic) != "" }
-
-// Seals reports whether the topic's payloads are sealed when they are published.
-func (s *Sealer) Seals(topic string) bool { return s.Mode(topic) == ModeSeal || s.Requires(topic) }
-
-// Requires reports whether plaintext is refused on the topic.
-func (s *Sealer) Requires(topic string) bool { return s.Mode(topic) == ModeRequire }
-
 // Warm fetches the keys that seal, so that no transaction has to wait for them.
 func (s *Sealer) Warm(ctx context.Context, failed func(error)) {
+	t, names := s.topics.Load(), map[string]string{}
+	maps.Copy(names, t.listed)
+	maps.Copy(names, t.declared)
 	var fetching sync.WaitGroup
-	for topic := range s.modes {
+	for topic := range names {
 		if s.Seals(topic) {
 			fetching.Go(func() {
 				if _, err := s.currentKey(ctx, topic); err != nil {
@@ -119,33 +125,6 @@ func (s *Sealer) Warm(ctx context.Context, failed func(error)) {
 		}
 	}
 	fetching.Wait()
-}
-
-type sealedKey struct{}
-
-// AlreadySealed returns a context under which [Sealer.Outgoing] changes nothing.
-// The payload itself cannot say that, because a user's bytes can look like anything.
-func AlreadySealed(ctx context.Context) context.Context {
-	return context.WithValue(ctx, sealedKey{}, true)
-}
-
-// Outgoing returns a payload as it must be stored and sent.
-func (s *Sealer) Outgoing(ctx context.Context, topic string, payload []byte) ([]byte, error) {
-	if !s.Seals(topic) || ctx.Value(sealedKey{}) != nil {
-		return payload, nil
-	}
-	return s.Seal(ctx, topic, topic, payload)
-}
-
-// Incoming returns a payload as the topic's handlers must get it.
-func (s *Sealer) Incoming(ctx context.Context, topic string, payload []byte) ([]byte, error) {
-	switch {
-	case IsSealed(payload) && s.Opens(topic):
-		return s.Open(ctx, topic, payload)
-	case !s.Requires(topic), len(payload) == 0 && isSagaTopic(topic): // a saga's timers and refusals have no payload
-		return payload, nil
-	}
-	return nil, fault.Permanent.Mark(fmt.Errorf("the payload is plaintext, and topic %s requires sealed ones: seal the topic in its publisher too", topic))
 }
 
 // Seal encrypts with the topic's current key. The result opens only for the same place.
@@ -182,6 +161,10 @@ func (s *Sealer) DigestKey(ctx context.Context, keyID string) ([]byte, error) {
 }
 
 func (s *Sealer) currentKey(ctx context.Context, topic string) (*key, error) {
+	if s.keys == nil {
+		return nil, fault.Outage.Mark(keyError{fmt.Errorf("the database says that service %s seals topic %s, and %w; "+
+			"to stop sealing it, start that service with the mode accept", strings.Join(s.topics.Load().recorded[topic], ", "), topic, errNoKeys)})
+	}
 	k, err := s.current.get(ctx, topic)
 	if err != nil {
 		return nil, fault.Outage.Mark(keyError{fmt.Errorf("get the key that seals %s: %w", topic, err)})
@@ -190,8 +173,8 @@ func (s *Sealer) currentKey(ctx context.Context, topic string) (*key, error) {
 }
 
 func (s *Sealer) key(ctx context.Context, id string) (*key, error) {
-	if s == nil {
-		return nil, keyError{fmt.Errorf("get key %s: %w: the config has no encryption.topics", id, ErrUnknownKey)}
+	if s.keys == nil {
+		return nil, keyError{fmt.Errorf("the data is sealed: get key %s: %w: %w", id, ErrUnknownKey, errNoKeys)}
 	}
 	switch k, err := s.byID.get(ctx, id); {
 	case errors.Is(err, ErrUnknownKey):

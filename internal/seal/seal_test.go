@@ -21,6 +21,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/fault"
@@ -29,15 +30,22 @@ import (
 )
 
 func newSealer(t testing.TB, keys seal.Keys) *seal.Sealer {
-	s := seal.New(map[string]string{"paid": seal.ModeRequire, "other": seal.ModeRequire}, keys, slog.New(slog.DiscardHandler))
+	s := seal.NewKeyless(nil, slog.New(slog.DiscardHandler))
+	s.Configure("shop", map[string]string{"paid": seal.ModeRequire, "other": seal.ModeRequire}, keys)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
+}
+
+func outgoing(t *testing.T, s *seal.Sealer, topic string, payload []byte) ([]byte, error) {
+	msg := message.NewMessage("", payload)
+	err := s.Outgoing(t.Context(), topic, msg)
+	return msg.Payload, err
 }
 
 // sealedBy returns the id of the key that seals now.
 func sealedBy(t *testing.T, s *seal.Sealer) string {
 	t.Helper()
-	sealed, err := s.Outgoing(t.Context(), "paid", nil)
+	sealed, err := outgoing(t, s, "paid", nil)
 	require.NoError(t, err)
 	return seal.KeyID(sealed)
 }
@@ -136,11 +144,11 @@ func TestNoChangedPayloadOpens(t *testing.T) {
 	keys := testkeys.New("k1")
 	keys.Set("k0", testkeys.Secret("k1")) // one flipped bit names this key, which has the same bytes
 	s := newSealer(t, keys)
-	sealed, err := s.Outgoing(t.Context(), "paid", []byte("4111"))
+	sealed, err := outgoing(t, s, "paid", []byte("4111"))
 	require.NoError(t, err)
 	refused := func(topic string, payload []byte) {
 		t.Helper()
-		_, err := s.Incoming(t.Context(), topic, payload)
+		_, err := s.Plaintext(t.Context(), topic, message.NewMessage("", payload))
 		require.Error(t, err, "%x", payload)
 		require.NotEqual(t, fault.Outage, fault.Of(err), "it would wait for ever")
 	}
@@ -158,9 +166,9 @@ func TestAPayloadThatLooksSealedArrivesExactly(t *testing.T) {
 	s := newSealer(t, testkeys.New("k1"))
 	payload := []byte{}
 	for range 3 {
-		sealed, err := s.Outgoing(t.Context(), "paid", payload)
+		sealed, err := outgoing(t, s, "paid", payload)
 		require.NoError(t, err)
-		opened, err := s.Incoming(t.Context(), "paid", sealed)
+		opened, err := s.Plaintext(t.Context(), "paid", message.NewMessage("", sealed))
 		require.NoError(t, err)
 		require.Equal(t, payload, opened)
 		payload = sealed
@@ -171,7 +179,7 @@ func TestKeysAreRefreshedWithoutAWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		keys := testkeys.New("k1")
 		s := newSealer(t, keys)
-		old, err := s.Outgoing(t.Context(), "paid", nil)
+		old, err := outgoing(t, s, "paid", nil)
 		require.NoError(t, err)
 		afterAMinute := func(use func()) {
 			time.Sleep(time.Minute)
@@ -191,10 +199,10 @@ func TestKeysAreRefreshedWithoutAWait(t *testing.T) {
 
 		keys.Set("k1", nil)
 		afterAMinute(func() {
-			_, err := s.Incoming(t.Context(), "paid", old)
+			_, err := s.Plaintext(t.Context(), "paid", message.NewMessage("", old))
 			require.NoError(t, err)
 		})
-		_, err = s.Incoming(t.Context(), "paid", old)
+		_, err = s.Plaintext(t.Context(), "paid", message.NewMessage("", old))
 		require.ErrorIs(t, err, seal.ErrUnknownKey)
 	})
 }
@@ -208,7 +216,7 @@ func TestCallersShareOneShortWaitForASourceThatHangs(t *testing.T) {
 		for i := range errs {
 			callers.Go(func() {
 				for range 5 {
-					_, errs[i] = s.Outgoing(t.Context(), "paid", nil)
+					_, errs[i] = outgoing(t, s, "paid", nil)
 				}
 			})
 		}
@@ -240,7 +248,7 @@ func TestAFaultySourceIsAnOutage(t *testing.T) {
 		"no key has this id":  {"k1", func() ([]byte, error) { return nil, seal.ErrUnknownKey }},
 		"k1: the vault is on": {"k1", func() ([]byte, error) { return nil, fault.Permanent.Mark(errors.New("the vault is on fire")) }},
 	} {
-		_, err := newSealer(t, keys).Outgoing(t.Context(), "paid", nil)
+		_, err := outgoing(t, newSealer(t, keys), "paid", nil)
 		require.ErrorContains(t, err, want)
 		require.Equal(t, fault.Outage, fault.Of(err), want)
 	}
@@ -259,7 +267,7 @@ func TestCallersDoNotKeepWaitingForASourceThatFailsSlowly(t *testing.T) {
 		var waited time.Duration
 		for range 100 {
 			began := time.Now()
-			_, err := s.Outgoing(t.Context(), "paid", nil)
+			_, err := outgoing(t, s, "paid", nil)
 			require.Equal(t, fault.Outage, fault.Of(err))
 			waited += time.Since(began)
 			time.Sleep(100 * time.Millisecond)

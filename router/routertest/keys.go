@@ -5,6 +5,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -22,20 +24,29 @@ func (fixedKey) Key(_ context.Context, id string) ([]byte, error) {
 	return make([]byte, 32), nil
 }
 
+// testKeys are the harness's own. They count as the service's if its config names keys, so that keys which seal nothing are refused here too.
+func testKeys(cfg router.EncryptionConfig) router.Keys {
+	if len(cfg.KeyVariables) > 0 {
+		return fixedKey{}
+	}
+	return seal.Spare{Keys: fixedKey{}}
+}
+
 // seal does to a message what its publisher would.
 func (h *Harness) seal(topic string, msg *message.Message) {
 	h.t.Helper()
-	var err error
-	msg.Payload, err = h.db.Sealer.Outgoing(context.Background(), topic, msg.Payload)
-	h.check(err)
+	if envelope.NeedsSealing(msg) || h.db.Sealer.Seals(topic) {
+		h.check(h.db.Sealer.Outgoing(context.Background(), topic, msg))
+	}
 }
 
-// unsealed returns a copy of a message as a handler would get it.
+// unsealed returns a copy of a message as a handler would get it. A poison topic that no handler here may read keeps its ciphertext.
 func (h *Harness) unsealed(topic string, msg *message.Message) *message.Message {
 	h.t.Helper()
-	var err error
-	own := msg.Copy()
-	own.Payload, err = h.db.Sealer.Incoming(context.Background(), topic, msg.Payload)
+	if msg.Metadata[envelope.PoisonedTopic] != "" && h.db.Sealer.Mode(topic) == "" {
+		return seal.WithPlaintext(context.Background(), msg, msg.Payload)
+	}
+	own, err := h.db.Sealer.Unsealed(context.Background(), topic, msg)
 	h.check(err)
 	return own
 }

@@ -44,7 +44,7 @@ type Harness struct {
 // New returns a harness on a new SQLite database. The zero config works, and so does the service's
 // own: the harness ignores its database, transport, Redis, alerts and reconciliation, and takes the
 // pauses out of the early attempts and out of the first five waits for an outage.
-// It seals the config's sealed topics with a key of its own, unless the test passes [router.WithKeys].
+// It seals the sealed topics with a key of its own, unless the test passes [router.WithKeys].
 func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	cfg.Database = router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "test.db") + "?_pragma=synchronous(off)"}
@@ -62,10 +62,7 @@ func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *
 	t.Helper()
 	cfg = forTest(cfg)
 	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(cfg.Handlers), patience: 30 * time.Second}
-	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil)))}, opts...)
-	if len(cfg.Encryption.Topics) > 0 {
-		opts = append([]router.Option{router.WithKeys(fixedKey{})}, opts...)
-	}
+	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))), router.WithKeys(testKeys(cfg.Encryption))}, opts...)
 	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
 	h.check(err)
 	t.Cleanup(func() { _ = r.Close() })
