@@ -17,13 +17,14 @@ func newAMQP(cfg Config, log *slog.Logger) (backends.Backend, error) {
 		return nil, err
 	}
 	c := amqp.Config{
-		URLs:      cfg.Transport.nodes(),
-		TLS:       tlsConfig,
-		Group:     cfg.Service,
-		QueueType: cfg.Transport.QueueType,
-		Topics:    map[string]amqp.Topic{},
-		Queues:    map[string]amqp.Queue{},
-		Logger:    log,
+		URLs:       cfg.Transport.nodes(),
+		TLS:        tlsConfig,
+		Group:      cfg.Service,
+		QueueType:  cfg.Transport.QueueType,
+		Topics:     map[string]amqp.Topic{},
+		Queues:     map[string]amqp.Queue{},
+		MaxPayload: int(cfg.Limits.Payload),
+		Logger:     log,
 	}
 	for name, topic := range cfg.Topics {
 		c.Topics[name] = amqp.Topic{Exchange: topic.Exchange, ExchangeType: topic.ExchangeType, RoutingKey: topic.RoutingKey, Existing: topic.Existing}

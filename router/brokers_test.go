@@ -32,7 +32,7 @@ func TestBrokersKeepThePromises(t *testing.T) {
 		TestMessagesInAnOutageHoldUpNoOther, TestFailingMessagesHoldUpNoOther, TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther,
 		TestAnOrderedBacklogStaysInTheTransport, TestAPausedHandlerLeavesItsBacklogInTheTransport, TestAHeldKeyLeavesRoomForOthers,
 		TestABackfillComesFirstAndLeavesNoGap, TestEachTickIsPublishedOnceOverAllInstances,
-		TestNoWayToPublishStoresPlaintext, TestWhatDoesNotOpenIsPoisonAndStopsNoOther,
+		TestNoWayToPublishStoresPlaintext, TestWhatDoesNotOpenIsPoisonAndStopsNoOther, TestATombstoneArrivesAsNil,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), "."), test)

@@ -5,7 +5,6 @@ package router_test
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -49,12 +48,6 @@ func readCloudEvent(metadata message.Metadata, payload []byte) (e cloudEvent, er
 	return e, nil
 }
 
-// An event's id is unique only within its source. The hash keeps a long source within the limit on ids.
-func cloudEventID(msg *message.Message) (string, error) {
-	e, err := readCloudEvent(msg.Metadata, msg.Payload)
-	return fmt.Sprintf("%s@%x", e.ID, sha256.Sum256([]byte(e.Source))), err
-}
-
 func TestCloudEventsInBothModes(t *testing.T) {
 	s := onRabbitMQ(t)
 	r, topic := s.router(), s.topic.Name()
@@ -71,7 +64,7 @@ func TestCloudEventsInBothModes(t *testing.T) {
 			return middleware.Permanent(err)
 		}
 		return apply(ctx, tx, e)
-	}, router.PreferID(cloudEventID), router.Ordered())
+	}, router.Ordered())
 	s.run(r)
 
 	structured := func(rest string) amqp091.Publishing {

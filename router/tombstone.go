@@ -40,7 +40,7 @@ func checkTombstone[T any](value T, msg *message.Message) error {
 	return nil
 }
 
-func decodeTombstone[T any]() (none T, _ error) {
+func decodeTombstone[T any]() (none T, _ error) { //nolint:unparam // nil is the value
 	if canBeNil[T]() {
 		return none, nil
 	}

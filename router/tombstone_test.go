@@ -19,6 +19,7 @@ import (
 )
 
 func TestATombstoneArrivesAsNil(t *testing.T) {
+	t.Parallel()
 	for name, mode := range map[string]string{"plain": "", "sealed": "require"} {
 		t.Run(name, func(t *testing.T) { everywhere(t, func(s *shop) { tombstoneArrivesAsNil(s, mode) }) })
 	}
@@ -28,8 +29,7 @@ func tombstoneArrivesAsNil(s *shop, mode string) {
 	keys := testkeys.New("k1")
 	r, pointers, raw := s.sealing(mode, keys), router.NewTopic[*event](s.topic.Name()), router.NewTopic[[]byte](s.topic.Name())
 	values, kinds := make(chan *event, 4), make(chan string, 5)
-	collect := func(_ context.Context, e *event) error { values <- e; return nil }
-	s.topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error { return collect(ctx, &e) }, router.Ordered())
+	s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { values <- &e; return nil }, router.Ordered())
 	r.HandleRaw("raw", raw.Name(), func(msg *message.Message) ([]*message.Message, error) {
 		if outbox.IsTombstone(msg) {
 			kinds <- "tombstone"
@@ -55,7 +55,7 @@ func tombstoneArrivesAsNil(s *shop, mode string) {
 
 	// This is the fix that the entry names.
 	r = s.sealing(mode, keys)
-	pointers.HandleExternal(r, "ledger", collect, router.Ordered())
+	pointers.HandleExternal(r, "ledger", func(_ context.Context, e *event) error { values <- e; return nil }, router.Ordered())
 	s.run(r)
 	require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
 	for _, want := range []*event{{1}, nil, {2}, {3}} {

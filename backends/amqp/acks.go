@@ -13,30 +13,30 @@ type ackBatch struct {
 	acks, nacks []uint64
 }
 
-// add reports whether the delivery is settled.
+// add reports whether the delivery is settled. A batch is acked once all its messages are, and one nack brings all of them back.
 func (b *ackBatch) add(h *held, ordered bool) bool {
-	select {
-	case <-h.msg.Acked():
-		if b.gap {
-			b.acks = append(b.acks, h.tag)
-		} else {
-			b.upTo = h.tag
+	acked, nacked := 0, false
+	for _, msg := range h.messages {
+		select {
+		case <-msg.Acked():
+			acked++
+		case <-msg.Nacked():
+			nacked = true
+		default:
 		}
-		return true
-	default:
 	}
-	b.gap = true
-	select {
-	case <-h.msg.Nacked():
-		if ordered {
-			b.rewind = true
-			return false
-		}
-		b.nacks = append(b.nacks, h.tag)
-		return true
+	switch {
+	case acked == len(h.messages) && b.gap:
+		b.acks = append(b.acks, h.tag)
+	case acked == len(h.messages):
+		b.upTo = h.tag
+	case nacked && !ordered:
+		b.gap, b.nacks = true, append(b.nacks, h.tag)
 	default:
+		b.gap, b.rewind = true, b.rewind || nacked
 		return false
 	}
+	return true
 }
 
 func (b *ackBatch) send(ch *amqp091.Channel) error {

@@ -37,6 +37,8 @@ type Config struct {
 	Topics map[string]Topic
 	// Queues adjusts queues, by handler name. For [Backend.Subscribe] that is the topic's name.
 	Queues map[string]Queue
+	// MaxPayload bounds what a compressed payload may unpack to, in bytes. Default 4 MiB.
+	MaxPayload int
 	// Logger reports outages. Default [slog.Default].
 	Logger *slog.Logger
 }
@@ -98,6 +100,9 @@ func (c Config) routeOf(out backends.Outgoing) (Topic, error) {
 func (c Config) check() error {
 	if len(c.URLs) == 0 {
 		return errors.New("no broker URL is set")
+	}
+	if c.MaxPayload < 0 {
+		return errors.New("MaxPayload is negative")
 	}
 	for i, url := range c.URLs {
 		if err := checkURL(url, c.TLS != nil); err != nil {

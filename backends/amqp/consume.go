@@ -148,14 +148,14 @@ func (c *consumer[T]) relay(ctx context.Context, r *receiver) error {
 			if !open {
 				return r.failure(ctx)
 			}
-			select {
-			case c.out <- c.wrap(&d, r.track(ctx, &d)):
-			case reason := <-r.closed:
-				return cmp.Or(reason, amqp091.ErrClosed)
-			case <-ctx.Done():
-				return ctx.Err()
+			messages := unmarshal(&d, c.backend.cfg.MaxPayload)
+			size := r.track(ctx, &d, messages)
+			for _, msg := range messages {
+				if err := c.pass(ctx, r, c.wrap(&d, msg)); err != nil {
+					return err
+				}
 			}
-			if c.window.note(len(d.Body), r.heldBytes) {
+			if c.window.note(size, r.heldBytes) {
 				return errResized
 			}
 		case <-r.wake:
@@ -169,6 +169,25 @@ func (c *consumer[T]) relay(ctx context.Context, r *receiver) error {
 			return err
 		}
 	}
+}
+
+// pass goes on sending acks while it waits, because a batch can have more messages than the channel has room for.
+func (c *consumer[T]) pass(ctx context.Context, r *receiver, item T) (err error) {
+	for err == nil {
+		select {
+		case c.out <- item:
+			return nil
+		case <-r.wake:
+			err = r.noteSettled()
+		case <-r.linger.C:
+			err = r.flush()
+		case reason := <-r.closed:
+			return cmp.Or(reason, amqp091.ErrClosed)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
 }
 
 // dropBuffered removes from the buffer the messages that the broker has taken back.

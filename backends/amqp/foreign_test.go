@@ -56,6 +56,7 @@ func TestStockWatermillConsumesFromUs(t *testing.T) {
 	require.NoError(t, f.open(amqp.Config{}).Publish(f.sub.Topic, order()))
 	got := testenv.Receive(t, messages)
 	got.Ack()
+	delete(got.Metadata, "millrace_origin")
 	assert.True(t, order().Equals(got), "got %+v", got)
 }
 

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -15,6 +14,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/wire"
 )
 
 const (
@@ -29,7 +29,7 @@ func isEscaped(key string) bool {
 	for found := true; found; {
 		key, found = strings.CutPrefix(key, escapePrefix)
 	}
-	return key == "CC" || key == "BCC" || key == idHeader
+	return key == "CC" || key == "BCC" || key == idHeader || key == batchFormatHeader
 }
 
 // isBrokerOwned reports whether a header is the broker's record of an earlier delivery.
@@ -42,7 +42,7 @@ func isBrokerOwned(key string) bool {
 	return strings.HasPrefix(key, "x-first-death-") || strings.HasPrefix(key, "x-last-death-")
 }
 
-func marshal(msg *message.Message) (amqp091.Publishing, error) {
+func marshal(msg *message.Message, route Topic) (amqp091.Publishing, error) {
 	p, err := stock.DefaultMarshaler{}.Marshal(msg)
 	if err != nil {
 		return p, err
@@ -56,6 +56,7 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 		}
 	}
 	p.Headers[idHeader] = msg.UUID
+	p.Headers[wire.OriginHeader] = string(wire.Sent{Topic: address(route.Exchange, route.RoutingKey), ID: msg.UUID, Body: msg.Payload}.Origin())
 	p.MessageId = property(msg.UUID)
 	p.ContentType = property(msg.Metadata[envelope.ContentType])
 	p.CorrelationId = property(msg.Metadata[envelope.Correlation])
@@ -83,7 +84,7 @@ func checkFrame(p *amqp091.Publishing, frameSize int) error {
 		}
 		size += perHeader + len(key) + len(text(value))
 	}
-	if keys := len(p.Headers) - 1; keys > maxKeys { // one is the id
+	if keys := len(p.Headers) - 2; keys > maxKeys { // the id and its origin are no metadata
 		return fmt.Errorf("the metadata has %d keys and the limit is %d", keys, maxKeys)
 	}
 	// The broker needs room for headers of its own when it redelivers or dead-letters.
@@ -91,33 +92,6 @@ func checkFrame(p *amqp091.Publishing, frameSize int) error {
 		return fmt.Errorf("the metadata takes %d bytes and the broker's frame has room for %d", size, room)
 	}
 	return nil
-}
-
-// unmarshal cannot fail: whatever a producer sent must reach a handler or the poison store.
-func unmarshal(d *amqp091.Delivery) *message.Message {
-	id := text(d.Headers[idHeader])
-	msg := message.NewMessage(cmp.Or(id, d.MessageId), d.Body)
-	for key, value := range d.Headers {
-		if key == idHeader {
-			continue
-		}
-		if isEscaped(key) {
-			key = strings.TrimPrefix(key, escapePrefix)
-		}
-		msg.Metadata[key] = text(value)
-	}
-	fill := func(key, value string) {
-		if value != "" && msg.Metadata[key] == "" {
-			msg.Metadata[key] = value
-		}
-	}
-	fill(envelope.ContentType, d.ContentType)
-	fill(envelope.Correlation, d.CorrelationId)
-	if _, isWatermill := d.Headers[idHeader]; !isWatermill && !d.Timestamp.IsZero() {
-		fill(envelope.PublishedAt, text(d.Timestamp))
-	}
-	addProperties(msg, d)
-	return msg
 }
 
 // text renders a header's value. Arrays and tables become JSON.

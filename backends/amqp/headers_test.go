@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/wire"
 )
 
 func TestHeadersBecomeText(t *testing.T) {
@@ -43,12 +44,13 @@ func FuzzMetadata(f *testing.F) {
 	f.Add("\xff", "CC", escapePrefix+"CC", "\x00")
 	f.Add("a", idHeader, escapePrefix+escapePrefix+idHeader, "b")
 	f.Add("a", escapePrefix, "x-death", "b")
+	f.Add("a", batchFormatHeader, "ce_id", batchFormat)
 	f.Add(strings.Repeat("i", 256), "content_type", "millrace_published_at", strings.Repeat("v", 256))
 	f.Fuzz(func(t *testing.T, id, key, otherKey, value string) {
 		sent := message.NewMessage(id, nil)
 		sent.Metadata[key] = value
 		sent.Metadata[otherKey] = value + "2"
-		p, err := marshal(sent)
+		p, err := marshal(sent, Topic{})
 		require.NoError(t, err)
 		require.LessOrEqual(t, max(len(p.MessageId), len(p.ContentType), len(p.CorrelationId)), maxShortString)
 		require.NotContains(t, p.Headers, "CC")
@@ -56,11 +58,12 @@ func FuzzMetadata(f *testing.F) {
 
 		got := unmarshal(&amqp091.Delivery{
 			Headers: p.Headers, MessageId: p.MessageId, ContentType: p.ContentType, CorrelationId: p.CorrelationId, Timestamp: p.Timestamp,
-		})
+		}, 1)[0]
 		// These describe one delivery, so they do not travel as they are.
 		for _, metadata := range []message.Metadata{sent.Metadata, got.Metadata} {
 			maps.DeleteFunc(metadata, func(key, _ string) bool {
-				return isBrokerOwned(key) || key == envelope.RoutingKey || strings.HasPrefix(key, envelope.AMQPPrefix) || strings.HasPrefix(key, earlierPrefix)
+				return isBrokerOwned(key) || key == envelope.RoutingKey || key == wire.OriginHeader || key == envelope.StandInID ||
+					strings.HasPrefix(key, envelope.AMQPPrefix) || strings.HasPrefix(key, earlierPrefix)
 			})
 		}
 		require.Equal(t, id, got.UUID)
@@ -75,7 +78,7 @@ func FuzzForeignHeader(f *testing.F) {
 	f.Add("", []byte(`"`), 1e300, int64(math.MinInt32), uint8(3))
 	f.Fuzz(func(t *testing.T, key string, raw []byte, float float64, n int64, scale uint8) {
 		values := []any{nil, key, raw, float, float32(float), n, time.Unix(n, 0), amqp091.Decimal{Scale: scale, Value: int32(n)}}
-		got := unmarshal(&amqp091.Delivery{MessageId: key, Headers: amqp091.Table{"table": amqp091.Table{key: values}}})
+		got := unmarshal(&amqp091.Delivery{MessageId: key, Headers: amqp091.Table{"table": amqp091.Table{key: values}}}, 1)[0]
 		require.Equal(t, key, got.UUID)
 		require.True(t, json.Valid([]byte(got.Metadata["table"])), got.Metadata["table"])
 	})

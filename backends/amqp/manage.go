@@ -82,7 +82,7 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 				return err
 			})
 		}
-		err = drain(ctx, conn, q, waiting, keep)
+		err = b.drain(ctx, conn, q, waiting, keep)
 	}
 	return err
 }
@@ -102,15 +102,15 @@ func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
 	}
 }
 
-// drain passes up to count messages to keep. It consumes, because a quorum queue with a single
+// drain passes up to count deliveries to keep. It consumes, because a quorum queue with a single
 // active consumer does not allow basic.get.
-func drain(ctx context.Context, conn *connection, q queue, count int, keep func([]*message.Message) error) error {
+func (b *Backend) drain(ctx context.Context, conn *connection, q queue, count int, keep func([]*message.Message) error) error {
 	r, err := openReceiver(ctx, conn, q.Name, removeBatch, false)
 	if err != nil {
 		return err
 	}
-	for count > 0 {
-		batch, last := gather(ctx, r.deliveries, min(count, removeBatch))
+	for acked := uint64(0); count > 0; {
+		batch, last := b.gather(ctx, r.deliveries, min(count, removeBatch))
 		if len(batch) == 0 {
 			break // the rest has expired, or the caller's next count will say what is wrong
 		}
@@ -120,19 +120,19 @@ func drain(ctx context.Context, conn *connection, q queue, count int, keep func(
 		if err := r.ch.Ack(last, true); err != nil {
 			return err
 		}
-		count -= len(batch)
+		count, acked = count-int(last-acked), last // tags count the deliveries of a channel
 	}
 	return await(ctx, r.ch.Close)
 }
 
-func gather(ctx context.Context, deliveries <-chan amqp091.Delivery, count int) (batch []*message.Message, lastTag uint64) {
+func (b *Backend) gather(ctx context.Context, deliveries <-chan amqp091.Delivery, count int) (batch []*message.Message, lastTag uint64) {
 	for len(batch) < count {
 		select {
 		case d, open := <-deliveries:
 			if !open {
 				return nil, 0
 			}
-			batch, lastTag = append(batch, unmarshal(&d)), d.DeliveryTag
+			batch, lastTag = append(batch, unmarshal(&d, b.cfg.MaxPayload)...), d.DeliveryTag
 		case <-time.After(time.Second):
 			return batch, lastTag
 		case <-ctx.Done():

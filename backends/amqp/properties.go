@@ -15,7 +15,7 @@ import (
 const earlierPrefix = "millrace_earlier_amqp_"
 
 // addProperties copies into the metadata the route, and each property that the message does not show already.
-func addProperties(msg *message.Message, d *amqp091.Delivery) {
+func addProperties(msg *message.Message, d *amqp091.Delivery, encoding string) {
 	for key := range d.Headers {
 		if name, found := strings.CutPrefix(key, envelope.AMQPPrefix); found && len(earlierPrefix+name) <= maxShortString {
 			msg.Metadata[earlierPrefix+name] = msg.Metadata[key]
@@ -35,7 +35,7 @@ func addProperties(msg *message.Message, d *amqp091.Delivery) {
 	add("message_id", d.MessageId, msg.UUID)
 	add("content_type", d.ContentType, msg.Metadata[envelope.ContentType])
 	add("correlation_id", d.CorrelationId, msg.Metadata[envelope.Correlation])
-	add("content_encoding", d.ContentEncoding, "")
+	add("content_encoding", encoding, "")
 	add("reply_to", d.ReplyTo, "")
 	add("expiration", d.Expiration, "")
 	add("type", d.Type, "")

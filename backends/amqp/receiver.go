@@ -41,10 +41,10 @@ type receiver struct {
 }
 
 type held struct {
-	tag    uint64
-	size   int
-	msg    *message.Message
-	cancel context.CancelFunc
+	tag      uint64
+	size     int
+	messages message.Messages // several, if the delivery is a batch
+	cancel   context.CancelFunc
 	// answered is set soon after the ack or nack. Reading it is far quicker than looking at the message.
 	answered atomic.Bool
 }
@@ -98,31 +98,34 @@ func (r *receiver) failure(ctx context.Context) error {
 	}
 }
 
-// track turns a delivery into a message whose ack or nack wakes the receiver.
-func (r *receiver) track(ctx context.Context, d *amqp091.Delivery) *message.Message {
+// track makes the acks of a delivery's messages, or a nack, wake the receiver. It returns their size.
+func (r *receiver) track(ctx context.Context, d *amqp091.Delivery, messages message.Messages) (size int) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // close cancels these contexts, newest first
-	msg := unmarshal(d)
-	if d.Redelivered {
-		msg.SetContext(ctx)
-	} else {
-		msg.SetContext(backends.WithFirstDelivery(ctx))
+	if !d.Redelivered {
+		ctx = backends.WithFirstDelivery(ctx)
 	}
-	h := &held{tag: d.DeliveryTag, size: len(d.Body), msg: msg, cancel: cancel}
+	for _, msg := range messages {
+		msg.SetContext(ctx)
+		size += len(msg.Payload)
+	}
+	h := &held{tag: d.DeliveryTag, size: size, messages: messages, cancel: cancel}
 	r.held = append(r.held, h)
-	r.heldBytes += len(d.Body)
+	r.heldBytes += size
 	go func() {
-		select {
-		case <-msg.Acked():
-		case <-msg.Nacked():
-		case <-ctx.Done():
-			return
+		for _, msg := range messages {
+			select {
+			case <-msg.Acked():
+			case <-msg.Nacked():
+			case <-ctx.Done():
+				return
+			}
 		}
 		h.answered.Store(true)
 		if n := r.settled.Add(1); n == 1 || r.isUrgent(n) {
 			r.wake.Raise()
 		}
 	}()
-	return msg
+	return size
 }
 
 func (r *receiver) isUrgent(settled int64) bool { return settled > int64(r.prefetch/4) }

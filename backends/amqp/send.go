@@ -31,8 +31,8 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	answers := make([]error, len(batch))
 	parcels := make([]*parcel, 0, len(batch))
 	for i, out := range batch {
-		publishing, err := marshal(out.Message)
 		route, routeErr := b.cfg.routeOf(out)
+		publishing, err := marshal(out.Message, route)
 		if err := cmp.Or(err, routeErr); err != nil {
 			answers[i] = refused(err)
 			continue

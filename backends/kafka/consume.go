@@ -98,7 +98,7 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	defer finished()
 
 	silence := min(max(c.backend.cfg.Lease-4*heartbeat, minSession), maxSession)
-	client, err := c.backend.newClient(append(fetchOptions(c.prefetchBytes/4),
+	client, err := c.backend.newClient(append(c.backend.fetchOptions(c.prefetchBytes/4),
 		kgo.WithContext(connected), kgo.ConsumerGroup(c.group.Name), kgo.ConsumeTopics(c.topic.Name),
 		kgo.SessionTimeout(silence), kgo.RebalanceTimeout(silence+2*callTimeout), kgo.HeartbeatInterval(heartbeat),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
@@ -153,6 +153,7 @@ func (c *consumer) poll(client *kgo.Client) {
 	var shares []share
 	fetches := client.PollFetches(c.ctx)
 	// No partition can come or go until AllowRebalance, so these records belong to these owners.
+	c.backend.replaceHugeBatches(client, fetches)
 	c.mu.Lock()
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		if p := c.partitions[fetched.Partition]; p != nil && fetched.Topic == c.topic.Name {

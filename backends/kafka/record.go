@@ -2,8 +2,9 @@ package kafka
 
 import (
 	"bytes"
-	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,12 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/wire"
 )
 
 const (
 	idHeader = "_watermill_message_uuid" // watermill-kafka's
 	// escapedHeader goes before a metadata key that would be read as the id.
-	escapedHeader = "millrace_header_"
+	escapedHeader     = "millrace_header_"
+	springTypesHeader = "spring_json_header_types"
 )
 
 // needsEscape also holds for a key that looks escaped, so that every key comes back as it was.
@@ -28,57 +31,95 @@ func needsEscape(key string) bool {
 }
 
 func toRecord(topic string, msg *message.Message) *kgo.Record {
-	record := &kgo.Record{Topic: topic, Value: msg.Payload, Headers: make([]kgo.RecordHeader, 1, 1+len(msg.Metadata))}
-	if record.Value == nil {
+	record := &kgo.Record{Topic: topic, Value: msg.Payload, Headers: make([]kgo.RecordHeader, 2, 2+len(msg.Metadata))}
+	if envelope.IsTombstone(msg) {
+		record.Value = nil
+	} else if record.Value == nil {
 		record.Value = []byte{} // a null value would delete its key from a compacted topic
 	}
 	if key := msg.Metadata[envelope.Key]; key != "" {
 		record.Key = []byte(key)
 	}
 	record.Headers[0] = kgo.RecordHeader{Key: idHeader, Value: []byte(msg.UUID)}
+	record.Headers[1] = kgo.RecordHeader{Key: wire.OriginHeader, Value: []byte(asSent(record, msg.UUID).Origin())}
 	for key, value := range msg.Metadata {
 		if needsEscape(key) {
 			key = escapedHeader + key
 		}
-		if key != envelope.StandInID {
+		if key != envelope.StandInID && key != wire.OriginHeader {
 			record.Headers = append(record.Headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
 		}
 	}
 	return record
 }
 
+func asSent(record *kgo.Record, id string) wire.Sent {
+	return wire.Sent{Topic: record.Topic, ID: id, Key: record.Key, Body: record.Value}
+}
+
 func toMessage(record *kgo.Record) *message.Message {
 	msg := message.NewMessage("", bytes.Clone(record.Value)) // or one slow message would keep its whole fetch in memory
-	for _, header := range record.Headers {
+	var origin wire.Origin
+	for _, header := range unquoteSpring(record.Headers) {
 		switch {
 		case header.Key == idHeader:
 			msg.UUID = string(header.Value)
+		case header.Key == wire.OriginHeader:
+			origin = wire.Origin(header.Value)
 		case needsEscape(header.Key):
 			msg.Metadata[header.Key[len(escapedHeader):]] = string(header.Value)
 		default:
 			msg.Metadata[header.Key] = string(header.Value)
 		}
 	}
-	if len(record.Key) > 0 && msg.Metadata[envelope.Key] == "" {
-		msg.Metadata[envelope.Key] = foreignKey(record.Key)
+	// The value counts, because a header may be a copy. Only a sealed tombstone has a value, and needs the header.
+	if record.Value == nil {
+		msg.Metadata[envelope.Tombstone] = "1"
+	} else if len(record.Value) == 0 {
+		delete(msg.Metadata, envelope.Tombstone)
 	}
-	if msg.UUID == "" {
+	derived := origin.Disowns(asSent(record, msg.UUID))
+	if derived {
+		delete(msg.Metadata, envelope.Key)
+		delete(msg.Metadata, envelope.Unordered)
+	}
+	if len(record.Key) > 0 && msg.Metadata[envelope.Key] != string(record.Key) {
+		msg.Metadata[envelope.Key] = wire.Fit(string(record.Key))
+	}
+	if msg.UUID != "" && !derived {
+		return msg
+	}
+	if derived || !wire.UseStandardID(msg, record.Topic) && !wire.UseIDHeader(msg) {
 		// The time tells the record from one that had its offset before the topic was made again.
-		msg.UUID = fmt.Sprintf("%s/%d/%d@%d", envelope.Clip(record.Topic, 200), record.Partition, record.Offset, record.Timestamp.UnixMilli())
-		msg.Metadata[envelope.StandInID] = msg.UUID
-		if msg.Metadata[envelope.PublishedAt] == "" && record.Timestamp.UnixMilli() > 0 {
-			msg.Metadata[envelope.PublishedAt] = record.Timestamp.UTC().Format(time.RFC3339Nano)
-		}
+		wire.StandIn(msg, fmt.Sprintf("%s/%d/%d@%d", envelope.Clip(record.Topic, 200), record.Partition, record.Offset, record.Timestamp.UnixMilli()))
+	}
+	if msg.Metadata[envelope.PublishedAt] == "" && record.Timestamp.UnixMilli() > 0 {
+		msg.Metadata[envelope.PublishedAt] = record.Timestamp.UTC().Format(time.RFC3339Nano)
 	}
 	return msg
 }
 
-// foreignKey lets an ordered handler keep the order of a record's key, however long that is.
-func foreignKey(key []byte) string {
-	if len(key) > envelope.MaxID {
-		return fmt.Sprintf("sha256:%x", sha256.Sum256(key))
+// unquoteSpring takes the quotes off the headers that Spring has written as JSON strings.
+// It drops Spring's list of those headers, which would be wrong if a handler passed it on.
+func unquoteSpring(headers []kgo.RecordHeader) []kgo.RecordHeader {
+	isList := func(header kgo.RecordHeader) bool { return header.Key == springTypesHeader }
+	if !slices.ContainsFunc(headers, isList) {
+		return headers
 	}
-	return string(key)
+	var types map[string]string
+	for _, header := range headers {
+		if isList(header) {
+			_ = json.Unmarshal(header.Value, &types) // a damaged list names no header
+		}
+	}
+	headers = slices.DeleteFunc(slices.Clone(headers), isList)
+	for i, header := range headers {
+		var text string
+		if types[header.Key] != "" && bytes.HasPrefix(header.Value, []byte(`"`)) && json.Unmarshal(header.Value, &text) == nil {
+			headers[i].Value = []byte(text)
+		}
+	}
+	return headers
 }
 
 // sizeOf is a little more than the size of a batch that holds only this record.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
+	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
@@ -47,6 +48,7 @@ func newConfig(s backends.Settings) (config, error) {
 		return config{}, errors.New("tls: InsecureSkipVerify would accept any server: give the certificate of its CA instead")
 	}
 	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaultLease), cmp.Or(s.Logger, slog.Default())
+	s.MaxPayload = cmp.Or(s.MaxPayload, defaults.MaxPayload)
 	s.Topics, s.Groups = maps.Clone(s.Topics), maps.Clone(s.Groups)
 	cfg := config{Settings: s, maxAhead: 100_000}
 	if err := cfg.readURLs(); err != nil {

@@ -70,3 +70,22 @@ func TestKeysHashAsInJava(t *testing.T) {
 	assert.Equal(t, 99162322%7, queueOfKey("hello", 7))
 	assert.Equal(t, 2147483648%7, queueOfKey("polygenelubricants", 7), "its hash code is the smallest int")
 }
+
+func TestASyncMasterIsNotEnough(t *testing.T) {
+	for settings, want := range map[string]bool{
+		"brokerRole=SYNC_MASTER inSyncReplicas=1":                                                        false,
+		"brokerRole=SYNC_MASTER inSyncReplicas=2":                                                        true,
+		"brokerRole=ASYNC_MASTER inSyncReplicas=2":                                                       false,
+		"brokerRole=SYNC_MASTER inSyncReplicas=2 enableAutoInSyncReplicas=true minInSyncReplicas=1":      false,
+		"brokerRole=SYNC_MASTER enableControllerMode=true allAckInSyncStateSet=true minInSyncReplicas=1": false,
+		"brokerRole=SYNC_MASTER enableControllerMode=true allAckInSyncStateSet=true minInSyncReplicas=2": true,
+		"enableDLegerCommitLog=true":                                                                     true,
+	} {
+		broker := map[string]string{}
+		for setting := range strings.FieldsSeq(settings) {
+			name, value, _ := strings.Cut(setting, "=")
+			broker[name] = value
+		}
+		assert.Equal(t, want, waitsForReplica(broker), settings)
+	}
+}

@@ -16,12 +16,19 @@ func (b *backend) Declare(ctx context.Context, sub backends.Subscription) error 
 	if err != nil {
 		return err
 	}
-	return b.declare(ctx, s)
+	if err := b.declare(ctx, s); err != nil || !s.group.Existing {
+		return err
+	}
+	return b.checkRetries(ctx, s.group.Name)
 }
 
 // declare remembers a failure, for catchUp.
 func (b *backend) declare(ctx context.Context, s subscription) error {
 	err := b.register(ctx, s)
+	if remoting.HasCode(err, remoting.UnknownRequest) {
+		err = fmt.Errorf("%w: the server does not know a request that Millrace needs: "+
+			"the URL must lead to a name server of RocketMQ 5, and not to a broker, a proxy or version 4: %w", backends.ErrRefused, err)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err == nil || errors.Is(err, backends.ErrRefused) {
@@ -88,6 +95,11 @@ func (b *backend) register(ctx context.Context, s subscription) error {
 	for addr, settings := range state.settings {
 		now[addr] = cmp.Or(state.since(addr), now[addr])
 		switch {
+		case s.group.Existing && state.since(addr) == 0 && len(route.reachable()) < len(route):
+			return fmt.Errorf("a broker of topic %q is away, and the others have no offsets of the group", s.topic.Name)
+		case s.group.Existing && state.since(addr) == 0: // by default a broker creates any group that it is asked about
+			return fmt.Errorf("%w: the group is marked existing, but it has no offsets for the topic: "+
+				"check its name, or set its offsets with mqadmin resetOffsetByTime", backends.ErrRefused)
 		case s.group.Existing && settings == nil:
 			return fmt.Errorf("%w: the group is marked existing, but the broker at %s does not have it", backends.ErrRefused, addr)
 		case !s.group.Existing && settings.Since(s.topic.Name) == 0:

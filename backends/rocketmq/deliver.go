@@ -22,7 +22,7 @@ func (r *reader) deliver(taking, holding context.Context, stored record) error {
 	if err := r.count.Acquire(taking, 1); err != nil {
 		return err
 	}
-	original := stored.decode()
+	original := stored.decode(r.queue, r.cfg.MaxPayload)
 	size := int64(min(envelope.Size(original), r.maxBytes))
 	if err := r.bytes.Acquire(taking, size); err != nil {
 		r.count.Release(1)

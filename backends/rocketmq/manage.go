@@ -31,12 +31,8 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64
 			if err != nil || offset < 0 {
 				return err
 			}
-			first, err := b.client.FirstOffset(ctx, q)
-			if err != nil {
-				return err
-			}
-			end, err := b.client.EndOffset(ctx, q)
-			total.Add(max(end-max(offset, first), 0))
+			waiting, err := b.countFrom(ctx, q, offset)
+			total.Add(waiting)
 			return err
 		})
 	}
@@ -44,6 +40,16 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64
 		return 0, err
 	}
 	return total.Load(), nil
+}
+
+// countFrom counts the messages that a queue still has from an offset on.
+func (b *backend) countFrom(ctx context.Context, q remoting.Queue, offset int64) (int64, error) {
+	first, err := b.client.FirstOffset(ctx, q)
+	if err != nil {
+		return 0, err
+	}
+	end, err := b.client.EndOffset(ctx, q)
+	return max(end-max(offset, first), 0), err
 }
 
 // locate returns a route whose brokers are all there, or an empty one if the topic does not exist.
@@ -117,7 +123,7 @@ func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue,
 		}
 		messages := make([]*message.Message, len(records))
 		for i, r := range records {
-			messages[i] = r.decode()
+			messages[i] = r.decode(q, b.cfg.MaxPayload)
 		}
 		if len(messages) > 0 {
 			if err := keep(messages); err != nil {
@@ -137,7 +143,7 @@ func (b *backend) deleteGroup(ctx context.Context, s subscription, route shares)
 		delete(b.routable, s.topic.Name)
 	}()
 	// A broker makes this topic for every group. Millrace puts nothing in it, so a failure to delete it does no harm.
-	retries := "%RETRY%" + s.group.Name
+	retries := retryPrefix + s.group.Name
 	for _, share := range route {
 		if err := b.client.DeleteGroup(ctx, share.Addr, s.group.Name); err != nil {
 			return err

@@ -23,7 +23,7 @@ type puller struct {
 func (p *puller) pull(ctx context.Context, offset int64) (records []record, next int64, err error) {
 	pulled, err := p.client.Pull(ctx, p.queue, p.group, offset, p.atEnd)
 	if err == nil {
-		records, err = splitRecords(pulled.Records)
+		records, err = splitRecords(pulled.Records, offset)
 	}
 	if err == nil && len(records) == 0 && offset > pulled.End {
 		pulled.Next, err = p.findPlace(ctx)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
+	"strconv"
 	"sync"
 	"time"
 	"unicode/utf16"
@@ -45,7 +45,7 @@ func (b *backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 		p := parcel{key: out.Message.Metadata[envelope.Key], answer: &answers[i]}
 		if err := envelope.CheckName("topic", out.Topic); err != nil {
 			answers[i] = fmt.Errorf("%w: %w", backends.ErrRefused, err)
-		} else if p.encoded, p.size, answers[i] = encode(out.Message); answers[i] == nil {
+		} else if p.encoded, p.size, answers[i] = encode(b.cfg.topic(out.Topic).Name, out.Message); answers[i] == nil {
 			byTopic[out.Topic] = append(byTopic[out.Topic], p)
 		}
 	}
@@ -188,9 +188,23 @@ func (b *backend) warnIfNotDurable(addr string) {
 	}
 	_ = b.start(func(ctx context.Context) { // it fails only after Close
 		settings, _ := b.client.BrokerConfig(ctx, addr)
-		replicated := settings["brokerRole"] == "SYNC_MASTER" || slices.Contains([]string{settings["enableDLegerCommitLog"], settings["allAckInSyncStateSet"]}, "true")
-		if settings["flushDiskType"] == "ASYNC_FLUSH" && !replicated {
+		if settings["flushDiskType"] == "ASYNC_FLUSH" && !waitsForReplica(settings) {
 			b.cfg.Logger.Warn("the RocketMQ broker confirms messages before they are on its disk, so a power cut can lose them: set flushDiskType=SYNC_FLUSH", "broker", addr)
 		}
 	})
+}
+
+// waitsForReplica does not go by the role alone: a SYNC_MASTER counts itself among its inSyncReplicas, which is 1 by default.
+func waitsForReplica(settings map[string]string) bool {
+	several := func(name string) bool {
+		n, _ := strconv.Atoi(settings[name])
+		return n >= 2
+	}
+	switch {
+	case settings["enableDLegerCommitLog"] == "true":
+		return true
+	case settings["enableControllerMode"] == "true" && settings["allAckInSyncStateSet"] == "true", settings["enableAutoInSyncReplicas"] == "true" && several("inSyncReplicas"):
+		return settings["brokerRole"] == "SYNC_MASTER" && several("minInSyncReplicas")
+	}
+	return settings["brokerRole"] == "SYNC_MASTER" && several("inSyncReplicas")
 }

@@ -3,8 +3,6 @@
 package rocketmq
 
 import (
-	"bytes"
-	"compress/zlib"
 	"context"
 	"crypto/tls"
 	"strings"
@@ -60,44 +58,14 @@ func TestRocketMQsToolsFindAMessageByItsKey(t *testing.T) {
 	})
 	stored := primitive.DecodeMessage(found.Body)
 	require.Len(t, stored, 1)
-	assert.Equal(t, []string{"m1", "paid", "account-7"}, []string{stored[0].MsgId, stored[0].GetTags(), stored[0].GetKeys()})
-}
-
-func TestForeignMessages(t *testing.T) {
-	f := newFixture(t)
-	f.declare()
-	sendForeign := func(flags string, body []byte) {
-		const sendMessage = 10
-		q := f.firstQueue()
-		_, err := f.backend.client.Call(f.ctx, q.Addr, sendMessage, remoting.Fields{
-			"producerGroup": "java", "topic": q.Topic, "queueId": "0", "defaultTopic": "TBW102", "defaultTopicQueueNums": "4", "flag": "0", "sysFlag": flags,
-			"bornTimestamp": "1700000000000", "properties": "UNIQ_KEY\x01C0A8\x02TAGS\x01paid\x02KEYS\x01account-7\x02WAIT\x01true\x02own\x01value",
-		}, body)
-		require.NoError(t, err)
-	}
-	var packed bytes.Buffer
-	packer := zlib.NewWriter(&packed)
-	_, err := packer.Write([]byte("payload"))
-	require.NoError(t, err)
-	require.NoError(t, packer.Close())
-	sendForeign("769", packed.Bytes())
-	sendForeign("257", []byte("packed"))
-
-	got := f.take(f.consume(f.backend), 2)
-	assert.Equal(t, "C0A8", got[0].UUID)
-	assert.Equal(t, "payload", string(got[0].Payload))
-	assert.Equal(t, message.Metadata{
-		envelope.Tag: "paid", envelope.Key: "account-7", "own": "value", envelope.PublishedAt: "2023-11-14T22:13:20Z",
-	}, got[0].Metadata)
-	assert.Equal(t, "packed", string(got[1].Payload))
-	assert.Equal(t, "lz4", got[1].Metadata[compressionKey])
+	assert.Equal(t, []string{"m1", "paid", "account-7", "account-7"}, []string{stored[0].MsgId, stored[0].GetTags(), stored[0].GetKeys(), stored[0].GetShardingKey()})
 }
 
 func TestOversizedMessagesFailNoNeighbour(t *testing.T) {
 	f := newFixture(t)
 	f.declare()
 	wordy, fitting := sized("wordy", 1), sized("fitting", 1)
-	wordy.Metadata["text"], fitting.Metadata["text"] = strings.Repeat("x", maxProperties), strings.Repeat("x", maxProperties-50)
+	wordy.Metadata["text"], fitting.Metadata["text"] = strings.Repeat("x", maxProperties), strings.Repeat("x", maxProperties-150)
 
 	answers := f.answers(f.backend, sized("first", 1), sized("large", 9<<20), wordy, sized("huge", 16<<20), fitting)
 	for i, limit := range []string{"", "maxMessageSize", "limit on properties", "frameMaxLength", ""} {

@@ -82,6 +82,7 @@ func TestMillraceReachesStockSubscriber(t *testing.T) {
 		testenv.Eventually(t, "the stock group makes the topic routable", func() bool { return backend.Publish(topic, sent) == nil })
 
 		got := testenv.Receive(t, messages)
+		delete(got.Metadata, "millrace_origin")
 		assert.True(t, sent.Equals(got), "got %+v", got)
 		partition, _ := stock.MessagePartitionFromCtx(got.Context())
 		assert.Equal(t, hash&0x7fffffff%partitions, partition, "the partition of key %q", key)

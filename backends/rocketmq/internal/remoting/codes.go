@@ -41,6 +41,7 @@ const (
 // The codes of answers.
 const (
 	SystemError    = 1
+	UnknownRequest = 3
 	IllegalMessage = 13
 	NoSuchTopic    = 17
 	NoSuchGroup    = 26

@@ -46,7 +46,13 @@ func (c *Client) EndOffset(ctx context.Context, q Queue) (int64, error) {
 
 // OffsetAt returns the offset of the first message that was stored at or after a time, in milliseconds.
 func (c *Client) OffsetAt(ctx context.Context, q Queue, at int64) (int64, error) {
-	return c.offset(ctx, q, requestOffsetAt, Fields{"timestamp": strconv.FormatInt(at, 10)})
+	offset, err := c.offset(ctx, q, requestOffsetAt, Fields{"timestamp": strconv.FormatInt(at, 10)})
+	if HasCode(err, SystemError) { // a broker fails on an empty queue of the type BatchCQ
+		if end, unknown := c.EndOffset(ctx, q); unknown == nil && end == 0 {
+			return 0, nil
+		}
+	}
+	return offset, err
 }
 
 // Send appends messages to a queue, all or none. Every status but SEND_OK is an error.

@@ -1,0 +1,134 @@
+package rocketmq
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/wire"
+)
+
+// searchKeys is the metadata that has a message's KEYS, if its sharding key is another.
+const searchKeys = "millrace_rocketmq_keys"
+
+// decode cannot fail: whatever a producer sent must reach a handler or the poison store.
+func (r record) decode(q remoting.Queue, maxPayload int) *message.Message {
+	// The client would unpack without a limit, and would not say when it fails. So it gets a copy without the flag.
+	// The copy also keeps a slow message from holding the memory of its whole pull.
+	data := slices.Clone(r)
+	binary.BigEndian.PutUint32(data[flagsAt:], r.flags()&^primitive.FlagCompressed)
+	stored := primitive.DecodeMessage(data)[0]
+
+	properties := stored.GetProperties()
+	msg := message.NewMessage(properties[primitive.PropertyUniqueClientMessageIdKeyIndex], slices.Clip(stored.Body))
+	for name, value := range properties {
+		if !isSystemProperty(name) && name != envelope.StandInID {
+			msg.Metadata[name] = value
+		}
+	}
+	if tag := properties[primitive.PropertyTags]; tag != "" {
+		msg.Metadata[envelope.Tag] = tag
+	}
+	if r.flags()&batchFlag != 0 {
+		wire.Refuse(msg, "the payload is a RocketMQ batch that is damaged: mend the producer")
+	} else if r.flags()&primitive.FlagCompressed != 0 {
+		unpack(msg, r.flags()>>8&7, maxPayload)
+	}
+
+	text, marked := properties[escapedProperty]
+	escaped, _ := url.ParseQuery(text) // it returns what it can read
+	unescape(msg, escaped)
+	// Whoever forwards one of our messages passes the mark on, with a new UNIQ_KEY or with ours. The first release sent no origin.
+	origin := wire.Origin(escaped.Get(escapedOrigin))
+	sent := wire.Sent{Topic: q.Topic, ID: msg.UUID, Key: []byte(properties[primitive.PropertyKeys]), Body: msg.Payload}
+	ours := marked && (origin == "" || origin.Names(msg.UUID) && !origin.Disowns(sent))
+	readKey(msg, properties, marked, ours)
+	if ours {
+		return msg
+	}
+	if msg.Metadata[envelope.PublishedAt] == "" {
+		msg.Metadata[envelope.PublishedAt] = time.UnixMilli(stored.BornTimestamp).UTC().Format(time.RFC3339Nano)
+	}
+	switch {
+	case !origin.Names(msg.UUID) && (wire.UseStandardID(msg, "") || wire.UseIDHeader(msg)):
+	case r.flags()&transactionFlags == committedFlag:
+		// A broker stores a half message twice if the producer's commit races with the answer to its check.
+		wire.StandIn(msg, wire.WithContent(fmt.Sprint(msg.UUID, "/", stored.BornTimestamp), msg))
+	default:
+		// UNIQ_KEY proves nothing: the Java client gives one to a whole batch, and to a message object however often it is filled.
+		// The time tells the message from one that had its offset before the topic was made again.
+		wire.StandIn(msg, wire.Fit(fmt.Sprintf("%s/%s/%d/%d@%d", q.Topic, q.Broker, q.ID, r.offset(), r.storedAt())))
+	}
+	return msg
+}
+
+func unescape(msg *message.Message, escaped url.Values) {
+	for name, values := range escaped {
+		if key, ok := strings.CutPrefix(name, escapedMetadata); ok {
+			msg.Metadata[key] = values[0]
+		} else if name == escapedID {
+			msg.UUID = values[0]
+		}
+	}
+	if escaped.Has(escapedEmpty) && string(msg.Payload) == emptyBody {
+		msg.Payload = nil
+	}
+}
+
+// readKey takes KEYS only if there is no sharding key, as from a Java producer that picks a queue with a selector.
+func readKey(msg *message.Message, properties map[string]string, marked, ours bool) {
+	keys, java, golang := properties[primitive.PropertyKeys], properties[shardingKey], properties[primitive.PropertyShardingKey]
+	key := cmp.Or(java, golang, keys)
+	if marked && java == golang { // we have set all three, so only a forwarder can have made KEYS differ
+		key = cmp.Or(keys, key)
+	}
+	if keys != "" && keys != key {
+		msg.Metadata[searchKeys] = keys
+	}
+	if !ours {
+		key = wire.Fit(key)
+	}
+	if key != "" {
+		msg.Metadata[envelope.Key] = key
+	}
+}
+
+// unpack undoes the compression that clients apply to bodies over 4 KiB.
+func unpack(msg *message.Message, kind uint32, limit int) {
+	switch {
+	case kind == 1:
+		wire.Unpack(msg, "lz4", func(packed []byte) (io.ReadCloser, error) {
+			return io.NopCloser(lz4.NewReader(bytes.NewReader(packed))), nil
+		}, limit)
+	case kind == 2:
+		wire.Unpack(msg, "zstd", func(packed []byte) (io.ReadCloser, error) {
+			// A decoder allocates the window that the data asks for. The highest level of compression asks for 128 MiB.
+			content, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(128<<20))
+			if err != nil {
+				return nil, err
+			}
+			return content.IOReadCloser(), nil
+		}, limit)
+	case kind > 3:
+		wire.Refuse(msg, fmt.Sprintf("the payload has RocketMQ's compression type %d, which is unknown: make the producer use zlib, lz4 or zstd", kind))
+	case bytes.HasPrefix(msg.Payload, []byte("\x1f\x8b")): // a gRPC client's gzip has no type of its own
+		wire.Unpack(msg, "gzip", func(packed []byte) (io.ReadCloser, error) { return gzip.NewReader(bytes.NewReader(packed)) }, limit)
+	default:
+		wire.Unpack(msg, "zlib", func(packed []byte) (io.ReadCloser, error) { return zlib.NewReader(bytes.NewReader(packed)) }, limit)
+	}
+}
