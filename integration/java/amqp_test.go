@@ -46,3 +46,18 @@ func amqpToSpring(t *testing.T, spring *neighbour) {
 	assert.Equal(t, []report{{ID: "2", Order: newOrder("2")}}, spring.await(t, "amqp typed", 1))
 	assert.Equal(t, []report{{ID: "1"}}, spring.await(t, "amqp untyped", 1), "a @RabbitHandler does need it")
 }
+
+func amqpPacked(t *testing.T, spring *neighbour) {
+	s := onAMQP(t, spring)
+	for _, compression := range []string{"gzip", "zip", "deflate"} {
+		spring.do(t, "amqp send compressed", newOrder(compression))
+	}
+	for _, got := range s.ledgerOf(3) {
+		assert.Equal(t, newOrder(got.ID), got.Order)
+	}
+	for range 2 {
+		spring.do(t, "amqp send batch", newOrder("1"), newOrder("2"), newOrder("3"))
+	}
+	spring.do(t, "amqp send", newOrder("last"))
+	assert.Equal(t, []string{"1", "2", "3", "last"}, orderIDs(s.ledgerUpTo("last")[3:]), "each order of the batch once")
+}

@@ -52,6 +52,7 @@ func startNeighbour(t *testing.T) *neighbour {
 	argv := project.Command(t.TempDir(), false,
 		"-Dplaced="+n.placed, "-Dpaid="+n.paid, "-Dgroup="+testenv.Name(t, "spring"),
 		"-Drocketmq.name-server="+strings.TrimPrefix(testenv.RocketMQURL(t), "rocketmq://"),
+		"-Dspring.kafka.bootstrap-servers="+strings.TrimPrefix(testenv.KafkaURL(t), "kafka://"),
 		"shop.Neighbour")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), "SPRING_RABBITMQ_ADDRESSES="+strings.TrimSuffix(testenv.AMQPURL(t), "/")) // Spring reads a final / as an empty vhost
@@ -89,12 +90,12 @@ func (n *neighbour) read(t *testing.T, output io.Reader) {
 }
 
 // do has the service carry out one of the commands in Neighbour.java.
-func (n *neighbour) do(t *testing.T, command string, order Order) {
+func (n *neighbour) do(t *testing.T, command string, orders ...Order) {
 	t.Helper()
 	n.commands.Lock()
 	defer n.commands.Unlock()
 	done := len(n.from("done"))
-	require.NoError(t, json.NewEncoder(n.input).Encode(map[string]any{"name": command, "order": order}))
+	require.NoError(t, json.NewEncoder(n.input).Encode(map[string]any{"name": command, "orders": orders}))
 	n.await(t, "done", done+1)
 }
 

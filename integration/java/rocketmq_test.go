@@ -3,8 +3,11 @@
 package java_test
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -30,21 +33,16 @@ func orderIDs(reports []report) (ids []string) {
 }
 
 func rocketMQFromSpring(t *testing.T, spring *neighbour) {
-	byOrderID := router.PreferID(func(msg *message.Message) (string, error) {
+	byOrderID := router.DeriveID(func(msg *message.Message) (string, error) {
 		order, err := Placed.Decode(msg)
 		return order.ID, err
 	})
-	preferring, plain := onRocketMQ(t, spring, byOrderID), onRocketMQ(t, spring)
+	deriving, plain := onRocketMQ(t, spring, byOrderID), onRocketMQ(t, spring)
 	for _, id := range []string{"1", "2", "1", "3"} {
 		spring.do(t, "rocketmq send", newOrder(id))
 	}
-	assert.Equal(t, []report{sent("1", "WEB"), sent("2", "WEB"), sent("3", "WEB")}, preferring.ledgerUpTo("3"))
+	assert.Equal(t, []report{sent("1", "WEB"), sent("2", "WEB"), sent("3", "WEB")}, deriving.ledgerUpTo("3"))
 	assert.Equal(t, []string{"1", "2", "1", "3"}, orderIDs(plain.ledgerUpTo("3")), "each send has a message id of its own")
-
-	large := newOrder("large")
-	large.Account = strings.Repeat("x", 8<<10) // the Java client compresses a body over 4 KiB
-	spring.do(t, "rocketmq send plain", large)
-	assert.Equal(t, report{ID: "large", Order: large}, preferring.ledgerUpTo("large")[3])
 }
 
 // An order's id tells RocketTransactions.java what to answer.
@@ -60,6 +58,17 @@ func rocketMQHalfMessages(t *testing.T, spring *neighbour) {
 	spring.do(t, "rocketmq send in transaction", newOrder("UNKNOWN-COMMIT"))
 	s.ledgerUpTo("COMMIT")
 	assert.ElementsMatch(t, []string{"COMMIT", "UNKNOWN-COMMIT"}, orderIDs(s.ledgerUpTo("UNKNOWN-COMMIT")))
+
+	// The broker stores this one twice. The handler that prefers an id of the test's own sees both.
+	var copies atomic.Int64
+	everyCopy := onRocketMQ(t, spring, router.PreferID(func(*message.Message) (string, error) { return fmt.Sprint(copies.Add(1)), nil }))
+	spring.do(t, "rocketmq client transaction", newOrder("COMMIT-COMMIT"))
+	everyCopy.ledgerOf(2)
+	for i := range 4 { // one for each queue
+		spring.do(t, "rocketmq send plain", newOrder(fmt.Sprint("after ", i)))
+	}
+	handled := orderIDs(s.ledgerOf(7))
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(handled))), len(handled), "%q", handled)
 }
 
 // Spring's groups are the topic's only ones, so Millrace must count them as subscribers.
@@ -70,5 +79,51 @@ func rocketMQToSpring(t *testing.T, spring *neighbour) {
 	s.publish(newOrder("3"), outbox.Tag("CARD"))
 
 	assert.Equal(t, []report{sent("1", "WALLET"), sent("2", ""), sent("3", "CARD")}, spring.await(t, "rocketmq shipping", 3))
+	assert.Equal(t, report{ID: "1", Key: newOrder("1").Account}, spring.await(t, "rocketmq relay", 1)[0], "the key is the sharding key")
 	assert.Equal(t, []report{{Order: newOrder("3")}}, spring.await(t, "rocketmq cards", 1), "the broker selects by Millrace's tag")
+
+	s.publish(newOrder("4"), outbox.Tag("SPLIT"))
+	forwarded := s.ledgerUpTo("second")
+	assert.Equal(t, []string{"first", "second"}, orderIDs(forwarded), "both have the UNIQ_KEY of order 4")
+	assert.Equal(t, "forwarded", forwarded[0].Key)
+}
+
+func rocketMQSharedIDs(t *testing.T, spring *neighbour) {
+	s := onRocketMQ(t, spring)
+	var want []string
+	for _, command := range []string{"rocketmq client batch", "rocketmq client one object", "rocketmq send batch"} {
+		ids := []string{command + " a", command + " b", command + " b"} // two payments may be the same in every byte
+		spring.do(t, command, newOrder(ids[0]), newOrder(ids[1]), newOrder(ids[2]))
+		want = append(want, ids...)
+	}
+	assert.ElementsMatch(t, want, orderIDs(s.ledgerOf(len(want))))
+}
+
+func rocketMQShardingKey(t *testing.T, spring *neighbour) {
+	var failed atomic.Bool
+	s := onRocketMQ(t, spring, router.Use(func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if !failed.Swap(true) {
+				return nil, errors.New("the first step fails once")
+			}
+			return next(msg)
+		}
+	}))
+	steps := []string{"1", "2", "3", "4"}
+	for _, id := range steps {
+		spring.do(t, "rocketmq client sharding key", newOrder(id))
+	}
+	ledger := s.ledgerOf(len(steps))
+	assert.Equal(t, steps, orderIDs(ledger))
+	assert.Equal(t, ledger[0].Order.Account, ledger[0].Key)
+}
+
+func rocketMQCompressed(t *testing.T, spring *neighbour) {
+	s := onRocketMQ(t, spring)
+	for i, compression := range []string{"ZLIB", "LZ4", "ZSTD"} {
+		large := newOrder(compression)
+		large.Account = strings.Repeat("x", 8<<10) // the Java client compresses a body over 4 KiB
+		spring.do(t, "rocketmq client compressed", large)
+		assert.Equal(t, large, s.ledgerUpTo(compression)[i].Order)
+	}
 }

@@ -3,9 +3,11 @@
 package java_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/outbox"
@@ -50,10 +53,10 @@ func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption)
 	db := database.Open(t)
 	_, err := db.ExecContext(t.Context(), "CREATE TABLE ledger (report TEXT)")
 	require.NoError(t, err)
-	r, err := router.New(t.Context(), cfg, db, router.WithLogger(testenv.Logger(t)), router.WithTransports(rocketmq.Transport))
+	r, err := router.New(t.Context(), cfg, db, router.WithLogger(testenv.Logger(t)), router.WithTransports(kafka.Transport, rocketmq.Transport))
 	require.NoError(t, err)
-	Placed.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, o Order) error {
-		info := router.Message(ctx)
+	router.NewTopic[*Order](Placed.Name()).Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, placed *Order) error {
+		info, o := router.Message(ctx), *cmp.Or(placed, &Order{ID: "deleted"})
 		row, err := json.Marshal(report{From: info.Metadata["__TypeId__"], ID: info.ID, Key: info.Key, Tag: info.Tag, Order: o})
 		if err != nil {
 			return err
@@ -61,6 +64,9 @@ func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption)
 		_, err = tx.ExecContext(ctx, "INSERT INTO ledger VALUES (?)", row)
 		return err
 	}, append(opts, router.Ordered())...)
+	if cfg.Transport.Kind == "kafka" { // Kafka Streams needs the topic to exist
+		Paid.Handle(r, "audit", func(context.Context, *sql.Tx, Order) error { return nil })
+	}
 
 	stopped := make(chan error, 1)
 	go func() { stopped <- r.Run(t.Context()) }()
@@ -84,14 +90,25 @@ func (s *service) publish(o Order, opts ...outbox.Option) {
 }
 
 // ledgerUpTo waits until the order with this id is handled, and returns all handled orders, oldest first.
-func (s *service) ledgerUpTo(id string) (ledger []report) {
+func (s *service) ledgerUpTo(id string) []report {
 	s.Helper()
-	testenv.Eventually(s, "the handler to commit order "+id, func() bool {
+	return s.awaitLedger("order "+id, func(ledger []report) bool { return slices.Contains(orderIDs(ledger), id) })
+}
+
+// ledgerOf waits until n orders are handled, and returns all that are.
+func (s *service) ledgerOf(n int) []report {
+	s.Helper()
+	return s.awaitLedger(fmt.Sprint(n, " orders"), func(ledger []report) bool { return len(ledger) >= n })
+}
+
+func (s *service) awaitLedger(what string, enough func([]report) bool) (ledger []report) {
+	s.Helper()
+	testenv.Eventually(s, "the handler to commit "+what, func() bool {
 		var rows []byte
 		require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT json_group_array(json(CAST(report AS TEXT)) ORDER BY rowid) FROM ledger").Scan(&rows))
 		ledger = nil
 		require.NoError(s, json.Unmarshal(rows, &ledger))
-		return slices.ContainsFunc(ledger, func(r report) bool { return r.Order.ID == id })
+		return enough(ledger)
 	})
 	return ledger
 }

@@ -10,6 +10,12 @@ func TestSpring(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *neighbour){
 		"amqp/from Spring":       amqpFromSpring,
 		"amqp/to Spring":         amqpToSpring,
+		"amqp/packed":            amqpPacked,
+		"kafka/from Spring":      kafkaFromSpring,
+		"kafka/Streams":          kafkaStreams,
+		"rocketmq/shared ids":    rocketMQSharedIDs,
+		"rocketmq/sharding key":  rocketMQShardingKey,
+		"rocketmq/compressed":    rocketMQCompressed,
 		"rocketmq/from Spring":   rocketMQFromSpring,
 		"rocketmq/to Spring":     rocketMQToSpring,
 		"rocketmq/half messages": rocketMQHalfMessages,

@@ -24,5 +24,19 @@
       <artifactId>rocketmq-spring-boot-starter</artifactId>
       <version>2.3.6</version>
     </dependency>
+    <dependency>
+      <groupId>org.springframework.kafka</groupId>
+      <artifactId>spring-kafka</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <exclusions>
+        <exclusion> <!-- 60 MB, and only for streams that keep state -->
+          <groupId>org.rocksdb</groupId>
+          <artifactId>rocksdbjni</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
   </dependencies>
 </project>

@@ -4,6 +4,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
@@ -12,7 +13,7 @@ import org.springframework.context.ApplicationContext;
 /** A Spring service that sends what the Go test writes to its input, and reports what it receives. */
 @SpringBootApplication
 public class Neighbour {
-    record Command(String name, Order order) {}
+    record Command(String name, List<Order> orders) {}
 
     public static void main(String[] args) {
         try {
@@ -37,16 +38,31 @@ public class Neighbour {
         var json = context.getBean(ObjectMapper.class);
         var rabbit = context.getBean(RabbitSender.class);
         var rocket = context.getBean(RocketSender.class);
+        var rocketClient = context.getBean(RocketClient.class);
+        var kafka = context.getBean(KafkaSender.class);
         var reports = context.getBean(Reports.class);
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         reports.done();
         for (String line; (line = input.readLine()) != null; reports.done()) {
             var command = json.readValue(line, Command.class);
-            var order = command.order();
+            var orders = command.orders();
+            var order = orders.get(0);
             switch (command.name()) {
                 case "amqp send" -> rabbit.send(order);
                 case "amqp send plain" -> rabbit.sendPlain(order);
                 case "amqp send with default mapper" -> rabbit.sendWithDefaultMapper(order);
+                case "amqp send compressed" -> rabbit.sendCompressed(order);
+                case "amqp send batch" -> rabbit.sendBatch(orders);
+                case "kafka send compressed" -> kafka.sendCompressed(order);
+                case "kafka send tombstone" -> kafka.sendTombstone(order);
+                case "kafka send cloud event" -> kafka.sendCloudEvent(order);
+                case "kafka start stream" -> kafka.startStream(order);
+                case "rocketmq client batch" -> rocketClient.sendBatch(orders);
+                case "rocketmq client one object" -> rocketClient.sendInOneObject(orders);
+                case "rocketmq client sharding key" -> rocketClient.sendWithShardingKey(order);
+                case "rocketmq client compressed" -> rocketClient.sendCompressed(order);
+                case "rocketmq client transaction" -> rocketClient.sendInTransaction(order);
+                case "rocketmq send batch" -> rocket.sendBatch(orders);
                 case "rocketmq send" -> rocket.send(order);
                 case "rocketmq send plain" -> rocket.sendPlain(order);
                 case "rocketmq send in transaction" -> rocket.sendInTransaction(order);

@@ -1,5 +1,6 @@
 package shop;
 
+import java.util.List;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.spring.core.RocketMQTemplate;
@@ -25,6 +26,10 @@ class RocketSender {
 
     void sendPlain(Order order) {
         check(rocket.syncSend(topic, order));
+    }
+
+    void sendBatch(List<Order> orders) {
+        check(rocket.syncSend(topic, orders.stream().map(order -> MessageBuilder.withPayload(order).build()).toList()));
     }
 
     void sendInTransaction(Order order) {
