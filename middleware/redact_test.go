@@ -64,7 +64,7 @@ func TestAStockRouterKeepsNoSecretOfAnError(t *testing.T) {
 		assert.Len(t, entry.Attempts, 3)
 		assert.Contains(t, log.String(), masked)
 		for _, secret := range []string{"hunter2", "sk_9f8e7d", "4000056655665556"} {
-			assert.Empty(t, in.Database.TablesWith(t, secret))
+			assert.Empty(t, in.TablesWith(t, secret))
 		}
 	})
 }

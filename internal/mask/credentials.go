@@ -113,15 +113,19 @@ func urlPassword(text string, colon int) span {
 	password, hasColon := strings.CutPrefix(rest[len(user):], ":")
 	switch at := strings.IndexByte(password, '@'); {
 	case hasColon && at > 0 && password[0] != ' ' && !startsWithPort(password[:at], isWeb):
-		// The password may have an @ of its own.
-		at = strings.LastIndexByte(password[:until(password, at, wordEnds)], '@')
-		return span{start + len(user) + 1, start + len(user) + 1 + at}
+		start += len(user) + 1
+		return span{start, start + lastAt(password, at)}
 	case isWeb && hasColon && at == 0: // with no password, the user's name is an API key
 		return span{start, start + len(user)}
 	case isWeb:
 		return span{start, start + max(0, strings.LastIndexByte(user, '@'))}
 	}
 	return span{}
+}
+
+// lastAt returns the last @ of the word that has one at first, because a password may have an @ of its own.
+func lastAt(text string, first int) int {
+	return strings.LastIndexByte(text[:until(text, first, wordEnds)], '@')
 }
 
 // startsWithPort tells host:8080/to/a@b from user:8080/rest@host, by what comes between the colon and the @.
@@ -145,7 +149,7 @@ func dsnPassword(text string, earliest, at int) span {
 	before := text[earliest:at]
 	login := before[strings.LastIndexAny(before, wordEnds)+1:]
 	if _, password, found := strings.Cut(login, ":"); found && !strings.Contains(login, "://") {
-		return span{at - len(password), at}
+		return span{at - len(password), lastAt(text, at)}
 	}
 	// MySQL's driver takes spaces and quotes in a password.
 	if password := before[strings.LastIndexAny(before, ":\n")+1:]; strings.HasPrefix(text[at:], "@tcp(") &&
@@ -218,18 +222,18 @@ func schemeToken(text string, gap int) span {
 	}
 	scheme := suffixOf(text[:gap], isLetter)
 	inHeader := endsWith(strings.TrimRight(text[:gap-scheme], ` "'\:=[`), "authorization")
-	token := tokenAt(text, gap+separatorLength(text[gap:]))
-	word := strings.ToLower(text[token.start:token.end])
-	name, _, _ := strings.Cut(word, "=")
-	switch {
-	case !isBearer && !inHeader:
+	start := gap + separatorLength(text[gap:])
+	if n := prefixOf(text[start:], isLetter); !isBearer && !inHeader || strings.HasPrefix(text[start+n:], "=") && slices.Contains(aboutTokens, text[start:start+n]) {
 		return span{}
+	}
+	token := tokenAt(text, start)
+	switch word := strings.ToLower(text[token.start:token.end]); {
 	case word == "token":
 		if token = tokenAt(text, token.end); looksRandom(text[token.start:token.end]) {
 			return token
 		}
 		return span{}
-	case slices.Contains(aboutTokens, name), !inHeader && text[gap-scheme] == 'b' && len(word) < 16 && prefixOf(word, isLetter) == len(word):
+	case slices.Contains(aboutTokens, word), !inHeader && text[gap-scheme] == 'b' && len(word) < 16 && prefixOf(word, isLetter) == len(word):
 		return span{}
 	}
 	return token

@@ -30,7 +30,7 @@ var credentials = []string{
 	`https://«ghp_abc»@git.example:443/x https://«sk_live_abc»:@pay.example`,
 	`open shop:«hunter2»@tcp(db:3306)/shop?parseTime=true`,
 	`dsn="shop:«p@ss:w/rd»@unix(/run/mysql.sock)/shop" shop:«hunter2»@/shop shop:«hunter2»@db:3306 shop:«hunter2»@db/shop`,
-	`shop:«two words»@tcp(db)/shop`,
+	`shop:«two words»@tcp(db)/shop shop:«p@ss/w@(rd»@tcp(db)/shop`,
 	`host=db user=shop password=«hun&t;er2» dbname=shop`,
 	`host=db password = '«it\'s two»' sslpassword=«x» PGPASSWORD=«y»`,
 	`Server=db;User Id=shop;Password=«two words»;Pwd={«a;b»};Database=shop`,
@@ -62,7 +62,7 @@ func TestCredentialsAreMasked(t *testing.T) {
 }
 
 func TestAURLThatDoesNotParseShowsNoPartOfItsPassword(t *testing.T) {
-	_, err := url.Parse("postgres://shop:" + "hunter/two" + "@db/shop")
+	_, err := url.Parse(fmt.Sprintf("postgres://shop:%s@db/shop", "hunter/two"))
 	require.ErrorContains(t, err, `port ":hunter"`)
 	assert.NotRegexp(t, "hunter|two", mask.Secrets(err.Error()))
 }
@@ -103,7 +103,7 @@ func TestALoggerMasksErrorsAndLeavesIdsAlone(t *testing.T) {
 func TestRestore(t *testing.T) {
 	const a, b = "4242424242424242", "4000000000024242" // they end alike
 	two := `{"from":"` + a + `","to":"` + b + `"}`
-	require.Equal(t, `{"from":"[card ****4242 #1]","to":"[card ****4242 #2]"}`, mask.Payload(two))
+	require.JSONEq(t, `{"from":"[card ****4242 #1]","to":"[card ****4242 #2]"}`, mask.Payload(two))
 	for _, c := range []struct{ name, original, edited, want string }{
 		{"another field", `{"pan":"4242 4242 4242 4242","n":1}`, `{"n":2, "pan":"[card ****4242]"}`, `{"n":2, "pan":"4242 4242 4242 4242"}`},
 		{"a number", `{"pan":` + a + `}`, `{"card":"[card ****4242]","note":"was [card ****4242]"}`, `{"card":` + a + `,"note":"was ` + a + `"}`},
@@ -144,9 +144,10 @@ func FuzzMasks(f *testing.F) {
 func BenchmarkSecrets(b *testing.B) {
 	const usual = `book order 1798765432123456: Post "https://pay.example:8443/v1/charges": context deadline exceeded`
 	for name, text := range map[string]string{
-		"usual":   usual,
-		"secrets": `Post "https://shop:hunter2@pay.example/v1/charges" with Bearer sk_9f8e7d: card 4242 4242 4242 4242 was declined`,
-		"1MB":     strings.Repeat(usual, 10_000),
+		"usual":       usual,
+		"secrets":     `Post "https://shop:hunter2@pay.example/v1/charges" with Bearer sk_9f8e7d: card 4242 4242 4242 4242 was declined`,
+		"near misses": strings.Repeat("Basic+bearer+realm=@(://", 10_000), // the work must stay linear
+		"1MB":         strings.Repeat(usual, 10_000),
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(len(text)))
