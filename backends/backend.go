@@ -39,7 +39,8 @@ type Backend interface {
 
 	// Send returns one answer for each message, in order: nil once the transport has durably
 	// taken and routed it. One bad message does not fail its neighbours. Send returns soon
-	// after ctx ends, and does not change the messages.
+	// after ctx ends, and does not change the messages. It answers ErrRefused for a message with
+	// the metadata millrace_must_seal, which is the plaintext of a sealed topic.
 	Send(ctx context.Context, batch []Outgoing) []error
 
 	// Declare makes the subscription durable: from now on it collects its topic's messages.

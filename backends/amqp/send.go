@@ -9,6 +9,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // parcel is one message of a batch, and the answer so far.
@@ -33,7 +34,7 @@ func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	for i, out := range batch {
 		route, routeErr := b.cfg.routeOf(out)
 		publishing, err := marshal(out.Message, route)
-		if err := cmp.Or(err, routeErr); err != nil {
+		if err := cmp.Or(envelope.CheckSealed(out.Message), err, routeErr); err != nil {
 			answers[i] = refused(err)
 			continue
 		}

@@ -52,6 +52,7 @@ func Run(t *testing.T, features Features, open Open) {
 		{"BatchOfMixedTopics", true, batchOfMixedTopics},
 		{"ConcurrentSends", true, concurrentSends},
 		{"Unroutable", features.Unroutable, unroutable},
+		{"PlaintextOfASealedTopic", true, plaintextOfASealedTopic},
 		{"FanOut", true, fanOut},
 		{"DeclareCollects", features.Durable, declareCollects},
 		{"NamesDifferByCase", true, namesDifferByCase},

@@ -75,6 +75,20 @@ func concurrentSends(f *fixture) {
 	assert.ElementsMatch(f, ids, c.take(len(ids)))
 }
 
+func plaintextOfASealedTopic(f *fixture) {
+	c := f.consume(f.backend, f.subscription("handler"))
+	card := message.NewMessage("card", []byte("4111"))
+	card.Metadata[envelope.MustSeal] = "1"
+
+	assert.ErrorIs(f, f.backend.Publish(f.topic, card), backends.ErrRefused)
+	answers := f.backend.Send(f.Context(), to(f.topic, card, message.NewMessage("other", nil)))
+	require.Len(f, answers, 2)
+	assert.ErrorIs(f, answers[0], backends.ErrRefused, "it has the metadata %s", envelope.MustSeal)
+	assert.NoError(f, answers[1])
+	assert.Equal(f, []string{"other"}, c.take(1))
+	c.requireQuiet()
+}
+
 func unroutable(f *fixture) {
 	c := f.consume(f.backend, f.subscription("handler"))
 	nowhere := backends.Subscription{Service: f.service, Handler: "late", Topic: unique("topic")}

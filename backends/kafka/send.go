@@ -38,6 +38,10 @@ func (b *backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	}
 	answers, byTopic := make([]error, len(batch)), map[string][]int{}
 	for i, out := range batch {
+		if err := envelope.CheckSealed(out.Message); err != nil {
+			answers[i] = refusal(err)
+			continue
+		}
 		byTopic[out.Topic] = append(byTopic[out.Topic], i)
 	}
 	var topics sync.WaitGroup

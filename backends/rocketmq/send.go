@@ -43,7 +43,7 @@ func (b *backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	byTopic := map[string][]parcel{}
 	for i, out := range batch {
 		p := parcel{key: out.Message.Metadata[envelope.Key], answer: &answers[i]}
-		if err := envelope.CheckName("topic", out.Topic); err != nil {
+		if err := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.CheckSealed(out.Message)); err != nil {
 			answers[i] = fmt.Errorf("%w: %w", backends.ErrRefused, err)
 		} else if p.encoded, p.size, answers[i] = encode(b.cfg.topic(out.Topic).Name, out.Message); answers[i] == nil {
 			byTopic[out.Topic] = append(byTopic[out.Topic], p)

@@ -25,9 +25,6 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 		return nil, err
 	case !seal.IsSealed(body.Message.Payload) && !db.Sealer.Seals(e.Topic):
 		return unmask(body.Message.Payload, payload)
-	case !db.Sealer.Opens(e.Topic):
-		return nil, fmt.Errorf("%w: entry %d is sealed, so its correction must be too: use a config that lists %s in encryption.topics, and has the key",
-			envelope.ErrInvalid, id, e.Topic)
 	case seal.IsSealed(payload): // such as the intact copy from the history
 		if _, err := db.Sealer.Open(ctx, e.Topic, payload); err != nil {
 			return nil, fmt.Errorf("%w: the correction is sealed already, but: %w", envelope.ErrInvalid, err)
@@ -47,7 +44,7 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 	}
 	sealed, err := db.Sealer.Seal(ctx, e.Topic, e.Topic, payload)
 	if err != nil {
-		return nil, fmt.Errorf("%w: the correction of entry %d must be sealed: %w", envelope.ErrInvalid, id, err)
+		return nil, fmt.Errorf("%w: entry %d or its topic is sealed, so its correction must be too: %w", envelope.ErrInvalid, id, err)
 	}
 	return sealed, nil
 }

@@ -162,8 +162,12 @@ func (s *Sealer) DigestKey(ctx context.Context, keyID string) ([]byte, error) {
 
 func (s *Sealer) currentKey(ctx context.Context, topic string) (*key, error) {
 	if s.keys == nil {
-		return nil, fault.Outage.Mark(keyError{fmt.Errorf("the database says that service %s seals topic %s, and %w; "+
-			"to stop sealing it, start that service with the mode accept", strings.Join(s.topics.Load().recorded[topic], ", "), topic, errNoKeys)})
+		err := errNoKeys
+		if services := s.topics.Load().recorded[topic]; services != nil {
+			err = fmt.Errorf("the database says that service %s seals topic %s, and %w; to stop sealing it, start that service with the mode accept",
+				strings.Join(services, ", "), topic, err)
+		}
+		return nil, fault.Outage.Mark(keyError{err})
 	}
 	k, err := s.current.get(ctx, topic)
 	if err != nil {
