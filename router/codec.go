@@ -2,8 +2,9 @@ package router
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
+	"cmp"
+
+	"github.com/millrace-go/millrace/internal/codec"
 )
 
 // A Codec turns a topic's values into payloads and back.
@@ -24,23 +25,28 @@ func defaultCodec[T any]() Codec[T] {
 
 type jsonCodec[T any] struct{}
 
-func (jsonCodec[T]) ContentType() string { return "application/json" }
+func (jsonCodec[T]) ContentType() string                 { return "application/json" }
+func (jsonCodec[T]) Marshal(value T) ([]byte, error)     { return codec.Marshal(value) }
+func (jsonCodec[T]) Unmarshal(payload []byte) (T, error) { return codec.Unmarshal[T](payload) }
 
-func (jsonCodec[T]) Marshal(value T) ([]byte, error) { return json.Marshal(value) }
-
-func (c jsonCodec[T]) Unmarshal(payload []byte) (value T, err error) {
-	payload = bytes.TrimPrefix(payload, []byte("\uFEFF")) // some producers write a byte order mark
-	if err := json.Unmarshal(payload, &value); err != nil || !isNull(payload) {
-		return value, err
+// checkTypes refuses a topic whose values cannot be read without loss. A program that only consumes need not be able to write them.
+func (t Topic[T]) checkTypes() error {
+	if _, isJSON := t.codec.(jsonCodec[T]); isJSON {
+		if err := codec.CheckRead[T](); err != nil {
+			return err
+		}
 	}
-	// Package json takes null for any type, and leaves the zero value. That is right only if null is how the value is written.
-	if again, err := c.Marshal(value); err != nil || !isNull(again) {
-		return value, errors.New("the payload is null")
-	}
-	return value, nil
+	return codec.CheckUpcasters(t.upcasters)
 }
 
-func isNull(payload []byte) bool { return string(bytes.TrimSpace(payload)) == "null" }
+// Validate says why no value of the topic can be published, for example because its type has an unexported field.
+// Publishing checks that too. Call Validate to find out at start-up, or in a test.
+func (t Topic[T]) Validate() error {
+	if _, isJSON := t.codec.(jsonCodec[T]); isJSON {
+		return cmp.Or(t.check(), codec.Check[T]())
+	}
+	return t.check()
+}
 
 type bytesCodec struct{}
 
@@ -51,17 +57,5 @@ func (bytesCodec) Unmarshal(payload []byte) ([]byte, error) { return bytes.Clone
 // An Upcaster turns a payload into one of the next version. It must not change the payload it is given.
 type Upcaster func(payload []byte) ([]byte, error)
 
-// Upcast returns the [Upcaster] for a conversion between two JSON types.
-func Upcast[Old, New any](convert func(Old) (New, error)) Upcaster {
-	return func(payload []byte) ([]byte, error) {
-		old, err := jsonCodec[Old]{}.Unmarshal(payload)
-		if err != nil {
-			return nil, err
-		}
-		converted, err := convert(old)
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(converted)
-	}
-}
+// Upcast returns the [Upcaster] for a conversion between two JSON types. They follow the rules of a topic's type: see [NewTopic].
+func Upcast[Old, New any](convert func(Old) (New, error)) Upcaster { return codec.Upcast(convert) }

@@ -375,7 +375,7 @@ func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
 	s.awaitEmptyQueues()
 	require.Empty(s, s.database.TablesWith(s, cardNumber))
 	require.Contains(s, s.database.TablesWith(s, "compensation failed"), "millrace_poison")
-	require.Contains(s, s.database.TablesWith(s, "the value that ends at byte 24 does not fit int32"), "millrace_poison")
+	require.Contains(s, s.database.TablesWith(s, `the field "Card" does not fit int32`), "millrace_poison")
 }
 
 func TestAKeyThatCannotBeFetchedDoesNotOpenTheBreaker(t *testing.T) {

@@ -190,7 +190,7 @@ func TestARefusedPublishLeavesTheTransactionUsable(t *testing.T) {
 				"payload is 256 bytes and the limit is 100": router.NewTopic[[]byte]("t").Publish(ctx, r, tx, []byte(long)),
 				"id is 256 bytes":                s.topic.Publish(ctx, r, tx, event{}, outbox.ID(long)),
 				"topic name":                     router.NewTopic[event]("no spaces").Publish(ctx, r, tx, event{}),
-				"unsupported type":               router.NewTopic[func()]("t").Publish(ctx, r, tx, func() {}),
+				"JSON cannot hold":               router.NewTopic[func()]("t").Publish(ctx, r, tx, func() {}),
 				"make it with":                   router.Topic[event]{}.Publish(ctx, r, tx, event{}),
 				"the version must be at least 1": s.topic.WithVersion(0).Publish(ctx, r, tx, event{}),
 			} {

@@ -144,7 +144,7 @@ func TestEveryWayOfPublishingStaysInTheTrace(t *testing.T) {
 			want = append(want, name, name+" > create", name+" > create > send", name+" > create > process stock 1")
 		}
 		s.inSpan("raw", func(ctx context.Context) {
-			require.NoError(s, r.Outbox().Publish(s.topic.Name(), message.NewMessageWithContext(ctx, "raw", []byte("{}"))))
+			require.NoError(s, r.Outbox().Publish(s.topic.Name(), message.NewMessageWithContext(ctx, "raw", []byte(`{"n":0}`))))
 		})
 		s.expectSpans(append(want, "raw", "raw > send", "raw > process stock 1")...)
 	})
@@ -166,9 +166,9 @@ func TestSpansSayHowEachAttemptEnded(t *testing.T) {
 		msg.Metadata["traceparent"] = "not a trace"
 		require.NoError(t, r.Outbox().Publish(s.topic.Name(), msg))
 	}
-	foreign("twice", "{}")
+	foreign("twice", `{"n":0}`)
 	s.awaitHandled(1)
-	foreign("twice", "{}")
+	foreign("twice", `{"n":0}`)
 	foreign("panics", `{"n":1}`)
 	foreign("garbled", "{")
 	_, err := s.topic.Send(t.Context(), r, event{}, outbox.ID(strings.Repeat("x", 256)))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/codec"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -19,7 +20,7 @@ import (
 const maxState = 1 << 20
 
 // Version sets the version of the state; the first is 1. The last upcaster turns the previous version into this one,
-// the one before it the version before that, and so on. A field can be added to S itself with no new version.
+// the one before it the version before that, and so on. A field can be added with no new version.
 //
 // If an instance is too old for the upcasters, its messages are poison. If it is too new, they wait for a newer process, and use no attempt.
 func (sg *Saga[S]) Version(version int, upcasters ...router.Upcaster) {
@@ -28,7 +29,7 @@ func (sg *Saga[S]) Version(version int, upcasters ...router.Upcaster) {
 			return fmt.Errorf("version %d has %d upcasters: the version must be at least 1, and greater than the number of upcasters", version, len(upcasters))
 		}
 		sg.state = stateCodec[S]{version, upcasters}
-		return nil
+		return codec.CheckUpcasters(upcasters)
 	})
 }
 
@@ -46,9 +47,16 @@ type stateCodec[S any] struct {
 // fields are the members of a JSON object.
 type fields map[string]json.RawMessage
 
-// read returns the row's state, and the fields that S lacks. A newer program may have added them, so they must be written back.
-// If the state was sealed, no error quotes it.
-func (c stateCodec[S]) read(row tables.Saga, wasSealed bool) (state S, unknown fields, err error) {
+// foreign is what a stored state has and S lacks. A newer program may have added it, so it must be written back.
+type foreign struct {
+	top    fields
+	nested []codec.Extra
+	// understood is the state as it was read, encoded again.
+	understood []byte
+}
+
+// read returns the row's state. If that was sealed, no error quotes it.
+func (c stateCodec[S]) read(row tables.Saga, wasSealed bool) (state S, rest *foreign, err error) {
 	safe := func(err error) error {
 		if wasSealed {
 			return seal.Unquoted(err)
@@ -70,31 +78,64 @@ func (c stateCodec[S]) read(row tables.Saga, wasSealed bool) (state S, unknown f
 			return state, nil, fault.PermanentUnlessOutage(fmt.Errorf("upcast the state from version %d: %w", row.Version+i, safe(err)))
 		}
 	}
-	if err := json.Unmarshal(stored, &state); err != nil {
-		return state, nil, middleware.Permanent(fmt.Errorf("decode the state as %T (a field that changes its type needs a new version): %w", state, safe(err)))
+	rest = &foreign{}
+	if state, rest.nested, err = codec.UnmarshalState[S](stored); err != nil {
+		return state, nil, middleware.Permanent(fmt.Errorf("decode the state as %T (a field that changes its name or type needs a new version): %w", state, safe(err)))
 	}
-	if understood, err := json.Marshal(state); err == nil && !bytes.Equal(stored, understood) {
-		unknown = fieldsOf(stored).without(fieldsOf(understood))
+	if rest.understood, err = json.Marshal(&state); err == nil && !bytes.Equal(stored, rest.understood) {
+		rest.top = fieldsOf(stored).without(fieldsOf(rest.understood))
 	}
-	return state, unknown, nil
+	return state, rest, nil
 }
 
-func (c stateCodec[S]) write(row *tables.Saga, state S, unknown fields) error {
-	encoded, err := json.Marshal(state)
-	if err == nil && len(unknown) > 0 {
-		if all := fieldsOf(encoded); all != nil {
-			maps.Copy(all, unknown.without(all))
-			encoded, err = json.Marshal(all)
-		}
+func (c stateCodec[S]) write(row *tables.Saga, state S, rest *foreign) error {
+	encoded, err := codec.MarshalState(state)
+	if err != nil {
+		return middleware.Permanent(fmt.Errorf("encode the state: %w", seal.Unquoted(err))) // it may be about to be sealed
 	}
-	switch {
-	case err != nil:
-		return middleware.Permanent(fmt.Errorf("encode the state: %w", err))
-	case len(encoded) > maxState:
+	if encoded, err = rest.addTo(encoded); err != nil {
+		return err
+	}
+	if len(encoded) > maxState {
 		return middleware.Permanent(fmt.Errorf("the state is %d bytes and the limit is %d: keep large data in a table of your own", len(encoded), maxState))
 	}
 	row.State, row.Version = encoded, c.version
 	return nil
+}
+
+// addTo puts the foreign fields back into an encoded state.
+func (f *foreign) addTo(encoded []byte) (_ []byte, err error) {
+	if f == nil || len(f.top)+len(f.nested) == 0 {
+		return encoded, nil
+	}
+	before, now := fieldsOf(f.understood), fieldsOf(encoded)
+	switch {
+	case before == nil && len(f.nested) > 0:
+		return keepNested(f.nested[0], f.understood, encoded)
+	case now == nil:
+		return encoded, nil
+	}
+	for _, extra := range f.nested {
+		if value, present := now[extra.Member]; present {
+			if now[extra.Member], err = keepNested(extra, before[extra.Member], value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	maps.Copy(now, f.top.without(now))
+	return json.Marshal(now)
+}
+
+// keepNested returns what to store for a part of the state that holds foreign fields.
+// If the part has changed, nothing says where those belong now, so the change is left to a program that knows them.
+func keepNested(extra codec.Extra, before, now []byte) ([]byte, error) {
+	switch string(now) {
+	case string(before):
+		return extra.Stored, nil
+	case "null", "[]":
+		return now, nil
+	}
+	return nil, needsOtherProgram("the state has a nested field that this program lacks, and the message changes that part: deploy a program that has the field, or drop it with a new Version and an upcaster")
 }
 
 // fieldsOf returns nil for what is not an object.

@@ -88,3 +88,59 @@ func TestStateThatIsTooLargeIsPoison(t *testing.T) {
 	routertest.Deliver(s.Harness, Placed, order)
 	s.RequirePoison("account.order.placed", "keep large data in a table of your own")
 }
+
+func TestStateThatWouldChangeIsPoison(t *testing.T) {
+	for want, value := range map[string]any{"is not UTF-8": "M\xfcller", "of type int, which would come back as another type": 700} {
+		t.Run(want, func(t *testing.T) {
+			eachShop(t, func(_ *testing.T, s *shop) {
+				account(s, func(a *map[string]any) { *a = map[string]any{"v": value} })
+				routertest.Deliver(s.Harness, Placed, order)
+				s.RequirePoison("account.order.placed", want)
+			})
+		})
+	}
+}
+
+func TestStateWithARenamedFieldIsPoison(t *testing.T) {
+	t.Parallel()
+	deploy := deploys(t)
+	s := deploy()
+	account(s, func(a *inEuros) { a.Euros = 7 })
+	routertest.Deliver(s.Harness, Placed, order)
+
+	s = deploy()
+	account(s, func(*inCents) {})
+	routertest.Deliver(s.Harness, Paid, order)
+	s.RequirePoison("account.order.paid", `the state lacks "Cents", and has the unknown "Euros"`)
+}
+
+func TestOlderProgramLosesNoNestedField(t *testing.T) {
+	t.Parallel()
+	type line struct{ Cents, Tax int }
+	type state[L any] struct {
+		Payments int
+		Lines    []L
+	}
+	deploy := deploys(t)
+	newer := func() *shop {
+		s := deploy()
+		account(s, func(a *state[line]) { a.Lines = append(a.Lines, line{100, 19}) })
+		return s
+	}
+	routertest.Deliver(newer().Harness, Placed, order)
+
+	s := deploy()
+	account(s, func(a *state[inCents]) {
+		if a.Payments++; a.Payments > 1 {
+			a.Lines[0].Cents++
+		}
+	})
+	routertest.Deliver(s.Harness, Paid, order)
+	routertest.Deliver(s.Harness, Paid, order)
+	require.JSONEq(t, `{"Payments": 1, "Lines": [{"Cents": 100, "Tax": 19}]}`, string(s.require("account", admin.SagaRunning).State))
+	require.Contains(t, s.handler("account.order.paid").LastError, "has a nested field that this program lacks")
+
+	s = newer()
+	s.Advance(time.Minute)
+	require.JSONEq(t, `{"Payments": 1, "Lines": [{"Cents": 100, "Tax": 19}, {"Cents": 100, "Tax": 19}]}`, string(s.require("account", admin.SagaRunning).State))
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-go/millrace/internal/codec"
 	"github.com/millrace-go/millrace/internal/fault"
 )
 
@@ -22,6 +23,9 @@ func WasOpened(ctx context.Context) bool { return ctx.Value(openedKey{}) != nil 
 func Unquoted(err error) error {
 	if fault.Of(err) == fault.Outage {
 		return err
+	}
+	if e, ok := errors.AsType[*codec.Error](err); ok {
+		return fault.Reword(err, e.Unquoted())
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fault.Reword(err, fmt.Sprintf("the value that ends at byte %d does not fit %v", e.Offset, e.Type))
