@@ -37,6 +37,8 @@ type Config struct {
 	MaxPayload int
 	// KeepInbox is the service's [store.Retention.Inbox]. A [Fleet] does not resend an older message to it from another database. Default 30 days.
 	KeepInbox time.Duration
+	// Topics and Handlers are the names that the service's config has settings for. Status names those that nothing uses.
+	Topics, Handlers []string
 }
 
 // Admin manages one service. It is safe for concurrent use, and holds nothing that needs closing.

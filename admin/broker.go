@@ -25,12 +25,16 @@ func (a *Admin) manager(sub tables.Subscription) (manager backends.Manager, err 
 	manager, ok := a.cfg.Backend.(backends.Manager)
 	switch {
 	case sub.Transport == tables.TransportLocal, sub.Transport == transportStock:
-	case ok && (a.cfg.Transport == "" || a.cfg.Transport == sub.Transport):
+	case ok && a.onOwnTransport(sub):
 		return manager, nil
 	case sub.Transport != tables.TransportCustom:
 		err = refuse("handler %q last ran on the %s transport, which is not the configured one or could not be opened", sub.Handler, sub.Transport)
 	}
 	return nil, err
+}
+
+func (a *Admin) onOwnTransport(sub tables.Subscription) bool {
+	return a.cfg.Transport == "" || a.cfg.Transport == sub.Transport
 }
 
 // brokerBacklogs returns a count for each subscription, or nil where there is none, and the first failure.

@@ -14,7 +14,7 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker" and "broker_backlog".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker", "broker_backlog", "no_id" and "config".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
@@ -55,6 +55,7 @@ func (s Status) concerns() []Concern {
 	for _, saga := range s.Sagas {
 		c.ofSaga(saga)
 	}
+	c.ofConfig(s.UnusedConfig)
 	if s.BrokerError != "" {
 		c.about = Concern{Subject: "The broker"}
 		c.warn("broker", "did not answer, so its backlog is not counted", s.BrokerError)
@@ -96,6 +97,7 @@ func (c *concerns) ofHandler(h HandlerStatus) {
 	}
 	c.ofQueue(h.Counts, h.Pause, h.RateLimit)
 	c.ofBroker(h)
+	c.ofIDs(h)
 }
 
 // ofQueue notes what can be wrong with both a handler and the outbox.

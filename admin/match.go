@@ -24,6 +24,9 @@ func (a *Admin) sqlFilter(ctx context.Context, s Selection) (poison.Filter, erro
 	var handlers, topics []string
 	for _, sub := range subs {
 		handlers, topics = append(handlers, sub.Handler), append(topics, sub.Topic)
+		if sub.Renamed != "" && f.Handler == sub.Renamed {
+			f.Handler = sub.Handler
+		}
 	}
 	for _, sum := range open {
 		handlers, topics = append(handlers, sum.Handler), append(topics, sum.Topic)

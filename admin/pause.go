@@ -100,7 +100,7 @@ func (a *Admin) subscription(ctx context.Context, handler string) (tables.Subscr
 	}
 	names := make([]string, len(subs))
 	for i, sub := range subs {
-		if names[i] = sub.Handler; sub.Handler == handler {
+		if names[i] = sub.Handler; sub.Handler == handler || sub.Renamed != "" && sub.Renamed == handler {
 			return sub, nil
 		}
 	}

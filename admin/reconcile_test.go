@@ -28,7 +28,7 @@ func (s *shop) lose(messages ...*message.Message) {
 func TestReconcileFindsOnlyWhatIsLost(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, paid := t.Context(), outbox.Tag("PAID")
-		options := []router.HandlerOption{router.Ordered(), router.Tags("PAID")}
+		options := []router.HandlerOption{router.Ordered(), router.AllowKeyless(), router.Tags("PAID")}
 		s.buggy.Store(true)
 		stop := s.start(options...)
 		s.publish("done", "fine", paid)

@@ -60,7 +60,7 @@ func (a *Admin) start(ctx context.Context, action string, s Selection, rate floa
 
 func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk) (Result, error) {
 	entries, dry, err := a.choose(ctx, action, s, b)
-	if err != nil || b.DryRun || dry.Matched == 0 {
+	if err != nil || b.DryRun || len(entries) == 0 {
 		return dry, err
 	}
 	j, err := a.addJob(ctx, action, s, b.Rate, entries, jobLease)
@@ -71,6 +71,7 @@ func (a *Admin) resolve(ctx context.Context, action string, s Selection, b Bulk)
 	result := func() Result {
 		result := jobOf(r.job).Result
 		result.Through = dry.Through
+		result.leaveOutConflicts(dry.Matched - len(entries))
 		return result
 	}
 	if r.see(j, time.Now()); b.Progress != nil {
@@ -102,6 +103,7 @@ func (a *Admin) choose(ctx context.Context, action string, s Selection, b Bulk) 
 		return nil, dry, err
 	}
 	s.State, s.AnyState = poison.Open, false
+	conflicts := 0
 	for e, err := range a.selected(ctx, s) {
 		if err != nil {
 			return nil, Result{}, err
@@ -110,11 +112,23 @@ func (a *Admin) choose(ctx context.Context, action string, s Selection, b Bulk) 
 			return nil, Result{}, refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
 				"find out whether its work was done, and commit it or roll it back", e.ID, e.MessageID)
 		}
+		if action == actionReplay && e.Reason == poison.Conflict && len(s.IDs) == 0 && s.Reason == "" && s.Group == "" {
+			conflicts++
+			continue
+		}
 		if entries, dry.Matched, dry.Through = append(entries, e.ID), dry.Matched+1, e.ID; e.State != poison.Open {
 			dry.skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
 		}
 	}
+	dry.leaveOutConflicts(conflicts)
 	return entries, dry, nil
+}
+
+// leaveOutConflicts counts entries that a wide replay must not take, because each may be a second copy of a payment.
+func (r *Result) leaveOutConflicts(n int) {
+	if r.Matched += n; n > 0 {
+		r.skip(n, fmt.Sprintf("%s with the id of one that is done: to handle such a message as well, replay it by its number, or select the reason conflict", counted(int64(n), "message")))
+	}
 }
 
 func (a *Admin) addJob(ctx context.Context, action string, s Selection, rate float64, entries []int64, reserved time.Duration) (j tables.Job, err error) {

@@ -35,6 +35,8 @@ type Status struct {
 	ForwardingPause *Pause `json:"forwarding_pause,omitempty"`
 	// Sagas are those that have any instance.
 	Sagas []SagaCounts `json:"sagas"`
+	// UnusedConfig lists the keys under topics and handlers in the config whose names nothing in the service has used.
+	UnusedConfig []string `json:"unused_config,omitempty"`
 	// BrokerError says why some handlers lack the broker's backlog.
 	BrokerError string `json:"broker_error,omitempty"`
 	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
@@ -94,6 +96,10 @@ type TopicStatus struct {
 type HandlerStatus struct {
 	Handler string `json:"handler"`
 	Topic   string `json:"topic"`
+	// Renamed is the handler's name in the code, if it has router.Formerly.
+	Renamed string `json:"renamed,omitempty"`
+	// NoIDAt is about when it last got a message with no id of its own.
+	NoIDAt time.Time `json:"no_id_at,omitzero"`
 	// Subscribed is false for a handler known only by the messages or poison that it has left.
 	Subscribed bool `json:"subscribed"`
 	Ordered    bool `json:"ordered"`
@@ -175,7 +181,7 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	for i, sub := range subs {
 		t.handlers[sub.Handler] = &HandlerStatus{
 			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
-			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i], recorded: sub.Recorded,
+			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i], recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
 		}
 	}
 	if err := a.tallyGates(ctx, t, gates); err != nil {
@@ -194,6 +200,9 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 		return Status{}, err
 	}
 	if err := a.tallyInstances(ctx, t); err != nil {
+		return Status{}, err
+	}
+	if err := a.tallyUnusedNames(ctx, t, subs); err != nil {
 		return Status{}, err
 	}
 	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)

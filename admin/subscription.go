@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,9 @@ import (
 //
 // Stop the handler everywhere first. If the call is cut short, repeat it.
 func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept int, err error) {
-	name := tables.HandlerQueue(a.cfg.Service, handler)
 	sub, err := a.subscription(ctx, handler)
+	handler = cmp.Or(sub.Handler, handler)
+	name := tables.HandlerQueue(a.cfg.Service, handler)
 	if errors.Is(err, ErrNotFound) {
 		if rows, _ := tables.Queue.Count(ctx, a.db.Pool(), name); rows > 0 {
 			sub, err = tables.Subscription{Queue: name, Handler: handler, Transport: tables.TransportLocal}, nil // only its rows are left
@@ -37,14 +39,8 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 		return 0, err
 	}
 	if manager != nil {
-		// An interrupted change of order may have left a queue of the other kind.
-		for _, sub.Ordered = range []bool{sub.Ordered, !sub.Ordered} {
-			if _, err := a.evacuate(ctx, manager, sub); err != nil {
-				return 0, classify(err)
-			}
-			if backends.TraitsOf(a.cfg.Backend).OneQueue {
-				break
-			}
+		if _, err := a.evacuateAll(ctx, manager, sub); err != nil {
+			return 0, classify(err)
 		}
 	}
 	r := record{action: "remove", target: "handler " + handler}
@@ -101,7 +97,7 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 		r.action = "set_ordered"
 	}
 	return moved, a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.cfg.Service, handler); err != nil {
+		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.cfg.Service, sub.Handler); err != nil {
 			return nil, err
 		}
 		return nil, queue.SetOrdered(ctx, tx, sub.Queue, ordered)
@@ -126,6 +122,17 @@ func (a *Admin) replace(ctx context.Context, manager backends.Manager, old table
 		err = errors.Join(err, manager.Remove(ctx, next, func([]*message.Message) error { return nil }))
 	}
 	return moved, err
+}
+
+// evacuateAll also looks for a queue of the other kind, which an interrupted change of order may have left.
+func (a *Admin) evacuateAll(ctx context.Context, manager backends.Manager, sub tables.Subscription) (int, error) {
+	moved, err := a.evacuate(ctx, manager, sub)
+	if err != nil || backends.TraitsOf(a.cfg.Backend).OneQueue {
+		return moved, err
+	}
+	sub.Ordered = !sub.Ordered
+	more, err := a.evacuate(ctx, manager, sub)
+	return moved + more, err
 }
 
 // evacuate deletes the subscription's queue in the broker, and moves its messages to the handler's own.
@@ -155,22 +162,29 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tabl
 
 // stopped refuses a handler that is seen to be running, and returns its [Admin.manager].
 func (a *Admin) stopped(ctx context.Context, sub tables.Subscription) (backends.Manager, error) {
-	leased, err := tables.Queue.HasLiveLease(ctx, a.db.Pool(), sub.Queue)
-	if err != nil {
+	if err := a.requireStopped(ctx, sub); err != nil {
 		return nil, err
-	}
-	if leased {
-		return nil, refuse("handler %q is at work: stop it everywhere, and if it was killed, wait for its leases to end", sub.Handler)
-	}
-	// A handler that is paused, or has no room, holds no lease and is no consumer on its broker.
-	instances, err := a.db.Instances(ctx, a.db.Pool(), a.cfg.Service)
-	if err != nil {
-		return nil, err
-	}
-	for _, in := range instances {
-		if in.Runs(sub.Queue) {
-			return nil, refuse("handler %q is running in process %d on %s: stop it everywhere, and if it was killed, wait 30 seconds", sub.Handler, in.PID, in.Host)
-		}
 	}
 	return a.manager(sub)
+}
+
+func (a *Admin) requireStopped(ctx context.Context, sub tables.Subscription) error {
+	switch leased, err := tables.Queue.HasLiveLease(ctx, a.db.Pool(), sub.Queue); {
+	case err != nil:
+		return err
+	case leased:
+		return refuse("handler %q is at work: stop it everywhere, and if it was killed, wait for its leases to end", sub.Handler)
+	}
+	// A handler that is paused, or has no room, holds no lease and is no consumer on its broker.
+	return a.requireNobodyRuns(ctx, sub.Queue, fmt.Sprintf("handler %q", sub.Handler))
+}
+
+func (a *Admin) requireNobodyRuns(ctx context.Context, role, name string) error {
+	instances, err := a.db.Instances(ctx, a.db.Pool(), a.cfg.Service)
+	for _, in := range instances {
+		if in.Runs(role) {
+			return refuse("%s is running in process %d on %s: stop it everywhere, and if it was killed, wait 30 seconds", name, in.PID, in.Host)
+		}
+	}
+	return err
 }

@@ -57,6 +57,9 @@ func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
 				copies[i].SetContext(ctx)
 				if key := IdempotencyKey(ctx); produced.UUID == "" && key != "" {
 					copies[i].UUID = outputID(key, i)
+					if _, once := store.TxFrom(ctx); !once { // a later run may return another payload
+						copies[i].Metadata[envelope.CopiesDiffer] = "1"
+					}
 				}
 			}
 			return nil, cfg.publish(ctx, topic, copies)

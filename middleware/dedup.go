@@ -10,6 +10,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
@@ -40,6 +41,8 @@ type DedupConfig struct {
 	Handler, Topic string
 	// DeriveID, if set, gives an id to a message that has none. It must give every copy the same one.
 	DeriveID func(*message.Message) (string, error)
+	// CopiesMayDiffer drops every later message with an id, whatever its payload. Without it, one that differs from the first fails permanently.
+	CopiesMayDiffer bool
 	// OnDuplicate, if set, is told of each message that is dropped.
 	OnDuplicate func(*message.Message)
 }
@@ -50,7 +53,7 @@ var (
 )
 
 // Dedup lets each message id take effect once. A message with no id fails permanently, and so does one
-// whose deadline has passed, unless it is a duplicate.
+// whose deadline has passed, unless it is a duplicate. So does one whose id another message has used.
 // A handler that returns messages needs [Confirm] inside Dedup.
 func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 	if cfg.Deduper == nil {
@@ -66,6 +69,11 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 				return nil, err
 			}
 			ctx := context.WithValue(envelope.WithCurrent(msg.Context(), msg), dedupKey{}, key)
+			var content *digest.Content
+			if !cfg.CopiesMayDiffer {
+				content = digest.Of(msg, digest.OpenedIn(ctx))
+			}
+			ctx = digest.With(ctx, content)
 			duplicate, err := cfg.Deduper.Once(ctx, key, func(ctx context.Context) error {
 				// Only here is it known that the message was not handled in time.
 				if err := envelope.CheckDeadline(msg.Metadata, intake.From(ctx).Now); err != nil {

@@ -1,7 +1,9 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/bundle"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -13,43 +15,99 @@ import (
 // maxRecords bounds how many inbox records one statement reads or writes.
 const maxRecords = 500
 
-// external is the inbox of a handler that has no transaction. It reads the record before the handler,
-// and writes it afterwards. Messages that are waiting for the same step share one statement.
+// external is the inbox of a handler that has no transaction. It claims the message and reads its record before the handler.
+// Afterwards it writes the record, and only then ends the claim. Messages that are waiting for the same step share its statements.
 type external struct {
 	db     *instance.Instance
-	reads  *bundle.Calls[tables.InboxKey, map[tables.InboxKey]bool]
-	writes *bundle.Calls[tables.Record, struct{}]
+	claims *instance.Claims
+	begins *bundle.Calls[*call, map[tables.InboxKey]string]
+	ends   *bundle.Calls[*call, struct{}]
 }
 
-func newExternal(db *instance.Instance) *external {
-	e := &external{db: db}
-	e.reads = bundle.New(maxRecords, func(keys []tables.InboxKey) (done map[tables.InboxKey]bool, err error) {
-		err = db.Read(context.Background(), func(ctx context.Context, s sqldb.Querier) (err error) {
-			done, err = tables.Inbox.Among(ctx, s, keys)
-			return err
-		})
-		return done, err
-	})
-	e.writes = bundle.New(maxRecords, func(records []tables.Record) (struct{}, error) { return struct{}{}, e.write(records...) })
+// A call is one run of an external handler.
+type call struct {
+	record  tables.Record
+	claim   int64
+	claimed bool
+	// write says that the record is to be written with those of other calls.
+	write bool
+}
+
+func newExternal(db *instance.Instance, lease time.Duration) *external {
+	e := &external{db: db, claims: db.NewClaims(lease)}
+	e.begins, e.ends = bundle.New(maxRecords, e.begin), bundle.New(maxRecords, e.end)
 	return e
 }
 
 func (e *external) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (duplicate bool, err error) {
-	done, err := e.reads.Do(ctx, record.InboxKey)
-	if err != nil || done[record.InboxKey] {
-		return err == nil, Outage(err)
+	// A stop cuts no step short. A claim would be left, and an effect that has happened would have no record.
+	steady := context.WithoutCancel(ctx)
+	c := &call{record: record, claim: instance.ClaimID(Key(record.InboxKey).String())}
+	done, err := e.begins.Do(steady, c)
+	defer func() {
+		if c.claimed {
+			c.write = false
+			_, _ = e.ends.Do(steady, c)
+		}
+	}()
+	switch stored, found := done[record.InboxKey]; {
+	case err != nil || ctx.Err() != nil:
+		return false, Outage(cmp.Or(err, ctx.Err()))
+	case found:
+		return isCopy(ctx, stored)
+	case !c.claimed:
+		return false, errLocked
 	}
 	if err := handle(ctx); err != nil {
 		return false, e.db.Blame(ctx, err, false)
 	}
-	// The effect has happened, so try to write its record at least once, even after a stop has begun.
-	if record.Attempts == "" { // attempts can be large
-		if _, err := e.writes.Do(context.WithoutCancel(ctx), record); err == nil {
+	if c.write = record.Attempts == ""; c.write { // attempts can be large
+		if _, err := e.ends.Do(steady, c); err == nil {
 			return false, nil
 		}
 	}
 	// Now it is written alone, in case another message's record was the trouble.
 	return false, Outage(timing.Retry(ctx, func() error { return e.write(record) }, func(err error) { e.db.Trouble("record a handled message", err) }))
+}
+
+func (e *external) begin(calls []*call) (done map[tables.InboxKey]string, err error) {
+	ids, keys := make([]int64, len(calls)), make([]tables.InboxKey, len(calls))
+	for i, c := range calls {
+		ids[i], keys[i] = c.claim, c.record.InboxKey
+	}
+	got, err := e.claims.Take(context.Background(), ids...)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range calls {
+		c.claimed = got[i]
+	}
+	err = e.db.Read(context.Background(), func(ctx context.Context, s sqldb.Querier) (err error) {
+		done, err = tables.Inbox.Among(ctx, s, keys...)
+		return err
+	})
+	return done, err
+}
+
+// end keeps the claim of a record that it could not write.
+func (e *external) end(calls []*call) (none struct{}, err error) {
+	var records []tables.Record
+	for _, c := range calls {
+		if c.write {
+			records = append(records, c.record)
+		}
+	}
+	if len(records) > 0 {
+		err = e.write(records...)
+	}
+	var ended []int64
+	for _, c := range calls {
+		if c.claimed = c.write && err != nil; !c.claimed {
+			ended = append(ended, c.claim)
+		}
+	}
+	e.claims.Release(context.Background(), ended...)
+	return none, err
 }
 
 func (e *external) write(records ...tables.Record) error {

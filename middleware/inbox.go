@@ -1,11 +1,14 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -18,8 +21,10 @@ import (
 // InboxConfig describes an [Inbox]. The zero value works.
 type InboxConfig struct {
 	// External is for handlers whose effects lie outside the database. They hold no transaction:
-	// the inbox is read before and written after, so their effects happen at least once.
+	// the inbox is read before and written after, so a crash can repeat their effects. Two copies of a message never run together.
 	External bool
+	// Lease is how long the copies of a message wait for an External handler whose process has died. Default 15s.
+	Lease time.Duration
 	// Isolation is the level of the handler's transaction. Default READ COMMITTED.
 	Isolation sql.IsolationLevel
 	// GroupCommit lets up to this many waiting messages share a transaction. Default: none do.
@@ -45,8 +50,8 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 	switch {
 	case st == nil:
 		return nil, errors.New("inbox: the store is required: pass one from store.New")
-	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0 || cfg.TxLimit < 0:
-		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency and TxLimit must not be negative")
+	case cfg.GroupCommit < 0 || cfg.GroupCommit > maxGroup || cfg.Concurrency < 0 || cfg.TxLimit < 0 || cfg.Lease < 0:
+		return nil, errors.New("inbox: GroupCommit must be between 0 and 1000, and Concurrency, TxLimit and Lease must not be negative")
 	case cfg.External && (cfg.GroupCommit > 0 || cfg.Isolation != sql.LevelDefault):
 		return nil, errors.New("inbox: an external handler has no transaction, so GroupCommit and Isolation do not apply")
 	}
@@ -60,7 +65,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 		in.group = newGroup(in)
 	}
 	if cfg.External {
-		in.external = newExternal(in.db)
+		in.external = newExternal(in.db, cmp.Or(cfg.Lease, defaults.Lease))
 	}
 	return in, nil
 }
@@ -68,6 +73,9 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 // Once implements [Deduper].
 func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context) error) (duplicate bool, err error) {
 	record := tables.Record{InboxKey: tables.InboxKey(key), Outcome: tables.Handled, Attempts: recordedAttempts(ctx)}
+	if record.Digest, err = digest.From(ctx).Digest(ctx); err != nil {
+		return false, err
+	}
 	switch {
 	case in.cfg.External:
 		return in.external.once(ctx, record, handle)
@@ -76,6 +84,26 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 	default:
 		return in.within(ctx, record, handle, nil)
 	}
+}
+
+// Has reports whether the message is done, with one read and no transaction. Like [Inbox.Once], it
+// returns an error if another message has used the id.
+func (in *Inbox) Has(ctx context.Context, key Key) (done bool, err error) {
+	var found map[tables.InboxKey]string
+	err = in.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+		found, err = tables.Inbox.Among(ctx, s, tables.InboxKey(key))
+		return err
+	})
+	if stored, done := found[tables.InboxKey(key)]; done {
+		return isCopy(ctx, stored)
+	}
+	return false, Outage(err)
+}
+
+// isCopy compares the message that is being handled with the one that has the stored digest.
+func isCopy(ctx context.Context, stored string) (bool, error) {
+	err := digest.From(ctx).Compare(ctx, stored)
+	return err == nil, err
 }
 
 // recordedAttempts encodes the message's failed attempts, if it had any, so that an erasure of its key finds them.
@@ -90,7 +118,7 @@ func recordedAttempts(ctx context.Context) string {
 	return attempts
 }
 
-var errLocked = fault.Locked.Mark(errors.New("another transaction is handling a copy of the message"))
+var errLocked = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
 
 // insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
 // A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
@@ -115,12 +143,18 @@ func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Wo
 
 // within runs the handler in a transaction of its own.
 func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(context.Context) error, onLimit func(context.Context)) (duplicate bool, err error) {
+	var earlier map[tables.InboxKey]string
 	work := sqldb.Work{
 		OnLimit: onLimit,
 		Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 			first, err := insert(ctx, tx, record)
-			duplicate = !first
-			return first, err
+			if first || err != nil {
+				return first, err
+			}
+			if earlier, err = tables.Inbox.Among(ctx, tx.Querier, record.InboxKey); err == nil && len(earlier) == 0 {
+				err = errLocked // the record has just been deleted
+			}
+			return false, err
 		},
 		Run: func(ctx context.Context, _ *sql.Tx, _ func()) error { return handle(ctx) },
 	}
@@ -129,8 +163,10 @@ func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(c
 			return tables.Inbox.Has(ctx, tx.Querier, record.InboxKey)
 		}
 	}
-	err = in.runWork(ctx, record.InboxKey, work)
-	return duplicate && err == nil, err
+	if err = in.runWork(ctx, record.InboxKey, work); err != nil || len(earlier) == 0 {
+		return false, err
+	}
+	return isCopy(ctx, earlier[record.InboxKey])
 }
 
 // needsVerify is false on PostgreSQL, which refuses to commit a transaction that has failed.

@@ -70,6 +70,12 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 			} else if errors.Is(err, envelope.ErrDeadline) {
 				f.Reason = poison.PastDeadline
 			}
+			attempts := tables.EncodeAttempts(f.Attempts)
+			if conflict, ok := errors.AsType[envelope.Conflict](err); ok {
+				f.Reason, f.Message = poison.Conflict, msg.Copy()
+				f.Message.Metadata[envelope.OwnID] = conflict.OwnID
+				attempts = "" // if it must wait for the sink, Dedup finds the conflict again
+			}
 			failed := func(err error) {
 				warn.Do(func() { log.Warn("cannot store poison; retrying", "handler", f.Handler, "error", err) })
 			}
@@ -80,7 +86,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 				return nil, err
 			}
 			failed(err)
-			return nil, queue.From(ctx).WaitForSink(ctx, fmt.Errorf("store poison: %w", err), tables.EncodeAttempts(f.Attempts))
+			return nil, queue.From(ctx).WaitForSink(ctx, fmt.Errorf("store poison: %w", err), attempts)
 		}
 	}, nil
 }

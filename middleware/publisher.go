@@ -132,7 +132,7 @@ func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 	if m := o.Message.Metadata; m[envelope.After] != "" || m[envelope.At] != "" {
 		return errDelayed
 	}
-	if err := envelope.FixDeadline(o.Message.Metadata, time.Now); err != nil {
+	if err := cmp.Or(envelope.CheckID(o.Message), envelope.FixDeadline(o.Message.Metadata, time.Now)); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil { // says nothing about the transport

@@ -1,14 +1,9 @@
 package outbox
 
 import (
-	"fmt"
-	"log/slog"
-	"runtime"
-	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 )
@@ -28,28 +23,15 @@ func NewMessage(payload []byte, opts ...Option) *message.Message {
 	return msg
 }
 
-// ID gives the message a business id, such as "PAYMENT:42". Each handler takes one id of a topic
-// once, however often it is published.
-//
-// An empty id counts as none. The message then gets a random one, so publishing it again repeats its
-// effect. ID warns of that in [slog.Default]; the router's Topic.RequireID refuses such a message.
+// ID gives the message a business id, such as "PAYMENT:42". Each handler takes one id of a topic once, however often it is published.
+// A later message with the same id and another payload waits for an operator. An empty id makes the publish fail with [ErrInvalid].
 func ID(id string) Option {
-	if id == "" {
-		warnOfEmptyID()
+	return func(msg *message.Message) {
+		delete(msg.Metadata, envelope.EmptyID)
+		if msg.UUID = id; id == "" {
+			msg.Metadata[envelope.EmptyID] = "1"
+		}
 	}
-	return func(msg *message.Message) { msg.UUID = id }
-}
-
-// emptyIDWarnings has a *rate.Sometimes for each line of code that has passed an empty id.
-var emptyIDWarnings sync.Map
-
-func warnOfEmptyID() {
-	_, file, line, _ := runtime.Caller(2)
-	caller := fmt.Sprint(file, ":", line)
-	warning, _ := emptyIDWarnings.LoadOrStore(caller, &rate.Sometimes{Interval: time.Minute})
-	warning.(*rate.Sometimes).Do(func() {
-		slog.Warn("outbox.ID was given an empty id, so a duplicate of this message would not be recognised", "caller", caller)
-	})
 }
 
 // Key puts the message in order with the topic's other messages of that key, for ordered handlers.
@@ -67,10 +49,10 @@ func Metadata(key, value string) Option {
 }
 
 // After delays the message by d, counted on the database's clock from the publish.
-// A delayed message stands outside its key's order.
+// The message joins its key's order when it is due.
 func After(d time.Duration) Option { return Metadata(envelope.After, d.String()) }
 
-// At delays the message until t on the database's clock. It stands outside its key's order.
+// At delays the message until t on the database's clock. It joins its key's order then.
 func At(t time.Time) Option { return Metadata(envelope.At, t.UTC().Format(time.RFC3339Nano)) }
 
 // Deadline is the time, on the database's clock, after which no handler may start on the message.

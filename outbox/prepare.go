@@ -53,7 +53,7 @@ type Prepared struct{ Service, Topic, ID string }
 // cannot share a transaction with the outbox, such as a call to a payment gateway; where it can,
 // [Outbox.Add] is simpler and cheaper. If no decision comes, [Outbox.Check] asks for one.
 //
-// An id can be prepared once. The message stands outside its key's order, and its delay counts from the commit.
+// An id can be prepared once. The message joins its key's order at the commit, and its delay counts from there.
 // Its [DeadlineAfter] counts from this call.
 func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message) (Prepared, error) {
 	checked, err := o.rows(ctx, topic, []*message.Message{msg})

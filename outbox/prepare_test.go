@@ -58,7 +58,7 @@ func TestFirstDecisionIsFinal(t *testing.T) {
 		_, err := s.box.Prepare(t.Context(), topic, msg("no"))
 		require.ErrorIs(t, err, outbox.ErrConflict)
 		require.Equal(t, []string{"ordinary", "yes"}, s.sent(to, 0))
-		require.Empty(t, envelope.OrderKey(to.messages()[1]))
+		require.NotEmpty(t, to.messages()[1].Metadata[envelope.Unordered])
 	})
 }
 

@@ -44,6 +44,9 @@ func (s *Store) Add(ctx context.Context, f Failure) error {
 	if f.Reason = Reason(envelope.Clip(string(f.Reason), 20)); envelope.CheckName("reason", string(f.Reason)) != nil {
 		f.Reason = Failed // the message must be stored, whatever reason a broker gives
 	}
+	if f.Reason == Conflict || f.Reason == Keyless { // the handler has not failed, so there is nothing to undo or to wait for
+		f.SkipPoison, f.Compensate = true, false
+	}
 	return poisonstore.Add(ctx, s.db.DB, queue.From(ctx), poisonstore.Failure{
 		Entry:   tables.Entry{Service: s.service, Handler: f.Handler, Topic: f.Topic, Reason: string(f.Reason), Error: f.Error},
 		Message: f.Message, Attempts: tables.EncodeAttempts(f.Attempts), FreeKey: f.SkipPoison, Compensate: f.Compensate,

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
@@ -33,11 +34,18 @@ func (s *Store) Compensate(ctx context.Context, id int64, undo func(ctx context.
 			if err != nil {
 				return false, err
 			}
-			if !first {
-				return false, tables.Poison.Resolve(ctx, tx.Querier, id, tables.Discarded)
+			if d, err = detail(ctx, tx.Querier, entry); first || err != nil {
+				return first, err
 			}
-			d, err = detail(ctx, tx.Querier, entry)
-			return true, err
+			key := poisonstore.InboxKey(entry)
+			done, err := tables.Inbox.Among(ctx, tx.Querier, key)
+			if err == nil { // if the id was another message's, the entry stays open
+				err = digest.Of(d.Message, digest.Opened{}).Compare(ctx, done[key])
+			}
+			if err != nil {
+				return false, err
+			}
+			return false, tables.Poison.Resolve(ctx, tx.Querier, id, tables.Discarded)
 		},
 		Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return undo(ctx, tx, d) },
 		Verify: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {

@@ -48,6 +48,8 @@ const (
 	Unresolved   Reason = tables.ReasonUnresolved // it was prepared, and no check gave an answer
 	PastDeadline Reason = "deadline"              // its deadline passed before its handler could handle it
 	Removed      Reason = "removed"               // it was waiting when its subscription was removed
+	Conflict     Reason = tables.ReasonConflict   // another message has used its id; a replay handles it under an id of its own
+	Keyless      Reason = "keyless"               // it has no key, and its handler is ordered
 
 	// The broker dead-lettered it.
 	Rejected      Reason = "rejected"

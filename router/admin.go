@@ -2,6 +2,8 @@ package router
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/millrace-go/millrace/admin"
 )
@@ -17,7 +19,10 @@ func (r *Router) Admin() *admin.Admin { return r.admin }
 
 func (r *Router) openAdmin(ctx context.Context) (err error) {
 	cfg := r.cfg
-	r.admin, err = admin.New(ctx, r.store, admin.Config{Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
+	r.admin, err = admin.New(ctx, r.store, admin.Config{
+		Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox,
+		Topics: slices.Sorted(maps.Keys(r.written.Topics)), Handlers: slices.Sorted(maps.Keys(cfg.Handlers)),
+	})
 	r.loops = append(r.loops, func(ctx context.Context) { r.report(ctx, "carry on jobs", r.admin.RunJobs(ctx)) })
 	if r.alertHook != nil || cfg.Alerts.Webhook != "" {
 		r.loops = append(r.loops, func(ctx context.Context) {

@@ -20,23 +20,30 @@ import (
 // A change of binding is refused, because it cannot be made safely during a deploy: the old instances bind
 // their key again every few seconds, and old and new instances take messages from the same queue.
 
-// binding describes the handler's queue in the broker and what it is bound to, or returns "" if Millrace binds nothing.
-// The text is stored and compared, so it must stay the same in every release.
 func (r *Router) binding(h *handler) string {
-	topic, kind := r.cfg.Topics[h.topic], r.cfg.Transport.Kind
+	if r.transport == tables.TransportCustom {
+		return ""
+	}
+	return r.cfg.binding(h.name, h.topic)
+}
+
+// binding describes a handler's queue in the broker and what it is bound to, or returns "" if Millrace binds nothing.
+// The text is stored and compared, so it must stay the same in every release.
+func (c Config) binding(handler, topicName string) string {
+	topic, kind, cfg := c.Topics[topicName], c.Transport.Kind, c.Handlers[handler]
 	switch {
-	case r.transport == tables.TransportCustom || kind == kindSQL || h.cfg.Queue.Existing:
+	case kind == kindSQL || cfg.Queue.Existing:
 		return ""
 	case isLinked(kind): // under another name, the handler would never get what waits for it under this one
-		return fmt.Sprintf("%s topic %s through group %s", kind, quotedOrDefault(topic.Name), quotedOrDefault(h.cfg.Group.Name))
+		return fmt.Sprintf("%s topic %s through group %s", kind, quotedOrDefault(topic.Name), quotedOrDefault(cfg.Group.Name))
 	}
-	text := fmt.Sprintf("exchange %+q", cmp.Or(topic.Exchange, h.topic))
+	text := fmt.Sprintf("exchange %+q", cmp.Or(topic.Exchange, topicName))
 	// A fanout exchange ignores the key, but an existing exchange may be of any type.
 	if topic.RoutingKey != "" && (topic.Existing || topic.ExchangeType != "fanout") {
 		text += fmt.Sprintf(" with routing key %+q", topic.RoutingKey)
 	}
-	usual := r.cfg.Service + "/" + h.name
-	if name := h.cfg.Queue.Name; name != "" && name != usual && name != usual+"/ordered" {
+	usual := c.Service + "/" + handler
+	if name := cfg.Queue.Name; name != "" && name != usual && name != usual+"/ordered" {
 		text += fmt.Sprintf(" through queue %+q", name)
 	}
 	return text

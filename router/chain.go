@@ -67,6 +67,8 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	outermost := []message.HandlerMiddleware{h.growStack, setCurrent}
 	if h.preferID != nil {
 		outermost, c.Dedup = append(outermost, h.replaceIDEarly), h.requireID(c.Dedup)
+	} else if h.deriveID == nil {
+		outermost = append(outermost, r.noteMissingIDs(h))
 	}
 	var border []message.HandlerMiddleware
 	if r.db().Sealer.Opens(h.topic) {
@@ -121,7 +123,7 @@ func (r *Router) dedup(h *handler, txLimit time.Duration) (message.HandlerMiddle
 	if err != nil {
 		return nil, err
 	}
-	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID})
+	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, CopiesMayDiffer: h.copiesDiffer})
 }
 
 func (r *Router) deduper(h *handler, txLimit time.Duration) (middleware.Deduper, error) {
@@ -129,7 +131,7 @@ func (r *Router) deduper(h *handler, txLimit time.Duration) (middleware.Deduper,
 		return h.deduper, nil
 	}
 	inbox, err := middleware.NewInbox(r.store, middleware.InboxConfig{
-		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency, TxLimit: txLimit,
+		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency, TxLimit: txLimit, Lease: r.cfg.Lease,
 	})
 	if err != nil || r.redis == nil {
 		return inbox, err

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -244,6 +245,13 @@ func (s *shop) awaitPoison(r *router.Router, state poison.State, n int) []*poiso
 		require.NoError(s, err)
 	}
 	return details
+}
+
+func (s *shop) status(r *router.Router) admin.Status {
+	s.Helper()
+	status, err := r.Admin().Status(s.Context())
+	require.NoError(s, err)
+	return status
 }
 
 func upTo(n int) []int {

@@ -36,6 +36,9 @@ type handler struct {
 	// Set by options.
 	external, ordered, skipPoison bool
 	ignoreUnknown                 bool
+	allowKeyless, copiesDiffer    bool
+	added                         bool
+	renamed                       string // the name in the code, if name is an earlier one
 	tags                          []string
 	groupCommit                   int
 	isolation                     sql.IsolationLevel
@@ -55,7 +58,7 @@ var errNilHandler = errors.New("its function is nil")
 // the record that it ran commit together, so each message takes effect once. It must neither commit
 // nor roll back, and must return every error that tx gives it.
 //
-// The name is the handler's durable identity within the service: its queue, inbox and poison go by it.
+// The name is the handler's durable identity within the service: its queue, inbox and poison go by it. To change it, use [Formerly].
 // [Router.Run] reports mistakes in registration.
 func (t Topic[T]) Handle(r *Router, name string, fn func(ctx context.Context, tx *sql.Tx, value T) error, opts ...HandlerOption) {
 	h := &handler{name: name, topic: t.name, needsTx: true}
@@ -89,6 +92,7 @@ func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, f
 	if !isNil {
 		h.fn = withoutOutput(t.decoding(fn))
 	}
+	h.copiesDiffer = t.copiesDiffer
 	if t.isEvent {
 		h.events, h.ignoreUnknown = []string{t.event}, true
 	}
@@ -131,7 +135,7 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		if err := cmp.Or(envelope.CheckName("handler", h.name), topicErr, h.check()); err != nil {
 			return err
 		}
-		if r.handlerNamed(h.name) != nil {
+		if slices.ContainsFunc(r.handlers, h.sharesName) {
 			return errors.New("the name is taken: give each handler of a service its own")
 		}
 		if h.ignoreUnknown {
@@ -140,11 +144,18 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		if h.topic == envelope.SagaTopic(r.cfg.Service, h.name) {
 			h.tags = nil // a saga's options go to all its handlers, but its replies and timers must never be filtered
 		}
-		h.cfg = r.cfg.handler(h.name)
+		var err error
+		if h.cfg, err = r.configOf(h); err != nil {
+			return err
+		}
 		h.deriveID, h.preferID = r.unsealForID(h.topic, h.deriveID), r.unsealForID(h.topic, h.preferID)
 		r.handlers = append(r.handlers, h)
 		return nil
 	})
+}
+
+func (h *handler) sharesName(other *handler) bool {
+	return h.name == other.name || h.name == other.renamed || h.renamed != "" && (h.renamed == other.name || h.renamed == other.renamed)
 }
 
 func (r *Router) handlerNamed(name string) *handler {
@@ -178,6 +189,10 @@ func (h *handler) check() error {
 		return errors.New("the events of a stream travel as tags: remove Tags")
 	case h.events == nil && h.ignoreUnknown:
 		return errors.New("IgnoreUnknown is for the handler of a stream")
+	case h.renamed != "" && (h.renamed == h.name || h.added):
+		return errors.New("Formerly takes the handler's earlier name, and a handler that has one is not Added")
+	case h.renamed != "" && envelope.CheckName("handler", h.renamed) != nil:
+		return envelope.CheckName("handler", h.renamed)
 	case h.skipPoison && !h.ordered:
 		return errors.New("SkipPoison needs Ordered: an unordered handler holds no key")
 	case h.sink != nil && h.ordered && !h.skipPoison:

@@ -27,7 +27,7 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 	}
 	_, keepsBacklog := r.backend.(backends.Manager)
 	return intake.New(r.db(), intake.Config{
-		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, Takes: h.takes,
+		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, NeedsKey: h.ordered && !h.allowKeyless, Takes: h.takes,
 		// A crash repeats a series. Only the inbox keeps that from running a key's messages again after later ones.
 		Series:      h.deduper == nil && h.replace == nil,
 		Overlap:     2 * h.groupCommit, // so that the next batch is ready when one commits

@@ -53,6 +53,7 @@ func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []
 	answers := b.Backend.Send(ctx, batch)
 	b.r.metrics.Sent(batch, answers, time.Since(began))
 	b.r.tracing.EndSend(spans, batch, answers)
+	b.r.noteTopics(ctx, batch)
 	return answers
 }
 

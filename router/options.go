@@ -16,7 +16,15 @@ type HandlerOption func(*handler)
 //
 // The order holds within one handler. Two handlers do not wait for each other, even on one topic. To keep
 // several types of event in one order, put them in a [Stream].
+//
+// A message with no key has no place in any order, so it is poison: see [AllowKeyless].
 func Ordered() HandlerOption { return func(h *handler) { h.ordered = true } }
+
+// AllowKeyless lets an [Ordered] handler take messages with no key as well. Those run in any order.
+func AllowKeyless() HandlerOption { return func(h *handler) { h.allowKeyless = true } }
+
+// CopiesMayDiffer is [Topic.CopiesMayDiffer] for a raw handler, or that of a stream.
+func CopiesMayDiffer() HandlerOption { return func(h *handler) { h.copiesDiffer = true } }
 
 // SkipPoison lets an [Ordered] handler go on with a key's later messages when one becomes poison.
 func SkipPoison() HandlerOption { return func(h *handler) { h.skipPoison = true } }

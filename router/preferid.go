@@ -13,6 +13,9 @@ import (
 // replaceID gives the message the id that [PreferID] finds. Calling it again changes nothing,
 // because the function never sees the current id.
 func (h *handler) replaceID(msg *message.Message) error {
+	if msg.UUID != "" && msg.UUID == msg.Metadata[envelope.OwnID] { // an operator has decided that the preferred id is another message's
+		return nil
+	}
 	anonymous := msg.Copy()
 	anonymous.UUID = ""
 	anonymous.SetContext(msg.Context())

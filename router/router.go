@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/cron"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -39,6 +40,7 @@ import (
 // Router publishes and handles one service's messages. Its methods are safe for concurrent use.
 type Router struct {
 	cfg       Config
+	written   Config // with the keys of other transports, and without defaults
 	log       *slog.Logger
 	store     *store.Store
 	outbox    *outbox.Outbox
@@ -59,7 +61,8 @@ type Router struct {
 	tracing        *tracing.Tracer
 
 	lines          []*logs.Line
-	strayPoisonLog *logs.Line // for handlers that run in another process
+	topicNotes     map[string]*rate.Sometimes // see noteTopics
+	strayPoisonLog *logs.Line                 // for handlers that run in another process
 
 	draining, closed atomic.Bool
 
@@ -68,13 +71,14 @@ type Router struct {
 	close   func() error
 	running chan struct{}
 
-	mu          sync.Mutex
-	started     bool
-	handlers    []*handler
-	schedules   []*cron.Runner
-	middlewares []message.HandlerMiddleware
-	checkers    map[string]eventCheckers
-	mistakes    []error // made while registering
+	mu             sync.Mutex
+	started        bool
+	handlers       []*handler
+	schedules      []*cron.Runner
+	addedSchedules map[string]bool // has each schedule, and says whether it has AddedSchedule
+	middlewares    []message.HandlerMiddleware
+	checkers       map[string]eventCheckers
+	mistakes       []error // made while registering
 }
 
 // An Option adjusts [New].
@@ -91,11 +95,16 @@ func WithBackend(backend backends.Backend) Option { return func(r *Router) { r.b
 // It migrates the database, and needs no broker yet. A process that only publishes need not call
 // [Router.Run], as long as some process of the service does.
 func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, error) {
+	written := cfg
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, running: make(chan struct{}), checkers: map[string]eventCheckers{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
+	r := &Router{cfg: cfg, written: written, running: make(chan struct{}), checkers: map[string]eventCheckers{}, addedSchedules: map[string]bool{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
+	r.topicNotes = map[string]*rate.Sometimes{}
+	for name := range written.Topics {
+		r.topicNotes[name] = &rate.Sometimes{Interval: noteEvery}
+	}
 	for _, opt := range opts {
 		opt(r)
 	}

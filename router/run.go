@@ -79,6 +79,7 @@ func (r *Router) assemble() (*message.Router, error) {
 	unused := maps.Clone(r.cfg.Handlers)
 	for _, h := range r.handlers {
 		delete(unused, h.name)
+		delete(unused, h.renamed)
 		h.intake = r.newIntake(h)
 		chain, err := r.chain(h)
 		if err != nil {

@@ -22,6 +22,8 @@ type ScheduleOption func(*schedule)
 
 type schedule struct {
 	tables.Definition
+	name    string // as it is stored
+	added   bool
 	message []outbox.Option
 	mistake error
 }
@@ -38,6 +40,12 @@ func CatchUpWithin(d time.Duration) ScheduleOption {
 	}
 }
 
+// FormerSchedule renames a schedule, as [Formerly] does a handler. Its ticks, its key and its row keep the name that is passed here.
+func FormerSchedule(name string) ScheduleOption { return func(s *schedule) { s.name = name } }
+
+// AddedSchedule says that a schedule is new, as [Added] does of a handler.
+func AddedSchedule() ScheduleOption { return func(s *schedule) { s.added = true } }
+
 // PublishWith gives each message of the schedule these options, such as a tag or a key. They cannot change its id.
 func PublishWith(opts ...outbox.Option) ScheduleOption {
 	return func(s *schedule) { s.message = append(s.message, opts...) }
@@ -52,10 +60,12 @@ func PublishWith(opts ...outbox.Option) ScheduleOption {
 // [Router.Run] returns an error for an expression that is invalid or never fires.
 func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick time.Time) T, opts ...ScheduleOption) {
 	r.register(fmt.Sprintf("schedule %.120q", name), func() error {
-		s := schedule{Definition: tables.Definition{Topic: t.name, Expression: expression}, message: []outbox.Option{outbox.Key(name)}}
+		s := schedule{Definition: tables.Definition{Topic: t.name, Expression: expression}, name: name}
 		for _, opt := range opts {
 			opt(&s)
 		}
+		name, r.addedSchedules[s.name] = s.name, s.added
+		s.message = slices.Insert(s.message, 0, outbox.Key(name))
 		switch {
 		case value == nil:
 			return errors.New("its value function is nil")
@@ -65,7 +75,7 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 		runner, err := cron.NewRunner(r.db(), cron.Config{
 			Service: r.cfg.Service, Name: name, Definition: s.Definition,
 			Message: func(id string, tick time.Time) (*message.Message, error) {
-				return t.Message(value(tick), append(slices.Clip(s.message), outbox.ID(id))...)
+				return t.CopiesMayDiffer().Message(value(tick), append(slices.Clip(s.message), outbox.ID(id))...)
 			},
 			Publish: func(ctx context.Context, tx *sqldb.Tx, msg *message.Message) error {
 				tx.Wake(tables.OutboxQueue(r.cfg.Service))
@@ -79,6 +89,9 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 
 // defineSchedules waits out an outage, but fails if the database refuses the statements.
 func (r *Router) defineSchedules(ctx context.Context) error {
+	if err := r.refuseRenamedSchedules(ctx); err != nil {
+		return err
+	}
 	for _, s := range r.schedules {
 		var refusal error
 		err := timing.Retry(ctx, func() error {

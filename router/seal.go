@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/seal"
 )
 
@@ -121,7 +122,7 @@ func (r *Router) openBefore(h *handler, dedup message.HandlerMiddleware) message
 				return nil, err
 			}
 			defer msg.SetContext(ctx)
-			msg.SetContext(context.WithValue(ctx, openingKey{h}, opening{plain, err}))
+			msg.SetContext(digest.WithOpened(context.WithValue(ctx, openingKey{h}, opening{plain, err}), digest.Opened{Sealer: r.db().Sealer, Plain: plain, Err: err}))
 			return next(msg)
 		}
 	}

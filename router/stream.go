@@ -14,10 +14,10 @@ import (
 
 // A Stream is one topic that carries several types of event. They share one order for each key,
 // which separate topics and separate handlers do not.
-type Stream struct{ name string }
+type Stream struct{ name, renamed string }
 
 // NewStream returns a stream. Its name is its topic's.
-func NewStream(name string) Stream { return Stream{name} }
+func NewStream(name string) Stream { return Stream{name: name} }
 
 // Name returns the name of the stream's topic.
 func (s Stream) Name() string { return s.name }
@@ -28,7 +28,7 @@ func (s Stream) Name() string { return s.name }
 // A message's id must be unique in the whole stream, and not only among the events of its type.
 func NewEvent[T any](stream Stream, name string) Topic[T] {
 	t := NewTopic[T](stream.name)
-	t.event, t.isEvent = name, true
+	t.event, t.isEvent, t.renamed = name, true, stream.renamed
 	return t
 }
 

@@ -18,12 +18,14 @@ import (
 // Topic is a named stream of values of one type. It is a plain value, meant for a package-level
 // variable that publishers and handlers share.
 type Topic[T any] struct {
-	name      string
-	codec     Codec[T]
-	version   int
-	upcasters []Upcaster
-	optional  bool
-	requireID bool
+	name         string
+	codec        Codec[T]
+	version      int
+	upcasters    []Upcaster
+	optional     bool
+	requireID    bool
+	copiesDiffer bool
+	renamed      string // the name in the code, if name is an earlier one
 	// These are set by NewEvent.
 	event   string
 	isEvent bool
@@ -61,10 +63,17 @@ func (t Topic[T]) Optional() Topic[T] {
 	return t
 }
 
-// RequireID returns the topic as one that refuses to publish a message whose [outbox.ID] is missing or empty.
+// RequireID returns the topic as one that refuses to publish a message with no [outbox.ID].
 // The error matches [outbox.ErrInvalid]. Otherwise such a message gets a random id, and a duplicate of it is not recognised.
 func (t Topic[T]) RequireID() Topic[T] {
 	t.requireID = true
+	return t
+}
+
+// CopiesMayDiffer returns the topic as one on which the first message with an id stands, and later ones are dropped whatever they hold.
+// Use it where copies differ by design, as a webhook's do. Otherwise a later message with another payload waits for an operator.
+func (t Topic[T]) CopiesMayDiffer() Topic[T] {
+	t.copiesDiffer = true
 	return t
 }
 
@@ -102,11 +111,17 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 			return nil, fmt.Errorf("%w: a tombstone of %s: %w", outbox.ErrInvalid, t.name, err)
 		}
 	}
+	if t.copiesDiffer {
+		msg.Metadata[envelope.CopiesDiffer] = "1"
+	}
 	if msg.UUID == "" {
 		if t.requireID {
-			return nil, fmt.Errorf("%w: topic %s requires an id, and outbox.ID is missing or empty", outbox.ErrInvalid, t.name)
+			return nil, fmt.Errorf("%w: topic %s requires an id, and outbox.ID is missing", outbox.ErrInvalid, t.name)
 		}
 		msg.UUID = envelope.NewID()
+	}
+	if err := envelope.CheckID(msg); err != nil {
+		return nil, err
 	}
 	if t.isEvent {
 		if tag := msg.Metadata[envelope.Tag]; tag != "" && tag != t.event {

@@ -21,38 +21,44 @@ import (
 const busConnections = 10
 
 func (r *Router) openTransport(ctx context.Context) (err error) {
-	t, st := r.cfg.Transport, r.store
+	if r.transport = tables.TransportCustom; r.backend == nil {
+		r.transport = r.cfg.Transport.stored()
+		r.backend, err = r.newBackend(ctx, r.cfg)
+	}
+	return err
+}
+
+// stored returns the kind as subscriptions record it.
+func (t TransportConfig) stored() string {
+	if _, shared := t.Bus(); shared {
+		return tables.TransportBus
+	}
+	return t.Kind
+}
+
+func (r *Router) newBackend(ctx context.Context, cfg Config) (backends.Backend, error) {
+	t, st := cfg.Transport, r.store
 	switch shared, isShared := t.Bus(); {
-	case r.backend != nil:
-		r.transport = tables.TransportCustom
-		return nil
 	case t.Kind == kindAMQP:
-		r.transport = t.Kind
-		r.backend, err = newAMQP(r.cfg, r.log)
-		return err
+		return newAMQP(cfg, r.log)
 	case isLinked(t.Kind):
-		r.transport = t.Kind
 		tlsConfig, err := t.TLS.load()
-		if err == nil {
-			r.backend, err = newLinked(r.cfg, r.linked, tlsConfig, r.log)
+		if err != nil {
+			return nil, err
 		}
-		return err
-	case !isShared:
-		r.transport = tables.TransportLocal
-	default:
-		r.transport = tables.TransportBus
+		return newLinked(cfg, r.linked, tlsConfig, r.log)
+	case isShared:
 		bus, err := shared.Open()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		bus.SetMaxOpenConns(busConnections)
 		r.closers = append(r.closers, bus.Close)
-		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, SkipMigrations: r.cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
-			return err
+		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, SkipMigrations: cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
+			return nil, err
 		}
 	}
-	r.backend, err = sqlbackend.New(ctx, st, sqlbackend.Config{Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload)})
-	return err
+	return sqlbackend.New(ctx, st, sqlbackend.Config{Lease: cfg.Lease, MaxPayload: int(cfg.Limits.Payload)})
 }
 
 func (r *Router) subscription(h *handler) backends.Subscription {
@@ -79,12 +85,18 @@ func (r *Router) source(h *handler) intake.Source {
 
 // subscribe makes every handler's subscription durable, before anything is forwarded.
 func (r *Router) subscribe(ctx context.Context) error {
+	if err := r.refuseRenames(ctx); err != nil {
+		return err
+	}
+	if err := r.switchTransport(ctx); err != nil {
+		return err
+	}
 	errs := make([]error, len(r.handlers))
 	for i, h := range r.handlers {
 		was, err := queue.Subscribe(ctx, r.db(), tables.Subscription{
 			Queue: tables.HandlerQueue(r.cfg.Service, h.name), Service: r.cfg.Service, Handler: h.name, Topic: h.topic,
 			Ordered: h.ordered, Recorded: h.deduper == nil && h.replace == nil && h.preferID == nil, Compensates: h.compensations != nil,
-			Tags: h.tags, Transport: r.transport,
+			Tags: h.tags, Transport: r.transport, Renamed: h.renamed,
 		}, h.cfg.Backfill)
 		if err == nil {
 			err = r.findBackfill(ctx, h)
@@ -97,9 +109,10 @@ func (r *Router) subscribe(ctx context.Context) error {
 				return tables.Gates.Describe(ctx, s, was.Queue, h.gateSettings())
 			})
 		}
-		if errs[i] = err; err == nil && was.Transport != r.transport && was.Transport != tables.TransportLocal {
-			r.log.Warn("the transport has changed; what the old one still holds stays there", "handler", h.name, "was", was.Transport, "now", r.transport)
+		if err == nil && !was.NoIDAt.IsZero() && (h.deriveID != nil || h.preferID != nil) {
+			err = r.db().Write(ctx, r.setNoID(h, false))
 		}
+		errs[i] = err
 	}
 	if err := errors.Join(errs...); err != nil || r.transport == tables.TransportLocal {
 		return err

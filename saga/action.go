@@ -31,6 +31,13 @@ func NewAction[C any](name string, do, undo router.Topic[C]) Action[C] {
 	return Action[C]{name, do, undo}
 }
 
+// Formerly renames the action. Pass the name that it first had, and keep the call for good: running instances and
+// the participant's handlers stay under that name.
+func (a Action[C]) Formerly(name string) Action[C] {
+	a.name = name
+	return a
+}
+
 // Name returns the action's name.
 func (a Action[C]) Name() string { return a.name }
 

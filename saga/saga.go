@@ -34,6 +34,7 @@ type Saga[S any] struct {
 	r             *router.Router
 	db            *instance.Instance
 	service, name string
+	nameInCode    string // differs from name after a rename
 	opts          []router.HandlerOption
 	// topics are those that it takes or sends on. The first is its own.
 	topics []string
@@ -46,13 +47,14 @@ type Saga[S any] struct {
 
 // New declares a saga. Its name is durable, like a handler's: the instances go by it, and so does the
 // handler that takes their replies and timers. The options apply to all of the saga's handlers.
+// To rename the saga, pass [router.Formerly].
 func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Saga[S] {
 	sg := &Saga[S]{
-		r: r, db: instance.Of(r.Store()), service: r.Admin().Service(), name: name, opts: opts,
+		r: r, db: instance.Of(r.Store()), service: r.Admin().Service(), name: router.StoredName(name, opts...), nameInCode: name, opts: opts,
 		state: stateCodec[S]{version: 1}, timers: map[string]func(context.Context, *Instance[S]) error{},
 	}
 	sg.topics = []string{sg.topic()}
-	r.HandleRaw(name, sg.topic(), sg.receive, opts...)
+	r.HandleRaw(name, sg.topic(), sg.receive, append(slices.Clip(opts), router.AllowKeyless())...) // replies and timers may come in any order
 	return sg
 }
 
@@ -183,7 +185,10 @@ func handle[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, isN
 		sg.topics = append(sg.topics, topic.Name())
 		return nil
 	})
-	topic.Handle(sg.r, handlerName(sg, topic), func(ctx context.Context, tx *sql.Tx, value T) error {
+	if sg.nameInCode != sg.name {
+		opts = slices.Insert(slices.Clip(opts), 0, router.Formerly(handlerName(sg, topic)))
+	}
+	topic.Handle(sg.r, sg.nameInCode+"."+label(topic), func(ctx context.Context, tx *sql.Tx, value T) error {
 		ref := sg.ref(id(value))
 		if ref.ID == "" || len(ref.ID) > envelope.MaxID {
 			return middleware.Permanent(fmt.Errorf("the message gives saga %s an id of %d bytes: it must have 1 to %d", sg.name, len(ref.ID), envelope.MaxID))

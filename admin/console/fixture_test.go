@@ -50,7 +50,7 @@ func newShop(t *testing.T, cfg console.Config, more ...func(*shop)) *shop {
 		Retry: router.RetryConfig{Attempts: 2, Initial: time.Millisecond, Later: []time.Duration{}},
 	}, s.db, router.WithLogger(testenv.Logger(t)))
 	require.NoError(t, err)
-	paid.HandleExternal(s.r, "ledger", s.book, router.Ordered())
+	paid.HandleExternal(s.r, "ledger", s.book, router.Ordered(), router.AllowKeyless())
 	paid.Handle(s.r, "warehouse", func(ctx context.Context, tx *sql.Tx, _ []byte) error {
 		return shipped.Publish(ctx, s.r, tx, []byte(`{"parcels":1}`))
 	})

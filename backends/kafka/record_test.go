@@ -26,7 +26,7 @@ func TestAForeignRecordGetsAnIDAndKeepsItsKey(t *testing.T) {
 	msg := toMessage(record)
 	assert.Equal(t, "paid/3/17@1700000000123", msg.UUID)
 	assert.True(t, envelope.LacksOwnID(msg))
-	assert.Equal(t, "account-7", envelope.OrderKey(msg))
+	assert.Equal(t, "account-7", msg.Metadata[envelope.Key])
 	assert.True(t, record.Timestamp.Equal(envelope.Published(msg)))
 	assert.False(t, envelope.LacksOwnID(toMessage(toRecord("next", msg))), "a message that is passed on has an id")
 

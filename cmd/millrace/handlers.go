@@ -37,6 +37,28 @@ func (c *cli) switching(verb, short string, handler func(*admin.Admin, context.C
 	return cmd
 }
 
+func (c *cli) transportCommand() *cobra.Command {
+	drain := c.command("drain", "Move what the transport holds for the stopped service into its database", cobra.NoArgs,
+		func(ctx context.Context, a *admin.Admin, _ []string) error {
+			moved, err := a.DrainTransport(ctx)
+			if err != nil {
+				return err
+			}
+			return c.done("Moved %s into the database. The service can now start on another transport.", messages(moved))
+		})
+	abandon := c.command("abandon", "Leave a transport that is gone, without looking at what it holds", cobra.NoArgs,
+		func(ctx context.Context, a *admin.Admin, _ []string) error {
+			if err := c.confirm(ctx, "Leave behind whatever the transport still holds for %s?", a.Service()); err != nil {
+				return err
+			}
+			if err := a.AbandonTransport(ctx); err != nil {
+				return err
+			}
+			return c.done("The service can now start on another transport. After that, `millrace resend` finds what was left behind.")
+		})
+	return group("transport", "Leave a transport, before a switch to another", drain, c.confirming(abandon))
+}
+
 func (c *cli) subscriptionCommand() *cobra.Command {
 	remove := c.command("remove HANDLER", "Stop collecting for a handler; what it still holds becomes poison", cobra.ExactArgs(1),
 		func(ctx context.Context, a *admin.Admin, args []string) error {

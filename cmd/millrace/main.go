@@ -63,7 +63,7 @@ func (c *cli) root() *cobra.Command {
 	root.AddCommand(
 		c.statusCommand(), c.orFleet(c.traceCommand(), c.follow), c.orFleet(c.searchCommand(), c.follow), c.followCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
 		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(), c.eraseCommand(),
-		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
+		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.transportCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)
 	return root

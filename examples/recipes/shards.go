@@ -38,7 +38,7 @@ func OpenShards(ctx context.Context, cfg router.Config, dbs []*sql.DB) (shards S
 			shards.close()
 			return nil, fmt.Errorf("shard %d: %w", i, err)
 		}
-		credits := router.NewTopic[Transfer](own.Service + ".credit").RequireID()
+		credits := router.NewTopic[Transfer](own.Service + ".credit")
 		credits.Handle(r, "credit", func(ctx context.Context, tx *sql.Tx, t Transfer) error {
 			return add(ctx, tx, t.To, t.Cents)
 		})

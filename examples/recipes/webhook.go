@@ -23,8 +23,8 @@ type Capture struct {
 	Cents   int64  `json:"cents"`
 }
 
-// Captured refuses a message without an id, because its copies could not be recognised.
-var Captured = router.NewTopic[Capture]("payment.captured").RequireID()
+// Captured carries the provider's events.
+var Captured = router.NewTopic[Capture]("payment.captured")
 
 // Webhook stores each event and answers. The handler "books" does the work later, once for each event id.
 func Webhook(r *router.Router, db *sql.DB, secret []byte) http.HandlerFunc {

@@ -19,7 +19,7 @@ const (
 	Tag         = "millrace_tag"
 	Version     = "millrace_version"
 	PublishedAt = "millrace_published_at" // RFC 3339 with nanoseconds
-	Unordered   = "millrace_unordered"    // delayed or prepared: outside its key's order
+	Unordered   = "millrace_unordered"    // delayed or prepared, so it was meant to wait
 	Optional    = "millrace_optional"     // fine to have no subscriber
 	After       = "millrace_after"        // a delay asked of the outbox, which removes it
 	At          = "millrace_at"           // the same as a time
@@ -38,7 +38,7 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	}
 	out := msg.Copy()
 	// A handler may have passed these on. They are about the message that it was given.
-	for _, key := range [...]string{Unordered, StandInID, UntrustedID} {
+	for _, key := range [...]string{Unordered, StandInID, UntrustedID, Uncorrected, OwnID} {
 		delete(out.Metadata, key)
 	}
 	out.Metadata[PublishedAt] = time.Now().UTC().Format(time.RFC3339Nano)
@@ -49,14 +49,6 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(out.Metadata))
 	return out
-}
-
-// OrderKey returns the key whose order msg takes part in, or "".
-func OrderKey(msg *message.Message) string {
-	if msg.Metadata[Unordered] != "" {
-		return ""
-	}
-	return msg.Metadata[Key]
 }
 
 // NeedsOutbox reports whether msg asks for an order or a delay, which only the outbox can honour.

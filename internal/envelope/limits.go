@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,7 +29,7 @@ func CheckName(kind, name string) error {
 	return nil
 }
 
-// Check returns an error for the first size limit that msg exceeds, or if it is [Unreadable].
+// Check returns an error for the first size limit that msg exceeds, or if it has [EmptyID] or is [Unreadable].
 func Check(msg *message.Message, maxPayload int) error {
 	total, longestKey := 0, 0
 	for key, value := range msg.Metadata {
@@ -53,7 +54,7 @@ func Check(msg *message.Message, maxPayload int) error {
 			return fmt.Errorf("%w: %s is %d bytes and the limit is %d: %s", ErrInvalid, limit.what, limit.size, limit.most, limit.fix)
 		}
 	}
-	return checkReadable(msg)
+	return cmp.Or(CheckID(msg), checkReadable(msg))
 }
 
 // Clip cuts s to at most n bytes.

@@ -77,11 +77,16 @@ func (f *feeder) run() {
 }
 
 func (f *feeder) offerRow(d *queue.Delivery) bool {
-	if err := envelope.Intact(d.Message); err != nil {
-		if f.reject(d.Message.Context(), d.Message, err) == nil {
-			d.Message.Ack()
+	msg := d.Message
+	reason, err := poison.Invalid, envelope.Intact(msg)
+	if err == nil && f.cfg.NeedsKey && msg.Metadata[envelope.Key] == "" && f.cfg.Takes(msg) {
+		reason, err = poison.Keyless, envelope.ErrKeyless
+	}
+	if err != nil {
+		if f.reject(msg.Context(), msg, reason, err) == nil {
+			msg.Ack()
 		} else {
-			d.Message.Nack()
+			msg.Nack()
 		}
 		return true
 	}
@@ -146,8 +151,8 @@ func (f *feeder) offerDirect(msg *message.Message) bool {
 	})
 }
 
-func (f *feeder) reject(ctx context.Context, msg *message.Message, cause error) error {
-	return f.cfg.Reject(ctx, poison.Failure{Handler: f.cfg.Handler, Topic: f.cfg.Topic, Message: msg, Reason: poison.Invalid, Error: cause.Error()})
+func (f *feeder) reject(ctx context.Context, msg *message.Message, reason poison.Reason, cause error) error {
+	return f.cfg.Reject(ctx, poison.Failure{Handler: f.cfg.Handler, Topic: f.cfg.Topic, Message: msg, Reason: reason, Error: cause.Error()})
 }
 
 // offer passes the message to the handler once the gate lets it, and calls settle when it is done with it.

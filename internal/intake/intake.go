@@ -30,6 +30,8 @@ type Source func(ctx context.Context) (<-chan *message.Message, error)
 type Config struct {
 	Service, Handler, Topic string
 	Ordered                 bool
+	// NeedsKey makes a message with no key poison.
+	NeedsKey bool
 	// Series and Overlap are those of the handler's queue.Config.
 	Series  bool
 	Overlap int

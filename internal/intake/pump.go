@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
+	"github.com/millrace-go/millrace/poison"
 )
 
 // These bound one batch that moves into the SQL queue.
@@ -136,7 +137,7 @@ func (f *feeder) storeOrKeep(ctx context.Context, batch []*message.Message) (dir
 	for _, msg := range batch {
 		switch invalid := envelope.Check(msg, f.cfg.MaxPayload); {
 		case invalid != nil:
-			if err := f.reject(ctx, msg, invalid); err != nil {
+			if err := f.reject(ctx, msg, poison.Invalid, invalid); err != nil {
 				return nil, err
 			}
 			msg.Ack()

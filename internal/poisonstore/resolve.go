@@ -1,11 +1,13 @@
 package poisonstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -55,8 +57,11 @@ func Replay(ctx context.Context, tx *sqldb.Tx, service string, id int64, correct
 	}
 	msg := body.Message
 	delete(msg.Metadata, envelope.Corrupt)
+	if e.Reason == tables.ReasonConflict {
+		msg.UUID = cmp.Or(msg.Metadata[envelope.OwnID], msg.UUID)
+	}
 	if corrected != nil {
-		msg.Payload = corrected
+		digest.Correct(msg, corrected)
 		delete(msg.Metadata, envelope.Unreadable)
 		if err := tables.PoisonParts.InsertCorrected(ctx, tx, id, corrected); err != nil {
 			return err
@@ -89,15 +94,25 @@ func Discard(ctx context.Context, tx *sqldb.Tx, service string, id int64) error 
 }
 
 // GiveUp records the outcome in the handler's inbox, so that a later copy is dropped, and frees the entry's key.
-// It reports false if the handler was already done with the message.
+// It reports false if the handler was already done with the id.
 func GiveUp(ctx context.Context, tx *sqldb.Tx, e tables.Entry, outcome string) (first bool, err error) {
 	if first = true; e.Handler != "" && e.MessageID != "" {
-		key := tables.InboxKey{Service: e.Service, Handler: e.Handler, Topic: e.Topic, ID: e.MessageID}
-		if first, err = tables.Inbox.Insert(ctx, tx.Querier, tables.Record{InboxKey: key, Outcome: outcome}); err != nil {
+		body, err := tables.PoisonParts.Read(ctx, tx.Querier, e.ID)
+		if err != nil {
+			return false, err
+		}
+		record := tables.Record{InboxKey: InboxKey(e), Outcome: outcome}
+		record.Digest, _ = digest.Of(body.Message, digest.Opened{}).Digest(ctx) // it needs no key
+		if first, err = tables.Inbox.Insert(ctx, tx.Querier, record); err != nil {
 			return false, err
 		}
 	}
 	return first, heldKey(e).Release(ctx, tx)
+}
+
+// InboxKey names the record of an entry's message.
+func InboxKey(e tables.Entry) tables.InboxKey {
+	return tables.InboxKey{Service: e.Service, Handler: e.Handler, Topic: e.Topic, ID: e.MessageID}
 }
 
 func heldKey(e tables.Entry) queue.HeldKey {

@@ -54,7 +54,7 @@ func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision strin
 	case decision == tables.RolledBack:
 		return nil
 	}
-	row := tables.Row{Queue: tables.OutboxQueue(p.Service), Topic: p.Topic, Message: msg}
+	row := tables.NewRow(tables.OutboxQueue(p.Service), p.Topic, msg)
 	if err := row.Schedule(); err != nil {
 		return err
 	}

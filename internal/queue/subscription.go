@@ -26,7 +26,7 @@ func Subscribe(ctx context.Context, db *instance.Instance, sub tables.Subscripti
 			return sqldb.ErrConflict
 		case was.Topic != sub.Topic || was.Ordered != sub.Ordered:
 			return &MismatchError{Was: was, Now: sub}
-		case was.Recorded == sub.Recorded && was.Compensates == sub.Compensates && was.Transport == sub.Transport && slices.Equal(was.Tags, sub.Tags):
+		case was.Recorded == sub.Recorded && was.Compensates == sub.Compensates && was.Transport == sub.Transport && was.Renamed == sub.Renamed && slices.Equal(was.Tags, sub.Tags):
 			return nil
 		}
 		return tables.Subscriptions.Update(ctx, tx.Querier, sub)
@@ -47,8 +47,8 @@ type MismatchError struct{ Was, Now tables.Subscription }
 func (e *MismatchError) Error() string {
 	name := e.Now.Handler
 	if e.Was.Topic != e.Now.Topic {
-		return fmt.Sprintf("handler %q is subscribed to %q, not %q: give it a new name, or stop it and run `millrace subscription remove %s`",
-			name, e.Was.Topic, e.Now.Topic, name)
+		return fmt.Sprintf("handler %q is subscribed to %q, not %q. If the topic was renamed, give it Formerly(%[2]q). "+
+			"Otherwise give the handler a new name, or stop it and run `millrace subscription remove %[1]s`", name, e.Was.Topic, e.Now.Topic)
 	}
 	words := map[bool]string{true: "ordered", false: "unordered"}
 	return fmt.Sprintf("handler %q is subscribed as %s: stop it everywhere and run `millrace subscription set %s %s`",

@@ -33,7 +33,10 @@ func CheckWork(ctx context.Context, tx *sqldb.Tx, handles bool) error {
 	if !handles {
 		return nil
 	}
-	return insertNothing(ctx, tx.Querier, "millrace_inbox", "service")
+	if err := insertNothing(ctx, tx.Querier, "millrace_inbox", "service"); err != nil {
+		return err
+	}
+	return Claims.Release(ctx, tx.Querier, nil, 1)
 }
 
 func insertNothing(ctx context.Context, s sqldb.Querier, table, column string) error {

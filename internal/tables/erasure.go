@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -81,6 +82,7 @@ type Remains struct {
 	sent    []Sent
 	entries []Entry    // resolved, and not erased yet
 	failed  []InboxKey // the records that have attempts
+	summed  []InboxKey // those that have a digest
 
 	sawKey, sawOtherKey bool
 }
@@ -89,7 +91,9 @@ type Remains struct {
 func (r *Remains) Waits() bool { return r.Queue != "" || r.OpenEntry != 0 }
 
 // HasContent reports whether [erasure.Remove] would remove anything.
-func (r *Remains) HasContent() bool { return len(r.sent)+len(r.entries)+len(r.failed) > 0 }
+func (r *Remains) HasContent() bool {
+	return len(r.sent)+len(r.entries)+len(r.failed)+len(r.summed) > 0
+}
 
 // Sought names a message to survey. If Key is set, the rows with another key are those of another message with the same id, or with no id.
 type Sought struct {
@@ -190,14 +194,18 @@ func (v survey) poison(ctx context.Context) error {
 
 func (v survey) inbox(ctx context.Context) error {
 	var service, handler string
-	var attempts []byte
-	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts"), func(r *Remains) {
+	var attempts, sum []byte
+	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts, digest"), func(r *Remains) {
 		r.DoneAt = append(r.DoneAt, HandlerQueue(service, handler))
+		record := InboxKey{Service: service, Handler: handler, Topic: r.Topic, ID: r.ID}
+		if mark := digest.KeyMarkOf(string(sum)); len(sum) > 0 && (mark == "" || r.owns(mark == digest.KeyMark(r.Key))) {
+			r.summed = append(r.summed, record)
+		}
 		marked := bytes.HasPrefix(attempts, []byte(keyMarkStart))
 		if len(attempts) > 0 && (!marked || r.owns(bytes.HasPrefix(attempts, []byte(keyMark(r.Key))))) {
-			r.failed = append(r.failed, InboxKey{Service: service, Handler: handler, Topic: r.Topic, ID: r.ID})
+			r.failed = append(r.failed, record)
 		}
-	}, &service, &handler, &attempts)
+	}, &service, &handler, &attempts, &sum)
 }
 
 func (v survey) audit(ctx context.Context) error {
@@ -208,7 +216,7 @@ func (v survey) audit(ctx context.Context) error {
 	}, &id, &action)
 }
 
-// Remove erases what [erasure.Survey] has found in tx, after [erasure.Lock]. It keeps the inbox records, and
+// Remove erases what [erasure.Survey] has found in tx, after [erasure.Lock]. It keeps the inbox records without their digests, and
 // what a poison entry says besides its message and its errors.
 func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) error {
 	var entries sqldb.IDs
@@ -221,7 +229,9 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 		}
 		for _, k := range r.failed {
 			failedAt = append(failedAt, HandlerQueue(k.Service, k.Handler))
-			queries = append(queries, sqldb.Q("UPDATE millrace_inbox SET attempts = NULL WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4", id, k.Service, k.Handler, k.Topic))
+		}
+		for _, k := range slices.Concat(r.failed, r.summed) {
+			queries = append(queries, sqldb.Q("UPDATE millrace_inbox SET attempts = NULL, digest = NULL WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4", id, k.Service, k.Handler, k.Topic))
 		}
 		for _, row := range r.sent {
 			queries = append(queries,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -52,7 +53,7 @@ func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, foun
 		return err
 	}
 	handled := walk[[]byte]{table: "millrace_inbox", by: "msg_id", columns: "topic, msg_id"}
-	return handled.each(ctx, s, sqldb.Q(contains(s.DB, "attempts", "$1"), []byte(keyMark(key))), read)
+	return handled.each(ctx, s, sqldb.Q("("+contains(s.DB, "attempts", "$1")+" OR SUBSTR(digest, 9, 8) = $2)", []byte(keyMark(key)), []byte(digest.KeyMark(key))), read)
 }
 
 // A walk reads a table along its primary key, without locks. Each statement covers a few thousand rows, however few of them match.

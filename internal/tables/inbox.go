@@ -33,6 +33,8 @@ func (k InboxKey) query(sql string) sqldb.Query {
 type Record struct {
 	InboxKey
 	Outcome, Attempts string
+	// Digest is from package digest. It is empty if any message with the id counts as a copy.
+	Digest string
 	// HandledAt is set by the database.
 	HandledAt time.Time
 }
@@ -51,51 +53,50 @@ func (t inbox) InsertNoWait(ctx context.Context, tx *sqldb.Tx, records ...Record
 
 // insertQuery inserts in the order of the ids, so that statements with the same records do not deadlock.
 func (inbox) insertQuery(db *sqldb.DB, records []Record) (q sqldb.Query) {
-	const into = "millrace_inbox (handled_at, msg_id, service, handler, topic, outcome, attempts) "
-	first := records[0]
-	onlyIDsDiffer := !slices.ContainsFunc(records, func(r Record) bool { r.ID = first.ID; return r != first })
-	if db.Dialect() == sqldb.Postgres && len(records) > 1 && onlyIDsDiffer { // it plans each length of a VALUES list again, on each connection
-		ids := make(sqldb.Texts, len(records))
-		for i, r := range records {
-			ids[i] = r.ID
-		}
-		slices.Sort(ids)
-		return sqldb.Q(db.InsertNew(into+"SELECT (SELECT {now}), id, $2::text, $3::text, $4::text, $5::text, $6::bytea FROM unnest($1::bytea[]) id"),
-			ids, first.Service, first.Handler, first.Topic, first.Outcome, sqldb.BytesOrNull(first.Attempts))
-	}
+	const into = "millrace_inbox (handled_at, msg_id, service, handler, topic, outcome, attempts, digest) "
 	if len(records) > 1 {
 		records = slices.Clone(records)
 		slices.SortFunc(records, func(a, b Record) int { return strings.Compare(a.ID, b.ID) })
 	}
+	first := records[0]
+	alike := !slices.ContainsFunc(records, func(r Record) bool { r.ID, r.Digest = first.ID, first.Digest; return r != first })
+	if db.Dialect() == sqldb.Postgres && len(records) > 1 && alike { // it plans each length of a VALUES list again, on each connection
+		ids, digests := make(sqldb.Texts, len(records)), make(sqldb.Texts, len(records))
+		for i, r := range records {
+			ids[i], digests[i] = r.ID, r.Digest
+		}
+		return sqldb.Q(db.InsertNew(into+"SELECT (SELECT {now}), id, $2::text, $3::text, $4::text, $5::text, $6::bytea, digest FROM unnest($1::bytea[], $7::bytea[]) r(id, digest)"),
+			ids, first.Service, first.Handler, first.Topic, first.Outcome, sqldb.BytesOrNull(first.Attempts), digests)
+	}
 	values := make([]string, len(records))
 	for i, r := range records {
 		values[i] = "({now}, " + strings.Join([]string{
-			q.Arg([]byte(r.ID)), q.Arg(r.Service), q.Arg(r.Handler), q.Arg(r.Topic), q.Arg(r.Outcome), q.Arg(sqldb.BytesOrNull(r.Attempts)),
+			q.Arg([]byte(r.ID)), q.Arg(r.Service), q.Arg(r.Handler), q.Arg(r.Topic), q.Arg(r.Outcome), q.Arg(sqldb.BytesOrNull(r.Attempts)), q.Arg([]byte(r.Digest)),
 		}, ", ") + ")"
 	}
 	q.SQL = db.InsertNew(into + "VALUES " + strings.Join(values, ", "))
 	return q
 }
 
-// Among returns those of the keys that have a record.
-func (inbox) Among(ctx context.Context, s sqldb.Querier, keys []InboxKey) (map[InboxKey]bool, error) {
+// Among returns the digest of each of the keys that has a record.
+func (inbox) Among(ctx context.Context, s sqldb.Querier, keys ...InboxKey) (map[InboxKey]string, error) {
 	ids := map[InboxKey]sqldb.Texts{}
 	for _, key := range keys {
 		handler := InboxKey{Service: key.Service, Handler: key.Handler, Topic: key.Topic}
 		ids[handler] = append(ids[handler], key.ID)
 	}
-	found := map[InboxKey]bool{}
+	found := map[InboxKey]string{}
 	for key, list := range ids {
 		const where = " WHERE service = $2 AND handler = $3 AND topic = $4 AND msg_id "
 		// On PostgreSQL a plan that was made for an empty inbox would go on scanning it. The subquery makes it look up each id.
-		byID := "SELECT id FROM unnest($1::bytea[]) id WHERE (SELECT 1 FROM millrace_inbox" + where + "= id) = 1"
-		inList := "SELECT msg_id FROM millrace_inbox" + s.Index("PRIMARY") + where + "IN ($1)"
-		done, err := sqldb.Column[string](ctx, s, sqldb.Q(s.Pick(inList, byID, inList), list, key.Service, key.Handler, key.Topic))
+		byID := "SELECT id, digest FROM unnest($1::bytea[]) id, LATERAL (SELECT COALESCE(digest, '') AS digest FROM millrace_inbox" + where + "= id LIMIT 1) r"
+		inList := "SELECT msg_id, COALESCE(digest, '') FROM millrace_inbox" + s.Index("PRIMARY") + where + "IN ($1)"
+		done, err := pairs[string, string](ctx, s, sqldb.Q(s.Pick(inList, byID, inList), list, key.Service, key.Handler, key.Topic))
 		if err != nil {
 			return nil, err
 		}
-		for _, key.ID = range done {
-			found[key] = true
+		for key.ID = range done {
+			found[key] = done[key.ID]
 		}
 	}
 	return found, nil

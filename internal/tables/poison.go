@@ -27,6 +27,9 @@ const (
 // ReasonUnresolved is the reason of an entry for a prepared message that no check could decide.
 const ReasonUnresolved = "unresolved"
 
+// ReasonConflict is the reason of an entry for a message whose id another message has used.
+const ReasonConflict = "conflict"
+
 // Entry is a row of [Poison].
 type Entry struct {
 	ID int64

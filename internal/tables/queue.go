@@ -58,10 +58,10 @@ type Row struct {
 
 // NewRow returns a row that is due now, in its key's lane. Only an ordered consumer looks at lanes.
 func NewRow(queue, topic string, msg *message.Message) Row {
-	return Row{Queue: queue, Topic: topic, Message: msg, Lane: Lane(queue, topic, envelope.OrderKey(msg))}
+	return Row{Queue: queue, Topic: topic, Message: msg, Lane: Lane(queue, topic, msg.Metadata[envelope.Key])}
 }
 
-// Schedule turns the delay that the message asks for into the row's due time. A delayed message is outside its key's order.
+// Schedule turns the delay that the message asks for into the row's due time. The row takes no lane, so that its key does not wait for it.
 func (r *Row) Schedule() (err error) {
 	if r.After, r.At, err = envelope.TakeDelay(r.Message.Metadata); r.After > 0 || !r.At.IsZero() {
 		r.Lane, r.Message.Metadata[envelope.Unordered] = 0, "1"

@@ -31,6 +31,10 @@ type Subscription struct {
 	Compensates bool
 	// Tags are the only tags that the handler takes. None means every message.
 	Tags []string
+	// Renamed is the handler's name in the code, if that differs from Handler.
+	Renamed string
+	// NoIDAt is when the handler was last known to get a message with no id of its own, or zero.
+	NoIDAt time.Time
 	// Transport is the kind that the handler last ran on.
 	Transport string
 	// Binding describes the handler's queue in the broker and what that is bound to. It is empty until [subscriptions.SetBinding].
@@ -42,25 +46,35 @@ type Subscription struct {
 func (sub Subscription) IsHandlers() bool { return sub.Queue == HandlerQueue(sub.Service, sub.Handler) }
 
 func (sub Subscription) args() []any {
-	return []any{sub.Queue, flag(sub.Recorded), []byte(strings.Join(sub.Tags, ",")), sub.Transport, sub.Service, sub.Handler, sub.Topic, flag(sub.Ordered), flag(sub.Compensates)}
+	return []any{sub.Queue, flag(sub.Recorded), []byte(strings.Join(sub.Tags, ",")), sub.Transport, sub.Service, sub.Handler, sub.Topic, flag(sub.Ordered), flag(sub.Compensates), sub.Renamed}
 }
 
 // Insert does nothing if the queue has a subscription already.
 func (subscriptions) Insert(ctx context.Context, s sqldb.Querier, sub Subscription) (isNew bool, err error) {
-	return changed(s.Exec(ctx, sqldb.Q(s.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, compensates, created_at) "+
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now})"), sub.args()...)))
+	return changed(s.Exec(ctx, sqldb.Q(s.InsertNew("millrace_subscriptions (queue, recorded, tags, transport, service, handler, topic, ordered, compensates, renamed, created_at) "+
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, {now})"), sub.args()...)))
 }
 
 // Update changes all but the topic and the order. A change of Recorded or Tags moves Since to now,
 // so that messages which the handler skipped or did not record before do not look missing.
 func (subscriptions) Update(ctx context.Context, s sqldb.Querier, sub Subscription) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET created_at = CASE WHEN recorded = $2 AND tags = $3 THEN created_at ELSE {now} END, "+
-		"recorded = $2, tags = $3, transport = $4, compensates = $9 WHERE queue = $1", sub.args()...))
+		"recorded = $2, tags = $3, transport = $4, compensates = $9, renamed = $10 WHERE queue = $1", sub.args()...))
 }
 
 // SetOrdered changes only the record.
 func (subscriptions) SetOrdered(ctx context.Context, s sqldb.Querier, queue string, ordered bool) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET ordered = $2 WHERE queue = $1", queue, flag(ordered)))
+}
+
+// SetTransport records that the subscription has no queue on another transport.
+func (subscriptions) SetTransport(ctx context.Context, s sqldb.Querier, queue, transport string) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET transport = $2, binding = NULL WHERE queue = $1", queue, transport))
+}
+
+// SetNoID sets NoIDAt to now, or clears it.
+func (subscriptions) SetNoID(ctx context.Context, s sqldb.Querier, queue string, seen bool) error {
+	return s.Do(ctx, sqldb.Q("UPDATE millrace_subscriptions SET no_id_at = CASE WHEN $2 = 1 THEN {now} END WHERE queue = $1", queue, flag(seen)))
 }
 
 // SetBinding does nothing if the subscription has another binding than old.
@@ -101,11 +115,12 @@ func (t subscriptions) Lock(ctx context.Context, tx *sqldb.Tx, queue string) err
 }
 
 func (subscriptions) read(ctx context.Context, s sqldb.Querier, where string, args ...any) ([]Subscription, error) {
-	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, compensates, tags, transport, binding, created_at FROM millrace_subscriptions "+where, args...)
+	q := sqldb.Q("SELECT queue, service, handler, topic, ordered, recorded, compensates, tags, transport, binding, created_at, COALESCE(renamed, ''), no_id_at FROM millrace_subscriptions "+where, args...)
 	return collect(ctx, s, q, func(rows *sql.Rows, sub *Subscription) error {
 		var tags string
 		var binding []byte
-		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &sub.Compensates, &tags, &sub.Transport, &binding, micros{&sub.Since})
+		err := rows.Scan(&sub.Queue, &sub.Service, &sub.Handler, &sub.Topic, &sub.Ordered, &sub.Recorded, &sub.Compensates, &tags, &sub.Transport, &binding,
+			micros{&sub.Since}, &sub.Renamed, micros{&sub.NoIDAt})
 		sub.Binding = string(binding)
 		if tags != "" {
 			sub.Tags = strings.Split(tags, ",")

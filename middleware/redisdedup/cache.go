@@ -19,16 +19,16 @@ const (
 
 type cache struct {
 	client      redis.Cmdable
-	inbox       middleware.Deduper
+	inbox       *middleware.Inbox
 	cfg         Config
 	bypassUntil atomic.Int64 // Unix nanoseconds
 	warn        rate.Sometimes
 }
 
-// Cache returns inbox with Redis in front, to answer duplicates without the database. Redis learns
-// only what the inbox has committed, is refilled from it, and is bypassed while it is down.
-// Keep the TTL shorter than the inbox's retention, and flush Redis if the database is restored from a backup.
-func Cache(client redis.Cmdable, inbox middleware.Deduper, cfg Config) (middleware.Deduper, error) {
+// Cache returns inbox with Redis in front, which spares a duplicate its transaction. Redis only gives a hint,
+// and one read of the inbox decides. So a restored database, or a Redis that others share, loses nothing.
+// Redis is refilled from the inbox, and is bypassed while it is down.
+func Cache(client redis.Cmdable, inbox *middleware.Inbox, cfg Config) (middleware.Deduper, error) {
 	cfg, err := cfg.resolve(client)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,9 @@ func (c *cache) Once(ctx context.Context, key middleware.Key, handle func(contex
 		return err
 	})
 	if cached > 0 {
-		return true, nil
+		if done, err := c.inbox.Has(ctx, key); done || err != nil {
+			return done, err
+		}
 	}
 	duplicate, err := c.inbox.Once(ctx, key, handle)
 	if err == nil {

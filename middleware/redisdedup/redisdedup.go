@@ -14,12 +14,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -44,7 +46,7 @@ func (cfg Config) resolve(client redis.Cmdable) (Config, error) {
 	return cfg, nil
 }
 
-// These names and the value done are a stored format.
+// These names and the value done are a stored format. After a claim, the digest of the message follows that value.
 const (
 	claimPrefix = "millrace:dedup:"
 	cachePrefix = "millrace:inbox:"
@@ -83,11 +85,16 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 	owner := func(ctx context.Context) (string, error) {
 		return claim.Run(ctx, a.client, keys, token, a.cfg.Lease.Milliseconds()).Text()
 	}
+	sum, err := digest.From(ctx).Digest(ctx)
+	if err != nil {
+		return false, err
+	}
 	switch is, err := await(ctx, token, owner); {
 	case err != nil:
 		return false, middleware.Outage(fmt.Errorf("claim the message in Redis: %w", explain(err)))
-	case is == done:
-		return true, nil
+	case is != token:
+		err := digest.From(ctx).Compare(ctx, strings.TrimPrefix(is, done))
+		return err == nil, err
 	}
 
 	// What the handler did must be written down even if a stop has begun.
@@ -106,7 +113,7 @@ func (a alone) Once(ctx context.Context, key middleware.Key, handle func(context
 		return false, err
 	}
 	succeeded = true
-	return false, middleware.Outage(timing.Retry(after, func() error { return a.client.Set(after, keys[0], done, a.cfg.TTL).Err() }, func(error) {}))
+	return false, middleware.Outage(timing.Retry(after, func() error { return a.client.Set(after, keys[0], done+sum, a.cfg.TTL).Err() }, func(error) {}))
 }
 
 // explain names the fix if the client is of the wrong kind for its server.
@@ -122,7 +129,7 @@ var errInFlight = fault.Locked.Mark(errors.New("a copy of the message is being h
 // await waits until the message is ours or done, and says which. A message that has a queue waits there instead.
 func await(ctx context.Context, token string, owner func(context.Context) (string, error)) (string, error) {
 	for pauses := timing.Backoff(); ; {
-		if is, err := owner(ctx); err != nil || is == token || is == done {
+		if is, err := owner(ctx); err != nil || is == token || strings.HasPrefix(is, done) {
 			return is, err
 		}
 		if intake.From(ctx) != nil {

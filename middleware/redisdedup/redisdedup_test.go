@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
@@ -38,7 +40,7 @@ func newKey(t *testing.T) middleware.Key {
 }
 
 // connect puts Redis in front of inbox, or uses it alone if that is nil.
-func connect(t *testing.T, key middleware.Key, inbox middleware.Deduper, lease time.Duration) instance {
+func connect(t *testing.T, key middleware.Key, inbox *middleware.Inbox, lease time.Duration) instance {
 	url, link := testenv.LinkRedis(t)
 	options, err := redis.ParseURL(url)
 	require.NoError(t, err)
@@ -167,11 +169,41 @@ func TestCacheHoldsOnlyWhatCommitted(t *testing.T) {
 	testenv.Eventually(t, "a refill", func() bool { return assert.True(t, in.duplicate()) && in.ttl(prefix) > 0 })
 	assert.InDelta(t, 1, in.ttl(prefix).Hours(), 0.1)
 
-	require.NoError(t, db.Pool.Close())
-	testenv.Eventually(t, "Redis to answer alone", func() bool {
-		duplicate, _ := in.Once(t.Context(), in.key, succeed)
-		return duplicate
-	})
+	tx, err := db.Pool.Begin() // it takes SQLite's one write lock
+	require.NoError(t, err)
+	defer tx.Rollback()
+	assert.True(t, in.duplicate(), "a duplicate needs no transaction")
+}
+
+func TestCacheDropsNothingThatItsDatabaseHasNotHandled(t *testing.T) {
+	in, _ := cached(t)
+	testenv.Eventually(t, "Redis to know the message", func() bool { in.duplicate(); return in.ttl("millrace:inbox:") > 0 })
+	restored, err := middleware.NewInbox(teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0).Store, middleware.InboxConfig{})
+	require.NoError(t, err)
+	other := connect(t, in.key, restored, 0)
+	assert.False(t, other.duplicate())
+	assert.True(t, other.duplicate())
+}
+
+func TestAnotherPayloadIsNoDuplicate(t *testing.T) {
+	for name, open := range map[string]func(*testing.T) instance{
+		"alone": func(t *testing.T) instance { return connect(t, newKey(t), nil, 0) },
+		"cache": func(t *testing.T) instance { in, _ := cached(t); return in },
+	} {
+		t.Run(name, func(t *testing.T) {
+			in, calls := open(t), 0
+			dedup, err := middleware.Dedup(middleware.DedupConfig{Deduper: in.Deduper, Service: in.key.Service, Handler: in.key.Handler, Topic: in.key.Topic})
+			require.NoError(t, err)
+			handle := func(payload string) error {
+				_, err := dedup(func(*message.Message) ([]*message.Message, error) { calls++; return nil, nil })(message.NewMessage("n1", []byte(payload)))
+				return err
+			}
+			require.NoError(t, handle("1000"))
+			require.NoError(t, handle("1000"))
+			assert.ErrorAs(t, handle("5000"), new(envelope.Conflict))
+			assert.Equal(t, 1, calls)
+		})
+	}
 }
 
 func TestCacheIsBypassedWhileRedisIsAway(t *testing.T) {

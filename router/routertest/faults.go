@@ -51,6 +51,7 @@ func (h *Harness) Outage() (end func()) {
 func (h *Harness) CrashBeforeAck(handler string) {
 	h.t.Helper()
 	h.RunUntilIdle()
+	handler = h.storedName(handler)
 	if topics := h.transport.topics(); topics[handler] == "" {
 		h.failf("there is no handler %q; the handlers are %q", handler, slices.Sorted(maps.Keys(topics)))
 	}

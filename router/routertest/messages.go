@@ -79,7 +79,9 @@ func RequirePublished[T any](h *Harness, topic router.Topic[T], want ...T) {
 func (h *Harness) RequirePoison(handler, text string) poison.Entry {
 	h.t.Helper()
 	entries := h.poison()
-	i := slices.IndexFunc(entries, func(e poison.Entry) bool { return e.Handler == handler && strings.Contains(e.Error, text) })
+	i := slices.IndexFunc(entries, func(e poison.Entry) bool {
+		return e.Handler == h.storedName(handler) && strings.Contains(e.Error, text)
+	})
 	if i < 0 {
 		h.failf("handler %q has no poison whose error contains %q", handler, text)
 	}

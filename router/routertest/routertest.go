@@ -22,6 +22,7 @@ import (
 	_ "modernc.org/sqlite" // the default database
 
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -39,6 +40,7 @@ type Harness struct {
 	crashes   crashes
 	patience  time.Duration // in real time, for the router to become idle
 	started   bool
+	stored    map[string]string // the earlier name of each renamed handler
 }
 
 // New returns a harness on a new SQLite database. The zero config works, and so does the service's
@@ -61,7 +63,7 @@ func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	cfg = forTest(cfg)
-	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(cfg.Handlers), patience: 30 * time.Second}
+	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(maps.Clone(cfg.Handlers)), stored: map[string]string{}, patience: 30 * time.Second}
 	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))), router.WithKeys(testKeys(cfg.Encryption))}, opts...)
 	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
 	h.check(err)
@@ -111,6 +113,24 @@ func (h *Harness) start() {
 	case <-stopped:
 		h.t.Fatalf("routertest: the router did not start: %v", err)
 	}
+	subs, listErr := tables.Subscriptions.OfHandlers(ctx, h.db.Pool(), h.service, "")
+	h.check(listErr)
+	for _, sub := range subs {
+		h.stored[sub.Renamed] = sub.Handler
+		h.transport.locked(func() {
+			if cfg, found := h.transport.handlers[sub.Renamed]; found {
+				h.transport.handlers[sub.Handler] = cfg
+			}
+		})
+	}
+	delete(h.stored, "")
+}
+
+// storedName starts the router, and returns the name that a handler has in the database.
+func (h *Harness) storedName(handler string) string {
+	h.t.Helper()
+	h.start()
+	return cmp.Or(h.stored[handler], handler)
 }
 
 func (h *Harness) check(err error) {

@@ -50,6 +50,8 @@ func newTransport(handlers map[string]router.HandlerConfig) *transport {
 
 // isGated reports whether the handler has a rate limit or a breaker.
 func (t *transport) isGated(handler string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	h := t.handlers[handler]
 	return h.Rate != 0 || h.Breaker != router.BreakerConfig{}
 }

@@ -86,7 +86,7 @@ func newShop(t *testing.T, on setup, more ...func(*shop, *router.Router)) *shop 
 func (s *shop) start(cfg router.Config, db *sql.DB, more []func(*shop, *router.Router)) *router.Router {
 	r, err := router.New(s.Context(), cfg, db, router.WithLogger(testenv.Logger(s)))
 	require.NoError(s, err)
-	s.paid.HandleExternal(r, "ledger", s.book, router.Ordered())
+	s.paid.HandleExternal(r, "ledger", s.book, router.Ordered(), router.AllowKeyless())
 	s.paid.Handle(r, "warehouse", func(ctx context.Context, tx *sql.Tx, _ []byte) error {
 		return s.shipped.Publish(ctx, r, tx, []byte(`{"parcels":1}`))
 	})

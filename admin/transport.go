@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+// DrainTransport prepares a switch of transport. It moves what the transport holds for the service's handlers
+// into their queues in the database, deletes their queues in the transport, and returns how many messages it moved.
+//
+// Stop the service everywhere first. If the call is cut short, repeat it.
+func (a *Admin) DrainTransport(ctx context.Context) (moved int, err error) {
+	err = a.leaveTransport(ctx, "drain", func(sub tables.Subscription) error {
+		manager, err := a.manager(sub)
+		if err != nil {
+			return err
+		}
+		if manager == nil {
+			return refuse("handler %q last ran on a backend that was passed in code, and what that holds cannot be read here: "+
+				"let the handler finish its backlog there, and then run `millrace transport abandon`", sub.Handler)
+		}
+		n, err := a.evacuateAll(ctx, manager, sub)
+		moved += n
+		return err
+	})
+	return moved, err
+}
+
+// AbandonTransport is [Admin.DrainTransport] for a transport that is gone, or that is known to be empty. It does not look at the transport.
+// What that still holds is lost, unless [Admin.Resend] finds it in the history.
+func (a *Admin) AbandonTransport(ctx context.Context) error {
+	return a.leaveTransport(ctx, "abandon", func(tables.Subscription) error { return nil })
+}
+
+func (a *Admin) leaveTransport(ctx context.Context, action string, empty func(tables.Subscription) error) error {
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), a.cfg.Service, "")
+	if err != nil {
+		return err
+	}
+	subs = slices.DeleteFunc(subs, func(sub tables.Subscription) bool { return sub.Transport == tables.TransportLocal })
+	if action == "drain" && slices.ContainsFunc(subs, a.onOwnTransport) { // the others have moved on already, or need another config
+		subs = slices.DeleteFunc(subs, func(sub tables.Subscription) bool { return !a.onOwnTransport(sub) })
+	}
+	for _, sub := range subs {
+		if err := a.requireStopped(ctx, sub); err != nil {
+			return err
+		}
+	}
+	if len(subs) > 0 {
+		if err := a.requireNoForwarding(ctx); err != nil {
+			return err
+		}
+	}
+	for _, sub := range subs {
+		if err := empty(sub); err != nil {
+			return classify(err)
+		}
+		r := record{action: action, target: fmt.Sprintf("the %s transport of handler %s", sub.Transport, sub.Handler)}
+		if err := a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+			return nil, tables.Subscriptions.SetTransport(ctx, tx.Querier, sub.Queue, tables.TransportLocal)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// requireNoForwarding refuses while an instance may send to the old transport, where the handlers would no longer collect.
+func (a *Admin) requireNoForwarding(ctx context.Context) error {
+	outbox := tables.OutboxQueue(a.cfg.Service)
+	pauses, err := a.pauses(ctx)
+	if err != nil || pauses[outbox] != nil {
+		return err
+	}
+	return a.requireNobodyRuns(ctx, outbox, "the forwarder")
+}

@@ -1,0 +1,21 @@
+-- What each handled message held, so that a second message with its id is noticed.
+ALTER TABLE millrace_inbox ADD COLUMN digest VARBINARY(255);
+
+-- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
+ALTER TABLE millrace_subscriptions ADD COLUMN renamed VARBINARY(100);
+ALTER TABLE millrace_subscriptions ADD COLUMN no_id_at BIGINT;
+
+-- Work outside a transaction that one instance is doing now.
+CREATE TABLE IF NOT EXISTS millrace_claims (
+    id          BIGINT NOT NULL, -- a hash of the work's name
+    token       BIGINT NOT NULL,
+    ends_at     BIGINT NOT NULL,
+    PRIMARY KEY (id)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- The topics that a service's config names, and that the service has sent a message on.
+CREATE TABLE IF NOT EXISTS millrace_topics (
+    service     VARBINARY(100) NOT NULL,
+    topic       VARBINARY(100) NOT NULL,
+    PRIMARY KEY (service, topic)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

@@ -1,0 +1,21 @@
+-- What each handled message held, so that a second message with its id is noticed.
+ALTER TABLE millrace_inbox ADD COLUMN digest bytea;
+
+-- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
+ALTER TABLE millrace_subscriptions ADD COLUMN renamed text COLLATE "C";
+ALTER TABLE millrace_subscriptions ADD COLUMN no_id_at bigint;
+
+-- Work outside a transaction that one instance is doing now.
+CREATE TABLE millrace_claims (
+    id          bigint NOT NULL, -- a hash of the work's name
+    token       bigint NOT NULL,
+    ends_at     bigint NOT NULL,
+    PRIMARY KEY (id)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+
+-- The topics that a service's config names, and that the service has sent a message on.
+CREATE TABLE millrace_topics (
+    service     text COLLATE "C" NOT NULL,
+    topic       text COLLATE "C" NOT NULL,
+    PRIMARY KEY (service, topic)
+);

@@ -1,0 +1,21 @@
+-- What each handled message held, so that a second message with its id is noticed.
+ALTER TABLE millrace_inbox ADD COLUMN digest BLOB;
+
+-- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
+ALTER TABLE millrace_subscriptions ADD COLUMN renamed TEXT;
+ALTER TABLE millrace_subscriptions ADD COLUMN no_id_at INTEGER;
+
+-- Work outside a transaction that one instance is doing now.
+CREATE TABLE millrace_claims (
+    id          INTEGER NOT NULL, -- a hash of the work's name
+    token       INTEGER NOT NULL,
+    ends_at     INTEGER NOT NULL,
+    PRIMARY KEY (id)
+);
+
+-- The topics that a service's config names, and that the service has sent a message on.
+CREATE TABLE millrace_topics (
+    service     TEXT NOT NULL,
+    topic       TEXT NOT NULL,
+    PRIMARY KEY (service, topic)
+);
