@@ -353,6 +353,7 @@ func TestKeysComeFromTheEnvironment(t *testing.T) {
 // Package json quotes a number that does not fit, and a time that it cannot parse.
 func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
 	s := onSQLite(t)
+	s.cfg.Redact.Errors = "none" // or the mask would hide a quoted card
 	s.cfg.Prepared.FirstCheck, s.cfg.Prepared.Checks = time.Millisecond, 1
 	type small struct{ Card int32 }
 	r, numbers, times := s.sealing("require", testkeys.New("k1")), router.NewTopic[small](s.topic.Name()), router.NewTopic[map[string]time.Time](s.topic.Name())

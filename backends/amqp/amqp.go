@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 const (
@@ -57,7 +57,7 @@ var (
 
 // New checks cfg and returns a backend. It does not connect, so it works while the broker is down.
 func New(cfg Config) (*Backend, error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = mask.Logger(cfg.Logger)
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
 	cfg.QueueType = cmp.Or(cfg.QueueType, quorum)
 	if err := cfg.check(); err != nil {

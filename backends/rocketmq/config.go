@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"net/url"
@@ -17,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 const (
@@ -47,7 +47,7 @@ func newConfig(s backends.Settings) (config, error) {
 	case s.TLS != nil && s.TLS.InsecureSkipVerify && s.TLS.VerifyConnection == nil && s.TLS.VerifyPeerCertificate == nil:
 		return config{}, errors.New("tls: InsecureSkipVerify would accept any server: give the certificate of its CA instead")
 	}
-	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaultLease), cmp.Or(s.Logger, slog.Default())
+	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaultLease), mask.Logger(s.Logger)
 	s.MaxPayload = cmp.Or(s.MaxPayload, defaults.MaxPayload)
 	s.Topics, s.Groups = maps.Clone(s.Topics), maps.Clone(s.Groups)
 	cfg := config{Settings: s, maxAhead: 100_000}
