@@ -19,6 +19,8 @@ type decoder struct {
 	depth    int
 	sawExtra bool
 	extras   []Extra
+	// computed says that the value is within a type that writes itself. Such a type may add fields of its own.
+	computed bool
 }
 
 // value reads the next value into v. If it is optional, null leaves it zero.
@@ -41,6 +43,8 @@ func (d *decoder) value(n *node, v reflect.Value, optional bool) (err *Error) {
 	}
 	d.pos++
 	d.depth++
+	outer := d.computed
+	d.computed = outer || n.marshaler != nil
 	switch {
 	case first == '{' && n.kind == reflect.Struct:
 		err = d.object(n, v)
@@ -51,7 +55,7 @@ func (d *decoder) value(n *node, v reflect.Value, optional bool) (err *Error) {
 	default:
 		err = mismatch(n, first)
 	}
-	d.depth--
+	d.depth, d.computed = d.depth-1, outer
 	return err
 }
 

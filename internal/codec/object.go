@@ -38,7 +38,7 @@ func (d *decoder) object(n *node, v reflect.Value) *Error {
 			d.keepExtra(f.name, start)
 		}
 	}
-	d.sawExtra = d.sawExtra || d.state && len(unknown) > 0 && d.depth > 1
+	d.sawExtra = d.sawExtra || d.state && !d.computed && len(unknown) > 0 && d.depth > 1
 	if known < len(n.fields) && (len(unknown) > 0 || known == 0 && !d.state) {
 		return d.judge(n, seen, known == 0, unknown)
 	}

@@ -255,6 +255,13 @@ func TestStoredStateOpens(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, stored, string(again)) //nolint:testifylint // JSONEq would round
 
+	_, extras, err = codec.UnmarshalState[box[[]order]]([]byte(`{"new":1,"V":[{"order_id":"a","cents":1,"tax":2}]}`))
+	require.NoError(t, err)
+	assert.Equal(t, []codec.Extra{{Member: "V", Stored: []byte(`[{"order_id":"a","cents":1,"tax":2}]`)}}, extras)
+	_, extras, err = codec.UnmarshalState[box[totalled]]([]byte(`{"V":{"Price":2,"Count":3,"Secret":"","Total":6}}`))
+	require.NoError(t, err)
+	assert.Empty(t, extras, "a field that the type computes is its own")
+
 	_, _, err = codec.UnmarshalState[order]([]byte(`{"order_id":"a","amount":7}`))
 	assert.ErrorContains(t, err, `the state lacks "cents"`)
 }
