@@ -24,7 +24,7 @@ TAGS = integration
 BROKERS_SUITE = $(GO_TEST) -count=1 -timeout 20m -tags integration,brokers --
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
-.PHONY: tidy compat integration-brokers demo-kafka demo-rocketmq
+.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -55,8 +55,12 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 tidy: ## Run go mod tidy in every module
 	for module in . $(NESTED) bench; do go -C $$module mod tidy || exit; done
 
-compat: ## Check that the release's API, config keys, CLI flags, metrics and migrations are all still there
+compat: ## Check that released databases open, and that CHANGELOG.md names every break since the release
 	go test -vet=off -count=1 ./integration/compat
+	go test -vet=off -count=1 ./integration -run TestDumpsOpenWholeAndDrain
+
+compat-baseline: ## Make today's code the release that compat compares with
+	go test -vet=off -count=1 ./integration/compat -update
 
 bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
