@@ -125,7 +125,7 @@ func (a *Admin) SkipCron(ctx context.Context, name string) (next time.Time, err 
 		if c.Next.After(c.now) {
 			return refuse("schedule %s has no tick that is due: the next is at %s", name, c.Next.Format(time.RFC3339))
 		}
-		expression, err := cron.Parse(c.Expression)
+		expression, err := cron.ParseStored(c.Expression)
 		if err != nil {
 			return err
 		}

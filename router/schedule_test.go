@@ -274,12 +274,13 @@ func TestRunNamesEveryBadSchedule(t *testing.T) {
 	s.topic.Schedule(r, "never", "0 0 30 2 *", minuteOf)
 	s.topic.Schedule(r, "never", "@daily", minuteOf)
 	s.topic.Schedule(r, "it's", "@daily", minuteOf)
+	s.topic.Schedule(r, "unclear", "0 0 */2 * MON", minuteOf)
 	s.topic.Schedule(r, "nil", "@daily", nil)
 	s.topic.Schedule(r, "strict", "@daily", minuteOf, router.CatchUpWithin(0))
 	err := r.Run(testenv.Patience(t))
 	for _, want := range []string{
 		`schedule "typo": cron expression "0 25 * * *"`, "unknown time zone Asia/Nowhere", "never fires", "of that name already",
-		`schedule name "it's"`, "value function is nil", "at least 1s",
+		`schedule name "it's"`, "value function is nil", "at least 1s", `"0 0 */2 * and MON"`,
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -91,12 +91,12 @@ func TestOnlyAScheduleThatNobodyRunsIsRemoved(t *testing.T) {
 	assert.Contains(t, s.post("act?do=remove-schedule&schedule=leap").text(), "Nothing was changed: an instance still runs schedule leap")
 
 	_, err := s.db.Exec("INSERT INTO millrace_schedules (service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, error) " +
-		"VALUES ('shop', 'old', 'order.paid', CAST('@daily' AS BLOB), 0, 0, 0, 1, x'')")
+		"VALUES ('shop', 'old', 'order.paid', CAST('0 0 */2 * MON' AS BLOB), 0, 0, 0, 1, x'')")
 	require.NoError(t, err)
 	s.fleet(console.Config{})
 	list := s.get(s.address(s.get(""), "@shop/schedules#schedule-old"))
 	s.base += "@shop/"
-	assert.Regexp(t, "old overdue .* Zone UTC .* It is overdue by .*, and no instance runs it", list.text())
+	assert.Regexp(t, `old overdue .*0 0 \*/2 \* MON Zone UTC .* It is overdue by .*, and no instance runs it`, list.text())
 	ask := s.address(list, "do=remove-schedule")
 	remove := s.address(s.get(ask), "act?")
 	removed := s.post(remove)

@@ -40,3 +40,15 @@ func TestCronAndInstances(t *testing.T) {
 	require.Equal(t, admin.RunStopped, read[[]admin.CronSchedule](b, 0, "cron list")[0].Presence.State)
 	b.run(0, "cron remove fees")
 }
+
+func TestAStoredScheduleKeepsAMeaningThatIsNowRefused(t *testing.T) {
+	b := sqliteBank(t)
+	b.router()
+	_, err := b.db.Exec("INSERT INTO millrace_schedules (service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, error) "+
+		"VALUES (?, 'old', 'paid', CAST('0 0 0 1-31 * 6' AS BLOB), 0, 0, 0, 1, x'')", b.cfg.Service)
+	require.NoError(t, err)
+	require.Contains(t, b.run(0, "cron list"), "0 0 0 1-31 * 6")
+	b.run(0, "cron skip old --yes")
+	require.WithinDuration(t, time.Now(), read[[]admin.CronSchedule](b, 0, "cron list")[0].NextTick, 24*time.Hour, "it ticks on either day")
+	b.run(0, "cron remove old")
+}

@@ -14,7 +14,7 @@ import (
 const searchYears = 50
 
 var parser = gocron.MustNewParser(gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
-	gocron.Descriptor | gocron.Extended | gocron.DowOrDom).WithMaxSearchYears(searchYears)
+	gocron.Descriptor | gocron.Extended).WithMaxSearchYears(searchYears)
 
 // Expression is a parsed cron expression.
 type Expression struct {
@@ -25,13 +25,31 @@ type Expression struct {
 	every  time.Duration // replaces fields
 }
 
-// Parse reads an expression. Without CRON_TZ= its zone is UTC, so that all instances agree.
+// Parse reads an expression, and refuses one that has another meaning in another dialect.
+// Without CRON_TZ= its zone is UTC, so that all instances agree.
 func Parse(text string) (Expression, error) {
-	e, err := parse(text)
+	e, err := ParseStored(text)
 	if err != nil {
-		return e, fmt.Errorf("cron expression %.200q: %w", text, err)
+		return e, err
 	}
-	return e, nil
+	zone, rest := "", strings.Join(strings.Fields(text), " ")
+	if name, fields := SplitZone(text); fields != rest {
+		zone, rest = "CRON_TZ="+name+" ", fields
+	}
+	return e, explain(text, split(rest).unambiguous(zone))
+}
+
+// ParseStored reads the expression of a stored schedule. One that [Parse] refuses keeps the meaning that it was stored with.
+func ParseStored(text string) (Expression, error) {
+	e, err := parse(text)
+	return e, explain(text, err)
+}
+
+func explain(text string, err error) error {
+	if err != nil {
+		return fmt.Errorf("cron expression %.200q: %w", text, err)
+	}
+	return nil
 }
 
 func parse(text string) (e Expression, err error) {
@@ -44,11 +62,15 @@ func parse(text string) (e Expression, err error) {
 		}
 		return e, nil
 	}
-	parsed, err := parser.Parse("CRON_TZ=UTC " + text)
+	words := split(text)
+	parsed, err := parser.Parse("CRON_TZ=UTC " + strings.Join(words.fields, " "))
 	if err != nil {
 		return e, err
 	}
-	if e.fields, _ = parsed.(*gocron.SpecSchedule); e.fields == nil || e.Next(time.Now()).IsZero() {
+	if e.fields, _ = parsed.(*gocron.SpecSchedule); e.fields != nil {
+		e.fields.DowOrDom = words.joint != both
+	}
+	if e.fields == nil || e.Next(time.Now()).IsZero() {
 		return e, errors.New("it never fires, because no date matches it")
 	}
 	return e, nil

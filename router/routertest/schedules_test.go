@@ -38,3 +38,12 @@ func TestSchedulesTickOnTheHarnessClock(t *testing.T) {
 	assert.Equal(t, wait+300*24*time.Hour, h.Now().Sub(start))
 	assert.False(t, schedules()[0].Overdue)
 }
+
+func TestAnAmbiguousScheduleFailsTheTest(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, failureOf(func(t testing.TB) {
+		h := routertest.New(t, router.Config{})
+		router.NewTopic[string]("ticks").Schedule(h.Router, "monthly", "0 0 0 1-7 * SAT", func(time.Time) string { return "" })
+		h.RunUntilIdle()
+	}), `"0 0 0 1-7 * and SAT"`)
+}
