@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -26,8 +27,8 @@ func (r *Router) findBackfill(ctx context.Context, h *handler) error {
 		switch {
 		case err != nil:
 		case b == nil && h.cfg.Backfill > 0:
-			copier.Log.Warn("backfill is ignored, because the handler was registered before without it: to get the history, stop the handler everywhere, " +
-				"run `millrace subscription remove " + h.name + "`, and start it again")
+			return fmt.Errorf("handler %q was registered before without backfill, so it cannot get the history ahead of its live messages: "+
+				"remove handlers.%[1]s.backfill, or stop the handler everywhere, run `millrace subscription remove %[1]s`, and start it again", h.name)
 		case b != nil && b.Phase != tables.PhaseDone:
 			h.intake.StartAfter(copier.Run)
 		}

@@ -94,8 +94,11 @@ func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 		return text.String()
 	}
 	run(1)
+	run(2)
 	s.backfill("audit")
-	assert.Contains(t, run(2), "backfill is ignored")
+	refused := s.router()
+	s.topic.Handle(refused, "audit", recorder("audit"), router.Ordered())
+	require.ErrorContains(t, refused.Run(testenv.Patience(t)), "remove handlers.audit.backfill, or stop the handler everywhere")
 
 	operator := s.router().Admin()
 	tillsOperator := till.Admin()
@@ -109,7 +112,7 @@ func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, result.Note, "If another service publishes it")
 
-	// The way out that the log and the note give. The inbox drops the two messages that the handler has had.
+	// The way out that the error and the note give. The inbox drops the two messages that the handler has had.
 	_, err = operator.RemoveSubscription(t.Context(), "audit")
 	require.NoError(t, err)
 	got = arrivals{}
