@@ -114,7 +114,7 @@ func TestASchemaQualifiesEveryStatement(t *testing.T) {
 	onPgx(t, test)
 }
 
-func TestTablesFurtherDownTheSearchPathAreNotSharedInSilence(t *testing.T) {
+func TestTablesFurtherDownTheSearchPathAreRefused(t *testing.T) {
 	t.Parallel()
 	first := newShop(t, testenv.NewDatabase(t, "postgres"), "sql")
 	steps, err := store.Migrations("postgres")
@@ -125,16 +125,31 @@ func TestTablesFurtherDownTheSearchPathAreNotSharedInSilence(t *testing.T) {
 	name, quoted := first.newSchema()
 	second.database.DSN = strings.Replace(first.database.DSN, "search_path=", "search_path="+url.QueryEscape(quoted+","), 1)
 	second.db = second.database.Open(t)
-	var log logBuffer
-	second.router(log.option())
-	assert.Contains(t, log.String(), "set database.schema")
+	_, err = router.New(t.Context(), second.cfg, second.db)
+	require.ErrorContains(t, err, "may be another deployment's")
+	require.ErrorContains(t, err, "set database.schema")
 	ownTables := "SELECT COUNT(*) FROM pg_tables WHERE schemaname = '" + name + "'"
-	assert.Equal(t, []int{0}, first.numbers(ownTables), "the upgrade put its tables beside the old ones")
+	assert.Equal(t, []int{0}, first.numbers(ownTables), "the refused deployment made tables")
 
 	second.cfg.Database.Schema = name
 	second.publish(second.router(), 1)
 	assert.Equal(t, []int{0}, first.numbers("SELECT COUNT(*) FROM millrace_queue"))
 	assert.Equal(t, []int{1}, second.numbers("SELECT COUNT(*) FROM millrace_queue"))
+}
+
+func TestASearchPathThatBeginsWithAMissingSchemaIsRefused(t *testing.T) {
+	t.Parallel()
+	database := testenv.NewDatabase(t, "postgres")
+	for first, refused := range map[string]bool{"absent,": true, `"$user", "Ab,""sent",`: true, `"$user", `: false, "$user,": false, "": false} {
+		on := database
+		on.DSN = strings.Replace(on.DSN, "search_path=", "search_path="+url.PathEscape(first), 1)
+		_, err := store.New(t.Context(), on.Open(t), store.Config{Driver: "postgres"})
+		if refused {
+			assert.ErrorContains(t, err, "which does not exist", first)
+		} else {
+			assert.NoError(t, err, first)
+		}
+	}
 }
 
 func TestAQuietInstanceFollowsAFailover(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// findSchema checks that a configured schema exists. Without one, it keeps to the tables that PostgreSQL's search path finds.
+// findSchema checks that a configured schema exists. Without one, PostgreSQL's search path must leave no doubt whose tables it finds.
 func findSchema(ctx context.Context, db *sqldb.DB) error {
 	if db.Schema() != "" {
 		exists, err := tables.Migrations.SchemaExists(ctx, db.Pool())
@@ -22,15 +22,17 @@ func findSchema(ctx context.Context, db *sqldb.DB) error {
 	if db.Dialect() != sqldb.Postgres {
 		return nil
 	}
-	found, first, err := tables.Migrations.OnPath(ctx, db.Pool())
-	if err != nil {
+	const risk = "Two deployments of one service that share the tables take each other's messages"
+	const setting = "database.schema (for a bus, transport.schema)"
+	switch path, err := tables.Migrations.OnPath(ctx, db.Pool()); {
+	case err != nil:
 		return fmt.Errorf("read the schema version of the postgres database: %w", err)
-	}
-	if found != "" && found != first {
-		db.Log().Warn("Millrace's tables are not in the first schema of search_path, so they may be another deployment's, and two deployments of one service "+
-			"take each other's messages: set database.schema to tables_in to keep them, or to first_schema to get tables of your own",
-			"tables_in", found, "first_schema", first)
-		db.UseSchema(found) // or a migration would put its new tables in the first schema
+	case path.Missing != "":
+		return fmt.Errorf("search_path begins with %s, which does not exist or which this user may not use, so Millrace's tables would be those of a later schema. "+
+			"%s: create that schema and grant USAGE on it, or set %s", path.Missing, risk, setting)
+	case path.Found != "" && path.Found != path.First:
+		return fmt.Errorf("search_path begins with %q, but finds Millrace's tables in %q, so they may be another deployment's. "+
+			"%s: set %s to %[2]q to keep these tables, or to %[1]q to get tables of your own", path.First, path.Found, risk, setting)
 	}
 	return nil
 }

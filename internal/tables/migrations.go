@@ -46,11 +46,23 @@ func (migrations) SchemaExists(ctx context.Context, s sqldb.Querier) (exists boo
 	return exists, err
 }
 
-// OnPath returns the schema in which PostgreSQL's search path finds the tables, or "", and the first schema of that path.
-func (migrations) OnPath(ctx context.Context, s sqldb.Querier) (found, first string, err error) {
-	err = s.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT n.nspname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "+
-		"WHERE c.oid = to_regclass('millrace_migrations')), ''), COALESCE(current_schema()::text, '')"), &found, &first)
-	return found, first, err
+// SearchPath is where PostgreSQL's search path leads.
+type SearchPath struct {
+	// First is the schema for new tables. Found is the one that has Millrace's tables, or "".
+	First, Found string
+	// Missing is the first schema that the path names, if the server passes it over. "$user" is meant to be optional.
+	Missing string
+}
+
+// OnPath reads the connection's search path.
+func (migrations) OnPath(ctx context.Context, s sqldb.Querier) (path SearchPath, err error) {
+	const firstNamed = `^\s*(?:"?[$]user"?\s*(?:,|$)\s*)?("(?:[^"]|"")+"|[^,\s"]*)`
+	err = s.Get(ctx, sqldb.Q("SELECT COALESCE(current_schema()::text, ''), COALESCE((SELECT n.nspname::text FROM pg_class c "+
+		"JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass('millrace_migrations')), ''), "+
+		"CASE WHEN named = '' THEN '' WHEN current_schema() = current_user OR to_regnamespace(named) = to_regnamespace(quote_ident(current_schema())) "+
+		"THEN '' ELSE named END "+
+		"FROM substring(current_setting('search_path'), $1::text) AS named", firstNamed), &path.First, &path.Found, &path.Missing)
+	return path, err
 }
 
 // Location identifies the tables that statements reach on this connection. It changes when the server restarts or fails over.
