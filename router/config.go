@@ -213,7 +213,8 @@ type HandlerConfig struct {
 	Group GroupConfig `yaml:"group"`
 	// Rate is how many attempts may start in a second, over all instances. Default: no limit.
 	Rate Rate `yaml:"rate"`
-	// Breaker stops the handler while its attempts keep failing. It is off unless one of its fields is set.
+	// Breaker stops the handler while its attempts keep failing. In code it is off unless one of its fields is set.
+	// In a file, "breaker: {}" gives the default one.
 	Breaker BreakerConfig `yaml:"breaker"`
 }
 

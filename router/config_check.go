@@ -53,7 +53,7 @@ func (k *configCheck) count(key string, value *int, fallback, most int) {
 }
 
 func (k *configCheck) choice(key string, value *string, options []string) {
-	if *value != "" || k.file.Has(key) {
+	if *value != "" {
 		k.require(slices.Contains(options, *value), key, "must be one of %s", strings.Join(options, ", "))
 	}
 	*value = cmp.Or(*value, options[0])

@@ -76,8 +76,10 @@ func TestConfigPageHasEveryKey(t *testing.T) {
 // A default in backquotes is a value. One in words says what happens when the key has none.
 func TestConfigPageHasTheRealDefaults(t *testing.T) {
 	defaults := configFlatten(t, configResolved(t, configBase+
-		"transport: {kind: amqp, url: amqp://mq}\ntopics: {NAME: {}}\nhandlers: {NAME: {}}").String())
-	delete(defaults, "transport.url")
+		"transport: {kind: amqp, url: amqp://mq}\ntopics: {NAME: {}}\nhandlers: {NAME: {}}\nreconcile: {every: 1h}\nalerts: {webhook: http://hook}").String())
+	for _, written := range []string{"transport.url", "reconcile.every", "alerts.webhook"} {
+		delete(defaults, written)
+	}
 	maps.Copy(defaults, configFlatten(t, configResolved(t, configBase).String()))
 
 	for key, row := range configRows(t) {

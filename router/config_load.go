@@ -52,16 +52,31 @@ func readConfig(path string) ([]byte, error) {
 }
 
 func parseConfig(name string, data []byte, env func(string) (string, bool)) (Config, error) {
-	c, file, err := yamlconf.Decode[Config](name, data, env)
+	// Redis changes no result, and whatever needs the DSN refuses an empty one.
+	c, file, err := yamlconf.Decode[Config](name, data, env, "redis.url", "database.dsn")
 	if err != nil {
 		return Config{}, err
 	}
 	check := configCheck{file: file}
+	check.sections(&c)
 	check.config(c)
 	if err := file.Err(check.problems, check.unused); err != nil {
 		return Config{}, err
 	}
 	return c, nil
+}
+
+// sections sees to it that a section which switches something on does so. Only a file can tell an empty section from none.
+func (k *configCheck) sections(c *Config) {
+	for name, h := range c.Handlers {
+		if key := yamlconf.Join("handlers", name) + ".breaker"; k.file.Has(key) && !k.file.Has(key+".failures") && !k.file.Has(key+".probe") {
+			h.Breaker = defaultBreaker
+			c.Handlers[name] = h
+		}
+	}
+	k.require(!k.file.Has("reconcile") || k.file.Has("reconcile.every") || c.Reconcile.Resend, "reconcile.every",
+		"is required, or nothing is searched: say how often, such as 5m, or remove the section")
+	k.require(!k.file.Has("alerts.format") || k.file.Has("alerts.webhook"), "alerts.webhook", "is required with alerts.format, or no alert is sent: give the URL, or remove the format")
 }
 
 // UnmarshalText reads a size such as 4MiB, 512KB or 1000.

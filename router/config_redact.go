@@ -11,7 +11,13 @@ func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 // redacted resolves c if it is valid, and hides its secrets.
 func (c Config) redacted() Config {
 	if resolved, err := c.resolve(); err == nil {
-		c = resolved
+		// The defaults of what is off would read as a slip.
+		if c = resolved; c.Reconcile.Every == 0 {
+			c.Reconcile = ReconcileConfig{}
+		}
+		if c.Alerts.Webhook == "" {
+			c.Alerts.Format = ""
+		}
 	}
 	c.Database, c.Transport, c.Redis, c.Alerts = c.Database.redacted(), c.Transport.redacted(), c.Redis.redacted(), c.Alerts.redacted()
 	c.Encryption = c.Encryption.redacted()

@@ -27,6 +27,8 @@ var defaultRetry = RetryConfig{
 	Attempts: defaults.RetryAttempts, Initial: defaults.RetryInitial, Factor: defaults.RetryFactor, Max: defaults.RetryMax, Later: defaults.RetryLater(),
 }
 
+var defaultBreaker = BreakerConfig{Failures: 10, Probe: 5 * time.Second}
+
 // resolve validates c and returns a copy with its defaults filled in and the keys of the unused transport kinds cleared.
 func (c Config) resolve() (Config, error) {
 	var check configCheck
@@ -52,8 +54,6 @@ func (k *configCheck) config(c Config) Config {
 	if err := sqldb.CheckSchema(sqldb.Dialect(c.Database.Driver), c.Database.Schema); err != nil {
 		k.fail("database.schema", "%s", err)
 	}
-	// An empty schema in a file is most likely an empty variable, and must not silently move the service to other tables.
-	k.require(c.Database.Schema != "" || !k.file.Has("database.schema"), "database.schema", "is empty: name the schema, or remove the key")
 	positive(k, "database.max_handler_connections", &c.Database.MaxHandlerConnections, 0)
 	k.choice("database.notify", &c.Database.Notify, notifyModes)
 	c.Transport = k.transport(c.Transport)
@@ -106,7 +106,7 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 func (k *configCheck) breaker(key string, b BreakerConfig) BreakerConfig {
 	var fallback BreakerConfig
 	if b != fallback {
-		fallback = BreakerConfig{Failures: 10, Probe: 5 * time.Second}
+		fallback = defaultBreaker
 	}
 	positive(k, key+".failures", &b.Failures, fallback.Failures)
 	positive(k, key+".probe", &b.Probe, fallback.Probe)

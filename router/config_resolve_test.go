@@ -31,18 +31,18 @@ func TestConfigProblemsNameFileLineAndFix(t *testing.T) {
 		"redis: {url: 'redis://u:12/34@cache'}":      "3: redis.url: has an @ after its host: percent-encode",
 		"reconcile: {resend: true}":                  "3: reconcile.every: is required with reconcile.resend",
 		"reconcile: {every: 1h, after: 8d}":          "3: reconcile.after: must be shorter than retention.history (7d)",
-		"alerts: {format: xml}":                      "3: alerts.format: must be one of json, slack, dingtalk, wecom",
+		"alerts: {webhook: http://a, format: xml}":   "3: alerts.format: must be one of json, slack, dingtalk, wecom",
 		"handlers:\n  two words: {}":                 `4: handlers."two words": needs a handler name of 1 to 100 characters`,
 		"handlers:\n  a.b: {concurrency: 10001}":     `4: handlers."a.b".concurrency: must be at most 10000`,
 		"transport: {url: amqp://mq}":                "3: transport.kind: is required beside a broker's URL",
-		"transport: {kind: '${EMPTY}'}":              "3: transport.kind: must be one of sql, amqp",
+		"transport: {kind: '${EMPTY}'}":              "3: transport.kind: is empty",
 		"transport: {kind: amqp}":                    "3: transport.url: is required when kind is amqp",
 		"transport: {kind: ampq, url: amqp://mq}":    "3: transport.kind: must be one of sql, amqp, kafka, rocketmq",
 		"transport: {kind: kafka}":                   "3: transport.url: is required when kind is kafka: write kafka://HOST:PORT",
 		"transport: {kind: kafka, url: amqp://mq}":   "3: transport.url: must start with kafka:// or kafkas://",
 		kafka + "topics: {a: {name: '${EMPTY}'}}":    "4: topics.a.name: is empty",
 		kafka + "handlers: {a: {group: {name: ''}}}": "4: handlers.a.group.name: is empty",
-		"transport: {driver: mysql, dsn: ''}":        "3: transport.dsn: is required for a shared bus",
+		"transport: {driver: mysql, dsn: ''}":        "3: transport.dsn: is empty",
 		"transport: {kind: sql, tls: {crt: a}}":      "3: transport.tls.crt: unknown key: did you mean cert?",
 		broker + "topics: {a: {exchange_type: x}}":   "4: topics.a.exchange_type: must be one of fanout, direct, topic",
 
@@ -55,6 +55,35 @@ func TestConfigProblemsNameFileLineAndFix(t *testing.T) {
 	} {
 		_, err := configParse(configBase + text)
 		if assert.ErrorContains(t, err, "m.yaml:"+want, text) {
+			assert.NotContains(t, err.Error(), "\n", "one mistake is one problem")
+		}
+	}
+}
+
+func TestAnEmptyBreakerIsTheDefaultOne(t *testing.T) {
+	c := configResolved(t, configBase+"x-safe: &safe {breaker: {}}\nhandlers:\n  a.b: {breaker: {}}\n  bare:\n    breaker:\n  merged: {<<: *safe}\n  none: {}")
+	for _, name := range []string{"a.b", "bare", "merged"} {
+		assert.Equal(t, BreakerConfig{Failures: 10, Probe: 5 * time.Second}, c.handler(name).Breaker, name)
+	}
+	assert.Zero(t, c.handler("none").Breaker)
+}
+
+func TestASettingThatWouldDoNothingIsRefused(t *testing.T) {
+	const broker = "transport: {kind: amqp, url: amqp://mq}\n"
+	for text, want := range map[string]string{
+		"alerts: {webhook: '${EMPTY}'}":                                   "alerts.webhook: is empty",
+		"alerts: {format: slack}":                                         "alerts.webhook: is required with alerts.format",
+		"reconcile: {}":                                                   "reconcile.every: is required",
+		"reconcile: {after: 1h}":                                          "reconcile.every: is required",
+		"transport: {kind: amqp, url: amqp://mq, tls: {}}":                "transport.url: would connect without TLS: use amqps://",
+		"transport: {kind: kafka, url: kafka://mq, tls: }":                "transport.url: would connect without TLS: use kafkas://",
+		"transport: {kind: amqp, url: amqps://mq, tls: {ca: '${EMPTY}'}}": "transport.tls.ca: is empty",
+		broker + "handlers: {a: {queue: {name: '${EMPTY}'}}}":             "handlers.a.queue.name: is empty",
+		broker + "topics: {a: {exchange: ''}}":                            "topics.a.exchange: is empty",
+		broker + "topics: {a: {routing_key: eu}}":                         "topics.a.exchange_type: is required with routing_key",
+	} {
+		_, err := configParse(configBase + text)
+		if assert.ErrorContains(t, err, want, text) {
 			assert.NotContains(t, err.Error(), "\n", "one mistake is one problem")
 		}
 	}

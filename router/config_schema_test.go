@@ -119,7 +119,7 @@ func TestConfigSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	for _, text := range []string{
 		"lease: ${WORKERS}s", "lease: 1d 12h", "retry:", "retry: {attempts: '3', factor: '1.5', later: [0s, '${WORKERS}m']}",
-		"limits: {payload: 1000}", "limits: {payload: 1.5 mib}", "reconcile: {resend: no}", "alerts: {format: 'json${EMPTY}'}",
+		"limits: {payload: 1000}", "limits: {payload: 1.5 mib}", "reconcile: {every: 1h, resend: no}", "alerts: {webhook: http://hook, format: 'json${EMPTY}'}",
 		"handlers: {a: {rate: 20/s}, b: {rate: 0.5 / min, breaker: {probe: 1s}}, c: {breaker: }}",
 		"x-slow: &slow {timeout: 5m}\nhandlers: {a.b: *slow, c: {<<: *slow}, d: }",
 	} {

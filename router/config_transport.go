@@ -49,8 +49,7 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 		return k.broker(t)
 	}
 	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type", "transport.partitions", "transport.replicas")
-	// An empty dsn in a file is most likely an empty variable, and must not silently move the service off its bus.
-	if t.Driver != "" || t.DSN != "" || k.file.Has("transport.dsn") {
+	if t.Driver != "" || t.DSN != "" {
 		k.driver("transport.driver", t.Driver)
 		k.require(t.DSN != "", "transport.dsn", "is required for a shared bus: set it, or remove driver and dsn to use the service's own database")
 	}
@@ -60,8 +59,10 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 func (k *configCheck) broker(t TransportConfig) TransportConfig {
 	node := func(key, url string) {
 		k.serverURL(key, url, t.Kind)
-		// A linked transport checks its own TLS settings.
-		k.require(t.Kind != kindAMQP || t.TLS == TLSConfig{} || !strings.HasPrefix(url, "amqp://"), key, "would connect without TLS: use amqps://, or remove transport.tls")
+		// A linked transport checks its own TLS settings, but never sees an empty section.
+		wantsTLS := t.Kind == kindAMQP && t.TLS != TLSConfig{} || t.TLS == TLSConfig{} && k.file.Has("transport.tls")
+		k.require(!wantsTLS || !slices.Contains(transportKinds, t.Kind) || !strings.HasPrefix(url, t.Kind+"://"), key,
+			"would connect without TLS: use %ss://, or remove transport.tls", t.Kind)
 	}
 	t.URLs = slices.Clone(t.URLs)
 	for i, url := range t.URLs {
@@ -104,13 +105,14 @@ func (k *configCheck) topics(c Config) map[string]TopicConfig {
 		k.name(key, "topic", name)
 		if isLinked(c.Transport.Kind) {
 			k.unused = append(k.unused, key+".exchange", key+".exchange_type", key+".routing_key")
-			k.notEmpty(key+".name", t.Name)
 			topics[name] = TopicConfig{Name: t.Name, Existing: t.Existing}
 			continue
 		}
 		k.unused, t.Name = append(k.unused, key+".name"), ""
 		k.shortString(key+".exchange", t.Exchange)
 		k.shortString(key+".routing_key", t.RoutingKey)
+		k.require(t.RoutingKey == "" || t.ExchangeType != "" || t.Existing, key+".exchange_type",
+			"is required with routing_key, which the default type ignores: write direct or topic to route by the key, or fanout to give each handler every message")
 		k.choice(key+".exchange_type", &t.ExchangeType, exchangeTypes)
 		t.Exchange = cmp.Or(t.Exchange, name)
 		topics[name] = t
@@ -142,13 +144,7 @@ func (k *configCheck) group(key string, g GroupConfig, transport TransportConfig
 		k.unused = append(k.unused, key)
 		return GroupConfig{}
 	}
-	k.notEmpty(key+".name", g.Name)
 	return g
-}
-
-// notEmpty refuses an empty name in a file. That is most likely an empty variable, and must not silently select the default.
-func (k *configCheck) notEmpty(key, name string) {
-	k.require(name != "" || !k.file.Has(key), key, "is empty: write the name, or remove the key")
 }
 
 func (k *configCheck) distinctQueues(handlers map[string]HandlerConfig) {

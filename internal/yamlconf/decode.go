@@ -1,8 +1,10 @@
 package yamlconf
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,14 +18,16 @@ const (
 
 type decoder struct {
 	File
-	env  func(string) (string, bool)
-	left int
+	env        func(string) (string, bool)
+	mayBeEmpty []string
+	left       int
 }
 
 // Decode reads data into a struct with yaml tags, expanding ${NAME} in values through env.
 // Top-level keys that start with "x-" are skipped, as a home for anchors.
+// An empty value is most likely an empty variable, which must not silently select the default. Only the keys in mayBeEmpty can have one.
 // The error is for a file that cannot be read at all; [File.Err] has the other problems.
-func Decode[T any](name string, data []byte, env func(string) (string, bool)) (T, File, error) {
+func Decode[T any](name string, data []byte, env func(string) (string, bool), mayBeEmpty ...string) (T, File, error) {
 	var out T
 	root, err := parse(name, data)
 	if err != nil {
@@ -32,7 +36,7 @@ func Decode[T any](name string, data []byte, env func(string) (string, bool)) (T
 	if root.Kind != yaml.MappingNode {
 		return out, File{}, fmt.Errorf("%s:%d: expected lines of key: value, with a space after the colon", name, root.Line)
 	}
-	d := decoder{File: File{name: name, lines: map[string]int{}}, env: env, left: budget}
+	d := decoder{File: File{name: name, lines: map[string]int{}}, env: env, mayBeEmpty: mayBeEmpty, left: budget}
 	d.value("", root, reflect.ValueOf(&out).Elem())
 	if d.left < 0 {
 		return out, File{}, fmt.Errorf("%s: too many values, counting those that aliases repeat: shorten its lists, and remove any alias that refers to itself", name)
@@ -73,6 +77,9 @@ func (d *decoder) value(key string, node *yaml.Node, out reflect.Value) {
 		d.badValue(key, "must be a single value, not a list or a section; quote text that starts with [ or {")
 	default:
 		text, err := expand(node.Value, d.env)
+		if err == nil && strings.TrimSpace(text) == "" && !slices.Contains(d.mayBeEmpty, key) {
+			err = errors.New("is empty: give it a value, or remove the key")
+		}
 		if err == nil {
 			err = setScalar(out, text)
 		}

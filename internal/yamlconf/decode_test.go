@@ -78,7 +78,7 @@ func TestDecodeRefuses(t *testing.T) {
 		"ratio: NaN":                "f:1: ratio: must be a number",
 		"ready: maybe":              "f:1: ready: must be true or false",
 		"item: {count: 1.5}":        "f:1: item.count: must be a whole number",
-		"item: {count: '${EMPTY}'}": "f:1: item.count: must be a whole number",
+		"item: {count: '${EMPTY}'}": "f:1: item.count: is empty",
 		"text: *a":                  "(an alias has no anchor)",
 		`text: "C:\data"`:           "put a value with backslashes in single quotes",
 		"item: &a {<<: *a}":         "f: too many values",
