@@ -134,7 +134,7 @@ func (a *Admin) showState(state json.RawMessage) json.RawMessage {
 
 // checkCorrection refuses to correct a payload of which the user's hook hides a part.
 // A hook can hide text in any way, even by leaving it out, so no such correction is known to be whole.
-func (a *Admin) checkCorrection(original, _ Text) error {
+func (a *Admin) checkCorrection(original Text) error {
 	if _, byHook := a.showPayload(original); byHook {
 		return refuse("a redaction hook hides part of this payload, so a correction would lose that part: " +
 			"replay it as it is, or correct it with `millrace poison replay --payload`")

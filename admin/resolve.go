@@ -157,7 +157,8 @@ func resolveEntry(ctx context.Context, tx *sqldb.Tx, action string, e tables.Ent
 }
 
 // ReplayCorrected replays one entry with another payload. The entry keeps both.
-// If a redaction hook masks the entry's payload, or has masked the new one, the error is [ErrRefused].
+// The mask of one of the entry's cards becomes that card again. For any other mask, or if the program's own hook
+// hides a part of the entry's payload, the error is [ErrRefused].
 // On a sealed topic, pass the plaintext: it is stored sealed, or refused if there is no key.
 func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
 	original, err := a.detail(ctx, id)
@@ -168,7 +169,7 @@ func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) e
 	if seal.LacksKey(err) && a.db.Display != nil {
 		return refuse("find out whether the payload of entry %d is masked: %w", id, err)
 	}
-	if err := a.checkCorrection(plain, Text(payload)); err != nil {
+	if err := a.checkCorrection(plain); err != nil {
 		return err
 	}
 	if payload, err = poisonstore.Correction(ctx, a.db, a.cfg.Service, id, payload); err != nil {

@@ -76,3 +76,11 @@ func TestASinkOfTheUsersGetsMaskedErrorsAfterTheUsersHook(t *testing.T) {
 	want, got := fmt.Sprint("panic: ", strings.ReplaceAll(masked, "shop", "someone")), failures.all()[0]
 	assert.Equal(t, []string{want, want}, []string{got.Error, got.Attempts[0].Error})
 }
+
+func TestTheStoreMasksAFailureThatIsAddedDirectly(t *testing.T) {
+	in := onSQLite(t)
+	f := poison.Failure{Handler: handler, Topic: topic, Message: newMessage(t.Context(), "1"), Error: leaky, Attempts: []poison.Attempt{{Error: leaky}}}
+	require.NoError(t, must(poison.New(in.Store, service)).Add(t.Context(), f))
+	entry := onlyPoison(t, in)
+	assert.Equal(t, []string{masked, masked}, []string{entry.Error, entry.Attempts[0].Error})
+}

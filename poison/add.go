@@ -2,6 +2,7 @@ package poison
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -46,6 +47,10 @@ func (s *Store) Add(ctx context.Context, f Failure) error {
 	}
 	if f.Reason == Conflict || f.Reason == Keyless { // the handler has not failed, so there is nothing to undo or to wait for
 		f.SkipPoison, f.Compensate = true, false
+	}
+	f.Attempts = slices.Clone(f.Attempts)
+	for i := range f.Attempts {
+		f.Attempts[i].Error = s.db.Redact.Text(f.Attempts[i].Error)
 	}
 	return poisonstore.Add(ctx, s.db.DB, queue.From(ctx), poisonstore.Failure{
 		Entry:   tables.Entry{Service: s.service, Handler: f.Handler, Topic: f.Topic, Reason: string(f.Reason), Error: f.Error},
