@@ -42,7 +42,7 @@ func (a Action[C]) Formerly(name string) Action[C] {
 func (a Action[C]) Name() string { return a.name }
 
 func (a Action[C]) check(sealer *seal.Sealer) error {
-	err := cmp.Or(envelope.CheckName("action", a.name), envelope.CheckName("topic", a.do.Name()), envelope.CheckName("topic", a.undo.Name()))
+	err := cmp.Or(envelope.CheckName("action", a.name), a.do.Validate(), a.undo.Validate())
 	if err == nil && label(a.do) == label(a.undo) {
 		return fmt.Errorf("action %s has %s for both its command and its undo: use two topics, or two events", a.name, label(a.do))
 	}

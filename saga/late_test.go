@@ -3,6 +3,7 @@ package saga_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"strconv"
 	"testing"
 	"time"
@@ -210,5 +211,21 @@ func TestStartsAreComparedAsTheirTopicEncodesThem(t *testing.T) {
 	routertest.Deliver(s.Harness, topic, hidden{1000})
 	s.RequireNoPoison()
 	routertest.Deliver(s.Harness, topic, hidden{5000})
+	s.RequirePoison("loan.asked", `the id "A" is in use`)
+}
+
+// received can be read from JSON, but not written.
+type received struct{ cents int }
+
+func (r *received) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &r.cents) }
+
+func TestStartsOfATypeThatIsOnlyReadAreComparedAsTheyCame(t *testing.T) {
+	s := onSQLite(t)
+	saga.Start(saga.New[int](s.Router, "loan"), router.NewTopic[received]("asked"), func(received) string { return "A" }, func(context.Context, *saga.Instance[int], received) error { return nil })
+	asked := router.NewTopic[int]("asked")
+	routertest.Deliver(s.Harness, asked, 1000)
+	routertest.Deliver(s.Harness, asked, 1000)
+	s.RequireNoPoison()
+	routertest.Deliver(s.Harness, asked, 5000)
 	s.RequirePoison("loan.asked", `the id "A" is in use`)
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/codec"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -30,6 +31,7 @@ import (
 )
 
 // Saga declares a process whose instances each have a state of type S, which is stored as JSON.
+// [router.Router.Run] refuses an S that would lose values in that form, such as one with an unexported field.
 type Saga[S any] struct {
 	r             *router.Router
 	db            *instance.Instance
@@ -54,6 +56,7 @@ func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Sa
 		state: stateCodec[S]{version: 1}, timers: map[string]func(context.Context, *Instance[S]) error{},
 	}
 	sg.topics = []string{sg.topic()}
+	sg.declare(codec.Check[S])
 	r.HandleRaw(name, sg.topic(), sg.receive, append(slices.Clip(opts), router.AllowKeyless())...) // replies and timers may come in any order
 	return sg
 }
@@ -79,7 +82,7 @@ func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn f
 			return err
 		}
 		return sg.change(ctx, tx, row, func(s *Instance[S]) error {
-			sum := digest(topic, value)
+			sum := digest(ctx, topic, value)
 			earlier, again := s.progress.Starts[name]
 			if again && earlier != sum && earlier != jsonDigest(value) || !again && s.progress.Ended {
 				return middleware.Permanent(fmt.Errorf("the id %q is in use: another message started an instance of saga %s with it, which is %s", ref.ID, sg.name, row.Status))
@@ -99,10 +102,10 @@ func Start[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, fn f
 }
 
 // digest tells a repeated start from another use of its id. The value is encoded again, so the sender's spacing and order of fields do not count.
-func digest[T any](topic router.Topic[T], value T) string {
+func digest[T any](ctx context.Context, topic router.Topic[T], value T) string {
 	msg, err := encode(topic, value)
 	if err != nil {
-		return envelope.NewID() // equal to nothing, so that an operator decides
+		return shortSum(envelope.Current(ctx).Payload) // the type can only be read
 	}
 	return shortSum(msg.Payload)
 }

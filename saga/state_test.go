@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/router/routertest"
 	"github.com/millrace-go/millrace/saga"
@@ -87,6 +88,23 @@ func TestStateThatIsTooLargeIsPoison(t *testing.T) {
 	account(s, func(a *[]byte) { *a = make([]byte, 1<<20) })
 	routertest.Deliver(s.Harness, Placed, order)
 	s.RequirePoison("account.order.placed", "keep large data in a table of your own")
+}
+
+func TestRunRefusesAStateOrCommandThatWouldLoseValues(t *testing.T) {
+	t.Parallel()
+	type hidden struct{ cents int }
+	db := testenv.NewDatabase(t, "sqlite")
+	r, err := router.New(t.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: db.Driver}}, db.Open(t))
+	require.NoError(t, err)
+	saga.New[hidden](r, "state")
+	pay := saga.NewAction("pay", router.NewTopic[hidden]("pay"), router.NewTopic[hidden]("repay"))
+	saga.Step(saga.New[int](r, "command"), pay, time.Minute, func(cents int) hidden { return hidden{cents} })
+	saga.New[int](r, "upcaster").Version(2, router.Upcast(func(old hidden) (int, error) { return old.cents, nil }))
+
+	err = r.Run(testenv.Patience(t))
+	for _, name := range []string{"state", "command", "upcaster"} {
+		require.Regexp(t, `saga "`+name+`": .*saga_test.hidden would lose values as JSON: the field cents is unexported`, err)
+	}
 }
 
 func TestStateThatWouldChangeIsPoison(t *testing.T) {

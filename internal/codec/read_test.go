@@ -141,7 +141,7 @@ func TestOneNameWithTwoValuesIsRefused(t *testing.T) {
 	refuses[aliased](t, `{"Name":"a","x":1,"Name":"b"}`, "comes twice")
 	reads(t, `{"cents":7,"Cents":7}`, order{Cents: 7})
 	reads(t, `{"a":1,"A":2}`, map[string]int{"a": 1, "A": 2})
-	reads(t, `{"Id":2,"ID":1}`, struct{ ID, Id int }{1, 2}) //nolint:revive,staticcheck // the two spellings are the test
+	reads(t, `{"Id":2,"ID":1}`, struct{ ID, Id int }{1, 2}) //nolint:revive // the two spellings are the test
 }
 
 func TestAnArrayKeepsItsLength(t *testing.T) {
@@ -253,7 +253,7 @@ func TestStoredStateOpens(t *testing.T) {
 	assert.Equal(t, map[string]any{"big": json.Number("9007199254740993"), "small": 7.0}, loose)
 	again, err := codec.MarshalState(loose)
 	require.NoError(t, err)
-	assert.Equal(t, stored, string(again)) //nolint:testifylint // JSONEq would round
+	assert.Equal(t, stored, string(again))
 
 	_, extras, err = codec.UnmarshalState[box[[]order]]([]byte(`{"new":1,"V":[{"order_id":"a","cents":1,"tax":2}]}`))
 	require.NoError(t, err)

@@ -113,7 +113,7 @@ func TestWhatCarriesNothingMayStay(t *testing.T) {
 		marker struct{} //nolint:unused // it is the test
 		cache  int      `json:"-"`
 		Notify func()   `json:"-"`
-		Dash   int      `json:"-,"`
+		Dash   int      `json:"-,"` //nolint:staticcheck // its name is a dash
 		order
 	}
 	travels(t, &fine{cache: 1, Dash: 2, order: order{"a", 3}}, `{"-":2,"order_id":"a","cents":3}`)
