@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/router"
@@ -19,7 +20,7 @@ func TestABusInTheServicesOwnDatabaseDeliversOnce(t *testing.T) {
 		start := func() (*router.Router, func()) {
 			r := s.router()
 			s.topic.Handle(r, "stock", recorder("stock"), noInbox)
-			s.topic.Handle(r, "ledger", recorder("ledger"), noInbox, router.Ordered())
+			s.topic.Handle(r, "ledger", recorder("ledger"), noInbox, router.Ordered(), router.AllowKeyless())
 			return r, s.run(r)
 		}
 		r, stop := start()
@@ -30,6 +31,7 @@ func TestABusInTheServicesOwnDatabaseDeliversOnce(t *testing.T) {
 		stop()
 
 		// The bus's queues are still there, and nobody reads them.
+		require.NoError(t, s.router().Admin().AbandonTransport(t.Context()))
 		s.use("sql")
 		r, _ = start()
 		s.publish(r, 2)

@@ -17,7 +17,7 @@ import (
 func TestALateMessageIsCompensatedAndItsKeyGoesOn(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.router()
-		s.topic.Handle(r, "ledger", recorder("ledger"), router.Ordered(),
+		s.topic.Handle(r, "ledger", recorder("ledger"), router.Ordered(), router.AllowKeyless(),
 			s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
 				return record(ctx, tx, "undo", e.N)
 			}))

@@ -369,10 +369,35 @@ func TestAHandlerThatGetsNoIDsIsNamedOnce(t *testing.T) {
 		require.NoError(t, pubSub.Publish(s.topic.Name(), msg))
 	}
 	s.expect("ledger", 0, 1, 2)
+	testenv.Eventually(t, "a concern", func() bool { return s.concerns(r, "no_id") != "" })
 	assert.Regexp(t, `^ledger gets messages with no id.*DeriveID$`, s.concerns(r, "no_id"))
 	assert.Equal(t, 1, strings.Count(logged.String(), "DeriveID"))
 	stop()
 
 	r, _ = start(router.DeriveID(func(msg *message.Message) (string, error) { return string(msg.Payload), nil }))
 	assert.Empty(t, s.concerns(r, "no_id"))
+}
+
+func TestAMessagePastALimitHoldsItsKey(t *testing.T) {
+	onBrokers(t, func(s *shop) {
+		publisher := s.router()
+		s.cfg.Limits.Payload = 1 << 10
+		r := s.deploy("ledger", router.Ordered())
+		s.run(r)()
+		stop := s.run(publisher)
+		s.publishBytes(publisher, `{"n":1,"note":"`+strings.Repeat("x", 2<<10)+`"}`, outbox.Key("k"))
+		s.publish(publisher, 2, outbox.Key("k"))
+		s.publish(publisher, 3, outbox.Key("other"))
+		s.awaitEmptyQueues()
+		stop()
+
+		r = s.deploy("ledger", router.Ordered())
+		s.run(r)
+		dead := s.awaitPoison(r, poison.Open, 1)[0]
+		require.True(s, dead.HoldsKey)
+		assert.Contains(s, dead.Error, "the limit is 1024")
+		s.expect("ledger", 3)
+		require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
+		s.expect("ledger", 1, 2, 3)
+	})
 }

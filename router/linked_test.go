@@ -80,6 +80,7 @@ func TestRenamingAGroupIsRefusedAndChangingTheBrokerIsNot(t *testing.T) {
 		}
 		s.run(start("first", ""))()
 		assert.ErrorContains(t, start("first", "books").Run(t.Context()), `through group (default name), and the config asks for first topic (default name) through group "books"`)
+		require.NoError(t, s.router(router.WithTransports(inMemory("first", new(backends.Settings)))).Admin().AbandonTransport(t.Context()))
 		s.run(start("second", "books"))()
 		assert.ErrorContains(t, start("second", "").Run(t.Context()), `through group "books", and`)
 	})

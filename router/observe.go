@@ -53,7 +53,7 @@ func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []
 	answers := b.Backend.Send(ctx, batch)
 	b.r.metrics.Sent(batch, answers, time.Since(began))
 	b.r.tracing.EndSend(spans, batch, answers)
-	b.r.noteTopics(ctx, batch)
+	b.r.noteTopics(batch)
 	return answers
 }
 
@@ -67,6 +67,7 @@ func (b localBackend) BeginLocalSend(ctx context.Context, batch []backends.Outgo
 	return func(committed bool) {
 		if committed { // otherwise the forwarder tries again, and that try is counted
 			b.r.metrics.Sent(batch, answers, time.Since(began))
+			b.r.noteTopics(batch)
 		} else {
 			answers = slices.Repeat([]error{errNotCommitted}, len(batch))
 		}

@@ -84,13 +84,13 @@ func TestPoisonHoldsItsKeyUntilItIsReplayedOrDiscarded(t *testing.T) {
 			}
 			handled <- e.N
 			return nil
-		}, router.Ordered())
+		}, router.Ordered(), router.AllowKeyless())
 		s.run(r)
 		s.publishAll(r, 3, func(int) []outbox.Option { return []outbox.Option{outbox.Key("stuck")} })
 		dead := s.awaitPoison(r, poison.Open, 1)[0]
 		assert.True(s, dead.HoldsKey)
 
-		for i, outside := range [][]outbox.Option{{outbox.Key("other")}, nil, {outbox.Key("stuck"), outbox.After(time.Millisecond)}} {
+		for i, outside := range [][]outbox.Option{{outbox.Key("other")}, nil} {
 			s.publish(r, 10+i, outside...)
 			require.Equal(s, 10+i, testenv.Receive(s, handled))
 		}

@@ -147,7 +147,7 @@ func TestAHandlerLearnsTheRoutingKey(t *testing.T) {
 			r := s.router()
 			s.topic.Handle(r, "audit", func(ctx context.Context, tx *sql.Tx, e event) error {
 				return record(ctx, tx, router.Message(ctx).RoutingKey, e.N)
-			}, router.Ordered())
+			}, router.Ordered(), router.AllowKeyless())
 			s.run(r)
 			s.publish(r, 1, outbox.RoutingKey("order.paid"))
 			_, err := s.topic.Send(t.Context(), r, event{2}, outbox.RoutingKey("order.shipped"))

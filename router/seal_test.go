@@ -66,7 +66,7 @@ func TestNoWayToPublishStoresPlaintext(t *testing.T) {
 		s.cfg.Handlers = map[string]router.HandlerConfig{"retries": {Retry: router.RetryConfig{Initial: time.Hour}}}
 		r, raw := s.sealing("require", testkeys.New("k1"), source.Name()), router.NewTopic[[]byte](name)
 		s.topic.Handle(r, "ledger", recorder("ledger"))
-		s.topic.Handle(r, "groups", recorder("groups"), router.Ordered(), router.GroupCommit(5))
+		s.topic.Handle(r, "groups", recorder("groups"), router.Ordered(), router.AllowKeyless(), router.GroupCommit(5))
 		s.topic.Handle(r, "retries", func(context.Context, *sql.Tx, event) error { return errors.New("not yet") })
 		s.topic.Handle(r, "fails", func(context.Context, *sql.Tx, event) error { return middleware.Permanent(errors.New("no")) },
 			s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
@@ -161,7 +161,7 @@ func TestWhatDoesNotOpenIsPoisonAndStopsNoOther(t *testing.T) {
 		}
 		s.publish(r, 9, outbox.ID("good"))
 		s.expect("ledger", 9)
-		s.publishBytes(foreign, string(withCard(9)), outbox.ID("good")) // only a duplicate
+		s.publishBytes(foreign, `{"n":9}`, outbox.ID("good")) // only a duplicate
 
 		keys.Rotate("k2")
 		unknown := entries[slices.IndexFunc(entries, func(d *poison.Detail) bool { return d.MessageID == "unknown" })]

@@ -19,21 +19,21 @@ import (
 // noteEvery repeats a note, because the last one may have failed or grown old.
 const noteEvery = 10 * time.Minute
 
-// note is on the way of a message, so it waits only briefly.
-func (r *Router) note(ctx context.Context, write func(context.Context, sqldb.Querier) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	if err := r.db().Write(ctx, write); err != nil {
-		r.db().Trouble("write a note for status", err)
-	}
+// note writes in the background, so that no message waits for it.
+func (r *Router) note(write func(context.Context, sqldb.Querier) error) {
+	go func() {
+		if err := r.db().Write(context.Background(), write); err != nil && !r.closed.Load() {
+			r.db().Trouble("write a note for status", err)
+		}
+	}()
 }
 
 // noteTopics records that the config's name for each of these topics is in use.
-func (r *Router) noteTopics(ctx context.Context, batch []backends.Outgoing) {
+func (r *Router) noteTopics(batch []backends.Outgoing) {
 	for i, out := range batch {
 		if sometimes := r.topicNotes[out.Topic]; sometimes != nil && (i == 0 || out.Topic != batch[i-1].Topic) {
 			sometimes.Do(func() {
-				r.note(ctx, func(ctx context.Context, s sqldb.Querier) error {
+				r.note(func(ctx context.Context, s sqldb.Querier) error {
 					return tables.Topics.Add(ctx, s, r.cfg.Service, out.Topic)
 				})
 			})
@@ -51,7 +51,7 @@ func (r *Router) noteMissingIDs(h *handler) message.HandlerMiddleware {
 		return func(msg *message.Message) ([]*message.Message, error) {
 			if msg.UUID != "" && envelope.LacksOwnID(msg) {
 				warn()
-				notes.Do(func() { r.note(msg.Context(), r.setNoID(h, true)) })
+				notes.Do(func() { r.note(r.setNoID(h, true)) })
 			}
 			return next(msg)
 		}

@@ -219,7 +219,7 @@ func TestAMessageThatMayHaveRunRestsUntilItsAckIsThrough(t *testing.T) {
 	channel := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	r := s.router(router.WithBackend(slowAcks{backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil })}))
 	s.topic.Handle(r, "a", recorder("a"))
-	s.topic.Handle(r, "ordered", recorder("ordered"), router.Ordered())
+	s.topic.Handle(r, "ordered", recorder("ordered"), router.Ordered(), router.AllowKeyless())
 	s.run(r)
 	s.publish(r, 1)
 	s.expect("ordered", 1)

@@ -94,7 +94,7 @@ func TestOneTraceRunsFromTheCommitThroughRetriesAndReplay(t *testing.T) {
 			}
 			return shipped.Publish(ctx, r, tx, e)
 		})
-		shipped.Handle(r, "sms", recorder("sms"), router.Ordered())
+		shipped.Handle(r, "sms", recorder("sms"), router.Ordered(), router.AllowKeyless())
 		s.run(r)
 
 		s.inSpan("checkout", func(ctx context.Context) {

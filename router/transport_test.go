@@ -140,7 +140,7 @@ func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 		s.cfg.Limits.Payload = 1 << 10
 		r := s.router()
 		s.topic.Handle(r, "strict", recorder("strict"))
-		s.topic.Handle(r, "derives", recorder("derives"), router.Ordered(),
+		s.topic.Handle(r, "derives", recorder("derives"), router.Ordered(), router.AllowKeyless(),
 			router.DeriveID(func(msg *message.Message) (string, error) { return string(msg.Payload), nil }))
 		s.run(r)
 
@@ -164,7 +164,7 @@ func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 	})
 }
 
-// The procedure in docs/backends.md: pause forwarding, let the old transport empty, stop, check, deploy, resume.
+// The procedure in docs/operations.md: stop, drain the old transport, and deploy.
 func TestSwitchingTransportLosesAndReordersNothing(t *testing.T) {
 	onAMQP(t, func(s *shop) { switchThrough(s, "amqp", "sql", "amqp") })
 }
@@ -190,27 +190,14 @@ func switchThrough(s *shop, transports ...string) {
 				s.publish(operator, published, keyed(published)...)
 			}
 		}
-		empty := func() bool {
-			status, err := operator.Admin().Status(s.Context())
-			require.NoError(s, err)
-			waiting := status.Handlers[0].Broker
-			return status.BrokerError == "" && (waiting == nil || *waiting == 0)
-		}
-
 		stop := start()
-		require.NoError(s, operator.Admin().ResumeForwarding(s.Context()))
 		publish()
 		testenv.Eventually(s, "traffic", func() bool { return len(s.effects("key0")) > (published-10)/keys })
-		require.NoError(s, operator.Admin().PauseForwarding(s.Context()))
 		publish()
-		for testenv.Eventually(s, "an empty transport", empty); ; testenv.Eventually(s, "an empty transport", empty) {
-			if stop(); empty() {
-				break
-			}
-			stop = start()
-		}
+		stop()
+		_, err := operator.Admin().DrainTransport(s.Context())
+		require.NoError(s, err)
 	}
 	start()
-	require.NoError(s, s.router().Admin().ResumeForwarding(s.Context()))
 	s.expectInOrder(published)
 }

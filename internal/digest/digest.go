@@ -97,10 +97,9 @@ func (c *Content) Compare(ctx context.Context, stored string) error {
 		return nil
 	}
 	var own string
-	err := c.Err
+	var err error
 	switch {
-	case err != nil:
-		return err
+	case c.Err != nil && seal.IsSealed(c.msg.Payload):
 	case len(stored) > 3*part && c.Sealer != nil:
 		if own, err = c.keyed(ctx, stored[3*part:]); own == stored[2*part:3*part] {
 			return nil
@@ -109,6 +108,9 @@ func (c *Content) Compare(ctx context.Context, stored string) error {
 		}
 	case c.wasOpened() && stored[:part] == c.sum(sha256.New(), c.Plain): // the topic was sealed in between
 		return nil
+	}
+	if c.Err != nil {
+		return c.Err
 	}
 	if own == "" {
 		if own, err = c.Digest(ctx); err != nil {
@@ -158,7 +160,11 @@ func (c *Content) keyed(ctx context.Context, keyID string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return c.sum(hmac.New(sha256.New, secret), c.Plain), nil
+	plain := c.Plain
+	if !c.wasOpened() {
+		plain = c.msg.Payload
+	}
+	return c.sum(hmac.New(sha256.New, secret), plain), nil
 }
 
 func (c *Content) sum(h hash.Hash, payload []byte) string {

@@ -81,10 +81,16 @@ func Current(ctx context.Context) *message.Message {
 // Corrupt holds, in place of all other metadata, stored bytes that could not be decoded.
 const Corrupt = "millrace_corrupt_metadata"
 
-// Intact returns an error if msg was damaged in storage, or is [Unreadable].
+// OverLimit says which limit a message exceeded on arrival. With this mark it waits for its turn, and then is poison that holds its key.
+const OverLimit = "millrace_over_limit"
+
+// Intact returns an error if msg was damaged in storage, is [OverLimit] or is [Unreadable].
 func Intact(msg *message.Message) error {
 	if _, damaged := msg.Metadata[Corrupt]; damaged {
 		return errors.New("the stored metadata is corrupt: a replay goes on without it")
+	}
+	if cause := msg.Metadata[OverLimit]; cause != "" {
+		return errors.New(Text(cause, 500))
 	}
 	return checkReadable(msg)
 }

@@ -129,6 +129,21 @@ func (f *feeder) next() *message.Message {
 	}
 }
 
+// fitsInLane reports whether a message that is past a limit has a key, and can be stored as a row all the same.
+func (f *feeder) fitsInLane(ctx context.Context, msg *message.Message) bool {
+	const largestValue = 900 << 20 // of any database, with room to spare
+	size := envelope.Size(msg)
+	if msg.Metadata[envelope.Key] == "" || len(msg.UUID) > envelope.MaxID || size > largestValue {
+		return false
+	}
+	for f.db.Pool().CheckPayload(ctx, size) != nil {
+		if f.db.Answers(ctx) || timing.Sleep(ctx, time.Second) != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // storeOrKeep settles the messages that cannot run now, and returns the others. It moves even those that
 // the transport has taken back: leaving one out would let its successor overtake it.
 func (f *feeder) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []*message.Message, err error) {
@@ -136,6 +151,9 @@ func (f *feeder) storeOrKeep(ctx context.Context, batch []*message.Message) (dir
 	wait := f.cfg.Ordered || f.consumer.Paused()
 	for _, msg := range batch {
 		switch invalid := envelope.Check(msg, f.cfg.MaxPayload); {
+		case invalid != nil && f.cfg.Ordered && f.fitsInLane(ctx, msg):
+			msg.Metadata[envelope.OverLimit] = invalid.Error()
+			moving = append(moving, tables.NewRow(f.queue, f.cfg.Topic, msg))
 		case invalid != nil:
 			if err := f.reject(ctx, msg, poison.Invalid, invalid); err != nil {
 				return nil, err

@@ -57,6 +57,7 @@ func Replay(ctx context.Context, tx *sqldb.Tx, service string, id int64, correct
 	}
 	msg := body.Message
 	delete(msg.Metadata, envelope.Corrupt)
+	delete(msg.Metadata, envelope.OverLimit)
 	if e.Reason == tables.ReasonConflict {
 		msg.UUID = cmp.Or(msg.Metadata[envelope.OwnID], msg.UUID)
 	}

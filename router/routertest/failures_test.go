@@ -56,7 +56,7 @@ func TestFailuresSayWhy(t *testing.T) {
 			h.RequirePoison("sms", "")
 		}, []string{"handler/test/sms, due in 5m0s; attempt 3 failed: no signal"}},
 		"never idle":                 {stuck(), []string{"still busy after 1s", `running: handler "stuck"`}},
-		"never idle, from the queue": {stuck(router.Ordered()), []string{"still busy after 1s", `running: handler "stuck"`}},
+		"never idle, from the queue": {stuck(router.Ordered(), router.AllowKeyless()), []string{"still busy after 1s", `running: handler "stuck"`}},
 		"outage":                     {func(h *routertest.Harness) { h.Outage(); routertest.RequirePublished(h, Overdue, good) }, []string{"the transport is down"}},
 		"no handler":                 {func(h *routertest.Harness) { routertest.Deliver(h, Overdue, good) }, []string{`no handler takes topic "order.overdue"`, `["order.placed"]`}},
 		"delayed":                    {func(h *routertest.Harness) { routertest.Deliver(h, Placed, good, outbox.After(time.Hour)) }, []string{"takes no delay"}},
