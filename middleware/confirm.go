@@ -23,7 +23,7 @@ import (
 
 // ConfirmConfig describes [Confirm]. It needs an Outbox, a Publisher or both.
 type ConfirmConfig struct {
-	// Outbox takes the messages when the handler has a transaction on its database, when one is keyed or delayed,
+	// Outbox takes the messages when the handler has a transaction on its database, when one is keyed, delayed or of a sealed topic,
 	// or when there is no Publisher.
 	Outbox *outbox.Outbox
 	// Publisher takes them otherwise. It must wait for confirms, as a [ConfirmPublisher] does.
@@ -78,9 +78,16 @@ func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*messa
 			return judge(err, fault.Own) // the inbox finds out whether this was an outage
 		}
 	}
-	publisher := cfg.Publisher
-	if publisher == nil || cfg.Outbox != nil && slices.ContainsFunc(out, envelope.NeedsOutbox) {
+	publisher, plaintext := cfg.Publisher, slices.ContainsFunc(out, envelope.NeedsSealing)
+	if publisher == nil || cfg.Outbox != nil && (plaintext || slices.ContainsFunc(out, envelope.NeedsOutbox)) {
 		publisher = cfg.Outbox
+	}
+	switch publisher.(type) {
+	case *outbox.Outbox, *ConfirmPublisher: // these seal it or refuse it
+	default:
+		if plaintext {
+			return judge(envelope.ErrNeedsSealing, fault.Own)
+		}
 	}
 	// Wait here, so that an outage does not run the handler again and again.
 	patience, cancel := intake.From(ctx).WaitContext(ctx)

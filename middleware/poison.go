@@ -119,7 +119,7 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 		}
 		return fits
 	}
-	set("topic_poisoned", f.Topic)
+	set(envelope.PoisonedTopic, f.Topic)
 	set("handler_poisoned", f.Handler)
 	set("reason_poisoned", tables.ErrorText(f.Error))
 	for latest := f.Attempts; len(latest) > 0 && !set("attempts_poisoned", tables.EncodeAttempts(latest)); {
@@ -129,5 +129,6 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 	for _, key := range []string{envelope.Optional, envelope.Deadline, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
 		delete(msg.Metadata, key)
 	}
+	delete(msg.Metadata, envelope.MustSeal) // a sink without keys would refuse it for ever
 	return p.publisher.Publish(p.topic, msg)
 }

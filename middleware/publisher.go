@@ -88,6 +88,7 @@ func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig
 
 // Send publishes one message and says which way it went. It fails only if every way fails.
 // A message without an id is given one. A keyed or delayed message goes by the outbox, if there is one.
+// So does one of a sealed topic, which is refused if there is none.
 func (p *ConfirmPublisher) Send(ctx context.Context, topic string, msg *message.Message) (Route, error) {
 	o := Outcome{Topic: topic, Message: envelope.Stamp(ctx, msg)}
 	ways := p.ways(msg)
@@ -117,7 +118,7 @@ func (p *ConfirmPublisher) ways(msg *message.Message) []way {
 	switch {
 	case p.cfg.Outbox == nil:
 		return []way{p.direct}
-	case envelope.NeedsOutbox(msg):
+	case envelope.NeedsOutbox(msg), envelope.NeedsSealing(msg):
 		return []way{p.viaOutbox}
 	case p.Degraded():
 		return []way{p.viaOutbox, p.direct}
@@ -132,7 +133,7 @@ func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 	if m := o.Message.Metadata; m[envelope.After] != "" || m[envelope.At] != "" {
 		return errDelayed
 	}
-	if err := cmp.Or(envelope.CheckID(o.Message), envelope.FixDeadline(o.Message.Metadata, time.Now)); err != nil {
+	if err := cmp.Or(envelope.CheckID(o.Message), envelope.CheckSealed(o.Message), envelope.FixDeadline(o.Message.Metadata, time.Now)); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil { // says nothing about the transport

@@ -63,6 +63,7 @@ func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message
 	p := Prepared{Service: o.cfg.Service, Topic: topic, ID: msg.UUID}
 	row := tables.Row{Queue: tables.PreparedQueue(p.Service), Topic: topic, Message: envelope.Stamp(ctx, msg), Postponement: tables.Postponement{After: o.cfg.FirstCheck}}
 	row.Message.Payload = checked[0].Message.Payload // sealed, if the topic is
+	delete(row.Message.Metadata, envelope.MustSeal)
 	row.Message.Metadata[envelope.Unordered] = "1"
 	if err := cmp.Or(envelope.FixDeadline(row.Message.Metadata, o.db.Time), envelope.Check(row.Message, o.cfg.MaxPayload)); err != nil { // that mark counts too
 		return Prepared{}, fmt.Errorf("publish to %s: %w", topic, err)

@@ -70,15 +70,12 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	} else if h.deriveID == nil {
 		outermost = append(outermost, r.noteMissingIDs(h))
 	}
-	var border []message.HandlerMiddleware
-	if r.db().Sealer.Opens(h.topic) {
-		c.Dedup, border = r.openBefore(h, c.Dedup), append(border, r.givePlaintext(h))
-	}
+	c.Dedup = r.openBefore(h, c.Dedup)
 	choose := h.replace
 	if choose == nil {
 		choose = Chain.All
 	}
-	return slices.Concat(outermost, r.observing(h, c, choose), border, r.middlewares, h.middlewares), nil
+	return slices.Concat(outermost, r.observing(h, c, choose), []message.HandlerMiddleware{r.givePlaintext(h)}, r.middlewares, h.middlewares), nil
 }
 
 // txLimit leaves a peer time to finish a frozen instance's message within the timeout and two leases.

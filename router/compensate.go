@@ -25,6 +25,7 @@ import (
 // The handler of a stream takes one such option for each type of event that can be undone.
 func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T, cause poison.Entry) error) HandlerOption {
 	return func(h *handler) {
+		h.sealed = h.sealed || t.sealed
 		h.compensations = append(h.compensations, compensation{t.name, t.event, func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error {
 			value, err := t.Decode(d.Message)
 			if err != nil {

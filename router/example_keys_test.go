@@ -12,6 +12,10 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+type Charge struct{ Cents int }
+
+var CardCharged = router.NewTopic[Charge]("card.charged").Sealed()
+
 // vault stands for the client of a key service.
 type vault map[string][]byte
 
@@ -49,9 +53,8 @@ func ExampleWithKeys() {
 	check(err)
 	defer os.RemoveAll(dir)
 	cfg := router.Config{
-		Service:    "shop",
-		Database:   router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(dir, "shop.db")},
-		Encryption: router.EncryptionConfig{Topics: map[string]string{"card.charged": "require"}},
+		Service:  "shop",
+		Database: router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(dir, "shop.db")},
 	}
 	db, err := cfg.Database.Open()
 	check(err)
@@ -59,13 +62,12 @@ func ExampleWithKeys() {
 
 	r, err := router.New(ctx, cfg, db, router.WithKeys(vaultKeys{client}))
 	check(err)
-	charged := router.NewTopic[int]("card.charged")
-	charged.Handle(r, "ledger", func(_ context.Context, _ *sql.Tx, cents int) error {
-		fmt.Println("charged", cents)
+	CardCharged.Handle(r, "ledger", func(_ context.Context, _ *sql.Tx, c Charge) error {
+		fmt.Println("charged", c.Cents)
 		stop()
 		return nil
 	})
-	_, err = charged.Send(ctx, r, 2500)
+	_, err = CardCharged.Send(ctx, r, Charge{Cents: 2500})
 	check(err)
 	check(r.Run(ctx))
 	// Output: charged 2500

@@ -32,6 +32,8 @@ type handler struct {
 	poisonLog *logs.Line
 	// events are the types that the handler of a stream knows.
 	events []string
+	// raw says that the topic was given by name. Otherwise sealed says whether the code seals it.
+	raw, sealed bool
 
 	// Set by options.
 	external, ordered, skipPoison bool
@@ -92,7 +94,7 @@ func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, f
 	if !isNil {
 		h.fn = withoutOutput(t.decoding(fn))
 	}
-	h.copiesDiffer = t.copiesDiffer
+	h.copiesDiffer, h.sealed = t.copiesDiffer, t.sealed
 	if t.isEvent {
 		h.events, h.ignoreUnknown = []string{t.event}, true
 	}
@@ -116,7 +118,7 @@ func withoutOutput(fn func(context.Context, *message.Message) error) message.Han
 // HandleRaw registers a Watermill handler. It is transactional, and finds its transaction with
 // [store.TxFrom], unless it is [External]. The messages it returns go to the topic named by [PublishTo].
 func (r *Router) HandleRaw(name, topic string, fn message.HandlerFunc, opts ...HandlerOption) {
-	h := &handler{name: name, topic: topic}
+	h := &handler{name: name, topic: topic, raw: true}
 	if fn != nil {
 		h.fn = func(msg *message.Message) ([]*message.Message, error) {
 			own := msg.Copy() // an early Ack must not settle a message whose transaction may yet fail
@@ -150,7 +152,10 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		}
 		h.deriveID, h.preferID = r.unsealForID(h.topic, h.deriveID), r.unsealForID(h.topic, h.preferID)
 		r.handlers = append(r.handlers, h)
-		return nil
+		if h.raw && !h.sealed {
+			return nil
+		}
+		return r.useTopic(h.topic, h.sealed, h.events...)
 	})
 }
 

@@ -70,7 +70,7 @@ func (t Topic[T]) addChecker(r *Router, isNil bool, checker outbox.Checker) {
 			r.checkers[t.name] = eventCheckers{}
 		}
 		r.checkers[t.name][t.event] = checker
-		return cmp.Or(t.check(), err)
+		return cmp.Or(t.check(), err, r.useTopic(t.name, t.sealed, t.event))
 	})
 }
 

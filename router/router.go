@@ -54,6 +54,7 @@ type Router struct {
 	alertHook func(context.Context, admin.Alert) error
 	metrics   *metrics.Set
 	keys      Keys
+	sealed    []string // from WithSealed
 	redact    *redact.Hooks
 
 	programVersion string
@@ -79,6 +80,8 @@ type Router struct {
 	middlewares    []message.HandlerMiddleware
 	checkers       map[string]eventCheckers
 	mistakes       []error // made while registering
+	// unsealedEvents has the registered topics that the code does not seal, with their events.
+	unsealedEvents map[string][]string
 }
 
 // An Option adjusts [New].
@@ -100,7 +103,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, written: written, running: make(chan struct{}), checkers: map[string]eventCheckers{}, addedSchedules: map[string]bool{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
+	r := &Router{cfg: cfg, written: written, running: make(chan struct{}), checkers: map[string]eventCheckers{}, unsealedEvents: map[string][]string{}, addedSchedules: map[string]bool{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
 	r.topicNotes = map[string]*rate.Sometimes{}
 	for name := range written.Topics {
 		r.topicNotes[name] = &rate.Sometimes{Interval: noteEvery}

@@ -47,6 +47,7 @@ func (r *Router) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	r.startSealing(ctx)
 	defer r.join()()
 	if err := r.defineSchedules(ctx); ctx.Err() != nil {
 		return nil
@@ -94,7 +95,7 @@ func (r *Router) assemble() (*message.Router, error) {
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		r.log.Warn("the config names a handler that this process does not register", "handler", name)
 	}
-	return handlers, errors.Join(r.mistakes...)
+	return handlers, errors.Join(append(r.mistakes, r.checkSealing())...)
 }
 
 func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error) {

@@ -83,7 +83,7 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 			},
 		})
 		r.schedules, r.loops = append(r.schedules, runner), append(r.loops, runner.Run)
-		return cmp.Or(t.check(), s.mistake, err)
+		return cmp.Or(t.check(), s.mistake, err, r.useTopic(t.name, t.sealed, t.event))
 	})
 }
 

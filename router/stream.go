@@ -14,7 +14,10 @@ import (
 
 // A Stream is one topic that carries several types of event. They share one order for each key,
 // which separate topics and separate handlers do not.
-type Stream struct{ name, renamed string }
+type Stream struct {
+	name, renamed string
+	sealed        bool
+}
 
 // NewStream returns a stream. Its name is its topic's.
 func NewStream(name string) Stream { return Stream{name: name} }
@@ -29,6 +32,7 @@ func (s Stream) Name() string { return s.name }
 func NewEvent[T any](stream Stream, name string) Topic[T] {
 	t := NewTopic[T](stream.name)
 	t.event, t.isEvent, t.renamed = name, true, stream.renamed
+	t.sealed, t.streamSealed = stream.sealed, stream.sealed
 	return t
 }
 
@@ -38,6 +42,7 @@ func (t Topic[T]) Event() string { return t.event }
 // A Case says what a stream's handler does with one type of event.
 type Case struct {
 	topic, event string
+	sealed       bool
 	mistake      error
 	// At most one of these is set.
 	inTx     func(context.Context, *sql.Tx, *message.Message) error
@@ -68,7 +73,7 @@ func (t Topic[T]) DoExternal(fn func(ctx context.Context, value T) error) Case {
 func (t Topic[T]) Ignore() Case { return t.newCase(false) }
 
 func (t Topic[T]) newCase(isNil bool) Case {
-	c := Case{topic: t.name, event: t.event, mistake: t.check()}
+	c := Case{topic: t.name, event: t.event, sealed: t.sealed, mistake: t.check()}
 	switch {
 	case !t.isEvent:
 		c.mistake = fmt.Errorf("topic %s is no event of a stream: make it with NewEvent", t.name)
@@ -86,12 +91,12 @@ func IgnoreUnknown() HandlerOption { return func(h *handler) { h.ignoreUnknown =
 // An event that has no case waits for the handler's later attempts, since a deploy may be under way, and then is poison.
 // To skip events instead, use [Topic.Ignore] or [IgnoreUnknown].
 func (s Stream) Handle(r *Router, name string, cases []Case, opts ...HandlerOption) {
-	h, known := &handler{name: name, topic: s.name}, map[string]Case{}
+	h, known := &handler{name: name, topic: s.name, sealed: s.sealed}, map[string]Case{}
 	mistakes := []error{envelope.CheckName("topic", s.name)}
 	for _, c := range cases {
 		mistakes = append(mistakes, s.checkCase(c, known))
 		known[c.event] = c
-		h.events = append(h.events, c.event)
+		h.events, h.sealed = append(h.events, c.event), h.sealed || c.sealed
 		h.needsTx, h.external = h.needsTx || c.inTx != nil, h.external || c.external != nil
 	}
 	if h.needsTx == h.external {

@@ -25,10 +25,12 @@ type Topic[T any] struct {
 	optional     bool
 	requireID    bool
 	copiesDiffer bool
+	sealed       bool
 	renamed      string // the name in the code, if name is an earlier one
 	// These are set by NewEvent.
-	event   string
-	isEvent bool
+	event        string
+	isEvent      bool
+	streamSealed bool
 }
 
 // NewTopic returns a topic whose values travel as JSON. A Topic[[]byte] passes bytes untouched.
@@ -88,12 +90,16 @@ func (t Topic[T]) check() error {
 		if err := envelope.CheckName("event", t.event); err != nil {
 			return err
 		}
+		if t.sealed != t.streamSealed {
+			return fmt.Errorf("event %s cannot be sealed alone, because all events of %s share one topic: call Sealed on its stream", t.event, t.name)
+		}
 	}
 	return envelope.CheckName("topic", t.name)
 }
 
 // Message encodes a value. Use it to publish many in one statement with [outbox.Outbox.Add], or to
-// return messages from a raw handler.
+// return messages from a raw handler. The payload of a sealed topic is still plaintext: a router's outbox seals it,
+// and Millrace's other publishers refuse it.
 func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, error) {
 	if err := t.check(); err != nil {
 		return nil, fmt.Errorf("%w: %w", outbox.ErrInvalid, err)
@@ -138,6 +144,9 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	if t.optional {
 		outbox.Optional()(msg)
 	}
+	if t.sealed {
+		msg.Metadata[envelope.MustSeal] = "1"
+	}
 	return msg, nil
 }
 
@@ -149,6 +158,9 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	}
 	if tag := msg.Metadata[envelope.Tag]; t.isEvent && tag != t.event {
 		return value, middleware.Permanent(fmt.Errorf("the message is event %q, not %s", envelope.Clip(tag, 120), t.event))
+	}
+	if seal.IsSealed(msg.Payload) && !seal.WasOpened(msg.Context()) {
+		return value, middleware.Permanent(errors.New("the payload is sealed: handle it with a router that has the keys, or open it with Router.Unseal"))
 	}
 	if envelope.IsTombstone(msg) { // it is the same in every version and encoding
 		return decodeTombstone[T]()
@@ -181,12 +193,9 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	return value, nil
 }
 
-// undecodable marks the error of a codec or an upcaster, which cannot know that the payload is sealed, or was.
+// undecodable marks the error of a codec or an upcaster, which cannot know that the payload was sealed.
 func (t Topic[T]) undecodable(msg *message.Message, step string, err error) error {
-	switch {
-	case seal.IsSealed(msg.Payload):
-		return fault.Permanent.Mark(fmt.Errorf("the payload is sealed: list %s in encryption.topics, or open it with Router.Unseal", t.name))
-	case seal.WasOpened(msg.Context()):
+	if seal.WasOpened(msg.Context()) {
 		err = seal.Unquoted(err)
 	}
 	return fault.PermanentUnlessOutage(fmt.Errorf("%s: %w", step, err))

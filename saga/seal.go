@@ -87,7 +87,11 @@ func (sg *Saga[S]) rowSealer(ctx context.Context, wasSealed bool) rowSealer {
 // declareSealing tells the sealer of the action's topics, and checks them against the config.
 func (a Action[C]) declareSealing(sealer *seal.Sealer) error {
 	for _, topic := range []router.Topic[C]{a.do, a.undo} {
-		if err := sealer.CheckSpelling(topic.Name(), topic.Event()); err != nil {
+		err := sealer.CheckSpelling(topic.Name(), topic.Event())
+		if topic.IsSealed() {
+			err = sealer.Declare(topic.Name())
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 	"github.com/millrace-go/millrace/router"
@@ -34,6 +35,10 @@ type cardShop struct {
 }
 
 func runCardShop(t *testing.T, db testenv.Database, modes map[string]string, opts ...router.Option) *cardShop {
+	return runCardShopOn(t, db, modes, cardGiven, holdFunds, opts...)
+}
+
+func runCardShopOn(t *testing.T, db testenv.Database, modes map[string]string, cardGiven router.Topic[cardPayment], holdFunds saga.Action[cardPayment], opts ...router.Option) *cardShop {
 	run := &program{TB: t}
 	cfg := router.Config{Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: modes}}
 	s := &cardShop{Harness: routertest.NewOn(run, db.Open(t), cfg, opts...), stop: run.stop}
@@ -146,5 +151,51 @@ func TestStateThatDoesNotDecodeIsNotQuoted(t *testing.T) {
 		func(context.Context, *saga.Instance[changed], cardPayment) error { return nil })
 	routertest.Deliver(h, cardGiven, cardPayment{Order: "A"})
 	h.RequirePoison("payment.card.given", "decode the state")
+	require.Empty(t, db.TablesWith(t, cardNumber))
+}
+
+func TestASagaOfTopicsThatAreSealedInCodeStoresNoPlaintext(t *testing.T) {
+	t.Parallel()
+	hold, release := router.NewTopic[cardPayment]("card.hold"), router.NewTopic[cardPayment]("card.release")
+	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
+		s := runCardShopOn(t, db, nil, cardGiven.Sealed(), saga.NewAction("hold", hold.Sealed(), release.Sealed()))
+		routertest.Deliver(s.Harness, cardGiven.Sealed(), cardPayment{Order: "A", Number: cardNumber})
+		s.Advance(time.Hour)
+		s.RequireNoPoison()
+		require.Equal(t, []cardPayment{{"A", cardNumber, "R-A"}}, s.released)
+		for _, plain := range []string{cardNumber, `"payload"`, `"starts"`, "must_seal"} {
+			require.Empty(t, db.TablesWith(t, plain), plain)
+		}
+	})
+
+	s := runCardShopOn(t, testenv.NewDatabase(t, "sqlite"), nil, cardGiven, saga.NewAction("hold", hold.Sealed(), release))
+	require.ErrorContains(t, s.Router.Run(testenv.Patience(t)), "or call Sealed on both")
+	s = runCardShop(t, testenv.NewDatabase(t, "sqlite"), map[string]string{"card.hodl": "require"})
+	require.ErrorContains(t, s.Router.Run(testenv.Patience(t)), `saga "payment": topic card.hold would be in plaintext`)
+}
+
+// Only the publisher, in another database, knows that the topic is sealed.
+func TestDataThatCameSealedStaysSealedInTheState(t *testing.T) {
+	t.Parallel()
+	db, keys := testenv.NewDatabase(t, "sqlite"), testkeys.New("k1")
+	h := routertest.NewOn(t, db.Open(t), router.Config{
+		Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: map[string]string{"other": "require"}},
+	}, router.WithKeys(keys))
+	sg, ended := saga.New[cardPayment](h.Router, "payment"), ""
+	saga.Start(sg, cardGiven, func(c cardPayment) string { return c.Order }, func(_ context.Context, s *saga.Instance[cardPayment], c cardPayment) error {
+		s.State = c
+		return nil
+	})
+	saga.Wait(sg, "approval", time.Hour)
+	sg.OnUndone(func(_ context.Context, s *saga.Instance[cardPayment]) error { ended = s.State.Number; return nil })
+
+	publisher := seal.NewKeyless(nil, testenv.Logger(t))
+	publisher.Configure("", nil, keys)
+	sealed, err := publisher.Seal(t.Context(), cardGiven.Name(), cardGiven.Name(), []byte(`{"Order":"A","Number":"`+cardNumber+`"}`))
+	require.NoError(t, err)
+	routertest.Deliver(h, router.NewTopic[[]byte](cardGiven.Name()), sealed)
+	require.Empty(t, db.TablesWith(t, cardNumber))
+	h.Advance(time.Hour) // a timer is not sealed
+	require.Equal(t, cardNumber, ended)
 	require.Empty(t, db.TablesWith(t, cardNumber))
 }

@@ -49,3 +49,23 @@ func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
 	require.Contains(t, b.run(0, "audit"), "unseal")
 	require.Empty(t, db.TablesWith(t, broken))
 }
+
+func TestAnOperatorCorrectsATopicThatOnlyTheCodeSeals(t *testing.T) {
+	const variable = "MILLRACE_TEST_KEY"
+	t.Setenv(variable, base64.StdEncoding.EncodeToString(testkeys.Secret("k1")))
+	b := newBank(t, testenv.NewDatabase(t, "sqlite"), "{kind: sql}")
+	keyless, raw := b.router(), router.NewTopic[[]byte](b.topic.Name())
+	b.configure("encryption: {key_variables: {k1: " + variable + "}, current_key: k1}\n")
+	b.topic = b.topic.Sealed()
+	b.start()
+	_, err := raw.Sealed().Send(t.Context(), b.router(), []byte("one"))
+	require.NoError(t, err)
+	_, err = raw.Send(t.Context(), keyless, []byte("2"))
+	require.NoError(t, err)
+	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 2 })
+
+	// The handler takes only sealed payloads, so both corrections must be, also that of the entry in plaintext.
+	b.typing("1", 0, strings.Fields("poison replay 1 --payload - --yes")...)
+	b.typing("2", 0, strings.Fields("poison replay 2 --payload - --yes")...)
+	b.balances(2)
+}

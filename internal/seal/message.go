@@ -57,28 +57,18 @@ func isSagaSignal(topic string, msg *message.Message) bool {
 	return len(msg.Payload) == 0 && strings.HasPrefix(topic, envelope.SagaTopicPrefix)
 }
 
-// Passes reports that [Sealer.Plaintext] would return the payload as it is.
-func (s *Sealer) Passes(topic string, msg *message.Message) bool {
-	return !IsSealed(msg.Payload) && (!s.Requires(topic) || isSagaSignal(topic, msg))
+// Ignores reports that neither the topic nor the payload has anything to do with sealing. It is quick.
+func (s *Sealer) Ignores(topic string, msg *message.Message) bool {
+	return !IsSealed(msg.Payload) && s.Mode(topic) == ""
 }
 
-// Opens reports whether the topic has a mode.
-func (s *Sealer) Opens(topic string) bool {
-	return s.Mode(topic) != "" || s.keys != nil && strings.HasPrefix(topic, envelope.SagaTopicPrefix)
-}
-
-// Incoming is [Sealer.Plaintext] for a payload without its metadata.
-func (s *Sealer) Incoming(ctx context.Context, topic string, payload []byte) ([]byte, error) {
-	return s.Plaintext(ctx, topic, &message.Message{Payload: payload})
-}
-
-// Plaintext returns a payload as the topic's handlers must get it, which is never as ciphertext.
-func (s *Sealer) Plaintext(ctx context.Context, topic string, msg *message.Message) ([]byte, error) {
-	switch {
-	case s.Passes(topic, msg):
+// Incoming returns a payload as the topic's handlers must get it, which is never as ciphertext.
+func (s *Sealer) Incoming(ctx context.Context, topic string, msg *message.Message) ([]byte, error) {
+	if !IsSealed(msg.Payload) {
+		if s.Requires(topic) && !isSagaSignal(topic, msg) {
+			return nil, fault.Permanent.Mark(fmt.Errorf("the payload is plaintext, and topic %s requires sealed ones: seal the topic in its publisher too", topic))
+		}
 		return msg.Payload, nil
-	case !IsSealed(msg.Payload):
-		return nil, fault.Permanent.Mark(fmt.Errorf("the payload is plaintext, and topic %s requires sealed ones: seal the topic in its publisher too", topic))
 	}
 	plain, err := s.Open(ctx, topic, msg.Payload)
 	// A poison topic carries what was sealed for another. Anyone can write the header that says so, and so the config must agree.
@@ -97,14 +87,14 @@ func (s *Sealer) Plaintext(ctx context.Context, topic string, msg *message.Messa
 
 // Unsealed returns a copy of msg with the plaintext. The original stays sealed, because retries and poison store it.
 func (s *Sealer) Unsealed(ctx context.Context, topic string, msg *message.Message) (*message.Message, error) {
-	plain, err := s.Plaintext(ctx, topic, msg)
+	plain, err := s.Incoming(ctx, topic, msg)
 	if err != nil {
 		return nil, err
 	}
 	return WithPlaintext(ctx, msg, plain), nil
 }
 
-// WithPlaintext returns a copy of msg with the result of [Sealer.Plaintext], under ctx.
+// WithPlaintext returns a copy of msg with the result of [Sealer.Incoming], under ctx.
 func WithPlaintext(ctx context.Context, msg *message.Message, plain []byte) *message.Message {
 	if IsSealed(msg.Payload) {
 		ctx = Opened(ctx)

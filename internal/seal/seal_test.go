@@ -148,7 +148,7 @@ func TestNoChangedPayloadOpens(t *testing.T) {
 	require.NoError(t, err)
 	refused := func(topic string, payload []byte) {
 		t.Helper()
-		_, err := s.Plaintext(t.Context(), topic, message.NewMessage("", payload))
+		_, err := s.Incoming(t.Context(), topic, message.NewMessage("", payload))
 		require.Error(t, err, "%x", payload)
 		require.NotEqual(t, fault.Outage, fault.Of(err), "it would wait for ever")
 	}
@@ -168,7 +168,7 @@ func TestAPayloadThatLooksSealedArrivesExactly(t *testing.T) {
 	for range 3 {
 		sealed, err := outgoing(t, s, "paid", payload)
 		require.NoError(t, err)
-		opened, err := s.Plaintext(t.Context(), "paid", message.NewMessage("", sealed))
+		opened, err := s.Incoming(t.Context(), "paid", message.NewMessage("", sealed))
 		require.NoError(t, err)
 		require.Equal(t, payload, opened)
 		payload = sealed
@@ -199,10 +199,10 @@ func TestKeysAreRefreshedWithoutAWait(t *testing.T) {
 
 		keys.Set("k1", nil)
 		afterAMinute(func() {
-			_, err := s.Plaintext(t.Context(), "paid", message.NewMessage("", old))
+			_, err := s.Incoming(t.Context(), "paid", message.NewMessage("", old))
 			require.NoError(t, err)
 		})
-		_, err = s.Plaintext(t.Context(), "paid", message.NewMessage("", old))
+		_, err = s.Incoming(t.Context(), "paid", message.NewMessage("", old))
 		require.ErrorIs(t, err, seal.ErrUnknownKey)
 	})
 }
