@@ -45,7 +45,8 @@ func (s *shop) sealing(mode string, keys router.Keys, others ...string) *router.
 }
 
 func sealFor(t *testing.T, keys router.Keys, topic string, plain []byte) []byte {
-	sealer := seal.New(nil, keys, testenv.Logger(t))
+	sealer := seal.New(nil, testenv.Logger(t))
+	sealer.Configure("", nil, keys)
 	defer sealer.Close()
 	sealed, err := sealer.Seal(t.Context(), topic, topic, plain)
 	require.NoError(t, err)
@@ -134,7 +135,8 @@ func TestWhatDoesNotOpenIsPoisonAndStopsNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		keys, name := testkeys.New("k1"), s.topic.Name()
 		s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
-		r, foreign := s.sealing("require", keys), s.sealing("", nil)
+		foreign := s.sealing("", nil) // it starts first, so the database does not tell it that the topic is sealed
+		r := s.sealing("require", keys)
 		s.topic.Handle(r, "ledger", recorder("ledger"))
 		s.run(r)
 		tampered := sealFor(s.T, keys, name, withCard(1))

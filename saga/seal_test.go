@@ -189,7 +189,7 @@ func TestDataThatCameSealedStaysSealedInTheState(t *testing.T) {
 	saga.Wait(sg, "approval", time.Hour)
 	sg.OnUndone(func(_ context.Context, s *saga.Instance[cardPayment]) error { ended = s.State.Number; return nil })
 
-	publisher := seal.NewKeyless(nil, testenv.Logger(t))
+	publisher := seal.New(nil, testenv.Logger(t))
 	publisher.Configure("", nil, keys)
 	sealed, err := publisher.Seal(t.Context(), cardGiven.Name(), cardGiven.Name(), []byte(`{"Order":"A","Number":"`+cardNumber+`"}`))
 	require.NoError(t, err)

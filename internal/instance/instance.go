@@ -41,7 +41,7 @@ type Handle struct{ instance *Instance }
 
 // New returns the handle of a new instance, whose handlers may have that many transactions open.
 func New(ctx context.Context, db *sqldb.DB, handlerConnections int) (Handle, error) {
-	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections), Sealer: seal.NewKeyless(sealedTopics{db}, db.Log())}
+	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections), Sealer: seal.New(sealedTopics{db}, db.Log())}
 	db.OnWake = in.Wake
 	return Handle{in}, in.locate(ctx, false)
 }

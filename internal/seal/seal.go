@@ -57,15 +57,8 @@ type Sealer struct {
 	refreshAt  atomic.Int64 // when the record is next read, in Unix nanoseconds
 }
 
-// New returns a sealer that has no record.
-func New(modes map[string]string, keys Keys, log *slog.Logger) *Sealer {
-	s := NewKeyless(nil, log)
-	s.Configure("", modes, keys)
-	return s
-}
-
-// NewKeyless returns a sealer that has no keys until [Sealer.Configure]. The record may be nil.
-func NewKeyless(record Record, log *slog.Logger) *Sealer {
+// New returns a sealer that has no keys until [Sealer.Configure]. The record may be nil.
+func New(record Record, log *slog.Logger) *Sealer {
 	s := &Sealer{log: log, record: record, unwritten: map[string]bool{}}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.topics.Store(&topics{})

@@ -30,7 +30,7 @@ import (
 )
 
 func newSealer(t testing.TB, keys seal.Keys) *seal.Sealer {
-	s := seal.NewKeyless(nil, slog.New(slog.DiscardHandler))
+	s := seal.New(nil, slog.New(slog.DiscardHandler))
 	s.Configure("shop", map[string]string{"paid": seal.ModeRequire, "other": seal.ModeRequire}, keys)
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s

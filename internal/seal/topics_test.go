@@ -14,7 +14,7 @@ import (
 )
 
 func configured(modes map[string]string) *seal.Sealer {
-	s := seal.NewKeyless(nil, slog.New(slog.DiscardHandler))
+	s := seal.New(nil, slog.New(slog.DiscardHandler))
 	s.Configure("shop", modes, testkeys.New("k1"))
 	return s
 }
@@ -58,7 +58,7 @@ func (r slowRecord) Read(context.Context) (map[string][]string, error) { return 
 func TestARunningPublisherLearnsOfSealedTopicsAndNeverWaitsForThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		record := slowRecord{answers: make(chan map[string][]string)}
-		s := seal.NewKeyless(record, slog.New(slog.DiscardHandler))
+		s := seal.New(record, slog.New(slog.DiscardHandler))
 		publish := func() error {
 			_, err := outgoing(t, s, "paid", []byte("4111"))
 			return err
