@@ -96,6 +96,20 @@ type halfHidden struct {
 	cents int
 }
 
+func TestRunRefusesATypeThatWouldLoseValues(t *testing.T) {
+	s := onSQLite(t)
+	r, stream := s.router(), router.NewStream("s")
+	nothing := func(context.Context, *sql.Tx, halfHidden) error { return nil }
+	router.NewTopic[halfHidden]("t").Handle(r, "topic", nothing)
+	stream.Handle(r, "event", []router.Case{router.NewEvent[halfHidden](stream, "e").Do(nothing)})
+	s.topic.WithVersion(2, router.Upcast(func(h halfHidden) (event, error) { return event{N: h.cents}, nil })).Handle(r, "upcaster", recorder("upcaster"))
+
+	err := r.Run(testenv.Patience(t))
+	for _, handler := range []string{"topic", "event", "upcaster"} {
+		require.Regexp(t, `handler "`+handler+`": .*router_test.halfHidden would lose values as JSON: the field cents is unexported`, err)
+	}
+}
+
 func TestPublishRefusesWhatWouldChange(t *testing.T) {
 	s := onSQLite(t)
 	r, ctx := s.router(), s.Context()

@@ -35,6 +35,10 @@ type Topic[T any] struct {
 
 // NewTopic returns a topic whose values travel as JSON. A Topic[[]byte] passes bytes untouched.
 // A name has 1 to 100 characters of A-Z a-z 0-9 _ . : -
+//
+// No value may change on its way. So a type that JSON cannot hold is refused, such as one with an unexported field.
+// A payload is poison if it lacks a field and has an unknown one, has none of the fields, or has null for a number.
+// A pointer, omitempty or omitzero marks a field as optional.
 func NewTopic[T any](name string) Topic[T] {
 	return Topic[T]{name: name, codec: defaultCodec[T](), version: 1}
 }
@@ -93,6 +97,9 @@ func (t Topic[T]) check() error {
 		if t.sealed != t.streamSealed {
 			return fmt.Errorf("event %s cannot be sealed alone, because all events of %s share one topic: call Sealed on its stream", t.event, t.name)
 		}
+	}
+	if err := t.checkTypes(); err != nil {
+		return err
 	}
 	return envelope.CheckName("topic", t.name)
 }
