@@ -45,7 +45,7 @@ func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
 			ctx := msg.Context()
 			out, err := next(msg)
 			if err != nil || len(out) == 0 {
-				return nil, err
+				return nil, redacted(ctx, err)
 			}
 			topic := cmp.Or(cfg.Topic, message.PublishTopicFromCtx(ctx))
 			if topic == "" {
@@ -62,7 +62,7 @@ func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
 					}
 				}
 			}
-			return nil, cfg.publish(ctx, topic, copies)
+			return nil, redacted(ctx, cfg.publish(ctx, topic, copies))
 		}
 	}, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -44,7 +45,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 	if cfg.Sink == nil {
 		return nil, errors.New("poison: Sink is required: pass a poison.Store or middleware.PoisonTopic")
 	}
-	log, warn := cmp.Or(cfg.Logger, slog.Default()), &rate.Sometimes{Interval: 30 * time.Second}
+	log, warn := mask.Logger(cfg.Logger), &rate.Sometimes{Interval: 30 * time.Second}
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		next = recoverPanic(next)
 		return func(msg *message.Message) ([]*message.Message, error) {

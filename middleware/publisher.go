@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -76,7 +77,7 @@ func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig
 		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
 	}
 	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, defaults.DegradedProbe)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = mask.Logger(cfg.Logger)
 	backend, ok := publisher.(backends.Backend)
 	if !ok {
 		backend = backends.Wrap(publisher, nil)

@@ -31,6 +31,7 @@ func TestAMiddlewareAloneReturnsAMaskedError(t *testing.T) {
 	dead, _ := notePoison(t)
 	for name, m := range map[string]message.HandlerMiddleware{
 		"Poison": dead, "Retry": retry, "Timeout": middleware.Timeout(time.Hour), "Recover": middleware.Recover,
+		"Confirm": must(middleware.Confirm(middleware.ConfirmConfig{Publisher: newPubSub(t)})),
 	} {
 		cause := errLeaky
 		if name == "Poison" { // it returns only an outage
@@ -75,6 +76,15 @@ func TestASinkOfTheUsersGetsMaskedErrorsAfterTheUsersHook(t *testing.T) {
 	require.NoError(t, chain(func(*message.Message) error { panic(errLeaky) }, dead, hook)(newMessage(t.Context(), "1")))
 	want, got := fmt.Sprint("panic: ", strings.ReplaceAll(masked, "shop", "someone")), failures.all()[0]
 	assert.Equal(t, []string{want, want}, []string{got.Error, got.Attempts[0].Error})
+}
+
+func TestTheErrorOfASinkIsMaskedInTheLog(t *testing.T) {
+	var log bytes.Buffer
+	answers := []error{errLeaky, nil}
+	sink := sinkFunc(func(poison.Failure) (err error) { err, answers = answers[0], answers[1:]; return err })
+	dead := must(middleware.Poison(middleware.PoisonConfig{Sink: sink, Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+	require.NoError(t, chain(failWith(errBoom), dead)(newMessage(t.Context(), "1")))
+	assert.Contains(t, log.String(), masked)
 }
 
 func TestTheStoreMasksAFailureThatIsAddedDirectly(t *testing.T) {
