@@ -32,7 +32,8 @@ func TestBrokersKeepThePromises(t *testing.T) {
 		TestMessagesInAnOutageHoldUpNoOther, TestFailingMessagesHoldUpNoOther, TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther,
 		TestAnOrderedBacklogStaysInTheTransport, TestAPausedHandlerLeavesItsBacklogInTheTransport, TestAHeldKeyLeavesRoomForOthers,
 		TestABackfillComesFirstAndLeavesNoGap, TestEachTickIsPublishedOnceOverAllInstances,
-		TestNoWayToPublishStoresPlaintext, TestWhatDoesNotOpenIsPoisonAndStopsNoOther, TestATombstoneArrivesAsNil,
+		TestNoWayToPublishStoresPlaintext, TestATopicThatIsSealedInCodeNeedsOnlyKeys, TestCiphertextIsNeverAHandlersValue,
+		TestWhatDoesNotOpenIsPoisonAndStopsNoOther, TestATombstoneArrivesAsNil,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 		t.Run(strings.TrimPrefix(path.Ext(name), "."), test)

@@ -97,7 +97,9 @@ func TestASlipInTheEncryptionConfigIsRefused(t *testing.T) {
 			s.requireRefusals(s.tryEachWay(s.withKeys(slip.modes), cards), slip.text)
 			for _, register := range []func(*router.Router){
 				func(r *router.Router) { cards.HandleExternal(r, "ledger", takeBytes) },
-				func(r *router.Router) { cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return nil }) },
+				func(r *router.Router) {
+					cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return nil })
+				},
 			} {
 				r := s.withKeys(slip.modes)
 				register(r)
@@ -212,7 +214,9 @@ func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 		for _, register := range []func(*router.Router){
 			func(r *router.Router) { cards.HandleExternal(r, "ledger", takeBytes) },
 			func(r *router.Router) { stream.Handle(r, "ledger", []router.Case{cards.DoExternal(takeBytes)}) },
-			func(r *router.Router) { cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return nil }) },
+			func(r *router.Router) {
+				cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return nil })
+			},
 			func(r *router.Router) {
 				cards.Check(r, func(context.Context, outbox.Prepared, []byte) (outbox.Decision, error) { return outbox.Commit, nil })
 			},

@@ -36,16 +36,16 @@ func newSealer(t testing.TB, keys seal.Keys) *seal.Sealer {
 	return s
 }
 
-func outgoing(t *testing.T, s *seal.Sealer, topic string, payload []byte) ([]byte, error) {
+func outgoing(t *testing.T, s *seal.Sealer, payload []byte) ([]byte, error) {
 	msg := message.NewMessage("", payload)
-	err := s.Outgoing(t.Context(), topic, msg)
+	err := s.Outgoing(t.Context(), "paid", msg)
 	return msg.Payload, err
 }
 
 // sealedBy returns the id of the key that seals now.
 func sealedBy(t *testing.T, s *seal.Sealer) string {
 	t.Helper()
-	sealed, err := outgoing(t, s, "paid", nil)
+	sealed, err := outgoing(t, s, nil)
 	require.NoError(t, err)
 	return seal.KeyID(sealed)
 }
@@ -144,7 +144,7 @@ func TestNoChangedPayloadOpens(t *testing.T) {
 	keys := testkeys.New("k1")
 	keys.Set("k0", testkeys.Secret("k1")) // one flipped bit names this key, which has the same bytes
 	s := newSealer(t, keys)
-	sealed, err := outgoing(t, s, "paid", []byte("4111"))
+	sealed, err := outgoing(t, s, []byte("4111"))
 	require.NoError(t, err)
 	refused := func(topic string, payload []byte) {
 		t.Helper()
@@ -166,7 +166,7 @@ func TestAPayloadThatLooksSealedArrivesExactly(t *testing.T) {
 	s := newSealer(t, testkeys.New("k1"))
 	payload := []byte{}
 	for range 3 {
-		sealed, err := outgoing(t, s, "paid", payload)
+		sealed, err := outgoing(t, s, payload)
 		require.NoError(t, err)
 		opened, err := s.Incoming(t.Context(), "paid", message.NewMessage("", sealed))
 		require.NoError(t, err)
@@ -179,7 +179,7 @@ func TestKeysAreRefreshedWithoutAWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		keys := testkeys.New("k1")
 		s := newSealer(t, keys)
-		old, err := outgoing(t, s, "paid", nil)
+		old, err := outgoing(t, s, nil)
 		require.NoError(t, err)
 		afterAMinute := func(use func()) {
 			time.Sleep(time.Minute)
@@ -216,7 +216,7 @@ func TestCallersShareOneShortWaitForASourceThatHangs(t *testing.T) {
 		for i := range errs {
 			callers.Go(func() {
 				for range 5 {
-					_, errs[i] = outgoing(t, s, "paid", nil)
+					_, errs[i] = outgoing(t, s, nil)
 				}
 			})
 		}
@@ -248,7 +248,7 @@ func TestAFaultySourceIsAnOutage(t *testing.T) {
 		"no key has this id":  {"k1", func() ([]byte, error) { return nil, seal.ErrUnknownKey }},
 		"k1: the vault is on": {"k1", func() ([]byte, error) { return nil, fault.Permanent.Mark(errors.New("the vault is on fire")) }},
 	} {
-		_, err := outgoing(t, newSealer(t, keys), "paid", nil)
+		_, err := outgoing(t, newSealer(t, keys), nil)
 		require.ErrorContains(t, err, want)
 		require.Equal(t, fault.Outage, fault.Of(err), want)
 	}
@@ -267,7 +267,7 @@ func TestCallersDoNotKeepWaitingForASourceThatFailsSlowly(t *testing.T) {
 		var waited time.Duration
 		for range 100 {
 			began := time.Now()
-			_, err := outgoing(t, s, "paid", nil)
+			_, err := outgoing(t, s, nil)
 			require.Equal(t, fault.Outage, fault.Of(err))
 			waited += time.Since(began)
 			time.Sleep(100 * time.Millisecond)

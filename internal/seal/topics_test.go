@@ -60,7 +60,7 @@ func TestARunningPublisherLearnsOfSealedTopicsAndNeverWaitsForThem(t *testing.T)
 		record := slowRecord{answers: make(chan map[string][]string)}
 		s := seal.New(record, slog.New(slog.DiscardHandler))
 		publish := func() error {
-			_, err := outgoing(t, s, "paid", []byte("4111"))
+			_, err := outgoing(t, s, []byte("4111"))
 			return err
 		}
 		require.NoError(t, publish())
