@@ -51,7 +51,8 @@ func External() HandlerOption { return func(h *handler) { h.external = true } }
 func PublishTo(topic string) HandlerOption { return func(h *handler) { h.publishTo = topic } }
 
 // DeriveID gives an id to messages from a producer that sets none, which are poison otherwise.
-// It must give every copy of a message the same one. On Kafka it replaces the id that such a record gets from its position.
+// It must give every copy of a message the same one. It also replaces the stand-in that a backend gives
+// to a message with no id that can be trusted: see docs/other-producers.md.
 func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
 	return func(h *handler) { h.deriveID = derive }
 }

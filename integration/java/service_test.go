@@ -63,7 +63,7 @@ func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption)
 		}
 		_, err = tx.ExecContext(ctx, "INSERT INTO ledger VALUES (?)", row)
 		return err
-	}, append(opts, router.Ordered())...)
+	}, append(opts, router.Ordered(), router.AllowKeyless())...)
 	if cfg.Transport.Kind == "kafka" { // Kafka Streams needs the topic to exist
 		Paid.Handle(r, "audit", func(context.Context, *sql.Tx, Order) error { return nil })
 	}
