@@ -63,7 +63,9 @@ func rocketMQHalfMessages(t *testing.T, spring *neighbour) {
 	var copies atomic.Int64
 	everyCopy := onRocketMQ(t, spring, router.PreferID(func(*message.Message) (string, error) { return fmt.Sprint(copies.Add(1)), nil }))
 	spring.do(t, "rocketmq client transaction", newOrder("COMMIT-COMMIT"))
-	everyCopy.ledgerOf(2)
+	everyCopy.awaitLedger("two copies", func(ledger []report) bool {
+		return len(slices.DeleteFunc(orderIDs(ledger), func(id string) bool { return id != "COMMIT-COMMIT" })) >= 2
+	})
 	for i := range 4 { // one for each queue
 		spring.do(t, "rocketmq send plain", newOrder(fmt.Sprint("after ", i)))
 	}
