@@ -86,7 +86,9 @@ func TestCloudEventsInBothModes(t *testing.T) {
 		p.MessageId = fmt.Sprint("delivery ", i)
 		require.NoError(t, ch.Publish(topic, "", false, false, p))
 	}
-	assert.Contains(t, s.awaitPoison(r, poison.Open, 1)[0].Error, "not a CloudEvent")
+	dead := s.awaitPoison(r, poison.Open, 2)
+	assert.Contains(t, dead[0].Error+dead[1].Error, "not a CloudEvent")
+	assert.Contains(t, dead[0].Error+dead[1].Error, "a different payload", "the other mode has the same id")
 	s.awaitEmptyQueues()
 	s.expect("paid", 1, 2, 3)
 }
