@@ -74,6 +74,8 @@ type TransportConfig struct {
 	// Default: the service's own database.
 	Driver string `yaml:"driver"`
 	DSN    string `yaml:"dsn"`
+	// Schema is [DatabaseConfig.Schema] for the bus.
+	Schema string `yaml:"schema"`
 }
 
 // TLSConfig names PEM files. Default: the system's roots and no client certificate.

@@ -73,6 +73,7 @@ func TestASettingThatWouldDoNothingIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"alerts: {webhook: '${EMPTY}'}":                                   "alerts.webhook: is empty",
 		"alerts: {format: slack}":                                         "alerts.webhook: is required with alerts.format",
+		"transport: {schema: bus}":                                        "transport.schema: is for a shared bus",
 		"reconcile: {}":                                                   "reconcile.every: is required",
 		"reconcile: {after: 1h}":                                          "reconcile.every: is required",
 		"transport: {kind: amqp, url: amqp://mq, tls: {}}":                "transport.url: would connect without TLS: use amqps://",

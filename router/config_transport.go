@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
@@ -22,7 +23,7 @@ func (t TransportConfig) Bus() (bus DatabaseConfig, ok bool) {
 	if cmp.Or(t.Kind, kindSQL) != kindSQL || t.DSN == "" {
 		return bus, false
 	}
-	return DatabaseConfig{Driver: t.Driver, DSN: t.DSN}, true
+	return DatabaseConfig{Driver: t.Driver, DSN: t.DSN, Schema: t.Schema}, true
 }
 
 // nodes returns all of the broker's URLs.
@@ -44,8 +45,8 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 		}
 	}
 	if t.Kind != kindSQL {
-		k.unused = append(k.unused, "transport.driver", "transport.dsn")
-		t.Driver, t.DSN = "", ""
+		k.unused = append(k.unused, "transport.driver", "transport.dsn", "transport.schema")
+		t.Driver, t.DSN, t.Schema = "", "", ""
 		return k.broker(t)
 	}
 	k.unused = append(k.unused, "transport.url", "transport.urls", "transport.tls", "transport.queue_type", "transport.partitions", "transport.replicas")
@@ -53,7 +54,11 @@ func (k *configCheck) transport(t TransportConfig) TransportConfig {
 		k.driver("transport.driver", t.Driver)
 		k.require(t.DSN != "", "transport.dsn", "is required for a shared bus: set it, or remove driver and dsn to use the service's own database")
 	}
-	return TransportConfig{Kind: t.Kind, Driver: t.Driver, DSN: t.DSN}
+	if err := sqldb.CheckSchema(sqldb.Dialect(t.Driver), t.Schema); err != nil {
+		k.fail("transport.schema", "%s", err)
+	}
+	k.require(t.Schema == "" || t.Driver != "" || t.DSN != "", "transport.schema", "is for a shared bus: for the service's own database, set database.schema")
+	return TransportConfig{Kind: t.Kind, Driver: t.Driver, DSN: t.DSN, Schema: t.Schema}
 }
 
 func (k *configCheck) broker(t TransportConfig) TransportConfig {

@@ -137,6 +137,26 @@ func TestTablesFurtherDownTheSearchPathAreRefused(t *testing.T) {
 	assert.Equal(t, []int{1}, second.numbers("SELECT COUNT(*) FROM millrace_queue"))
 }
 
+func TestABusFurtherDownTheSearchPathNeedsItsSchema(t *testing.T) {
+	t.Parallel()
+	other := newShop(t, testenv.NewDatabase(t, "postgres"), "sql")
+	other.router()
+	name, quoted := other.newSchema()
+	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
+	s.cfg.Transport = router.TransportConfig{Driver: "postgres", DSN: strings.Replace(other.database.DSN, "search_path=", "search_path="+url.QueryEscape(quoted+","), 1)}
+	_, err := router.New(t.Context(), s.cfg, s.db)
+	require.ErrorContains(t, err, "transport.schema")
+
+	s.cfg.Transport.Schema = name
+	r := s.router()
+	s.topic.Handle(r, "stock", recorder("stock"))
+	s.run(r)
+	s.publish(r, 1)
+	s.expect("stock", 1)
+	assert.Equal(t, []int{0}, other.numbers("SELECT COUNT(*) FROM millrace_subscriptions"))
+	assert.Equal(t, []int{1}, other.numbers("SELECT COUNT(*) FROM "+quoted+".millrace_subscriptions"))
+}
+
 func TestASearchPathThatBeginsWithAMissingSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	database := testenv.NewDatabase(t, "postgres")

@@ -54,7 +54,7 @@ func (r *Router) newBackend(ctx context.Context, cfg Config) (backends.Backend, 
 		}
 		bus.SetMaxOpenConns(busConnections)
 		r.closers = append(r.closers, bus.Close)
-		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, SkipMigrations: cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
+		if st, err = store.New(ctx, bus, store.Config{Driver: t.Driver, Schema: t.Schema, SkipMigrations: cfg.Database.SkipMigrations, Logger: r.log}); err != nil {
 			return nil, err
 		}
 	}

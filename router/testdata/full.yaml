@@ -22,6 +22,7 @@ transport:
   replicas: 3
   driver: mysql
   dsn: ${MYSQL_DSN}
+  schema: bus
 redis:
   url: ${REDIS_URL}
   mode: cluster
