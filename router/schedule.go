@@ -22,16 +22,21 @@ type ScheduleOption func(*schedule)
 
 type schedule struct {
 	tables.Definition
-	name    string // as it is stored
-	added   bool
-	message []outbox.Option
-	mistake error
+	name       string // as it is stored
+	added      bool
+	latestOnly bool
+	message    []outbox.Option
+	mistake    error
 }
 
-// CatchUpAll publishes every tick that was missed, oldest first. Without it, only the latest is published.
+// CatchUpLatest publishes only the latest of the ticks that were missed. Use it for work that covers everything up to its tick.
+func CatchUpLatest() ScheduleOption { return func(s *schedule) { s.latestOnly = true } }
+
+// CatchUpAll publishes every tick that was missed, oldest first. That is the default, except with [CatchUpWithin].
 func CatchUpAll() ScheduleOption { return func(s *schedule) { s.CatchUpAll = true } }
 
-// CatchUpWithin drops a tick that is more than d late. Use a short time, such as a minute, for no catch-up at all.
+// CatchUpWithin publishes only the latest missed tick, or with [CatchUpAll] each of them, and drops a tick that is more than d late.
+// Use a short time, such as a minute, for no catch-up at all.
 func CatchUpWithin(d time.Duration) ScheduleOption {
 	return func(s *schedule) {
 		if s.CatchUpWithin = d.Truncate(time.Microsecond); d < time.Second {
@@ -56,7 +61,7 @@ func PublishWith(opts ...outbox.Option) ScheduleOption {
 // The name identifies the schedule in the service, and is the key of its messages.
 //
 // The value function gets the time at which the tick was due, in the expression's zone. It can be called more than once
-// for a tick, so leave the work to a handler. After downtime only the latest missed tick is published: see [CatchUpAll].
+// for a tick, so leave the work to a handler. After downtime every missed tick is published: see [CatchUpLatest].
 // [Router.Run] returns an error for an expression that is invalid or never fires.
 func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick time.Time) T, opts ...ScheduleOption) {
 	r.register(fmt.Sprintf("schedule %.120q", name), func() error {
@@ -67,11 +72,14 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 		name, r.addedSchedules[s.name] = s.name, s.added
 		s.message = slices.Insert(s.message, 0, outbox.Key(name))
 		switch {
+		case s.CatchUpAll && s.latestOnly:
+			return errors.New("it has both CatchUpAll and CatchUpLatest: keep one")
 		case value == nil:
 			return errors.New("its value function is nil")
 		case slices.ContainsFunc(r.schedules, func(other *cron.Runner) bool { return other.Name == name }):
 			return errors.New("the service has a schedule of that name already")
 		}
+		s.CatchUpAll = s.CatchUpAll || !s.latestOnly && s.CatchUpWithin == 0
 		runner, err := cron.NewRunner(r.db(), cron.Config{
 			Service: r.cfg.Service, Name: name, Definition: s.Definition,
 			Message: func(id string, tick time.Time) (*message.Message, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -106,10 +107,12 @@ func TestCatchingUpAfterDowntime(t *testing.T) {
 		opts []router.ScheduleOption
 		want []int
 	}{
-		"latest":        {nil, []int{40, 50}},
-		"all":           {[]router.ScheduleOption{router.CatchUpAll()}, []int{10, 20, 30, 40, 50}},
-		"all of recent": {[]router.ScheduleOption{router.CatchUpAll(), router.CatchUpWithin(15 * time.Minute)}, []int{30, 40, 50}},
-		"none":          {[]router.ScheduleOption{router.CatchUpWithin(time.Minute)}, []int{50}},
+		"default":          {nil, []int{10, 20, 30, 40, 50}},
+		"latest":           {[]router.ScheduleOption{router.CatchUpLatest()}, []int{40, 50}},
+		"latest if recent": {[]router.ScheduleOption{router.CatchUpWithin(time.Hour)}, []int{40, 50}},
+		"all":              {[]router.ScheduleOption{router.CatchUpAll()}, []int{10, 20, 30, 40, 50}},
+		"all of recent":    {[]router.ScheduleOption{router.CatchUpAll(), router.CatchUpWithin(15 * time.Minute)}, []int{30, 40, 50}},
+		"none":             {[]router.ScheduleOption{router.CatchUpWithin(time.Minute)}, []int{50}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newCronShop(onSQLite(t))
@@ -168,7 +171,7 @@ func TestAFailingScheduleStopsNoOther(t *testing.T) {
 	s.topic.Schedule(r, "exits", "@every 10m", func(time.Time) event { runtime.Goexit(); return event{} })
 	s.topic.Schedule(r, "hangs", "@every 10m", func(time.Time) event { <-t.Context().Done(); return event{} })
 	router.NewTopic[[]byte]("large").Schedule(r, "large", "@every 10m", func(time.Time) []byte { return make([]byte, 2<<10) })
-	router.NewTopic[func()]("odd").Schedule(r, "odd", "@every 10m", func(time.Time) func() { return func() {} })
+	router.NewTopic[float64]("odd").Schedule(r, "odd", "@every 10m", func(time.Time) float64 { return math.NaN() })
 	s.topic.Schedule(r, "sound", "@every 10m", func(time.Time) event { return event{N: -1} })
 	stop := s.run(r)
 	s.moveTo(11)
@@ -216,7 +219,7 @@ func TestOperatorsSteerASchedule(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
 		s, ctx := newCronShop(newShop(t, database, "sql")), t.Context()
-		stop := s.start("*/10 * * * *")
+		stop := s.start("*/10 * * * *", router.CatchUpLatest())
 		a := s.admin()
 		require.ErrorIs(t, a.PauseCron(ctx, "clok"), admin.ErrNotFound)
 		require.ErrorIs(t, a.RemoveCron(ctx, "clock"), admin.ErrRefused)
@@ -275,12 +278,13 @@ func TestRunNamesEveryBadSchedule(t *testing.T) {
 	s.topic.Schedule(r, "never", "@daily", minuteOf)
 	s.topic.Schedule(r, "it's", "@daily", minuteOf)
 	s.topic.Schedule(r, "unclear", "0 0 */2 * MON", minuteOf)
+	s.topic.Schedule(r, "torn", "@daily", minuteOf, router.CatchUpAll(), router.CatchUpLatest())
 	s.topic.Schedule(r, "nil", "@daily", nil)
 	s.topic.Schedule(r, "strict", "@daily", minuteOf, router.CatchUpWithin(0))
 	err := r.Run(testenv.Patience(t))
 	for _, want := range []string{
 		`schedule "typo": cron expression "0 25 * * *"`, "unknown time zone Asia/Nowhere", "never fires", "of that name already",
-		`schedule name "it's"`, "value function is nil", "at least 1s", `"0 0 */2 * and MON"`,
+		`schedule name "it's"`, "value function is nil", "at least 1s", "keep one", `"0 0 */2 * and MON"`,
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -28,7 +28,7 @@ func leapDay(s *shop) {
 func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
 	s := newShop(t, console.Config{Operator: func(*http.Request) string { return "night <shift>" }}, leapDay)
 	list := s.awaitText("schedules", "Fire Pause")
-	assert.Regexp(t, `Expression 0 2 29 2 \* Zone Asia/Shanghai Topic order.shipped Catches up latest Last tick none yet Next tick \d+-02-29 02:00:00\+08:00 in `, list.text())
+	assert.Regexp(t, `Expression 0 2 29 2 \* Zone Asia/Shanghai Topic order.shipped Catches up all Last tick none yet Next tick \d+-02-29 02:00:00\+08:00 in `, list.text())
 
 	pause := s.address(list, "do=pause-schedule")
 	paused := s.post(pause)

@@ -22,7 +22,7 @@ func TestCronAndInstances(t *testing.T) {
 	require.Contains(t, b.run(exitNotFound, "cron pause feez"), "it has fees")
 	b.run(0, "cron pause fees")
 	require.Contains(t, b.run(0, "cron pause fees"), "Already done")
-	require.Regexp(t, `fees .* 0 2 29 2 \* +latest .*PAUSED`, b.run(0, "cron list"))
+	require.Regexp(t, `fees .* 0 2 29 2 \* +all .*PAUSED`, b.run(0, "cron list"))
 	b.run(exitUsage, "cron fire fees --yes --tick tomorrow")
 	b.run(exitRefused, "cron fire fees")
 	fired := read[map[string]string](b, 0, "cron fire fees --yes --tick 2020-03-01T02:00:00+08:00")
