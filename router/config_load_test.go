@@ -135,7 +135,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"Latin-1":            {swap("é", "\xe9"), "save the file as plain text in UTF-8"},
 		"no-break space":     {swap("service: ", "service:\u00a0"), "replace the no-break space on line 2"},
 		"Markdown fence":     {"```yaml\n" + clean + "```\n", "remove any ``` line"},
-		"decimal comma":      {swap("1.5", "1,5"), "m.yaml:32: retry.factor: must be a number, such as 2 or 1.5"},
+		"decimal comma":      {swap("1.5", "1,5"), "m.yaml:33: retry.factor: must be a number, such as 2 or 1.5"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			require.NotEqual(t, clean, file.text)
