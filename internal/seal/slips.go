@@ -56,15 +56,29 @@ func (s *Sealer) CheckSpelling(topic, event string) error {
 	return nil
 }
 
-// resembles ignores case and punctuation. It allows two wrong letters, but in a short name only one, or two that have changed places.
+// resembles ignores case, punctuation and the order of letters. It allows one wrong letter, or in a long name two, unless both are replaced.
+// That mostly makes another word, as in card and cash.
 func resembles(a, b string) bool {
 	const short = 7
 	a, b = letters(a), letters(b)
 	if max(len(a)-len(b), len(b)-len(a)) > 2 {
 		return false
 	}
-	edits := levenshtein.ComputeDistance(a, b)
-	return edits <= 1 || edits == 2 && (max(len(a), len(b)) > short || sorted(a) == sorted(b))
+	switch edits := levenshtein.ComputeDistance(a, b); {
+	case edits <= 1, len(a) == len(b) && sorted(a) == sorted(b):
+		return true
+	case edits > 2, max(len(a), len(b)) <= short:
+		return false
+	case len(a) != len(b):
+		return true
+	}
+	replaced := 0
+	for i := range len(a) {
+		if a[i] != b[i] {
+			replaced++
+		}
+	}
+	return replaced > 2 // so the two edits have shifted the letters between them
 }
 
 func letters(name string) string {

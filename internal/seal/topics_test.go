@@ -23,7 +23,7 @@ func TestWhichNamesCountAsMisspelt(t *testing.T) {
 	for topic, names := range map[string]map[string]bool{
 		"card.charged": {
 			"card.chraged": true, "Card.Charged": true, "CARD_CHARGED": true, "cardCharged": true, "card.charge": true, "cards.charge": true, "card.charged.v1": true,
-			"card.refunded": false, "card.given": false, "order.paid": false,
+			"crad.chraged": true, "charged.card": true, "cash.charged": false, "card.refunded": false, "card.given": false, "order.paid": false,
 		},
 		"paid":     {"piad": true, "Paid": true, "pad": true, "dead": false, "pack": false},
 		"order.v2": {"order.v1": true},
