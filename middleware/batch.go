@@ -35,7 +35,7 @@ type batch struct {
 func (b *batch) run() {
 	stack.Grow()
 	defer b.letGo(nil) // also after runtime.Goexit
-	work := sqldb.Work{Shared: true, Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
+	work := sqldb.Work{Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {
 		work.Verify = b.recorded
 	}

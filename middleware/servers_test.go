@@ -47,10 +47,12 @@ func TestSwallowedDeadlockLosesNothing(t *testing.T) {
 	b, deadlock := deadlocking(t, middleware.InboxConfig{})
 	retry, _ := quickRetry(t, middleware.RetryConfig{Attempts: 1})
 	require.NoError(t, chain(func(msg *message.Message) error {
-		defer deadlock(msg)
-		return b.write(msg)
+		require.NoError(t, b.write(msg))
+		deadlock(msg)
+		return b.write(msg) // this must not commit by itself
 	}, retry, b.dedup)(newMessage(t.Context(), "1")))
-	assert.Equal(t, []string{"1"}, b.effects(t))
+	assert.Equal(t, []string{"1", "1"}, b.effects(t))
+	b.checkAutocommit(t)
 }
 
 func TestSwallowedDeadlockInABatchDoublesNobody(t *testing.T) {

@@ -88,6 +88,19 @@ func Example() {
 	// Output: PAYMENT:1: deduct stock for order 1
 }
 
+func ExampleFormerly() {
+	a := newApp()
+	r := a.Router
+	book := func(_ context.Context, _ *sql.Tx, o Order) error {
+		a.said <- "book " + o.ID
+		return nil
+	}
+	Paid.Handle(r, "book-payment", book, router.Formerly("ledger"))
+	a.commit(func(ctx context.Context, tx *sql.Tx) error { return Paid.Publish(ctx, r, tx, Order{ID: "1"}) })
+	a.print(1)
+	// Output: book 1
+}
+
 func ExampleOrdered() {
 	a := newApp()
 	r := a.Router

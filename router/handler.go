@@ -98,7 +98,7 @@ func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, f
 	if t.isEvent {
 		h.events, h.ignoreUnknown = []string{t.event}, true
 	}
-	r.add(h, opts, t.check())
+	r.add(h, opts, cmp.Or(t.check(), r.db().Sealer.CheckRename(t.name, t.renamed)))
 }
 
 func (t Topic[T]) decoding(fn func(context.Context, T) error) func(context.Context, *message.Message) error {

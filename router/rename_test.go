@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
@@ -169,4 +170,15 @@ func TestARenamedScheduleTicksOnce(t *testing.T) {
 	require.Len(t, s.status(renamed).Cron, 1)
 	s.run(deploy("report", router.AddedSchedule()))
 	require.Len(t, s.status(renamed).Cron, 2)
+}
+
+func TestARenamedTopicIsNotLeftUnsealedByItsConfig(t *testing.T) {
+	s := onSQLite(t)
+	s.cfg.Encryption.Topics = map[string]string{"settled": "require"}
+	renamed, r := router.NewTopic[event]("settled").Formerly("paid"), s.router(router.WithKeys(testkeys.New("k1")))
+	_, err := renamed.Send(t.Context(), r, event{1})
+	require.ErrorContains(t, err, "list it under that name")
+	renamed.Handle(r, "ledger", recorder("ledger"))
+	require.ErrorContains(t, s.refusal(r), "list it under that name")
+	assert.Empty(t, s.numbers("SELECT 1 FROM millrace_queue"))
 }

@@ -92,7 +92,7 @@ func IgnoreUnknown() HandlerOption { return func(h *handler) { h.ignoreUnknown =
 // To skip events instead, use [Topic.Ignore] or [IgnoreUnknown].
 func (s Stream) Handle(r *Router, name string, cases []Case, opts ...HandlerOption) {
 	h, known := &handler{name: name, topic: s.name, sealed: s.sealed}, map[string]Case{}
-	mistakes := []error{envelope.CheckName("topic", s.name)}
+	mistakes := []error{envelope.CheckName("topic", s.name), r.db().Sealer.CheckRename(s.name, s.renamed)}
 	for _, c := range cases {
 		mistakes = append(mistakes, s.checkCase(c, known))
 		known[c.event] = c

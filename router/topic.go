@@ -124,6 +124,9 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 			return nil, fmt.Errorf("%w: a tombstone of %s: %w", outbox.ErrInvalid, t.name, err)
 		}
 	}
+	if t.renamed != "" {
+		msg.Metadata[envelope.TopicInCode] = t.renamed
+	}
 	if t.copiesDiffer {
 		msg.Metadata[envelope.CopiesDiffer] = "1"
 	}

@@ -66,7 +66,7 @@ func linkTo(c admin.Concern) string {
 		return link("waiting", nil, "handler", c.Handler, "topic", c.Topic)
 	case c.Handler != "":
 		return "#handler-" + c.Handler
-	case c.Kind == "broker":
+	case c.Kind == "broker", c.Kind == "config":
 		return "#handlers"
 	}
 	return "#outbox"

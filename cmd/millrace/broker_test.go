@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,6 +49,26 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 		b.balances(80)
 		b.run(0, "reconcile --until 0s")
 	})
+}
+
+func TestTheOperatorDrainsOrAbandonsATransport(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, testenv.NewDatabase(t, "sqlite"), fmt.Sprintf("{kind: amqp, url: %q}", testenv.AMQPURL(t)))
+	t.Cleanup(func() { testenv.WipeAMQP(t, b.cfg.Service, b.topic.Name(), "ledger") })
+	b.start()()
+	stop := b.serve(b.router())
+	b.pay(1, 5)
+	b.await("a backlog in the broker", func(h admin.HandlerStatus) bool { return h.Broker != nil && *h.Broker == 5 })
+	testenv.Eventually(t, "a heartbeat", func() bool { return strings.Contains(b.run(0, "instances"), "running") })
+	assert.Contains(t, b.run(exitRefused, "transport drain"), "the forwarder is running")
+	stop()
+	assert.Contains(t, b.run(0, "transport drain"), "Moved 5 messages")
+	stop = b.start()
+	b.balances(5)
+	stop()
+	b.run(exitRefused, "transport abandon")
+	b.run(0, "transport abandon --yes")
+	assert.Regexp(t, `abandon +the amqp transport of handler ledger(?s:.*)drain`, b.run(0, "audit"))
 }
 
 func TestTheOperatorGetsInWhileTheBusIsDown(t *testing.T) {

@@ -15,6 +15,8 @@ const (
 	Uncorrected = "millrace_uncorrected"
 	// OwnID is the id under which a replay handles a message whose id another message has used.
 	OwnID = "millrace_own_id"
+	// TopicInCode is the name in the code of a topic that was renamed. The sealer checks it and removes it.
+	TopicInCode = "millrace_topic_in_code"
 	// EmptyID marks a message whose publisher asked for an empty id. An option cannot return an error, so [CheckID] does.
 	EmptyID = "millrace_empty_id"
 )

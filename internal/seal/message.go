@@ -24,6 +24,10 @@ func AlreadySealed(ctx context.Context) context.Context {
 // Its errors are outages: the message is not at fault, so a handler that publishes it must wait for the corrected config.
 func (s *Sealer) Outgoing(ctx context.Context, topic string, msg *message.Message) error {
 	defer s.refreshSoon()
+	if err := s.CheckRename(topic, msg.Metadata[envelope.TopicInCode]); err != nil {
+		return fault.Outage.Mark(keyError{err})
+	}
+	delete(msg.Metadata, envelope.TopicInCode)
 	switch {
 	case isSagaSignal(topic, msg):
 		delete(msg.Metadata, envelope.MustSeal)
@@ -49,6 +53,14 @@ func (s *Sealer) Outgoing(ctx context.Context, topic string, msg *message.Messag
 	}
 	msg.Payload = sealed
 	delete(msg.Metadata, envelope.MustSeal)
+	return nil
+}
+
+// CheckRename refuses a config that lists a renamed topic only under its new name, which no message travels under.
+func (s *Sealer) CheckRename(topic, inCode string) error {
+	if listed := s.topics.Load().listed; inCode != "" && listed[inCode] != "" && listed[topic] == "" {
+		return fmt.Errorf("encryption.topics has %s, whose messages travel as %s: list it under that name", inCode, topic)
+	}
 	return nil
 }
 

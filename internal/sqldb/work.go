@@ -23,14 +23,12 @@ type Work struct {
 	Limit time.Duration
 	// OnLimit is called after that rollback, while Run is still running. Its context ends when Run returns.
 	OnLimit func(context.Context)
-	// Shared says that Run does the work of several messages. If one handler ignores an error, the later ones must not commit by themselves.
-	Shared bool
 	// Before writes what must commit together with Run. If it returns false, Run and Verify are left out.
 	Before func(ctx context.Context, tx *Tx) (bool, error)
 	// Run finds the transaction with [TxFrom] too. Calling renew starts the limit again.
 	Run func(ctx context.Context, tx *sql.Tx, renew func()) error
 	// Verify reports whether what Before wrote is still there. After a deadlock MySQL rolls back
-	// and carries on in autocommit, and the commit succeeds.
+	// and carries on in a new transaction, whose commit would succeed.
 	Verify func(ctx context.Context, tx *Tx) (bool, error)
 }
 
@@ -46,7 +44,7 @@ var (
 
 // RunWork runs w. Its error says whose fault it is: see package fault.
 func (db *DB) RunWork(ctx context.Context, w Work) error {
-	s := settings{isolation: cmp.Or(w.Isolation, sql.LevelReadCommitted), noAutocommit: w.Shared}
+	s := settings{isolation: cmp.Or(w.Isolation, sql.LevelReadCommitted), noAutocommit: true}
 	if w.Limit > 0 {
 		s.maxIdle = w.Limit + 250*time.Millisecond // so that a process which is alive gets there first
 		s.maxStatement = s.maxIdle
