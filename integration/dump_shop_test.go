@@ -68,7 +68,7 @@ func (s *shop) open() {
 	require.NoError(s, err)
 	s.Cleanup(func() { require.NoError(s, r.Close()) })
 	instance.Of(r.Store()).Advance(s.skew)
-	paid.Handle(r, "ledger", s.handle, router.Ordered())
+	paid.Handle(r, "ledger", s.handle, router.Ordered(), router.AllowKeyless())
 	paid.CheckBarrier(r, outbox.NewBarrier(r.Store()))
 	shipped.Handle(r, "mail", s.handle)
 	s.r = r

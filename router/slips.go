@@ -34,7 +34,7 @@ func (r *Router) noteTopics(batch []backends.Outgoing) {
 		if sometimes := r.topicNotes[out.Topic]; sometimes != nil && (i == 0 || out.Topic != batch[i-1].Topic) {
 			sometimes.Do(func() {
 				r.note(func(ctx context.Context, s sqldb.Querier) error {
-					return tables.Topics.Add(ctx, s, r.cfg.Service, out.Topic)
+					return tables.Topics.Set(ctx, s, r.cfg.Service, out.Topic, tables.TopicSent, true)
 				})
 			})
 		}

@@ -12,7 +12,7 @@ type sealedTopics struct{ db *sqldb.DB }
 
 func (t sealedTopics) Read(ctx context.Context) (all map[string][]string, err error) {
 	err = t.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-		all, err = tables.SealedTopics.All(ctx, s)
+		all, err = tables.Topics.Sealed(ctx, s)
 		return err
 	})
 	return all, unlessRefused(err)
@@ -20,7 +20,7 @@ func (t sealedTopics) Read(ctx context.Context) (all map[string][]string, err er
 
 func (t sealedTopics) Write(ctx context.Context, service, topic string, sealed bool) error {
 	return unlessRefused(t.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		return tables.SealedTopics.Set(ctx, s, service, topic, sealed)
+		return tables.Topics.Set(ctx, s, service, topic, tables.TopicSealed, sealed)
 	}))
 }
 

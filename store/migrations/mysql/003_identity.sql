@@ -13,9 +13,10 @@ CREATE TABLE IF NOT EXISTS millrace_claims (
     PRIMARY KEY (id)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 
--- The topics that a service's config names, and that the service has sent a message on.
+-- What each service does with a topic.
 CREATE TABLE IF NOT EXISTS millrace_topics (
     service     VARBINARY(100) NOT NULL,
     topic       VARBINARY(100) NOT NULL,
-    PRIMARY KEY (service, topic)
+    fact        VARBINARY(100) NOT NULL, -- 'sealed', or 'sent' if its config names the topic and it has sent a message
+    PRIMARY KEY (fact, service, topic)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

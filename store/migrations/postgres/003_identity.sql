@@ -13,9 +13,10 @@ CREATE TABLE millrace_claims (
     PRIMARY KEY (id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 
--- The topics that a service's config names, and that the service has sent a message on.
+-- What each service does with a topic.
 CREATE TABLE millrace_topics (
     service     text COLLATE "C" NOT NULL,
     topic       text COLLATE "C" NOT NULL,
-    PRIMARY KEY (service, topic)
+    fact        text COLLATE "C" NOT NULL, -- 'sealed', or 'sent' if its config names the topic and it has sent a message
+    PRIMARY KEY (fact, service, topic)
 );

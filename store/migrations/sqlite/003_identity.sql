@@ -13,9 +13,10 @@ CREATE TABLE millrace_claims (
     PRIMARY KEY (id)
 );
 
--- The topics that a service's config names, and that the service has sent a message on.
+-- What each service does with a topic.
 CREATE TABLE millrace_topics (
     service     TEXT NOT NULL,
     topic       TEXT NOT NULL,
-    PRIMARY KEY (service, topic)
+    fact        TEXT NOT NULL, -- 'sealed', or 'sent' if its config names the topic and it has sent a message
+    PRIMARY KEY (fact, service, topic)
 );
