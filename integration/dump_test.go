@@ -100,7 +100,7 @@ func (s *shop) restore(path string) {
 	}
 	var dumped int64
 	require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT MAX(created_at) FROM millrace_queue").Scan(&dumped))
-	s.skew = time.Until(time.UnixMicro(dumped))
+	s.skew = time.Until(time.UnixMicro(dumped)) + time.Millisecond // SQLite's clock leaves out the rest of a millisecond
 	s.open()
 }
 
