@@ -67,7 +67,7 @@ func sqliteBank(t *testing.T) *bank {
 }
 
 func (b *bank) router() *router.Router {
-	r, err := router.New(b.t.Context(), b.cfg, b.db, router.WithLogger(testenv.Logger(b.t)))
+	r, err := router.New(b.t.Context(), b.cfg, b.db, router.WithLogger(testenv.Logger(b.t)), router.WithTransports(transports...))
 	require.NoError(b.t, err)
 	b.t.Cleanup(func() { _ = r.Close() })
 	return r

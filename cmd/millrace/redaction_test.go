@@ -153,7 +153,7 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		defer log.Close()
 		spans, alerts := tracetest.NewSpanRecorder(), make(chan admin.Alert, 100)
 		r, err := router.New(t.Context(), b.cfg, b.db, router.WithLogger(slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))),
-			router.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
+			router.WithTransports(transports...), router.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
 			router.WithAlertHook(func(_ context.Context, alert admin.Alert) error { alerts <- alert; return nil }))
 		require.NoError(t, err)
 		b.failEverywhere(r)
