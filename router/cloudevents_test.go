@@ -64,7 +64,7 @@ func TestCloudEventsInBothModes(t *testing.T) {
 			return middleware.Permanent(err)
 		}
 		return apply(ctx, tx, e)
-	}, router.Ordered(), router.AllowKeyless())
+	})
 	s.run(r)
 
 	structured := func(rest string) amqp091.Publishing {
