@@ -66,7 +66,7 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 		return func(msg *message.Message) ([]*message.Message, error) {
 			key, err := cfg.key(msg)
 			if err != nil {
-				return nil, err
+				return nil, redacted(msg.Context(), err)
 			}
 			ctx := context.WithValue(envelope.WithCurrent(msg.Context(), msg), dedupKey{}, key)
 			var content *digest.Content
@@ -94,7 +94,7 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			if duplicate && cfg.OnDuplicate != nil {
 				cfg.OnDuplicate(msg)
 			}
-			return nil, err
+			return nil, redacted(ctx, err)
 		}
 	}, nil
 }

@@ -31,6 +31,7 @@ func TestAMiddlewareAloneReturnsAMaskedError(t *testing.T) {
 	dead, _ := notePoison(t)
 	for name, m := range map[string]message.HandlerMiddleware{
 		"Poison": dead, "Retry": retry, "Timeout": middleware.Timeout(time.Hour), "Recover": middleware.Recover,
+		"Dedup":   newBooks(onSQLite(t), middleware.InboxConfig{}).dedup,
 		"Confirm": must(middleware.Confirm(middleware.ConfirmConfig{Publisher: newPubSub(t)})),
 	} {
 		cause := errLeaky

@@ -84,7 +84,7 @@ func TestASchemaQualifiesEveryStatement(t *testing.T) {
 				return errors.New("out of stock")
 			}
 			return record(ctx, tx, "stock", e.N)
-		}, router.Ordered())
+		}, router.Ordered(), router.AllowKeyless())
 		s.run(r)
 		s.publishAll(r, 3, func(n int) []outbox.Option { return append(numberedID(n), outbox.Key("k")) })
 		entry := s.awaitPoison(r, poison.Open, 1)[0]

@@ -43,10 +43,11 @@ func (db *Instance) Join(service string, roles ...string) (leave func()) {
 		h = db.startHeartbeat(service)
 	}
 	for _, role := range roles {
-		h.users[role]++
-		h.row.Roles[role] = time.Time{}
+		if h.users[role]++; h.users[role] == 1 {
+			h.row.Roles[role] = time.Time{}
+			h.changed.Raise()
+		}
 	}
-	h.changed.Raise()
 
 	return sync.OnceFunc(func() {
 		all.mu.Lock()

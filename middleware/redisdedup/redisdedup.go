@@ -24,6 +24,7 @@ import (
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -39,7 +40,7 @@ type Config struct {
 }
 
 func (cfg Config) resolve(client redis.Cmdable) (Config, error) {
-	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, defaults.KeepInRedis), cmp.Or(cfg.Lease, defaults.Lease), cmp.Or(cfg.Logger, slog.Default())
+	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, defaults.KeepInRedis), cmp.Or(cfg.Lease, defaults.Lease), mask.Logger(cfg.Logger)
 	if client == nil || min(cfg.TTL, cfg.Lease) < time.Millisecond {
 		return cfg, errors.New("redisdedup: the client is required, and TTL and Lease must be 1ms or more")
 	}
