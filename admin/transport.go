@@ -24,7 +24,14 @@ func (a *Admin) DrainTransport(ctx context.Context) (moved int, err error) {
 				"let the handler finish its backlog there, and then run `millrace transport abandon`", sub.Handler)
 		}
 		n, err := a.evacuateAll(ctx, manager, sub)
-		moved += n
+		if moved += n; err != nil {
+			return err
+		}
+		left, err := manager.Backlog(ctx, onBroker(sub)) // a queue that someone else owns has not been touched
+		if err == nil && left > 0 {
+			return refuse("the transport still holds %s for handler %q, in a queue or group that is not Millrace's to empty: let the handler finish them first",
+				counted(left, "message"), sub.Handler)
+		}
 		return err
 	})
 	return moved, err

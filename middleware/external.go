@@ -42,7 +42,7 @@ func newExternal(db *instance.Instance, lease time.Duration) *external {
 func (e *external) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (duplicate bool, err error) {
 	// A stop cuts no step short. A claim would be left, and an effect that has happened would have no record.
 	steady := context.WithoutCancel(ctx)
-	c := &call{record: record, claim: instance.ClaimID(Key(record.InboxKey).String())}
+	c := &call{record: record, claim: record.ClaimID()}
 	done, err := e.begins.Do(steady, c)
 	defer func() {
 		if c.claimed {

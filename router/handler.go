@@ -39,7 +39,7 @@ type handler struct {
 	external, ordered, skipPoison bool
 	ignoreUnknown                 bool
 	allowKeyless, copiesDiffer    bool
-	added                         bool
+	beside                        []string
 	renamed                       string // the name in the code, if name is an earlier one
 	tags                          []string
 	groupCommit                   int
@@ -194,8 +194,8 @@ func (h *handler) check() error {
 		return errors.New("the events of a stream travel as tags: remove Tags")
 	case h.events == nil && h.ignoreUnknown:
 		return errors.New("IgnoreUnknown is for the handler of a stream")
-	case h.renamed != "" && (h.renamed == h.name || h.added):
-		return errors.New("Formerly takes the handler's earlier name, and a handler that has one is not Added")
+	case h.renamed != "" && h.renamed == h.name:
+		return errors.New("its name in Formerly must be the earlier one")
 	case h.renamed != "" && envelope.CheckName("handler", h.renamed) != nil:
 		return envelope.CheckName("handler", h.renamed)
 	case h.skipPoison && !h.ordered:

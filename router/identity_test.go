@@ -107,14 +107,15 @@ func TestTwoEventsWithOneIDAreTwoMessages(t *testing.T) {
 	s := onSQLite(t)
 	r, orders := s.router(), router.NewStream("orders")
 	placed, cancelled := router.NewEvent[event](orders, "placed"), router.NewEvent[event](orders, "cancelled")
-	orders.Handle(r, "ledger", []router.Case{placed.Do(recorder("placed")), cancelled.Do(recorder("cancelled"))}, router.Ordered())
+	shipped := router.NewEvent[event](orders, "shipped")
+	orders.Handle(r, "ledger", []router.Case{placed.Do(recorder("placed")), shipped.Ignore(), cancelled.Do(recorder("cancelled"))}, router.Ordered())
 	s.run(r)
-	for _, topic := range []router.Topic[event]{placed, cancelled} {
+	for _, topic := range []router.Topic[event]{placed, shipped, cancelled} {
 		s.inTx(func(tx *sql.Tx) error {
 			return topic.Publish(s.Context(), r, tx, event{1}, outbox.ID("order-1"), outbox.Key("k"))
 		})
 	}
-	assert.Equal(t, poison.Conflict, s.awaitPoison(r, poison.Open, 1)[0].Reason)
+	assert.Equal(t, poison.Conflict, s.awaitPoison(r, poison.Open, 2)[1].Reason)
 	s.expect("placed", 1)
 }
 
@@ -400,4 +401,50 @@ func TestAMessagePastALimitHoldsItsKey(t *testing.T) {
 		require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
 		s.expect("ledger", 1, 2, 3)
 	})
+}
+
+func TestACompensationWaitsForACopysExternalCall(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		r, calling, answer := s.router(), make(chan struct{}), make(chan struct{})
+		s.topic.HandleExternal(r, "gateway", func(ctx context.Context, e event) error {
+			close(calling)
+			<-answer
+			return s.external("gateway")(ctx, e)
+		}, s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+			return record(ctx, tx, "undo", e.N)
+		}))
+		s.run(r)
+		s.publish(r, 1, outbox.ID("a"))
+		testenv.Receive(s, calling)
+		for _, n := range []int{1, 2} { // a copy that has failed, and another message with the id
+			failed, err := s.topic.Message(event{n}, outbox.ID("a"))
+			require.NoError(s, err)
+			require.NoError(s, r.Poison().Add(s.Context(), poison.Failure{Handler: "gateway", Topic: s.topic.Name(), Message: failed, Compensate: true}))
+		}
+		testenv.Eventually(s, "two compensations that wait", func() bool {
+			return len(s.numbers("SELECT 1 FROM millrace_queue WHERE reason = 'locked'")) == 2
+		})
+		close(answer)
+		s.awaitPoison(r, poison.Discarded, 1)
+		s.awaitEmptyQueues()
+		assert.Contains(s, s.awaitPoison(r, poison.Open, 1)[0].Error, "different payload")
+		s.expect("gateway", 1)
+		assert.Empty(s, s.effects("undo"))
+	})
+}
+
+func TestASealedCopyOfACompensatedMessageIsDropped(t *testing.T) {
+	s := onSQLite(t)
+	r := s.sealing("require", testkeys.New("k1"))
+	s.topic.Handle(r, "ledger", func(context.Context, *sql.Tx, event) error { return middleware.Permanent(errBug) },
+		s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+			return record(ctx, tx, "undo", e.N)
+		}))
+	s.run(r)
+	for range 2 {
+		s.publish(r, 1, outbox.ID("a"))
+		s.awaitEmptyQueues()
+	}
+	s.expect("undo", 1)
+	assert.Len(t, s.numbers("SELECT 1 FROM millrace_poison"), 1)
 }

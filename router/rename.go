@@ -20,9 +20,12 @@ func Formerly(name string) HandlerOption {
 	return func(h *handler) { h.renamed, h.name = cmp.Or(h.renamed, h.name), name }
 }
 
-// Added says that a handler is new, and not another one renamed. It is needed only at the first registration,
-// and only if the service has a handler of the same topic that this process lacks.
-func Added() HandlerOption { return func(h *handler) { h.added = true } }
+// Beside says that a handler is new, and not one of these handlers renamed. It is needed only at the first registration,
+// for each handler of the same topic that the service has and this process lacks.
+// It takes names so that it cannot hide a later rename of the handler itself.
+func Beside(handlers ...string) HandlerOption {
+	return func(h *handler) { h.beside = append(h.beside, handlers...) }
+}
 
 // StoredName returns the name that the database has for a handler with this name and these options.
 func StoredName(name string, opts ...HandlerOption) string {
@@ -83,22 +86,31 @@ func (r *Router) refuseRenames(ctx context.Context) error {
 		for _, sub := range subs {
 			switch {
 			case sub.Handler == h.renamed:
-				err = fmt.Errorf("handler %q has run under that name, so Formerly would drop its inbox: remove Formerly", h.renamed)
+				errs = append(errs, fmt.Errorf("handler %q has run under that name, so Formerly would drop its inbox: remove Formerly", h.renamed))
 			case registered || r.handlerNamed(sub.Handler) != nil:
-				continue
 			case sub.Renamed == h.name:
-				err = fmt.Errorf("handler %q is stored as %q: give it router.Formerly(%[2]q), and keep that for good", h.name, sub.Handler)
-			case sub.Topic == h.topic && !h.added && h.cfg.Backfill == 0:
-				err = fmt.Errorf("handler %q is new, and this process lacks the service's handler %q of topic %s. "+
-					"If it is that handler renamed, give it router.Formerly(%[2]q), or give a renamed saga its old name in that way. "+
-					"If it is another handler, give it router.Added()", cmp.Or(h.renamed, h.name), sub.Handler, h.topic)
-			default:
-				continue
+				errs = append(errs, fmt.Errorf("handler %q is stored as %q: give it router.Formerly(%[2]q), and keep that for good", h.name, sub.Handler))
+			case sub.Topic == h.topic:
+				errs = append(errs, r.requireOther(ctx, h, sub))
 			}
-			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// requireOther fails unless the new handler says that it is not the absent one.
+func (r *Router) requireOther(ctx context.Context, h *handler, absent tables.Subscription) error {
+	if slices.Contains(h.beside, absent.Handler) || absent.Renamed != "" && slices.Contains(h.beside, absent.Renamed) {
+		return nil
+	}
+	if h.cfg.Backfill > 0 { // unless the absent one had it too: then it may have come along with a rename
+		if earlier, err := tables.Backfills.Get(ctx, r.db().Pool(), absent.Queue); earlier == nil {
+			return err
+		}
+	}
+	return fmt.Errorf("handler %q is new, and this process lacks the service's handler %q of topic %s. "+
+		"If it is that handler renamed, give it router.Formerly(%[2]q), or give a renamed saga its old name in that way. "+
+		"If it is another handler, give it router.Beside(%[2]q)", cmp.Or(h.renamed, h.name), absent.Handler, h.topic)
 }
 
 // refuseRenamedSchedules fails for a schedule that may be another one under a new name. During the deploy both would publish each tick.
@@ -109,13 +121,13 @@ func (r *Router) refuseRenamedSchedules(ctx context.Context) error {
 	return r.db().ReadPrimary(ctx, func(ctx context.Context, q sqldb.Querier) error {
 		rows, err := tables.Schedules.All(ctx, q, r.cfg.Service)
 		for _, s := range r.schedules {
-			if r.addedSchedules[s.Name] || slices.ContainsFunc(rows, func(row tables.Schedule) bool { return row.Name == s.Name }) {
+			if slices.ContainsFunc(rows, func(row tables.Schedule) bool { return row.Name == s.Name }) {
 				continue
 			}
 			for _, row := range rows {
-				if _, here := r.addedSchedules[row.Name]; !here && row.Topic == s.Topic {
+				if _, here := r.schedulesBeside[row.Name]; !here && row.Topic == s.Topic && !slices.Contains(r.schedulesBeside[s.Name], row.Name) {
 					return fmt.Errorf("schedule %q is new, and this process lacks the service's schedule %q of topic %s. If it is that schedule renamed, "+
-						"give it router.FormerSchedule(%[2]q). If it is another schedule, give it router.AddedSchedule()", s.Name, row.Name, s.Topic)
+						"give it router.FormerSchedule(%[2]q). If it is another schedule, give it router.BesideSchedule(%[2]q)", s.Name, row.Name, s.Topic)
 				}
 			}
 		}

@@ -62,7 +62,7 @@ func TestARenamedHandlerBooksOnceThroughADeployAndARollback(t *testing.T) {
 		require.NoError(s, publisher.Admin().Pause(s.Context(), "book-payment"))
 		assert.True(s, s.status(publisher).Handlers[0].Paused)
 		require.NoError(s, publisher.Admin().Resume(s.Context(), "ledger"))
-		assert.ErrorContains(s, s.refusal(s.deploy("book-payment", router.Added())), `router.Formerly("ledger")`)
+		assert.ErrorContains(s, s.refusal(s.deploy("book-payment", router.Beside("ledger"))), `router.Formerly("ledger")`)
 
 		stopNew()
 		s.run(s.deploy("ledger"))
@@ -78,16 +78,19 @@ func TestARenameWithoutFormerlyIsRefused(t *testing.T) {
 		for range 2 { // the first refusal must leave nothing that lets the second start
 			err := s.refusal(s.deploy("book-payment"))
 			assert.ErrorContains(s, err, `router.Formerly("ledger")`)
-			assert.ErrorContains(s, err, "router.Added()")
+			assert.ErrorContains(s, err, `router.Beside("ledger")`)
 		}
 
 		both := s.deploy("ledger")
 		s.topic.Handle(both, "beside", recorder("beside"))
 		s.run(both)
-		s.run(s.deploy("added", router.Added()))()
+		others := router.Beside("ledger", "beside")
+		s.run(s.deploy("added", others))()
 		s.run(s.deploy("added"))
-		s.cfg.Handlers = map[string]router.HandlerConfig{"report": {Backfill: time.Hour}}
+		assert.ErrorContains(s, s.refusal(s.deploy("added-2", others)), `Formerly("added")`, "an option that was left in the code must not hide a rename")
+		s.cfg.Handlers = map[string]router.HandlerConfig{"report": {Backfill: time.Hour}, "report-2": {Backfill: time.Hour}}
 		s.run(s.deploy("report"))
+		assert.ErrorContains(s, s.refusal(s.deploy("report-2")), `Formerly("report")`, "nor must a backfill that was left in the config")
 		assert.ErrorContains(s, s.refusal(s.deploy("added", router.Formerly("ledger"))), "remove Formerly")
 	})
 }
@@ -163,12 +166,12 @@ func TestARenamedScheduleTicksOnce(t *testing.T) {
 	s.run(deploy("settle"))
 	err := s.refusal(deploy("settlement"))
 	assert.ErrorContains(t, err, `router.FormerSchedule("settle")`)
-	assert.ErrorContains(t, err, "router.AddedSchedule()")
+	assert.ErrorContains(t, err, `router.BesideSchedule("settle")`)
 
 	renamed := deploy("settlement", router.FormerSchedule("settle"))
 	s.run(renamed)
 	require.Len(t, s.status(renamed).Cron, 1)
-	s.run(deploy("report", router.AddedSchedule()))
+	s.run(deploy("report", router.BesideSchedule("settle")))
 	require.Len(t, s.status(renamed).Cron, 2)
 }
 

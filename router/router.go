@@ -72,14 +72,14 @@ type Router struct {
 	close   func() error
 	running chan struct{}
 
-	mu             sync.Mutex
-	started        bool
-	handlers       []*handler
-	schedules      []*cron.Runner
-	addedSchedules map[string]bool // has each schedule, and says whether it has AddedSchedule
-	middlewares    []message.HandlerMiddleware
-	checkers       map[string]eventCheckers
-	mistakes       []error // made while registering
+	mu              sync.Mutex
+	started         bool
+	handlers        []*handler
+	schedules       []*cron.Runner
+	schedulesBeside map[string][]string // has each schedule, with the names from its BesideSchedule
+	middlewares     []message.HandlerMiddleware
+	checkers        map[string]eventCheckers
+	mistakes        []error // made while registering
 	// unsealedEvents has the registered topics that the code does not seal, with their events.
 	unsealedEvents map[string][]string
 }
@@ -103,7 +103,7 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Router{cfg: cfg, written: written, running: make(chan struct{}), checkers: map[string]eventCheckers{}, unsealedEvents: map[string][]string{}, addedSchedules: map[string]bool{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
+	r := &Router{cfg: cfg, written: written, running: make(chan struct{}), checkers: map[string]eventCheckers{}, unsealedEvents: map[string][]string{}, schedulesBeside: map[string][]string{}, metrics: metrics.New(cfg.Service), redact: cfg.Redact.Hooks()}
 	r.topicNotes = map[string]*rate.Sometimes{}
 	for name := range written.Topics {
 		r.topicNotes[name] = &rate.Sometimes{Interval: noteEvery}

@@ -23,7 +23,7 @@ type ScheduleOption func(*schedule)
 type schedule struct {
 	tables.Definition
 	name       string // as it is stored
-	added      bool
+	beside     []string
 	latestOnly bool
 	message    []outbox.Option
 	mistake    error
@@ -48,8 +48,10 @@ func CatchUpWithin(d time.Duration) ScheduleOption {
 // FormerSchedule renames a schedule, as [Formerly] does a handler. Its ticks, its key and its row keep the name that is passed here.
 func FormerSchedule(name string) ScheduleOption { return func(s *schedule) { s.name = name } }
 
-// AddedSchedule says that a schedule is new, as [Added] does of a handler.
-func AddedSchedule() ScheduleOption { return func(s *schedule) { s.added = true } }
+// BesideSchedule says that a schedule is new, as [Beside] does of a handler.
+func BesideSchedule(names ...string) ScheduleOption {
+	return func(s *schedule) { s.beside = append(s.beside, names...) }
+}
 
 // PublishWith gives each message of the schedule these options, such as a tag or a key. They cannot change its id.
 func PublishWith(opts ...outbox.Option) ScheduleOption {
@@ -69,7 +71,7 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 		for _, opt := range opts {
 			opt(&s)
 		}
-		name, r.addedSchedules[s.name] = s.name, s.added
+		name, r.schedulesBeside[s.name] = s.name, s.beside
 		s.message = slices.Insert(s.message, 0, outbox.Key(name))
 		switch {
 		case s.CatchUpAll && s.latestOnly:

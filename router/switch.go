@@ -9,7 +9,6 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -67,7 +66,7 @@ func (r *Router) onOtherTransports(ctx context.Context) ([]tables.Subscription, 
 
 // claimSwitch waits for other instances that start now. If two drained one queue, they would mix its order.
 func (r *Router) claimSwitch(ctx context.Context) (release func(), err error) {
-	claims, id := r.db().NewClaims(r.cfg.Lease), instance.ClaimID("switch/"+r.cfg.Service)
+	claims, id := r.db().NewClaims(r.cfg.Lease), tables.ClaimID("switch", r.cfg.Service)
 	for first := true; ; first = false {
 		switch got, err := claims.Take(ctx, id); {
 		case err != nil:
@@ -96,7 +95,7 @@ func (r *Router) drain(ctx context.Context, transport string, subs []tables.Subs
 		return errOutOfReach
 	}
 	for _, sub := range subs {
-		if sub.Transport == transport && sub.Binding != "" && sub.Binding != old.binding(sub.Handler, sub.Topic) {
+		if sub.Transport == transport && sub.Binding != old.binding(sub.Handler, sub.Topic) {
 			return errOutOfReach
 		}
 	}
@@ -116,11 +115,15 @@ func (r *Router) drain(ctx context.Context, transport string, subs []tables.Subs
 	return err
 }
 
-// adopt records the new transport. For a handler of another process it first makes the queue there.
+// adopt makes the handler's queue on the new transport, and only then records that. After that, any process may forward.
 func (r *Router) adopt(ctx context.Context, sub tables.Subscription) error {
-	if r.transport != tables.TransportLocal && r.handlerNamed(sub.Handler) == nil {
-		if err := r.backend.Declare(ctx, backends.Subscription{Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered}); err != nil {
-			return fmt.Errorf("subscribe handler %q, which this process lacks, on the new transport: %w", sub.Handler, err)
+	declared := backends.Subscription{Service: sub.Service, Handler: sub.Handler, Topic: sub.Topic, Ordered: sub.Ordered}
+	if h := r.handlerNamed(sub.Handler); h != nil && h.topic == sub.Topic && h.ordered == sub.Ordered {
+		declared = r.subscription(h)
+	}
+	if r.transport != tables.TransportLocal {
+		if err := r.backend.Declare(ctx, declared); err != nil {
+			return fmt.Errorf("subscribe handler %q on the new transport: %w", sub.Handler, err)
 		}
 	}
 	return r.db().Write(ctx, func(ctx context.Context, s sqldb.Querier) error {

@@ -89,7 +89,7 @@ func TestASwitchWaitsForTheOldInstancesAndKeepsOtherProcessesHandlers(t *testing
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "postgres"), "sql")
 	stop := s.run(s.deploy("ledger"))
-	s.run(s.deploy("elsewhere", router.Added()))()
+	s.run(s.deploy("elsewhere", router.Beside("ledger")))()
 	testenv.Eventually(s, "a heartbeat", func() bool { return len(s.status(s.router()).Instances) == 1 })
 	s.use("amqp")
 	assert.ErrorContains(t, s.refusal(s.deploy("ledger")), "stop the old instances")
@@ -101,6 +101,16 @@ func TestASwitchWaitsForTheOldInstancesAndKeepsOtherProcessesHandlers(t *testing
 	s.expect("ledger", 1)
 	s.run(s.deploy("elsewhere"))
 	s.expect("ledger", 1, 1)
+}
+
+func TestASwitchIsRefusedWhileSomeoneElsesQueueHasABacklog(t *testing.T) {
+	onAMQP(t, func(s *shop) {
+		s.leaveBacklog(3)
+		s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Queue: router.QueueConfig{Name: s.cfg.Service + "/ledger/ordered", Existing: true}}}
+		_, err := s.router().Admin().DrainTransport(s.Context())
+		require.ErrorIs(s, err, admin.ErrRefused)
+		assert.ErrorContains(s, err, "still holds 3 messages")
+	})
 }
 
 func TestATransportThatIsGoneCanBeAbandoned(t *testing.T) {

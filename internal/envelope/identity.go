@@ -36,7 +36,7 @@ type Conflict struct {
 }
 
 func (Conflict) Error() string {
-	return "the handler is done with another message that had this id and a different payload: discard this one if it is a copy, " +
+	return "the handler is done with another message that had this id and, as far as it can tell, a different payload: discard this one if it is a copy, " +
 		"or replay it to handle it as a message of its own. If copies may differ, as a webhook's do, give the topic CopiesMayDiffer"
 }
 

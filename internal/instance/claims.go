@@ -2,8 +2,6 @@ package instance
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -29,12 +27,6 @@ type Claims struct {
 // NewClaims returns claims that need no closing.
 func (db *Instance) NewClaims(lease time.Duration) *Claims {
 	return &Claims{db: db, token: rand.Int64(), lease: lease, held: map[int64]bool{}}
-}
-
-// ClaimID names a piece of work. Two names with one id only wait for each other.
-func ClaimID(name string) int64 {
-	sum := sha256.Sum256([]byte(name))
-	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
 }
 
 // Take reports for each id whether the caller now has its claim. If an id is listed twice, only the first can get it.

@@ -90,30 +90,25 @@ func Discard(ctx context.Context, tx *sqldb.Tx, service string, id int64) error 
 	if e.Reason == tables.ReasonUnresolved {
 		return tables.Decisions.Decide(ctx, tx.Querier, tables.Prepared{Service: service, Topic: e.Topic, ID: e.MessageID}, tables.RolledBack)
 	}
-	_, err = GiveUp(ctx, tx, e, tables.Discarded)
+	body, err := tables.PoisonParts.Read(ctx, tx.Querier, id)
+	if err != nil {
+		return err
+	}
+	sum, _ := digest.Of(body.Message, digest.Opened{}).Digest(ctx) // an operator may have no keys, and this needs none
+	_, err = GiveUp(ctx, tx, e, tables.Discarded, sum)
 	return err
 }
 
 // GiveUp records the outcome in the handler's inbox, so that a later copy is dropped, and frees the entry's key.
 // It reports false if the handler was already done with the id.
-func GiveUp(ctx context.Context, tx *sqldb.Tx, e tables.Entry, outcome string) (first bool, err error) {
+func GiveUp(ctx context.Context, tx *sqldb.Tx, e tables.Entry, outcome, sum string) (first bool, err error) {
 	if first = true; e.Handler != "" && e.MessageID != "" {
-		body, err := tables.PoisonParts.Read(ctx, tx.Querier, e.ID)
-		if err != nil {
-			return false, err
-		}
-		record := tables.Record{InboxKey: InboxKey(e), Outcome: outcome}
-		record.Digest, _ = digest.Of(body.Message, digest.Opened{}).Digest(ctx) // it needs no key
-		if first, err = tables.Inbox.Insert(ctx, tx.Querier, record); err != nil {
+		key := tables.InboxKey{Service: e.Service, Handler: e.Handler, Topic: e.Topic, ID: e.MessageID}
+		if first, err = tables.Inbox.Insert(ctx, tx.Querier, tables.Record{InboxKey: key, Outcome: outcome, Digest: sum}); err != nil {
 			return false, err
 		}
 	}
 	return first, heldKey(e).Release(ctx, tx)
-}
-
-// InboxKey names the record of an entry's message.
-func InboxKey(e tables.Entry) tables.InboxKey {
-	return tables.InboxKey{Service: e.Service, Handler: e.Handler, Topic: e.Topic, ID: e.MessageID}
 }
 
 func heldKey(e tables.Entry) queue.HeldKey {

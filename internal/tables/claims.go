@@ -15,6 +15,12 @@ type claims struct{}
 
 var claimsByID = sqldb.Table{Name: "millrace_claims", Key: "id"}
 
+// ClaimID names a piece of work. Two pieces with one id only wait for each other.
+func ClaimID(kind, name string) int64 { return Lane(kind, "", name) }
+
+// ClaimID names the work on the message, outside any transaction.
+func (k InboxKey) ClaimID() int64 { return ClaimID(HandlerQueue(k.Service, k.Handler), k.ID) }
+
 // notDurable is a condition that spares PostgreSQL the wait for its disk. Only a crash can then lose the change, and a crash may repeat work.
 func notDurable(db *sqldb.DB) string {
 	return db.Pick("", " AND (SELECT set_config('synchronous_commit', 'off', true)) IS NOT NULL", "")

@@ -51,22 +51,28 @@ func FitID(s string) []byte {
 	return fmt.Appendf(nil, "%s…%x", s[:100], sha256.Sum256([]byte(s)))
 }
 
+// entryDigest includes the tag, because two events of a stream can have one id and one payload.
+func entryDigest(msg *message.Message) []byte {
+	h := sha256.New()
+	h.Write([]byte(msg.Metadata[envelope.Tag]))
+	h.Write(msg.Payload)
+	return h.Sum(nil)
+}
+
 // Insert adds an open entry, and returns its id. It takes the id, key and size from msg.
 func (poison) Insert(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Message) (int64, error) {
-	digest := sha256.Sum256(msg.Payload)
 	return tx.Insert(ctx, sqldb.Q("INSERT INTO millrace_poison (service, handler, state, reason, topic, msg_id, msg_key, lane, size, digest, error, created_at) "+
 		"VALUES ($1, $2, 'open', $3, $4, $5, $6, $7, $8, $9, $10, {now})",
 		e.Service, e.Handler, e.Reason, e.Topic, FitID(msg.UUID), FitID(msg.Metadata[envelope.Key]), sqldb.OrNull(e.Lane),
-		len(msg.Payload), digest[:], []byte(ErrorText(e.Error))))
+		len(msg.Payload), entryDigest(msg), []byte(ErrorText(e.Error))))
 }
 
-// LockCopy reports whether the handler has an open entry with the same id and payload.
+// LockCopy reports whether the handler has an open entry with the same id, tag and payload.
 // The lock keeps an operator from resolving that entry until the transaction ends.
 func (poison) LockCopy(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Message) (bool, error) {
-	digest := sha256.Sum256(msg.Payload)
 	ids, err := tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison"+tx.Index("millrace_poison_msg")+
 		" WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4 AND digest = $5 AND state = 'open' {trylock}",
-		FitID(msg.UUID), e.Service, e.Handler, e.Topic, digest[:]))
+		FitID(msg.UUID), e.Service, e.Handler, e.Topic, entryDigest(msg)))
 	return len(ids) > 0, err
 }
 
