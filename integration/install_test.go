@@ -13,8 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const module = "github.com/millrace-go/millrace"
-
 func TestInstallFromAClone(t *testing.T) {
 	t.Parallel()
 	runInstalled(t, install(t, checkout(t)))

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -15,21 +16,47 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const module = "github.com/millrace-go/millrace"
+
 // Users inherit every requirement in the root go.mod, and would have to upgrade their own copy to match.
-func TestUsersInheritNoORMOrBrowser(t *testing.T) {
-	read := func(module string) string {
-		text, err := os.ReadFile(path.Join("..", module, "go.mod"))
-		require.NoError(t, err)
-		return string(text)
-	}
-	for dependency, module := range map[string]string{
-		"gorm.io/": "examples/layers", "github.com/jmoiron/sqlx": "examples/layers", "github.com/chromedp/": "admin/console/browsertest",
-	} {
-		assert.Contains(t, read(module), dependency)
-		if strings.Contains(read("."), dependency) {
-			t.Errorf("the root go.mod requires %s: move the code that imports it to %s, and run `make tidy`", dependency, module)
+// These are all that it may require for tests alone.
+var testOnly = []string{
+	"github.com/santhosh-tekuri/jsonschema/v6", "go.opentelemetry.io/otel/sdk", "go.uber.org/goleak", "pgregory.net/rapid",
+}
+
+func TestUsersInheritNoModuleThatOnlyTestsNeed(t *testing.T) {
+	t.Parallel()
+	shipped := []string{module + "/cmd/millrace"}
+	for pkg := range strings.FieldsSeq(goTool(t, "list", module+"/...")) {
+		if !notLibrary.MatchString(strings.TrimPrefix(pkg, module+"/")) {
+			shipped = append(shipped, pkg)
 		}
 	}
+	needed := strings.Fields(goTool(t, append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, shipped...)...))
+
+	var goMod struct {
+		Require []struct {
+			Path     string
+			Indirect bool
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(goTool(t, "mod", "edit", "-json")), &goMod))
+	var unneeded []string
+	for _, required := range goMod.Require {
+		if !required.Indirect && !slices.Contains(needed, required.Path) {
+			unneeded = append(unneeded, required.Path)
+		}
+	}
+	assert.ElementsMatch(t, testOnly, unneeded, "move the code that imports the extra module to a nested module, and run `make tidy`")
+}
+
+func goTool(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Stderr = t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	return string(out)
 }
 
 func TestMakeReachesEveryModule(t *testing.T) {
@@ -75,14 +102,10 @@ func madeTests(t *testing.T, pkgs string) []string {
 
 // linked returns what matches pattern among the dependencies of each of the module's packages.
 func linked(t *testing.T, pattern string) map[string][]string {
-	const module = "github.com/millrace-go/millrace/"
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"...")
-	list.Stderr = t.Output()
-	out, err := list.Output()
-	require.NoError(t, err)
+	out := goTool(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"/...")
 	wanted, found := regexp.MustCompile(pattern), map[string][]string{}
-	for line := range strings.Lines(string(out)) {
-		pkg, deps, _ := strings.Cut(strings.TrimPrefix(line, module), " ")
+	for line := range strings.Lines(out) {
+		pkg, deps, _ := strings.Cut(strings.TrimPrefix(line, module+"/"), " ")
 		found[pkg] = slices.Compact(wanted.FindAllString(deps, -1))
 	}
 	return found

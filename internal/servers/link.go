@@ -1,36 +1,31 @@
 package servers
 
 import (
+	"context"
 	"fmt"
-	"strings"
+	"net"
 	"sync"
 	"time"
-
-	"github.com/Shopify/toxiproxy/v2"
-	"github.com/Shopify/toxiproxy/v2/toxics"
-	"github.com/rs/zerolog"
 )
 
 // A Link is a loopback TCP proxy that fails on demand. It is safe for concurrent use.
 type Link struct {
-	port  port
-	proxy *toxiproxy.Proxy
+	port     port
+	upstream string
 
-	control sync.Mutex // serialises faults; taken before mu
+	control sync.Mutex  // serialises faults; taken before mu
+	current *generation // nil while the link is cut
 
 	mu      sync.Mutex
 	flowing chan struct{} // closed while bytes may pass
-	current *generation
 }
 
-// A generation is the connections accepted between two cuts.
+// A generation is a listener, and the connections that it accepts until the next cut.
 type generation struct {
-	lost    chan struct{} // closed once their bytes are discarded
-	severed chan struct{} // closed once their sockets are
-}
-
-func newGeneration() *generation {
-	return &generation{lost: make(chan struct{}), severed: make(chan struct{})}
+	listener net.Listener
+	lost     chan struct{} // closed once their bytes are discarded
+	sever    context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // NewLink starts a healthy link to the upstream host and port.
@@ -39,21 +34,7 @@ func NewLink(upstream string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	l := &Link{
-		port:    p,
-		proxy:   toxiproxy.NewProxy(api, "link", p.addr(), upstream),
-		flowing: make(chan struct{}),
-		current: newGeneration(),
-	}
-	for _, stream := range []string{"upstream", "downstream"} {
-		toxic, err := l.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "valve", "stream": "` + stream + `"}`))
-		if err != nil {
-			p.release()
-			return nil, fmt.Errorf("link to %s: %w", upstream, err)
-		}
-		toxic.Toxic = &valve{link: l}
-	}
+	l := &Link{port: p, upstream: upstream, flowing: make(chan struct{})}
 	if err := l.Heal(); err != nil {
 		p.release()
 		return nil, err
@@ -85,23 +66,38 @@ func (l *Link) HalfOpen() {
 	l.control.Lock()
 	defer l.control.Unlock()
 	l.hold()
-	closeOnce(l.current.lost)
+	if l.current != nil {
+		closeOnce(l.current.lost)
+	}
 }
 
 // Heal ends every fault.
 func (l *Link) Heal() error {
 	l.control.Lock()
 	defer l.control.Unlock()
-	if closed(l.current.lost) {
+	if l.current != nil && closed(l.current.lost) {
 		l.sever()
 	}
 	closeOnce(l.flowing)
-	if l.proxy.Enabled {
+	if l.current != nil {
 		return nil
 	}
-	if err := l.proxy.Start(); err != nil {
-		return fmt.Errorf("link to %s: %w", l.proxy.Upstream, err)
+	listener, err := net.Listen("tcp", l.Addr())
+	if err != nil {
+		return fmt.Errorf("link to %s: %w", l.upstream, err)
 	}
+	ctx, sever := context.WithCancel(context.Background())
+	gen := &generation{listener: listener, lost: make(chan struct{}), sever: sever}
+	gen.running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			gen.running.Go(func() { l.connect(ctx, client, gen.lost) })
+		}
+	})
+	l.current = gen
 	return nil
 }
 
@@ -119,57 +115,61 @@ func (l *Link) hold() {
 	}
 }
 
-func (l *Link) sever() {
-	open := l.proxy.Enabled
-	l.proxy.Stop()
-	// A child that is just being forked keeps the listener open until its exec.
-	for open && listening(l.Addr()) {
-		time.Sleep(time.Millisecond)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	close(l.current.severed)
-	l.current = newGeneration()
-}
-
 func (l *Link) gate() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.flowing
 }
 
-// A valve is a toxic that stays in place and obeys its link. Toxiproxy's own toxics
-// cannot stall a stream: under back-pressure, adding one blocks and removing one drops bytes.
-type valve struct{ link *Link }
-
-func init() { toxics.Register("valve", new(valve)) }
-
-// NewState binds a connection to its generation as it is accepted.
-func (v *valve) NewState() any {
-	v.link.mu.Lock()
-	defer v.link.mu.Unlock()
-	return v.link.current
+// sever returns when every socket is closed.
+func (l *Link) sever() {
+	if l.current == nil {
+		return
+	}
+	_ = l.current.listener.Close()
+	l.current.sever()
+	l.current.running.Wait()
+	l.current = nil
+	// A child that is just being forked keeps the listener open until its exec.
+	for listening(l.Addr()) {
+		time.Sleep(time.Millisecond)
+	}
 }
 
-// Pipe carries one direction of one connection.
-func (v *valve) Pipe(stub *toxics.ToxicStub) {
-	defer stub.Close()
-	gen := stub.State.(*generation)
-	for chunk := range stub.Input {
+// connect carries one connection, until it ends or ctx does.
+func (l *Link) connect(ctx context.Context, client net.Conn, lost <-chan struct{}) {
+	defer client.Close()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", l.upstream)
+	if err != nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })()
+	var up sync.WaitGroup
+	up.Go(func() { l.pipe(ctx, client, server, lost) })
+	l.pipe(ctx, server, client, lost)
+	up.Wait()
+}
+
+// pipe carries one direction of a connection.
+func (l *Link) pipe(ctx context.Context, from, to net.Conn, lost <-chan struct{}) {
+	defer to.Close()
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil {
+			break
+		}
 		select {
-		case <-v.link.gate():
-			select {
-			case stub.Output <- chunk:
-			case <-gen.severed:
-			}
-		case <-gen.lost:
-		case <-gen.severed:
+		case <-l.gate():
+			_, _ = to.Write(buffer[:n]) // if that side has gone, the other pipe finds out and passes it on
+		case <-lost:
+		case <-ctx.Done():
 		}
 	}
 	// The end of the stream waits like any byte.
 	select {
-	case <-v.link.gate():
-	case <-gen.severed:
+	case <-l.gate():
+	case <-ctx.Done():
 	}
 }
 

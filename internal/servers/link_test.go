@@ -154,3 +154,27 @@ func TestCutEndsABackedUpConnection(t *testing.T) {
 	_, err := client.Read(make([]byte, 1))
 	require.Error(t, err) // and TestMain finds none of its goroutines
 }
+
+func TestLinkPassesOnAClose(t *testing.T) {
+	t.Parallel()
+	_, connect := newLink(t)
+	client, server := connect()
+	_, err := server.Write([]byte("last words"))
+	require.NoError(t, err)
+	require.NoError(t, server.Close())
+
+	got, err := io.ReadAll(client)
+	require.NoError(t, err)
+	assert.Equal(t, "last words", string(got))
+}
+
+func TestLinkToNothingClosesItsClients(t *testing.T) {
+	t.Parallel()
+	down, _ := newLink(t)
+	down.Cut()
+	client, err := net.Dial("tcp", testenv.NewLink(t, down.Addr()).Addr())
+	require.NoError(t, err)
+	defer client.Close()
+	_, err = client.Read(make([]byte, 1))
+	require.ErrorIs(t, err, io.EOF)
+}
