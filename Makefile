@@ -11,10 +11,10 @@ GOLANGCI ?= $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
-# Nested modules keep their dependencies out of the go.mod that users inherit. bench has no tests.
-NESTED := admin/console/browsertest backends/kafka/stocktest examples/layers
+# Nested modules keep their dependencies out of the go.mod that users inherit.
+NESTED := admin/console/browsertest backends/kafka/stocktest bench examples/layers
 GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
-LINT    = .ci/each-module '$(NESTED) bench'
+LINT    = .ci/each-module '$(NESTED)'
 
 SERVERS := amqp,mysql,postgres,redis
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
@@ -53,7 +53,7 @@ lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	$(LINT) $(GOLANGCI) run --build-tags integration,cluster,brokers -- $(PKGS)
 
 tidy: ## Run go mod tidy in every module
-	for module in . $(NESTED) bench; do go -C $$module mod tidy || exit; done
+	for module in . $(NESTED); do go -C $$module mod tidy || exit; done
 
 compat: ## Check that released databases open, and that CHANGELOG.md names every break since the release
 	go test -vet=off -count=1 ./integration/compat
@@ -62,7 +62,7 @@ compat: ## Check that released databases open, and that CHANGELOG.md names every
 compat-baseline: ## Make today's code the release that compat compares with
 	go test -vet=off -count=1 ./integration/compat -update
 
-bench: bin/with ## Measure Millrace beside stock Watermill and River (about 15 minutes; BENCH='-only mysql/drain' picks rows)
+bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about 20 minutes; BENCH='-only mysql/drain' picks rows)
 	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite

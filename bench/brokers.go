@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log"
 	"os"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/apache/rocketmq-client-go/v2/admin"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 	"github.com/apache/rocketmq-client-go/v2/rlog"
@@ -24,13 +26,13 @@ import (
 type linked struct {
 	name      string
 	transport backends.Transport
-	// flood sends n messages with the broker's own client, as fast as the broker confirms.
-	flood func(address, topic string, n int)
+	// client prepares the broker's own client. Its flood sends n messages, as fast as the broker confirms.
+	client func(l *lab, address string) (flood func(n int))
 }
 
 var (
-	onKafka    = linked{"Kafka", kafka.Transport, floodKafka}
-	onRocketMQ = linked{"RocketMQ", rocketmq.Transport, floodRocketMQ}
+	onKafka    = linked{"Kafka", kafka.Transport, kafkaClient}
+	onRocketMQ = linked{"RocketMQ", rocketmq.Transport, rocketMQClient}
 )
 
 // The forwarder's defaults, which the other senders follow.
@@ -38,13 +40,14 @@ const senders, batchSize = 3, 1000
 
 func (b linked) url() string { return os.Getenv(strings.ToUpper(b.transport.Kind) + "_URL") }
 
-func (b linked) rows(driver string) []row {
+func (b linked) group() group {
 	n := scaled(100_000)
-	r := inTurn(driver, b.drain(n), b.backendAlone(n), b.clientAlone(n))
-	return []row{
-		atLeast(0.5, "Drain an outbox into "+b.name, r[0], r[2], "its client alone"),
-		atLeast(0, "The backend's `Send` alone, with no outbox", r[1], r[2], "its client alone"),
-	}
+	return group{b.transport.Kind, postgres, []trial{b.drain(n), b.backendAlone(n), b.clientAlone(n)}, func(_ string, r []result) []row {
+		return []row{
+			atLeast(0.5, "Drain an outbox into "+b.name, r[0], r[2], "its client alone"),
+			atLeast(0, "The backend's `Send` alone, with no outbox", r[1], r[2], "its client alone"),
+		}
+	}}
 }
 
 // subscribe makes the lab's topic and a subscription. It returns the backend, and a function that counts what the broker holds.
@@ -63,7 +66,7 @@ func (b linked) drain(n int) trial {
 		cfg.Transport.URL, cfg.Topics = b.url(), map[string]router.TopicConfig{l.name: {Name: l.name}}
 		s := l.serviceOf(must(router.New(ctx, cfg, l.db, warningsOnly, router.WithTransports(b.transport))))
 		s.fill(n, payload)
-		start := time.Now()
+		start := startWatch()
 		s.start()
 		return await(start, n, 50*time.Millisecond, queued)
 	}
@@ -72,7 +75,7 @@ func (b linked) drain(n int) trial {
 func (b linked) backendAlone(n int) trial {
 	return func(l *lab) result {
 		backend, queued := b.subscribe(l)
-		start := time.Now()
+		start := startWatch()
 		inBatches(n, func(size int) {
 			batch := make([]*message.Message, size)
 			for i := range batch {
@@ -88,8 +91,9 @@ func (b linked) clientAlone(n int) trial {
 	return func(l *lab) result {
 		_, queued := b.subscribe(l)
 		_, address, _ := strings.Cut(b.url(), "://")
-		start := time.Now()
-		b.flood(address, l.name, n)
+		flood := b.client(l, address)
+		start := startWatch()
+		flood(n)
 		return await(start, n, time.Millisecond, queued)
 	}
 }
@@ -106,27 +110,48 @@ func inBatches(n int, send func(size int)) {
 	sending.Wait()
 }
 
-// floodKafka does not compress, because the payload is mostly one repeated byte.
-func floodKafka(address, topic string, n int) {
+// kafkaClient does not compress, because the payload is mostly one repeated byte.
+func kafkaClient(l *lab, address string) func(n int) {
 	client := must(kgo.NewClient(kgo.SeedBrokers(address), kgo.ProducerBatchCompression(kgo.NoCompression())))
-	defer client.Close()
-	for range n {
-		id := kgo.RecordHeader{Key: "_watermill_message_uuid", Value: []byte(watermill.NewUUID())}
-		client.Produce(ctx, &kgo.Record{Topic: topic, Value: payload, Headers: []kgo.RecordHeader{id}}, func(_ *kgo.Record, err error) { check(err) })
+	l.later(client.Close)
+	return func(n int) {
+		for range n {
+			id := kgo.RecordHeader{Key: "_watermill_message_uuid", Value: []byte(watermill.NewUUID())}
+			client.Produce(ctx, &kgo.Record{Topic: l.name, Value: payload, Headers: []kgo.RecordHeader{id}}, func(_ *kgo.Record, err error) { check(err) })
+		}
+		check(client.Flush(ctx))
 	}
-	check(client.Flush(ctx))
 }
 
-func floodRocketMQ(address, topic string, n int) {
+func rocketMQClient(l *lab, address string) func(n int) {
 	rlog.SetLogLevel("error")
-	client := must(producer.NewDefaultProducer(producer.WithNameServer([]string{address}), producer.WithInstanceName(topic), producer.WithGroupName(topic)))
+	awaitRoute(address, l.name)
+	client := must(producer.NewDefaultProducer(producer.WithNameServer([]string{address}), producer.WithInstanceName(l.name), producer.WithGroupName(l.name)))
 	check(client.Start())
-	defer func() { check(client.Shutdown()) }()
-	inBatches(n, func(size int) {
-		batch := make([]*primitive.Message, size)
-		for i := range batch {
-			batch[i] = primitive.NewMessage(topic, payload).WithKeys([]string{watermill.NewUUID()})
+	l.later(func() { check(client.Shutdown()) })
+	return func(n int) {
+		inBatches(n, func(size int) {
+			batch := make([]*primitive.Message, size)
+			for i := range batch {
+				batch[i] = primitive.NewMessage(l.name, payload).WithKeys([]string{watermill.NewUUID()})
+			}
+			must(client.SendSync(ctx, batch...)) // a message that was not stored shows in the count
+		})
+	}
+}
+
+// awaitRoute waits until the name server knows a new topic. A broker confirms a topic first, and tells the name server afterwards.
+// A client that sends in between fails with "route info not found".
+func awaitRoute(address, topic string) {
+	names := must(admin.NewAdmin(admin.WithResolver(primitive.NewPassthroughResolver([]string{address}))))
+	defer names.Close()
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		_, err := names.FetchPublishMessageQueues(ctx, topic)
+		if err == nil {
+			return
 		}
-		must(client.SendSync(ctx, batch...)) // a message that was not stored shows in the count
-	})
+		if time.Since(began) > time.Minute { // a broker registers all its topics every 30 s
+			log.Panicf("the name server has no route for %s: %v", topic, err)
+		}
+	}
 }

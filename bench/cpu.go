@@ -7,21 +7,40 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 )
 
-// programs are the names of the processes whose time is counted, this one first.
-var programs = []string{"bench", "mariadbd", "postgres", "beam.smp", "java"}
+// servers are the names of the other processes whose time is counted.
+var servers = []string{"mariadbd", "postgres", "beam.smp", "java"}
 
-// logCPU returns a function that logs the CPU time that each program has since spent on each of n messages. It needs Linux.
-func logCPU(n int) func() {
-	before := cpuMicros()
-	return func() {
-		after, line := cpuMicros(), "  CPU µs a message:"
-		for _, name := range programs {
-			line += fmt.Sprintf(" %s %d", name, (after[name]-before[name])/n)
-		}
-		log.Print(line)
+// A stopwatch is the start of a measurement, on the clock and in CPU time. It needs Linux.
+type stopwatch struct {
+	time.Time
+	own     time.Duration
+	servers map[string]int
+}
+
+func startWatch() stopwatch {
+	servers := cpuMicros() // first, so that its cost is not counted
+	return stopwatch{time.Now(), ownCPU(), servers}
+}
+
+// cpuEach returns the microseconds of CPU time that this process has since spent on each of n messages. It logs the servers' too.
+func (s stopwatch) cpuEach(n int) float64 {
+	each := float64((ownCPU() - s.own).Microseconds()) / float64(n)
+	now, line := cpuMicros(), fmt.Sprintf("  CPU µs a message: program %.0f", each)
+	for _, name := range servers {
+		line += fmt.Sprintf(" %s %d", name, (now[name]-s.servers[name])/n)
 	}
+	log.Print(line)
+	return each
+}
+
+func ownCPU() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func cpuMicros() map[string]int {

@@ -14,19 +14,10 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
-// amongMany takes turns between a lab that seed has crowded and a new one.
-func amongMany(work, driver string, seed func(*lab), measure trial) []row {
-	crowd := newLab(driver)
-	defer crowd.close()
-	seed(crowd)
-	var with, without []result
-	for range *runs {
-		with = append(with, measure(crowd))
-		l := newLab(driver)
-		without = append(without, measure(l))
-		l.close()
-	}
-	return unhurt(work, median(with), median(without))
+// amongMany compares a lab that seed has crowded with a new one.
+func amongMany(name, work string, seed func(*lab), measure trial) group {
+	crowded := func(l *lab) result { seed(l); return measure(l) }
+	return group{name, mysql, []trial{crowded, measure}, func(_ string, r []result) []row { return []row{unhurt(work, r[0], r[1])} }}
 }
 
 // copyNewest adds n copies of the table's newest row, which is far quicker than sending n messages. It needs MySQL.
@@ -47,50 +38,52 @@ func (l *lab) copyNewest(table string, n int) {
 	l.prepare("copy the rows of "+table, want, "SELECT COUNT(*) FROM "+table)
 }
 
-// crowded drains an outbox that holds a million other rows, due after the delay.
-func crowded(work, driver string, delay time.Duration) []row {
-	n := scaled(50_000)
-	return amongMany(work, driver, func(l *lab) {
+// millionRows fills the outbox with rows that are due after the delay.
+func millionRows(delay time.Duration) func(*lab) {
+	return func(l *lab) {
 		l.service("amqp", 0).fill(1, payload, outbox.After(delay))
 		l.copyNewest("millrace_queue", scaled(1_000_000)-1)
-	}, func(l *lab) (r result) {
-		l.declare()
-		s := l.service("amqp", 0)
-		s.fill(n, payload)
-		peak := peakMemory(func() {
-			start := time.Now()
-			defer s.start()()
-			r = l.awaitQueued(start, n)
-		})
-		must(must(l.broker.Channel()).QueueDelete(l.name, false, false, false))
-		r.tail = peak
-		return r
-	})
+	}
 }
 
-func heldKey(driver string) []row {
-	return amongMany("Ordered, with 100,000 behind a held key", driver, func(l *lab) {
-		s := l.service("sql", 0)
-		s.handle(func(*lab, *sql.Tx, string) error { return middleware.Permanent(errors.New("held on purpose")) }, router.Ordered())
-		s.fill(2, payload, outbox.Key("stuck"))
-		stop := s.start()
-		l.prepare("forward the held key's messages", 2, "SELECT COUNT(*) FROM millrace_history")
-		l.prepare("make the first message poison", 1, "SELECT COUNT(*) FROM millrace_poison")
-		l.prepare("park the second message", 1, fmt.Sprint("SELECT COUNT(*) FROM millrace_queue WHERE queue = 'handler/", l.name, "/work' AND due_at = ", math.MaxInt64))
-		stop()
-		l.copyNewest("millrace_queue", scaled(100_000)-1)
-		l.copyNewest("millrace_history", scaled(100_000)-1)
-	}, func(l *lab) (r result) {
-		must(l.db.Exec("DELETE FROM effects"))
-		s := l.service("amqp", 16)
-		s.handle(insertWork, router.Ordered())
-		peak := peakMemory(func() {
-			defer s.start()()
-			r = s.flow(load{messages: scaled(5000), keys: 1000})
-		})
-		r.tail = peak
-		return r
+// drainAndWeigh has the peak memory as its tail.
+func drainAndWeigh(l *lab) (r result) {
+	n := scaled(50_000)
+	l.declare()
+	s := l.service("amqp", 0)
+	s.fill(n, payload)
+	peak := peakMemory(func() {
+		start := startWatch()
+		defer s.start()()
+		r = l.awaitQueued(start, n)
 	})
+	r.Tail = peak
+	return r
+}
+
+func holdKey(l *lab) {
+	s := l.service("sql", 0)
+	s.handle(func(*lab, *sql.Tx, string) error { return middleware.Permanent(errors.New("held on purpose")) }, router.Ordered())
+	s.fill(2, payload, outbox.Key("stuck"))
+	stop := s.start()
+	l.prepare("forward the held key's messages", 2, "SELECT COUNT(*) FROM millrace_history")
+	l.prepare("make the first message poison", 1, "SELECT COUNT(*) FROM millrace_poison")
+	l.prepare("park the second message", 1, fmt.Sprint("SELECT COUNT(*) FROM millrace_queue WHERE queue = 'handler/", l.name, "/work' AND due_at = ", math.MaxInt64))
+	stop()
+	l.copyNewest("millrace_queue", scaled(100_000)-1)
+	l.copyNewest("millrace_history", scaled(100_000)-1)
+}
+
+// flowAndWeigh has the peak memory as its tail.
+func flowAndWeigh(l *lab) (r result) {
+	s := l.service("amqp", 16)
+	s.handle(insertWork, router.Ordered())
+	peak := peakMemory(func() {
+		defer s.start()()
+		r = s.flow(load{messages: scaled(5000), keys: 1000})
+	})
+	r.Tail = peak
+	return r
 }
 
 // large takes a backlog of 1 MiB messages from the outbox through the broker to a handler. Its value is the peak memory.
@@ -101,9 +94,9 @@ func large(n int) trial {
 		s.fill(n, bytes.Repeat([]byte{'.'}, 1<<20))
 		peak := peakMemory(func() {
 			s.start()
-			r = s.awaitEffects(time.Now(), n)
+			r = s.awaitEffects(startWatch(), n)
 		})
-		r.value = peak
+		r.Value = peak
 		return r
 	}
 }

@@ -14,7 +14,7 @@ const externalWorkers = 200
 
 // awaitRecords ends when the handler has had every message, and the query busy gives 0. The query done counts the records.
 // The database is asked only at the end, so that asking slows nobody down.
-func (c *calls) awaitRecords(l *lab, start time.Time, n int, stop func(), busy, done string) result {
+func (c *calls) awaitRecords(l *lab, start stopwatch, n int, stop func(), busy, done string) result {
 	r := await(start, n, 5*time.Millisecond, func() int {
 		if distinct, _ := c.count(); distinct < n || l.count(busy) > 0 {
 			return max(0, distinct-1)
@@ -23,7 +23,7 @@ func (c *calls) awaitRecords(l *lab, start time.Time, n int, stop func(), busy, 
 	})
 	stop()
 	distinct, repeats := c.count()
-	r.faults = max(r.faults, n-distinct, n-l.count(done)) + repeats
+	r.Faults = max(r.Faults, n-distinct, n-l.count(done)) + repeats
 	return r
 }
 
@@ -51,7 +51,7 @@ func external(n int) trial {
 		}
 		l.vacuum("millrace_queue")
 
-		s, start := newHandler(), time.Now()
+		s, start := newHandler(), startWatch()
 		return handled.awaitRecords(l, start, n, s.start(),
 			"SELECT COALESCE(MAX(id), 0) FROM millrace_queue", "SELECT COUNT(*) FROM millrace_inbox WHERE outcome = 'handled'")
 	}
@@ -68,7 +68,7 @@ func riverExternal(n int) trial {
 		s.fill(n)
 		l.vacuum("river_job")
 
-		start := time.Now()
+		start := startWatch()
 		check(s.client.Start(ctx))
 		return handled.awaitRecords(l, start, n, func() { check(s.client.Stop(ctx)) },
 			"SELECT COUNT(*) FROM (SELECT 1 FROM river_job WHERE state = 'running' LIMIT 1) one", "SELECT COUNT(*) FROM river_job WHERE state = 'completed'")

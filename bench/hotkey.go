@@ -22,11 +22,11 @@ func hotKey(transport string, n int, opts ...router.HandlerOption) trial {
 		s := l.service(transport, 0)
 		s.handle(insertWork, opts...)
 		published := s.fill(n, payload, outbox.Key("hot"))
-		start := time.Now()
+		start := startWatch()
 		stop := s.start()
 		r := s.awaitEffects(start, n)
 		stop() // so that a late copy is counted too
-		r.faults = l.lostOrDoubled(n) + l.overtaken(published)
+		r.Faults = l.lostOrDoubled(n) + l.overtaken(published)
 		return r
 	}
 }
@@ -54,11 +54,11 @@ func (l *lab) overtaken(published []string) (n int) {
 // bareLoop commits the handler's insert, one transaction at a time.
 func bareLoop(n int) trial {
 	return func(l *lab) result {
-		start := time.Now()
+		start := startWatch()
 		for range n {
 			l.transact(func(tx *sql.Tx) error { return l.insertEffect(tx, watermill.NewULID()) })
 		}
-		return result{value: float64(n) / time.Since(start).Seconds()}
+		return result{Value: float64(n) / time.Since(start.Time).Seconds()}
 	}
 }
 

@@ -1,13 +1,15 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"database/sql"
+	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -30,41 +32,56 @@ type lab struct {
 	undo              []func()
 }
 
-func newLab(driver string) *lab {
-	l := &lab{driver: driver, name: "bench_" + strings.ToLower(rand.Text()[:10])}
-	sqlDriver, server, kind, cascade := "mysql", os.Getenv("MYSQL_DSN"), "DATABASE", ""
-	serial, blob := "BIGINT AUTO_INCREMENT", "LONGBLOB"
-	if driver == "postgres" {
-		sqlDriver, server, kind, cascade = "pgx", os.Getenv("POSTGRES_URL"), "SCHEMA", " CASCADE"
-		serial, blob = "BIGSERIAL", "BYTEA"
-		l.dsn = server + "?search_path=" + l.name
-		if strings.Contains(server, "?") {
-			l.dsn = server + "&search_path=" + l.name
-		}
-	} else {
-		cfg := must(mysqldriver.ParseDSN(server))
-		cfg.DBName = l.name
-		l.dsn = cfg.FormatDSN()
+// dialects has what differs between the databases.
+var dialects = map[string]struct{ sqlDriver, variable, create, drop, serial, blob string }{
+	"mysql":    {"mysql", "MYSQL_DSN", "CREATE DATABASE %s", "DROP DATABASE %s", "BIGINT AUTO_INCREMENT", "LONGBLOB"},
+	"postgres": {"pgx", "POSTGRES_URL", "CREATE SCHEMA %s", "DROP SCHEMA %s CASCADE", "BIGSERIAL", "BYTEA"},
+}
+
+func onServer(driver, statement string) {
+	root := must(sql.Open(dialects[driver].sqlDriver, os.Getenv(dialects[driver].variable)))
+	defer root.Close()
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	must(root.ExecContext(ctx, statement))
+}
+
+func createLab(driver string) (name string) {
+	name = "bench_" + strings.ToLower(rand.Text()[:10])
+	onServer(driver, fmt.Sprintf(dialects[driver].create, name))
+	return name
+}
+
+func removeLab(driver, name string) {
+	onServer(driver, fmt.Sprintf(dialects[driver].drop, name))
+	broker := must(amqp091.Dial(os.Getenv("AMQP_URL")))
+	defer broker.Close()
+	ch := must(broker.Channel())
+	for _, queue := range []string{name, name + "/work", name + "/work/ordered", name + "/dead/letters", "millrace/dead-letters/" + name} {
+		must(ch.QueueDelete(queue, false, false, false))
 	}
-	root := must(sql.Open(sqlDriver, server))
-	must(root.Exec("CREATE " + kind + " " + l.name))
-	l.db = must(sql.Open(sqlDriver, l.dsn))
+	check(ch.ExchangeDelete(name, false, false))
+}
+
+func openLab(driver, name string) *lab {
+	d := dialects[driver]
+	l := &lab{driver: driver, name: name, dsn: os.Getenv(d.variable)}
+	switch {
+	case driver == "mysql":
+		cfg := must(mysqldriver.ParseDSN(l.dsn))
+		cfg.DBName = name
+		l.dsn = cfg.FormatDSN()
+	case strings.Contains(l.dsn, "?"):
+		l.dsn += "&search_path=" + name
+	default:
+		l.dsn += "?search_path=" + name
+	}
+	l.db = must(sql.Open(d.sqlDriver, l.dsn))
 	l.db.SetMaxIdleConns(100)
-	must(l.db.Exec("CREATE TABLE orders (n " + serial + " PRIMARY KEY, body " + blob + ")"))
-	must(l.db.Exec("CREATE TABLE effects (n " + serial + " PRIMARY KEY, id VARCHAR(64))"))
+	must(l.db.Exec("CREATE TABLE orders (n " + d.serial + " PRIMARY KEY, body " + d.blob + ")"))
+	must(l.db.Exec("CREATE TABLE effects (n " + d.serial + " PRIMARY KEY, id VARCHAR(64))"))
 	l.broker = must(amqp091.Dial(os.Getenv("AMQP_URL")))
-	l.later(func() {
-		check(l.db.Close())
-		must(root.Exec("DROP " + kind + " " + l.name + cascade))
-		check(root.Close())
-		ch := must(l.broker.Channel())
-		for _, suffix := range []string{"", "/work", "/work/ordered", "/dead/letters"} {
-			must(ch.QueueDelete(l.name+suffix, false, false, false))
-		}
-		must(ch.QueueDelete("millrace/dead-letters/"+l.name, false, false, false))
-		check(ch.ExchangeDelete(l.name, false, false))
-		check(l.broker.Close())
-	})
+	l.later(func() { check(l.db.Close()); check(l.broker.Close()) })
 	return l
 }
 
@@ -80,7 +97,6 @@ func (l *lab) close() {
 	for _, fn := range slices.Backward(l.undo) {
 		fn()
 	}
-	debug.FreeOSMemory()
 }
 
 // bind words a statement with one placeholder.

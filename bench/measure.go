@@ -19,13 +19,12 @@ import (
 const patience = 5 * time.Second
 
 // await returns the rate at which progress reached n, or got as far as it did.
-func await(start time.Time, n int, every time.Duration, progress func() int) result {
-	defer logCPU(n)()
+func await(start stopwatch, n int, every time.Duration, progress func() int) result {
 	done, moved := follow(n, every, progress)
 	if done == 0 {
 		check(errors.New("a run made no progress, so there is nothing to compare"))
 	}
-	return result{value: float64(done) / moved.Sub(start).Seconds(), faults: max(0, n-done), of: n}
+	return result{Value: float64(done) / moved.Sub(start.Time).Seconds(), CPU: start.cpuEach(done), Faults: max(0, n-done), Of: n}
 }
 
 // follow returns how far progress got, and when.
@@ -47,7 +46,7 @@ func (l *lab) prepare(step string, n int, query string) {
 }
 
 // awaitQueued counts messages in the broker.
-func (l *lab) awaitQueued(start time.Time, n int) result {
+func (l *lab) awaitQueued(start stopwatch, n int) result {
 	ch := must(l.broker.Channel())
 	return await(start, n, 20*time.Millisecond, func() int { return must(ch.QueueDeclarePassive(l.name, true, false, false, false, quorum)).Messages })
 }
@@ -72,14 +71,14 @@ func (m *meter) handling(id string) {
 	}
 }
 
-func (m *meter) awaitEffects(start time.Time, n int) result {
+func (m *meter) awaitEffects(start stopwatch, n int) result {
 	r := await(start, n, 5*time.Millisecond, func() int {
 		if started := int(m.started.Load()); started < n {
 			return max(0, started-1)
 		}
 		return m.count("SELECT COUNT(*) FROM effects")
 	})
-	r.faults = m.lostOrDoubled(n)
+	r.Faults = m.lostOrDoubled(n)
 	return r
 }
 
@@ -122,7 +121,7 @@ func (l *lab) write(n, perSecond int, second func(tx *sql.Tx, i int) error) {
 
 // drive writes the load and waits for its effects. Latency counts from just before each commit.
 func (m *meter) drive(work load, publish func(tx *sql.Tx, id string, i int) error) result {
-	start := time.Now()
+	start := startWatch()
 	var writing sync.WaitGroup
 	writing.Go(func() {
 		m.write(work.messages, work.perSecond, func(tx *sql.Tx, i int) error {
@@ -138,7 +137,7 @@ func (m *meter) drive(work load, publish func(tx *sql.Tx, id string, i int) erro
 	if writing.Wait(); work.perSecond > 0 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		r.value, r.tail = quantile(m.waits, 0.5), quantile(m.waits, 0.99)
+		r.Value, r.Tail = quantile(m.waits, 0.5), quantile(m.waits, 0.99)
 	}
 	return r
 }
@@ -155,7 +154,7 @@ func peakMemory(fn func()) float64 {
 func brokerLimit(n int) trial {
 	return func(l *lab) result {
 		l.declare()
-		start := time.Now()
+		start := startWatch()
 		l.flood(n)
 		return l.awaitQueued(start, n)
 	}
@@ -163,8 +162,8 @@ func brokerLimit(n int) trial {
 
 func bareInsert(n int) trial {
 	return func(l *lab) result {
-		start := time.Now()
+		start := startWatch()
 		l.write(n, 0, func(tx *sql.Tx, _ int) error { return l.insertOrder(tx) })
-		return result{value: float64(n) / time.Since(start).Seconds()}
+		return result{Value: float64(n) / time.Since(start.Time).Seconds()}
 	}
 }

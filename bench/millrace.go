@@ -96,7 +96,7 @@ func drain(n int) trial {
 		l.declare()
 		s := l.service("amqp", 0)
 		s.fill(n, payload)
-		start := time.Now()
+		start := startWatch()
 		s.start()
 		return l.awaitQueued(start, n)
 	}
@@ -134,7 +134,7 @@ func consume(n int, opts ...router.HandlerOption) trial {
 
 		s := l.service("amqp", 32)
 		s.handle(insertWork, opts...)
-		start := time.Now()
+		start := startWatch()
 		s.start()
 		return s.awaitEffects(start, n)
 	}
@@ -146,7 +146,7 @@ func backlog(n int, do work, opts ...router.HandlerOption) trial {
 		s := l.service("sql", 32)
 		s.handle(do, opts...)
 		s.fill(n, payload)
-		start := time.Now()
+		start := startWatch()
 		s.start()
 		return s.awaitEffects(start, n)
 	}
@@ -155,9 +155,9 @@ func backlog(n int, do work, opts ...router.HandlerOption) trial {
 func publishing(n int) trial {
 	return func(l *lab) result {
 		s := l.service("amqp", 0)
-		start := time.Now()
+		start := startWatch()
 		l.write(n, 0, func(tx *sql.Tx, _ int) error { return s.topic.Publish(ctx, s.Router, tx, payload) })
-		return result{value: float64(n) / time.Since(start).Seconds()}
+		return result{Value: float64(n) / time.Since(start.Time).Seconds()}
 	}
 }
 
@@ -178,5 +178,5 @@ func idle(l *lab) result {
 	time.Sleep(time.Second)
 	before := questions()
 	time.Sleep(window)
-	return result{value: (questions() - before - 1) / window.Seconds()}
+	return result{Value: (questions() - before - 1) / window.Seconds()}
 }

@@ -77,22 +77,27 @@ func commitOrder(pool *pgxpool.Pool, second func(pgx.Tx)) (at time.Time) {
 	return at
 }
 
+// drivePgx commits n orders from all writers, each with a job, and waits for the effects.
+func (m *meter) drivePgx(pool *pgxpool.Pool, n int, enqueue func(pgx.Tx)) result {
+	var written atomic.Int64
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	start := startWatch()
+	for range writers {
+		writing.Go(func() {
+			for written.Add(1) <= int64(n) {
+				commitOrder(pool, enqueue)
+			}
+		})
+	}
+	return m.awaitEffects(start, n)
+}
+
 func riverFlow(work load) trial {
 	return func(l *lab) result {
 		s := l.river(work.handlers, riverEffect)
 		check(s.client.Start(ctx))
-		var written atomic.Int64
-		var writing sync.WaitGroup
-		defer writing.Wait()
-		start := time.Now()
-		for range writers {
-			writing.Go(func() {
-				for written.Add(1) <= int64(work.messages) {
-					commitOrder(s.pool, func(tx pgx.Tx) { must(s.client.InsertTx(ctx, tx, newJob(watermill.NewULID()), nil)) })
-				}
-			})
-		}
-		return s.awaitEffects(start, work.messages)
+		return s.drivePgx(s.pool, work.messages, func(tx pgx.Tx) { must(s.client.InsertTx(ctx, tx, newJob(watermill.NewULID()), nil)) })
 	}
 }
 
@@ -100,7 +105,7 @@ func riverBacklog(n int) trial {
 	return func(l *lab) result {
 		s := l.river(32, riverEffect)
 		s.fill(n)
-		start := time.Now()
+		start := startWatch()
 		check(s.client.Start(ctx))
 		return s.awaitEffects(start, n)
 	}

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
-	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
+	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
 	"github.com/ThreeDotsLabs/watermill/components/forwarder"
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -16,7 +15,10 @@ import (
 // Stock Watermill is set up as a careful user would: confirms on, a channel pool, a deep prefetch,
 // a short poll, and the handler registered many times, since each registration handles one message at a time.
 
-const stockTopic = "outbox"
+const (
+	stockTopic = "outbox"
+	shortPoll  = 10 * time.Millisecond
+)
 
 var silent = watermill.NopLogger{}
 
@@ -27,27 +29,8 @@ func (l *lab) stockAMQP() wamqp.Config {
 	return cfg
 }
 
-func (l *lab) stockSchema() (wsql.SchemaAdapter, wsql.OffsetsAdapter) {
-	if l.driver == "postgres" {
-		return wsql.DefaultPostgreSQLSchema{}, wsql.DefaultPostgreSQLOffsetsAdapter{}
-	}
-	return wsql.DefaultMySQLSchema{}, wsql.DefaultMySQLOffsetsAdapter{}
-}
-
-func (l *lab) stockReader(poll time.Duration) *wsql.Subscriber {
-	schema, offsets := l.stockSchema()
-	sub := must(wsql.NewSubscriber(l.db, wsql.SubscriberConfig{SchemaAdapter: schema, OffsetsAdapter: offsets, PollInterval: poll}, silent))
-	check(sub.SubscribeInitialize(stockTopic))
-	return sub
-}
-
-func (l *lab) stockWriter(db wsql.ContextExecutor) message.Publisher {
-	schema, _ := l.stockSchema()
-	return must(wsql.NewPublisher(db, wsql.PublisherConfig{SchemaAdapter: schema}, silent))
-}
-
-func (l *lab) stockOutbox(db wsql.ContextExecutor) message.Publisher {
-	return forwarder.NewPublisher(l.stockWriter(db), forwarder.PublisherConfig{ForwarderTopic: stockTopic})
+func (s stock) outbox(l *lab, tx *sql.Tx) message.Publisher {
+	return forwarder.NewPublisher(s.writer(l, tx), forwarder.PublisherConfig{ForwarderTopic: stockTopic})
 }
 
 func (l *lab) stockForward(from message.Subscriber) {
@@ -58,13 +41,13 @@ func (l *lab) stockForward(from message.Subscriber) {
 	l.later(func() { check(f.Close()); check(to.Close()) })
 }
 
-func stockFill(pub message.Publisher, topic string, n int) {
+func (l *lab) stockFill(writer func(*lab, *sql.Tx) message.Publisher, topic string, n int) {
 	for ; n > 0; n -= 500 {
 		batch := make([]*message.Message, min(n, 500))
 		for i := range batch {
 			batch[i] = message.NewMessage(watermill.NewULID(), payload)
 		}
-		check(pub.Publish(topic, batch...))
+		l.transact(func(tx *sql.Tx) error { return writer(l, tx).Publish(topic, batch...) })
 	}
 }
 
@@ -94,25 +77,25 @@ func (m *meter) stockHandle(sub message.Subscriber, topic string, handlers int, 
 	m.later(func() { check(r.Close()) })
 }
 
-func stockDrain(n int) trial {
+func (s stock) drain(n int) trial {
 	return func(l *lab) result {
 		l.declare()
-		reader := l.stockReader(10 * time.Millisecond)
-		stockFill(l.stockOutbox(l.db), l.name, n)
-		start := time.Now()
+		reader := s.reader(l, shortPoll)
+		l.stockFill(s.outbox, l.name, n)
+		start := startWatch()
 		l.stockForward(reader)
 		return l.awaitQueued(start, n)
 	}
 }
 
-func stockFlow(work load, poll time.Duration) trial {
+func (s stock) flow(work load, poll time.Duration) trial {
 	return func(l *lab) result {
 		l.declare()
 		m := &meter{lab: l}
 		m.stockHandle(must(wamqp.NewSubscriber(l.stockAMQP(), silent)), l.name, work.handlers, insertWork)
-		l.stockForward(l.stockReader(poll))
+		l.stockForward(s.reader(l, poll))
 		return m.drive(work, func(tx *sql.Tx, id string, _ int) error {
-			return l.stockOutbox(tx).Publish(l.name, message.NewMessage(id, payload))
+			return s.outbox(l, tx).Publish(l.name, message.NewMessage(id, payload))
 		})
 	}
 }
@@ -121,18 +104,18 @@ func stockConsume(n int) trial {
 	return func(l *lab) result {
 		l.declare()
 		l.flood(n)
-		m, start := &meter{lab: l}, time.Now()
+		m, start := &meter{lab: l}, startWatch()
 		m.stockHandle(must(wamqp.NewSubscriber(l.stockAMQP(), silent)), l.name, 32, insertWork)
 		return m.awaitEffects(start, n)
 	}
 }
 
-// stockSQL registers 8 handlers: a consumer group runs one at a time, so more only fight over its offset.
-func stockSQL(n int) trial {
+// backlog registers 8 handlers: a consumer group runs one at a time, so more only fight over its offset.
+func (s stock) backlog(n int) trial {
 	return func(l *lab) result {
-		reader := l.stockReader(10 * time.Millisecond)
-		stockFill(l.stockWriter(l.db), stockTopic, n)
-		m, start := &meter{lab: l}, time.Now()
+		reader := s.reader(l, shortPoll)
+		l.stockFill(s.writer, stockTopic, n)
+		m, start := &meter{lab: l}, startWatch()
 		m.stockHandle(reader, stockTopic, 8, slowWork)
 		return m.awaitEffects(start, n)
 	}

@@ -57,7 +57,7 @@ func wake(system string, n int) trial {
 		check(json.Unmarshal(must(publisher.Output()), &committed))
 
 		follow(n, 20*time.Millisecond, func() int { return l.count("SELECT COUNT(*) FROM effects") })
-		return result{value: quantile(handled.millisSince(committed), 0.5), faults: l.lostOrDoubled(n), of: n}
+		return result{Value: quantile(handled.millisSince(committed), 0.5), Faults: l.lostOrDoubled(n), Of: n}
 	}
 }
 

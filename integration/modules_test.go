@@ -65,7 +65,7 @@ func TestMakeReachesEveryModule(t *testing.T) {
 		if err == nil && entry.IsDir() && name != "." && entry.Name()[0] == '.' {
 			return fs.SkipDir
 		}
-		if path.Base(name) == "go.mod" && name != "bench/go.mod" { // bench has no tests
+		if path.Base(name) == "go.mod" {
 			modules = append(modules, path.Join("TOP", path.Dir(name))+" ./...")
 		}
 		return err
