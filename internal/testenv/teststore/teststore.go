@@ -46,6 +46,9 @@ func Open(t *testing.T, db testenv.Database, size int) *Instance {
 	return &Instance{Database: db, Pool: pool, Store: st, DB: instance.Of(st), t: t}
 }
 
+// Stored is what Millrace keeps in the database, by this instance's clock.
+func (in *Instance) Stored() Stored { return Of(in.t, in.Store) }
+
 // Peer returns another instance on the same database. It has a clock of its own to advance.
 func (in *Instance) Peer() *Instance { return Open(in.t, in.Database, 0) }
 
@@ -55,7 +58,7 @@ func (in *Instance) Do(sql string, args ...any) {
 	require.NoError(in.t, in.DB.Pool().Do(in.t.Context(), sqldb.Q(sql, args...)))
 }
 
-// Count counts the rows of "table WHERE …".
+// Count counts the rows of "table WHERE …", for a table of the test's own.
 func (in *Instance) Count(from string, args ...any) (n int) {
 	in.t.Helper()
 	require.NoError(in.t, in.DB.Pool().Get(in.t.Context(), sqldb.Q("SELECT COUNT(*) FROM "+from, args...), &n))
