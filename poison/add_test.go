@@ -1,6 +1,7 @@
 package poison_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -68,5 +70,26 @@ func TestAddSchedulesCompensation(t *testing.T) {
 
 		f.Handler = strings.Repeat("x", 101)
 		require.ErrorContains(t, s.dead.Add(t.Context(), f), "handler name")
+	})
+}
+
+// MySQL keeps the locks on the rows that a locking read only passes over.
+func TestACopyIsFoundWhileAnotherHandlerLooksForItsOwn(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		ours, theirs := failure(keyed("1", "")), failure(keyed("1", ""))
+		theirs.Handler = "mail"
+		s.add(ours)
+		s.add(theirs)
+
+		require.NoError(t, s.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+			found, err := tables.Poison.LockCopy(ctx, tx, tables.Entry{Service: "shop", Handler: "mail", Topic: topic}, theirs.Message)
+			require.True(t, found)
+			if s.Driver != "sqlite" { // which has one writer at a time
+				s.add(ours)
+			}
+			return err
+		}))
+		s.add(ours)
+		require.Equal(t, 2, s.Stored().Poison().Count())
 	})
 }

@@ -70,10 +70,17 @@ func (poison) Insert(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Me
 // LockCopy reports whether the handler has an open entry with the same id, tag and payload.
 // The lock keeps an operator from resolving that entry until the transaction ends.
 func (poison) LockCopy(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Message) (bool, error) {
-	ids, err := tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison"+tx.Index("millrace_poison_msg")+
-		" WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4 AND digest = $5 AND state = 'open' {trylock}",
+	// The search takes no locks. On MySQL it would lock other handlers' entries of the message too, and hide them from those handlers.
+	copies, err := tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison"+tx.Index("millrace_poison_msg")+
+		" WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4 AND digest = $5 AND state = 'open'",
 		FitID(msg.UUID), e.Service, e.Handler, e.Topic, entryDigest(msg)))
-	return len(ids) > 0, err
+	for _, id := range copies {
+		locked, err := tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison"+tx.Index("PRIMARY")+" WHERE id = $1 AND state = 'open' {trylock}", id))
+		if err != nil || len(locked) > 0 {
+			return len(locked) > 0, err
+		}
+	}
+	return false, err
 }
 
 // Resolve gives the entry its final state.
