@@ -21,7 +21,6 @@ SERVERS := amqp,mysql,postgres,redis
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promtool \
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
-BROKERS_SUITE = $(GO_TEST) -count=1 -timeout 20m -tags integration,brokers --
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
 .PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq
@@ -36,9 +35,10 @@ test: race-detector ## Run the tests on SQLite, with no servers
 integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
 	$(SUITE)
 
-integration-brokers: race-detector bin/with ## Run the tests that need Java: Kafka, RocketMQ and Spring
-	bin/with -start $(SERVERS),kafka,rocketmq -install $(SERVERS),kafka,rocketmq \
-		$(if $(filter file,$(origin PKGS)),.ci/brokers-tests $(BROKERS_SUITE),$(BROKERS_SUITE) $(PKGS))
+integration-brokers: SERVERS := $(SERVERS),kafka,rocketmq
+integration-brokers: TAGS = integration,brokers
+integration-brokers: race-detector bin/with ## Run them on Kafka and RocketMQ too, and with Spring (needs Java)
+	$(SUITE)
 
 integration-latest: TAGS = integration,cluster
 integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_LATEST)/installed ## Run them on RabbitMQ 4 and MySQL 8.4 (needs micromamba)
@@ -49,6 +49,7 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
+	$(LINT) go vet -tags integration -- $(PKGS)
 	$(LINT) go vet -tags integration,cluster,brokers -- $(PKGS)
 	$(LINT) $(GOLANGCI) run --build-tags integration,cluster,brokers -- $(PKGS)
 

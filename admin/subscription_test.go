@@ -24,15 +24,12 @@ import (
 // eachTransport runs test with the SQL transport on each database, and with each other transport on one.
 func eachTransport(t *testing.T, test func(t *testing.T, s *shop)) {
 	t.Helper()
-	drivers, kinds := testenv.Drivers(), testenv.Transports()
-	if kinds[0] == "sql" {
-		eachShop(t, test)
-		kinds = append(kinds[1:], "bus")
-	}
-	for i, kind := range kinds {
+	eachShop(t, test)
+	drivers := testenv.Drivers()
+	for i, kind := range append([]string{"bus"}, testenv.Transports()[1:]...) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			test(t, shopOn(t, testenv.NewDatabase(t, drivers[(i+1)%len(drivers)]), kind))
+			test(t, shopOn(t, testenv.NewDatabase(t, drivers[len(drivers)-1-i%len(drivers)]), kind))
 		})
 	}
 }

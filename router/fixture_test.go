@@ -44,7 +44,7 @@ func everywhere(t *testing.T, test func(s *shop)) {
 	t.Helper()
 	t.Parallel()
 	testenv.EachTransport(t, func(t *testing.T, kind string, database testenv.Database) { test(newShop(t, database, kind)) })
-	if slices.Contains(testenv.Drivers(), "postgres") && slices.Contains(testenv.Transports(), "sql") {
+	if slices.Contains(testenv.Drivers(), "postgres") {
 		onPgx(t, test)
 	}
 }

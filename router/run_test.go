@@ -197,10 +197,16 @@ func (s *shop) startAndStop(times int) {
 
 // Not parallel, so that every goroutine is its own.
 func TestAHundredStartsAndStopsLeakNothing(t *testing.T) {
-	transports := testenv.Transports()
-	s := newShop(t, testenv.NewDatabase(t, "sqlite"), transports[len(transports)-1])
-	before := goleak.IgnoreCurrent()
-	s.startAndStop(100)
-	goleak.VerifyNone(t, before)
-	assert.Zero(t, s.db.Stats().InUse)
+	for _, kind := range testenv.Transports() {
+		t.Run(kind, func(t *testing.T) {
+			s, starts := newShop(t, testenv.NewDatabase(t, "sqlite"), kind), 100
+			if kind == "kafka" || kind == "rocketmq" { // joining a group is slow
+				starts = 10
+			}
+			before := goleak.IgnoreCurrent()
+			s.startAndStop(starts)
+			goleak.VerifyNone(t, before)
+			assert.Zero(t, s.db.Stats().InUse)
+		})
+	}
 }

@@ -29,11 +29,11 @@ type Shard struct {
 type Shards []Shard
 
 // OpenShards makes a router for each database. All use the broker or bus in cfg.
-func OpenShards(ctx context.Context, cfg router.Config, dbs []*sql.DB) (shards Shards, err error) {
+func OpenShards(ctx context.Context, cfg router.Config, dbs []*sql.DB, opts ...router.Option) (shards Shards, err error) {
 	for i, db := range dbs {
 		own := cfg
 		own.Service = fmt.Sprintf("%s-%d", cfg.Service, i)
-		r, err := router.New(ctx, own, db)
+		r, err := router.New(ctx, own, db, opts...)
 		if err != nil {
 			shards.close()
 			return nil, fmt.Errorf("shard %d: %w", i, err)

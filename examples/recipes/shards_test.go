@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/examples/recipes"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
@@ -69,7 +71,7 @@ func openShards(t *testing.T, kind string, n int) (recipes.Shards, []*teststore.
 			t.Cleanup(func() { testenv.WipeAMQP(t, service, service+".credit", "credit") })
 		}
 	}
-	shards, err := recipes.OpenShards(t.Context(), cfg, pools)
+	shards, err := recipes.OpenShards(t.Context(), cfg, pools, router.WithTransports(kafka.Transport, rocketmq.Transport))
 	require.NoError(t, err)
 	return shards, dbs
 }

@@ -89,12 +89,12 @@ func hostPort(u *url.URL) string {
 // brokers is set by the build tag of that name, for the tests that need Java.
 var brokers bool
 
-// Transports lists the kinds of transport under test: SQL, and with the integration build tag also AMQP.
-// With the brokers tag it lists only the two that need Java, so that no test runs twice on the others.
+// Transports lists the kinds of transport under test: SQL, with the integration build tag also AMQP,
+// and with the brokers tag also the two that need Java.
 func Transports() []string {
 	switch {
 	case brokers:
-		return []string{"kafka", "rocketmq"}
+		return []string{"sql", "amqp", "kafka", "rocketmq"}
 	case integration:
 		return []string{"sql", "amqp"}
 	}
@@ -105,14 +105,14 @@ func Transports() []string {
 // Kafka and RocketMQ each get one kind of database, because their tests are slow. The others get every kind.
 func EachTransport(t *testing.T, test func(t *testing.T, kind string, database Database)) {
 	t.Helper()
-	for i, kind := range Transports() {
+	for _, kind := range Transports() {
 		t.Run(kind, func(t *testing.T) {
-			if !brokers {
-				EachDatabase(t, func(t *testing.T, database Database) { test(t, kind, database) })
+			t.Parallel()
+			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql"}[kind]; one {
+				test(t, kind, NewDatabase(t, driver))
 				return
 			}
-			t.Parallel()
-			test(t, kind, NewDatabase(t, []string{"postgres", "mysql"}[i]))
+			EachDatabase(t, func(t *testing.T, database Database) { test(t, kind, database) })
 		})
 	}
 }
