@@ -125,7 +125,7 @@ func TestADeadLetterIsCompensatedWhoeverCollectsIt(t *testing.T) {
 		}
 		shipping()()
 		other := s.router()
-		s.topic.Handle(other, "sms", recorder("sms"))
+		s.topic.Handle(other, "sms", recorder("sms"), router.Beside("ship"))
 		s.run(other)
 		s.publish(other, 1)
 		s.awaitPoison(other, poison.Open, 1)

@@ -75,7 +75,7 @@ func TestSettingsReachNeitherTheHandlersLocksNorTheApplication(t *testing.T) {
 		}
 		lockWait, idle := read(in.Pool)
 		require.NoError(t, in.DB.RunWork(t.Context(), sqldb.Work{
-			Release: func() {}, Limit: time.Minute, Shared: true,
+			Release: func() {}, Limit: time.Minute,
 			Before: func(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 				return tx.InsertNoWait(ctx, insertOne(in.DB.DB), 1)
 			},
