@@ -68,7 +68,7 @@ func TestTheOperatorDrainsOrAbandonsATransport(t *testing.T) {
 	stop()
 	b.run(exitRefused, "transport abandon")
 	b.run(0, "transport abandon --yes")
-	assert.Regexp(t, `abandon +the amqp transport of handler ledger(?s:.*)drain`, b.run(0, "audit"))
+	assert.Regexp(t, `abandon +- +the amqp transport of handler ledger(?s:.*)drain`, b.run(0, "audit"))
 }
 
 func TestTheOperatorGetsInWhileTheBusIsDown(t *testing.T) {

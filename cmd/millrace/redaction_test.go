@@ -85,6 +85,7 @@ func (b *bank) awaitEveryFailure(r *router.Router, db testenv.Database) {
 	b.pay(1, 1)
 	_, err := b.topic.Prepare(ctx, r, 2)
 	require.NoError(b.t, err)
+	testenv.Eventually(b.t, "a heartbeat that names the schedule", func() bool { return strings.Contains(b.run(0, "instances"), "fees") })
 	b.run(0, "cron fire fees --yes")
 	testenv.Eventually(b.t, "every failure", func() bool {
 		status, err := a.Status(ctx)

@@ -60,7 +60,7 @@ func trade(t *testing.T, ordersName, paymentsName string, cfg router.Config) {
 	for i := range paid + declined {
 		require.NoError(t, shop.place(ctx, order{strconv.Itoa(i), int64(cardLimit - paid + 1 + i)}))
 	}
-	_, err = orderPlaced.Send(ctx, shop.router, order{"0", 1}, outbox.ID("ORDER:0"), outbox.Key("0"))
+	_, err = orderPlaced.Send(ctx, shop.router, order{"0", cardLimit - paid + 1}, outbox.ID("ORDER:0"), outbox.Key("0"))
 	require.NoError(t, err)
 	ordersDB.Await(paid+declined+1, "millrace_history")
 
