@@ -91,7 +91,7 @@ func TestTheBrokersDeadLettersBecomePoison(t *testing.T) {
 		start := func(names ...string) (*router.Router, func()) {
 			r := s.router()
 			for _, name := range names {
-				s.topic.Handle(r, name, recorder(name))
+				s.topic.Handle(r, name, recorder(name), router.Beside("expired", "overflowed"))
 			}
 			return r, s.run(r)
 		}

@@ -71,8 +71,11 @@ func (poison) Insert(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Me
 // The lock keeps an operator from resolving that entry until the transaction ends.
 func (poison) LockCopy(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.Message) (bool, error) {
 	ids, err := tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison"+tx.Index("millrace_poison_msg")+
-		" WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4 AND digest = $5 AND state = 'open' {trylock}",
+		" WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4 AND digest = $5 AND state = 'open'",
 		FitID(msg.UUID), e.Service, e.Handler, e.Topic, entryDigest(msg)))
+	if len(ids) > 0 && err == nil { // by id, because on MySQL the search would also lock other handlers' entries, and so hide those
+		ids, err = tx.IDs(ctx, sqldb.Q("SELECT id FROM millrace_poison WHERE id = $1 AND state = 'open' {trylock}", ids[0]))
+	}
 	return len(ids) > 0, err
 }
 
