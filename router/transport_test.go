@@ -91,7 +91,7 @@ func TestTheBrokersDeadLettersBecomePoison(t *testing.T) {
 		start := func(names ...string) (*router.Router, func()) {
 			r := s.router()
 			for _, name := range names {
-				s.topic.Handle(r, name, recorder(name))
+				s.topic.Handle(r, name, recorder(name), router.Beside("expired", "overflowed"))
 			}
 			return r, s.run(r)
 		}
@@ -125,7 +125,7 @@ func TestADeadLetterIsCompensatedWhoeverCollectsIt(t *testing.T) {
 		}
 		shipping()()
 		other := s.router()
-		s.topic.Handle(other, "sms", recorder("sms"))
+		s.topic.Handle(other, "sms", recorder("sms"), router.Beside("ship"))
 		s.run(other)
 		s.publish(other, 1)
 		s.awaitPoison(other, poison.Open, 1)
