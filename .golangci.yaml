@@ -47,7 +47,7 @@ linters:
       disable: [float-compare, require-error]
 
     # A package imports only from the rows below its own, and from its parent. From the top:
-    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, internal/intake, outbox, poison, backends and internal/fanout,
+    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, outbox, poison, backends and internal/fanout,
     # internal/prepared and internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:
@@ -55,7 +55,6 @@ linters:
           files:
             - "${config-path}/internal/**"
             - "!${config-path}/internal/fanout/**"
-            - "!${config-path}/internal/intake/**"
             - "!${config-path}/internal/metrics/**"
             - "!${config-path}/internal/poisonstore/**"
             - "!${config-path}/internal/prepared/**"
@@ -69,7 +68,6 @@ linters:
             - &metrics {pkg: github.com/millrace-go/millrace/internal/metrics, desc: imports point down the rows}
             - &admin {pkg: github.com/millrace-go/millrace/admin, desc: imports point down the rows}
             - &middleware {pkg: github.com/millrace-go/millrace/middleware, desc: imports point down the rows}
-            - &intake {pkg: github.com/millrace-go/millrace/internal/intake, desc: imports point down the rows}
             - &outbox {pkg: github.com/millrace-go/millrace/outbox, desc: imports point down the rows}
             - &poison {pkg: github.com/millrace-go/millrace/poison, desc: imports point down the rows}
             - &backends {pkg: github.com/millrace-go/millrace/backends, desc: imports point down the rows}
@@ -79,24 +77,21 @@ linters:
             - &store {pkg: github.com/millrace-go/millrace/store, desc: imports point down the rows}
         store:
           files: ["${config-path}/store/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends, *prepared, *poisonstore, *queue]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *prepared, *poisonstore, *queue]
         queue:
           files: ["${config-path}/internal/queue/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends, *prepared, *poisonstore]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *prepared, *poisonstore]
         poisonstore-and-prepared:
           files: ["${config-path}/internal/poisonstore/**", "${config-path}/internal/prepared/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison, *backends]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends]
         backends:
           files: ["${config-path}/backends/**", "${config-path}/internal/fanout/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox, *poison]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison]
         poison:
           files: ["${config-path}/poison/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake, *outbox]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox]
         outbox:
           files: ["${config-path}/outbox/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *intake]
-        intake:
-          files: ["${config-path}/internal/intake/**", "!$test"]
           deny: [*router, *tracing, *metrics, *admin, *middleware]
         middleware:
           files: ["${config-path}/middleware/**", "!$test"]

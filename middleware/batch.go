@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/millrace-go/millrace/internal/stack"
-
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -33,7 +31,6 @@ type batch struct {
 }
 
 func (b *batch) run() {
-	stack.Grow()
 	defer b.letGo(nil) // also after runtime.Goexit
 	work := sqldb.Work{Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/store"
 )
@@ -90,7 +90,7 @@ func (cfg ConfirmConfig) publish(ctx context.Context, topic string, out []*messa
 		}
 	}
 	// Wait here, so that an outage does not run the handler again and again.
-	patience, cancel := intake.From(ctx).WaitContext(ctx)
+	patience, cancel := queue.From(ctx).WaitContext(ctx)
 	defer cancel()
 	return fault.Outlast(patience, func() error { return judge(publisher.Publish(topic, out...), fault.Outage) }, func(error) {})
 }

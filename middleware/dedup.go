@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
 )
 
 // Key names one message at one handler.
@@ -68,7 +68,10 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			if err != nil {
 				return nil, redacted(msg.Context(), err)
 			}
-			ctx := context.WithValue(envelope.WithCurrent(msg.Context(), msg), dedupKey{}, key)
+			ctx := context.WithValue(msg.Context(), dedupKey{}, key)
+			if envelope.Current(ctx) != msg {
+				ctx = envelope.WithCurrent(ctx, msg)
+			}
 			var content *digest.Content
 			if !cfg.CopiesMayDiffer {
 				content = digest.Of(msg, digest.OpenedIn(ctx))
@@ -76,7 +79,7 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			ctx = digest.With(ctx, content)
 			duplicate, err := cfg.Deduper.Once(ctx, key, func(ctx context.Context) error {
 				// Only here is it known that the message was not handled in time.
-				if err := envelope.CheckDeadline(msg.Metadata, intake.From(ctx).Now); err != nil {
+				if err := envelope.CheckDeadline(msg.Metadata, queue.From(ctx).Clock); err != nil {
 					return Permanent(err)
 				}
 				// The transaction may yet fail, so the handler must neither change the message nor ack it.
@@ -89,7 +92,7 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 				return err
 			})
 			if duplicate {
-				intake.From(ctx).Duplicate()
+				queue.From(ctx).Duplicate()
 			}
 			if duplicate && cfg.OnDuplicate != nil {
 				cfg.OnDuplicate(msg)

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
@@ -123,7 +123,7 @@ var errLocked = fault.Locked.Mark(errors.New("a copy of the message is being han
 // insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
 // A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
 func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bool, err error) {
-	if intake.From(ctx) == nil {
+	if !queue.From(ctx).HasQueue() {
 		return tables.Inbox.Insert(ctx, tx.Querier, records...)
 	}
 	if all, err = tables.Inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
@@ -134,10 +134,10 @@ func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bo
 
 // runWork waits for one of the handler's share of connections, and runs the transaction.
 func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Work) (err error) {
-	if work.Release, err = intake.From(ctx).Connection(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler)); err != nil {
+	if work.Release, err = queue.From(ctx).Connection(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler)); err != nil {
 		return Outage(err)
 	}
-	work.Isolation, work.Limit = in.cfg.Isolation, in.cfg.TxLimit
+	work.Isolation, work.Limit = in.cfg.Isolation, queue.From(ctx).LimitOr(in.cfg.TxLimit)
 	return in.db.RunWork(ctx, work)
 }
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -64,7 +63,7 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 			}
 			if !retried {
 				f.Attempts = failures{failures(nil).next(err, 0)}
-				f.Attempts[0].At = intake.From(ctx).Now()
+				f.Attempts[0].At = queue.From(ctx).Clock()
 			}
 			if errors.Is(err, queue.ErrCrashed) {
 				f.Reason = poison.Crashed

@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/intake"
-	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -33,13 +31,7 @@ type QueueConfig struct {
 // Queue is a handler's own SQL queue, for a stock router. Register it as the handler's subscriber and
 // pass it to [Retry] as the [Deferrer]: it delivers the topic's messages, those that have waited for
 // another try, and replays from the poison store.
-type Queue struct {
-	db     *instance.Instance
-	intake *intake.Intake
-	name   string
-	topic  string
-	close  func() error
-}
+type Queue queue.Handle
 
 // NewQueue returns the queue of one handler, fed by subscriber. Closing the queue closes that too.
 func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (*Queue, error) {
@@ -53,44 +45,38 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	if err != nil {
 		return nil, err
 	}
-	in := intake.New(instance.Of(st), intake.Config{
-		Service: cfg.Service, Handler: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, defaults.Concurrency), Reject: dead.Add,
-		MaxStored: cfg.MaxStored,
+	db := instance.Of(st)
+	db.Connections.Expect(tables.HandlerQueue(cfg.Service, cfg.Handler))
+	return (*Queue)(queue.NewHandler(db, queue.HandlerConfig{
+		Service: cfg.Service, Name: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, defaults.Concurrency), MaxStored: cfg.MaxStored,
+		Stock: subscriber, IsFirstDelivery: backends.IsFirstDelivery,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)
 		},
-	})
-	name := tables.HandlerQueue(cfg.Service, cfg.Handler)
-	instance.Of(st).Connections.Expect(name)
-	// The router and its owner may both close the queue at once, which not every subscriber survives.
-	return &Queue{instance.Of(st), in, name, cfg.Topic, sync.OnceValue(func() error { return errors.Join(in.Close(), subscriber.Close()) })}, nil
+		Reject: func(ctx context.Context, msg *message.Message, cause error) error {
+			return dead.Add(ctx, poison.Failure{Handler: cfg.Handler, Topic: cfg.Topic, Message: msg, Reason: poison.Invalid, Error: cause.Error()})
+		},
+	}).Handle()), nil
 }
 
 // Subscribe implements [message.Subscriber], for the configured topic. Call it once.
 func (q *Queue) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	if topic != q.topic {
-		return nil, fmt.Errorf("queue: it was made for topic %s, not %q: give the handler and its queue the same topic", q.topic, topic)
-	}
-	if err := q.db.CheckWork(ctx, false); err != nil {
-		return nil, err
-	}
-	// This is how operators learn of the handler.
-	if err := q.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		return tables.Gates.Describe(ctx, s, q.name, tables.GateSettings{StockTopic: topic})
-	}); err != nil {
-		return nil, fmt.Errorf("queue: %w", err)
-	}
-	return q.intake.Subscribe(ctx, topic)
+	return queue.HandlerOf(q).Subscribe(ctx, topic)
 }
 
 // Close cancels the running messages and returns once they are given back. Call it before closing
 // the database, because a stopping router does not wait for it.
-func (q *Queue) Close() error { return q.close() }
+func (q *Queue) Close() error { return queue.HandlerOf(q).Close() }
 
 // Defer implements [Deferrer].
 func (q *Queue) Defer(ctx context.Context, msg *message.Message, after time.Duration, attempts []poison.Attempt) error {
-	return q.intake.Defer(ctx, msg, after, attempts)
+	return queue.HandlerOf(q).Defer(ctx, msg, tables.Postponement{After: after, Reason: tables.ReasonRetry, Attempts: tables.EncodeAttempts(attempts)})
 }
 
 // Attempts implements [Deferrer].
-func (q *Queue) Attempts(msg *message.Message) []poison.Attempt { return q.intake.Attempts(msg) }
+func (q *Queue) Attempts(msg *message.Message) []poison.Attempt {
+	if d := queue.HandlerOf(q).Delivery(msg.Context()); d != nil {
+		return tables.DecodeAttempts[poison.Attempt](d.Attempts)
+	}
+	return nil
+}

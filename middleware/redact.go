@@ -5,8 +5,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/queue"
 )
 
 // redacted masks an error before a middleware stores, logs or returns it. A stock router logs what its chain returns.
@@ -14,7 +14,7 @@ func redacted(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	return intake.From(ctx).Redact().Error(err)
+	return queue.From(ctx).Redact().Error(err)
 }
 
 // RedactErrors hides more than the default in a handler's errors and panics, with a hook of your own.

@@ -17,7 +17,6 @@ import (
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/poison"
@@ -55,6 +54,7 @@ type RetryConfig struct {
 
 type retrier struct {
 	RetryConfig
+	handler    *queue.Handler // behind the Deferrer, if that is a Queue
 	warn, info rate.Sometimes
 }
 
@@ -77,7 +77,8 @@ func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 	case len(cfg.Later) > 0 && cfg.Deferrer == nil:
 		return nil, errors.New("retry: Later needs a Deferrer: pass a middleware.Queue")
 	}
-	r := &retrier{RetryConfig: cfg, warn: rate.Sometimes{Interval: 30 * time.Second}, info: rate.Sometimes{Interval: 30 * time.Second}}
+	own, _ := cfg.Deferrer.(*Queue)
+	r := &retrier{RetryConfig: cfg, handler: queue.HandlerOf(own), warn: rate.Sometimes{Interval: 30 * time.Second}, info: rate.Sometimes{Interval: 30 * time.Second}}
 	return func(next message.HandlerFunc) message.HandlerFunc {
 		next = recoverPanic(next)
 		return func(msg *message.Message) ([]*message.Message, error) { return r.handle(next, msg) }
@@ -86,9 +87,7 @@ func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 
 func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
-	run, queued := intake.From(ctx), r.queued(ctx)
-	patience, cancel := run.WaitContext(ctx)
-	defer cancel()
+	run, queued := queue.From(ctx), r.queued(ctx)
 	var past failures
 	if r.Deferrer != nil {
 		past = r.Deferrer.Attempts(msg)
@@ -96,17 +95,27 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 	if n := len(past); queued != nil && n > 0 && past[n-1].Left == 0 { // it has been waiting for its poison sink
 		return nil, exhausted{queue.StoredError(past[n-1].Error), past, true}
 	}
-	for {
-		var out []*message.Message
-		try := func() (err error) {
-			out, err = r.attempt(past.in(ctx), next, msg)
-			return err
+	out, first := r.attempt(past.in(ctx), next, msg)
+	if first == nil { // most messages end here, and need nothing of what follows
+		if queued != nil && ctx.Err() == nil {
+			run.TellBreaker(ctx, nil)
 		}
+		return out, nil
+	}
+	try := func() (err error) {
+		if err, first = first, nil; err == nil {
+			out, err = r.attempt(past.in(ctx), next, msg)
+		}
+		return err
+	}
+	patience, cancel := run.WaitContext(ctx)
+	defer cancel()
+	for {
 		var err error
 		if queued == nil {
 			err = fault.Outlast(patience, try, r.waiting)
 		} else if err = fault.OutlastBlips(patience, try); ctx.Err() == nil {
-			run.Report(patience, err)
+			run.TellBreaker(ctx, err)
 		}
 		if kind := fault.Of(err); err != nil && run.IsProbe() && (kind == fault.Own || kind == fault.Blip) { // it was expected to fail
 			err = Outage(err)
@@ -125,12 +134,12 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 		}
 
 		failed := past.next(err, r.left(past, err))
-		failed.At = run.Now()
+		failed.At = run.Clock()
 		if past = append(past, failed); failed.Left == 0 {
 			return nil, exhausted{err, past, queued != nil}
 		}
 		pause, short := r.pause(failed, err)
-		pause = envelope.PauseWithin(msg.Metadata, run.Now, pause)
+		pause = envelope.PauseWithin(msg.Metadata, run.Clock, pause)
 		if r.OnRetry != nil {
 			r.OnRetry(msg, failed, pause)
 		}
@@ -147,16 +156,10 @@ func (r *retrier) handle(next message.HandlerFunc, msg *message.Message) ([]*mes
 // queued returns the message's delivery if all its pauses can be spent in its SQL queue, and otherwise nil.
 // Inside Dedup they cannot: returning nil there would record the message as handled.
 func (r *retrier) queued(ctx context.Context) *queue.Delivery {
-	if IdempotencyKey(ctx) != "" {
+	if ctx.Value(dedupKey{}) != nil {
 		return nil
 	}
-	switch deferrer := r.Deferrer.(type) {
-	case *Queue:
-		return intake.From(ctx).DeliveryOf(deferrer.intake)
-	case *intake.Intake:
-		return intake.From(ctx).DeliveryOf(deferrer)
-	}
-	return nil
+	return r.handler.Delivery(ctx)
 }
 
 func (r *retrier) attempt(ctx context.Context, next message.HandlerFunc, msg *message.Message) (out []*message.Message, err error) {

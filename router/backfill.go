@@ -30,7 +30,7 @@ func (r *Router) findBackfill(ctx context.Context, h *handler) error {
 			return fmt.Errorf("handler %q was registered before without backfill, so it cannot get the history ahead of its live messages: "+
 				"remove handlers.%[1]s.backfill, or stop the handler everywhere, run `millrace subscription remove %[1]s`, and start it again", h.name)
 		case b != nil && b.Phase != tables.PhaseDone:
-			h.intake.StartAfter(copier.Run)
+			h.engine.StartAfter(copier.Run)
 		}
 		return err
 	})

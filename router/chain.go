@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/stack"
-
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/middleware/redisdedup"
 	"github.com/millrace-go/millrace/poison"
@@ -40,31 +39,24 @@ func (r *Router) Use(middlewares ...message.HandlerMiddleware) {
 func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 	log := r.log.With("handler", h.name)
 	h.poisonLog = r.newLine(log, slog.LevelError, poisonText)
-	var errs [3]error
+	var errs [4]error
 	var c Chain
 	c.Poison, errs[0] = middleware.Poison(middleware.PoisonConfig{Sink: handlerSink{r, h}, Handler: h.name, Topic: h.topic, Logger: r.log})
 	c.Retry, errs[1] = middleware.Retry(r.retryConfig(h, log))
 	c.Confirm, errs[2] = middleware.Confirm(middleware.ConfirmConfig{Outbox: r.outbox, Topic: h.publishTo})
-	c.Recover = middleware.Recover
-
-	// A replaced chain may leave Timeout out, and then the transaction has no limit either.
-	// That is known only once the chain is built, so there is a Dedup for each case.
-	limited, err := r.dedup(h, r.txLimit(h))
-	unlimited, _ := r.dedup(h, 0)
-	if err := cmp.Or(err, cmp.Or(errs[:]...)); err != nil {
+	c.Dedup, errs[3] = r.dedup(h)
+	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
+	// The engine's way to survive runtime.Goexit starts the chain again, which only the usual chain is known to allow.
+	if c.Recover = queue.Recover; h.replace != nil {
+		c.Recover = middleware.Recover
+	}
 	c.Timeout = func(next message.HandlerFunc) message.HandlerFunc {
-		h.txLimit = r.txLimit(h)
+		h.txLimit = r.txLimit(h) // a replaced chain may leave Timeout out, and then the transaction has no limit either
 		return middleware.Timeout(h.cfg.Timeout)(next)
 	}
-	c.Dedup = func(next message.HandlerFunc) message.HandlerFunc {
-		if h.txLimit == 0 { // a chain is built from the inside out, so a Timeout inside Dedup has been seen
-			return unlimited(next)
-		}
-		return limited(next)
-	}
-	outermost := []message.HandlerMiddleware{h.growStack, setCurrent}
+	outermost := []message.HandlerMiddleware{h.engine.Report, h.begin}
 	if h.preferID != nil {
 		outermost, c.Dedup = append(outermost, h.replaceIDEarly), h.requireID(c.Dedup)
 	} else if h.deriveID == nil {
@@ -83,21 +75,10 @@ func (r *Router) txLimit(h *handler) time.Duration {
 	return min(h.cfg.Timeout, 365*day) + max(r.cfg.Lease/2, 2*time.Second)
 }
 
-// growStack gives less to a message that only waits for its group, because thousands may wait at once.
-func (h *handler) growStack(next message.HandlerFunc) message.HandlerFunc {
-	grow := stack.GrowMore
-	if h.groupCommit > 1 {
-		grow = stack.Grow
-	}
+// begin makes the message known to [Message], and the limit of its transaction to the inbox.
+func (h *handler) begin(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		grow()
-		return next(msg)
-	}
-}
-
-// setCurrent makes the message known to [Message].
-func setCurrent(next message.HandlerFunc) message.HandlerFunc {
-	return func(msg *message.Message) ([]*message.Message, error) {
+		queue.From(msg.Context()).TxLimit = h.txLimit
 		msg.SetContext(envelope.WithCurrent(msg.Context(), msg))
 		return next(msg)
 	}
@@ -107,7 +88,7 @@ func (r *Router) retryConfig(h *handler, log *slog.Logger) middleware.RetryConfi
 	c, retries, line := h.cfg.Retry, r.metrics.Handler(h.name, h.topic).Retries, r.newLine(log, slog.LevelInfo, "attempt failed; retrying")
 	return middleware.RetryConfig{
 		Attempts: c.Attempts, Initial: c.Initial, Factor: c.Factor, Max: c.Max, Later: c.Later,
-		Deferrer: h.intake, Classify: h.classify, Logger: log,
+		Deferrer: (*middleware.Queue)(h.engine.Handle()), Classify: h.classify, Logger: log,
 		OnRetry: func(msg *message.Message, failed poison.Attempt, pause time.Duration) {
 			retries.Inc()
 			line.Write(slog.String("id", msg.UUID), slog.Int("attempt", failed.Number), slog.Duration("pause", pause), slog.String("error", failed.Error))
@@ -115,20 +96,20 @@ func (r *Router) retryConfig(h *handler, log *slog.Logger) middleware.RetryConfi
 	}
 }
 
-func (r *Router) dedup(h *handler, txLimit time.Duration) (message.HandlerMiddleware, error) {
-	deduper, err := r.deduper(h, txLimit)
+func (r *Router) dedup(h *handler) (message.HandlerMiddleware, error) {
+	deduper, err := r.deduper(h)
 	if err != nil {
 		return nil, err
 	}
 	return middleware.Dedup(middleware.DedupConfig{Deduper: deduper, Service: r.cfg.Service, Handler: h.name, Topic: h.topic, DeriveID: h.deriveID, CopiesMayDiffer: h.copiesDiffer})
 }
 
-func (r *Router) deduper(h *handler, txLimit time.Duration) (middleware.Deduper, error) {
+func (r *Router) deduper(h *handler) (middleware.Deduper, error) {
 	if h.deduper != nil {
 		return h.deduper, nil
 	}
 	inbox, err := middleware.NewInbox(r.store, middleware.InboxConfig{
-		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency, TxLimit: txLimit, Lease: r.cfg.Lease,
+		External: h.external, Isolation: h.isolation, GroupCommit: h.groupCommit, Concurrency: h.cfg.Concurrency, Lease: r.cfg.Lease,
 	})
 	if err != nil || r.redis == nil {
 		return inbox, err

@@ -12,8 +12,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
@@ -24,7 +24,7 @@ type handler struct {
 	name, topic string
 	fn          message.HandlerFunc
 	cfg         HandlerConfig
-	intake      *intake.Intake
+	engine      *queue.Handler
 	// needsTx says that fn needs a transaction, even if the inbox does not open one.
 	needsTx bool
 	// txLimit is how long its transaction may stay open, or zero if it has no timeout.
@@ -74,7 +74,7 @@ func (r *Router) inTx(ctx context.Context, h *handler, fn func(context.Context, 
 	if tx, ok := store.TxFrom(ctx); ok {
 		return fn(ctx, tx)
 	}
-	release, err := intake.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, h.name))
+	release, err := queue.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, h.name))
 	if err != nil {
 		return middleware.Outage(err)
 	}

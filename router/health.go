@@ -45,7 +45,7 @@ func (r *Router) unready(ctx context.Context) (reason string) {
 	select {
 	case <-r.running:
 		for _, h := range r.handlers {
-			if h.intake.Disconnected() {
+			if h.engine.Disconnected() {
 				return fmt.Sprintf("handler %s cannot subscribe to the transport", h.name)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/metrics"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -90,7 +89,7 @@ func (r *Router) observe(h *handler) message.HandlerMiddleware {
 				return err
 			})
 			err = r.db().Redact.Error(err)
-			duplicate := intake.From(ctx).IsDuplicate()
+			duplicate := queue.From(ctx).IsDuplicate()
 			r.tracing.EndAttempt(span, duplicate, err)
 
 			switch {

@@ -81,13 +81,13 @@ func (r *Router) assemble() (*message.Router, error) {
 	for _, h := range r.handlers {
 		delete(unused, h.name)
 		delete(unused, h.renamed)
-		h.intake = r.newIntake(h)
+		h.engine = r.newEngine(h)
 		chain, err := r.chain(h)
 		if err != nil {
 			r.mistakes = append(r.mistakes, h.mistake(err))
 			continue
 		}
-		handlers.AddHandler(h.name, h.topic, h.intake, h.publishTo, r.outbox, h.fn).AddMiddleware(chain...)
+		handlers.AddHandler(h.name, h.topic, h.engine, h.publishTo, r.outbox, h.fn).AddMiddleware(chain...)
 		if h.compensations != nil {
 			r.loops = append(r.loops, func(ctx context.Context) { r.compensate(ctx, h) })
 		}
@@ -118,11 +118,11 @@ func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error
 
 	r.draining.Store(true)
 	for _, h := range r.handlers {
-		h.intake.Drain()
+		h.engine.Drain()
 	}
 	defer time.AfterFunc(r.cfg.Drain, endWork).Stop()
 	for _, h := range r.handlers {
-		h.intake.Wait()
+		h.engine.Wait()
 	}
 	endWork()
 	endLoops()

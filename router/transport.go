@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	sqlbackend "github.com/millrace-go/millrace/backends/sql"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -70,7 +69,7 @@ func (r *Router) subscription(h *handler) backends.Subscription {
 }
 
 // source is how a handler reads the transport.
-func (r *Router) source(h *handler) intake.Source {
+func (r *Router) source(h *handler) func(context.Context) (<-chan *message.Message, error) {
 	if r.transport == tables.TransportLocal {
 		return nil
 	}

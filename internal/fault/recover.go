@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-
-	"github.com/millrace-go/millrace/internal/stack"
 )
 
 // Panic is a recovered panic, or a call of runtime.Goexit.
@@ -23,16 +21,18 @@ func Recover(fn func() error) (err error) {
 	return fn()
 }
 
+// Goexit returns the error for a goroutine that runtime.Goexit is ending. Call it from a deferred function.
+func Goexit() *Panic { return &Panic{Value: "runtime.Goexit was called", Stack: string(debug.Stack())} }
+
 // Isolate is [Recover] for user code, which may also call runtime.Goexit. Nothing can stop that
 // from ending its goroutine, so fn gets a goroutine of its own.
 func Isolate(fn func() error) error {
 	result := make(chan error, 1)
 	go func() {
-		stack.Grow()
 		returned := false
 		defer func() {
 			if !returned {
-				result <- &Panic{Value: "runtime.Goexit was called", Stack: string(debug.Stack())}
+				result <- Goexit()
 			}
 		}()
 		result <- Recover(fn)

@@ -52,14 +52,11 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 	}
 
 	for _, d := range got.leased {
-		d.lease, d.lose = context.WithCancel(context.Background())
-	}
-	c.hold(got.leased...)
-	for _, d := range got.leased {
 		if len(d.followers) > 0 {
 			c.beginSeries(d)
 		}
 	}
+	c.hold(got.leased...)
 	return got.leased, nil
 }
 

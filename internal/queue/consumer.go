@@ -1,5 +1,8 @@
-// Package queue consumes Millrace's one SQL queue. Its rows are due at some time, are leased in batches,
+// Package queue is the engine: it brings each message to its handler, and settles it afterwards. Read life.go first.
+//
+// A [Consumer] reads one name in Millrace's one SQL queue. Its rows are due at some time, are leased in batches,
 // and are then finished or put off. The statements are in package tables.
+// A [Handler] adds the transport and the gate. A message is one [Delivery] from its claim or its arrival to its end.
 //
 // Rows are found by state and never by an offset, because ids are not in commit order.
 package queue
@@ -8,10 +11,13 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -57,6 +63,8 @@ type Consumer struct {
 	eager, running atomic.Bool // waiting for rows; known not to be paused
 	paused         atomic.Bool // known to be paused
 
+	begun *semaphore.Weighted // one for each delivery that has begun and not ended
+
 	claiming chan struct{} // held by the one caller of Next that is claiming
 	window   int           // how many rows beyond its room the next claim looks at
 
@@ -84,7 +92,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 	c := &Consumer{
 		db: db, cfg: cfg, token: rand.Int64() | 1, seriesTime: min(seriesTime, cfg.Lease/4),
 		due: timing.NewSignal(), room: timing.NewSignal(), flush: timing.NewSignal(),
-		claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
+		begun: semaphore.NewWeighted(math.MaxInt32), claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
 		overdueLog: logs.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
 	c.watch = &instance.Watch{

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -27,24 +27,36 @@ type Delivery struct {
 
 	// TxLimit, if set, is the [sqldb.Work.Limit] of a transaction that runs user code for this delivery.
 	TxLimit time.Duration
-	// OnSetAside, if set, is called when the run is overdue and another message may take its place.
-	OnSetAside func()
-	// OnStored is called when an overdue direct delivery has got a row. The context ends if its lease is lost.
-	OnStored func(lease context.Context)
 
 	consumer *Consumer
-	arrived  *message.Message // a direct delivery as it came, because user code may be changing Message
 	lane     int64
 	size     int
 	claimed  time.Time
-	lease    context.Context
-	lose     context.CancelFunc
 
-	series    *series // nil if the row is by itself
-	place     int
-	turn      chan struct{}
-	acked     bool        // under the series' mutex
-	followers []*Delivery // of a holder: until its series begins, and when that is complete
+	// These are set when it begins: see life.go.
+	taking, own context.Context
+	cancel      atomic.Pointer[context.CancelFunc]
+	lost        atomic.Bool
+	exit        atomic.Pointer[fault.Panic]
+	exiting     atomic.Bool
+
+	// These are for a direct delivery.
+	arrived  *message.Message // as it came, because user code may be changing Message
+	unlink   func() bool      // keeps the transport from cancelling the run
+	answered atomic.Bool
+
+	// These are for a delivery of a handler: see gate.go.
+	handler                   *Handler
+	connection                atomic.Pointer[func()] // gives back a permit that no transaction has used yet
+	probe                     bool
+	hasSlot, leftGate         atomic.Bool
+	duplicate, breakerWasTold atomic.Bool
+
+	series     *series // nil if the row is by itself
+	place      int
+	turn, gone chan struct{} // gone is closed when the row is lost
+	acked      bool          // under the series' mutex
+	followers  []*Delivery   // of a holder: until its series begins, and when that is complete
 
 	expired, expiredBefore, suspect bool
 	crashes                         int
@@ -57,21 +69,8 @@ type Delivery struct {
 	aside bool
 }
 
-// Direct returns the delivery of a message from a transport. Its Message is a copy, which the caller
-// settles and then calls [Delivery.Forget].
-func (c *Consumer) Direct(topic string, msg *message.Message) *Delivery {
-	return &Delivery{consumer: c, Content: tables.Content{Topic: topic, Message: msg.Copy()}, arrived: msg, size: envelope.Size(msg)}
-}
-
 // HasRow is false for a direct delivery that has not been stored.
 func (d *Delivery) HasRow() bool { return d.hasRow.Load() }
-
-// Forget ends a direct delivery that has no row.
-func (d *Delivery) Forget() {
-	if d.overdue.Load() {
-		d.consumer.forget(d)
-	}
-}
 
 // Retried reports whether the message has run before and was put off.
 func (d *Delivery) Retried() bool { return len(d.Attempts) > 0 || d.LastWait.Number > 0 }
@@ -81,13 +80,6 @@ type deliveryKey struct{}
 // With returns a context that carries d.
 func With(ctx context.Context, d *Delivery) context.Context {
 	return context.WithValue(ctx, deliveryKey{}, d)
-}
-
-// context carries the delivery, and ends if its lease is lost.
-func (d *Delivery) context(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(With(parent, d))
-	stop := context.AfterFunc(d.lease, cancel)
-	return ctx, func() { stop(); cancel() }
 }
 
 // From returns the delivery in ctx, or nil.

@@ -52,3 +52,11 @@ func (d *Delivery) PassLeaseUnseen(ctx context.Context) error {
 		return err
 	})
 }
+
+// Limiter is a handler's rate limit.
+type Limiter = limiter
+
+var NewLimiter = newLimiter
+
+func (l *limiter) Await(ctx context.Context) error { return l.await(ctx) }
+func (l *limiter) Take(ctx context.Context) bool   { return l.take(ctx) }

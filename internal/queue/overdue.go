@@ -32,8 +32,8 @@ func (d *Delivery) reportOverdue(ctx context.Context, timeout time.Duration) {
 	if unlock := d.endSuspectRun.Load(); unlock != nil {
 		(*unlock)()
 	}
-	if c.setAside(d) && d.OnSetAside != nil {
-		d.OnSetAside()
+	if c.setAside(d) {
+		d.freeSlotAndPermit()
 	}
 
 	if d.becomeHolder(ctx) != nil || d.settled.Load() {
@@ -50,9 +50,10 @@ func (d *Delivery) reportOverdue(ctx context.Context, timeout time.Duration) {
 	})
 	if err == nil && !d.HasRow() {
 		d.ID = id
-		d.lease, d.lose = context.WithCancel(context.Background())
 		c.hold(d)
-		d.OnStored(d.lease)
+		d.answerTransport(done)
+		stop := context.AfterFunc(d.handler.work, *d.cancel.Load()) // the transport no longer cancels it
+		context.AfterFunc(d.own, func() { stop() })
 	}
 }
 

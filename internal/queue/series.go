@@ -43,7 +43,7 @@ func (c *Consumer) beginSeries(holder *Delivery) {
 		rows: append([]*Delivery{holder}, holder.followers...), started: 1,
 	}
 	for place, d := range s.rows {
-		d.series, d.place, d.turn = s, place, make(chan struct{})
+		d.series, d.place, d.turn, d.gone = s, place, make(chan struct{}), make(chan struct{})
 	}
 	c.countFollowers(holder.followers)
 	holder.followers = nil
@@ -73,7 +73,6 @@ func (d *Delivery) Next() (next *Delivery) {
 		}
 		if s.started < len(s.rows) && !s.over {
 			next = s.rows[s.started]
-			next.lease, next.lose = context.WithCancel(context.Background())
 			s.started++
 		}
 	})
@@ -202,7 +201,7 @@ func (d *Delivery) becomeHolder(ctx context.Context) error {
 	default:
 		select {
 		case <-d.turn:
-		case <-d.lease.Done():
+		case <-d.gone:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 )
@@ -28,7 +29,8 @@ type Tx struct {
 	Querier
 	Std *sql.Tx
 
-	aborted func() bool // whether the end of its context has rolled it back
+	ctx     context.Context // its end rolls the transaction back
+	tooSlow *time.Timer     // ends ctx: see [Tx.timed]
 	abort   context.CancelFunc
 	free    func(reusable bool) // gives up the connection and the permit
 	spoiled bool                // the connection must not be used again
@@ -48,11 +50,10 @@ func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error
 		release = func() { db.writer.unlock(); releasePermit() }
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	tx := &Tx{abort: cancel, aborted: func() bool { return ctx.Err() != nil }}
-	tooSlow := time.AfterFunc(Timeout, cancel)
+	tx := &Tx{ctx: ctx, abort: cancel, tooSlow: time.AfterFunc(Timeout, cancel)}
 	conn, err := db.beginOn(ctx, tx, s)
 	// If the timer has fired, even a transaction that has just begun is being rolled back.
-	if !tooSlow.Stop() {
+	if !tx.tooSlow.Stop() {
 		err = context.DeadlineExceeded
 	}
 	if release = sync.OnceFunc(release); conn == nil {
@@ -137,9 +138,23 @@ func (c settingsFirst) QueryContext(ctx context.Context, query string, args ...a
 	return c.std.QueryContext(ctx, query, args...)
 }
 
+// timed ends the transaction if one of Millrace's own steps takes too long. All steps share one timer.
+func (tx *Tx) timed(step func() error) error {
+	tx.tooSlow.Reset(Timeout)
+	err := step()
+	if !tx.tooSlow.Stop() && err != nil {
+		return fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
+	}
+	return err
+}
+
 // commit commits. After an error the outcome is unknown.
 func (tx *Tx) commit() error {
-	if err := bounded(tx.Std.Commit); err != nil {
+	limit := tx.timed
+	if tx.dialect == MySQL {
+		limit = bounded
+	}
+	if err := limit(tx.Std.Commit); err != nil {
 		return err
 	}
 	tx.Std = nil
@@ -180,10 +195,12 @@ func (tx *Tx) ended(committed bool) {
 }
 
 // endedByUser reports whether err says that user code has committed or rolled back.
-func (tx *Tx) endedByUser(err error) bool { return errors.Is(err, sql.ErrTxDone) && !tx.aborted() }
+func (tx *Tx) endedByUser(err error) bool {
+	return errors.Is(err, sql.ErrTxDone) && tx.ctx.Err() == nil
+}
 
-// bounded stops waiting for a call that takes no context. It needs a goroutine, because not every driver ends a commit
-// when the transaction's context ends. The call ends when its connection does.
+// bounded stops waiting for a call that takes no context. It needs a goroutine, because MySQL's driver does not end
+// a commit or a rollback when the transaction's context ends. The call ends when its connection does.
 func bounded(call func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- call() }()

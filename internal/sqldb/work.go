@@ -54,18 +54,20 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 		return fault.Outage.Mark(fmt.Errorf("begin a transaction: %w", err))
 	}
 	defer tx.close()
-	step := func(fn func(context.Context, *Tx) (bool, error)) (bool, error) {
+	step := func(fn func(context.Context, *Tx) (bool, error)) (ok bool, err error) {
 		if fn == nil && tx.pending == "" {
 			return true, nil
 		}
-		ctx, cancel := context.WithTimeout(ctx, Timeout)
-		defer cancel()
-		if fn == nil {
-			return true, tx.sendSettings(ctx)
-		}
-		return fn(ctx, tx)
+		err = tx.timed(func() (err error) {
+			if fn == nil {
+				ok, err = true, tx.sendSettings(tx.ctx)
+			} else {
+				ok, err = fn(tx.ctx, tx)
+			}
+			return err
+		})
+		return ok, err
 	}
-
 	proceed, err := step(w.Before)
 	if err != nil {
 		tx.spoilIfReadOnly(err)

@@ -23,8 +23,8 @@ import (
 	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/intake"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -133,7 +133,7 @@ func await(ctx context.Context, token string, owner func(context.Context) (strin
 		if is, err := owner(ctx); err != nil || is == token || strings.HasPrefix(is, done) {
 			return is, err
 		}
-		if intake.From(ctx) != nil {
+		if queue.From(ctx).HasQueue() {
 			return "", errInFlight
 		}
 		if err := timing.Sleep(ctx, pauses.NextBackOff()); err != nil {

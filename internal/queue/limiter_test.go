@@ -1,4 +1,4 @@
-package intake
+package queue_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -31,18 +32,18 @@ func TestStartsAreSmoothOverInstances(t *testing.T) {
 				defer cancel()
 				var mu sync.Mutex
 				var starts []time.Time
-				limiters := []*limiter{newLimiter(db, "q", perSecond), newLimiter(db, "q", perSecond), newLimiter(db, "q", perSecond)}
+				limiters := []*queue.Limiter{queue.NewLimiter(db, "q", perSecond), queue.NewLimiter(db, "q", perSecond), queue.NewLimiter(db, "q", perSecond)}
 				db.Freeze()
 				var instances sync.WaitGroup
 				instances.Go(func() { timing.Every(ctx, 2*time.Millisecond, func() { db.Advance(2 * time.Millisecond) }) })
 				for seed, l := range limiters {
 					dice := rand.New(rand.NewPCG(uint64(seed), 0))
 					instances.Go(func() {
-						for l.await(ctx) == nil {
+						for l.Await(ctx) == nil {
 							if dice.IntN(30) == 0 { // no connection is free
 								time.Sleep(time.Duration(dice.IntN(300)) * time.Millisecond)
 							}
-							if l.take(ctx) {
+							if l.Take(ctx) {
 								mu.Lock()
 								starts = append(starts, time.Now())
 								mu.Unlock()

@@ -1,4 +1,4 @@
-package intake
+package queue
 
 import (
 	"context"
@@ -25,8 +25,8 @@ const (
 	probeSupply = time.Minute
 )
 
-// room is what the pump knows of the space in the SQL queue.
-type room struct {
+// storeRoom is what the pump knows of the space in the SQL queue.
+type storeRoom struct {
 	// rows may be stored before the next count.
 	rows int
 	// exceeded says that the last batch was stored without room.
@@ -37,25 +37,25 @@ type room struct {
 }
 
 // takeRoom waits until there is room for more rows, or until they have been held long enough.
-func (f *feeder) takeRoom(rows int) {
-	if f.db.Frozen() { // a test's clock sees only what waits in the database
+func (h *Handler) takeRoom(rows int) {
+	if h.db.Frozen() { // a test's clock sees only what waits in the database
 		return
 	}
-	ctx, cancel := context.WithTimeout(f.taking, min(f.cfg.Lease, maxHold))
+	ctx, cancel := context.WithTimeout(h.taking, min(h.cfg.Lease, maxHold))
 	defer cancel()
-	found := f.awaitRoom(ctx, func() bool {
+	found := h.awaitRoom(ctx, func() bool {
 		// The first batch of a pause does not wait. Status cannot see a message that is held, and its row shows how long the pause has delayed it.
-		return f.consumer.KnownPaused() && !f.room.storedPause
+		return h.consumer.KnownPaused() && !h.room.storedPause
 	})
-	f.room.rows, f.room.exceeded, f.room.storedPause = f.room.rows-rows, !found, f.consumer.KnownPaused()
+	h.room.rows, h.room.exceeded, h.room.storedPause = h.room.rows-rows, !found, h.consumer.KnownPaused()
 }
 
 // awaitRoom reports whether room came before ctx ended or giveUp returned true.
-func (f *feeder) awaitRoom(ctx context.Context, giveUp func() bool) bool {
-	for pauses := timing.Backoff(); !f.hasRoom(ctx); {
-		f.setPumping(false) // retries must not yield to a pump that waits for them
-		pause := min(max(pauses.NextBackOff(), f.room.recountIn), maxRecount)
-		if f.consumer.KnownPaused() { // this asks nothing of the database
+func (h *Handler) awaitRoom(ctx context.Context, giveUp func() bool) bool {
+	for pauses := timing.Backoff(); !h.hasRoom(ctx); {
+		h.setPumping(false) // retries must not yield to a pump that waits for them
+		pause := min(max(pauses.NextBackOff(), h.room.recountIn), maxRecount)
+		if h.consumer.KnownPaused() { // this asks nothing of the database
 			pause = min(pause, 100*time.Millisecond)
 		}
 		if giveUp() || timing.Sleep(ctx, pause) != nil {
@@ -65,61 +65,61 @@ func (f *feeder) awaitRoom(ctx context.Context, giveUp func() bool) bool {
 	return true
 }
 
-func (f *feeder) hasRoom(ctx context.Context) bool {
-	if f.consumer.KnownPaused() {
+func (h *Handler) hasRoom(ctx context.Context) bool {
+	if h.consumer.KnownPaused() {
 		return false
 	}
-	if f.room.storedPause = false; f.room.rows > 0 {
+	if h.room.storedPause = false; h.room.rows > 0 {
 		return true
 	}
 	began := time.Now()
-	err := f.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-		f.room.rows, err = f.countRoom(ctx, s)
+	err := h.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+		h.room.rows, err = h.countRoom(ctx, s)
 		return err
 	})
-	if f.room.recountIn = recountFactor * time.Since(began); err != nil && ctx.Err() == nil {
-		f.db.Trouble("count stored messages", err)
+	if h.room.recountIn = recountFactor * time.Since(began); err != nil && ctx.Err() == nil {
+		h.db.Trouble("count stored messages", err)
 	}
-	return f.room.rows > 0
+	return h.room.rows > 0
 }
 
 // countRoom returns how many rows may be stored before the next count.
-func (f *feeder) countRoom(ctx context.Context, s sqldb.Querier) (int, error) {
-	share := max(1, f.cfg.MaxStored/sharesPerBound)
-	full := f.cfg.MaxStored - share + 1
+func (h *Handler) countRoom(ctx context.Context, s sqldb.Querier) (int, error) {
+	share := max(1, h.cfg.MaxStored/sharesPerBound)
+	full := h.cfg.MaxStored - share + 1
 	movable, err := tables.Queue.CountMovable(ctx, s, tables.Census{
-		Queue: f.queue, Limit: full, Horizon: max(f.cfg.Lease, f.cfg.AckDelay) + time.Second,
+		Queue: h.queue, Limit: full, Horizon: max(h.cfg.Lease, h.cfg.AckDelay) + time.Second,
 		// A lane grows this long only while it is held. If it counted once it is free, all other keys would wait until it has caught up.
-		LongLane: 2 * (f.cfg.MaxStored + moveRows),
+		LongLane: 2 * (h.cfg.MaxStored + moveRows),
 	})
 	if err != nil || movable >= full {
 		return 0, err
 	}
-	if f.breaker.isClosed() {
+	if h.breaker.isClosed() {
 		return share, nil
 	}
 	// Each failed probe holds its key, which would make room for the whole backlog of a handler that cannot run it.
-	switch all, err := tables.Queue.CountUpTo(ctx, s, f.queue, full); {
+	switch all, err := tables.Queue.CountUpTo(ctx, s, h.queue, full); {
 	case err != nil:
 		return 0, err
 	case all < full:
-		f.room.lastSupply = time.Now()
+		h.room.lastSupply = time.Now()
 		return share, nil
-	case time.Since(f.room.lastSupply) < probeSupply:
+	case time.Since(h.room.lastSupply) < probeSupply:
 		return 0, nil
 	}
-	f.room.lastSupply = time.Now()
+	h.room.lastSupply = time.Now()
 	return 1, nil
 }
 
 // leaveUntilRoom ends the subscription, so that the transport keeps and counts the whole backlog. It reports whether it did.
-func (f *feeder) leaveUntilRoom() (left bool) {
+func (h *Handler) leaveUntilRoom() (left bool) {
 	// The end of the subscription would cancel the messages that run directly.
-	if f.awaitRoom(f.taking, func() bool { return f.direct.Load() == 0 }) || f.taking.Err() != nil {
+	if h.awaitRoom(h.taking, func() bool { return h.direct.Load() == 0 }) || h.taking.Err() != nil {
 		return false
 	}
-	f.log.Debug("the handler is paused or has no room, so its messages stay in the transport")
-	f.endSubscription()
-	f.awaitRoom(f.taking, func() bool { return false })
+	h.log.Debug("the handler is paused or has no room, so its messages stay in the transport")
+	h.endSubscription()
+	h.awaitRoom(h.taking, func() bool { return false })
 	return true
 }

@@ -1,19 +1,22 @@
 package router
 
 import (
+	"context"
+	"errors"
 	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/intake"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/yamlconf"
+	"github.com/millrace-go/millrace/poison"
 )
 
-// newIntake returns what feeds the handler, and fills in its default prefetch.
-func (r *Router) newIntake(h *handler) *intake.Intake {
+// newEngine returns what feeds the handler, and fills in its default prefetch.
+func (r *Router) newEngine(h *handler) *queue.Handler {
 	running := h.cfg.Concurrency * max(1, h.groupCommit)
 	if h.cfg.Prefetch == 0 {
 		h.cfg.Prefetch = min(max(4*h.cfg.Concurrency, 2*running), maxHeld)
@@ -26,16 +29,23 @@ func (r *Router) newIntake(h *handler) *intake.Intake {
 		r.db().Connections.Expect(tables.HandlerQueue(r.cfg.Service, h.name))
 	}
 	_, keepsBacklog := r.backend.(backends.Manager)
-	return intake.New(r.db(), intake.Config{
-		Service: r.cfg.Service, Handler: h.name, Topic: h.topic, Ordered: h.ordered, NeedsKey: h.ordered && !h.allowKeyless, Takes: h.takes,
+	return queue.NewHandler(r.db(), queue.HandlerConfig{
+		Service: r.cfg.Service, Name: h.name, Topic: h.topic, Ordered: h.ordered, NeedsKey: h.ordered && !h.allowKeyless, Takes: h.takes,
 		// A crash repeats a series. Only the inbox keeps that from running a key's messages again after later ones.
 		Series:      h.deduper == nil && h.replace == nil,
 		Overlap:     2 * h.groupCommit, // so that the next batch is ready when one commits
 		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
-		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), Resubscribe: true, Reject: r.addPoison,
+		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), IsFirstDelivery: backends.IsFirstDelivery,
+		Reject: func(ctx context.Context, msg *message.Message, cause error) error {
+			f := poison.Failure{Handler: h.name, Topic: h.topic, Message: msg, Reason: poison.Invalid, Error: cause.Error()}
+			if errors.Is(cause, envelope.ErrKeyless) {
+				f.Reason = poison.Keyless
+			}
+			return r.addPoison(ctx, f)
+		},
 		MaxStored: h.cfg.MaxStored, CanLeave: keepsBacklog, AckDelay: backends.TraitsOf(r.backend).AckDelay,
 		Rate: float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1,
-		Breaker: intake.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
+		Breaker: queue.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
 	})
 }
 

@@ -1,0 +1,105 @@
+package queue
+
+import (
+	"context"
+	"math"
+)
+
+// The gate decides whether a handler may start a message now. It needs a free slot, a connection,
+// a start from the rate limit, and a breaker that is closed. All of that comes before the message's
+// transaction and its timeout, so no wait here is ever charged to a message.
+
+// awaitGate keeps the handler's queue from being claimed while nothing may start. It returns how many rows are worth a claim.
+func (h *Handler) awaitGate(ctx context.Context) (rows int, err error) {
+	if err := h.limiter.await(ctx); err != nil {
+		return 0, err
+	}
+	if err := h.breaker.await(ctx); err != nil {
+		return 0, err
+	}
+	switch {
+	case !h.breaker.isClosed():
+		return 1, nil
+	case h.limiter != nil:
+		return h.limiter.claimSize, nil
+	}
+	return math.MaxInt, nil
+}
+
+// passGate waits until the message may start. It returns false, and holds nothing, if the message
+// should go back to where it came from.
+func (h *Handler) passGate(d *Delivery) bool {
+	ctx := h.taking
+	unwanted := func() bool { return ctx.Err() != nil || h.consumer.Paused() || d.Message.Context().Err() != nil }
+	for {
+		// A broker would only deliver a returned message again at once, so that one waits here.
+		if d.HasRow() && h.breaker.blocksAll() || h.breaker.await(ctx) != nil || unwanted() {
+			return false
+		}
+		if !d.takeSlot(ctx) || h.takeConnectionWithinRate(ctx, d) != nil || unwanted() {
+			d.freeSlotAndPermit()
+			return false
+		}
+		var allowed bool
+		if allowed, d.probe = h.breaker.allow(ctx); allowed {
+			return true
+		}
+		d.freeSlotAndPermit()
+	}
+}
+
+// takeConnectionWithinRate asks the rate limit last, because a wait after that would let several messages start at the same moment.
+// It holds no connection while it waits for the rate limit.
+func (h *Handler) takeConnectionWithinRate(ctx context.Context, d *Delivery) error {
+	for {
+		if err := h.limiter.await(ctx); err != nil {
+			return err
+		}
+		if h.cfg.TakesConnection {
+			release, err := h.db.Connections.Acquire(ctx, h.queue)
+			if err != nil {
+				return err
+			}
+			d.connection.Store(&release)
+		}
+		if h.limiter.take(ctx) {
+			return nil
+		}
+		d.freeConnection()
+	}
+}
+
+func (d *Delivery) takeSlot(ctx context.Context) bool {
+	select {
+	case d.handler.slots <- struct{}{}:
+		if d.hasSlot.Store(true); d.leftGate.Load() { // the handler settled the message itself, and went on
+			d.freeSlotAndPermit()
+		}
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// freeSlotAndPermit gives up the slot and an unused permit.
+func (d *Delivery) freeSlotAndPermit() {
+	d.freeConnection()
+	if d.hasSlot.Swap(false) {
+		<-d.handler.slots
+	}
+}
+
+func (d *Delivery) freeConnection() {
+	if release := d.connection.Swap(nil); release != nil {
+		(*release)()
+	}
+}
+
+// leaveGate gives back all that the gate has given.
+func (d *Delivery) leaveGate() {
+	d.leftGate.Store(true)
+	d.freeSlotAndPermit()
+	if d.probe && !d.breakerWasTold.Swap(true) {
+		d.handler.breaker.skipProbe()
+	}
+}

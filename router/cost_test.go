@@ -1,0 +1,55 @@
+package router_test
+
+import (
+	"context"
+	"runtime/metrics"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/router"
+)
+
+// remembersNothing keeps a database driver's costs out of the count.
+type remembersNothing struct{}
+
+func (remembersNothing) Once(ctx context.Context, _ middleware.Key, handle func(context.Context) error) (bool, error) {
+	return false, handle(ctx)
+}
+
+// It is not parallel, because it counts for the whole process.
+func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
+	const messages = 4000
+	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
+	s.cfg.Handlers = map[string]router.HandlerConfig{"count": {Prefetch: messages}}
+	var handled atomic.Int64
+	samples := make(chan [2]float64, 2)
+	r := s.router()
+	s.topic.HandleExternal(r, "count", func(context.Context, event) error {
+		if n := handled.Add(1); n == messages/4 || n == messages*3/4 { // by then all are claimed
+			counts := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}, {Name: "/gc/heap/allocs:objects"}}
+			metrics.Read(counts)
+			samples <- [2]float64{float64(counts[0].Value.Uint64()), float64(counts[1].Value.Uint64())}
+		}
+		return nil
+	}, router.DedupWith(remembersNothing{}))
+
+	registering := s.router()
+	s.topic.Handle(registering, "count", recorder("count"))
+	s.run(registering)()
+	forwarder := s.router()
+	stop := s.run(forwarder)
+	s.publishAll(forwarder, messages, nil)
+	s.awaitHistory(messages)
+	stop()
+
+	s.run(r)
+	from, to := testenv.Receive(t, samples), testenv.Receive(t, samples)
+	goroutines, allocations := (to[0]-from[0])/(messages/2), (to[1]-from[1])/(messages/2)
+	t.Logf("%.2f goroutines and %.1f allocations for each message", goroutines, allocations)
+	assert.Less(t, goroutines, 1.5, "only Watermill's")
+	assert.Less(t, allocations, 55.0)
+}
