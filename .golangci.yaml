@@ -48,7 +48,7 @@ linters:
 
     # A package imports only from the rows below its own, and from its parent. From the top:
     # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, outbox, poison, backends and internal/fanout,
-    # internal/prepared and internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
+    # internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:
         leaves:
@@ -57,7 +57,6 @@ linters:
             - "!${config-path}/internal/fanout/**"
             - "!${config-path}/internal/metrics/**"
             - "!${config-path}/internal/poisonstore/**"
-            - "!${config-path}/internal/prepared/**"
             - "!${config-path}/internal/queue/**"
             - "!${config-path}/internal/tracing/**"
             - "!${config-path}/internal/testenv/**"
@@ -71,18 +70,17 @@ linters:
             - &outbox {pkg: github.com/millrace-go/millrace/outbox, desc: imports point down the rows}
             - &poison {pkg: github.com/millrace-go/millrace/poison, desc: imports point down the rows}
             - &backends {pkg: github.com/millrace-go/millrace/backends, desc: imports point down the rows}
-            - &prepared {pkg: github.com/millrace-go/millrace/internal/prepared, desc: imports point down the rows}
             - &poisonstore {pkg: github.com/millrace-go/millrace/internal/poisonstore, desc: imports point down the rows}
             - &queue {pkg: github.com/millrace-go/millrace/internal/queue, desc: imports point down the rows}
             - &store {pkg: github.com/millrace-go/millrace/store, desc: imports point down the rows}
         store:
           files: ["${config-path}/store/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *prepared, *poisonstore, *queue]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *poisonstore, *queue]
         queue:
           files: ["${config-path}/internal/queue/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *prepared, *poisonstore]
-        poisonstore-and-prepared:
-          files: ["${config-path}/internal/poisonstore/**", "${config-path}/internal/prepared/**", "!$test"]
+          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *poisonstore]
+        poisonstore:
+          files: ["${config-path}/internal/poisonstore/**", "!$test"]
           deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends]
         backends:
           files: ["${config-path}/backends/**", "${config-path}/internal/fanout/**", "!$test"]

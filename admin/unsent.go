@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
-	"github.com/millrace-go/millrace/internal/prepared"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/outbox"
@@ -50,7 +49,7 @@ func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.De
 			case err != nil && !errors.Is(err, sql.ErrNoRows):
 				return err
 			}
-			return prepared.Settle(ctx, tx, p, decision.String())
+			return poisonstore.Settle(ctx, tx, p, decision.String())
 		})
 	}
 	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
@@ -67,7 +66,7 @@ func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
 	case was != tables.Undecided:
 		return refuse("message %q needs no check: it is already %s", p.ID, strings.ReplaceAll(was, "_", " "))
 	}
-	entry, err := prepared.Unresolved(ctx, tx.Querier, p)
+	entry, err := poisonstore.Unresolved(ctx, tx.Querier, p)
 	if err != nil {
 		return err
 	}

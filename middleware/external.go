@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/bundle"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -20,8 +19,8 @@ const maxRecords = 500
 type external struct {
 	db     *instance.Instance
 	claims *instance.Claims
-	begins *bundle.Calls[*call, map[tables.InboxKey]string]
-	ends   *bundle.Calls[*call, struct{}]
+	begins *bundler[*call, map[tables.InboxKey]string]
+	ends   *bundler[*call, struct{}]
 }
 
 // A call is one run of an external handler.
@@ -35,7 +34,7 @@ type call struct {
 
 func newExternal(db *instance.Instance, lease time.Duration) *external {
 	e := &external{db: db, claims: db.NewClaims(lease)}
-	e.begins, e.ends = bundle.New(maxRecords, e.begin), bundle.New(maxRecords, e.end)
+	e.begins, e.ends = newBundler(maxRecords, e.begin), newBundler(maxRecords, e.end)
 	return e
 }
 

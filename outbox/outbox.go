@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -54,6 +55,7 @@ type Outbox struct {
 	queue string
 
 	poisonLog *logs.Line
+	calls     sync.Pool // of *addCall
 }
 
 // New returns a service's outbox. Only a router's store has encryption keys, so on another store it refuses the messages of sealed topics.

@@ -9,7 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/prepared"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -41,9 +41,9 @@ func (d Decision) String() string {
 
 var (
 	// ErrConflict means that a prepared message already has the contrary decision, or that its id is taken.
-	ErrConflict = prepared.ErrConflict
+	ErrConflict = poisonstore.ErrConflict
 	// ErrNotPrepared means that there is no prepared message with that topic and id.
-	ErrNotPrepared = prepared.ErrNotPrepared
+	ErrNotPrepared = poisonstore.ErrNotPrepared
 )
 
 // Prepared names a prepared message.
@@ -87,7 +87,9 @@ func (o *Outbox) Settle(ctx context.Context, topic, id string, decision Decision
 		return nil
 	}
 	p := tables.Prepared{Service: o.cfg.Service, Topic: topic, ID: id}
-	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return prepared.Settle(ctx, tx, p, decision.String()) })
+	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		return poisonstore.Settle(ctx, tx, p, decision.String())
+	})
 }
 
 // PrepareAndRun prepares a message, calls work, and settles the message as work decides. It returns

@@ -17,12 +17,20 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, messages []*mes
 	if len(messages) == 0 {
 		return checkTopic(topic)
 	}
-	call := &addCall{ctx: ctx, tx: tx}
-	publisher, err := wsql.NewPublisher(call, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{box: o, add: call}}, nil)
-	if err != nil {
-		return err
+	call, reused := o.calls.Get().(*addCall)
+	if !reused {
+		call = new(addCall)
+		var err error
+		if call.publisher, err = wsql.NewPublisher(call, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{box: o, add: call}}, nil); err != nil {
+			return err
+		}
 	}
-	switch err := publisher.Publish(topic, messages...); {
+	call.ctx, call.tx = ctx, tx
+	defer func() {
+		*call = addCall{publisher: call.publisher}
+		o.calls.Put(call)
+	}()
+	switch err := call.publisher.Publish(topic, messages...); {
 	case errors.Is(err, wsql.ErrInvalidTopicName): // the outbox's rule is stricter, so it refuses the name too
 		return checkTopic(topic)
 	case call.refusal != nil:
@@ -43,6 +51,8 @@ func (o *Outbox) write(ctx context.Context, tx Tx, topic string, messages []*mes
 // and more than one statement.
 type addCall struct {
 	wsql.ContextExecutor // nil: the publisher calls only ExecContext
+
+	publisher *wsql.Publisher // it writes through this value, and serves one call after another
 
 	ctx context.Context
 	tx  Tx

@@ -29,7 +29,7 @@ func (c Chain) All() []message.HandlerMiddleware {
 
 // Use adds middlewares inside every handler's chain, around the handler's own.
 func (r *Router) Use(middlewares ...message.HandlerMiddleware) {
-	r.register("a middleware", func() error {
+	r.Declare("a middleware", func() error {
 		r.middlewares = append(r.middlewares, middlewares...)
 		return nil
 	})

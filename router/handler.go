@@ -133,7 +133,7 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 	for _, opt := range opts {
 		opt(h)
 	}
-	r.register(fmt.Sprintf("handler %q", h.name), func() error {
+	r.Declare(fmt.Sprintf("handler %q", h.name), func() error {
 		if err := cmp.Or(envelope.CheckName("handler", h.name), topicErr, h.check()); err != nil {
 			return err
 		}

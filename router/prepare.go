@@ -60,7 +60,7 @@ func (t Topic[T]) CheckBarrier(r *Router, barrier *outbox.Barrier) {
 }
 
 func (t Topic[T]) addChecker(r *Router, isNil bool, checker outbox.Checker) {
-	r.register(fmt.Sprintf("the checker of %q", t.name), func() (err error) {
+	r.Declare(fmt.Sprintf("the checker of %q", t.name), func() (err error) {
 		if isNil {
 			err = errors.New("it is nil")
 		} else if r.checkers[t.name][t.event] != nil {

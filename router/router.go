@@ -146,7 +146,6 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openHints(ctx); err != nil {
 		return err
 	}
-	r.db().Register = r.register
 	if r.poison, err = poison.New(r.store, cfg.Service); err != nil {
 		return err
 	}
@@ -196,8 +195,9 @@ func (r *Router) Running() <-chan struct{} { return r.running }
 // [Router.Run] calls it on its way out, so only a process that never runs the router needs to.
 func (r *Router) Close() error { return r.close() }
 
-// register applies a change that must come before Run. Run reports its error.
-func (r *Router) register(what string, change func() error) {
+// Declare is for a package that builds on the router, as package saga does. It calls change now, and [Router.Run]
+// reports its error with the other mistakes in registration. Change must not call the router. After Run, Declare panics.
+func (r *Router) Declare(what string, change func() error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.started {

@@ -66,7 +66,7 @@ func PublishWith(opts ...outbox.Option) ScheduleOption {
 // for a tick, so leave the work to a handler. After downtime every missed tick is published: see [CatchUpLatest].
 // [Router.Run] returns an error for an expression that is invalid or never fires.
 func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick time.Time) T, opts ...ScheduleOption) {
-	r.register(fmt.Sprintf("schedule %.120q", name), func() error {
+	r.Declare(fmt.Sprintf("schedule %.120q", name), func() error {
 		s := schedule{Definition: tables.Definition{Topic: t.name, Expression: expression}, name: name}
 		for _, opt := range opts {
 			opt(&s)

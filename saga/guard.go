@@ -31,7 +31,7 @@ func (a Action[C]) participant(r *router.Router, isNil bool) (participant[C], bo
 	if isNil {
 		err = errNilFunction
 	}
-	db.Register(fmt.Sprintf("action %q", a.name), func() error { return err })
+	r.Declare(fmt.Sprintf("action %q", a.name), func() error { return err })
 	return participant[C]{a, r, db}, err == nil
 }
 

@@ -64,7 +64,7 @@ func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Sa
 func (sg *Saga[S]) topic() string { return envelope.SagaTopic(sg.service, sg.name) }
 
 func (sg *Saga[S]) declare(change func() error) {
-	sg.db.Register(fmt.Sprintf("saga %q", sg.name), change)
+	sg.r.Declare(fmt.Sprintf("saga %q", sg.name), change)
 }
 
 var errNilFunction = errors.New("a function is nil")

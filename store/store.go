@@ -74,12 +74,11 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	if err := inner.SyncClock(ctx); err != nil {
 		return nil, err
 	}
-	handle, err := instance.New(ctx, inner, handlerConnections)
+	handle, err := instance.New(ctx, inner, handlerConnections, cfg.ProgramVersion)
 	if err != nil {
 		return nil, err
 	}
 	st := new(Store(handle))
-	instance.Of(st).ProgramVersion = cfg.ProgramVersion
 	if err := checkTables(ctx, instance.Of(st)); err != nil {
 		return nil, err
 	}

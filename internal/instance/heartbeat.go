@@ -77,7 +77,7 @@ func (db *Instance) startHeartbeat(service string) *heartbeat {
 	var running sync.WaitGroup
 	h := &heartbeat{
 		row: tables.Instance{
-			Service: service, ID: envelope.NewID(), Host: host, PID: os.Getpid(), Version: envelope.Text(cmp.Or(db.ProgramVersion, builtVersion()), 200),
+			Service: service, ID: envelope.NewID(), Host: host, PID: os.Getpid(), Version: envelope.Text(cmp.Or(db.version, builtVersion()), 200),
 			StartedAt: db.Time(), Roles: map[string]time.Time{},
 		},
 		users: map[string]int{}, changed: timing.NewSignal(), stop: func() { cancel(); running.Wait() },

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/millrace-go/millrace/internal/fair"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -18,17 +17,13 @@ import (
 type Instance struct {
 	*sqldb.DB
 	// Connections bounds the transactions of handlers.
-	Connections *fair.Pool
+	Connections *Permits
 	// Suspects is locked while a message runs that may have killed a process.
 	Suspects timing.Lock
-	// ProgramVersion replaces the version from the program's build information. Set it before [Instance.Join].
-	ProgramVersion string
 	// Sealer is here so that every way to publish finds it. It has no keys until a router gives it some.
 	Sealer *seal.Sealer
-	// Register is set by a router, for package saga. It calls change now, and the router's Run reports the error
-	// with the other mistakes in registration. Change must not call the router.
-	Register func(what string, change func() error)
 
+	version    string // replaces the one from the program's build information
 	poller     poller
 	heartbeats heartbeats
 	hinter     atomic.Pointer[hinter] // nil unless hints are on
@@ -40,8 +35,8 @@ type Instance struct {
 type Handle struct{ instance *Instance }
 
 // New returns the handle of a new instance, whose handlers may have that many transactions open.
-func New(ctx context.Context, db *sqldb.DB, handlerConnections int) (Handle, error) {
-	in := &Instance{DB: db, Connections: fair.NewPool(handlerConnections), Sealer: seal.New(sealedTopics{db}, db.Log())}
+func New(ctx context.Context, db *sqldb.DB, handlerConnections int, version string) (Handle, error) {
+	in := &Instance{DB: db, version: version, Connections: NewPermits(handlerConnections), Sealer: seal.New(sealedTopics{db}, db.Log())}
 	db.OnWake = in.Wake
 	return Handle{in}, in.locate(ctx, false)
 }

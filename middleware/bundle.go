@@ -1,5 +1,4 @@
-// Package bundle lets callers who are waiting for the same kind of database call share one.
-package bundle
+package middleware
 
 import (
 	"context"
@@ -7,11 +6,11 @@ import (
 	"time"
 )
 
-// patience is how long one call keeps the next waiting. So a call that waits for a lock holds up only its own callers.
-const patience = 100 * time.Millisecond
+// bundlePatience is how long one call keeps the next waiting. So a call that waits for a lock holds up only its own callers.
+const bundlePatience = 100 * time.Millisecond
 
-// Calls runs one call at a time, for all the items that have arrived since the last one began. It never waits for more to arrive.
-type Calls[Item, Result any] struct {
+// A bundler lets callers share a database call. It runs one call at a time, for all the items that have arrived since the last one began. It never waits for more to arrive.
+type bundler[Item, Result any] struct {
 	limit int
 	call  func([]Item) (Result, error)
 
@@ -27,13 +26,13 @@ type bundle[Item, Result any] struct {
 	err    error
 }
 
-// New returns calls that each take up to limit items.
-func New[Item, Result any](limit int, call func([]Item) (Result, error)) *Calls[Item, Result] {
-	return &Calls[Item, Result]{limit: limit, call: call}
+// newBundler returns one whose calls each take up to limit items.
+func newBundler[Item, Result any](limit int, call func([]Item) (Result, error)) *bundler[Item, Result] {
+	return &bundler[Item, Result]{limit: limit, call: call}
 }
 
 // Do returns the result of a call that began after Do did, and had item among its items.
-func (c *Calls[Item, Result]) Do(ctx context.Context, item Item) (none Result, _ error) {
+func (c *bundler[Item, Result]) Do(ctx context.Context, item Item) (none Result, _ error) {
 	b := c.add(item)
 	select {
 	case <-b.done:
@@ -43,7 +42,7 @@ func (c *Calls[Item, Result]) Do(ctx context.Context, item Item) (none Result, _
 	}
 }
 
-func (c *Calls[Item, Result]) add(item Item) *bundle[Item, Result] {
+func (c *bundler[Item, Result]) add(item Item) *bundle[Item, Result] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if n := len(c.waiting); n == 0 || len(c.waiting[n-1].items) == c.limit {
@@ -58,9 +57,9 @@ func (c *Calls[Item, Result]) add(item Item) *bundle[Item, Result] {
 }
 
 // work runs calls until none is waiting, or until one has taken so long that another goroutine has taken over.
-func (c *Calls[Item, Result]) work() {
+func (c *bundler[Item, Result]) work() {
 	for b := c.next(); b != nil; b = c.next() {
-		takeOver := time.AfterFunc(patience, c.work)
+		takeOver := time.AfterFunc(bundlePatience, c.work)
 		b.result, b.err = c.call(b.items)
 		if close(b.done); !takeOver.Stop() {
 			return
@@ -68,7 +67,7 @@ func (c *Calls[Item, Result]) work() {
 	}
 }
 
-func (c *Calls[Item, Result]) next() (b *bundle[Item, Result]) {
+func (c *bundler[Item, Result]) next() (b *bundle[Item, Result]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.busy = len(c.waiting) > 0; c.busy {

@@ -1,5 +1,4 @@
-// Package prepared carries out the decision on a prepared message, in the caller's transaction.
-package prepared
+package poisonstore
 
 import (
 	"context"
@@ -8,10 +7,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
+
+// This file decides a prepared message, which may be in its queue or, once its checks have run out, in the poison store.
 
 // The errors that package outbox exports.
 var (
@@ -38,9 +38,9 @@ func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision strin
 	case err != nil:
 		return err
 	case entry != 0 && decision == tables.RolledBack:
-		return retryIfResolved(poisonstore.Discard(ctx, tx, p.Service, entry))
+		return retryIfResolved(Discard(ctx, tx, p.Service, entry))
 	case entry != 0:
-		if err := poisonstore.Replay(ctx, tx, p.Service, entry, nil); err != nil {
+		if err := Replay(ctx, tx, p.Service, entry, nil); err != nil {
 			return retryIfResolved(err)
 		}
 	}
@@ -72,7 +72,7 @@ func Unresolved(ctx context.Context, s sqldb.Querier, p tables.Prepared) (entry 
 
 // retryIfResolved starts the transaction again if an operator has just resolved the entry.
 func retryIfResolved(err error) error {
-	if errors.Is(err, poisonstore.ErrResolved) {
+	if errors.Is(err, ErrResolved) {
 		return sqldb.ErrConflict
 	}
 	return err

@@ -1,5 +1,4 @@
-// Package fair divides a fixed number of database connections among handlers.
-package fair
+package instance
 
 import (
 	"context"
@@ -7,10 +6,10 @@ import (
 	"sync"
 )
 
-// A Pool hands out permits to use a connection. A transaction cannot be interrupted to make room,
+// Permits divides a fixed number of database connections among handlers. A transaction cannot be interrupted to make room,
 // so the pool keeps one permit back for each handler that has none, up to half of all permits.
 // A free permit goes to the waiting handler that holds the fewest.
-type Pool struct {
+type Permits struct {
 	mu         sync.Mutex
 	size, free int
 	held       map[string]int // by handler
@@ -23,11 +22,11 @@ type request struct {
 	granted chan struct{}
 }
 
-// NewPool returns a pool of size permits.
-func NewPool(size int) *Pool { return &Pool{size: size, free: size, held: map[string]int{}} }
+// NewPermits returns a pool of size permits.
+func NewPermits(size int) *Permits { return &Permits{size: size, free: size, held: map[string]int{}} }
 
 // Expect keeps a permit back for a handler that has not asked for one yet.
-func (p *Pool) Expect(handler string) {
+func (p *Permits) Expect(handler string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.add(handler, 0)
@@ -35,7 +34,7 @@ func (p *Pool) Expect(handler string) {
 
 // Acquire waits for a permit. Work that is rare passes "" as the handler, and nothing is kept back for it.
 // It is safe to call release more than once.
-func (p *Pool) Acquire(ctx context.Context, handler string) (release func(), err error) {
+func (p *Permits) Acquire(ctx context.Context, handler string) (release func(), err error) {
 	r := &request{handler, make(chan struct{})}
 	p.mu.Lock()
 	p.add(handler, 0)
@@ -63,7 +62,7 @@ func (p *Pool) Acquire(ctx context.Context, handler string) (release func(), err
 	}
 }
 
-func (p *Pool) add(handler string, permits int) {
+func (p *Permits) add(handler string, permits int) {
 	before, known := p.held[handler]
 	p.held[handler], p.free = before+permits, p.free-permits
 	if handler == "" {
@@ -77,7 +76,7 @@ func (p *Pool) add(handler string, permits int) {
 	}
 }
 
-func (p *Pool) grant() {
+func (p *Permits) grant() {
 	for p.free > 0 && len(p.waiting) > 0 {
 		next := slices.MinFunc(p.waiting, func(a, b *request) int { return p.held[a.handler] - p.held[b.handler] })
 		if p.held[next.handler] > 0 && p.free <= min(p.idle, p.size/2) {

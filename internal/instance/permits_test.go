@@ -1,4 +1,4 @@
-package fair_test
+package instance_test
 
 import (
 	"context"
@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/internal/fair"
+	"github.com/millrace-go/millrace/internal/instance"
 )
 
 // takeAll takes permits until the next would wait.
-func takeAll(t *testing.T, p *fair.Pool, handler string) (releases []func()) {
+func takeAll(t *testing.T, p *instance.Permits, handler string) (releases []func()) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	for {
@@ -28,7 +28,7 @@ func takeAll(t *testing.T, p *fair.Pool, handler string) (releases []func()) {
 func TestPermitsAreKeptBackForIdleHandlers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for others, want := range map[string]int{"": 8, "b": 7, "bcd": 5, "bcdefghijk": 4} {
-			p := fair.NewPool(8)
+			p := instance.NewPermits(8)
 			for _, name := range others {
 				p.Expect(string(name))
 			}
@@ -42,7 +42,7 @@ func TestPermitsAreKeptBackForIdleHandlers(t *testing.T) {
 
 func TestAFreePermitGoesToWhoHoldsFewest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := fair.NewPool(4)
+		p := instance.NewPermits(4)
 		p.Expect("quick")
 		slow, served := takeAll(t, p, "slow"), make(chan string, 2)
 		require.Len(t, takeAll(t, p, "quick"), 1)

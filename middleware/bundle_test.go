@@ -1,4 +1,4 @@
-package bundle
+package middleware
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 func TestWaitingCallersShareTheNextCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proceed, errThree := make(chan struct{}), errors.New("three")
-		calls := New(2, func(items []int) ([]int, error) {
+		calls := newBundler(2, func(items []int) ([]int, error) {
 			if <-proceed; items[0] == 3 {
 				return nil, errThree
 			}
@@ -38,7 +38,7 @@ func TestAStuckCallHoldsUpOnlyItsOwnCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		unlock := make(chan struct{})
 		defer close(unlock)
-		calls := New(10, func(items []string) (string, error) {
+		calls := newBundler(10, func(items []string) (string, error) {
 			if items[0] == "stuck" {
 				<-unlock
 			}
