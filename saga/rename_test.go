@@ -26,16 +26,17 @@ func TestARenamedSagaGoesOnWithItsInstances(t *testing.T) {
 	placed, self := router.NewTopic[string]("placed"), func(id string) string { return id }
 	charge := saga.NewAction("charge", router.NewTopic[string]("charge"), router.NewTopic[string]("refund"))
 	var events []string
-	note := func(event string) error { events = append(events, event); return nil }
+	note := func(event string) { events = append(events, event) }
 	declare := func(r *router.Router, name string, action saga.Action[string], opts ...router.HandlerOption) {
 		sg := saga.New[string](r, name, opts...)
 		saga.Start(sg, placed, self, func(_ context.Context, s *saga.Instance[string], id string) error {
 			s.State = id
-			return note("started")
+			note("started")
+			return nil
 		})
 		saga.Step(sg, action, time.Hour, self)
-		sg.OnCompleted(func(context.Context, *saga.Instance[string]) error { return note("completed") })
-		action.Handle(r, func(context.Context, *sql.Tx, *string) error { return note("charged") }, func(context.Context, *sql.Tx, string) error { return nil })
+		sg.OnCompleted(func(context.Context, *saga.Instance[string]) error { note("completed"); return nil })
+		action.Handle(r, func(context.Context, *sql.Tx, *string) error { note("charged"); return nil }, func(context.Context, *sql.Tx, string) error { return nil })
 	}
 	t.Run("before", func(t *testing.T) {
 		h := routertest.NewOn(t, db, cfg)
