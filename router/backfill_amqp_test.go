@@ -15,41 +15,41 @@ import (
 func TestABackfillWaitsForABrokerThatIsDown(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "amqp")
-	till, operator := s.till(), s.router()
-	s.sendRange(till, 0, 10)
-	s.awaitHistory(10)
+	till, operator := newTill(s), s.Router()
+	sendRange(s, till, 0, 10)
+	awaitHistory(s, 10)
 
 	url, link := testenv.LinkAMQP(t)
 	link.Cut()
-	s.cfg.Transport.URL = url
-	s.backfill("audit")
+	s.Config.Transport.URL = url
+	setBackfill(s, "audit")
 	var got arrivals
-	s.startAudit(&got)
-	s.awaitFirstHandler(operator, "the reason", func(h admin.HandlerStatus) bool { return h.Backfill != nil && h.Backfill.Error != "" })
-	s.sendRange(till, 10, 20) // the publisher still reaches the broker, which has no queue for the handler
-	s.awaitHistory(20)
+	startAudit(s, &got)
+	awaitFirstHandler(s, operator, "the reason", func(h admin.HandlerStatus) bool { return h.Backfill != nil && h.Backfill.Error != "" })
+	sendRange(s, till, 10, 20) // the publisher still reaches the broker, which has no queue for the handler
+	awaitHistory(s, 20)
 	link.Heal()
-	s.sendRange(till, 20, 30)
+	sendRange(s, till, 20, 30)
 	got.expect(s, 30)
 }
 
 func TestABackfillFollowsTheBinding(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "amqp")
-	s.cfg.Topics = map[string]router.TopicConfig{s.topic.Name(): {ExchangeType: "direct", RoutingKey: "eu"}}
-	till := s.till()
+	s.Config.Topics = map[string]router.TopicConfig{s.Topic.Name(): {ExchangeType: "direct", RoutingKey: "eu"}}
+	till := newTill(s)
 	for n, key := range []string{"eu", "us", ""} {
-		s.inTx(func(tx *sql.Tx) error {
-			return s.topic.Optional().Publish(t.Context(), till, tx, event{n}, outbox.RoutingKey(key))
+		s.InTx(func(tx *sql.Tx) error {
+			return s.Topic.Optional().Publish(t.Context(), till, tx, event{N: n}, outbox.RoutingKey(key))
 		})
 	}
-	s.awaitHistory(3)
+	awaitHistory(s, 3)
 
-	s.backfill("audit")
-	r := s.router()
-	s.topic.Handle(r, "audit", recorder("audit"))
-	s.run(r)
-	s.expect("audit", 0, 2)
-	s.awaitEmptyQueues()
-	s.expect("audit", 0, 2)
+	setBackfill(s, "audit")
+	r := s.Router()
+	s.Topic.Handle(r, "audit", recorder("audit"))
+	s.Start(r)
+	s.Expect("audit", 0, 2)
+	s.Stored().Queued().Await(0)
+	s.Expect("audit", 0, 2)
 }

@@ -22,56 +22,56 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
-func (s *shop) backfill(handler string) {
-	s.cfg.Handlers = map[string]router.HandlerConfig{handler: {Backfill: 24 * time.Hour}}
+func setBackfill(s *shop, handler string) {
+	s.Config.Handlers = map[string]router.HandlerConfig{handler: {Backfill: 24 * time.Hour}}
 }
 
-func (s *shop) awaitHistory(n int) {
+func awaitHistory(s *shop, n int) {
 	s.Helper()
-	testenv.Eventually(s, "the history", func() bool { return s.numbers("SELECT COUNT(*) FROM millrace_history")[0] == n })
+	s.Stored().Sent().Await(n)
 }
 
-// till starts another service in the shop's database, which only publishes.
-func (s *shop) till(opts ...router.Option) *router.Router {
+// newTill starts another service in the shop's database, which only publishes.
+func newTill(s *shop, opts ...router.Option) *router.Router {
 	other := *s
-	other.cfg.Service = testenv.Name(s, "till")
-	r := other.router(opts...)
-	s.run(r)
+	other.Config.Service = testenv.Name(s, "till")
+	r := other.Router(opts...)
+	s.Start(r)
 	return r
 }
 
 // sendRange publishes from to to-1 in one transaction, in five keys. They need no subscriber.
-func (s *shop) sendRange(r *router.Router, from, to int) {
+func sendRange(s *shop, r *router.Router, from, to int) {
 	s.Helper()
 	var messages []*message.Message
 	for n := from; n < to; n++ {
-		msg, err := s.topic.Message(event{n}, append(inKeys(5)(n), outbox.Optional())...)
+		msg, err := s.Topic.Message(event{N: n}, append(inKeys(5)(n), outbox.Optional())...)
 		require.NoError(s, err)
 		messages = append(messages, msg)
 	}
-	s.inOwnTx(func(tx outbox.Tx) error { return r.Outbox().Add(s.Context(), tx, s.topic.Name(), messages...) })
+	s.InOwnTx(func(tx outbox.Tx) error { return r.Outbox().Add(s.Context(), tx, s.Topic.Name(), messages...) })
 }
 
-func (s *shop) startAudit(got *arrivals, opts ...router.Option) (*router.Router, func()) {
-	r := s.router(opts...)
-	s.topic.HandleExternal(r, "audit", got.add, router.Ordered())
-	return r, s.run(r)
+func startAudit(s *shop, got *arrivals, opts ...router.Option) (*router.Router, func()) {
+	r := s.Router(opts...)
+	s.Topic.HandleExternal(r, "audit", got.add, router.Ordered())
+	return r, s.Start(r)
 }
 
 func TestABackfillComesFirstAndLeavesNoGap(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		till := s.till()
-		s.sendRange(till, 0, 150)
-		s.awaitHistory(150)
+		till := newTill(s)
+		sendRange(s, till, 0, 150)
+		awaitHistory(s, 150)
 
-		s.backfill("audit")
+		setBackfill(s, "audit")
 		var got arrivals
 		var starting sync.WaitGroup
 		for range 2 {
-			starting.Go(func() { s.startAudit(&got) })
+			starting.Go(func() { startAudit(s, &got) })
 		}
 		for n := 150; n < 250; n += 5 {
-			s.sendRange(till, n, n+5)
+			sendRange(s, till, n, n+5)
 		}
 		starting.Wait()
 		got.expect(s, 250)
@@ -80,32 +80,32 @@ func TestABackfillComesFirstAndLeavesNoGap(t *testing.T) {
 
 func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 	s := onSQLite(t)
-	till := s.till()
-	s.sendRange(till, 0, 3)
-	s.awaitHistory(3)
+	till := newTill(s)
+	sendRange(s, till, 0, 3)
+	awaitHistory(s, 3)
 	var got arrivals
 	run := func(want int) (log string) {
 		var text bytes.Buffer
-		_, stop := s.startAudit(&got, router.WithLogger(slog.New(slog.NewTextHandler(&text, nil))))
-		s.sendRange(till, 10+want, 11+want)
+		_, stop := startAudit(s, &got, router.WithLogger(slog.New(slog.NewTextHandler(&text, nil))))
+		sendRange(s, till, 10+want, 11+want)
 		got.expect(s, want)
-		s.awaitEmptyQueues()
+		s.Stored().Queued().Await(0)
 		stop()
 		return text.String()
 	}
 	run(1)
 	run(2)
-	s.backfill("audit")
-	refused := s.router()
-	s.topic.Handle(refused, "audit", recorder("audit"), router.Ordered())
+	setBackfill(s, "audit")
+	refused := s.Router()
+	s.Topic.Handle(refused, "audit", recorder("audit"), router.Ordered())
 	require.ErrorContains(t, refused.Run(testenv.Patience(t)), "remove handlers.audit.backfill, or stop the handler everywhere")
 
-	operator := s.router().Admin()
+	operator := s.Router().Admin()
 	tillsOperator := till.Admin()
 	result, err := tillsOperator.Resend(t.Context(), admin.Window{Handler: "audit"}, admin.Bulk{})
 	require.NoError(t, err)
 	assert.Regexp(t, "sent before .*subscription remove audit.*handlers.audit.backfill", result.Note)
-	result, err = tillsOperator.Resend(t.Context(), admin.Window{Handler: "audit", Since: time.UnixMicro(int64(s.numbers("SELECT MAX(sent_at) FROM millrace_history")[0]))}, admin.Bulk{})
+	result, err = tillsOperator.Resend(t.Context(), admin.Window{Handler: "audit", Since: s.Stored().LastSent()}, admin.Bulk{})
 	require.NoError(t, err)
 	assert.Contains(t, result.Note, "misses nothing")
 	result, err = operator.Resend(t.Context(), admin.Window{Handler: "audit"}, admin.Bulk{})
@@ -118,8 +118,7 @@ func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 	got = arrivals{}
 	assert.Contains(t, run(4), "the backfill is done")
 
-	_, err = s.db.Exec("DELETE FROM millrace_inbox") // it would hide a second backfill
-	require.NoError(t, err)
+	s.Stored().Recorded().Delete() // it would hide a second backfill
 	assert.NotContains(t, run(5), "backfill")
 }
 
@@ -153,13 +152,13 @@ func TestABackfillWaitsForASendThatIsNotInTheHistoryYet(t *testing.T) {
 		late, confirm := context.WithCancel(t.Context())
 		defer confirm()
 		sent := make(chan struct{}, 1)
-		s.sendRange(s.till(router.WithBackend(lateConfirms{backend(), sent, late})), 0, 20)
+		sendRange(s, newTill(s, router.WithBackend(lateConfirms{backend(), sent, late})), 0, 20)
 		testenv.Receive(t, sent)
 
-		s.backfill("audit")
+		setBackfill(s, "audit")
 		var got arrivals
-		r, _ := s.startAudit(&got, router.WithBackend(backend()))
-		assert.Never(t, func() bool { return len(s.numbers("SELECT 1 FROM millrace_backfills WHERE phase <> 'waiting'")) > 0 }, 300*time.Millisecond, 20*time.Millisecond)
+		r, _ := startAudit(s, &got, router.WithBackend(backend()))
+		assert.Never(t, func() bool { return s.Stored().Backfills().Begun().Count() > 0 }, 300*time.Millisecond, 20*time.Millisecond)
 		status, err := r.Admin().Status(t.Context())
 		require.NoError(t, err)
 		require.NotEmpty(t, status.Concerns)
@@ -181,37 +180,37 @@ func TestARelayBackfillsASubscriberInAnotherDatabase(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		elsewhere := func(topic router.Topic[event]) *shop {
 			other := newShop(s.T, testenv.NewDatabase(s, "sqlite"), "sql")
-			other.cfg.Transport, other.topic = s.cfg.Transport, topic
+			other.Config.Transport, other.Topic = s.Config.Transport, topic
 			return other
 		}
 		// Without an inbox, the old subscriber would show any copy.
-		old := elsewhere(s.topic)
-		r := old.router()
-		s.topic.Handle(r, "stock", recorder("stock"), router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil }))
-		old.run(r)
-		r = s.router()
-		stop := s.run(r)
-		s.sendRange(r, 0, 20)
-		s.awaitHistory(20)
+		old := elsewhere(s.Topic)
+		r := old.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"), router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil }))
+		old.Start(r)
+		r = s.Router()
+		stop := s.Start(r)
+		sendRange(s, r, 0, 20)
+		awaitHistory(s, 20)
 		stop()
 
 		reports := elsewhere(router.NewTopic[event](testenv.Name(s, "paid.reports")))
 		var got arrivals
-		reports.startAudit(&got)
-		s.backfill("relay-to-reports")
-		r = s.router()
-		relay(r, s.topic, reports.topic)
-		s.run(r)
-		s.sendRange(r, 20, 30)
+		startAudit(reports, &got)
+		setBackfill(s, "relay-to-reports")
+		r = s.Router()
+		relay(r, s.Topic, reports.Topic)
+		s.Start(r)
+		sendRange(s, r, 20, 30)
 		got.expect(s, 30)
-		old.expect("stock", upTo(30)...)
+		old.Expect("stock", upTo(30)...)
 	})
 }
 
 func TestABackfillLongerThanTheHistoryIsRefused(t *testing.T) {
 	s := onSQLite(t)
-	s.backfill("audit")
-	s.cfg.Retention.History = time.Hour
-	_, err := router.New(t.Context(), s.cfg, s.db)
+	setBackfill(s, "audit")
+	s.Config.Retention.History = time.Hour
+	_, err := router.New(t.Context(), s.Config, s.DB)
 	require.ErrorContains(t, err, "handlers.audit.backfill: must be at most retention.history (1h)")
 }

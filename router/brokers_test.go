@@ -27,31 +27,31 @@ func TestBrokersMayBeDownAtStartUp(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, testenv.NewDatabase(t, "postgres"), kind)
 			url, link := testenv.LinkBroker(s, kind)
-			s.cfg.Transport.URL = url
+			s.Config.Transport.URL = url
 			link.Cut()
-			r := s.router()
-			s.topic.Handle(r, "stock", recorder("stock"))
-			s.topic.Handle(r, "coupon", recorder("coupon"))
-			s.run(r)
-			s.publishAll(r, 3, nil)
+			r := s.Router()
+			s.Topic.Handle(r, "stock", recorder("stock"))
+			s.Topic.Handle(r, "coupon", recorder("coupon"))
+			s.Start(r)
+			s.PublishAll(r, 3, nil)
 			link.Heal()
-			s.expect("stock", upTo(3)...)
-			s.expect("coupon", upTo(3)...)
+			s.Expect("stock", upTo(3)...)
+			s.Expect("coupon", upTo(3)...)
 		})
 	}
 }
 
 func TestBrokersCarryTheLargestPayload(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		large, payload := router.NewTopic[[]byte](s.topic.Name()), []byte(strings.Repeat("x", 4<<20))
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"))
-		s.run(r)
-		s.inOwnTx(func(tx outbox.Tx) error { return large.Publish(s.Context(), r, tx, payload) })
-		s.publish(r, 1)
+		large, payload := router.NewTopic[[]byte](s.Topic.Name()), []byte(strings.Repeat("x", 4<<20))
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"))
+		s.Start(r)
+		s.InOwnTx(func(tx outbox.Tx) error { return large.Publish(s.Context(), r, tx, payload) })
+		s.Publish(r, 1)
 
-		s.expect("stock", 1)
-		dead := s.awaitPoison(r, poison.Open, 1)[0] // it is no JSON
+		s.Expect("stock", 1)
+		dead := s.AwaitPoison(r, poison.Open, 1)[0] // it is no JSON
 		assert.Equal(s, "stock", dead.Handler)
 		require.Len(s, dead.Message.Payload, len(payload))
 	})

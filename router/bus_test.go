@@ -14,28 +14,28 @@ func TestABusInTheServicesOwnDatabaseDeliversOnce(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
 		s := newShop(t, database, "sql")
-		s.cfg.Transport.Driver, s.cfg.Transport.DSN = database.Driver, database.DSN
+		s.Config.Transport.Driver, s.Config.Transport.DSN = database.Driver, database.DSN
 		// The inbox would hide a second delivery.
 		noInbox := router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil })
 		start := func() (*router.Router, func()) {
-			r := s.router()
-			s.topic.Handle(r, "stock", recorder("stock"), noInbox)
-			s.topic.Handle(r, "ledger", recorder("ledger"), noInbox, router.Ordered(), router.AllowKeyless())
-			return r, s.run(r)
+			r := s.Router()
+			s.Topic.Handle(r, "stock", recorder("stock"), noInbox)
+			s.Topic.Handle(r, "ledger", recorder("ledger"), noInbox, router.Ordered(), router.AllowKeyless())
+			return r, s.Start(r)
 		}
 		r, stop := start()
-		s.publish(r, 1)
-		s.awaitEmptyQueues()
-		s.expect("stock", 1)
-		s.expect("ledger", 1)
+		s.Publish(r, 1)
+		s.Stored().Queued().Await(0)
+		s.Expect("stock", 1)
+		s.Expect("ledger", 1)
 		stop()
 
 		// The bus's queues are still there, and nobody reads them.
-		require.NoError(t, s.router().Admin().AbandonTransport(t.Context()))
-		s.use("sql")
+		require.NoError(t, s.Router().Admin().AbandonTransport(t.Context()))
+		s.Use("sql")
 		r, _ = start()
-		s.publish(r, 2)
-		s.expect("stock", 1, 2)
-		s.expect("ledger", 1, 2)
+		s.Publish(r, 2)
+		s.Expect("stock", 1, 2)
+		s.Expect("ledger", 1, 2)
 	})
 }

@@ -50,7 +50,7 @@ func readCloudEvent(metadata message.Metadata, payload []byte) (e cloudEvent, er
 
 func TestCloudEventsInBothModes(t *testing.T) {
 	s := onRabbitMQ(t)
-	r, topic := s.router(), s.topic.Name()
+	r, topic := s.Router(), s.Topic.Name()
 	apply := func(ctx context.Context, tx *sql.Tx, e cloudEvent) error {
 		var data event
 		if err := json.Unmarshal(e.Data, &data); err != nil {
@@ -65,7 +65,7 @@ func TestCloudEventsInBothModes(t *testing.T) {
 		}
 		return apply(ctx, tx, e)
 	})
-	s.run(r)
+	s.Start(r)
 
 	structured := func(rest string) amqp091.Publishing {
 		return amqp091.Publishing{ContentType: "application/cloudevents+json; charset=utf-8", Body: []byte(`{"specversion":"1.0","type":"paid",` + rest + `}`)}
@@ -75,7 +75,7 @@ func TestCloudEventsInBothModes(t *testing.T) {
 			prefix + "specversion": "1.0", prefix + "type": "paid", prefix + "source": source, prefix + "id": id,
 		}}
 	}
-	ch := s.plainChannel()
+	ch := plainChannel(s)
 	for i, p := range []amqp091.Publishing{
 		structured(`"source":"/till","id":"1","data":{"n":1}`),
 		binary("cloudEvents:", "/till", "1", `{"n":1}`), // the same event in the other mode
@@ -86,9 +86,9 @@ func TestCloudEventsInBothModes(t *testing.T) {
 		p.MessageId = fmt.Sprint("delivery ", i)
 		require.NoError(t, ch.Publish(topic, "", false, false, p))
 	}
-	dead := s.awaitPoison(r, poison.Open, 2)
+	dead := s.AwaitPoison(r, poison.Open, 2)
 	assert.Contains(t, dead[0].Error+dead[1].Error, "not a CloudEvent")
 	assert.Contains(t, dead[0].Error+dead[1].Error, "a different payload", "the other mode has the same id")
-	s.awaitEmptyQueues()
-	s.expect("paid", 1, 2, 3)
+	s.Stored().Queued().Await(0)
+	s.Expect("paid", 1, 2, 3)
 }

@@ -18,14 +18,14 @@ import (
 
 func TestANullBodyIsPoison(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "ledger", recorder("ledger"))
-		s.run(r)
-		s.publishBytes(r, "null")
-		entry := s.awaitPoison(r, poison.Open, 1)[0]
+		r := s.Router()
+		s.Topic.Handle(r, "ledger", recorder("ledger"))
+		s.Start(r)
+		publishBytes(s, r, "null")
+		entry := s.AwaitPoison(r, poison.Open, 1)[0]
 		assert.Contains(s, entry.Error, "the payload is null")
 		assert.Len(s, entry.Attempts, 1)
-		assert.Empty(s, s.effects("ledger"))
+		assert.Empty(s, s.Effects("ledger"))
 	})
 }
 
@@ -65,17 +65,17 @@ func TestNullIsOnlyForTypesThatHaveIt(t *testing.T) {
 
 func TestRequireIDRefusesAMessageWithoutOne(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r, ctx, topic := s.router(), s.Context(), s.topic.RequireID()
+		r, ctx, topic := s.Router(), s.Context(), s.Topic.RequireID()
 		topic.Handle(r, "ledger", recorder("ledger"))
-		s.run(r)
+		s.Start(r)
 		_, err := topic.Send(ctx, r, event{N: 1}, outbox.ID(""))
 		require.ErrorIs(s, err, outbox.ErrInvalid)
 		err = topic.PrepareAndRun(ctx, r, event{N: 2}, func(context.Context, outbox.Prepared) (outbox.Decision, error) { return outbox.Commit, nil })
 		require.ErrorIs(s, err, outbox.ErrInvalid)
-		s.inTx(func(tx *sql.Tx) error {
+		s.InTx(func(tx *sql.Tx) error {
 			require.ErrorContains(s, topic.Publish(ctx, r, tx, event{N: 3}, outbox.ID("")), "requires an id")
 			return topic.Publish(ctx, r, tx, event{N: 4}, outbox.ID("evt_4"))
 		})
-		s.expect("ledger", 4)
+		s.Expect("ledger", 4)
 	})
 }

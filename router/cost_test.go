@@ -24,11 +24,11 @@ func (remembersNothing) Once(ctx context.Context, _ middleware.Key, handle func(
 func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
 	const messages = 4000
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
-	s.cfg.Handlers = map[string]router.HandlerConfig{"count": {Prefetch: messages}}
+	s.Config.Handlers = map[string]router.HandlerConfig{"count": {Prefetch: messages}}
 	var handled atomic.Int64
 	samples := make(chan [2]float64, 2)
-	r := s.router()
-	s.topic.HandleExternal(r, "count", func(context.Context, event) error {
+	r := s.Router()
+	s.Topic.HandleExternal(r, "count", func(context.Context, event) error {
 		if n := handled.Add(1); n == messages/4 || n == messages*3/4 { // by then all are claimed
 			counts := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}, {Name: "/gc/heap/allocs:objects"}}
 			metrics.Read(counts)
@@ -37,16 +37,16 @@ func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
 		return nil
 	}, router.DedupWith(remembersNothing{}))
 
-	registering := s.router()
-	s.topic.Handle(registering, "count", recorder("count"))
-	s.run(registering)()
-	forwarder := s.router()
-	stop := s.run(forwarder)
-	s.publishAll(forwarder, messages, nil)
-	s.awaitHistory(messages)
+	registering := s.Router()
+	s.Topic.Handle(registering, "count", recorder("count"))
+	s.Start(registering)()
+	forwarder := s.Router()
+	stop := s.Start(forwarder)
+	s.PublishAll(forwarder, messages, nil)
+	awaitHistory(s, messages)
 	stop()
 
-	s.run(r)
+	s.Start(r)
 	from, to := testenv.Receive(t, samples), testenv.Receive(t, samples)
 	goroutines, allocations := (to[0]-from[0])/(messages/2), (to[1]-from[1])/(messages/2)
 	t.Logf("%.2f goroutines and %.1f allocations for each message", goroutines, allocations)

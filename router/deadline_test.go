@@ -16,21 +16,21 @@ import (
 
 func TestALateMessageIsCompensatedAndItsKeyGoesOn(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "ledger", recorder("ledger"), router.Ordered(), router.AllowKeyless(),
-			s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+		r := s.Router()
+		s.Topic.Handle(r, "ledger", recorder("ledger"), router.Ordered(), router.AllowKeyless(),
+			s.Topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
 				return record(ctx, tx, "undo", e.N)
 			}))
-		s.run(r)
-		s.publish(r, 1, outbox.Key("k"), outbox.Deadline(time.Now().Add(-time.Minute)))
-		s.publish(r, 2, outbox.Key("k"), outbox.DeadlineAfter(time.Hour))
-		s.publish(r, 3, outbox.Key("k"), outbox.Deadline(time.Time{}))
-		_, err := s.topic.Send(s.Context(), r, event{4}, outbox.DeadlineAfter(-time.Minute))
+		s.Start(r)
+		s.Publish(r, 1, outbox.Key("k"), outbox.Deadline(time.Now().Add(-time.Minute)))
+		s.Publish(r, 2, outbox.Key("k"), outbox.DeadlineAfter(time.Hour))
+		s.Publish(r, 3, outbox.Key("k"), outbox.Deadline(time.Time{}))
+		_, err := s.Topic.Send(s.Context(), r, event{N: 4}, outbox.DeadlineAfter(-time.Minute))
 		require.NoError(s, err)
 
-		s.expect("ledger", 2, 3)
-		s.expect("undo", 1, 4)
-		for _, entry := range s.awaitPoison(r, poison.Compensated, 2) {
+		s.Expect("ledger", 2, 3)
+		s.Expect("undo", 1, 4)
+		for _, entry := range s.AwaitPoison(r, poison.Compensated, 2) {
 			assert.Equal(s, poison.PastDeadline, entry.Reason)
 		}
 	})
@@ -38,9 +38,9 @@ func TestALateMessageIsCompensatedAndItsKeyGoesOn(t *testing.T) {
 
 func TestADeadlineThatIsNoTimeIsRefused(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.inTx(func(tx *sql.Tx) error {
-		err := s.topic.Publish(t.Context(), r, tx, event{1}, outbox.Metadata("millrace_deadline", "tomorrow"))
+	r := s.Router()
+	s.InTx(func(tx *sql.Tx) error {
+		err := s.Topic.Publish(t.Context(), r, tx, event{N: 1}, outbox.Metadata("millrace_deadline", "tomorrow"))
 		assert.ErrorIs(t, err, outbox.ErrInvalid)
 		assert.ErrorContains(t, err, `the deadline "tomorrow" is not a time`)
 		return nil

@@ -26,16 +26,16 @@ import (
 func TestInstancesShareARate(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const messages, perSecond = 40, 20
-		s.cfg.Handlers = map[string]router.HandlerConfig{"charge": {Rate: perSecond}}
+		s.Config.Handlers = map[string]router.HandlerConfig{"charge": {Rate: perSecond}}
 		var r *router.Router
 		for range 3 {
-			r = s.router()
-			s.topic.Handle(r, "charge", recorder("charge"))
-			s.run(r)
+			r = s.Router()
+			s.Topic.Handle(r, "charge", recorder("charge"))
+			s.Start(r)
 		}
 		began := time.Now()
-		s.publishAll(r, messages, nil)
-		s.expect("charge", upTo(messages)...)
+		s.PublishAll(r, messages, nil)
+		s.Expect("charge", upTo(messages)...)
 		// A busy machine can only make this longer.
 		assert.GreaterOrEqual(s, time.Since(began), (messages-2)*time.Second/perSecond)
 	})
@@ -43,27 +43,27 @@ func TestInstancesShareARate(t *testing.T) {
 
 func TestARateLeavesTheBacklogWhereItIs(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Handlers = map[string]router.HandlerConfig{"charge": {Rate: 1.0 / 3600, Timeout: time.Second}}
-	r := s.router()
-	s.topic.Handle(r, "charge", recorder("charge"), router.Tags("card"))
-	s.topic.Handle(r, "other", recorder("other"))
-	s.run(r)
-	s.publishAll(r, 10, func(n int) []outbox.Option {
+	s.Config.Handlers = map[string]router.HandlerConfig{"charge": {Rate: 1.0 / 3600, Timeout: time.Second}}
+	r := s.Router()
+	s.Topic.Handle(r, "charge", recorder("charge"), router.Tags("card"))
+	s.Topic.Handle(r, "other", recorder("other"))
+	s.Start(r)
+	s.PublishAll(r, 10, func(n int) []outbox.Option {
 		return []outbox.Option{outbox.Tag(map[bool]string{true: "card", false: "cash"}[n >= 5])}
 	})
-	s.expect("other", upTo(10)...)
-	s.expect("charge", 5) // a message that the handler does not take uses no start
-	s.awaitHandled(11)
-	assert.Equal(t, []int{4}, s.numbers("SELECT COUNT(*) FROM millrace_queue WHERE lease = 0"))
+	s.Expect("other", upTo(10)...)
+	s.Expect("charge", 5) // a message that the handler does not take uses no start
+	awaitHandled(s, 11)
+	assert.Equal(t, 4, s.Stored().Queued().NeverClaimed().Count())
 	advance(r, time.Hour)
-	s.expect("charge", 5, 6)
+	s.Expect("charge", 5, 6)
 }
 
 func TestABreakerOpensForAllInstancesAndCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const messages = 30
-		s.cfg.Retry = router.RetryConfig{Attempts: 2, Initial: time.Hour, Later: []time.Duration{}}
-		s.cfg.Handlers = map[string]router.HandlerConfig{
+		s.Config.Retry = router.RetryConfig{Attempts: 2, Initial: time.Hour, Later: []time.Duration{}}
+		s.Config.Handlers = map[string]router.HandlerConfig{
 			"charge": {Concurrency: 1, Timeout: time.Hour, Breaker: router.BreakerConfig{Failures: 3, Probe: 10 * time.Millisecond}},
 		}
 		var (
@@ -72,15 +72,15 @@ func TestABreakerOpensForAllInstancesAndCostsNoAttempt(t *testing.T) {
 			probes           = make(chan int, 1000)
 			alerts           = make(chan admin.Alert, 100)
 		)
-		s.cfg.Alerts.Lag = 3 * time.Second
+		s.Config.Alerts.Lag = 3 * time.Second
 		boot := func() *router.Router {
-			r := s.router(router.WithAlertHook(func(_ context.Context, a admin.Alert) error {
+			r := s.Router(router.WithAlertHook(func(_ context.Context, a admin.Alert) error {
 				if a.Kind == admin.AlertBreaker {
 					alerts <- a
 				}
 				return nil
 			}))
-			s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+			s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 				if healed.Load() {
 					return record(ctx, tx, "charge", e.N)
 				}
@@ -91,45 +91,45 @@ func TestABreakerOpensForAllInstancesAndCostsNoAttempt(t *testing.T) {
 				}
 				return errDown
 			})
-			s.run(r)
+			s.Start(r)
 			return r
 		}
 		r := boot()
-		s.publishAll(r, messages, nil)
-		status := s.awaitStatus(r, "charge", "the open breaker", func(h admin.HandlerStatus) bool { return h.Breaker != nil && h.Retries == 3 })
+		s.PublishAll(r, messages, nil)
+		status := awaitHandler(s, r, "charge", "the open breaker", func(h admin.HandlerStatus) bool { return h.Breaker != nil && h.Retries == 3 })
 		assert.Equal(s, errDown.Error(), status.Breaker.Error)
 		watching.Store(true)
 		boot()
 		assert.Contains(s, testenv.Receive(s, alerts).Summary, errDown.Error())
-		assert.EqualValues(s, 1, s.scrape(r)["handler_breaker_open charge"])
+		assert.EqualValues(s, 1, scrape(s, r)["handler_breaker_open charge"])
 
 		first, second, third := testenv.Receive(s, probes), testenv.Receive(s, probes), testenv.Receive(s, probes)
 		assert.Len(s, map[int]bool{first: true, second: true, third: true}, 3, "each probe is another message")
 
 		// Only the three that opened it have used an attempt, and they wait an hour for the next.
 		healed.Store(true)
-		s.awaitStatus(r, "charge", "the closed breaker", func(h admin.HandlerStatus) bool {
-			return h.Breaker == nil && h.Retries == 3 && len(s.effects("charge")) == messages-3
+		awaitHandler(s, r, "charge", "the closed breaker", func(h admin.HandlerStatus) bool {
+			return h.Breaker == nil && h.Retries == 3 && len(s.Effects("charge")) == messages-3
 		})
 	})
 }
 
 func TestRemovingABreakerClosesIt(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Handlers = map[string]router.HandlerConfig{"charge": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
-	r := s.router()
-	s.topic.HandleExternal(r, "charge", func(context.Context, event) error { return errDown })
-	stop := s.run(r)
-	s.publish(r, 1)
-	s.awaitStatus(r, "charge", "the open breaker", func(h admin.HandlerStatus) bool { return h.Breaker != nil })
+	s.Config.Handlers = map[string]router.HandlerConfig{"charge": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
+	r := s.Router()
+	s.Topic.HandleExternal(r, "charge", func(context.Context, event) error { return errDown })
+	stop := s.Start(r)
+	s.Publish(r, 1)
+	awaitHandler(s, r, "charge", "the open breaker", func(h admin.HandlerStatus) bool { return h.Breaker != nil })
 	stop()
 
-	s.cfg.Handlers = nil
-	r = s.router()
-	s.topic.Handle(r, "charge", recorder("charge"))
-	s.run(r)
-	s.expect("charge", 1)
-	s.awaitStatus(r, "charge", "the closed breaker", func(h admin.HandlerStatus) bool { return h.Breaker == nil })
+	s.Config.Handlers = nil
+	r = s.Router()
+	s.Topic.Handle(r, "charge", recorder("charge"))
+	s.Start(r)
+	s.Expect("charge", 1)
+	awaitHandler(s, r, "charge", "the closed breaker", func(h admin.HandlerStatus) bool { return h.Breaker == nil })
 }
 
 // closingBackend is a user's backend that ends its subscriptions when it loses its connection.
@@ -160,23 +160,23 @@ func (b *closingBackend) setDown(down bool) {
 
 func TestAHandlerSubscribesAgainWhenItsChannelCloses(t *testing.T) {
 	s := onSQLite(t)
-	inner, err := sqlbackend.New(t.Context(), s.router().Store(), sqlbackend.Config{})
+	inner, err := sqlbackend.New(t.Context(), s.Router().Store(), sqlbackend.Config{})
 	require.NoError(t, err)
 	backend := &closingBackend{Backend: inner}
-	r := s.router(router.WithBackend(backend))
-	s.topic.Handle(r, "ship", recorder("ship"))
-	s.run(r)
+	r := s.Router(router.WithBackend(backend))
+	s.Topic.Handle(r, "ship", recorder("ship"))
+	s.Start(r)
 
 	backend.setDown(true)
-	s.publish(r, 1)
-	s.awaitStatus(r, "ship", "the report", func(h admin.HandlerStatus) bool { return h.SubscribeError == "no route to the broker" })
-	assert.EqualValues(t, 1, s.scrape(r)["handler_disconnected ship"])
+	s.Publish(r, 1)
+	awaitHandler(s, r, "ship", "the report", func(h admin.HandlerStatus) bool { return h.SubscribeError == "no route to the broker" })
+	assert.EqualValues(t, 1, scrape(s, r)["handler_disconnected ship"])
 	probe := httptest.NewRecorder()
 	r.Readiness().ServeHTTP(probe, httptest.NewRequest(http.MethodGet, "/", nil))
 	assert.Equal(t, http.StatusServiceUnavailable, probe.Code)
 	assert.Equal(t, "handler ship cannot subscribe to the transport\n", probe.Body.String())
 
 	backend.setDown(false)
-	s.expect("ship", 1)
-	s.awaitStatus(r, "ship", "the end of the report", func(h admin.HandlerStatus) bool { return h.SubscribeError == "" })
+	s.Expect("ship", 1)
+	awaitHandler(s, r, "ship", "the end of the report", func(h admin.HandlerStatus) bool { return h.SubscribeError == "" })
 }

@@ -26,32 +26,32 @@ var errBug = errors.New("a bug")
 
 func TestEachHandlerTakesEffectOnce(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"), router.Ordered())
-		s.topic.Handle(r, "coupon", recorder("coupon"), router.Ordered())
-		s.run(r)
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"), router.Ordered())
+		s.Topic.Handle(r, "coupon", recorder("coupon"), router.Ordered())
+		s.Start(r)
 
-		tx, err := s.db.Begin()
+		tx, err := s.DB.Begin()
 		require.NoError(s, err)
-		require.NoError(s, s.topic.Publish(s.Context(), r, tx, event{0}, outbox.Key("k")))
+		require.NoError(s, s.Topic.Publish(s.Context(), r, tx, event{N: 0}, outbox.Key("k")))
 		require.NoError(s, tx.Rollback())
-		s.publish(r, 1, outbox.ID("PAY:1"), outbox.Key("k"))
-		s.publish(r, 1, outbox.ID("PAY:1"), outbox.Key("k"))
-		s.publish(r, 2, outbox.ID("pay:1"), outbox.Key("k")) // last in its key, so the others are done
+		s.Publish(r, 1, outbox.ID("PAY:1"), outbox.Key("k"))
+		s.Publish(r, 1, outbox.ID("PAY:1"), outbox.Key("k"))
+		s.Publish(r, 2, outbox.ID("pay:1"), outbox.Key("k")) // last in its key, so the others are done
 
-		s.expect("stock", 1, 2)
-		s.expect("coupon", 1, 2)
-		s.awaitEmptyQueues()
+		s.Expect("stock", 1, 2)
+		s.Expect("coupon", 1, 2)
+		s.Stored().Queued().Await(0)
 	})
 }
 
 func TestAFailedAttemptTakesItsWritesAndMessagesBack(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Attempts, s.cfg.Retry.Later = 2, []time.Duration{time.Millisecond, time.Millisecond}
-		r, next := s.router(), router.NewTopic[event](testenv.Name(s, "next"))
-		s.topic.Handle(r, "first", func(ctx context.Context, tx *sql.Tx, _ event) error {
+		s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Millisecond, time.Millisecond}
+		r, next := s.Router(), router.NewTopic[event](testenv.Name(s, "next"))
+		s.Topic.Handle(r, "first", func(ctx context.Context, tx *sql.Tx, _ event) error {
 			n := router.Message(ctx).Attempt
-			err := errors.Join(record(ctx, tx, "first", n), next.Publish(ctx, r, tx, event{n}))
+			err := errors.Join(record(ctx, tx, "first", n), next.Publish(ctx, r, tx, event{N: n}))
 			if n < 4 {
 				return errBug
 			}
@@ -62,11 +62,11 @@ func TestAFailedAttemptTakesItsWritesAndMessagesBack(t *testing.T) {
 			caused <- router.Message(ctx)
 			return record(ctx, tx, "second", e.N)
 		})
-		s.run(r)
-		s.publish(r, 0, outbox.ID("origin"))
+		s.Start(r)
+		s.Publish(r, 0, outbox.ID("origin"))
 
-		s.expect("first", 4)
-		s.expect("second", 4)
+		s.Expect("first", 4)
+		s.Expect("second", 4)
 		info := testenv.Receive(s, caused)
 		assert.Equal(s, "origin", info.Metadata["causation_id"])
 		assert.Equal(s, "origin", info.Metadata["correlation_id"])
@@ -75,22 +75,22 @@ func TestAFailedAttemptTakesItsWritesAndMessagesBack(t *testing.T) {
 
 func TestPoisonKeepsEveryAttemptAndReplaysToOneHandler(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Later = []time.Duration{time.Millisecond}
-		r := s.router()
+		s.Config.Retry.Later = []time.Duration{time.Millisecond}
+		r := s.Router()
 		var fixed atomic.Bool
 		var others atomic.Int32
-		s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
+		s.Topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if e.N == 1 && !fixed.Load() {
 				panic("boom")
 			}
 			return record(ctx, tx, "stock", e.N)
 		})
-		s.topic.HandleExternal(r, "sms", func(context.Context, event) error { others.Add(1); return nil })
-		s.run(r)
-		s.publishAll(r, 3, nil)
+		s.Topic.HandleExternal(r, "sms", func(context.Context, event) error { others.Add(1); return nil })
+		s.Start(r)
+		s.PublishAll(r, 3, nil)
 
-		dead := s.awaitPoison(r, poison.Open, 1)[0]
-		s.expect("stock", 0, 2)
+		dead := s.AwaitPoison(r, poison.Open, 1)[0]
+		s.Expect("stock", 0, 2)
 		assert.Equal(s, "stock", dead.Handler)
 		assert.Equal(s, "panic: boom", dead.Error)
 		assert.JSONEq(s, `{"n":1}`, string(dead.Message.Payload))
@@ -99,17 +99,17 @@ func TestPoisonKeepsEveryAttemptAndReplaysToOneHandler(t *testing.T) {
 
 		fixed.Store(true)
 		require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
-		s.expect("stock", 0, 1, 2)
+		s.Expect("stock", 0, 1, 2)
 		testenv.Eventually(s, "the other handler", func() bool { return others.Load() == 3 })
 	})
 }
 
 func TestATimeoutCostsOneAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Handlers = map[string]router.HandlerConfig{"once": {Timeout: 50 * time.Millisecond}, "always": {Timeout: 50 * time.Millisecond}}
-		r := s.router()
+		s.Config.Handlers = map[string]router.HandlerConfig{"once": {Timeout: 50 * time.Millisecond}, "always": {Timeout: 50 * time.Millisecond}}
+		r := s.Router()
 		succeeded := make(chan int, 1)
-		s.topic.HandleExternal(r, "once", func(ctx context.Context, _ event) error {
+		s.Topic.HandleExternal(r, "once", func(ctx context.Context, _ event) error {
 			if n := router.Message(ctx).Attempt; n > 1 {
 				succeeded <- n
 				return nil
@@ -118,16 +118,16 @@ func TestATimeoutCostsOneAttempt(t *testing.T) {
 			return ctx.Err()
 		})
 		var runs atomic.Int32
-		s.topic.Handle(r, "always", func(ctx context.Context, _ *sql.Tx, _ event) error {
+		s.Topic.Handle(r, "always", func(ctx context.Context, _ *sql.Tx, _ event) error {
 			runs.Add(1)
 			<-ctx.Done()
 			return ctx.Err()
 		})
-		s.run(r)
-		s.publish(r, 1)
+		s.Start(r)
+		s.Publish(r, 1)
 
 		assert.Equal(s, 2, testenv.Receive(s, succeeded))
-		dead := s.awaitPoison(r, poison.Open, 1)[0]
+		dead := s.AwaitPoison(r, poison.Open, 1)[0]
 		assert.Equal(s, "always", dead.Handler)
 		assert.Len(s, dead.Attempts, 3)
 		assert.EqualValues(s, 3, runs.Load())
@@ -136,13 +136,13 @@ func TestATimeoutCostsOneAttempt(t *testing.T) {
 
 func TestAHandlerThatEndsItsTransactionIsTold(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "stock", func(_ context.Context, tx *sql.Tx, e event) error {
+		r := s.Router()
+		s.Topic.Handle(r, "stock", func(_ context.Context, tx *sql.Tx, e event) error {
 			return []func() error{tx.Commit, tx.Rollback}[e.N]()
 		})
-		s.run(r)
-		s.publishAll(r, 2, nil)
-		for _, dead := range s.awaitPoison(r, poison.Open, 2) {
+		s.Start(r)
+		s.PublishAll(r, 2, nil)
+		for _, dead := range s.AwaitPoison(r, poison.Open, 2) {
 			assert.Contains(s, dead.Error, "committed or rolled back its transaction")
 		}
 	})
@@ -150,12 +150,12 @@ func TestAHandlerThatEndsItsTransactionIsTold(t *testing.T) {
 
 func TestConcurrencyIsReachedAndNotPassed(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Handlers = map[string]router.HandlerConfig{"sms": {Concurrency: 3}}
-		r := s.router()
+		s.Config.Handlers = map[string]router.HandlerConfig{"sms": {Concurrency: 3}}
+		r := s.Router()
 		var running atomic.Int32
 		full, done := make(chan struct{}), make(chan int32, 20)
 		fill := sync.OnceFunc(func() { close(full) })
-		s.topic.HandleExternal(r, "sms", func(context.Context, event) error {
+		s.Topic.HandleExternal(r, "sms", func(context.Context, event) error {
 			n := running.Add(1)
 			if n == 3 {
 				fill()
@@ -165,8 +165,8 @@ func TestConcurrencyIsReachedAndNotPassed(t *testing.T) {
 			done <- n
 			return nil
 		})
-		s.run(r)
-		s.publishAll(r, 20, nil)
+		s.Start(r)
+		s.PublishAll(r, 20, nil)
 		for range 20 {
 			assert.LessOrEqual(s, testenv.Receive(s, done), int32(3))
 		}
@@ -175,59 +175,59 @@ func TestConcurrencyIsReachedAndNotPassed(t *testing.T) {
 
 func TestAMessageBetweenAttemptsHoldsUpNoOther(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Retry.Initial, s.cfg.Handlers = time.Hour, map[string]router.HandlerConfig{"stock": {Concurrency: 1}}
-	r := s.router()
-	s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
+	s.Config.Retry.Initial, s.Config.Handlers = time.Hour, map[string]router.HandlerConfig{"stock": {Concurrency: 1}}
+	r := s.Router()
+	s.Topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if e.N == 0 {
 			return errBug
 		}
 		return record(ctx, tx, "stock", e.N)
 	})
-	s.run(r)
-	s.publishAll(r, 3, nil)
-	s.expect("stock", 1, 2)
+	s.Start(r)
+	s.PublishAll(r, 3, nil)
+	s.Expect("stock", 1, 2)
 }
 
 func TestAPoolOfOneIsEnough(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.limitPool(1)
-		r := s.router()
-		s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
+		limitPool(s, 1)
+		r := s.Router()
+		s.Topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if router.Message(ctx).Attempt == 1 {
 				return errBug
 			}
 			return record(ctx, tx, "stock", e.N)
 		})
-		s.run(r)
-		s.publishAll(r, 20, nil)
-		s.expect("stock", upTo(20)...)
+		s.Start(r)
+		s.PublishAll(r, 20, nil)
+		s.Expect("stock", upTo(20)...)
 	})
 }
 
 func TestARawHandlersOutputCommitsWithIt(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r, next := s.router(), router.NewTopic[event](testenv.Name(s, "next"))
-		r.HandleRaw("relay", s.topic.Name(), func(msg *message.Message) ([]*message.Message, error) {
+		r, next := s.Router(), router.NewTopic[event](testenv.Name(s, "next"))
+		r.HandleRaw("relay", s.Topic.Name(), func(msg *message.Message) ([]*message.Message, error) {
 			msg.Ack() // must settle nothing
 			n := router.Message(msg.Context()).Attempt
 			tx, _ := store.TxFrom(msg.Context())
-			out, err := next.Message(event{n})
+			out, err := next.Message(event{N: n})
 			if n == 1 {
 				err = errBug
 			}
 			return []*message.Message{out}, errors.Join(err, record(msg.Context(), tx, "relay", n))
 		}, router.PublishTo(next.Name()))
 		next.Handle(r, "end", recorder("end"))
-		s.run(r)
-		s.publish(r, 0)
-		s.expect("relay", 2)
-		s.expect("end", 2)
+		s.Start(r)
+		s.Publish(r, 0)
+		s.Expect("relay", 2)
+		s.Expect("end", 2)
 	})
 }
 
 func TestUsersMiddlewaresRunInsideTheChain(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
+	r := s.Router()
 	seen := make(chan string, 10)
 	note := func(name string) message.HandlerMiddleware {
 		return func(next message.HandlerFunc) message.HandlerFunc {
@@ -241,12 +241,12 @@ func TestUsersMiddlewaresRunInsideTheChain(t *testing.T) {
 			}
 		}
 	}
-	s.topic.Handle(r, "stock", recorder("stock"), router.Use(note("own")), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
+	s.Topic.Handle(r, "stock", recorder("stock"), router.Use(note("own")), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
 		return slices.Insert(c.All(), 0, note("outermost"))
 	}))
 	r.Use(note("shared"))
-	s.run(r)
-	s.publish(r, 1)
+	s.Start(r)
+	s.Publish(r, 1)
 	for _, want := range []string{"outermost", "shared in the transaction", "own in the transaction"} {
 		assert.Equal(s, want, testenv.Receive(s, seen))
 	}
@@ -254,38 +254,38 @@ func TestUsersMiddlewaresRunInsideTheChain(t *testing.T) {
 
 func TestAHandlerWithoutTheInboxStillGetsATransaction(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.topic.Handle(r, "stock", recorder("stock"), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
+	r := s.Router()
+	s.Topic.Handle(r, "stock", recorder("stock"), router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
 		return []message.HandlerMiddleware{c.Poison, c.Retry}
 	}))
-	s.run(r)
-	s.publish(r, 1, outbox.ID("twice"))
-	s.publish(r, 1, outbox.ID("twice"))
-	s.expect("stock", 1, 1)
+	s.Start(r)
+	s.Publish(r, 1, outbox.ID("twice"))
+	s.Publish(r, 1, outbox.ID("twice"))
+	s.Expect("stock", 1, 1)
 }
 
 func TestAClassifierCanMakeAnErrorPermanent(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.topic.HandleExternal(r, "sms", func(context.Context, event) error { return errBug }, router.Classify(middleware.Permanent))
-	s.run(r)
-	s.publish(r, 1)
-	assert.Len(s, s.awaitPoison(r, poison.Open, 1)[0].Attempts, 1)
+	r := s.Router()
+	s.Topic.HandleExternal(r, "sms", func(context.Context, event) error { return errBug }, router.Classify(middleware.Permanent))
+	s.Start(r)
+	s.Publish(r, 1)
+	assert.Len(s, s.AwaitPoison(r, poison.Open, 1)[0].Attempts, 1)
 }
 
 func TestAHandlerReadsItsMessageFromTheContext(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
+		r := s.Router()
 		infos := make(chan router.Info, 2)
-		s.topic.HandleExternal(r, "sms", func(ctx context.Context, _ event) error {
+		s.Topic.HandleExternal(r, "sms", func(ctx context.Context, _ event) error {
 			info := router.Message(ctx)
 			if infos <- info; info.Attempt == 1 {
 				return errBug
 			}
 			return nil
 		})
-		s.run(r)
-		s.publish(r, 1, outbox.ID("id \xff"), outbox.Key("clé"), outbox.Tag("PAID"), outbox.Metadata("tenant", "7"))
+		s.Start(r)
+		s.Publish(r, 1, outbox.ID("id \xff"), outbox.Key("clé"), outbox.Tag("PAID"), outbox.Metadata("tenant", "7"))
 
 		first, second := testenv.Receive(s, infos), testenv.Receive(s, infos)
 		assert.Equal(s, []string{"id \xff", "clé", "PAID", "7"}, []string{first.ID, first.Key, first.Tag, first.Metadata["tenant"]})

@@ -23,7 +23,7 @@ func probe(h http.Handler) string {
 }
 
 // awaitHealth tries again, because a busy machine can make a probe time out.
-func (s *shop) awaitHealth(r *router.Router, liveness, readiness string) {
+func awaitHealth(s *shop, r *router.Router, liveness, readiness string) {
 	s.Helper()
 	testenv.Eventually(s, readiness, func() bool { return probe(r.Readiness()) == readiness })
 	assert.Equal(s, liveness, probe(r.Liveness()))
@@ -31,33 +31,33 @@ func (s *shop) awaitHealth(r *router.Router, liveness, readiness string) {
 
 func TestHealthFollowsTheRoutersLife(t *testing.T) {
 	s := onSQLite(t)
-	r, entered, release := s.router(), make(chan struct{}), make(chan struct{})
-	s.awaitHealth(r, "200 alive", "200 ready") // a publisher need not run
+	r, entered, release := s.Router(), make(chan struct{}), make(chan struct{})
+	awaitHealth(s, r, "200 alive", "200 ready") // a publisher need not run
 
-	s.topic.Handle(r, "stock", func(context.Context, *sql.Tx, event) error {
+	s.Topic.Handle(r, "stock", func(context.Context, *sql.Tx, event) error {
 		close(entered)
 		<-release
 		return nil
 	})
-	s.awaitHealth(r, "200 alive", "503 the router has not started yet")
+	awaitHealth(s, r, "200 alive", "503 the router has not started yet")
 
-	stop := s.run(r)
-	s.awaitHealth(r, "200 alive", "200 ready")
+	stop := s.Start(r)
+	awaitHealth(s, r, "200 alive", "200 ready")
 
-	s.publish(r, 0)
+	s.Publish(r, 0)
 	testenv.Receive(t, entered)
 	go stop()
-	s.awaitHealth(r, "200 alive", "503 the router is stopping")
+	awaitHealth(s, r, "200 alive", "503 the router is stopping")
 
 	close(release)
 	stop()
-	s.awaitHealth(r, "503 the router has stopped", "503 the router is stopping")
+	awaitHealth(s, r, "503 the router has stopped", "503 the router is stopping")
 }
 
 func TestARouterThatFailedToStartIsNotAlive(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.topic.Handle(r, "not a name", recorder("stock"))
+	r := s.Router()
+	s.Topic.Handle(r, "not a name", recorder("stock"))
 	require.Error(t, r.Run(t.Context()))
-	s.awaitHealth(r, "503 the router has stopped", "503 the router is stopping")
+	awaitHealth(s, r, "503 the router has stopped", "503 the router is stopping")
 }

@@ -23,48 +23,48 @@ func linked(t *testing.T) (*shop, *testenv.Link) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "amqp")
 	url, link := testenv.LinkAMQP(s)
-	s.cfg.Transport.URL = url + "?heartbeat=600"
+	s.Config.Transport.URL = url + "?heartbeat=600"
 	return s, link
 }
 
 func TestAStalledBrokerHoldsUpNeitherASendNorAStop(t *testing.T) {
 	s, link := linked(t)
 	start := func() (*router.Router, func()) {
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"))
-		return r, s.run(r)
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"))
+		return r, s.Start(r)
 	}
 	r, stop := start()
-	s.publish(r, 0)
-	s.expect("stock", 0)
-	s.awaitEmptyQueues()
+	s.Publish(r, 0)
+	s.Expect("stock", 0)
+	s.Stored().Queued().Await(0)
 
 	link.Stall()
-	s.publish(r, 1)
-	testenv.Eventually(s, "a send under way", func() bool { return len(s.numbers("SELECT 1 FROM millrace_queue WHERE lease > 0")) > 0 })
+	s.Publish(r, 1)
+	s.Stored().Queued().Claimed().AwaitAtLeast(1)
 	routes := make(chan middleware.Route, 1)
 	go func() {
 		ctx, cancel := context.WithTimeout(s.Context(), 200*time.Millisecond)
 		defer cancel()
-		route, err := s.topic.Send(ctx, r, event{2})
+		route, err := s.Topic.Send(ctx, r, event{N: 2})
 		assert.NoError(s, err)
 		routes <- route
 	}()
 	require.Equal(s, middleware.ViaOutbox, testenv.Receive(s, routes))
 	stop()
-	require.Len(s, s.numbers("SELECT 1 FROM millrace_queue"), 2)
+	require.Equal(s, 2, s.Stored().Queued().Count())
 
 	link.Cut() // what was stuck in it never arrives
 	link.Heal()
 	r, _ = start()
-	s.expect("stock", 0, 1, 2)
-	s.awaitPoison(r, poison.Open, 0)
+	s.Expect("stock", 0, 1, 2)
+	s.AwaitPoison(r, poison.Open, 0)
 }
 
 func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 	s, link := linked(t)
-	r, seen := s.router(), make(chan message.Metadata, 2)
-	s.topic.HandleExternal(r, "sms", func(ctx context.Context, e event) error {
+	r, seen := s.Router(), make(chan message.Metadata, 2)
+	s.Topic.HandleExternal(r, "sms", func(ctx context.Context, e event) error {
 		if e.N == 0 {
 			return nil
 		}
@@ -75,11 +75,11 @@ func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 		}
 		return ctx.Err()
 	})
-	s.run(r)
+	s.Start(r)
 	// Until its first poll a handler moves messages into its queue, and the broker never redelivers those.
-	s.publish(r, 0)
-	s.awaitHandled(1)
-	require.NoError(s, s.plainChannel().PublishWithContext(s.Context(), s.topic.Name(), "", true, false, amqp091.Publishing{
+	s.Publish(r, 0)
+	awaitHandled(s, 1)
+	require.NoError(s, plainChannel(s).PublishWithContext(s.Context(), s.Topic.Name(), "", true, false, amqp091.Publishing{
 		MessageId: "foreign", Body: []byte(`{"n":1}`),
 		Headers: amqp091.Table{"count": int32(3), "route": []any{"a", int64(2)}, "user": amqp091.Table{"admin": true}},
 	}))
@@ -90,6 +90,6 @@ func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 	link.Heal()
 	want["x-delivery-count"] = "1"
 	require.Subset(s, testenv.Receive(s, seen), want)
-	s.awaitHandled(2)
-	s.awaitPoison(r, poison.Open, 0)
+	awaitHandled(s, 2)
+	s.AwaitPoison(r, poison.Open, 0)
 }

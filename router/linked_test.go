@@ -30,11 +30,11 @@ func inMemory(kind string, given *backends.Settings) backends.Transport {
 
 func TestConfigSelectsALinkedTransport(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Transport = router.TransportConfig{Kind: "memory", URL: "memory://a", URLs: []string{"memory://b"}, Partitions: 3}
-	s.cfg.Topics = map[string]router.TopicConfig{"paid": {Name: "PAID", Existing: true, Exchange: "ignored"}}
-	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: "books"}}}
+	s.Config.Transport = router.TransportConfig{Kind: "memory", URL: "memory://a", URLs: []string{"memory://b"}, Partitions: 3}
+	s.Config.Topics = map[string]router.TopicConfig{"paid": {Name: "PAID", Existing: true, Exchange: "ignored"}}
+	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: "books"}}}
 	var given, other backends.Settings
-	r := s.router(router.WithTransports(inMemory("other", &other), inMemory("memory", &given)))
+	r := s.Router(router.WithTransports(inMemory("other", &other), inMemory("memory", &given)))
 	assert.Empty(t, other.URLs)
 	assert.Equal(t, []string{"memory://a", "memory://b"}, given.URLs)
 	assert.Equal(t, 3, given.Partitions)
@@ -42,17 +42,17 @@ func TestConfigSelectsALinkedTransport(t *testing.T) {
 	assert.Equal(t, backends.Resource{Name: "books"}, given.Groups["ledger"])
 
 	got := make(chan event, 1)
-	s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { got <- e; return nil })
-	s.run(r)
-	s.publish(r, 7)
-	assert.Equal(t, event{7}, testenv.Receive(t, got))
+	s.Topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { got <- e; return nil })
+	s.Start(r)
+	s.Publish(r, 7)
+	assert.Equal(t, event{N: 7}, testenv.Receive(t, got))
 }
 
 func TestATransportThatIsNotLinkedNamesItsImport(t *testing.T) {
 	s := onSQLite(t)
 	for _, kind := range []string{"kafka", "rocketmq"} {
-		s.cfg.Transport = router.TransportConfig{Kind: kind, URL: kind + "://127.0.0.1:1"}
-		_, err := router.New(t.Context(), s.cfg, s.db)
+		s.Config.Transport = router.TransportConfig{Kind: kind, URL: kind + "://127.0.0.1:1"}
+		_, err := router.New(t.Context(), s.Config, s.DB)
 		assert.ErrorContains(t, err, `import "github.com/millrace-go/millrace/backends/`+kind+`", and pass router.WithTransports(`+kind+`.Transport)`)
 	}
 }
@@ -72,16 +72,16 @@ func TestRenamingAGroupIsRefusedAndChangingTheBrokerIsNot(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
 		s := newShop(t, database, "sql")
 		start := func(kind, group string) *router.Router {
-			s.cfg.Transport = router.TransportConfig{Kind: kind, URL: kind + "://a"}
-			s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: group}}}
-			r := s.router(router.WithTransports(inMemory(kind, new(backends.Settings))))
-			s.topic.Handle(r, "ledger", func(context.Context, *sql.Tx, event) error { return nil })
+			s.Config.Transport = router.TransportConfig{Kind: kind, URL: kind + "://a"}
+			s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Group: router.GroupConfig{Name: group}}}
+			r := s.Router(router.WithTransports(inMemory(kind, new(backends.Settings))))
+			s.Topic.Handle(r, "ledger", func(context.Context, *sql.Tx, event) error { return nil })
 			return r
 		}
-		s.run(start("first", ""))()
+		s.Start(start("first", ""))()
 		assert.ErrorContains(t, start("first", "books").Run(t.Context()), `through group (default name), and the config asks for first topic (default name) through group "books"`)
-		require.NoError(t, s.router(router.WithTransports(inMemory("first", new(backends.Settings)))).Admin().AbandonTransport(t.Context()))
-		s.run(start("second", "books"))()
+		require.NoError(t, s.Router(router.WithTransports(inMemory("first", new(backends.Settings)))).Admin().AbandonTransport(t.Context()))
+		s.Start(start("second", "books"))()
 		assert.ErrorContains(t, start("second", "").Run(t.Context()), `through group "books", and`)
 	})
 }

@@ -20,7 +20,7 @@ func metricsIn(text string) (names []string) {
 }
 
 func TestRulesAndDocsNameRealMetrics(t *testing.T) {
-	collector, descs := onSQLite(t).router().Collector(), make(chan *prometheus.Desc)
+	collector, descs := onSQLite(t).Router().Collector(), make(chan *prometheus.Desc)
 	go func() { collector.Describe(descs); close(descs) }()
 	var described []string
 	for desc := range descs {

@@ -38,21 +38,21 @@ func inOrder(ctx context.Context, tx *sql.Tx, e event) error {
 	return record(ctx, tx, name, e.N)
 }
 
-func (s *shop) expectInOrder(n int) {
+func expectInOrder(s *shop, n int) {
 	s.Helper()
 	for key := range keys {
-		s.expect("key"+strconv.Itoa(key), slices.DeleteFunc(upTo(n), func(i int) bool { return i%keys != key })...)
+		s.Expect("key"+strconv.Itoa(key), slices.DeleteFunc(upTo(n), func(i int) bool { return i%keys != key })...)
 	}
 }
 
 func TestOrderHoldsAcrossInstancesRetriesAndStops(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Attempts, s.cfg.Retry.Later = 2, []time.Duration{time.Millisecond}
+		s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Millisecond}
 		halfway := make(chan struct{})
 		reached := sync.OnceFunc(func() { close(halfway) })
 		start := func(opts ...router.HandlerOption) (*router.Router, func()) {
-			r := s.router()
-			s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
+			r := s.Router()
+			s.Topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
 				if e.N > 20 {
 					reached()
 				}
@@ -61,44 +61,44 @@ func TestOrderHoldsAcrossInstancesRetriesAndStops(t *testing.T) {
 				}
 				return inOrder(ctx, tx, e)
 			}, append(opts, router.Ordered())...)
-			return r, s.run(r)
+			return r, s.Start(r)
 		}
 		first, stopFirst := start()
 		start()
 		start(router.GroupCommit(4))
-		s.publishAll(first, 60, keyed)
+		s.PublishAll(first, 60, keyed)
 		testenv.Receive(s, halfway)
 		stopFirst()
-		s.expectInOrder(60)
+		expectInOrder(s, 60)
 	})
 }
 
 func TestPoisonHoldsItsKeyUntilItIsReplayedOrDiscarded(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
+		r := s.Router()
 		var fixed atomic.Bool
 		handled := make(chan int, 10)
-		s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error {
+		s.Topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error {
 			if e.N == 0 && !fixed.Load() || e.N == 1 {
 				return middleware.Permanent(errBug)
 			}
 			handled <- e.N
 			return nil
 		}, router.Ordered(), router.AllowKeyless())
-		s.run(r)
-		s.publishAll(r, 3, func(int) []outbox.Option { return []outbox.Option{outbox.Key("stuck")} })
-		dead := s.awaitPoison(r, poison.Open, 1)[0]
+		s.Start(r)
+		s.PublishAll(r, 3, func(int) []outbox.Option { return []outbox.Option{outbox.Key("stuck")} })
+		dead := s.AwaitPoison(r, poison.Open, 1)[0]
 		assert.True(s, dead.HoldsKey)
 
 		for i, outside := range [][]outbox.Option{{outbox.Key("other")}, nil} {
-			s.publish(r, 10+i, outside...)
+			s.Publish(r, 10+i, outside...)
 			require.Equal(s, 10+i, testenv.Receive(s, handled))
 		}
 
 		fixed.Store(true)
 		require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
 		require.Equal(s, 0, testenv.Receive(s, handled))
-		dead = s.awaitPoison(r, poison.Open, 1)[0]
+		dead = s.AwaitPoison(r, poison.Open, 1)[0]
 		require.Empty(s, handled)
 		require.NoError(s, r.Poison().Discard(s.Context(), dead.ID))
 		require.Equal(s, 2, testenv.Receive(s, handled))
@@ -107,33 +107,33 @@ func TestPoisonHoldsItsKeyUntilItIsReplayedOrDiscarded(t *testing.T) {
 
 func TestSkipPoisonLetsTheKeyGoOn(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
+		r := s.Router()
+		s.Topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if e.N == 0 {
 				return middleware.Permanent(errBug)
 			}
 			return record(ctx, tx, "ledger", e.N)
 		}, router.Ordered(), router.SkipPoison())
-		s.run(r)
-		s.publishAll(r, 3, func(int) []outbox.Option { return []outbox.Option{outbox.Key("k")} })
-		s.expect("ledger", 1, 2)
-		assert.False(s, s.awaitPoison(r, poison.Open, 1)[0].HoldsKey)
+		s.Start(r)
+		s.PublishAll(r, 3, func(int) []outbox.Option { return []outbox.Option{outbox.Key("k")} })
+		s.Expect("ledger", 1, 2)
+		assert.False(s, s.AwaitPoison(r, poison.Open, 1)[0].HoldsKey)
 	})
 }
 
 func TestKeysRunInParallel(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
+		r := s.Router()
 		started := make(chan int, keys)
 		release := make(chan struct{})
 		defer close(release)
-		s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error {
+		s.Topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error {
 			started <- e.N
 			<-release
 			return nil
 		}, router.Ordered())
-		s.run(r)
-		s.publishAll(r, 2*keys, keyed)
+		s.Start(r)
+		s.PublishAll(r, 2*keys, keyed)
 		for range keys {
 			assert.Less(s, testenv.Receive(s, started), keys)
 		}
@@ -142,24 +142,24 @@ func TestKeysRunInParallel(t *testing.T) {
 
 func TestTenInstancesShareDueRetries(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Attempts, s.cfg.Retry.Later = 1, []time.Duration{50 * time.Millisecond}
-		s.limitPool(20)
+		s.Config.Retry.Attempts, s.Config.Retry.Later = 1, []time.Duration{50 * time.Millisecond}
+		limitPool(s, 20)
 		var retries [100]atomic.Int32
 		var r *router.Router
 		for range 10 {
-			r = s.router()
-			s.topic.HandleExternal(r, "sms", func(ctx context.Context, e event) error {
+			r = s.Router()
+			s.Topic.HandleExternal(r, "sms", func(ctx context.Context, e event) error {
 				if router.Message(ctx).Attempt == 1 {
 					return errBug
 				}
 				retries[e.N].Add(1)
 				return nil
 			})
-			s.run(r)
+			s.Start(r)
 		}
-		s.publishAll(r, len(retries), nil)
-		testenv.Eventually(s, "every retry", func() bool { return s.numbers("SELECT COUNT(*) FROM millrace_inbox")[0] == len(retries) })
-		s.awaitEmptyQueues()
+		s.PublishAll(r, len(retries), nil)
+		s.Stored().Recorded().Await(len(retries))
+		s.Stored().Queued().Await(0)
 		for n := range retries {
 			assert.EqualValues(s, 1, retries[n].Load(), "message %d", n)
 		}

@@ -36,25 +36,25 @@ var wellShaped = []string{`{"order_id":"a","cents":1,"coupon":"x"}`, `{"cents":2
 
 func TestAPayloadThatWouldBookAZeroIsPoison(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		router.NewTopic[booking](s.topic.Name()).Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, b booking) error {
+		r := s.Router()
+		router.NewTopic[booking](s.Topic.Name()).Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, b booking) error {
 			return recorder("ledger")(ctx, tx, event{N: b.Cents})
 		})
-		s.run(r)
+		s.Start(r)
 		for payload := range misshapen {
-			s.publishBytes(r, payload)
+			publishBytes(s, r, payload)
 		}
 		for _, payload := range wellShaped {
-			s.publishBytes(r, payload)
+			publishBytes(s, r, payload)
 		}
-		for _, entry := range s.awaitPoison(r, poison.Open, len(misshapen)) {
+		for _, entry := range s.AwaitPoison(r, poison.Open, len(misshapen)) {
 			require.Contains(s, misshapen, string(entry.Message.Payload))
 			assert.Contains(s, entry.Error, misshapen[string(entry.Message.Payload)])
 			assert.NotContains(s, entry.Error, "700")
 			assert.Len(s, entry.Attempts, 1)
 		}
-		testenv.Eventually(s, "three effects", func() bool { return len(s.effects("ledger")) >= len(wellShaped) })
-		require.ElementsMatch(s, []int{1, 2, 3}, s.effects("ledger"))
+		testenv.Eventually(s, "three effects", func() bool { return len(s.Effects("ledger")) >= len(wellShaped) })
+		require.ElementsMatch(s, []int{1, 2, 3}, s.Effects("ledger"))
 	})
 }
 
@@ -83,12 +83,12 @@ func TestEventsAndUpcastersRefuseTheSamePayloads(t *testing.T) {
 
 func TestASealedPayloadsPoisonNamesOnlyTheTypesFields(t *testing.T) {
 	s := onSQLite(t)
-	r := s.sealing("require", testkeys.New("k1"))
-	router.NewTopic[booking](s.topic.Name()).Handle(r, "ledger", func(context.Context, *sql.Tx, booking) error { return nil })
-	s.run(r)
-	s.publishBytes(r, `{"order_id":"a","secret-name":1}`)
-	assert.Contains(s, s.awaitPoison(r, poison.Open, 1)[0].Error, `lacks "cents", and has fields that the type lacks`)
-	assert.Empty(s, s.database.TablesWith(s, "secret-name"))
+	r := withSealing(s, "require", testkeys.New("k1"))
+	router.NewTopic[booking](s.Topic.Name()).Handle(r, "ledger", func(context.Context, *sql.Tx, booking) error { return nil })
+	s.Start(r)
+	publishBytes(s, r, `{"order_id":"a","secret-name":1}`)
+	assert.Contains(s, s.AwaitPoison(r, poison.Open, 1)[0].Error, `lacks "cents", and has fields that the type lacks`)
+	assert.Empty(s, s.Database.TablesWith(s, "secret-name"))
 }
 
 type halfHidden struct {
@@ -98,11 +98,11 @@ type halfHidden struct {
 
 func TestRunRefusesATypeThatWouldLoseValues(t *testing.T) {
 	s := onSQLite(t)
-	r, stream := s.router(), router.NewStream("s")
+	r, stream := s.Router(), router.NewStream("s")
 	nothing := func(context.Context, *sql.Tx, halfHidden) error { return nil }
 	router.NewTopic[halfHidden]("t").Handle(r, "topic", nothing)
 	stream.Handle(r, "event", []router.Case{router.NewEvent[halfHidden](stream, "e").Do(nothing)})
-	s.topic.WithVersion(2, router.Upcast(func(h halfHidden) (event, error) { return event{N: h.cents}, nil })).Handle(r, "upcaster", recorder("upcaster"))
+	s.Topic.WithVersion(2, router.Upcast(func(h halfHidden) (event, error) { return event{N: h.cents}, nil })).Handle(r, "upcaster", recorder("upcaster"))
 
 	err := r.Run(testenv.Patience(t))
 	for _, handler := range []string{"topic", "event", "upcaster"} {
@@ -112,11 +112,11 @@ func TestRunRefusesATypeThatWouldLoseValues(t *testing.T) {
 
 func TestPublishRefusesWhatWouldChange(t *testing.T) {
 	s := onSQLite(t)
-	r, ctx := s.router(), s.Context()
-	hidden, bookings := router.NewTopic[halfHidden](s.topic.Name()), router.NewTopic[booking](s.topic.Name())
+	r, ctx := s.Router(), s.Context()
+	hidden, bookings := router.NewTopic[halfHidden](s.Topic.Name()), router.NewTopic[booking](s.Topic.Name())
 	require.ErrorContains(t, hidden.Validate(), "the field cents is unexported")
 	require.NoError(t, bookings.Validate())
-	s.inTx(func(tx *sql.Tx) error {
+	s.InTx(func(tx *sql.Tx) error {
 		for want, err := range map[string]error{
 			"the field cents is unexported":     hidden.Publish(ctx, r, tx, halfHidden{"a", 700}),
 			`the field "order_id" is not UTF-8`: bookings.Publish(ctx, r, tx, booking{"M\xfcller", 700}),
@@ -126,5 +126,5 @@ func TestPublishRefusesWhatWouldChange(t *testing.T) {
 		}
 		return nil
 	})
-	require.Empty(t, s.database.TablesWith(t, "ller"))
+	require.Empty(t, s.Database.TablesWith(t, "ller"))
 }

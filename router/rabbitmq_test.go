@@ -27,114 +27,113 @@ func onRabbitMQ(t *testing.T) *shop {
 	return newShop(t, testenv.NewDatabase(t, "sqlite"), "amqp")
 }
 
-func (s *shop) bindTo(key string) {
-	s.cfg.Topics = map[string]router.TopicConfig{s.topic.Name(): {ExchangeType: "topic", RoutingKey: key}}
+func bindTo(s *shop, key string) {
+	s.Config.Topics = map[string]router.TopicConfig{s.Topic.Name(): {ExchangeType: "topic", RoutingKey: key}}
 }
 
-func (s *shop) shipping(opts ...router.HandlerOption) *router.Router {
-	r := s.router()
-	s.topic.Handle(r, "ship", recorder("ship"), opts...)
+func shippingOf(s *shop, opts ...router.HandlerOption) *router.Router {
+	r := s.Router()
+	s.Topic.Handle(r, "ship", recorder("ship"), opts...)
 	return r
 }
 
 func TestAChangedBindingIsRefused(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		// A start that fails binds nothing, so its config is not recorded.
-		s.cfg.Topics = map[string]router.TopicConfig{s.topic.Name(): {Exchange: testenv.Name(s, "typo"), Existing: true}}
-		require.ErrorContains(s, s.shipping().Run(s.Context()), "its owner must create it")
+		s.Config.Topics = map[string]router.TopicConfig{s.Topic.Name(): {Exchange: testenv.Name(s, "typo"), Existing: true}}
+		require.ErrorContains(s, shippingOf(s).Run(s.Context()), "its owner must create it")
 
-		s.bindTo("order.created")
-		old := s.shipping()
-		stop := s.run(old)
+		bindTo(s, "order.created")
+		old := shippingOf(s)
+		stop := s.Start(old)
 		refused := func(want string) {
 			s.Helper()
 			ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
 			defer cancel()
-			err := s.shipping().Run(ctx)
+			err := shippingOf(s).Run(ctx)
 			require.ErrorContains(s, err, `with routing key "order.created", and the config asks for`)
 			require.ErrorContains(s, err, want)
 		}
-		s.cfg.Handlers = map[string]router.HandlerConfig{"ship": {Queue: router.QueueConfig{Name: testenv.Name(s, "queue")}}}
+		s.Config.Handlers = map[string]router.HandlerConfig{"ship": {Queue: router.QueueConfig{Name: testenv.Name(s, "queue")}}}
 		refused("through queue")
-		s.cfg.Handlers, s.cfg.Topics = nil, map[string]router.TopicConfig{s.topic.Name(): {Exchange: "other"}}
+		s.Config.Handlers, s.Config.Topics = nil, map[string]router.TopicConfig{s.Topic.Name(): {Exchange: "other"}}
 		refused(`exchange "other"`)
-		s.bindTo("order.paid")
+		bindTo(s, "order.paid")
 		refused(`"order.paid"`)
 
 		// The old instance goes on, and the refused ones have bound nothing.
-		s.publish(old, 1)
-		s.publish(old, 2, outbox.RoutingKey("order.paid"), outbox.Optional())
-		s.expect("ship", 1)
-		s.awaitEmptyQueues()
+		s.Publish(old, 1)
+		s.Publish(old, 2, outbox.RoutingKey("order.paid"), outbox.Optional())
+		s.Expect("ship", 1)
+		s.Stored().Queued().Await(0)
 		stop()
 
-		s.bindTo("order.created")
-		_, err := s.router().Admin().RemoveSubscription(s.Context(), "ship")
+		bindTo(s, "order.created")
+		_, err := s.Router().Admin().RemoveSubscription(s.Context(), "ship")
 		require.NoError(s, err)
-		s.bindTo("order.paid")
-		r := s.shipping()
-		s.run(r)
-		s.publish(r, 3)
-		s.expect("ship", 1, 3)
+		bindTo(s, "order.paid")
+		r := shippingOf(s)
+		s.Start(r)
+		s.Publish(r, 3)
+		s.Expect("ship", 1, 3)
 	})
 }
 
 func TestABindingThatWasNeverRecordedRunsNoHandler(t *testing.T) {
 	s := onRabbitMQ(t)
-	s.bindTo("order.created")
-	s.run(s.shipping())()
-	_, err := s.db.Exec("UPDATE millrace_subscriptions SET binding = NULL") // as the first release leaves it
-	require.NoError(t, err)
+	bindTo(s, "order.created")
+	s.Start(shippingOf(s))()
+	s.Stored().ForgetBindings() // as the first release leaves it
 
-	s.bindTo("order.paid")
-	r := s.shipping(s.topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+	bindTo(s, "order.paid")
+	r := shippingOf(s, s.Topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
 		return record(ctx, tx, "refund", e.N)
 	}))
-	s.run(r)
-	s.publish(r, 1, outbox.RoutingKey("order.created"))
-	s.publish(r, 2)
-	require.NoError(t, s.plainChannel().Publish(s.topic.Name(), "audit", false, false,
+	s.Start(r)
+	s.Publish(r, 1, outbox.RoutingKey("order.created"))
+	s.Publish(r, 2)
+	require.NoError(t, plainChannel(s).Publish(s.Topic.Name(), "audit", false, false,
 		amqp091.Publishing{MessageId: "copied", Body: []byte(`{"n":3}`), Headers: amqp091.Table{"CC": []any{"order.paid"}}}))
-	stray := s.awaitPoison(r, poison.Open, 1)[0]
+	stray := s.AwaitPoison(r, poison.Open, 1)[0]
 	assert.Contains(t, stray.Error, `"order.created" does not match the topic's "order.paid"`)
-	s.expect("ship", 2, 3)
+	s.Expect("ship", 2, 3)
 
 	require.NoError(t, r.Poison().Replay(t.Context(), stray.ID))
-	s.expect("ship", 1, 2, 3)
-	assert.Empty(t, s.effects("refund"))
+	s.Expect("ship", 1, 2, 3)
+	assert.Empty(t, s.Effects("refund"))
 }
 
 func TestAFullQueueDoesNotFloodTheOtherSubscribers(t *testing.T) {
 	s := onRabbitMQ(t)
 	const count = 100
-	s.cfg.Transport.QueueType = "classic" // its limit is exact
-	s.cfg.Handlers = map[string]router.HandlerConfig{"ship": {Queue: router.QueueConfig{MaxLength: 1}}}
-	s.run(s.shipping())()
-	ch := s.plainChannel()
+	s.Config.Transport.QueueType = "classic" // its limit is exact
+	s.Config.Handlers = map[string]router.HandlerConfig{"ship": {Queue: router.QueueConfig{MaxLength: 1}}}
+	s.Start(shippingOf(s))()
+	ch := plainChannel(s)
 	other, err := ch.QueueDeclare("", false, true, true, false, nil)
 	require.NoError(t, err)
-	require.NoError(t, ch.QueueBind(other.Name, "", s.topic.Name(), false, nil))
+	require.NoError(t, ch.QueueBind(other.Name, "", s.Topic.Name(), false, nil))
 	copies := func() int {
 		state, err := ch.QueueDeclarePassive(other.Name, false, true, true, false, nil)
 		require.NoError(t, err)
 		return state.Messages
 	}
 
-	s.cfg.Lease = 1000 * time.Hour // longer than any move of the clock
-	r := s.router()
-	s.publishAll(r, count, nil)
-	s.run(r)
+	s.Config.Lease = 1000 * time.Hour // longer than any move of the clock
+	r := s.Router()
+	s.PublishAll(r, count, nil)
+	s.Start(r)
 	testenv.Eventually(t, "five probes", func() bool {
 		advance(r, 10*time.Second)
 		return copies() >= count+5
 	})
 	assert.Less(t, copies(), count+count/2)
 
-	_, err = ch.QueueDelete(s.cfg.Service+"/ship", false, false, false)
+	_, err = ch.QueueDelete(s.Config.Service+"/ship", false, false, false)
 	require.NoError(t, err)
 	testenv.Eventually(t, "an empty outbox", func() bool {
 		advance(r, 10*time.Second)
-		return s.numbers("SELECT COUNT(*) FROM millrace_queue")[0] == 0
+		return s.Stored().Queued().Count() == 0
 	})
 }
 
@@ -143,26 +142,26 @@ func TestAHandlerLearnsTheRoutingKey(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, testenv.NewDatabase(t, "sqlite"), transport)
-			s.bindTo("order.*")
-			r := s.router()
-			s.topic.Handle(r, "audit", func(ctx context.Context, tx *sql.Tx, e event) error {
+			bindTo(s, "order.*")
+			r := s.Router()
+			s.Topic.Handle(r, "audit", func(ctx context.Context, tx *sql.Tx, e event) error {
 				return record(ctx, tx, router.Message(ctx).RoutingKey, e.N)
 			}, router.Ordered(), router.AllowKeyless())
-			s.run(r)
-			s.publish(r, 1, outbox.RoutingKey("order.paid"))
-			_, err := s.topic.Send(t.Context(), r, event{2}, outbox.RoutingKey("order.shipped"))
+			s.Start(r)
+			s.Publish(r, 1, outbox.RoutingKey("order.paid"))
+			_, err := s.Topic.Send(t.Context(), r, event{N: 2}, outbox.RoutingKey("order.shipped"))
 			require.NoError(t, err)
-			s.expect("order.paid", 1)
-			s.expect("order.shipped", 2)
+			s.Expect("order.paid", 1)
+			s.Expect("order.shipped", 2)
 		})
 	}
 }
 
 func TestAnIDFromThePayloadWins(t *testing.T) {
 	s := onRabbitMQ(t)
-	s.cfg.Retry.Attempts = 2
-	r := s.router()
-	s.topic.Handle(r, "pay", func(ctx context.Context, tx *sql.Tx, e event) error {
+	s.Config.Retry.Attempts = 2
+	r := s.Router()
+	s.Topic.Handle(r, "pay", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if e.N == 9 {
 			return errBug
 		}
@@ -172,15 +171,15 @@ func TestAnIDFromThePayloadWins(t *testing.T) {
 		err := json.Unmarshal(msg.Payload, &body)
 		return body.Event, err
 	}))
-	s.run(r)
-	ch := s.plainChannel()
+	s.Start(r)
+	ch := plainChannel(s)
 	for id, body := range map[string]string{
 		"first": `{"event":"E1","n":1}`, "again": `{"event":"E1","n":1}`, "own": `{"n":2}`, "fails": `{"event":"E9","n":9}`, "broken": `{"event":7,"n":7}`,
 	} {
-		require.NoError(t, ch.Publish(s.topic.Name(), "till.4", false, false, amqp091.Publishing{MessageId: id, AppId: "till", Body: []byte(body)}))
+		require.NoError(t, ch.Publish(s.Topic.Name(), "till.4", false, false, amqp091.Publishing{MessageId: id, AppId: "till", Body: []byte(body)}))
 	}
 	dead := map[string]*poison.Detail{}
-	for _, entry := range s.awaitPoison(r, poison.Open, 2) {
+	for _, entry := range s.AwaitPoison(r, poison.Open, 2) {
 		dead[entry.MessageID] = entry
 	}
 	require.Contains(t, dead, "E9")
@@ -189,7 +188,8 @@ func TestAnIDFromThePayloadWins(t *testing.T) {
 	})
 	require.Contains(t, dead, "broken")
 	assert.Contains(t, dead["broken"].Error, "find the preferred id")
-	s.awaitHandled(2)
-	s.expect("pay", 1, 2)
-	assert.Equal(t, []int{2}, s.numbers("SELECT COUNT(*) FROM millrace_inbox WHERE CAST(msg_id AS TEXT) IN ('E1', 'own')"))
+	awaitHandled(s, 2)
+	s.Expect("pay", 1, 2)
+	assert.Equal(t, 1, s.Stored().Recorded().WithID("E1").Count())
+	assert.Equal(t, 1, s.Stored().Recorded().WithID("own").Count())
 }

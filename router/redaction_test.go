@@ -134,17 +134,17 @@ func (l logLines) Write(line []byte) (int, error) {
 
 func TestWatermillsLogIsRedacted(t *testing.T) {
 	s, lines := onSQLite(t), make(logLines, 100)
-	publisher, err := newRedactingRouter(t.Context(), s.cfg, s.db)
+	publisher, err := newRedactingRouter(t.Context(), s.Config, s.DB)
 	require.NoError(t, err)
 	defer publisher.Close()
-	logged := s.router(router.WithLogger(slog.New(slog.NewJSONHandler(lines, nil))), router.WithRedaction(redact.Hooks{Errors: hide}))
+	logged := s.Router(router.WithLogger(slog.New(slog.NewJSONHandler(lines, nil))), router.WithRedaction(redact.Hooks{Errors: hide}))
 	fails := func(message.HandlerFunc) message.HandlerFunc {
 		return func(*message.Message) ([]*message.Message, error) { return nil, errCardDeclined }
 	}
-	s.topic.HandleExternal(logged, "charge", func(context.Context, event) error { return nil },
+	s.Topic.HandleExternal(logged, "charge", func(context.Context, event) error { return nil },
 		router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return []message.HandlerMiddleware{fails} }))
-	s.run(logged)
-	_, err = s.topic.Send(t.Context(), publisher, event{1})
+	s.Start(logged)
+	_, err = s.Topic.Send(t.Context(), publisher, event{N: 1})
 	require.NoError(t, err)
 
 	line := ""

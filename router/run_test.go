@@ -24,18 +24,18 @@ import (
 
 func TestRunReportsEveryMistakeInRegistration(t *testing.T) {
 	s := onSQLite(t)
-	r, fn := s.router(), recorder("x")
+	r, fn := s.Router(), recorder("x")
 	undo := func(context.Context, *sql.Tx, event, poison.Entry) error { return nil }
-	s.topic.Handle(r, "twice", fn)
-	s.topic.Handle(r, "twice", fn)
-	s.topic.Handle(r, "two words", fn)
-	s.topic.Handle(r, "nil", nil)
-	s.topic.Handle(r, "skip", fn, router.SkipPoison())
-	s.topic.Handle(r, "tag", fn, router.Tags("a,b"))
-	s.topic.Handle(r, "sink", fn, router.Ordered(), router.PoisonTo(middleware.PoisonTopic(r.Outbox(), "dead")))
-	s.topic.Handle(r, "undo", fn, router.NewTopic[event]("other").Compensate(undo))
-	s.topic.HandleExternal(r, "group", func(context.Context, event) error { return nil }, router.GroupCommit(10))
-	s.topic.Check(r, nil)
+	s.Topic.Handle(r, "twice", fn)
+	s.Topic.Handle(r, "twice", fn)
+	s.Topic.Handle(r, "two words", fn)
+	s.Topic.Handle(r, "nil", nil)
+	s.Topic.Handle(r, "skip", fn, router.SkipPoison())
+	s.Topic.Handle(r, "tag", fn, router.Tags("a,b"))
+	s.Topic.Handle(r, "sink", fn, router.Ordered(), router.PoisonTo(middleware.PoisonTopic(r.Outbox(), "dead")))
+	s.Topic.Handle(r, "undo", fn, router.NewTopic[event]("other").Compensate(undo))
+	s.Topic.HandleExternal(r, "group", func(context.Context, event) error { return nil }, router.GroupCommit(10))
+	s.Topic.Check(r, nil)
 
 	err := r.Run(t.Context())
 	for _, want := range []string{
@@ -46,19 +46,19 @@ func TestRunReportsEveryMistakeInRegistration(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 	assert.ErrorContains(t, r.Run(t.Context()), "runs once")
-	assert.Panics(t, func() { s.topic.Handle(r, "late", fn) })
+	assert.Panics(t, func() { s.Topic.Handle(r, "late", fn) })
 }
 
 func TestAChangeOfOrderOrTopicIsRefusedWithTheFix(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"))
-		s.run(r)()
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"))
+		s.Start(r)()
 
-		r = s.router()
-		s.topic.Handle(r, "stock", recorder("stock"), router.Ordered())
+		r = s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"), router.Ordered())
 		assert.ErrorContains(s, r.Run(s.Context()), "millrace subscription set stock ordered")
-		r = s.router()
+		r = s.Router()
 		router.NewTopic[event]("other").Handle(r, "stock", recorder("stock"))
 		assert.ErrorContains(s, r.Run(s.Context()), "millrace subscription remove stock")
 	})
@@ -66,20 +66,20 @@ func TestAChangeOfOrderOrTopicIsRefusedWithTheFix(t *testing.T) {
 
 func TestAConfiguredHandlerThatNobodyRegistersIsAWarning(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Handlers = map[string]router.HandlerConfig{"stcok": {Concurrency: 2}, "stock": {Concurrency: 2}}
+	s.Config.Handlers = map[string]router.HandlerConfig{"stcok": {Concurrency: 2}, "stock": {Concurrency: 2}}
 	var log bytes.Buffer
-	r := s.router(router.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-	s.topic.Handle(r, "stock", recorder("stock"))
-	s.run(r)()
+	r := s.Router(router.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	s.Topic.Handle(r, "stock", recorder("stock"))
+	s.Start(r)()
 	assert.Regexp(t, `\A[^\n]*level=WARN[^\n]*handler=stcok\n\z`, log.String(), "and a clean run logs nothing else")
 }
 
 func TestAStopLetsARunningHandlerFinish(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r, next := s.router(), router.NewTopic[event](testenv.Name(s, "next"))
+		r, next := s.Router(), router.NewTopic[event](testenv.Name(s, "next"))
 		ctx, stop := context.WithCancel(s.Context())
 		defer stop()
-		s.topic.Handle(r, "slow", func(ctx context.Context, tx *sql.Tx, e event) error {
+		s.Topic.Handle(r, "slow", func(ctx context.Context, tx *sql.Tx, e event) error {
 			stop()
 			select { // long enough for a stop that did not wait to show
 			case <-ctx.Done():
@@ -87,111 +87,111 @@ func TestAStopLetsARunningHandlerFinish(t *testing.T) {
 			}
 			return next.Publish(ctx, r, tx, e)
 		})
-		s.publish(r, 1)
+		s.Publish(r, 1)
 		require.NoError(s, r.Run(ctx))
 
-		r = s.router()
+		r = s.Router()
 		next.Handle(r, "end", recorder("end"))
-		s.run(r)
-		s.expect("end", 1)
-		s.awaitPoison(r, poison.Open, 0)
+		s.Start(r)
+		s.Expect("end", 1)
+		s.AwaitPoison(r, poison.Open, 0)
 	})
 }
 
 func TestAStopCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Attempts, s.cfg.Drain = 1, time.Millisecond
-		r, started := s.router(), make(chan struct{}, 1)
-		s.topic.Handle(r, "stock", func(ctx context.Context, _ *sql.Tx, _ event) error {
+		s.Config.Retry.Attempts, s.Config.Drain = 1, time.Millisecond
+		r, started := s.Router(), make(chan struct{}, 1)
+		s.Topic.Handle(r, "stock", func(ctx context.Context, _ *sql.Tx, _ event) error {
 			started <- struct{}{}
 			<-ctx.Done()
 			return ctx.Err()
 		})
-		stop := s.run(r)
-		s.publish(r, 1)
+		stop := s.Start(r)
+		s.Publish(r, 1)
 		testenv.Receive(s, started)
 		stop()
 
-		r = s.router()
-		s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, _ event) error {
+		r = s.Router()
+		s.Topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, _ event) error {
 			return record(ctx, tx, "attempt", router.Message(ctx).Attempt)
 		})
-		s.run(r)
-		s.expect("attempt", 1)
-		s.awaitPoison(r, poison.Open, 0)
+		s.Start(r)
+		s.Expect("attempt", 1)
+		s.AwaitPoison(r, poison.Open, 0)
 	})
 }
 
 func TestAStopLeavesBehindAHandlerThatIgnoresIt(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Drain = 500 * time.Millisecond // time for the second message's claim to queue behind the handler
-	r, started := s.router(), make(chan struct{}, 1)
-	s.topic.Handle(r, "stock", func(context.Context, *sql.Tx, event) error {
+	s.Config.Drain = 500 * time.Millisecond // time for the second message's claim to queue behind the handler
+	r, started := s.Router(), make(chan struct{}, 1)
+	s.Topic.Handle(r, "stock", func(context.Context, *sql.Tx, event) error {
 		started <- struct{}{}
 		<-t.Context().Done()
 		return nil
 	})
-	stop := s.run(r)
-	s.publishAll(r, 2, func(n int) []outbox.Option {
+	stop := s.Start(r)
+	s.PublishAll(r, 2, func(n int) []outbox.Option {
 		return []outbox.Option{outbox.After(time.Duration(n) * time.Hour)}
 	})
 	testenv.Receive(t, started)
 	advance(r, 2*time.Hour)
 	stop()
-	assert.Empty(t, s.numbers("SELECT 1 FROM millrace_inbox"))
+	assert.Zero(t, s.Stored().Recorded().Count())
 }
 
 func TestAStopDoesNotWaitOutAPauseOrAnOutage(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Retry.Initial, s.cfg.Drain = time.Hour, time.Hour
-	r, failed := s.router(), make(chan int, 100)
-	s.topic.HandleExternal(r, "sms", func(_ context.Context, e event) error {
+	s.Config.Retry.Initial, s.Config.Drain = time.Hour, time.Hour
+	r, failed := s.Router(), make(chan int, 100)
+	s.Topic.HandleExternal(r, "sms", func(_ context.Context, e event) error {
 		failed <- e.N
 		return []error{errBug, middleware.Outage(errBug)}[e.N]
 	})
-	stop := s.run(r)
-	s.publishAll(r, 2, nil)
+	stop := s.Start(r)
+	s.PublishAll(r, 2, nil)
 	for first := testenv.Receive(t, failed); testenv.Receive(t, failed) == first; {
 		continue
 	}
 	stop()
-	s.awaitPoison(r, poison.Open, 0)
-	assert.Equal(t, []int{2}, s.numbers("SELECT COUNT(*) FROM millrace_queue"))
+	s.AwaitPoison(r, poison.Open, 0)
+	assert.Equal(t, 2, s.Stored().Queued().Count())
 }
 
 func TestAProcessThatNeverRunsCanPublish(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		worker := s.router()
-		s.topic.Handle(worker, "stock", recorder("stock"))
-		s.run(worker)
-		s.publish(s.router(), 1)
-		s.expect("stock", 1)
+		worker := s.Router()
+		s.Topic.Handle(worker, "stock", recorder("stock"))
+		s.Start(worker)
+		s.Publish(s.Router(), 1)
+		s.Expect("stock", 1)
 	})
 }
 
 func TestAnyWatermillPubSubCanBeTheTransport(t *testing.T) {
 	s := onSQLite(t)
 	channel := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
-	r := s.router(router.WithBackend(backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil })))
-	s.topic.Handle(r, "stock", recorder("stock"))
-	s.run(r)
-	s.publishAll(r, 5, nil)
-	s.expect("stock", upTo(5)...)
+	r := s.Router(router.WithBackend(backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil })))
+	s.Topic.Handle(r, "stock", recorder("stock"))
+	s.Start(r)
+	s.PublishAll(r, 5, nil)
+	s.Expect("stock", upTo(5)...)
 }
 
-func (s *shop) startAndStop(times int) {
+func startAndStop(s *shop, times int) {
 	start := func() (*router.Router, func()) {
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"))
-		return r, s.run(r)
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"))
+		return r, s.Start(r)
 	}
 	for n := range times {
 		r, stop := start()
-		s.publish(r, n)
+		s.Publish(r, n)
 		stop()
 	}
 	_, stop := start()
-	s.expect("stock", upTo(times)...)
+	s.Expect("stock", upTo(times)...)
 	stop()
 }
 
@@ -204,9 +204,9 @@ func TestAHundredStartsAndStopsLeakNothing(t *testing.T) {
 				starts = 10
 			}
 			before := goleak.IgnoreCurrent()
-			s.startAndStop(starts)
+			startAndStop(s, starts)
 			goleak.VerifyNone(t, before)
-			assert.Zero(t, s.db.Stats().InUse)
+			assert.Zero(t, s.DB.Stats().InUse)
 		})
 	}
 }

@@ -32,8 +32,8 @@ func minuteOf(tick time.Time) event { return event{N: int(tick.Sub(cronStart).Mi
 
 func newCronShop(s *shop) *cronShop { return &cronShop{shop: s, now: cronStart} }
 
-func (s *cronShop) router() *router.Router {
-	r := s.shop.router()
+func (s *cronShop) Router() *router.Router {
+	r := s.shop.Router()
 	db := instance.Of(r.Store())
 	db.Freeze()
 	db.Advance(s.now.Sub(db.Local()))
@@ -42,10 +42,10 @@ func (s *cronShop) router() *router.Router {
 }
 
 func (s *cronShop) start(expression string, opts ...router.ScheduleOption) (stop func()) {
-	r := s.router()
-	s.topic.Schedule(r, "clock", expression, minuteOf, opts...)
-	s.topic.Handle(r, "book", recorder("book"))
-	return s.run(r)
+	r := s.Router()
+	s.Topic.Schedule(r, "clock", expression, minuteOf, opts...)
+	s.Topic.Handle(r, "book", recorder("book"))
+	return s.Start(r)
 }
 
 // moveTo sets the clock to that many minutes after the start.
@@ -74,15 +74,14 @@ func (s *cronShop) await(what string, done func(admin.CronSchedule) bool) (found
 func (s *cronShop) expectTicks(minutes ...int) {
 	s.Helper()
 	s.await("no tick is due", func(c admin.CronSchedule) bool { return c.NextTick.After(s.now) && c.FiredTick.IsZero() })
-	s.expect("book", minutes...)
-	s.awaitEmptyQueues() // a broker can deliver a message before it is in the history
-	require.Equal(s, []int{len(minutes)}, s.numbers("SELECT COUNT(*) FROM millrace_history"))
+	s.Expect("book", minutes...)
+	s.Stored().Queued().Await(0) // a broker can deliver a message before it is in the history
+	require.Equal(s, len(minutes), s.Stored().Sent().Count())
 }
 
 // keepAlive gives the instances that have not stopped a heartbeat at the present time, as ten seconds of real time would.
 func (s *cronShop) keepAlive() {
-	_, err := s.db.Exec("UPDATE millrace_instances SET seen_at = 4200000000000000")
-	require.NoError(s, err)
+	s.Stored().BeatAt(cronStart.AddDate(3, 0, 0))
 }
 
 func TestEachTickIsPublishedOnceOverAllInstances(t *testing.T) {
@@ -132,7 +131,7 @@ func TestADeployAndARollbackLeaveNoStrayTick(t *testing.T) {
 	s := newCronShop(onSQLite(t))
 	started := func(expression string, instances int) (stop func()) {
 		stop = s.start(expression)
-		testenv.Eventually(t, "its heartbeat", func() bool { return s.numbers("SELECT COUNT(*) FROM millrace_instances")[0] == instances })
+		s.Stored().Heartbeats().Await(instances)
 		s.keepAlive()
 		return stop
 	}
@@ -158,24 +157,24 @@ func TestADeployAndARollbackLeaveNoStrayTick(t *testing.T) {
 
 func TestAFailingScheduleStopsNoOther(t *testing.T) {
 	s := newCronShop(onSQLite(t))
-	s.cfg.Limits.Payload = 1 << 10
-	r := s.router()
+	s.Config.Limits.Payload = 1 << 10
+	r := s.Router()
 	var mended atomic.Bool
-	s.topic.Handle(r, "book", recorder("book"))
-	s.topic.Schedule(r, "clock", "*/10 * * * *", func(tick time.Time) event {
+	s.Topic.Handle(r, "book", recorder("book"))
+	s.Topic.Schedule(r, "clock", "*/10 * * * *", func(tick time.Time) event {
 		if !mended.Load() {
 			panic("no calendar")
 		}
 		return minuteOf(tick)
 	})
-	s.topic.Schedule(r, "exits", "@every 10m", func(time.Time) event { runtime.Goexit(); return event{} })
-	s.topic.Schedule(r, "hangs", "@every 10m", func(time.Time) event { <-t.Context().Done(); return event{} })
+	s.Topic.Schedule(r, "exits", "@every 10m", func(time.Time) event { runtime.Goexit(); return event{} })
+	s.Topic.Schedule(r, "hangs", "@every 10m", func(time.Time) event { <-t.Context().Done(); return event{} })
 	router.NewTopic[[]byte]("large").Schedule(r, "large", "@every 10m", func(time.Time) []byte { return make([]byte, 2<<10) })
 	router.NewTopic[float64]("odd").Schedule(r, "odd", "@every 10m", func(time.Time) float64 { return math.NaN() })
-	s.topic.Schedule(r, "sound", "@every 10m", func(time.Time) event { return event{N: -1} })
-	stop := s.run(r)
+	s.Topic.Schedule(r, "sound", "@every 10m", func(time.Time) event { return event{N: -1} })
+	stop := s.Start(r)
 	s.moveTo(11)
-	s.expect("book", -1)
+	s.Expect("book", -1)
 
 	var status admin.Status
 	testenv.Eventually(t, "the errors", func() bool {
@@ -199,18 +198,16 @@ func TestAFailingScheduleStopsNoOther(t *testing.T) {
 
 func TestATickWhosePublishFailsIsNotLost(t *testing.T) {
 	s := newCronShop(onSQLite(t))
-	r := s.router()
+	r := s.Router()
 	var calls atomic.Int32
-	s.topic.Schedule(r, "clock", "*/10 * * * *", func(tick time.Time) event { calls.Add(1); return minuteOf(tick) })
-	s.topic.Handle(r, "book", recorder("book"))
-	stop := s.run(r)
-	_, err := s.db.Exec("CREATE TRIGGER full BEFORE INSERT ON millrace_queue BEGIN SELECT RAISE(FAIL, 'disk full'); END")
-	require.NoError(t, err)
+	s.Topic.Schedule(r, "clock", "*/10 * * * *", func(tick time.Time) event { calls.Add(1); return minuteOf(tick) })
+	s.Topic.Handle(r, "book", recorder("book"))
+	stop := s.Start(r)
+	restore := s.Stored().Queued().RefuseNew("disk full")
 	s.moveTo(10)
 	testenv.Eventually(t, "a second try", func() bool { return calls.Load() > 1 })
 	stop()
-	_, err = s.db.Exec("DROP TRIGGER full")
-	require.NoError(t, err)
+	restore()
 	s.start("*/10 * * * *")
 	s.expectTicks(10)
 }
@@ -230,8 +227,8 @@ func TestOperatorsSteerASchedule(t *testing.T) {
 		require.ErrorContains(t, err, "in the future")
 		id, err := a.FireCron(ctx, "clock", time.Time{})
 		require.NoError(t, err)
-		assert.Equal(t, s.cfg.Service+"/clock@2100-01-01T00:25:00Z", id)
-		s.expect("book", 25)
+		assert.Equal(t, s.Config.Service+"/clock@2100-01-01T00:25:00Z", id)
+		s.Expect("book", 25)
 		assert.False(t, s.await("the pause", func(c admin.CronSchedule) bool { return !c.PausedSince.IsZero() }).Overdue)
 		require.NoError(t, a.ResumeCron(ctx, "clock"))
 		s.expectTicks(20, 25)
@@ -247,10 +244,10 @@ func TestOperatorsSteerASchedule(t *testing.T) {
 			require.NoError(t, err)
 			s.await("the fired tick", func(c admin.CronSchedule) bool { return c.FiredTick.IsZero() })
 		}
-		s.expect("book", 20, 25, 30)
+		s.Expect("book", 20, 25, 30)
 
 		stop()
-		s.run(s.router()) // a version without the schedule
+		s.Start(s.Router()) // a version without the schedule
 		s.await("nobody runs it", func(c admin.CronSchedule) bool { return c.Presence.State == admin.RunStopped })
 		_, err = a.FireCron(ctx, "clock", time.Time{})
 		require.ErrorContains(t, err, "no instance runs")
@@ -271,16 +268,16 @@ func TestOperatorsSteerASchedule(t *testing.T) {
 
 func TestRunNamesEveryBadSchedule(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.topic.Schedule(r, "typo", "0 25 * * *", minuteOf)
-	s.topic.Schedule(r, "zone", "CRON_TZ=Asia/Nowhere 0 2 * * *", minuteOf)
-	s.topic.Schedule(r, "never", "0 0 30 2 *", minuteOf)
-	s.topic.Schedule(r, "never", "@daily", minuteOf)
-	s.topic.Schedule(r, "it's", "@daily", minuteOf)
-	s.topic.Schedule(r, "unclear", "0 0 */2 * MON", minuteOf)
-	s.topic.Schedule(r, "torn", "@daily", minuteOf, router.CatchUpAll(), router.CatchUpLatest())
-	s.topic.Schedule(r, "nil", "@daily", nil)
-	s.topic.Schedule(r, "strict", "@daily", minuteOf, router.CatchUpWithin(0))
+	r := s.Router()
+	s.Topic.Schedule(r, "typo", "0 25 * * *", minuteOf)
+	s.Topic.Schedule(r, "zone", "CRON_TZ=Asia/Nowhere 0 2 * * *", minuteOf)
+	s.Topic.Schedule(r, "never", "0 0 30 2 *", minuteOf)
+	s.Topic.Schedule(r, "never", "@daily", minuteOf)
+	s.Topic.Schedule(r, "it's", "@daily", minuteOf)
+	s.Topic.Schedule(r, "unclear", "0 0 */2 * MON", minuteOf)
+	s.Topic.Schedule(r, "torn", "@daily", minuteOf, router.CatchUpAll(), router.CatchUpLatest())
+	s.Topic.Schedule(r, "nil", "@daily", nil)
+	s.Topic.Schedule(r, "strict", "@daily", minuteOf, router.CatchUpWithin(0))
 	err := r.Run(testenv.Patience(t))
 	for _, want := range []string{
 		`schedule "typo": cron expression "0 25 * * *"`, "unknown time zone Asia/Nowhere", "never fires", "of that name already",
@@ -292,13 +289,13 @@ func TestRunNamesEveryBadSchedule(t *testing.T) {
 
 func TestAScheduleRunsOnTheRealClock(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
+	r := s.Router()
 	keys := make(chan string, 100)
-	s.topic.Schedule(r, "pulse", "* * * * * *", minuteOf)
-	s.topic.Handle(r, "listen", func(ctx context.Context, _ *sql.Tx, _ event) error {
+	s.Topic.Schedule(r, "pulse", "* * * * * *", minuteOf)
+	s.Topic.Handle(r, "listen", func(ctx context.Context, _ *sql.Tx, _ event) error {
 		keys <- router.Message(ctx).Key
 		return nil
 	})
-	s.run(r)
+	s.Start(r)
 	assert.Equal(t, "pulse", testenv.Receive(t, keys))
 }

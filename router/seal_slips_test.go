@@ -24,24 +24,24 @@ import (
 )
 
 // withKeys returns a router that has keys, and these modes in its config.
-func (s *shop) withKeys(modes map[string]string, opts ...router.Option) *router.Router {
+func withKeys(s *shop, modes map[string]string, opts ...router.Option) *router.Router {
 	s.Helper()
-	s.cfg.Encryption.Topics = modes
-	defer func() { s.cfg.Encryption.Topics = nil }()
-	return s.router(append(opts, router.WithKeys(testkeys.New("k1")))...)
+	s.Config.Encryption.Topics = modes
+	defer func() { s.Config.Encryption.Topics = nil }()
+	return s.Router(append(opts, router.WithKeys(testkeys.New("k1")))...)
 }
 
 // ownOutbox returns an outbox that no router knows.
-func (s *shop) ownOutbox() (*outbox.Outbox, *store.Store) {
+func ownOutbox(s *shop) (*outbox.Outbox, *store.Store) {
 	s.Helper()
-	st, err := store.New(s.Context(), s.db, store.Config{Driver: s.database.Driver, Logger: testenv.Logger(s)})
+	st, err := store.New(s.Context(), s.DB, store.Config{Driver: s.Database.Driver, Logger: testenv.Logger(s)})
 	require.NoError(s, err)
 	box, err := outbox.New(s.Context(), st, outbox.Config{Service: "batch"})
 	require.NoError(s, err)
 	return box, st
 }
 
-func (s *shop) cardMessage(topic router.Topic[[]byte], n int) *message.Message {
+func cardMessage(s *shop, topic router.Topic[[]byte], n int) *message.Message {
 	s.Helper()
 	msg, err := topic.Message(withCard(n))
 	require.NoError(s, err)
@@ -49,22 +49,22 @@ func (s *shop) cardMessage(topic router.Topic[[]byte], n int) *message.Message {
 }
 
 // tryEachWay publishes a card in each of seven ways, with the numbers 0 to 6, and returns their errors.
-func (s *shop) tryEachWay(r *router.Router, topic router.Topic[[]byte]) []error {
+func tryEachWay(s *shop, r *router.Router, topic router.Topic[[]byte]) []error {
 	s.Helper()
 	ctx, errs := s.Context(), make([]error, 7)
-	s.inOwnTx(func(tx outbox.Tx) error {
+	s.InOwnTx(func(tx outbox.Tx) error {
 		errs[0] = topic.Publish(ctx, r, tx, withCard(0))
-		errs[1] = r.Outbox().Add(ctx, tx, topic.Name(), s.cardMessage(topic, 1))
+		errs[1] = r.Outbox().Add(ctx, tx, topic.Name(), cardMessage(s, topic, 1))
 		return nil // a refusal leaves the transaction usable
 	})
 	_, errs[2] = topic.Send(ctx, r, withCard(2))
 	_, errs[3] = topic.Send(ctx, r, withCard(3), outbox.After(time.Millisecond))
 	errs[4] = topic.PrepareAndRun(ctx, r, withCard(4), func(context.Context, outbox.Prepared) (outbox.Decision, error) { return outbox.Commit, nil })
-	errs[5] = r.Outbox().Publish(topic.Name(), s.cardMessage(topic, 5).Copy())
+	errs[5] = r.Outbox().Publish(topic.Name(), cardMessage(s, topic, 5).Copy())
 	confirming, err := middleware.NewConfirmPublisher(gochannel.NewGoChannel(gochannel.Config{}, nil), middleware.ConfirmPublisherConfig{Outbox: r.Outbox()})
 	require.NoError(s, err)
 	defer confirming.Close()
-	delayed := s.cardMessage(topic, 6)
+	delayed := cardMessage(s, topic, 6)
 	if !topic.IsSealed() { // nothing else would tell this publisher that the message must go by the outbox
 		outbox.After(time.Millisecond)(delayed)
 	}
@@ -72,12 +72,12 @@ func (s *shop) tryEachWay(r *router.Router, topic router.Topic[[]byte]) []error 
 	return errs
 }
 
-func (s *shop) requireRefusals(errs []error, text string) {
+func requireRefusals(s *shop, errs []error, text string) {
 	s.Helper()
 	for way, err := range errs {
 		require.ErrorContains(s, err, text, "way %d", way)
 	}
-	require.Empty(s, s.database.TablesWith(s, cardNumber))
+	require.Empty(s, s.Database.TablesWith(s, cardNumber))
 }
 
 func takeBytes(context.Context, []byte) error { return nil }
@@ -94,14 +94,14 @@ func TestASlipInTheEncryptionConfigIsRefused(t *testing.T) {
 			{map[string]string{"card.chraged": "require"}, "encryption.topics has card.chraged"},
 			{map[string]string{"Card.Charged": "require"}, "encryption.topics has Card.Charged"},
 		} {
-			s.requireRefusals(s.tryEachWay(s.withKeys(slip.modes), cards), slip.text)
+			requireRefusals(s, tryEachWay(s, withKeys(s, slip.modes), cards), slip.text)
 			for _, register := range []func(*router.Router){
 				func(r *router.Router) { cards.HandleExternal(r, "ledger", takeBytes) },
 				func(r *router.Router) {
 					cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return nil })
 				},
 			} {
-				r := s.withKeys(slip.modes)
+				r := withKeys(s, slip.modes)
 				register(r)
 				require.ErrorContains(s, r.Run(testenv.Patience(s)), slip.text)
 			}
@@ -134,15 +134,15 @@ func TestTheHarnessRefusesTheSameEncryptionSlips(t *testing.T) {
 func TestNamesThatAreRightlyCloseNeedTheModeClear(t *testing.T) {
 	s := onSQLite(t)
 	v1, v2 := router.NewTopic[[]byte]("order.v1"), router.NewTopic[[]byte]("order.v2")
-	r := s.withKeys(map[string]string{"order.v1": "require"})
+	r := withKeys(s, map[string]string{"order.v1": "require"})
 	r.HandleRaw("relay", "source", func(*message.Message) ([]*message.Message, error) { return nil, nil }, router.PublishTo(v2.Name()))
 	require.ErrorContains(t, r.Run(testenv.Patience(t)), "add `order.v2: clear`")
 
-	r = s.withKeys(map[string]string{"order.v1": "require", "order.v2": "clear"})
-	require.NoError(t, errors.Join(s.tryEachWay(r, v1)...))
-	require.Empty(t, s.database.TablesWith(t, cardNumber))
-	require.NoError(t, errors.Join(s.tryEachWay(r, v2)...))
-	require.Contains(t, s.database.TablesWith(t, cardNumber), "millrace_queue")
+	r = withKeys(s, map[string]string{"order.v1": "require", "order.v2": "clear"})
+	require.NoError(t, errors.Join(tryEachWay(s, r, v1)...))
+	require.Empty(t, s.Database.TablesWith(t, cardNumber))
+	require.NoError(t, errors.Join(tryEachWay(s, r, v2)...))
+	require.Contains(t, s.Database.TablesWith(t, cardNumber), s.Stored().Queued().Table())
 }
 
 func TestTheBrokersNameForATopicSealsNothingAndIsRefused(t *testing.T) {
@@ -159,48 +159,48 @@ func TestTheBrokersNameForATopicSealsNothingAndIsRefused(t *testing.T) {
 
 func TestATopicThatIsSealedInCodeNeedsOnlyKeys(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		ctx, name, source := s.Context(), s.topic.Name(), router.NewTopic[event](testenv.Name(s, "source"))
+		ctx, name, source := s.Context(), s.Topic.Name(), router.NewTopic[event](testenv.Name(s, "source"))
 		cards := router.NewTopic[[]byte](name).Sealed()
 		// The publishers start first, so that they know nothing but the topic's value.
-		publisher, contrary := s.withKeys(nil), s.withKeys(map[string]string{name: "clear"})
-		r := s.withKeys(nil)
-		s.topic.Sealed().Handle(r, "ledger", recorder("ledger"))
+		publisher, contrary := withKeys(s, nil), withKeys(s, map[string]string{name: "clear"})
+		r := withKeys(s, nil)
+		s.Topic.Sealed().Handle(r, "ledger", recorder("ledger"))
 		cards.Schedule(r, "yearly", "0 0 1 1 *", func(time.Time) []byte { return withCard(7) })
 		r.HandleRaw("relay", source.Name(), func(*message.Message) ([]*message.Message, error) {
-			return []*message.Message{s.cardMessage(cards, 8), outbox.NewMessage(withCard(9))}, nil
+			return []*message.Message{cardMessage(s, cards, 8), outbox.NewMessage(withCard(9))}, nil
 		}, router.PublishTo(name))
-		s.run(r)
+		s.Start(r)
 
-		require.NoError(s, errors.Join(s.tryEachWay(publisher, cards)...))
+		require.NoError(s, errors.Join(tryEachWay(s, publisher, cards)...))
 		_, err := r.Admin().FireCron(ctx, "yearly", time.Time{})
 		require.NoError(s, err)
 		_, err = source.Send(ctx, r, event{})
 		require.NoError(s, err)
 		_, err = router.NewEvent[[]byte](router.NewStream(name).Sealed(), "paid").Send(ctx, contrary, withCard(10))
 		require.NoError(s, err)
-		s.expect("ledger", upTo(11)...)
-		s.awaitEmptyQueues()
-		require.Empty(s, s.database.TablesWith(s, cardNumber))
-		require.Empty(s, s.database.TablesWith(s, "must_seal"))
+		s.Expect("ledger", upTo(11)...)
+		s.Stored().Queued().Await(0)
+		require.Empty(s, s.Database.TablesWith(s, cardNumber))
+		require.Empty(s, s.Database.TablesWith(s, "must_seal"))
 
-		s.publishBytes(s.withKeys(map[string]string{name: "clear"}), `{"n":11}`)
-		require.Contains(s, s.awaitPoison(r, poison.Open, 1)[0].Error, "the payload is plaintext")
+		publishBytes(s, withKeys(s, map[string]string{name: "clear"}), `{"n":11}`)
+		require.Contains(s, s.AwaitPoison(r, poison.Open, 1)[0].Error, "the payload is plaintext")
 	})
 }
 
 func TestWithSealedCoversATopicThatIsUsedOnlyByName(t *testing.T) {
 	s := onSQLite(t)
 	stream := router.NewStream("cards").Sealed()
-	r := s.withKeys(nil, router.WithSealed(stream))
-	s.topic.Handle(r, "ledger", recorder("ledger"))
-	s.run(r)
-	s.publish(r, 1)
-	s.expect("ledger", 1)
+	r := withKeys(s, nil, router.WithSealed(stream))
+	s.Topic.Handle(r, "ledger", recorder("ledger"))
+	s.Start(r)
+	s.Publish(r, 1)
+	s.Expect("ledger", 1)
 	require.NoError(t, r.Outbox().Publish(stream.Name(), outbox.NewMessage(withCard(1))))
-	require.Contains(t, s.database.TablesWith(t, stream.Name()), "millrace_queue")
-	require.Empty(t, s.database.TablesWith(t, cardNumber))
+	require.Contains(t, s.Database.TablesWith(t, stream.Name()), s.Stored().Queued().Table())
+	require.Empty(t, s.Database.TablesWith(t, cardNumber))
 
-	_, err := router.New(t.Context(), s.cfg, s.db, router.WithSealed(stream))
+	_, err := router.New(t.Context(), s.Config, s.DB, router.WithSealed(stream))
 	require.ErrorContains(t, err, "topic cards is sealed in code, and this process has no keys")
 	_, err = router.NewEvent[[]byte](router.NewStream("other"), "paid").Sealed().Message(nil)
 	require.ErrorContains(t, err, "call Sealed on its stream")
@@ -208,9 +208,9 @@ func TestWithSealedCoversATopicThatIsUsedOnlyByName(t *testing.T) {
 
 func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		ctx, stream := s.Context(), router.NewStream(s.topic.Name()).Sealed()
+		ctx, stream := s.Context(), router.NewStream(s.Topic.Name()).Sealed()
 		cards := router.NewEvent[[]byte](stream, "paid")
-		s.requireRefusals(s.tryEachWay(s.router(), cards), "has no keys")
+		requireRefusals(s, tryEachWay(s, s.Router(), cards), "has no keys")
 		for _, register := range []func(*router.Router){
 			func(r *router.Router) { cards.HandleExternal(r, "ledger", takeBytes) },
 			func(r *router.Router) { stream.Handle(r, "ledger", []router.Case{cards.DoExternal(takeBytes)}) },
@@ -221,14 +221,14 @@ func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 				cards.Check(r, func(context.Context, outbox.Prepared, []byte) (outbox.Decision, error) { return outbox.Commit, nil })
 			},
 		} {
-			r := s.router()
+			r := s.Router()
 			register(r)
 			require.ErrorContains(s, r.Run(testenv.Patience(s)), "has no keys")
 		}
 
-		box, st := s.ownOutbox()
-		_, err := box.Prepare(ctx, cards.Name(), s.cardMessage(cards, 1))
-		s.requireRefusals([]error{err, box.Publish(cards.Name(), s.cardMessage(cards, 1))}, "has no keys")
+		box, st := ownOutbox(s)
+		_, err := box.Prepare(ctx, cards.Name(), cardMessage(s, cards, 1))
+		requireRefusals(s, []error{err, box.Publish(cards.Name(), cardMessage(s, cards, 1))}, "has no keys")
 
 		backend, err := sqlbackend.New(ctx, st, sqlbackend.Config{})
 		require.NoError(s, err)
@@ -239,10 +239,10 @@ func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 		defer backend.Close()
 		confirm, err := middleware.Confirm(middleware.ConfirmConfig{Publisher: stock, Topic: cards.Name()})
 		require.NoError(s, err)
-		msg := s.cardMessage(cards, 1)
+		msg := cardMessage(s, cards, 1)
 		_, err = confirm(func(*message.Message) ([]*message.Message, error) { return []*message.Message{msg}, nil })(outbox.NewMessage(nil))
 		batch := []backends.Outgoing{{Topic: cards.Name(), Message: msg}}
-		s.requireRefusals([]error{
+		requireRefusals(s, []error{
 			err, confirming.Publish(cards.Name(), msg), backend.Publish(cards.Name(), msg), backend.Send(ctx, batch)[0], backends.Wrap(stock, nil).Send(ctx, batch)[0],
 		}, "would send it in plaintext")
 	})
@@ -251,18 +251,18 @@ func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 func TestTheDatabaseTellsEachPublisherWhatIsSealed(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		cards := router.NewTopic[[]byte]("card.charged")
-		s.withKeys(map[string]string{cards.Name(): "require"})
-		box, _ := s.ownOutbox()
-		refused := append(s.tryEachWay(s.router(), cards), box.Publish(cards.Name(), s.cardMessage(cards, 1)))
-		s.requireRefusals(refused, "service "+s.cfg.Service+" seals topic card.charged")
+		withKeys(s, map[string]string{cards.Name(): "require"})
+		box, _ := ownOutbox(s)
+		refused := append(tryEachWay(s, s.Router(), cards), box.Publish(cards.Name(), cardMessage(s, cards, 1)))
+		requireRefusals(s, refused, "service "+s.Config.Service+" seals topic card.charged")
 		require.NoError(s, box.Publish("order.paid", outbox.NewMessage(nil)))
-		require.NoError(s, s.withKeys(nil).Outbox().Publish(cards.Name(), s.cardMessage(cards, 1)), "a config that has lost the line")
-		require.Empty(s, s.database.TablesWith(s, cardNumber))
+		require.NoError(s, withKeys(s, nil).Outbox().Publish(cards.Name(), cardMessage(s, cards, 1)), "a config that has lost the line")
+		require.Empty(s, s.Database.TablesWith(s, cardNumber))
 
-		s.withKeys(map[string]string{cards.Name(): "accept"}) // on the way back
-		box, _ = s.ownOutbox()
-		require.NoError(s, box.Publish(cards.Name(), s.cardMessage(cards, 1)))
-		require.NotEmpty(s, s.database.TablesWith(s, cardNumber))
+		withKeys(s, map[string]string{cards.Name(): "accept"}) // on the way back
+		box, _ = ownOutbox(s)
+		require.NoError(s, box.Publish(cards.Name(), cardMessage(s, cards, 1)))
+		require.NotEmpty(s, s.Database.TablesWith(s, cardNumber))
 	})
 }
 
@@ -275,8 +275,8 @@ func (anyBytes) Unmarshal(payload []byte) (string, error) { return string(payloa
 
 func TestCiphertextIsNeverAHandlersValue(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		ctx, name, got := s.Context(), s.topic.Name(), make(chan string, 20)
-		s.cfg.Prepared.FirstCheck, s.cfg.Prepared.Checks = time.Millisecond, 1
+		ctx, name, got := s.Context(), s.Topic.Name(), make(chan string, 20)
+		s.Config.Prepared.FirstCheck, s.Config.Prepared.Checks = time.Millisecond, 1
 		raw := router.NewTopic[[]byte](name)
 		register := func(r *router.Router) *router.Router {
 			raw.HandleExternal(r, "bytes", func(_ context.Context, b []byte) error { got <- string(b); return nil })
@@ -290,26 +290,26 @@ func TestCiphertextIsNeverAHandlersValue(t *testing.T) {
 			})
 			return r
 		}
-		keyless, contrary := register(s.router()), register(s.withKeys(map[string]string{name: "clear"}))
-		publisher := s.withKeys(nil)
+		keyless, contrary := register(s.Router()), register(withKeys(s, map[string]string{name: "clear"}))
+		publisher := withKeys(s, nil)
 		publish := func() {
 			_, sent := raw.Sealed().Send(ctx, publisher, withCard(1))
 			_, prepared := raw.Sealed().Prepare(ctx, publisher, withCard(1))
 			require.NoError(s, errors.Join(sent, prepared))
 		}
 
-		stop := s.run(keyless)
+		stop := s.Start(keyless)
 		publish()
-		for _, d := range s.awaitPoison(keyless, poison.Open, 5) {
+		for _, d := range s.AwaitPoison(keyless, poison.Open, 5) {
 			require.Contains(s, d.Error, "this process has no keys")
 			_, err := raw.Decode(d.Message)
 			require.ErrorContains(s, err, "the payload is sealed")
 		}
-		s.awaitEmptyQueues()
+		s.Stored().Queued().Await(0)
 		stop()
 		require.Empty(s, got)
 
-		s.run(contrary)
+		s.Start(contrary)
 		publish()
 		for range 5 {
 			require.Equal(s, string(withCard(1)), testenv.Receive(s, got))

@@ -35,17 +35,17 @@ func TestOneKeySharesTransactionsInOrder(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		var mu sync.Mutex
 		sizes, largest := map[*sql.Tx]int{}, 0
-		r := s.router()
-		s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
+		r := s.Router()
+		s.Topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
 			mu.Lock()
 			sizes[tx]++
 			largest = max(largest, sizes[tx])
 			mu.Unlock()
 			return inSequence(ctx, tx, e)
 		}, router.Ordered(), router.GroupCommit(8))
-		s.run(r)
-		s.publishAll(r, 200, hot)
-		s.expect("ledger", upTo(200)...)
+		s.Start(r)
+		s.PublishAll(r, 200, hot)
+		s.Expect("ledger", upTo(200)...)
 		mu.Lock()
 		defer mu.Unlock()
 		assert.Greater(s, largest, 1)
@@ -59,8 +59,8 @@ func TestAFailureInAKeysBacklogIsNotOvertaken(t *testing.T) {
 			everywhere(t, func(s *shop) {
 				const retried, broken, all = 7, 13, 30
 				var fixed atomic.Bool
-				r := s.router()
-				s.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
+				r := s.Router()
+				s.Topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, e event) error {
 					switch attempt := router.Message(ctx).Attempt; {
 					case e.N == retried && attempt == 1:
 						return errBug
@@ -71,15 +71,15 @@ func TestAFailureInAKeysBacklogIsNotOvertaken(t *testing.T) {
 					}
 					return inSequence(ctx, tx, e)
 				}, append(opts, router.Ordered())...)
-				s.run(r)
-				s.publishAll(r, all, hot)
-				dead := s.awaitPoison(r, poison.Open, 1)[0]
-				require.Equal(s, upTo(broken), s.effects("ledger"))
+				s.Start(r)
+				s.PublishAll(r, all, hot)
+				dead := s.AwaitPoison(r, poison.Open, 1)[0]
+				require.Equal(s, upTo(broken), s.Effects("ledger"))
 
 				fixed.Store(true)
 				require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
-				s.expect("ledger", upTo(all)...)
-				s.awaitEmptyQueues()
+				s.Expect("ledger", upTo(all)...)
+				s.Stored().Queued().Await(0)
 			})
 		})
 	}
@@ -90,20 +90,20 @@ func TestAStopInAKeysBacklogRepeatsNothing(t *testing.T) {
 		const all = 100
 		handled := make(chan int, 2*all)
 		start := func() (*router.Router, func()) {
-			r := s.router()
-			s.topic.HandleExternal(r, "sms", func(_ context.Context, e event) error { handled <- e.N; return nil }, router.Ordered())
-			return r, s.run(r)
+			r := s.Router()
+			s.Topic.HandleExternal(r, "sms", func(_ context.Context, e event) error { handled <- e.N; return nil }, router.Ordered())
+			return r, s.Start(r)
 		}
 		r, stop := start()
-		s.publishAll(r, all, hot)
+		s.PublishAll(r, all, hot)
 		for n := range all {
 			if require.Equal(s, n, testenv.Receive(s, handled)); n == 5 {
 				stop()
-				require.Empty(s, s.numbers("SELECT 1 FROM millrace_queue WHERE lease > 0"), "the key would wait for the lease to end")
+				require.Zero(s, s.Stored().Queued().Claimed().Count(), "the key would wait for the lease to end")
 				start()
 			}
 		}
-		s.awaitEmptyQueues()
+		s.Stored().Queued().Await(0)
 		require.Empty(s, handled)
 	})
 }

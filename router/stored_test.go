@@ -17,18 +17,13 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
 )
-
-// useBus moves the shop to a bus in a database of its own.
-func (s *shop) useBus() {
-	bus := testenv.NewDatabase(s, "sqlite")
-	s.cfg.Transport = router.TransportConfig{Kind: "sql", Driver: bus.Driver, DSN: bus.DSN}
-}
 
 // onBrokers runs test on SQLite, with a bus and with each broker.
 func onBrokers(t *testing.T, test func(s *shop)) {
@@ -38,7 +33,7 @@ func onBrokers(t *testing.T, test func(s *shop)) {
 			t.Parallel()
 			s := newShop(t, testenv.NewDatabase(t, "sqlite"), kind)
 			if kind == "sql" {
-				s.useBus()
+				s.UseBus("sqlite")
 			}
 			test(s)
 		})
@@ -86,7 +81,7 @@ func inKeys(keys int) func(int) []outbox.Option {
 	return func(n int) []outbox.Option { return []outbox.Option{outbox.Key(fmt.Sprint("k", n%keys))} }
 }
 
-func (s *shop) awaitFirstHandler(r *router.Router, what string, done func(admin.HandlerStatus) bool) (h admin.HandlerStatus) {
+func awaitFirstHandler(s *shop, r *router.Router, what string, done func(admin.HandlerStatus) bool) (h admin.HandlerStatus) {
 	s.Helper()
 	testenv.Eventually(s, what, func() bool {
 		status, err := r.Admin().Status(s.Context())
@@ -98,9 +93,9 @@ func (s *shop) awaitFirstHandler(r *router.Router, what string, done func(admin.
 }
 
 // awaitBacklog waits until status counts n messages, some of them in the transport. It returns how many are stored.
-func (s *shop) awaitBacklog(r *router.Router, n int64) (stored int64) {
+func awaitBacklog(s *shop, r *router.Router, n int64) (stored int64) {
 	s.Helper()
-	return s.awaitFirstHandler(r, "the whole backlog in status", func(h admin.HandlerStatus) bool {
+	return awaitFirstHandler(s, r, "the whole backlog in status", func(h admin.HandlerStatus) bool {
 		return h.Broker != nil && h.Backlog > 0 && *h.Broker > 0 && h.Backlog+*h.Broker == n
 	}).Backlog
 }
@@ -108,22 +103,22 @@ func (s *shop) awaitBacklog(r *router.Router, n int64) (stored int64) {
 func TestAnOrderedBacklogStaysInTheTransport(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		const total, bound, batch = 1000, 50, 128
-		s.cfg.Lease = time.Second
-		s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: bound, Timeout: time.Hour}}
+		s.Config.Lease = time.Second
+		s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: bound, Timeout: time.Hour}}
 		var got arrivals
 		var r *router.Router
 		slow, release := context.WithCancel(s.Context())
 		defer release()
 		for range 2 {
-			r = s.router()
-			s.topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error { <-slow.Done(); return got.add(ctx, e) }, router.Ordered())
-			s.run(r)
+			r = s.Router()
+			s.Topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error { <-slow.Done(); return got.add(ctx, e) }, router.Ordered())
+			s.Start(r)
 		}
-		s.publishAll(r, total, inKeys(20))
-		s.awaitBacklog(r, total)
+		s.PublishAll(r, total, inKeys(20))
+		awaitBacklog(s, r, total)
 		assert.Never(s, func() bool {
-			return s.numbers("SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE 'handler/%'")[0] > bound+4*batch // two batches for each instance
-		}, s.cfg.Lease, 50*time.Millisecond)
+			return s.Stored().Queued().AtHandlers().Count() > bound+4*batch // two batches for each instance
+		}, s.Config.Lease, 50*time.Millisecond)
 		release()
 		got.expect(s, total)
 	})
@@ -132,27 +127,27 @@ func TestAnOrderedBacklogStaysInTheTransport(t *testing.T) {
 func TestAPausedHandlerLeavesItsBacklogInTheTransport(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		const total = 300
-		r := s.router()
+		r := s.Router()
 		var got arrivals
-		s.topic.HandleExternal(r, "ledger", got.add, router.Ordered())
-		s.topic.Handle(r, "stock", recorder("stock"))
+		s.Topic.HandleExternal(r, "ledger", got.add, router.Ordered())
+		s.Topic.Handle(r, "stock", recorder("stock"))
 		polled := router.NewTopic[event](testenv.Name(s, "polled"))
 		polled.Handle(r, "witness", recorder("witness"))
-		s.run(r)
+		s.Start(r)
 		require.NoError(s, r.Admin().Pause(s.Context(), "ledger"))
 		require.NoError(s, r.Admin().Pause(s.Context(), "stock"))
 		// Only a poll of all queues finds this message, because another instance publishes it. That poll sees the pauses too.
-		other := s.router()
-		s.inTx(func(tx *sql.Tx) error { return polled.Publish(s.Context(), other, tx, event{}) })
-		s.expect("witness", 0)
+		other := s.Router()
+		s.InTx(func(tx *sql.Tx) error { return polled.Publish(s.Context(), other, tx, event{}) })
+		s.Expect("witness", 0)
 
-		s.publishAll(r, total, inKeys(20))
-		assert.LessOrEqual(s, s.awaitBacklog(r, total), int64(128), "one batch")
+		s.PublishAll(r, total, inKeys(20))
+		assert.LessOrEqual(s, awaitBacklog(s, r, total), int64(128), "one batch")
 		require.NoError(s, r.Admin().Resume(s.Context(), "ledger"))
 		got.expect(s, total)
-		assert.LessOrEqual(s, s.numbers("SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE '%/stock'")[0], 128)
+		assert.LessOrEqual(s, s.Stored().Queued().InQueue(tables.HandlerQueue(s.Config.Service, "stock")).Count(), 128)
 		require.NoError(s, r.Admin().Resume(s.Context(), "stock"))
-		s.expect("stock", upTo(total)...)
+		s.Expect("stock", upTo(total)...)
 	})
 }
 
@@ -164,20 +159,20 @@ func TestAHeldKeyLeavesRoomForOthers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBrokers(t, func(s *shop) {
-				s.cfg.Retry = router.RetryConfig{Attempts: 1, Later: []time.Duration{time.Hour}}
-				s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: 20, Timeout: 500 * time.Millisecond}}
-				r := s.router()
+				s.Config.Retry = router.RetryConfig{Attempts: 1, Later: []time.Duration{time.Hour}}
+				s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: 20, Timeout: 500 * time.Millisecond}}
+				r := s.Router()
 				var got arrivals
-				s.topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error {
+				s.Topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error {
 					if router.Message(ctx).Key == "k0" {
 						return hold(s.Context())
 					}
 					return got.add(ctx, e)
 				}, router.Ordered())
-				s.run(r)
-				s.publishAll(r, 40, inKeys(1))
-				s.awaitFirstHandler(r, "the held key's messages", func(h admin.HandlerStatus) bool { return h.Blocked == 39 })
-				s.publish(r, 1, outbox.Key("other"))
+				s.Start(r)
+				s.PublishAll(r, 40, inKeys(1))
+				awaitFirstHandler(s, r, "the held key's messages", func(h admin.HandlerStatus) bool { return h.Blocked == 39 })
+				s.Publish(r, 1, outbox.Key("other"))
 				got.expect(s, 1)
 			})
 		})
@@ -186,27 +181,27 @@ func TestAHeldKeyLeavesRoomForOthers(t *testing.T) {
 
 func TestAnOpenBreakerLeavesTheBacklogInTheTransport(t *testing.T) {
 	s := onSQLite(t)
-	s.useBus()
-	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: 20, Breaker: router.BreakerConfig{Failures: 1, Probe: time.Millisecond}}}
-	r := s.router()
+	s.UseBus("sqlite")
+	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {MaxStored: 20, Breaker: router.BreakerConfig{Failures: 1, Probe: time.Millisecond}}}
+	r := s.Router()
 	var got arrivals
 	down, mend := context.WithCancel(t.Context())
 	defer mend()
-	s.topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error {
+	s.Topic.HandleExternal(r, "ledger", func(ctx context.Context, e event) error {
 		if down.Err() == nil {
 			return middleware.Outage(errors.New("the gateway is down"))
 		}
 		return got.add(ctx, e)
 	}, router.Ordered())
-	s.run(r)
-	s.publishAll(r, 100, inKeys(1))
-	s.awaitFirstHandler(r, "a full queue", func(h admin.HandlerStatus) bool { return h.Breaker != nil && h.Backlog >= 18 })
+	s.Start(r)
+	s.PublishAll(r, 100, inKeys(1))
+	awaitFirstHandler(s, r, "a full queue", func(h admin.HandlerStatus) bool { return h.Breaker != nil && h.Backlog >= 18 })
 	assert.Never(t, func() bool {
-		return s.numbers("SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE 'handler/%'")[0] > 50
+		return s.Stored().Queued().AtHandlers().Count() > 50
 	}, time.Second, 50*time.Millisecond)
 	mend()
 	got.expect(s, 100)
-	s.awaitPoison(r, poison.Open, 0)
+	s.AwaitPoison(r, poison.Open, 0)
 }
 
 // slowAcks is a backend that says that its acks take an hour.
@@ -217,15 +212,15 @@ func (slowAcks) Traits() backends.Traits { return backends.Traits{AckDelay: time
 func TestAMessageThatMayHaveRunRestsUntilItsAckIsThrough(t *testing.T) {
 	s := onSQLite(t)
 	channel := gochannel.NewGoChannel(gochannel.Config{}, nil)
-	r := s.router(router.WithBackend(slowAcks{backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil })}))
-	s.topic.Handle(r, "a", recorder("a"))
-	s.topic.Handle(r, "ordered", recorder("ordered"), router.Ordered(), router.AllowKeyless())
-	s.run(r)
-	s.publish(r, 1)
-	s.expect("ordered", 1)
-	assert.Zero(t, s.awaitFirstHandler(r, "the resting message", func(h admin.HandlerStatus) bool { return h.Backlog == 1 }).Retries)
-	assert.Len(t, s.numbers("SELECT 1 FROM millrace_queue WHERE due_at - created_at >= 3600000000"), 1)
-	s.awaitHandled(1)
+	r := s.Router(router.WithBackend(slowAcks{backends.Wrap(channel, func(backends.Subscription) (message.Subscriber, error) { return channel, nil })}))
+	s.Topic.Handle(r, "a", recorder("a"))
+	s.Topic.Handle(r, "ordered", recorder("ordered"), router.Ordered(), router.AllowKeyless())
+	s.Start(r)
+	s.Publish(r, 1)
+	s.Expect("ordered", 1)
+	assert.Zero(t, awaitFirstHandler(s, r, "the resting message", func(h admin.HandlerStatus) bool { return h.Backlog == 1 }).Retries)
+	assert.Equal(t, 1, s.Stored().Queued().DelayedByAtLeast(time.Hour).Count())
+	awaitHandled(s, 1)
 	advance(r, time.Hour+time.Second)
-	s.expect("a", 1)
+	s.Expect("a", 1)
 }

@@ -18,7 +18,7 @@ import (
 func TestEventsOfAStreamShareOneOrder(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const accounts = 30
-		stream := router.NewStream(s.topic.Name())
+		stream := router.NewStream(s.Topic.Name())
 		var mu sync.Mutex
 		seen := map[int][]string{}
 		var events []router.Topic[event]
@@ -35,15 +35,15 @@ func TestEventsOfAStreamShareOneOrder(t *testing.T) {
 		}
 		var r *router.Router
 		for range 2 {
-			r = s.router()
+			r = s.Router()
 			stream.Handle(r, "projection", cases, router.Ordered())
-			s.run(r)
+			s.Start(r)
 		}
-		for _, s.topic = range events {
-			s.publishAll(r, accounts, func(n int) []outbox.Option { return []outbox.Option{outbox.Key(fmt.Sprint(n))} })
+		for _, s.Topic = range events {
+			s.PublishAll(r, accounts, func(n int) []outbox.Option { return []outbox.Option{outbox.Key(fmt.Sprint(n))} })
 		}
 
-		s.expect("closed", upTo(accounts)...)
+		s.Expect("closed", upTo(accounts)...)
 		mu.Lock()
 		defer mu.Unlock()
 		for account := range accounts {
@@ -57,7 +57,7 @@ func TestMistakesInAStreamAreNamed(t *testing.T) {
 	stream := router.NewStream("account")
 	opened, closed := router.NewEvent[event](stream, "opened"), router.NewEvent[event](stream, "closed")
 	do := opened.Do(recorder("h"))
-	r := s.router()
+	r := s.Router()
 	want := map[string]struct {
 		cases []router.Case
 		opts  []router.HandlerOption
@@ -66,7 +66,7 @@ func TestMistakesInAStreamAreNamed(t *testing.T) {
 		"and not both kinds":                       {cases: []router.Case{do, closed.DoExternal(func(context.Context, event) error { return nil })}},
 		"event opened has two cases":               {cases: []router.Case{do, opened.Ignore()}},
 		"the function for event closed is nil":     {cases: []router.Case{closed.Do(nil)}},
-		"is no event of a stream":                  {cases: []router.Case{s.topic.Do(recorder("h"))}},
+		"is no event of a stream":                  {cases: []router.Case{s.Topic.Do(recorder("h"))}},
 		`event "paid" belongs to stream "order"`:   {cases: []router.Case{do, router.NewEvent[event](router.NewStream("order"), "paid").Ignore()}},
 		`event name "two words"`:                   {cases: []router.Case{do, router.NewEvent[event](stream, "two words").Ignore()}},
 		"remove Tags":                              {[]router.Case{do}, []router.HandlerOption{router.Tags("opened")}},
@@ -75,7 +75,7 @@ func TestMistakesInAStreamAreNamed(t *testing.T) {
 	for _, mistake := range want {
 		stream.Handle(r, testenv.Name(t, "h"), mistake.cases, mistake.opts...)
 	}
-	s.topic.Handle(r, "plain", recorder("plain"), router.IgnoreUnknown())
+	s.Topic.Handle(r, "plain", recorder("plain"), router.IgnoreUnknown())
 	err := r.Run(t.Context())
 	for text := range want {
 		assert.ErrorContains(t, err, text)

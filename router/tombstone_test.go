@@ -27,9 +27,9 @@ func TestATombstoneArrivesAsNil(t *testing.T) {
 
 func tombstoneArrivesAsNil(s *shop, mode string) {
 	keys := testkeys.New("k1")
-	r, pointers, raw := s.sealing(mode, keys), router.NewTopic[*event](s.topic.Name()), router.NewTopic[[]byte](s.topic.Name())
+	r, pointers, raw := withSealing(s, mode, keys), router.NewTopic[*event](s.Topic.Name()), router.NewTopic[[]byte](s.Topic.Name())
 	values, kinds := make(chan *event, 4), make(chan string, 5)
-	s.topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { values <- &e; return nil }, router.Ordered())
+	s.Topic.HandleExternal(r, "ledger", func(_ context.Context, e event) error { values <- &e; return nil }, router.Ordered())
 	r.HandleRaw("raw", raw.Name(), func(msg *message.Message) ([]*message.Message, error) {
 		if outbox.IsTombstone(msg) {
 			kinds <- "tombstone"
@@ -38,30 +38,30 @@ func tombstoneArrivesAsNil(s *shop, mode string) {
 		}
 		return nil, nil
 	}, router.Ordered(), router.External())
-	stop := s.run(r)
+	stop := s.Start(r)
 
 	key := outbox.Key("account-7")
-	s.inOwnTx(func(tx outbox.Tx) error {
+	s.InOwnTx(func(tx outbox.Tx) error {
 		ctx := s.Context()
-		return errors.Join(pointers.Publish(ctx, r, tx, &event{1}, key), pointers.Publish(ctx, r, tx, nil, key, outbox.Tombstone()),
-			pointers.Publish(ctx, r, tx, &event{2}, key), pointers.Publish(ctx, r, tx, &event{3}, key), raw.Publish(ctx, r, tx, nil, key))
+		return errors.Join(pointers.Publish(ctx, r, tx, &event{N: 1}, key), pointers.Publish(ctx, r, tx, nil, key, outbox.Tombstone()),
+			pointers.Publish(ctx, r, tx, &event{N: 2}, key), pointers.Publish(ctx, r, tx, &event{N: 3}, key), raw.Publish(ctx, r, tx, nil, key))
 	})
 	for _, want := range []string{`{"n":1}`, "tombstone", `{"n":2}`, `{"n":3}`, ""} {
 		assert.Equal(s, want, testenv.Receive(s, kinds))
 	}
-	dead := s.awaitPoison(r, poison.Open, 1)[0]
-	assert.Contains(s, dead.Error, "declare the topic with *router_test.event")
+	dead := s.AwaitPoison(r, poison.Open, 1)[0]
+	assert.Contains(s, dead.Error, "declare the topic with *testshop.Event")
 	stop()
 
 	// This is the fix that the entry names.
-	r = s.sealing(mode, keys)
+	r = withSealing(s, mode, keys)
 	pointers.HandleExternal(r, "ledger", func(_ context.Context, e *event) error { values <- e; return nil }, router.Ordered())
-	s.run(r)
+	s.Start(r)
 	require.NoError(s, r.Poison().Replay(s.Context(), dead.ID))
-	for _, want := range []*event{{1}, nil, {2}, {3}} {
+	for _, want := range []*event{{N: 1}, nil, {N: 2}, {N: 3}} {
 		assert.Equal(s, want, testenv.Receive(s, values))
 	}
-	assert.Contains(s, s.awaitPoison(r, poison.Open, 1)[0].Error, "decode the payload", "an empty payload is no tombstone")
+	assert.Contains(s, s.AwaitPoison(r, poison.Open, 1)[0].Error, "decode the payload", "an empty payload is no tombstone")
 }
 
 func decoded[T any](t *testing.T, topic router.Topic[T], msg *message.Message) T {
@@ -88,16 +88,16 @@ func TestATombstoneNeedsNoCodecAndHasNoVersion(t *testing.T) {
 
 	next := outbox.NewMessage([]byte(`{"n":1}`))
 	next.Metadata = msg.Metadata
-	assert.Equal(t, &event{1}, decoded(t, router.NewTopic[*event]("t"), next), "metadata that is passed on deletes nothing")
+	assert.Equal(t, &event{N: 1}, decoded(t, router.NewTopic[*event]("t"), next), "metadata that is passed on deletes nothing")
 }
 
 func TestATombstoneThatCannotWorkIsRefused(t *testing.T) {
 	t.Parallel()
 	key, tombstone := outbox.Key("k"), outbox.Tombstone()
 	_, noPointer := router.NewTopic[event]("t").Message(event{}, key, tombstone)
-	_, withValue := router.NewTopic[*event]("t").Message(&event{1}, key, tombstone)
+	_, withValue := router.NewTopic[*event]("t").Message(&event{N: 1}, key, tombstone)
 	_, noKey := router.NewTopic[*event]("t").Message(nil, tombstone)
-	for fix, err := range map[string]error{"with *router_test.event": noPointer, "publish nil": withValue, "add outbox.Key": noKey} {
+	for fix, err := range map[string]error{"with *testshop.Event": noPointer, "publish nil": withValue, "add outbox.Key": noKey} {
 		assert.ErrorIs(t, err, outbox.ErrInvalid)
 		assert.ErrorContains(t, err, fix)
 	}

@@ -32,12 +32,12 @@ type traced struct {
 	spans    *tracetest.SpanRecorder
 }
 
-func (s *shop) traced() traced {
+func newTraced(s *shop) traced {
 	spans := tracetest.NewSpanRecorder()
 	return traced{s, sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)), spans}
 }
 
-func (s traced) router() *router.Router { return s.shop.router(router.WithTracerProvider(s.provider)) }
+func (s traced) Router() *router.Router { return s.shop.Router(router.WithTracerProvider(s.provider)) }
 
 func (s traced) inSpan(name string, fn func(context.Context)) {
 	ctx, span := s.provider.Tracer("shop").Start(s.Context(), name)
@@ -84,23 +84,23 @@ func (s traced) expectSpans(want ...string) []sdktrace.ReadOnlySpan {
 
 func TestOneTraceRunsFromTheCommitThroughRetriesAndReplay(t *testing.T) {
 	everywhere(t, func(plain *shop) {
-		s := plain.traced()
-		s.cfg.Retry.Attempts, s.cfg.Retry.Later = 2, []time.Duration{time.Millisecond}
-		publisher, r, shipped := s.router(), s.router(), router.NewTopic[event](testenv.Name(s, "shipped"))
+		s := newTraced(plain)
+		s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Millisecond}
+		publisher, r, shipped := s.Router(), s.Router(), router.NewTopic[event](testenv.Name(s, "shipped"))
 		var fixed atomic.Bool
-		s.topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
+		s.Topic.Handle(r, "stock", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if !fixed.Load() {
 				return errBug
 			}
 			return shipped.Publish(ctx, r, tx, e)
 		})
 		shipped.Handle(r, "sms", recorder("sms"), router.Ordered(), router.AllowKeyless())
-		s.run(r)
+		s.Start(r)
 
 		s.inSpan("checkout", func(ctx context.Context) {
-			s.inTx(func(tx *sql.Tx) error { return s.topic.Publish(ctx, publisher, tx, event{7}, outbox.ID("ORDER:7")) })
+			s.InTx(func(tx *sql.Tx) error { return s.Topic.Publish(ctx, publisher, tx, event{N: 7}, outbox.ID("ORDER:7")) })
 		})
-		dead := s.awaitPoison(r, poison.Open, 1)[0]
+		dead := s.AwaitPoison(r, poison.Open, 1)[0]
 		fixed.Store(true)
 		s.inSpan("operator", func(ctx context.Context) { require.NoError(s, publisher.Poison().Replay(ctx, dead.ID)) })
 
@@ -110,14 +110,14 @@ func TestOneTraceRunsFromTheCommitThroughRetriesAndReplay(t *testing.T) {
 			replayed, replayed+" > create", replayed+" > create > send", replayed+" > create > process sms 1")
 
 		failed := spans[slices.IndexFunc(spans, func(span sdktrace.ReadOnlySpan) bool { return describe(span) == "process stock 3 failed" })]
-		assert.Equal(s, "process "+s.topic.Name(), failed.Name())
+		assert.Equal(s, "process "+s.Topic.Name(), failed.Name())
 		assert.Equal(s, trace.SpanKindConsumer, failed.SpanKind())
 		assert.Equal(s, sdktrace.Status{Code: codes.Error, Description: errBug.Error()}, failed.Status())
 		require.Len(s, failed.Links(), 1)
 		assert.Equal(s, failed.Parent(), failed.Links()[0].SpanContext)
 		assert.Subset(s, attributes(failed), map[attribute.Key]string{
-			"messaging.system":         map[string]string{"sql": "millrace", "amqp": "rabbitmq", "kafka": "kafka", "rocketmq": "rocketmq"}[s.cfg.Transport.Kind],
-			"messaging.operation.type": "process", "messaging.destination.name": s.topic.Name(),
+			"messaging.system":         map[string]string{"sql": "millrace", "amqp": "rabbitmq", "kafka": "kafka", "rocketmq": "rocketmq"}[s.Config.Transport.Kind],
+			"messaging.operation.type": "process", "messaging.destination.name": s.Topic.Name(),
 			"messaging.message.id": "ORDER:7", "messaging.message.body.size": "7",
 		})
 	})
@@ -125,67 +125,67 @@ func TestOneTraceRunsFromTheCommitThroughRetriesAndReplay(t *testing.T) {
 
 func TestEveryWayOfPublishingStaysInTheTrace(t *testing.T) {
 	everywhere(t, func(plain *shop) {
-		s := plain.traced()
-		r := s.router()
-		s.topic.Handle(r, "stock", recorder("stock"))
-		s.run(r)
+		s := newTraced(plain)
+		r := s.Router()
+		s.Topic.Handle(r, "stock", recorder("stock"))
+		s.Start(r)
 		var want []string
 		for name, publish := range map[string]func(context.Context) error{
-			"direct": func(ctx context.Context) error { _, err := s.topic.Send(ctx, r, event{}); return err },
+			"direct": func(ctx context.Context) error { _, err := s.Topic.Send(ctx, r, event{}); return err },
 			"delayed": func(ctx context.Context) error {
-				_, err := s.topic.Send(ctx, r, event{}, outbox.After(time.Millisecond))
+				_, err := s.Topic.Send(ctx, r, event{}, outbox.After(time.Millisecond))
 				return err
 			},
 			"prepared": func(ctx context.Context) error {
-				return s.topic.PrepareAndRun(ctx, r, event{}, func(context.Context, outbox.Prepared) (outbox.Decision, error) { return outbox.Commit, nil })
+				return s.Topic.PrepareAndRun(ctx, r, event{}, func(context.Context, outbox.Prepared) (outbox.Decision, error) { return outbox.Commit, nil })
 			},
 		} {
 			s.inSpan(name, func(ctx context.Context) { require.NoError(s, publish(ctx)) })
 			want = append(want, name, name+" > create", name+" > create > send", name+" > create > process stock 1")
 		}
 		s.inSpan("raw", func(ctx context.Context) {
-			require.NoError(s, r.Outbox().Publish(s.topic.Name(), message.NewMessageWithContext(ctx, "raw", []byte(`{"n":0}`))))
+			require.NoError(s, r.Outbox().Publish(s.Topic.Name(), message.NewMessageWithContext(ctx, "raw", []byte(`{"n":0}`))))
 		})
 		s.expectSpans(append(want, "raw", "raw > send", "raw > process stock 1")...)
 	})
 }
 
 func TestSpansSayHowEachAttemptEnded(t *testing.T) {
-	s := onSQLite(t).traced()
-	s.cfg.Retry.Attempts = 1
-	r := s.router()
-	s.topic.Handle(r, "stock", func(_ context.Context, _ *sql.Tx, e event) error {
+	s := newTraced(onSQLite(t))
+	s.Config.Retry.Attempts = 1
+	r := s.Router()
+	s.Topic.Handle(r, "stock", func(_ context.Context, _ *sql.Tx, e event) error {
 		if e.N == 1 {
 			panic(errBug)
 		}
 		return nil
 	})
-	s.run(r)
+	s.Start(r)
 	foreign := func(id, payload string) {
 		msg := message.NewMessage(id, []byte(payload))
 		msg.Metadata["traceparent"] = "not a trace"
-		require.NoError(t, r.Outbox().Publish(s.topic.Name(), msg))
+		require.NoError(t, r.Outbox().Publish(s.Topic.Name(), msg))
 	}
 	foreign("twice", `{"n":0}`)
-	s.awaitHandled(1)
+	awaitHandled(s.shop, 1)
 	foreign("twice", `{"n":0}`)
 	foreign("panics", `{"n":1}`)
 	foreign("garbled", "{")
-	_, err := s.topic.Send(t.Context(), r, event{}, outbox.ID(strings.Repeat("x", 256)))
+	_, err := s.Topic.Send(t.Context(), r, event{}, outbox.ID(strings.Repeat("x", 256)))
 	require.ErrorIs(t, err, outbox.ErrInvalid)
 	s.expectSpans("create invalid", "process stock 1", "process stock 1 duplicate", "process stock 1 panic", "process stock 1 permanent")
 }
 
 func TestWithoutAProviderAMessageCarriesNoTrace(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r, handled := s.router(), make(chan *message.Message, 1)
-		r.HandleRaw("stock", s.topic.Name(), func(msg *message.Message) ([]*message.Message, error) {
+		r, handled := s.Router(), make(chan *message.Message, 1)
+		r.HandleRaw("stock", s.Topic.Name(), func(msg *message.Message) ([]*message.Message, error) {
 			assert.Equal(s, trace.SpanFromContext(context.Background()), trace.SpanFromContext(msg.Context()))
 			handled <- msg.Copy()
 			return nil, nil
 		})
-		s.run(r)
-		s.publish(r, 0)
+		s.Start(r)
+		s.Publish(r, 0)
 		assert.NotContains(s, testenv.Receive(s, handled).Metadata, "traceparent")
 	})
 }

@@ -1,7 +1,6 @@
 package router_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -36,8 +34,8 @@ var (
 
 func numberedID(n int) []outbox.Option { return []outbox.Option{outbox.ID(fmt.Sprint("m", n))} }
 
-// awaitStatus waits until the handler's status is as wanted, and returns it.
-func (s *shop) awaitStatus(r *router.Router, handler, what string, wanted func(admin.HandlerStatus) bool) (found admin.HandlerStatus) {
+// awaitHandler waits until the handler's status is as wanted, and returns it.
+func awaitHandler(s *shop, r *router.Router, handler, what string, wanted func(admin.HandlerStatus) bool) (found admin.HandlerStatus) {
 	s.Helper()
 	testenv.Eventually(s, what, func() bool {
 		status, err := r.Admin().Status(s.Context())
@@ -52,7 +50,7 @@ func (s *shop) awaitStatus(r *router.Router, handler, what string, wanted func(a
 	return found
 }
 
-func (s *shop) outcome(r *router.Router, id string) admin.Outcome {
+func outcomeOf(s *shop, r *router.Router, id string) admin.Outcome {
 	s.Helper()
 	logs, err := r.Admin().Trace(s.Context(), id)
 	require.NoError(s, err)
@@ -60,22 +58,7 @@ func (s *shop) outcome(r *router.Router, id string) admin.Outcome {
 }
 
 // logBuffer is a log that a test can read while it is written.
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
+type logBuffer struct{ testenv.LogBook }
 
 func (l *logBuffer) option() router.Option {
 	return router.WithLogger(slog.New(slog.NewTextHandler(l, nil)))
@@ -83,52 +66,52 @@ func (l *logBuffer) option() router.Option {
 
 func TestMessagesInAnOutageHoldUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry = router.RetryConfig{}
+		s.Config.Retry = router.RetryConfig{}
 		var healed atomic.Bool
-		r := s.router()
-		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+		r := s.Router()
+		s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 			assert.Equal(s, 1, router.Message(ctx).Attempt)
 			if e.N < *crowd && !healed.Load() {
 				return middleware.Outage(errDown)
 			}
 			return record(ctx, tx, "charge", e.N)
 		})
-		s.run(r)
+		s.Start(r)
 		all := upTo(*crowd + 20)
-		s.publishAll(r, len(all), numberedID)
-		s.expect("charge", all[*crowd:]...)
+		s.PublishAll(r, len(all), numberedID)
+		s.Expect("charge", all[*crowd:]...)
 
-		status := s.awaitStatus(r, "charge", "the postponed messages", func(h admin.HandlerStatus) bool { return h.Postponed == int64(*crowd) })
+		status := awaitHandler(s, r, "charge", "the postponed messages", func(h admin.HandlerStatus) bool { return h.Postponed == int64(*crowd) })
 		assert.GreaterOrEqual(s, status.Backlog, status.Postponed)
 		assert.Equal(s, errDown.Error(), status.LastError)
 		assert.Zero(s, status.Retries)
-		outcome := s.outcome(r, "m0")
+		outcome := outcomeOf(s, r, "m0")
 		assert.Equal(s, admin.Postponed, outcome.State)
 		assert.Equal(s, "outage: the gateway is down", outcome.Note)
 		assert.Empty(s, outcome.Attempts)
 
 		healed.Store(true)
-		s.expect("charge", all...)
+		s.Expect("charge", all...)
 	})
 }
 
 func TestFailingMessagesHoldUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry = router.RetryConfig{Initial: time.Hour}
+		s.Config.Retry = router.RetryConfig{Initial: time.Hour}
 		var log logBuffer
 		var failures atomic.Int64
-		r := s.router(log.option())
-		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+		r := s.Router(log.option())
+		s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if e.N < *crowd {
 				failures.Add(1)
 				return errBug
 			}
 			return record(ctx, tx, "charge", e.N)
 		})
-		stop := s.run(r)
-		s.publishAll(r, *crowd+20, nil)
-		s.expect("charge", upTo(*crowd + 20)[*crowd:]...)
-		s.awaitStatus(r, "charge", "the retries", func(h admin.HandlerStatus) bool { return h.Retries == int64(*crowd) })
+		stop := s.Start(r)
+		s.PublishAll(r, *crowd+20, nil)
+		s.Expect("charge", upTo(*crowd + 20)[*crowd:]...)
+		awaitHandler(s, r, "charge", "the retries", func(h admin.HandlerStatus) bool { return h.Retries == int64(*crowd) })
 		assert.EqualValues(s, *crowd, failures.Load())
 
 		stop()
@@ -139,10 +122,10 @@ func TestFailingMessagesHoldUpNoOther(t *testing.T) {
 
 func TestNotNowCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		s.cfg.Retry.Attempts = 1
+		s.Config.Retry.Attempts = 1
 		var runs atomic.Int64
-		r := s.router()
-		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, _ event) error {
+		r := s.Router()
+		s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, _ event) error {
 			switch n := runs.Add(1); {
 			case n < 8:
 				return middleware.NotNow(nil, time.Millisecond)
@@ -151,23 +134,23 @@ func TestNotNowCostsNoAttempt(t *testing.T) {
 			}
 			return record(ctx, tx, "charge", router.Message(ctx).Attempt)
 		})
-		s.run(r)
-		s.publish(r, 0, outbox.ID("m"))
+		s.Start(r)
+		s.Publish(r, 0, outbox.ID("m"))
 		testenv.Eventually(s, "the long wait", func() bool {
-			return s.numbers("SELECT COUNT(*) FROM millrace_queue WHERE due_at - created_at > 3000000000")[0] == 1
+			return s.Stored().Queued().DelayedByAtLeast(50*time.Minute).Count() == 1
 		})
-		assert.Equal(s, "not now: 429", s.outcome(r, "m").Note)
+		assert.Equal(s, "not now: 429", outcomeOf(s, r, "m").Note)
 		assert.EqualValues(s, 8, runs.Load())
 		advance(r, time.Hour+time.Second)
-		s.expect("charge", 1)
+		s.Expect("charge", 1)
 	})
 }
 
 // Returning nil from inside the inbox's transaction would record the message as handled.
 func TestARetryInsideTheInboxWaitsInPlace(t *testing.T) {
 	s := onSQLite(t)
-	r := s.router()
-	s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+	r := s.Router()
+	s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if router.Message(ctx).Attempt < 3 {
 			return errBug
 		}
@@ -175,27 +158,27 @@ func TestARetryInsideTheInboxWaitsInPlace(t *testing.T) {
 	}, router.ReplaceChain(func(c router.Chain) []message.HandlerMiddleware {
 		return []message.HandlerMiddleware{c.Poison, c.Dedup, c.Retry}
 	}))
-	s.run(r)
-	s.publish(r, 1)
-	s.expect("charge", 1)
+	s.Start(r)
+	s.Publish(r, 1)
+	s.Expect("charge", 1)
 }
 
 func TestGoexitIsAFailure(t *testing.T) {
 	everywhere(t, func(s *shop) {
-		r := s.router()
+		r := s.Router()
 		for name, opts := range map[string][]router.HandlerOption{"alone": nil, "grouped": {router.GroupCommit(8)}} {
-			s.topic.Handle(r, name, func(ctx context.Context, tx *sql.Tx, e event) error {
+			s.Topic.Handle(r, name, func(ctx context.Context, tx *sql.Tx, e event) error {
 				if e.N%2 == 1 {
 					runtime.Goexit()
 				}
 				return record(ctx, tx, name, e.N/2)
 			}, opts...)
 		}
-		s.run(r)
-		s.publishAll(r, 24, nil)
-		s.expect("alone", upTo(12)...)
-		s.expect("grouped", upTo(12)...)
-		dead := s.awaitPoison(r, poison.Open, 24)[0]
+		s.Start(r)
+		s.PublishAll(r, 24, nil)
+		s.Expect("alone", upTo(12)...)
+		s.Expect("grouped", upTo(12)...)
+		dead := s.AwaitPoison(r, poison.Open, 24)[0]
 		assert.Contains(s, dead.Error, "runtime.Goexit")
 		assert.Contains(s, dead.Attempts[2].Stack, "TestGoexitIsAFailure")
 	})
@@ -204,52 +187,52 @@ func TestGoexitIsAFailure(t *testing.T) {
 func TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const hung = 2 // as many as the handler can hold
-		s.cfg.Lease, s.cfg.Retry.Attempts = 4*time.Second, 100
-		s.cfg.Handlers = map[string]router.HandlerConfig{"charge": {Concurrency: hung, Prefetch: hung, Timeout: 500 * time.Millisecond}}
+		s.Config.Lease, s.Config.Retry.Attempts = 4*time.Second, 100
+		s.Config.Handlers = map[string]router.HandlerConfig{"charge": {Concurrency: hung, Prefetch: hung, Timeout: 500 * time.Millisecond}}
 		var log logBuffer
 		var running atomic.Int64
-		r, release := s.router(log.option()), make(chan struct{})
-		s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+		r, release := s.Router(log.option()), make(chan struct{})
+		s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 			if e.N < hung && router.Message(ctx).Attempt == 1 {
 				running.Add(1)
 				<-release
 			}
 			return record(ctx, tx, "charge", e.N)
 		})
-		s.run(r)
-		s.publishAll(r, 10, numberedID)
-		s.expect("charge", upTo(10)[hung:]...)
+		s.Start(r)
+		s.PublishAll(r, 10, numberedID)
+		s.Expect("charge", upTo(10)[hung:]...)
 
-		s.awaitStatus(r, "charge", "the overdue runs", func(h admin.HandlerStatus) bool { return h.Overdue == hung })
-		assert.Equal(s, "the handler is still running after its timeout", s.outcome(r, "m0").Note)
+		awaitHandler(s, r, "charge", "the overdue runs", func(h admin.HandlerStatus) bool { return h.Overdue == hung })
+		assert.Equal(s, "the handler is still running after its timeout", outcomeOf(s, r, "m0").Note)
 		assert.Contains(s, log.String(), "still running after its timeout")
-		assert.EqualValues(s, hung, s.scrape(r)["handler_overdue charge"])
-		testenv.Eventually(s, "the rollback of their transactions", func() bool { return s.inUse() == 0 })
+		assert.EqualValues(s, hung, scrape(s, r)["handler_overdue charge"])
+		testenv.Eventually(s, "the rollback of their transactions", func() bool { return inUse(s) == 0 })
 
 		close(release)
-		s.expect("charge", upTo(10)...)
-		s.awaitEmptyQueues()
+		s.Expect("charge", upTo(10)...)
+		s.Stored().Queued().Await(0)
 		assert.EqualValues(s, hung, running.Load(), "no second run overlapped")
-		assert.Contains(s, s.outcome(r, "m0").Attempts[0].Error, "kept running after its timeout")
+		assert.Contains(s, outcomeOf(s, r, "m0").Attempts[0].Error, "kept running after its timeout")
 	})
 }
 
 func TestAHungMessageLetsItsBatchGo(t *testing.T) {
 	s := onSQLite(t)
-	s.cfg.Lease, s.cfg.Retry.Attempts = 4*time.Second, 100
-	s.cfg.Handlers = map[string]router.HandlerConfig{"count": {Concurrency: 1, Timeout: 200 * time.Millisecond}}
-	r, release := s.router(), make(chan struct{})
-	s.topic.Handle(r, "count", func(ctx context.Context, tx *sql.Tx, e event) error {
+	s.Config.Lease, s.Config.Retry.Attempts = 4*time.Second, 100
+	s.Config.Handlers = map[string]router.HandlerConfig{"count": {Concurrency: 1, Timeout: 200 * time.Millisecond}}
+	r, release := s.Router(), make(chan struct{})
+	s.Topic.Handle(r, "count", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if e.N == 29 {
 			<-release
 		}
 		return record(ctx, tx, "count", e.N)
 	}, router.GroupCommit(30))
-	s.run(r)
-	s.publishAll(r, 30, nil)
-	s.expect("count", upTo(29)...)
+	s.Start(r)
+	s.PublishAll(r, 30, nil)
+	s.Expect("count", upTo(29)...)
 	close(release)
-	s.expect("count", upTo(30)...)
+	s.Expect("count", upTo(30)...)
 }
 
 type sinkFunc func(poison.Failure) error
@@ -260,8 +243,8 @@ func TestAPoisonSinkThatIsDownHoldsUpNoOther(t *testing.T) {
 	s := onSQLite(t)
 	var healed atomic.Bool
 	var failures atomic.Int64
-	r, stored := s.router(), make(chan poison.Failure, *crowd)
-	s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+	r, stored := s.Router(), make(chan poison.Failure, *crowd)
+	s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if e.N < *crowd {
 			failures.Add(1)
 			return middleware.Permanent(errBug)
@@ -274,13 +257,13 @@ func TestAPoisonSinkThatIsDownHoldsUpNoOther(t *testing.T) {
 		stored <- f
 		return nil
 	})))
-	s.run(r)
-	s.publishAll(r, *crowd+1, nil)
-	s.expect("charge", *crowd)
-	s.awaitStatus(r, "charge", "the waiting messages", func(h admin.HandlerStatus) bool { return h.Postponed == int64(*crowd) })
+	s.Start(r)
+	s.PublishAll(r, *crowd+1, nil)
+	s.Expect("charge", *crowd)
+	awaitHandler(s, r, "charge", "the waiting messages", func(h admin.HandlerStatus) bool { return h.Postponed == int64(*crowd) })
 
 	healed.Store(true)
-	s.awaitEmptyQueues()
+	s.Stored().Queued().Await(0)
 	require.Len(t, stored, *crowd)
 	assert.Equal(t, errBug.Error(), (<-stored).Error)
 	assert.EqualValues(t, *crowd, failures.Load(), "none ran again")
@@ -299,25 +282,25 @@ func (b backlogged) Consume(context.Context, backends.Subscription) (<-chan *mes
 func TestRetriesYieldToNewMessagesOfTheTransport(t *testing.T) {
 	const bad = 200
 	s := onSQLite(t)
-	s.cfg.Retry.Attempts = 100
+	s.Config.Retry.Attempts = 100
 	pubSub := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	backend := backlogged{backends.Wrap(pubSub, func(backends.Subscription) (message.Subscriber, error) { return pubSub, nil }), make(chan *message.Message, bad+1)}
 	for n := range bad + 1 {
-		msg, err := s.topic.Message(event{n}, numberedID(n)...)
+		msg, err := s.Topic.Message(event{N: n}, numberedID(n)...)
 		require.NoError(t, err)
 		msg.SetContext(backends.WithFirstDelivery(t.Context()))
 		backend.messages <- msg
 	}
 	var failures atomic.Int64
-	r := s.router(router.WithBackend(backend))
-	s.topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
+	r := s.Router(router.WithBackend(backend))
+	s.Topic.Handle(r, "charge", func(ctx context.Context, tx *sql.Tx, e event) error {
 		if e.N < bad {
 			failures.Add(1)
 			return errBug
 		}
 		return record(ctx, tx, "failures before", int(failures.Load()))
 	})
-	s.run(r)
-	testenv.Eventually(t, "the good message", func() bool { return len(s.effects("failures before")) > 0 })
-	assert.LessOrEqual(t, s.effects("failures before")[0], bad*5/4)
+	s.Start(r)
+	testenv.Eventually(t, "the good message", func() bool { return len(s.Effects("failures before")) > 0 })
+	assert.LessOrEqual(t, s.Effects("failures before")[0], bad*5/4)
 }
