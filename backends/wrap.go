@@ -3,13 +3,9 @@ package backends
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // Wrap adapts a Watermill Pub/Sub. Since a consumer group belongs to a subscriber, newSubscriber makes
@@ -21,7 +17,7 @@ import (
 //   - A message counts as sent when Publish returns nil. Turn the publisher's confirms on. A message
 //     that no subscription receives is lost, unless the publisher's error matches [ErrUnroutable].
 //   - Every error is an outage, to be tried again without end, unless it matches [ErrRefused].
-//   - Messages are published one at a time. A Publish that hangs is abandoned, not interrupted.
+//   - A topic's messages are published one at a time. A Publish that hangs is abandoned, not interrupted.
 //     Close waits for the Pub/Sub's own.
 //   - A consumer that stops nacks the messages it holds, those of an Ordered subscription too.
 //   - Declare makes a subscription collect only if its subscriber is a [message.SubscribeInitializer].
@@ -31,115 +27,79 @@ import (
 //   - Ping cannot see the transport, and the backend is neither a [Manager] nor a [DeadLetterSource].
 func Wrap(publisher message.Publisher, newSubscriber func(Subscription) (message.Subscriber, error)) Backend {
 	w := &wrapper{
-		publisher:     publisher,
-		newSubscriber: newSubscriber,
-		publishing:    make(chan struct{}, maxWrappedCalls),
-		declaring:     make(chan struct{}, 1),
-		subscribers:   map[Subscription]message.Subscriber{},
-		undeclared:    map[Subscription]bool{},
+		publisher: publisher, newSubscriber: newSubscriber, subscribers: map[Subscription]message.Subscriber{},
+		publishing: make(chan struct{}, maxWrappedCalls), declaring: make(chan struct{}, 1),
 	}
-	w.life, w.end = context.WithCancel(context.Background())
-	return w
+	w.core = NewCore(nil, Driver{
+		Name: "watermill", Declare: w.declare, Send: w.send, Close: w.close,
+		Consumer: func(window *Window) (Session, error) {
+			return func(ctx context.Context) error { return w.relay(ctx, window) }, nil
+		},
+		AwaitStart: true, // for a Pub/Sub that drops whatever is sent before it has a subscriber
+	})
+	return w.core
 }
 
 const maxWrappedCalls = 64
 
-var errClosed = errors.New("the backend is closed")
-
 type wrapper struct {
+	core                  *Core
 	publisher             message.Publisher
 	newSubscriber         func(Subscription) (message.Subscriber, error)
 	publishing, declaring chan struct{} // a slot for each call under way, abandoned or not
-	life                  context.Context
-	end                   context.CancelFunc
-	consumers             sync.WaitGroup
 
 	mu          sync.Mutex
 	subscribers map[Subscription]message.Subscriber
-	undeclared  map[Subscription]bool
 }
 
-func (w *wrapper) Publish(topic string, messages ...*message.Message) error {
-	return Publish(w.Send, topic, messages...)
-}
-
-func (w *wrapper) Send(ctx context.Context, batch []Outgoing) []error {
-	answers := make([]error, len(batch))
-	unready := w.catchUp(ctx)
-	for i, out := range batch {
-		if answers[i] = unready; unready != nil {
-			continue
-		}
-		if envelope.NeedsSealing(out.Message) {
-			answers[i] = errNeedsSealing
-			continue
-		}
-		msg := out.Message.Copy() // publishers may write to it
+func (w *wrapper) send(ctx context.Context, parcels []*Parcel) {
+	for _, p := range parcels {
+		msg := p.Message.Copy() // publishers may write to it
 		msg.SetContext(ctx)
-		answers[i] = w.call(ctx, w.publishing, func() error { return w.publisher.Publish(out.Topic, msg) })
+		p.Answer(call(ctx, w.publishing, func() error { return w.publisher.Publish(p.Topic, msg) }))
 	}
-	return answers
 }
 
-// catchUp declares the subscriptions whose Declare failed.
-func (w *wrapper) catchUp(ctx context.Context) error {
-	w.mu.Lock()
-	undeclared := maps.Clone(w.undeclared)
-	w.mu.Unlock()
-	for sub := range undeclared {
-		if err := w.Declare(ctx, sub); err != nil {
-			// Only the text: the subscription's refusal is not the message's.
-			return fmt.Errorf("declare handler %q: %s", sub.Handler, err.Error())
+func (w *wrapper) declare(ctx context.Context, sub Subscription) error {
+	return w.withSubscriber(ctx, sub, func(subscriber message.Subscriber) error {
+		if initializer, ok := subscriber.(message.SubscribeInitializer); ok {
+			return initializer.SubscribeInitialize(sub.Topic)
 		}
+		return nil
+	})
+}
+
+// withSubscriber calls use with the subscription's one subscriber.
+func (w *wrapper) withSubscriber(ctx context.Context, sub Subscription, use func(message.Subscriber) error) error {
+	return call(ctx, w.declaring, func() (err error) {
+		w.mu.Lock()
+		subscriber := w.subscribers[sub.identity()]
+		w.mu.Unlock()
+		if subscriber == nil {
+			if subscriber, err = w.newSubscriber(sub); err == nil {
+				err = w.keep(sub, subscriber)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return use(subscriber)
+	})
+}
+
+func (w *wrapper) keep(sub Subscription, subscriber message.Subscriber) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.core.life.Err() != nil { // the call was abandoned
+		return errors.Join(w.core.closed, subscriber.Close())
 	}
+	w.subscribers[sub.identity()] = subscriber
 	return nil
 }
 
-func (w *wrapper) Declare(ctx context.Context, sub Subscription) error {
-	err := w.call(ctx, w.declaring, func() error {
-		subscriber, err := w.subscriber(sub)
-		if initializer, ok := subscriber.(message.SubscribeInitializer); ok && err == nil {
-			return initializer.SubscribeInitialize(sub.Topic)
-		}
-		return err
-	})
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err == nil || errors.Is(err, ErrRefused) {
-		delete(w.undeclared, sub)
-	} else {
-		w.undeclared[sub] = true
-	}
-	return err
-}
-
-// subscriber returns the subscription's one subscriber. The caller holds the declaring slot.
-func (w *wrapper) subscriber(sub Subscription) (message.Subscriber, error) {
-	w.mu.Lock()
-	subscriber, ok := w.subscribers[sub]
-	w.mu.Unlock()
-	if ok {
-		return subscriber, nil
-	}
-	subscriber, err := w.newSubscriber(sub)
-	if err != nil {
-		return nil, err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.life.Err() != nil {
-		return nil, errors.Join(errClosed, subscriber.Close())
-	}
-	w.subscribers[sub] = subscriber
-	return subscriber, nil
-}
-
 // call runs fn, which takes no context, and stops waiting for it when ctx ends.
-func (w *wrapper) call(ctx context.Context, slots chan struct{}, fn func() error) error {
-	if err := w.Ping(ctx); err != nil {
-		return err
-	}
-	for done := make(chan error, 1); ; {
+func call(ctx context.Context, slots chan struct{}, fn func() error) error {
+	for done := make(chan error, 1); ctx.Err() == nil; {
 		select {
 		case slots <- struct{}{}:
 			go func(taken chan struct{}) {
@@ -150,31 +110,71 @@ func (w *wrapper) call(ctx context.Context, slots chan struct{}, fn func() error
 		case err := <-done:
 			return err
 		case <-ctx.Done():
-			return ctx.Err()
-		case <-w.life.Done():
-			return errClosed
 		}
-	}
-}
-
-func (w *wrapper) Ping(ctx context.Context) error {
-	if w.life.Err() != nil {
-		return errClosed
 	}
 	return ctx.Err()
 }
 
-func (w *wrapper) Close() error {
-	w.mu.Lock()
-	open := w.life.Err() == nil
-	w.end()
-	w.mu.Unlock()
-	w.consumers.Wait()
-	if !open {
-		return nil
+// relay subscribes, and passes messages on until the subscriber closes its channel.
+func (w *wrapper) relay(ctx context.Context, window *Window) error {
+	var in <-chan *message.Message
+	if err := w.withSubscriber(ctx, window.Subscription, func(subscriber message.Subscriber) (err error) {
+		if in, err = subscriber.Subscribe(ctx, window.Topic); err == nil {
+			context.AfterFunc(ctx, func() { w.giveBack(in) })
+		}
+		return err
+	}); err != nil {
+		return err
 	}
+	window.Started()
+	// A subscriber counts a message as delivered once it is received, so none is received without room for it.
+	for share := window.Open(ctx); window.count.Acquire(ctx, 1) == nil; {
+		window.count.Release(1)
+		var msg *message.Message
+		select {
+		case msg = <-in:
+		case <-ctx.Done():
+		}
+		if msg == nil {
+			break
+		}
+		shown, parent := msg.Copy(), msg.Context()                   // the subscriber may still be using the original
+		forget := context.AfterFunc(parent, func() { shown.Nack() }) // the subscriber has taken it back
+		if !share.Deliver(Delivery{Message: shown, Context: parent, Settle: func(acked bool) {
+			forget()
+			if acked {
+				msg.Ack()
+			} else {
+				msg.Nack()
+			}
+		}}) {
+			forget()
+			msg.Nack()
+		}
+	}
+	return nil
+}
+
+// giveBack nacks what an ended subscription still offers. Some subscribers, watermill-amqp's among
+// them, hold a message until it is settled, whatever becomes of their context.
+func (w *wrapper) giveBack(in <-chan *message.Message) {
+	for life := w.core.life; life.Err() == nil; {
+		select {
+		case msg, open := <-in:
+			if !open {
+				return
+			}
+			msg.Nack()
+		case <-life.Done():
+		}
+	}
+}
+
+func (w *wrapper) close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	err := w.publisher.Close()
-	for _, subscriber := range w.subscribers { // no longer written
+	for _, subscriber := range w.subscribers {
 		err = errors.Join(err, subscriber.Close())
 	}
 	return err

@@ -115,9 +115,9 @@ var notLibrary = regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b
 
 func TestOnlyItsBackendLinksABrokersClient(t *testing.T) {
 	t.Parallel()
-	found := linked(t, `rocketmq-client-go|franz-go`)
+	found := linked(t, `rocketmq/internal/remoting|franz-go`)
 	for _, program := range []string{"cmd/millrace", "cmd/demo"} {
-		assert.Equal(t, []string{"rocketmq-client-go", "franz-go"}, found[program])
+		assert.ElementsMatch(t, []string{"rocketmq/internal/remoting", "franz-go"}, found[program])
 	}
 	assert.Empty(t, found["examples/quickstart"])
 	for pkg, clients := range found {

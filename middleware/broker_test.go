@@ -28,7 +28,7 @@ func newBroker(t *testing.T) broker {
 	url, link := testenv.LinkAMQP(t)
 	b := broker{Link: link, sub: backends.Subscription{Service: testenv.Name(t, service), Handler: handler, Topic: testenv.Name(t, "topic")}}
 	b.Backend = must(amqp.New(amqp.Config{URLs: []string{url}, QueueType: "classic", Logger: testenv.Logger(t)}))
-	t.Cleanup(func() { assert.NoError(t, b.Close()) })
+	t.Cleanup(func() { assert.NoError(t, b.Backend.Close()) })
 	return b
 }
 

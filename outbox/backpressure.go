@@ -27,11 +27,11 @@ type fullTopics struct {
 }
 
 type fullTopic struct {
-	mu       sync.Mutex // held during a send, so that the senders do not probe together
-	allowed  int        // how many messages the next send may have
-	failures int        // probes in a row that found the topic full
-	probeAt  time.Time  // on the database's clock
-	answer   error      // the last ErrFull
+	turn     chan struct{} // held during a send, so that the senders do not probe together
+	allowed  int           // how many messages the next send may have
+	failures int           // probes in a row that found the topic full
+	probeAt  time.Time     // on the database's clock
+	answer   error         // the last ErrFull
 }
 
 func (f *fullTopics) get(topic string) *fullTopic {
@@ -45,7 +45,7 @@ func (f *fullTopics) add(d *queue.Delivery, answer error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.topics[d.Topic] == nil {
-		f.topics[d.Topic] = &fullTopic{allowed: 1, probeAt: d.Now.Add(firstProbePause), answer: answer}
+		f.topics[d.Topic] = &fullTopic{turn: make(chan struct{}, 1), allowed: 1, probeAt: d.Now.Add(firstProbePause), answer: answer}
 	}
 }
 
@@ -58,8 +58,12 @@ func (f *fullTopics) remove(topic string) {
 // sendToFull sends as many of one topic's messages as the topic allows, and returns an answer for each.
 // It may reorder batch, which never has two messages of one key.
 func (f *forwarder) sendToFull(ctx context.Context, t *fullTopic, batch []*queue.Delivery) (answers []error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-time.After(longPatience): // waiting rows would take the room of other topics
+		return slices.Repeat([]error{fmt.Errorf("held back while a probe has no answer: %w", backends.ErrFull)}, len(batch))
+	}
 	now := batch[0].Now
 	// Each probe takes another message, in case the transport has no room for just that one.
 	probe := t.failures % len(batch)
@@ -68,7 +72,8 @@ func (f *forwarder) sendToFull(ctx context.Context, t *fullTopic, batch []*queue
 	// A time further ahead than any pause means that the database's clock was set back.
 	for len(answers) < len(batch) && (!now.Before(t.probeAt) || t.probeAt.Sub(now) > 2*maxProbePause) {
 		rest := batch[len(answers):]
-		got := f.send(ctx, rest[:min(len(rest), t.allowed)])
+		got := make([]error, min(len(rest), t.allowed))
+		f.send(ctx, rest[:len(got)], func(i int, err error) { got[i] = err })
 		answers = append(answers, got...)
 		if i := slices.IndexFunc(got, isFull); i >= 0 {
 			t.failures++

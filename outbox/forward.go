@@ -6,8 +6,10 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/backends"
@@ -35,7 +37,7 @@ type Sender interface {
 type ForwardConfig struct {
 	// Batch and BatchBytes bound one send. Defaults 1000 and 8 MiB.
 	Batch, BatchBytes int
-	// Senders is how many batches are under way at once. Default 3.
+	// Senders is how many batches are under way at once, not counting messages whose answers are late. Default 3.
 	Senders int
 	// Lease is how long a silent instance keeps its batches. Default 15s.
 	Lease time.Duration
@@ -49,6 +51,10 @@ type forwarder struct {
 	*Outbox
 	ForwardConfig
 	to       Sender
+	stream   backends.Stream // nil if the sender answers only for a whole batch
+	late     sync.WaitGroup  // the sends, and what settles their late answers
+	lateRoom *semaphore.Weighted
+	down     atomic.Bool // the last answers all said that the transport is unavailable
 	consumer *queue.Consumer
 	full     fullTopics
 	warn     rate.Sometimes
@@ -68,10 +74,14 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	defer o.db.Join(o.cfg.Service, o.queue)()
 	f := &forwarder{Outbox: o, ForwardConfig: cfg, to: to, full: fullTopics{topics: map[string]*fullTopic{}}, warn: rate.Sometimes{Interval: 30 * time.Second}}
+	batches := cfg.Senders
+	if f.stream, f.lateRoom = backends.StreamOf(to), semaphore.NewWeighted(int64(cfg.BatchBytes)); f.stream != nil {
+		batches = 2*cfg.Senders + 1 // until a sick topic is noticed, each sender can give it a batch, and lateRoom one more
+	}
 	// Ordered keeps a key from having two messages unconfirmed, so a failed send cannot be overtaken.
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
 		Queue: o.queue, Ordered: true, Series: true, Move: f.mover(), History: o.cfg.Service, Lease: cfg.Lease,
-		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * cfg.Senders, Bytes: cfg.BatchBytes * cfg.Senders,
+		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * batches, Bytes: cfg.BatchBytes * batches,
 	})
 	defer o.poisonLog.Flush()
 	defer f.consumer.Close()
@@ -83,6 +93,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 		senders.Go(func() { f.run(ctx, work) })
 	}
 	senders.Wait()
+	f.late.Wait()
 	return nil
 }
 
@@ -93,7 +104,7 @@ func (f *forwarder) run(ctx, work context.Context) {
 		if err != nil {
 			return
 		}
-		if f.forwardSeries(work, batch) {
+		if f.forwardSeries(work, batch); !f.down.Load() {
 			pauses.Reset()
 		} else {
 			_ = timing.Sleep(ctx, pauses.NextBackOff())
@@ -102,65 +113,19 @@ func (f *forwarder) run(ctx, work context.Context) {
 }
 
 // forwardSeries sends the batch, and then the next message of each key whose last one was sent, until no series has more.
-// It reports whether the transport answered the last send.
-func (f *forwarder) forwardSeries(ctx context.Context, batch []*queue.Delivery) (answered bool) {
+func (f *forwarder) forwardSeries(ctx context.Context, batch []*queue.Delivery) {
 	for len(batch) > 0 && ctx.Err() == nil {
-		answered = f.forward(ctx, batch)
-		var next []*queue.Delivery
-		for _, d := range batch {
-			if follower := d.Next(); follower != nil { // a failure has ended its series
-				next = append(next, follower)
-			}
-		}
-		batch = next
+		batch = f.settle(ctx, f.await(ctx, f.launch(ctx, batch)))
 	}
-	return answered
 }
 
-// forward sends and settles one batch, and reports whether the transport answered for any of it.
+// settle finishes the messages that were sent, and postpones or poisons the others. It returns the next messages of their keys.
 // Settling fails only when ctx has ended, and then closing the consumer gives the rest back.
-func (f *forwarder) forward(ctx context.Context, batch []*queue.Delivery) (answered bool) {
-	var free []*queue.Delivery
-	full := map[*fullTopic][]*queue.Delivery{}
-	for _, d := range batch {
-		if err := cmp.Or(envelope.Intact(d.Message), envelope.CheckName("topic", d.Topic)); err != nil {
-			f.toPoison(ctx, d, poison.Invalid, err, nil)
-			continue
-		}
-		if topic := f.full.get(d.Topic); topic != nil {
-			full[topic] = append(full[topic], d)
-		} else {
-			free = append(free, d)
-		}
-	}
-	if len(free) == 0 {
-		answered = len(full) == 0
-	} else {
-		answered = f.settle(ctx, free, f.send(ctx, free))
-	}
-	for topic, deliveries := range full {
-		answers := f.sendToFull(ctx, topic, deliveries)
-		answered = f.settle(ctx, deliveries, answers) || answered
-	}
-	return answered
-}
-
-func (f *forwarder) send(ctx context.Context, batch []*queue.Delivery) []error {
-	outgoing := make([]backends.Outgoing, len(batch))
-	for i, d := range batch {
-		outgoing[i] = backends.Outgoing{Topic: d.Topic, Message: d.Message}
-	}
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-	defer cancel()
-	return f.to.Send(ctx, outgoing)
-}
-
-// settle finishes the messages that were sent, and postpones or poisons the others.
-func (f *forwarder) settle(ctx context.Context, sending []*queue.Delivery, answers []error) (answered bool) {
+func (f *forwarder) settle(ctx context.Context, answers []answer) (next []*queue.Delivery) {
 	var sent []*queue.Delivery
 	waiting := map[tables.Postponement][]*queue.Delivery{}
-	for i, d := range sending {
-		err := answers[i]
+	for _, a := range answers {
+		d, err := a.Delivery, a.err
 		if envelope.CountsAsSent(d.Message, err) {
 			sent = append(sent, d)
 			continue
@@ -174,7 +139,15 @@ func (f *forwarder) settle(ctx context.Context, sending []*queue.Delivery, answe
 	for p, deliveries := range waiting {
 		_ = f.consumer.Postpone(ctx, p, deliveries...)
 	}
-	return len(waiting[unavailable])+len(waiting[interrupted]) < len(sending)
+	if len(answers) > 0 {
+		f.down.Store(len(waiting[unavailable])+len(waiting[interrupted]) == len(answers))
+	}
+	for _, a := range answers {
+		if follower := a.Next(); follower != nil { // a failure has ended its series
+			next = append(next, follower)
+		}
+	}
+	return next
 }
 
 var (
@@ -201,7 +174,7 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 	case errors.Is(err, backends.ErrFull):
 		p.Reason = "full"
 		f.full.add(d, err)
-	case errors.Is(err, backends.ErrDenied): // an outage, but of this topic only, so the others must not wait for it
+	case errors.Is(err, backends.ErrDenied), errors.Is(err, backends.ErrPartial): // an outage, but the other messages must not wait for it
 		p.Reason = unavailable.Reason
 		if waitsForSubscriber {
 			p.Attempts = interrupted.Attempts

@@ -48,8 +48,27 @@ func (r *Router) observed() backends.Backend {
 }
 
 func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []error {
+	return b.observe(ctx, batch, b.Backend.Send)
+}
+
+// Stream lets the forwarder have each answer as it arrives, if the backend can do that.
+func (b observedBackend) Stream() backends.Stream {
+	stream := backends.StreamOf(b.Backend)
+	if stream == nil {
+		return nil
+	}
+	return func(ctx context.Context, batch []backends.Outgoing, answer func(int, error)) {
+		b.observe(ctx, batch, func(ctx context.Context, batch []backends.Outgoing) []error {
+			answers := make([]error, len(batch))
+			stream(ctx, batch, func(i int, err error) { answers[i] = err; answer(i, err) })
+			return answers
+		})
+	}
+}
+
+func (b observedBackend) observe(ctx context.Context, batch []backends.Outgoing, send func(context.Context, []backends.Outgoing) []error) []error {
 	spans, began := b.r.tracing.StartSend(ctx, batch), time.Now()
-	answers := b.Backend.Send(ctx, batch)
+	answers := send(ctx, batch)
 	b.r.metrics.Sent(batch, answers, time.Since(began))
 	b.r.tracing.EndSend(spans, batch, answers)
 	b.r.noteTopics(batch)

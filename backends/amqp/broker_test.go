@@ -48,6 +48,7 @@ func TestPrivateBroker(t *testing.T) {
 			})
 		}
 	})
+	t.Run("FrozenQueue", func(t *testing.T) { frozenQueue(t, broker) })
 	t.Run("MemoryAlarm", func(t *testing.T) { memoryAlarm(on(t, broker.URL()), broker) })
 	t.Run("Kill", func(t *testing.T) { kill(on(t, broker.URL()), broker) })
 }

@@ -1,59 +1,30 @@
 package amqp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/timing"
 )
 
-const defaultPrefetch = 64
-
-// Consume delivers the subscription's messages through a channel that buffers the whole prefetch,
-// which is 64 by default and 65,535 at most. A message's context ends once it is settled, or when its
-// AMQP channel dies and the broker takes it back. With PrefetchBytes, which has no default, it
-// takes fewer messages at once while they are large.
-//
-// An ordered subscription has a connection of its own. Only closing that gives messages back in
-// order, so a nack makes all its unacknowledged messages come again.
-func (b *Backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
-	r, err := b.remember(sub)
-	if err != nil {
-		return nil, err
-	}
-	prefetch := min(cmp.Or(max(sub.Prefetch, 0), defaultPrefetch), math.MaxUint16)
-	c := &consumer[*message.Message]{
-		backend: b, queue: r.Name, ordered: sub.Ordered,
-		out: make(chan *message.Message, prefetch), window: newWindow(prefetch, sub.PrefetchBytes, sub.Ordered), nack: (*message.Message).Nack,
-		wrap: func(_ *amqp091.Delivery, msg *message.Message) *message.Message { return msg },
-		declare: func(ctx context.Context, conn *connection) error {
-			return b.topology.restoreFor(ctx, conn, r)
-		},
-	}
-	return c.start(ctx)
-}
-
 // consumer reads one queue, through as many channels and connections as that takes.
-type consumer[T any] struct {
-	backend  *Backend
-	queue    string
-	ordered  bool
-	out      chan T // its capacity is the prefetch
-	window   *prefetchWindow
-	retiring sync.WaitGroup // receivers with an earlier prefetch that still have unsettled messages
-	nack     func(T) bool
-	wrap     func(*amqp091.Delivery, *message.Message) T
-	declare  func(context.Context, *connection) error
-	// optional makes the consumer end, instead of trying again, if it cannot have the queue.
+type consumer struct {
+	backend   *Backend
+	window    *backends.Window
+	queue     string
+	prefetch  *prefetchWindow
+	heldBytes atomic.Int64
+	declare   func(context.Context, *connection) error
+	// describe, if set, adds to the context of a delivery's message.
+	describe func(context.Context, *amqp091.Delivery, *message.Message) context.Context
+	// optional makes the consumer rest, instead of trying again, if it cannot have the queue.
 	optional bool
 }
 
@@ -64,141 +35,118 @@ var (
 	errResized   = errors.New("the consumer has changed its prefetch")
 )
 
-func (c *consumer[T]) start(ctx context.Context) (<-chan T, error) {
-	if err := c.backend.start(ctx, c.run); err != nil {
+func (b *Backend) consumer(w *backends.Window) (backends.Session, error) {
+	r, err := b.remember(w.Subscription)
+	if err != nil {
 		return nil, err
 	}
-	return c.out, nil
+	c := b.newConsumer(w, r.Name)
+	c.declare = func(ctx context.Context, conn *connection) error { return b.topology.restoreFor(ctx, conn, r) }
+	return c.session, nil
 }
 
-func (c *consumer[T]) run(ctx context.Context) {
-	defer close(c.out)
-	defer c.retiring.Wait()
+func (b *Backend) newConsumer(w *backends.Window, queue string) *consumer {
+	return &consumer{backend: b, window: w, queue: queue, prefetch: newWindow(min(w.Prefetch, math.MaxUint16), w.PrefetchBytes, w.Ordered)}
+}
+
+// session does not return the errors of an outage, because the dialer logs those.
+func (c *consumer) session(ctx context.Context) error {
 	link := c.backend.consuming
-	if c.ordered {
+	if c.window.Ordered {
 		link = c.backend.dialer.link("consuming " + c.queue)
 		defer link.close()
 	}
-	pauses := timing.Backoff()
-	var logged string
-	for ctx.Err() == nil {
-		conn, err := link.get(ctx)
-		if err == nil {
-			began := time.Now()
-			var worked bool
-			if worked, err = c.serve(ctx, conn); worked || time.Since(began) > callTimeout {
-				pauses.Reset()
-				logged = ""
-			}
-			if errors.Is(err, errNotNeeded) || c.optional && (isDenial(err) || isMissing(err)) {
-				return
-			}
-			if isDenial(err) {
-				err = denied(err, fmt.Sprintf("read on queue %q", c.queue))
-			}
-			// The dialer logs outages.
-			if ctx.Err() == nil && !errors.Is(err, errResized) && !conn.IsClosed() && err.Error() != logged {
-				logged = err.Error()
-				c.backend.cfg.Logger.Warn("consuming is interrupted; trying until it resumes", "queue", c.queue, "error", err)
-			}
-			if c.ordered {
-				conn.close()
-			}
-		}
-		switch {
-		case errors.Is(err, backends.ErrDenied): // it takes a person to end this, and the broker logs each try
-			_ = timing.Sleep(ctx, tendEvery)
-		case !errors.Is(err, errResized):
-			_ = timing.Sleep(ctx, pauses.NextBackOff())
-		}
+	conn, err := link.get(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // an outage
 	}
+	switch err = c.serve(ctx, conn); {
+	case errors.Is(err, errNotNeeded), c.optional && (isDenial(err) || isMissing(err)):
+		<-ctx.Done()
+		return nil
+	case errors.Is(err, errResized), conn.IsClosed():
+		return nil
+	case isDenial(err):
+		return denied(err, fmt.Sprintf("read on queue %q", c.queue))
+	}
+	return fmt.Errorf("queue %q: %w", c.queue, err)
 }
 
-// serve consumes on one channel. It reports whether any message was acked, and why it ended.
-func (c *consumer[T]) serve(ctx context.Context, conn *connection) (worked bool, err error) {
-	if err := c.declare(ctx, conn); err != nil {
-		return false, err
-	}
-	r, err := openReceiver(ctx, conn, c.queue, c.window.size, c.ordered)
-	if err == nil {
-		if err = c.relay(ctx, r); errors.Is(err, errResized) {
-			// The next receiver of an ordered consumer must begin where this one ends.
-			if c.ordered {
-				r.retire(ctx)
-			} else {
-				c.retiring.Go(func() { r.retire(ctx) })
-			}
-			return true, err
-		}
-		r.close(ctx)
-		c.dropBuffered()
-		worked = r.worked
-	}
-	if !c.optional && (isMissing(err) || errors.Is(err, errCancelled)) {
-		c.backend.topology.noteLoss()
-	}
-	return worked, err
-}
-
-func (c *consumer[T]) relay(ctx context.Context, r *receiver) error {
+// serve consumes on one channel, and on another after each change of the prefetch. It returns why it ended.
+func (c *consumer) serve(ctx context.Context, conn *connection) error {
+	var retiring sync.WaitGroup // receivers with an earlier prefetch that still have unsettled messages
+	defer retiring.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	for {
-		var err error
+		if err := c.declare(ctx, conn); err != nil {
+			return err
+		}
+		r, err := openReceiver(ctx, conn, c.queue, c.prefetch.size, c.window.Ordered)
+		if err == nil {
+			r.start(ctx, c.window)
+			switch err = c.relay(r); {
+			case !errors.Is(err, errResized):
+				r.close()
+			case c.window.Ordered: // its next receiver must begin where this one ends
+				r.retire()
+			default:
+				retiring.Go(r.retire)
+				continue
+			}
+		}
+		if !c.optional && (isMissing(err) || errors.Is(err, errCancelled)) {
+			c.backend.topology.noteLoss()
+		}
+		return err
+	}
+}
+
+func (c *consumer) relay(r *receiver) error {
+	for {
 		select {
 		case d, open := <-r.deliveries:
 			if !open {
-				return r.failure(ctx)
+				return r.failure()
 			}
-			messages := unmarshal(&d, c.backend.cfg.MaxPayload)
-			size := r.track(ctx, &d, messages)
-			for _, msg := range messages {
-				if err := c.pass(ctx, r, c.wrap(&d, msg)); err != nil {
-					return err
-				}
+			if err := c.pass(r, &d); err != nil {
+				return err
 			}
-			if c.window.note(size, r.heldBytes) {
-				return errResized
-			}
-		case <-r.wake:
-			err = r.noteSettled()
-		case <-r.linger.C:
-			err = r.flush()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if err != nil {
-			return err
+		case <-r.ctx.Done():
+			return context.Cause(r.ctx)
 		}
 	}
 }
 
-// pass goes on sending acks while it waits, because a batch can have more messages than the channel has room for.
-func (c *consumer[T]) pass(ctx context.Context, r *receiver, item T) (err error) {
-	for err == nil {
-		select {
-		case c.out <- item:
-			return nil
-		case <-r.wake:
-			err = r.noteSettled()
-		case <-r.linger.C:
-			err = r.flush()
-		case reason := <-r.closed:
-			return cmp.Or(reason, amqp091.ErrClosed)
-		case <-ctx.Done():
-			return ctx.Err()
+// pass delivers the messages of one delivery, which are several if it is a batch.
+func (c *consumer) pass(r *receiver, d *amqp091.Delivery) error {
+	messages, size := unmarshal(d, c.backend.cfg.MaxPayload), 0
+	for _, msg := range messages {
+		size += len(msg.Payload)
+	}
+	before := int(c.heldBytes.Load())
+	resized := c.prefetch.note(size, before+size)
+	if resized && before > 0 && before+size > c.window.PrefetchBytes { // while it waited for room, the broker would send a whole prefetch more
+		r.dropped = append(r.dropped, d.DeliveryTag)
+		return errResized
+	}
+	h := r.track(d.DeliveryTag, len(messages))
+	for _, msg := range messages {
+		size := int64(len(msg.Payload))
+		delivery := backends.Delivery{
+			Message:  msg,
+			Offering: func() (first bool) { c.heldBytes.Add(size); return !d.Redelivered },
+			Settle:   func(acked bool) { c.heldBytes.Add(-size); r.settle(h, acked) },
+		}
+		if c.describe != nil {
+			delivery.Context = c.describe(context.WithoutCancel(r.ctx), d, msg)
+		}
+		if !r.share.Deliver(delivery) {
+			return context.Cause(r.ctx)
 		}
 	}
-	return err
-}
-
-// dropBuffered removes from the buffer the messages that the broker has taken back.
-// It leaves an ordered buffer alone: the reader takes from it at the same time, and would see gaps.
-func (c *consumer[T]) dropBuffered() {
-	for !c.ordered {
-		select {
-		case dropped := <-c.out:
-			c.nack(dropped) // it may belong to a retiring receiver, whose channel is still open
-		default:
-			return
-		}
+	if resized {
+		return errResized
 	}
+	return nil
 }

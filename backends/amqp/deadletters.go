@@ -26,15 +26,18 @@ func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backe
 		return nil, refused(err)
 	}
 	out := make(chan backends.DeadLetter)
-	err := b.start(ctx, func(ctx context.Context) {
+	err := b.Go(ctx, func(ctx context.Context) {
 		defer close(out)
 		var running sync.WaitGroup
-		for _, c := range b.deadLetterConsumers(service) {
-			running.Go(func() { c.run(ctx) })
+		for _, consumer := range b.deadLetterConsumers(service) {
+			messages, err := b.ConsumeWith(ctx, backends.Subscription{Service: service, Handler: "(dead letters)", Prefetch: deadLetterPrefetch}, consumer)
+			if err != nil {
+				break // the backend has closed
+			}
 			running.Go(func() {
-				for letter := range c.out {
+				for msg := range messages {
 					select {
-					case out <- letter:
+					case out <- msg.Context().Value(letterKey{}).(backends.DeadLetter):
 					case <-ctx.Done():
 					}
 				}
@@ -49,7 +52,12 @@ func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backe
 	return out, nil
 }
 
-func (b *Backend) deadLetterConsumers(service string) []*consumer[backends.DeadLetter] {
+type (
+	letterKey    struct{}
+	makeConsumer = func(*backends.Window) (backends.Session, error)
+)
+
+func (b *Backend) deadLetterConsumers(service string) []makeConsumer {
 	t := b.topology
 	queues := t.find(func(r *remembered) bool { return r.sub.Service == service })
 	allExisting := len(queues) > 0 && !slices.ContainsFunc(queues, func(r *remembered) bool { return !r.Existing })
@@ -57,15 +65,14 @@ func (b *Backend) deadLetterConsumers(service string) []*consumer[backends.DeadL
 	if allExisting && !slices.ContainsFunc(queues, func(r *remembered) bool { return strings.HasPrefix(r.Name, service+"/") }) {
 		return nil
 	}
-	read := func(queue string, declare func(*connection, *amqp091.Channel) error) *consumer[backends.DeadLetter] {
-		return &consumer[backends.DeadLetter]{
-			backend: b, queue: queue, optional: allExisting,
-			out: make(chan backends.DeadLetter, deadLetterPrefetch), window: newWindow(deadLetterPrefetch, 0, false),
-			nack: func(letter backends.DeadLetter) bool { return letter.Message.Nack() },
-			wrap: func(d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
-				return b.deadLetter(service, d, msg)
-			},
-			declare: func(ctx context.Context, conn *connection) error {
+	read := func(queue string, declare func(*connection, *amqp091.Channel) error) makeConsumer {
+		return func(w *backends.Window) (backends.Session, error) {
+			c := b.newConsumer(w, queue)
+			c.optional = allExisting
+			c.describe = func(ctx context.Context, d *amqp091.Delivery, msg *message.Message) context.Context {
+				return context.WithValue(ctx, letterKey{}, b.deadLetter(service, d, msg))
+			}
+			c.declare = func(ctx context.Context, conn *connection) error {
 				if allExisting {
 					return nil
 				}
@@ -74,10 +81,11 @@ func (b *Backend) deadLetterConsumers(service string) []*consumer[backends.DeadL
 					return denied(err, fmt.Sprintf("configure, write and read on %q and %q", deadLetterName(service), protectedName(service)))
 				}
 				return err
-			},
+			}
+			return c.session, nil
 		}
 	}
-	return []*consumer[backends.DeadLetter]{
+	return []makeConsumer{
 		read(deadLetterName(service), func(_ *connection, ch *amqp091.Channel) error { return t.declarePlainQueue(ch, service) }),
 		read(protectedName(service), func(conn *connection, ch *amqp091.Channel) error {
 			t.startCollecting(service)

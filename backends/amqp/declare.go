@@ -13,10 +13,10 @@ import (
 
 const tendEvery = 5 * time.Second
 
-// Declare creates the subscription's exchange, queue and binding, and keeps them in place from then
+// declare creates the subscription's exchange, queue and binding, and keeps them in place from then
 // on. It gives the broker five seconds. After an error other than ErrRefused, such as ErrDenied, the
 // subscription is still remembered, and is declared before the next message is sent.
-func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error {
+func (b *Backend) declare(ctx context.Context, sub backends.Subscription) error {
 	r, err := b.remember(sub)
 	if err != nil {
 		return err
@@ -34,6 +34,9 @@ func (b *Backend) Declare(ctx context.Context, sub backends.Subscription) error 
 }
 
 func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
+	if sub.Service == "" {
+		return nil, refused(errors.New("amqp: set Config.Group to subscribe"))
+	}
 	q, err := b.cfg.queue(sub)
 	if err != nil {
 		return nil, err
@@ -41,7 +44,7 @@ func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
 	if err := q.checkOrder(); err != nil {
 		return nil, err
 	}
-	b.tending.Do(func() { _ = b.start(b.life, b.tend) }) // a closed backend has nothing to tend
+	b.tending.Do(func() { _ = b.Go(context.Background(), b.tend) }) // a closed backend has nothing to tend
 	return b.topology.remember(q)
 }
 

@@ -45,11 +45,11 @@ func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 		b.topology.forget(q)
 		return nil
 	}
-	if b.life.Err() != nil {
-		return errClosed
+	ctx, done, err := b.Begin(ctx)
+	if err != nil {
+		return err
 	}
-	ctx, cancel := b.untilClosed(ctx)
-	defer cancel()
+	defer done()
 	// If keep fails, closing a connection is what gives the batch back in order.
 	link := b.dialer.link("removing " + q.Name)
 	defer link.close()

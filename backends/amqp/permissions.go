@@ -3,8 +3,6 @@ package amqp
 import (
 	"fmt"
 	"regexp"
-	"sync"
-	"time"
 
 	"github.com/rabbitmq/amqp091-go"
 
@@ -41,40 +39,6 @@ func (q queue) declareGrant(cause error) error {
 	}
 	return denied(cause, fmt.Sprintf("configure, write and read on %q and %q, and %s on exchange %q (a queue that is marked existing needs only read)",
 		q.Name, deadLetterName(q.sub.Service), onExchange, q.route.Exchange))
-}
-
-// A denial closes the channel, and the other messages on it must be sent again.
-// So for this long after one, the topic's messages are sent apart from the others.
-const sendApartFor = time.Minute
-
-// denials remembers when a send to each topic was last denied.
-type denials struct {
-	mu   sync.Mutex
-	last map[string]time.Time
-}
-
-func (d *denials) note(topic string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.last[topic] = time.Now()
-}
-
-// split separates the parcels of topics that were denied a short time ago.
-func (d *denials) split(parcels []*parcel) (together, apart []*parcel) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.last) == 0 {
-		return parcels, nil
-	}
-	for _, p := range parcels {
-		if time.Since(d.last[p.topic]) < sendApartFor {
-			apart = append(apart, p)
-		} else {
-			delete(d.last, p.topic)
-			together = append(together, p)
-		}
-	}
-	return together, apart
 }
 
 // byRoute groups parcels by exchange and routing key, which is what a permission depends on.

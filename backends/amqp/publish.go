@@ -15,7 +15,7 @@ import (
 
 const (
 	maxUnconfirmed = 1024 // messages on one channel
-	maxSends       = 64   // sends under way on a connection
+	maxSends       = 512  // under way on a connection: one for each topic of a batch, and a few dozen for a topic that is stuck
 )
 
 var errNacked = fmt.Errorf("%w: a queue did not take the message", backends.ErrFull)
@@ -132,11 +132,11 @@ func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
 	for i, p := range parcels {
 		switch {
 		case i >= len(f.confirms):
-			*p.err = cmp.Or(failure, f.err)
+			p.err = cmp.Or(failure, f.err)
 		case f.confirms[i].Acked():
-			*p.err = nil
+			p.err = nil
 		default:
-			*p.err = cmp.Or(failure, errNacked)
+			p.err = cmp.Or(failure, errNacked)
 		}
 	}
 	// The broker sends a return before its confirm, so the returns of all confirmed messages have arrived.
@@ -165,13 +165,13 @@ func (cc *confirmChannel) failure(ctx context.Context) error {
 // repeat. Parcels that are the same in every part can stand in for each other.
 func markReturned(parcels []*parcel, returned amqp091.Return) {
 	i := slices.IndexFunc(parcels, func(p *parcel) bool {
-		return p.is(&returned) && !errors.Is(*p.err, backends.ErrUnroutable)
+		return p.is(&returned) && !errors.Is(p.err, backends.ErrUnroutable)
 	})
 	if i < 0 {
 		answerAll(parcels, errors.New("amqp: the broker returned a message that matches none of the batch"))
 		return
 	}
-	*parcels[i].err = fmt.Errorf("%w: no queue is bound to exchange %q for routing key %q",
+	parcels[i].err = fmt.Errorf("%w: no queue is bound to exchange %q for routing key %q",
 		backends.ErrUnroutable, returned.Exchange, returned.RoutingKey)
 }
 

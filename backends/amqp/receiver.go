@@ -3,12 +3,11 @@ package amqp
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
@@ -21,7 +20,7 @@ const ackLinger = 10 * time.Millisecond
 // consumerTag can be fixed because a receiver has its channel to itself.
 const consumerTag = "millrace"
 
-// receiver is one consuming channel and its unacknowledged deliveries. One goroutine uses it.
+// receiver is one consuming channel and its unacknowledged deliveries.
 type receiver struct {
 	ch         *amqp091.Channel
 	cork       *cork
@@ -31,26 +30,28 @@ type receiver struct {
 	ordered    bool
 	cancelling sync.WaitGroup
 
-	held      []*held // oldest first
-	heldBytes int
-	settled   atomic.Int64 // how many messages were settled since the last flush
-	wake      timing.Signal
-	linger    *time.Timer
-	lingering bool
-	worked    bool // a message has been acked
+	// start sets these.
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	share    *backends.Share
+	flushing sync.WaitGroup
+	dropped  []uint64 // the deliveries that no reader got
+
+	wake    timing.Signal
+	mu      sync.Mutex
+	held    []*held // oldest first
+	settled int     // since the last flush
 }
 
+// A held delivery is acked once all its messages are, and one nack brings all of them back.
 type held struct {
-	tag      uint64
-	size     int
-	messages message.Messages // several, if the delivery is a batch
-	cancel   context.CancelFunc
-	// answered is set soon after the ack or nack. Reading it is far quicker than looking at the message.
-	answered atomic.Bool
+	tag       uint64
+	unsettled int
+	nacked    bool
 }
 
 func openReceiver(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*receiver, error) {
-	r := &receiver{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: timing.NewSignal(), linger: time.NewTimer(ackLinger)}
+	r := &receiver{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: timing.NewSignal()}
 	opened := make(chan error)
 	go func() {
 		err := r.open(conn, queue)
@@ -85,124 +86,131 @@ func (r *receiver) open(conn *connection, queue string) (err error) {
 	return err
 }
 
+// start gives the receiver a share of the window, and passes acks on until it closes.
+func (r *receiver) start(ctx context.Context, w *backends.Window) {
+	r.ctx, r.fail = context.WithCancelCause(ctx)
+	r.share = w.Open(r.ctx)
+	r.flushing.Go(func() { r.fail(r.flushOften()) })
+}
+
 // failure says why the deliveries ended.
-func (r *receiver) failure(ctx context.Context) error {
+func (r *receiver) failure() error {
 	if !r.ch.IsClosed() {
 		return errCancelled
 	}
-	select {
-	case reason := <-r.closed:
-		return cmp.Or(reason, amqp091.ErrClosed)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	<-r.ctx.Done()
+	return context.Cause(r.ctx)
 }
 
-// track makes the acks of a delivery's messages, or a nack, wake the receiver. It returns their size.
-func (r *receiver) track(ctx context.Context, d *amqp091.Delivery, messages message.Messages) (size int) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) // close cancels these contexts, newest first
-	if !d.Redelivered {
-		ctx = backends.WithFirstDelivery(ctx)
-	}
-	for _, msg := range messages {
-		msg.SetContext(ctx)
-		size += len(msg.Payload)
-	}
-	h := &held{tag: d.DeliveryTag, size: size, messages: messages, cancel: cancel}
-	r.held = append(r.held, h)
-	r.heldBytes += size
-	go func() {
-		for _, msg := range messages {
-			select {
-			case <-msg.Acked():
-			case <-msg.Nacked():
-			case <-ctx.Done():
-				return
-			}
-		}
-		h.answered.Store(true)
-		if n := r.settled.Add(1); n == 1 || r.isUrgent(n) {
+func (r *receiver) track(tag uint64, messages int) *held {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.held = append(r.held, &held{tag: tag, unsettled: messages})
+	return r.held[len(r.held)-1]
+}
+
+func (r *receiver) settle(h *held, acked bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h.unsettled, h.nacked = h.unsettled-1, h.nacked || !acked; h.unsettled == 0 {
+		if r.settled++; r.settled == 1 || r.settled > r.prefetch/4 {
 			r.wake.Raise()
 		}
-	}()
-	return size
+	}
 }
 
-func (r *receiver) isUrgent(settled int64) bool { return settled > int64(r.prefetch/4) }
-
-func (r *receiver) noteSettled() error {
-	if r.isUrgent(r.settled.Load()) {
-		return r.flush()
+func (r *receiver) flushOften() (err error) {
+	var linger <-chan time.Time
+	for err == nil {
+		select {
+		case <-r.wake:
+			r.mu.Lock()
+			urgent := r.settled > r.prefetch/4
+			r.mu.Unlock()
+			if urgent {
+				linger, err = nil, r.flush()
+			} else if linger == nil {
+				linger = time.After(ackLinger)
+			}
+		case <-linger:
+			linger, err = nil, r.flush()
+		case reason := <-r.closed:
+			return cmp.Or(reason, amqp091.ErrClosed)
+		case <-r.ctx.Done():
+			return r.ctx.Err()
+		}
 	}
-	if !r.lingering {
-		r.lingering = true
-		r.linger.Reset(ackLinger)
-	}
-	return nil
+	return err
 }
 
 // flush tells the broker of every ack and nack given so far.
-func (r *receiver) flush() error {
-	r.linger.Stop()
-	r.lingering = false
-	r.settled.Store(0)
-	var batch ackBatch
-	r.held = slices.DeleteFunc(r.held, func(h *held) bool {
-		if !h.answered.Load() {
-			batch.gap = true
+func (r *receiver) flush() (err error) {
+	var upTo uint64 // one frame acks everything up to this tag
+	var acks, nacks []uint64
+	gap := false
+	r.mu.Lock()
+	r.settled, r.held = 0, slices.DeleteFunc(r.held, func(h *held) bool {
+		switch {
+		case h.unsettled > 0 || h.nacked && r.ctx.Err() != nil: // closing returns it anyway
+			gap = true
 			return false
+		case h.nacked && r.ordered:
+			gap, err = true, errRewind
+			return false
+		case h.nacked:
+			gap, nacks = true, append(nacks, h.tag)
+		case gap:
+			acks = append(acks, h.tag)
+		default:
+			upTo = h.tag
 		}
-		settled := batch.add(h, r.ordered)
-		if settled {
-			r.heldBytes -= h.size
-			h.cancel()
-		}
-		return settled
+		return true
 	})
-	r.worked = r.worked || batch.upTo > 0 || len(batch.acks) > 0
-	return r.cork.hold(func() error { return batch.send(r.ch) })
+	r.mu.Unlock()
+	return cmp.Or(err, r.answer(upTo, acks, nacks))
+}
+
+func (r *receiver) answer(upTo uint64, acks, nacks []uint64) error {
+	return r.cork.hold(func() (err error) {
+		if upTo > 0 {
+			err = r.ch.Ack(upTo, true)
+		}
+		for _, tag := range acks {
+			err = cmp.Or(err, r.ch.Ack(tag, false))
+		}
+		for _, tag := range nacks {
+			err = cmp.Or(err, r.ch.Nack(tag, false, true))
+		}
+		return err
+	})
 }
 
 // retire lets the messages that were handed out be settled, and then closes the receiver. Further
 // deliveries are dropped from memory, and go back to the broker.
-func (r *receiver) retire(ctx context.Context) {
-	defer r.close(ctx)
-	// Cancelling an ordered consumer would make another one active, whose messages would overtake ours.
-	if !r.ordered {
-		r.cancelling.Go(func() { _ = r.ch.Cancel(consumerTag, false) })
-	}
-	var dropped []uint64
-	for err := r.flush(); err == nil && len(r.held) > 0; {
-		select {
-		case d, open := <-r.deliveries:
-			if open {
-				dropped = append(dropped, d.DeliveryTag)
-			} else if r.deliveries = nil; !r.ordered { // give them back now, without waiting for a slow handler
-				err = (&ackBatch{nacks: dropped}).send(r.ch)
-			}
-		case <-r.wake:
-			err = r.flush()
-		case <-r.closed: //nolint:errcheck // the caller opens a new channel, whatever closed this one
-			return
-		case <-ctx.Done():
-			return
+func (r *receiver) retire() {
+	defer r.close()
+	drain := func() { // it ends with the consumer, the channel or the connection
+		for d := range r.deliveries {
+			r.dropped = append(r.dropped, d.DeliveryTag)
 		}
 	}
+	if r.ordered { // a cancel would make another consumer active, whose messages would overtake ours
+		go drain()
+	} else {
+		r.cancelling.Go(func() {
+			_ = r.ch.Cancel(consumerTag, false) // it fails only with the channel
+			drain()
+			_ = r.answer(0, nil, r.dropped) // now, without waiting for a slow handler
+		})
+	}
+	r.share.Close(math.MaxInt64)
 }
 
 // close passes on the acks given so far, and gives the other messages back.
-func (r *receiver) close(ctx context.Context) {
-	r.linger.Stop()
-	var batch ackBatch
-	for _, h := range r.held {
-		batch.add(h, r.ordered)
-	}
-	batch.nacks = nil // closing returns them anyway
-	// Newest first, so that a reader who skips cancelled messages never takes one after a gap.
-	for _, h := range slices.Backward(r.held) {
-		h.cancel()
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+func (r *receiver) close() {
+	r.fail(nil)
+	r.share.Close(0)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	// An ack that does not get through means a redelivery, which is allowed.
 	_ = await(ctx, func() error {
@@ -210,6 +218,7 @@ func (r *receiver) close(ctx context.Context) {
 			defer closeChannel(r.ch)
 			defer r.cancelling.Wait() // the broker drops the whole connection if a cancel comes after the channel's close
 		}
-		return batch.send(r.ch)
+		r.flushing.Wait()
+		return r.flush()
 	})
 }

@@ -9,47 +9,36 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // parcel is one message of a batch, and the answer so far.
 type parcel struct {
 	amqp091.Publishing
-	topic string
+	*backends.Parcel
 	route Topic
-	err   *error
+	err   error
 }
 
-// Send publishes the batch as persistent, mandatory messages, and then waits for their confirms.
+// send publishes the batch as persistent, mandatory messages, and then waits for their confirms.
 // A returned message is ErrUnroutable, a nacked one is ErrFull, and one that the broker objects to
-// is ErrRefused. A missing permission is ErrDenied. If ctx has no deadline, Send gives up after 30 seconds.
-func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, sendTimeout)
-		defer cancel()
-	}
-	answers := make([]error, len(batch))
+// is ErrRefused. A missing permission is ErrDenied.
+func (b *Backend) send(ctx context.Context, batch []*backends.Parcel) {
 	parcels := make([]*parcel, 0, len(batch))
-	for i, out := range batch {
-		route, routeErr := b.cfg.routeOf(out)
-		publishing, err := marshal(out.Message, route)
-		if err := cmp.Or(envelope.CheckSealed(out.Message), err, routeErr); err != nil {
-			answers[i] = refused(err)
-			continue
+	for _, p := range batch {
+		route, routeErr := b.cfg.routeOf(p.Outgoing)
+		publishing, err := marshal(p.Message, route)
+		if err := cmp.Or(err, routeErr); err != nil {
+			p.Answer(refused(err))
+		} else {
+			parcels = append(parcels, &parcel{Publishing: publishing, Parcel: p, route: route})
 		}
-		parcels = append(parcels, &parcel{publishing, out.Topic, route, &answers[i]})
 	}
 	for chunk := range slices.Chunk(parcels, maxUnconfirmed) {
-		together, apart := b.denials.split(chunk)
-		if len(together) > 0 {
-			b.deliver(ctx, together)
-		}
-		for _, group := range byRoute(apart) {
-			b.deliver(ctx, group)
+		b.deliver(ctx, chunk)
+		for _, p := range chunk {
+			p.Answer(p.err)
 		}
 	}
-	return answers
 }
 
 // deliver sets the final answers of at most maxUnconfirmed parcels.
@@ -59,16 +48,16 @@ func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
 	if b.topology.losses.Load() != losses {
 		// A binding was missing, so even a confirmed message may have reached only some of its queues.
 		b.attempt(ctx, slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
-			return !isMissing(*p.err) && !b.topology.binds(p.topic)
+			return !isMissing(p.err) && !b.topology.binds(p.Topic)
 		}))
 	}
 	b.resolveDenials(ctx, parcels)
 	// The broker closes the channel without saying which message it objects to. To find out, send each alone.
 	for _, p := range parcels {
 		switch {
-		case !isObjection(*p.err):
+		case !isObjection(p.err):
 		case len(parcels) == 1:
-			*p.err = refused(*p.err)
+			p.err = refused(p.err)
 		default:
 			b.deliver(ctx, []*parcel{p})
 		}
@@ -79,7 +68,7 @@ func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
 func (b *Backend) resolveDenials(ctx context.Context, parcels []*parcel) {
 	var failed []*parcel
 	for _, p := range parcels {
-		if isDenial(*p.err) {
+		if isDenial(p.err) {
 			failed = append(failed, p)
 		}
 	}
@@ -89,27 +78,35 @@ func (b *Backend) resolveDenials(ctx context.Context, parcels []*parcel) {
 			b.deliver(ctx, group)
 			continue
 		}
-		answerAll(group, route.publishGrant(*group[0].err))
-		for _, p := range group {
-			b.denials.note(p.topic)
-		}
+		answerAll(group, route.publishGrant(group[0].err))
 	}
 }
 
 // attempt publishes the parcels once, and sets every answer.
 func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
+	if len(parcels) == 0 {
+		return
+	}
 	conn, err := b.readyToSend(ctx)
+	if err == nil {
+		err = b.topology.admit(ctx, conn, parcels[0].Topic)
+	}
 	if err != nil {
 		answerAll(parcels, err)
 		return
 	}
-	admitted := b.admit(ctx, conn, parcels)
+	admitted := slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
+		if p.err = checkFrame(&p.Publishing, conn.Config.FrameSize); p.err != nil {
+			p.err = refused(p.err)
+		}
+		return p.err != nil
+	})
 	if len(admitted) == 0 {
 		return
 	}
 	conn.publish(ctx, admitted)
 	if slices.ContainsFunc(admitted, func(p *parcel) bool {
-		return isMissing(*p.err) || errors.Is(*p.err, backends.ErrUnroutable) && b.expectsRoute(p)
+		return isMissing(p.err) || errors.Is(p.err, backends.ErrUnroutable) && b.expectsRoute(p)
 	}) {
 		b.topology.noteLoss()
 	}
@@ -117,7 +114,7 @@ func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
 
 // expectsRoute reports whether one of our own queues is bound for the parcel's routing key.
 func (b *Backend) expectsRoute(p *parcel) bool {
-	return b.topology.binds(p.topic) && b.cfg.route(p.topic).matches(p.route.RoutingKey)
+	return b.topology.binds(p.Topic) && b.cfg.route(p.Topic).matches(p.route.RoutingKey)
 }
 
 // readyToSend returns the publishing connection once all remembered subscriptions are declared.
@@ -132,29 +129,8 @@ func (b *Backend) readyToSend(ctx context.Context) (*connection, error) {
 	return conn, b.topology.restore(ctx, conn)
 }
 
-// admit answers the parcels that must not be written, and returns the others.
-func (b *Backend) admit(ctx context.Context, conn *connection, parcels []*parcel) []*parcel {
-	admitted := make([]*parcel, 0, len(parcels))
-	byTopic := map[string]error{}
-	for _, p := range parcels {
-		if err := checkFrame(&p.Publishing, conn.Config.FrameSize); err != nil {
-			*p.err = refused(err)
-			continue
-		}
-		answer, asked := byTopic[p.topic]
-		if !asked {
-			answer = b.topology.admit(ctx, conn, p.topic)
-			byTopic[p.topic] = answer
-		}
-		if *p.err = answer; answer == nil {
-			admitted = append(admitted, p)
-		}
-	}
-	return admitted
-}
-
 func answerAll(parcels []*parcel, err error) {
 	for _, p := range parcels {
-		*p.err = err
+		p.err = err
 	}
 }

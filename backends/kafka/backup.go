@@ -31,7 +31,7 @@ type backup struct {
 func newBackup(topicID kadm.TopicID, partitions map[int32]progress) backup {
 	saved := backup{TopicID: topicID.String(), Offsets: map[int32]int64{}}
 	for id, p := range partitions {
-		saved.Offsets[id] = p.offset
+		saved.Offsets[id] = p.Offset
 	}
 	return saved
 }
@@ -91,7 +91,7 @@ func (b *backend) restore(ctx context.Context, t target, topic kadm.TopicDetail)
 	}
 	partitions := map[int32]progress{}
 	for id := range topic.Partitions {
-		partitions[id] = progress{offset: saved.Offsets[id], seen: unknown}
+		partitions[id] = progressAt(saved.Offsets[id], unknown)
 	}
 	return partitions, nil
 }

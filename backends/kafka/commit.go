@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,15 +18,15 @@ var errExpelled = errors.New("the group took this consumer for dead, so its part
 
 // reserve is how many records ahead each commit says "these may have been seen". A record is delivered only
 // after such a commit, so the owner after a crash knows which deliveries are surely the first.
-func (c *consumer) reserve() int64 { return int64(max(1000, 2*c.prefetch)) }
+func (c *consumer) reserve() int64 { return int64(max(1000, 2*c.window.Prefetch)) }
 
-func (c *consumer) runsShort(p *partition) bool { return p.reserved-p.next <= c.reserve()/2 }
+func (c *consumer) runsShort(p *partition, next int64) bool { return p.reserved-next <= c.reserve()/2 }
 
 // commitOften commits until the consumer ends. Its last commit may go on until ctx ends.
 func (c *consumer) commitOften(ctx context.Context, client *kgo.Client) {
 	for c.acked.Wait(c.ctx) == nil {
 		_ = timing.Retry(c.ctx, func() error {
-			return c.commit(ctx, client, func(p *partition) bool { return !p.closing && (p.changed || c.runsShort(p)) })
+			return c.commit(ctx, client, func(p *partition) bool { return !p.closing && (p.changed || c.runsShort(p, p.Next)) })
 		}, func(err error) {
 			if !isRebalance(err) {
 				c.report("commit", err)
@@ -56,7 +55,7 @@ func (c *consumer) commitLast(ctx context.Context, client *kgo.Client, partition
 			return
 		}
 		if !isRebalance(err) && !kerr.IsRetriable(err) || isMissing(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
-			c.trouble.Write(slog.Any("error", explain("commit the last acks, whose messages will come again", err)))
+			c.window.Report(explain("commit the last acks, whose messages will come again", err))
 			return
 		}
 	}
@@ -80,11 +79,11 @@ func (c *consumer) commit(ctx context.Context, client *kgo.Client, wanted func(*
 			c.fail(errExpelled)
 			return errExpelled
 		}
-		if reserved[p] = p.next; !p.closing {
+		if reserved[p] = p.Next; !p.closing {
 			reserved[p] += c.reserve()
 		}
-		state := progress{offset: p.offset, done: p.done, seen: max(p.seen, reserved[p])}
-		marks[id], p.changed = bookmark{p.offset, p.epoch, state.note()}, false
+		state := progress{p.Set, max(p.seen, reserved[p])}
+		marks[id], p.changed = bookmark{p.Offset, p.epoch, state.note()}, false
 	}
 	c.mu.Unlock()
 	if len(marks) == 0 {

@@ -1,87 +1,66 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/offsets"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
-	defaultPrefetch = 64
-	heartbeat       = 500 * time.Millisecond // also how soon a member learns of a rebalance
-	minSession      = 6 * time.Second        // a broker's default group.min.session.timeout.ms
-	maxSession      = 30 * time.Minute       // and its group.max.session.timeout.ms
-	inspectEvery    = 5 * time.Second
+	heartbeat    = 500 * time.Millisecond // also how soon a member learns of a rebalance
+	minSession   = 6 * time.Second        // a broker's default group.min.session.timeout.ms
+	maxSession   = 30 * time.Minute       // and its group.max.session.timeout.ms
+	inspectEvery = 5 * time.Second
 )
 
 var errTopicGone = errors.New("the topic was deleted")
 
-// A consumer is one member of a group, with a client of its own. Consume replaces it if it cannot go on.
+// A consumer is one member of a group, with a client of its own. The core replaces it if it cannot go on.
 type consumer struct {
 	*registration
-	backend                 *backend
-	prefetch, prefetchBytes int
-	out                     chan<- *message.Message
-	trouble                 *logs.Line
+	backend *backend
+	window  *backends.Window
 
 	ctx     context.Context // of the messages
 	fail    context.CancelCauseFunc
 	topicID kadm.TopicID
 
-	acked, short, room timing.Signal // a commit is due; it is urgent; the next record may be able to go
+	acked, short, room timing.Signal // a commit is due; it is urgent; more records may be reserved
 	// Lock order: releasing, committing, mu.
 	releasing, committing sync.Mutex
 
-	mu              sync.Mutex
-	partitions      map[int32]*partition
-	held, heldBytes int
+	mu         sync.Mutex
+	partitions map[int32]*partition
 }
 
-// Consume joins the subscription's group, and delivers the records of the partitions that it is given.
-func (b *backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
-	t, err := b.names.target(sub)
-	if err != nil {
-		return nil, explain("consume", err)
-	}
-	ctx, done, err := b.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r, out := b.registration(t), make(chan *message.Message, cmp.Or(max(sub.Prefetch, 0), defaultPrefetch))
-	log := b.cfg.Logger.With("group", t.group.Name, "topic", t.topic.Name)
-	trouble := logs.NewLine(log, slog.LevelWarn, "a Kafka consumer has a problem, and keeps trying")
-	go func() {
-		defer done()
-		defer close(out)
-		defer trouble.Flush()
-		_ = timing.Retry(ctx, func() error {
-			c := &consumer{
-				registration: r, backend: b, out: out, trouble: trouble, partitions: map[int32]*partition{},
-				prefetch: cap(out), prefetchBytes: cmp.Or(max(sub.PrefetchBytes, 0), defaults.PrefetchBytes),
-				acked: timing.NewSignal(), short: timing.NewSignal(), room: timing.NewSignal(),
-			}
-			return c.run(ctx)
-		}, func(err error) { trouble.Write(slog.Any("error", explain("consume", err))) })
-	}()
-	return out, nil
+// consumer joins the subscription's group, and delivers the records of the partitions that it is given.
+func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
+	_, err := b.names.target(w.Subscription)
+	return func(ctx context.Context) error {
+		t, err := b.target(w.Subscription)
+		if err != nil {
+			return err
+		}
+		c := &consumer{
+			registration: b.registration(t), backend: b, window: w, partitions: map[int32]*partition{},
+			acked: timing.NewSignal(), short: timing.NewSignal(), room: timing.NewSignal(),
+		}
+		return explain("consume", c.run(ctx))
+	}, explain("consume", err)
 }
 
 func (c *consumer) report(action string, err error) {
 	if c.ctx.Err() == nil {
-		c.trouble.Write(slog.Any("error", explain(action, err)))
+		c.window.Report(explain(action, err))
 	}
 }
 
@@ -98,7 +77,7 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	defer finished()
 
 	silence := min(max(c.backend.cfg.Lease-4*heartbeat, minSession), maxSession)
-	client, err := c.backend.newClient(append(c.backend.fetchOptions(c.prefetchBytes/4),
+	fetcher, err := c.backend.newFetcher(c.window.PrefetchBytes/4,
 		kgo.WithContext(connected), kgo.ConsumerGroup(c.group.Name), kgo.ConsumeTopics(c.topic.Name),
 		kgo.SessionTimeout(silence), kgo.RebalanceTimeout(silence+2*callTimeout), kgo.HeartbeatInterval(heartbeat),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
@@ -107,15 +86,16 @@ func (c *consumer) run(ctx context.Context) (err error) {
 			c.handOver(finishing, client, revoked[c.topic.Name])
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { c.drop(lost[c.topic.Name]) }),
-	)...)
+	)
 	if err != nil {
 		return err
 	}
+	client := fetcher.Client
 	var workers sync.WaitGroup
 	workers.Go(func() { c.commitOften(finishing, client) })
 	workers.Go(func() { timing.Every(c.ctx, inspectEvery, c.inspect) })
 	for c.ctx.Err() == nil {
-		c.poll(client)
+		c.poll(fetcher)
 	}
 	_, _ = await(finishing, func() (none struct{}, _ error) {
 		c.handOver(finishing, client, c.owned())
@@ -123,7 +103,6 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	})
 	c.leave(client, disconnect)
 	workers.Wait()
-	c.drop(c.owned()) // after this, nothing writes to the channel
 	return context.Cause(c.ctx)
 }
 
@@ -145,15 +124,14 @@ func (c *consumer) leave(client *kgo.Client, disconnect func()) {
 }
 
 // poll delivers one fetch. While the reader takes nothing, it waits here, so the client fetches no more and only sends heartbeats.
-func (c *consumer) poll(client *kgo.Client) {
+func (c *consumer) poll(client fetcher) {
 	type share struct {
 		*partition
 		fetched kgo.FetchPartition
 	}
 	var shares []share
-	fetches := client.PollFetches(c.ctx)
+	fetches := client.poll(c.ctx)
 	// No partition can come or go until AllowRebalance, so these records belong to these owners.
-	c.backend.replaceHugeBatches(client, fetches)
 	c.mu.Lock()
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		if p := c.partitions[fetched.Partition]; p != nil && fetched.Topic == c.topic.Name {
@@ -179,6 +157,54 @@ func (c *consumer) poll(client *kgo.Client) {
 	}
 }
 
+// deliver gives a record to the reader, unless it is finished already. It returns false once the partition takes no more.
+func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
+	offset := record.Offset
+	c.mu.Lock()
+	for !p.closing && c.ctx.Err() == nil {
+		if record.Attrs.IsControl() || p.Finished(offset) {
+			p.MoveTo(offset + 1)
+			p.changed = true
+			c.acked.Raise()
+			c.mu.Unlock()
+			return true
+		}
+		if c.runsShort(p, offset) {
+			p.MoveTo(offset) // the reserve counts from here
+			c.acked.Raise()
+			c.short.Raise()
+		}
+		if offset < p.reserved {
+			break
+		}
+		c.mu.Unlock()
+		_ = c.room.Wait(c.ctx)
+		c.mu.Lock()
+	}
+	open := !p.closing && c.ctx.Err() == nil
+	c.mu.Unlock()
+
+	var ticket offsets.Ticket
+	return open && p.share.Deliver(backends.Delivery{
+		Message: toMessage(record), Repeat: true,
+		Offering: func() (first bool) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			ticket, p.epoch = p.Deliver(offset), record.LeaderEpoch
+			return offset >= p.seen
+		},
+		Settle: func(acked bool) {
+			if acked {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				p.Ack(ticket)
+				p.changed = true
+				c.acked.Raise()
+			}
+		},
+	})
+}
+
 // inspect notices what a consumer that fetches nothing would miss, and renews the backup of the offsets.
 func (c *consumer) inspect() {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
@@ -195,7 +221,7 @@ func (c *consumer) inspect() {
 	extents, _ := await(ctx, func() (map[int32]span, error) { return c.backend.extents(ctx, c.topic.Name) })
 	c.mu.Lock()
 	for id, p := range c.partitions {
-		c.noteDeleted(p, extents[id].from)
+		c.noteDeleted(p, extents[id].From)
 	}
 	c.mu.Unlock()
 	if c.backupDue() {

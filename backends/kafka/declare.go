@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -19,9 +18,7 @@ import (
 // A registration is a subscription that this backend was asked to declare.
 type registration struct {
 	target
-	since            time.Time
-	settled, retried atomic.Bool // Kafka has taken or refused it; a worker repeats it until then
-
+	since    time.Time
 	backedUp atomic.Pointer[time.Time]
 
 	declaring turnstile // guards tried
@@ -42,61 +39,31 @@ func (b *backend) registration(t target) *registration {
 	return b.registrations[t]
 }
 
-func (b *backend) registrationsOn(topic string) (found []*registration) {
+func (b *backend) ownReader(topic string) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for t, r := range b.registrations {
+	for t := range b.registrations {
 		if t.topic.Name == topic {
-			found = append(found, r)
+			return t.group.Name
 		}
-	}
-	return found
-}
-
-func (b *backend) ownReader(topic string) string {
-	if own := b.registrationsOn(topic); len(own) > 0 {
-		return own[0].group.Name
 	}
 	return ""
 }
 
-// Declare creates the topic if it is missing, and gives a new group its first offsets.
-// If Kafka is away, the backend keeps trying, and the group will start at the time of this call.
-func (b *backend) Declare(ctx context.Context, sub backends.Subscription) error {
+// target finds a subscription's names in Kafka, and makes sure that there is a client.
+func (b *backend) target(sub backends.Subscription) (target, error) {
 	t, err := b.names.target(sub)
-	if err != nil {
-		return explain("declare", err)
-	}
-	ctx, done, err := b.begin(ctx)
+	return t, cmp.Or(explain("name a subscription", err), b.connect())
+}
+
+// declareSubscription creates the topic if it is missing, and gives a new group its first offsets, as of the first try.
+func (b *backend) declareSubscription(ctx context.Context, sub backends.Subscription) error {
+	t, err := b.target(sub)
 	if err != nil {
 		return err
 	}
-	defer done()
-	r := b.registration(t)
-	_, err = b.declare(ctx, r)
-	if !r.settled.Load() && !r.retried.Swap(true) {
-		b.calls.Go(func() {
-			for pauses := timing.Backoff(); timing.Sleep(b.life, pauses.NextBackOff()) == nil && !r.settled.Load(); {
-				if _, err := b.declare(b.life, r); errors.Is(err, backends.ErrRefused) {
-					b.cfg.Logger.Error("Kafka refuses a subscription", "group", t.group.Name, "topic", t.topic.Name, "error", err)
-				}
-			}
-		})
-	}
+	_, err = b.declare(ctx, b.registration(t))
 	return explain("declare "+t.String(), err)
-}
-
-// catchUp makes the declarations that the topic still lacks.
-func (b *backend) catchUp(ctx context.Context, topic string) error {
-	for _, r := range b.registrationsOn(topic) {
-		if !r.settled.Load() {
-			// A subscription's refusal is not the message's.
-			if _, err := b.declare(ctx, r); err != nil && !errors.Is(err, backends.ErrRefused) {
-				return fmt.Errorf("declare group %q: %w", r.group.Name, err)
-			}
-		}
-	}
-	return nil
 }
 
 func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, error) {
@@ -117,7 +84,6 @@ func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, e
 		}
 		if err == nil || errors.Is(err, backends.ErrRefused) {
 			b.route(r.topic.Name).changes.Add(1)
-			r.settled.Store(true)
 		}
 		return id, err
 	})
@@ -196,7 +162,7 @@ func (b *backend) firstOffsets(ctx context.Context, r *registration) (map[int32]
 		if later, ok := listed[r.topic.Name][id]; ok && later.Offset >= 0 {
 			end.Offset = min(end.Offset, later.Offset)
 		}
-		first[id] = startAt(end.Offset)
+		first[id] = progressAt(end.Offset, end.Offset)
 	}
 	return first, firstShardError(err)
 }

@@ -119,7 +119,7 @@ func TestABatchThatUnpacksWithoutEndStopsNoPartition(t *testing.T) {
 	f.produce("after")
 
 	var read message.Messages
-	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {0, 3}}, func(records []*kgo.Record) error {
+	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {To: 3}}, func(records []*kgo.Record) error {
 		for _, record := range records {
 			read = append(read, toMessage(record))
 		}

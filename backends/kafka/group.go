@@ -29,7 +29,7 @@ type bookmark struct {
 func bookmarks(partitions map[int32]progress) map[int32]bookmark {
 	marks := map[int32]bookmark{}
 	for id, p := range partitions {
-		marks[id] = bookmark{p.offset, -1, p.note()}
+		marks[id] = bookmark{p.Offset, -1, p.note()}
 	}
 	return marks
 }

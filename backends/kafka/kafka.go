@@ -17,7 +17,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -38,19 +37,16 @@ const (
 )
 
 type backend struct {
+	*backends.Core
 	cfg     backends.Settings
 	names   names
 	log     *clientLog
 	options []kgo.Opt // what every client has
 
-	life    context.Context
-	end     context.CancelFunc
-	calls   sync.WaitGroup
-	closing sync.Once
-
-	// The first call sets these.
-	client *kgo.Client
-	admin  *kadm.Client
+	// connect sets these, at the first call.
+	connect func() error
+	client  *kgo.Client
+	admin   *kadm.Client
 
 	together, alone producer // alone is for records that must have a batch to themselves
 
@@ -59,10 +55,7 @@ type backend struct {
 	registrations map[target]*registration
 }
 
-var (
-	_ backends.Manager             = (*backend)(nil)
-	_ message.SubscribeInitializer = (*backend)(nil)
-)
+var _ backends.Manager = (*backend)(nil)
 
 func newBackend(cfg backends.Settings) (backends.Backend, error) {
 	cfg.Logger = mask.Logger(cfg.Logger)
@@ -78,65 +71,34 @@ func newBackend(cfg backends.Settings) (backends.Backend, error) {
 		cfg: cfg, names: names, log: newClientLog(cfg.Logger),
 		routes: map[string]*route{}, registrations: map[target]*registration{},
 	}
-	b.options = slices.Concat(options, []kgo.Opt{kgo.WithLogger(b.log)})
+	b.options = slices.Concat(options, []kgo.Opt{kgo.WithLogger(b.log), kgo.MaxDecompressBatchBytes(b.largestBatch())})
 	b.together = producer{backend: b, batchLimit: b.batchLimit}
 	b.alone = producer{backend: b, batchLimit: func(string) int32 { return b.largestRecord() }}
-	b.life, b.end = context.WithCancel(context.Background())
-	return b, nil
-}
-
-// begin starts a call. Close ends the call's context, and waits for done.
-func (b *backend) begin(ctx context.Context) (_ context.Context, done func(), err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.life.Err() != nil {
-		return nil, nil, errClosed
-	}
-	if b.client == nil {
-		if b.client, err = b.newClient(); err != nil {
-			return nil, nil, fmt.Errorf("kafka: %w", err)
+	b.connect = sync.OnceValue(func() (err error) {
+		if b.client, err = b.newClient(); err == nil {
+			b.admin = kadm.NewClient(b.client)
 		}
-		b.admin = kadm.NewClient(b.client)
-	}
-	b.calls.Add(1)
-	ctx, cancel := context.WithCancel(ctx)
-	forget := context.AfterFunc(b.life, cancel)
-	return ctx, func() { forget(); cancel(); b.calls.Done() }, nil
+		return explain("make a client", err)
+	})
+	b.Core = backends.NewCore(b, backends.Driver{
+		Name: "kafka", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: defaults.PrefetchBytes, SendTimeout: sendTimeout,
+		Declare: b.declareSubscription, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: b.close,
+	})
+	return b, nil
 }
 
 func (b *backend) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(b.options, options)...)
 }
 
-// Publish sends messages and waits for the broker's answers, under the first message's context.
-func (b *backend) Publish(topic string, messages ...*message.Message) error {
-	return backends.Publish(b.Send, topic, messages...)
-}
-
-// Subscribe declares and consumes the group "service/topic". It works while the broker is down.
-func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	sub := backends.Subscription{Service: b.cfg.Service, Handler: topic, Topic: topic}
-	if err := b.Declare(ctx, sub); errors.Is(err, backends.ErrRefused) {
-		return nil, err
-	}
-	return b.Consume(ctx, sub)
-}
-
-// SubscribeInitialize declares the group that Subscribe reads, so that it starts collecting.
-func (b *backend) SubscribeInitialize(topic string) error {
-	return b.Declare(context.Background(), backends.Subscription{Service: b.cfg.Service, Handler: topic, Topic: topic})
-}
-
-// Ping reports whether a broker answers.
-func (b *backend) Ping(ctx context.Context) error {
-	ctx, done, err := b.begin(ctx)
-	if err != nil {
+// ping reports whether a broker answers.
+func (b *backend) ping(ctx context.Context) error {
+	if err := b.connect(); err != nil {
 		return err
 	}
-	defer done()
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err = await(ctx, func() (struct{}, error) { return struct{}{}, b.client.Ping(ctx) })
+	_, err := await(ctx, func() (struct{}, error) { return struct{}{}, b.client.Ping(ctx) })
 	return explain("ping", err)
 }
 
@@ -145,20 +107,13 @@ func (b *backend) Traits() backends.Traits {
 	return backends.Traits{System: "kafka", OneQueue: true, AckDelay: 4 * commitGap}
 }
 
-// Close stops the consumers, which commit their acks, and closes the connections.
-func (b *backend) Close() error {
-	b.closing.Do(func() {
-		b.mu.Lock()
-		b.end()
-		b.mu.Unlock()
-		b.calls.Wait()
-		if b.client != nil {
-			b.client.Close()
-		}
-		b.together.close()
-		b.alone.close()
-		b.log.flush()
-	})
+func (b *backend) close() error {
+	if b.client != nil {
+		b.client.Close()
+	}
+	b.together.close()
+	b.alone.close()
+	b.log.flush()
 	return nil
 }
 
@@ -177,6 +132,32 @@ func await[T any](ctx context.Context, call func() (T, error)) (none T, _ error)
 		return value, err
 	case <-ctx.Done():
 		return none, ctx.Err()
+	}
+}
+
+// askAny is for a question that any broker can answer. The client gives those to the brokers in turn,
+// so asking again gets past one that is silent. The calls that lose run on, because cancelling them would drop their connections.
+func askAny[T any](ctx context.Context, ask func(context.Context) (T, error)) (none T, _ error) {
+	const tries, patience = 4, 200 * time.Millisecond
+	answers := make(chan func() (T, error), tries)
+	for asked := 0; ; asked++ {
+		var again <-chan time.Time
+		if asked < tries {
+			again = time.After(patience << asked)
+			go func() {
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+				defer cancel()
+				value, err := ask(ctx)
+				answers <- func() (T, error) { return value, err }
+			}()
+		}
+		select {
+		case answer := <-answers:
+			return answer()
+		case <-again:
+		case <-ctx.Done():
+			return none, ctx.Err()
+		}
 	}
 }
 

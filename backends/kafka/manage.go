@@ -43,15 +43,15 @@ func (b *backend) standing(ctx context.Context, t target) (standing, error) {
 
 // Backlog counts the records that the group has not acked, including those that its consumers hold.
 func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64, error) {
-	t, err := b.names.target(sub)
-	if err != nil {
-		return 0, explain("count a backlog", err)
-	}
-	ctx, done, err := b.begin(ctx)
+	ctx, done, err := b.Begin(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer done()
+	t, err := b.target(sub)
+	if err != nil {
+		return 0, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	backlog, err := await(ctx, func() (backlog int64, err error) {
@@ -62,7 +62,7 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64
 		extents, err := b.extents(ctx, t.topic.Name)
 		for id, extent := range extents {
 			p := s.partitions[id]
-			backlog += p.unfinished(extent)
+			backlog += p.Unfinished(extent.From, extent.To)
 		}
 		return backlog, err
 	})
@@ -74,16 +74,18 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64
 
 // Remove passes the group's unacked records to keep, and deletes the group. It leaves an existing group as it is, and never deletes a topic.
 func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
-	t, err := b.names.target(sub)
-	if err != nil {
-		return explain("remove a subscription", err)
-	}
-	ctx, done, err := b.begin(ctx)
+	ctx, done, err := b.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer done()
-	b.unregister(t)
+	t, err := b.target(sub)
+	if err := cmp.Or(err, b.Forget(ctx, sub)); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	delete(b.registrations, t)
+	b.mu.Unlock()
 	if t.group.Existing {
 		return nil
 	}
@@ -92,15 +94,6 @@ func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 		err = errInUse
 	}
 	return explain("remove "+t.String(), err)
-}
-
-func (b *backend) unregister(t target) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if r := b.registrations[t]; r != nil {
-		r.settled.Store(true)
-		delete(b.registrations, t)
-	}
 }
 
 func (b *backend) remove(ctx context.Context, t target, keep func([]*message.Message) error) error {
@@ -157,16 +150,16 @@ func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*
 	}
 	for id, extent := range spans {
 		p := s.partitions[id]
-		b.reportLoss(t, id, p.unfinished(span{0, extent.from}))
-		p.finish(span{0, extent.from})
-		s.partitions[id], spans[id] = p, span{p.offset, extent.to}
+		b.reportLoss(t, id, p.Unfinished(0, extent.From))
+		p.Finish(0, extent.From)
+		s.partitions[id], spans[id] = p, span{From: p.Offset, To: extent.To}
 	}
 	return b.read(ctx, t.topic.Name, spans, func(records []*kgo.Record) error {
 		last := records[len(records)-1]
 		p := s.partitions[last.Partition]
 		var messages []*message.Message
 		for _, record := range records {
-			if !record.Attrs.IsControl() && !p.finished(record.Offset) {
+			if !record.Attrs.IsControl() && !p.Finished(record.Offset) {
 				messages = append(messages, toMessage(record))
 			}
 		}
@@ -175,7 +168,7 @@ func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*
 				return err
 			}
 		}
-		p.finish(span{0, last.Offset + 1})
+		p.Finish(0, last.Offset+1)
 		s.partitions[last.Partition] = p
 		return save(ctx)
 	})

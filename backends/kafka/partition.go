@@ -8,24 +8,23 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/offsets"
 )
 
 // A partition is one that a consumer owns, from the assignment until it is handed over or lost.
-// The consumer's mu guards the fields from progress on.
+// The consumer's mu guards the fields from Cursor on.
 type partition struct {
-	id       int32
-	member   string // who it was assigned to
-	ctx      context.Context
-	cancel   context.CancelFunc
-	watchers sync.WaitGroup
+	id     int32
+	member string // who it was assigned to
+	share  *backends.Share
 
-	progress                             // its seen is what earlier owners may have seen
-	pending   map[int64]*message.Message // delivered and not acked, by offset
+	offsets.Cursor
+	seen      int64 // earlier owners may have seen the records before it
 	epoch     int32
-	next      int64 // every record before it was delivered or skipped
 	accounted int64 // every record before it was fetched, or reported as lost
 	reserved  int64 // the broker has a note that records before it may have been seen
 	changed   bool  // since the last commit
@@ -52,18 +51,17 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 		if committed.Metadata != nil {
 			note = *committed.Metadata
 		}
+		saved := readProgress(committed.Offset, note)
 		p := &partition{
-			id: committed.Partition, member: member, progress: readProgress(committed.Offset, note),
-			pending: map[int64]*message.Message{}, epoch: committed.LeaderEpoch, changed: true,
+			id: committed.Partition, member: member, share: c.window.Open(c.ctx),
+			Cursor: offsets.Cursor{Set: saved.Set, Next: saved.Offset}, seen: saved.seen, epoch: committed.LeaderEpoch, changed: true,
 		}
-		p.ctx, p.cancel = context.WithCancel(c.ctx)
 		if extent, known := extents[p.id]; known {
-			c.noteDeleted(p, extent.from)
-			p.finish(span{0, extent.from})
-			p.forgetFrom(max(extent.to, p.offset))
-			p.seen = min(p.seen, extent.to) // nobody has seen a record that is not written yet
+			c.noteDeleted(p, extent.From)
+			p.Finish(0, extent.From)
+			p.ForgetFrom(max(extent.To, p.Offset))
+			p.seen = min(p.seen, extent.To) // nobody has seen a record that is not written yet
 		}
-		p.next = max(committed.Offset, 0)
 		c.mu.Lock()
 		c.partitions[p.id] = p
 		c.mu.Unlock()
@@ -74,7 +72,7 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 
 // noteDeleted reports the records before the partition's start that were never fetched.
 func (c *consumer) noteDeleted(p *partition, start int64) {
-	c.backend.reportLoss(c.target, p.id, p.unfinished(span{p.accounted, start}))
+	c.backend.reportLoss(c.target, p.id, p.Unfinished(p.accounted, start))
 	p.accounted = max(p.accounted, start)
 }
 
@@ -94,14 +92,13 @@ func (c *consumer) follow(p *partition, fetched kgo.FetchPartition) {
 
 // rewind goes back to offset if the broker has lost the end of its log. Other records will get the lost offsets.
 func (c *consumer) rewind(p *partition, offset int64) {
-	if offset < 0 || offset >= p.next || p.closing {
+	if offset < 0 || offset >= p.Next || p.closing {
 		return
 	}
 	c.backend.cfg.Logger.Error("Kafka has lost confirmed messages from the end of a partition. Resend them, and check the topic's replication",
-		"group", c.group.Name, "topic", c.topic.Name, "partition", p.id, "read_up_to", p.next, "going_on_from", offset)
-	p.forgetFrom(offset)
-	maps.DeleteFunc(p.pending, func(pending int64, _ *message.Message) bool { return pending >= offset })
-	p.seen, p.next, p.accounted = max(p.seen, p.next), offset, offset
+		"group", c.group.Name, "topic", c.topic.Name, "partition", p.id, "read_up_to", p.Next, "going_on_from", offset)
+	p.seen, p.accounted = max(p.seen, p.Next), offset
+	p.MoveTo(offset)
 	p.epoch, p.reserved, p.changed = -1, 0, true
 	c.acked.Raise()
 }
@@ -136,17 +133,11 @@ func (c *consumer) release(ids []int32, grace time.Duration, last func([]*partit
 	c.mu.Unlock()
 	c.room.Raise()
 
-	cancel := func() {
-		for _, p := range partitions {
-			p.cancel()
-		}
-	}
-	overdue := time.AfterFunc(grace, cancel)
+	var closing sync.WaitGroup
 	for _, p := range partitions {
-		p.watchers.Wait()
+		closing.Go(func() { p.share.Close(grace) })
 	}
-	overdue.Stop()
-	cancel()
+	closing.Wait()
 	last(partitions)
 
 	c.mu.Lock()

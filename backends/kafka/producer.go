@@ -18,13 +18,14 @@ type producer struct {
 
 	mu     sync.Mutex
 	client *kgo.Client
+	closed bool
 }
 
 // current keeps the client's defaults of idempotence and acks from all in-sync replicas.
 func (p *producer) current() (_ *kgo.Client, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.backend.life.Err() != nil {
+	if p.closed {
 		return nil, errClosed
 	}
 	if p.client == nil {
@@ -32,11 +33,22 @@ func (p *producer) current() (_ *kgo.Client, err error) {
 			kgo.ProducerLinger(0),
 			kgo.ProducerBatchMaxBytesFn(p.batchLimit),
 			kgo.ProducerBatchCompression(kgo.NoCompression()), // so a limit does not depend on a message's content
-			kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
+			kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int { return partitionOf })),
 			kgo.AllowIdempotentProduceCancellation(),
 		)
 	}
 	return p.client, err
+}
+
+// byKey is the Java client's choice. It has no state for records with a key.
+var byKey = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
+// partitionOf places a record among n partitions. The sender has chosen for one without a key.
+func partitionOf(record *kgo.Record, n int) int {
+	if record.Key == nil {
+		return int(record.Partition) % n
+	}
+	return byKey.Partition(record, n)
 }
 
 // send sets each parcel's answer.
@@ -65,11 +77,10 @@ func (p *producer) forget(topic string) {
 	}
 }
 
-// close is called once the backend's life has ended.
 func (p *producer) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.client != nil {
+	if p.closed = true; p.client != nil {
 		p.client.Close()
 		p.client = nil
 	}
@@ -85,7 +96,7 @@ func produce(ctx context.Context, client *kgo.Client, parcels []parcel) {
 	answered, left, all := make([]bool, len(parcels)), len(parcels), make(chan struct{})
 	for i, p := range parcels {
 		// The client writes to the record that it is given, so each try has its own.
-		record := &kgo.Record{Topic: p.record.Topic, Key: p.record.Key, Value: p.record.Value, Headers: p.record.Headers}
+		record := &kgo.Record{Topic: p.record.Topic, Partition: p.record.Partition, Key: p.record.Key, Value: p.record.Value, Headers: p.record.Headers}
 		client.Produce(ctx, record, func(_ *kgo.Record, err error) {
 			mu.Lock()
 			defer mu.Unlock()

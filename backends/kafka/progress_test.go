@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/millrace-go/millrace/internal/offsets"
 )
 
 func TestProgressAgreesWithASet(t *testing.T) {
@@ -17,24 +19,24 @@ func TestProgressAgreesWithASet(t *testing.T) {
 			from := rapid.Int64Range(0, size-4).Draw(t, "from")
 			to, finish := from+rapid.Int64Range(0, 3).Draw(t, "length"), rapid.IntRange(0, 9).Draw(t, "kind") < 9
 			if finish {
-				p.finish(span{from, to})
+				p.Finish(from, to)
 			} else {
-				p.forgetFrom(from)
+				p.ForgetFrom(from)
 				to = size
 			}
 			for offset := from; offset < to; offset++ {
 				finished[offset] = finish
 			}
-			p = readProgress(p.offset, p.note())
+			p = readProgress(p.Offset, p.note())
 			var unfinished int64
 			for offset, want := range finished {
-				require.Equal(t, want, p.finished(int64(offset)), "offset %d", offset)
+				require.Equal(t, want, p.Finished(int64(offset)), "offset %d", offset)
 				if !want {
 					unfinished++
 				}
 			}
-			require.Equal(t, unfinished, p.unfinished(span{0, size}))
-			require.False(t, finished[p.offset], "the offset is the first unfinished record")
+			require.Equal(t, unfinished, p.Unfinished(0, size))
+			require.False(t, finished[p.Offset], "the offset is the first unfinished record")
 		}
 	})
 }
@@ -42,12 +44,12 @@ func TestProgressAgreesWithASet(t *testing.T) {
 func TestALongNoteLeavesOutTheLastAcks(t *testing.T) {
 	p := progress{seen: 9000}
 	for offset := int64(1); offset < 9000; offset += 2 {
-		p.finish(span{offset, offset + 1})
+		p.Finish(offset, offset+1)
 	}
 	assert.LessOrEqual(t, len(p.note()), maxNote)
 	read := readProgress(0, p.note())
-	assert.Greater(t, len(read.done), 400)
-	assert.Equal(t, progress{done: p.done[:len(read.done)], seen: 9000}, read)
+	assert.Greater(t, len(read.Done), 400)
+	assert.Equal(t, progress{offsets.Set{Done: p.Done[:len(read.Done)]}, 9000}, read)
 }
 
 func TestAStrangeNoteIsIgnored(t *testing.T) {
@@ -55,6 +57,6 @@ func TestAStrangeNoteIsIgnored(t *testing.T) {
 		"", "sarama", "millrace/1 at=6 seen=9 1+1", "millrace/1 at=5 seen=9 1+1 x", "millrace/1 at=5 seen=9 0+1",
 		"millrace/1 at=5 seen=9 1+-1", "millrace/1 at=5 seen=9 1+9223372036854775807",
 	} {
-		assert.Equal(t, progress{offset: 5, seen: unknown}, readProgress(5, note), note)
+		assert.Equal(t, progressAt(5, unknown), readProgress(5, note), note)
 	}
 }

@@ -24,7 +24,8 @@ const (
 // A route is what a sender knows about one topic.
 type route struct {
 	name    string
-	alone   turnstile    // held while a record is sent by itself
+	alone   sync.Map // by partition, a turnstile that is held while a record is sent by itself
+	layout  atomic.Pointer[kadm.PartitionDetails]
 	limit   atomic.Int64 // max.message.bytes, or 0 if it is not known
 	changes atomic.Int64 // counts this backend's own changes to the topic's groups
 	warning sync.Once
@@ -41,7 +42,7 @@ func (b *backend) route(topic string) *route {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.routes[topic] == nil {
-		b.routes[topic] = &route{name: topic, alone: newTurnstile(), looking: newTurnstile()}
+		b.routes[topic] = &route{name: topic, looking: newTurnstile()}
 	}
 	return b.routes[topic]
 }
@@ -94,6 +95,7 @@ func (b *backend) checkTopic(ctx context.Context, r *route) error {
 	if began.Sub(r.configured) >= configLife {
 		b.readConfig(ctx, r, topic)
 	}
+	r.layout.Store(&topic.Partitions)
 	r.id, r.described = topic.ID, began
 	return nil
 }
@@ -118,14 +120,18 @@ func (b *backend) readConfig(ctx context.Context, r *route, topic kadm.TopicDeta
 func (b *backend) checkReader(ctx context.Context, r *route) error {
 	if began, changes := time.Now(), r.changes.Load(); began.Sub(r.judged) >= routeLife || changes != r.judgedChanges {
 		var reader string
+		find := func(groups kadm.ListedGroups) (string, error) {
+			return askAny(ctx, func(ctx context.Context) (string, error) { return b.findReader(ctx, r.name, groups) })
+		}
 		if last := cmp.Or(r.reader, b.ownReader(r.name)); last != "" {
-			// If this fails, another group may still answer.
-			reader, _ = b.findReader(ctx, r.name, kadm.ListedGroups{last: {Group: last}})
+			reader, _ = find(kadm.ListedGroups{last: {Group: last}}) // if this fails, another group may still answer
 		}
 		if reader == "" {
-			groups, unlisted := b.admin.ListGroups(ctx)
+			listing, cancel := context.WithTimeout(ctx, callTimeout/2) // every broker is asked, and those that answer may be enough
+			defer cancel()
+			groups, unlisted := b.admin.ListGroups(listing)
 			var unread error
-			if reader, unread = b.findReader(ctx, r.name, groups); reader == "" && cmp.Or(unlisted, unread) != nil {
+			if reader, unread = find(groups); reader == "" && cmp.Or(unlisted, unread) != nil {
 				return fmt.Errorf("look for a group that reads the topic: %w", firstShardError(cmp.Or(unlisted, unread)))
 			}
 		}

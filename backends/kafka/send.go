@@ -1,12 +1,15 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,56 +20,70 @@ import (
 // largestRecord is the max.message.bytes of the topics that the backend creates, and the most that it sends.
 func (b *backend) largestRecord() int32 { return int32(b.cfg.MaxPayload + recordOverhead) }
 
-// A parcel is one message of a Send.
+// A parcel is one message of a send, and the place for its answer so far.
 type parcel struct {
-	record   *kgo.Record
-	optional bool
-	answer   *error
+	record *kgo.Record
+	answer *error
 }
 
-// Send answers nil for a message once a group reads its topic and all in-sync replicas have it.
-func (b *backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
-	ctx, done, err := b.begin(ctx)
+// send answers nil for a message once a group reads its topic and all in-sync replicas have it.
+func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
+	topic, err := b.names.topics.resolve(batch[0].Topic)
+	action := fmt.Sprintf("send to %q", envelope.Clip(topic.Name, 260))
+	var r *route
+	if err = cmp.Or(refusal(err), b.connect()); err == nil {
+		r = b.route(topic.Name)
+		err = b.check(ctx, r, false)
+	}
 	if err != nil {
-		return slices.Repeat([]error{err}, len(batch))
+		backends.AnswerAll(batch, explain(action, err))
+		return
 	}
-	defer done()
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, sendTimeout)
-		defer cancel()
-	}
-	answers, byTopic := make([]error, len(batch)), map[string][]int{}
-	for i, out := range batch {
-		if err := envelope.CheckSealed(out.Message); err != nil {
-			answers[i] = refusal(err)
-			continue
+	// An optional message is sent without a reader, because an outdated "no reader" would lose it.
+	unread := sync.OnceValue(func() error { return explain(action, b.check(ctx, r, true)) })
+	layout := *r.layout.Load()
+	byPartition, keyless := map[int32][]*backends.Parcel{}, b.workingPartition(r.name, layout)
+	for _, p := range batch {
+		id := keyless
+		if key := p.Message.Metadata[envelope.Key]; key != "" {
+			id = int32(partitionOf(&kgo.Record{Key: []byte(key)}, max(len(layout), 1)))
 		}
-		byTopic[out.Topic] = append(byTopic[out.Topic], i)
+		if p.Message.Metadata[envelope.Optional] == "" && unread() != nil {
+			p.Answer(unread())
+		} else {
+			byPartition[id] = append(byPartition[id], p)
+		}
 	}
-	var topics sync.WaitGroup
-	for name, indexes := range byTopic {
-		topics.Go(func() {
-			topic, err := b.names.topics.resolve(name)
-			parcels := make([]parcel, len(indexes))
-			for n, i := range indexes {
-				msg := batch[i].Message
-				parcels[n] = parcel{toRecord(topic.Name, msg), msg.Metadata[envelope.Optional] != "", &answers[i]}
+	var partitions sync.WaitGroup
+	for id, batch := range byPartition {
+		partitions.Go(func() {
+			batch := b.Through(laneOf(r.name, id), batch)
+			parcels, answers := make([]parcel, len(batch)), make([]error, len(batch))
+			for i, p := range batch {
+				parcels[i] = parcel{toRecord(r.name, p.Message), &answers[i]}
+				parcels[i].record.Partition = id
 			}
-			if err != nil {
-				answerAll(parcels, refusal(err))
-			} else {
-				b.sendTo(ctx, b.route(topic.Name), parcels)
-			}
-			for _, p := range parcels {
-				if *p.answer != nil {
-					*p.answer = explain(fmt.Sprintf("send to %q", envelope.Clip(topic.Name, 260)), *p.answer)
-				}
+			b.sendInOrder(ctx, r, parcels)
+			for i, p := range batch {
+				p.Answer(explain(action, answers[i]))
 			}
 		})
 	}
-	topics.Wait()
-	return answers
+	partitions.Wait()
+}
+
+func laneOf(topic string, partition int32) string {
+	return fmt.Sprintf("partition %d of %s", partition, topic)
+}
+
+// workingPartition chooses one for the messages that have no key.
+func (b *backend) workingPartition(topic string, layout kadm.PartitionDetails) (id int32) {
+	for _, i := range rand.Perm(len(layout)) {
+		if id = int32(i); layout[id].Leader >= 0 && !b.Stuck(laneOf(topic, id)) {
+			break
+		}
+	}
+	return id
 }
 
 func answerAll(parcels []parcel, err error) {
@@ -75,24 +92,8 @@ func answerAll(parcels []parcel, err error) {
 	}
 }
 
-func (b *backend) sendTo(ctx context.Context, r *route, parcels []parcel) {
-	err := b.catchUp(ctx, r.name)
-	if err == nil {
-		err = b.check(ctx, r, false)
-	}
-	if err != nil {
-		answerAll(parcels, err)
-		return
-	}
-	// An optional message is sent without a reader, because an outdated "no reader" would lose it.
-	required := func(p parcel) bool { return !p.optional }
-	if slices.ContainsFunc(parcels, required) {
-		if err := b.check(ctx, r, true); err != nil {
-			answerAll(parcels, err)
-			parcels = slices.DeleteFunc(slices.Clone(parcels), required)
-		}
-	}
-	// A large record waits for those before it, so that it keeps its place among them.
+// sendInOrder makes a large record wait for those before it, so that it keeps its place among them.
+func (b *backend) sendInOrder(ctx context.Context, r *route, parcels []parcel) {
 	limit := int(r.batchLimit())
 	for len(parcels) > 0 {
 		large := slices.IndexFunc(parcels, func(p parcel) bool { return sizeOf(p.record) > limit })
@@ -127,10 +128,11 @@ func (b *backend) sendTogether(ctx context.Context, r *route, parcels []parcel) 
 
 // sendAlone gives the record a batch to itself, so that a rejection is about this record.
 func (b *backend) sendAlone(ctx context.Context, r *route, p parcel) {
-	if *p.answer = r.alone.enter(ctx); *p.answer != nil {
+	turn, _ := r.alone.LoadOrStore(p.record.Partition, newTurnstile())
+	if *p.answer = turn.(turnstile).enter(ctx); *p.answer != nil {
 		return
 	}
-	defer r.alone.leave()
+	defer turn.(turnstile).leave()
 	b.alone.send(ctx, p)
 	switch err, size := *p.answer, sizeOf(p.record); {
 	case errors.Is(err, kerr.MessageTooLarge) && size > int(b.largestRecord()):

@@ -17,7 +17,7 @@ import (
 func uncached(ctx context.Context) context.Context { return kadm.WithAuthorizedOps(ctx) }
 
 func (b *backend) describeTopic(ctx context.Context, name string) (kadm.TopicDetail, error) {
-	topics, err := b.admin.ListTopics(uncached(ctx), name)
+	topics, err := askAny(ctx, func(ctx context.Context) (kadm.TopicDetails, error) { return b.admin.ListTopics(uncached(ctx), name) })
 	return topics[name], cmp.Or(err, topics[name].Err)
 }
 
@@ -54,7 +54,9 @@ func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, part
 
 // topicConfig returns the topic's settings that are numbers. True is 1.
 func (b *backend) topicConfig(ctx context.Context, name string) (map[string]int64, error) {
-	described, err := b.admin.DescribeTopicConfigs(ctx, name)
+	described, err := askAny(ctx, func(ctx context.Context) (kadm.ResourceConfigs, error) {
+		return b.admin.DescribeTopicConfigs(ctx, name)
+	})
 	if err != nil {
 		return nil, firstShardError(err)
 	}
@@ -93,7 +95,7 @@ func (b *backend) extents(ctx context.Context, topic string) (map[int32]span, er
 	extents := map[int32]span{}
 	for id, end := range ends[topic] {
 		if start, ok := starts[topic][id]; ok && start.Err == nil && end.Err == nil {
-			extents[id] = span{start.Offset, end.Offset}
+			extents[id] = span{From: start.Offset, To: end.Offset}
 		}
 	}
 	return extents, firstShardError(cmp.Or(noStarts, noEnds, starts.Error(), ends.Error()))

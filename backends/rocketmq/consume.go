@@ -1,27 +1,20 @@
 package rocketmq
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-	"golang.org/x/sync/semaphore"
-
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
-	"github.com/millrace-go/millrace/internal/logs"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
-	defaultPrefetch      = 64
-	defaultPrefetchBytes = 32 << 20
-
 	balanceEvery = time.Second
 	stopGrace    = 3 * time.Second // for the last commits, if the broker is slow
 )
@@ -33,13 +26,10 @@ type consumer struct {
 	id      string
 	conns   *remoting.Client
 	log     *slog.Logger
-	trouble *logs.Line
+	window  *backends.Window
 	changed timing.Signal // the group's members, or what the brokers have of it
 
-	out          chan *message.Message
-	count, bytes *semaphore.Weighted // of the messages that are not acked
-	maxBytes     int
-	running      sync.WaitGroup
+	running sync.WaitGroup
 
 	// Only run's goroutine uses these.
 	readers  map[remoting.Queue]*reader
@@ -47,43 +37,25 @@ type consumer struct {
 	members  members
 }
 
-// Consume returns when the consumer has its queues, or has found that it must wait for them.
-func (b *backend) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
-	s, err := b.cfg.subscription(sub)
-	if err != nil {
-		return nil, err
-	}
-	prefetch, maxBytes := cmp.Or(max(sub.Prefetch, 0), defaultPrefetch), cmp.Or(max(sub.PrefetchBytes, 0), defaultPrefetchBytes)
-	c := &consumer{
-		backend: b, subscription: s, id: memberPrefix + rand.Text(), changed: timing.NewSignal(),
-		log: b.cfg.Logger.With("handler", sub.Handler), out: make(chan *message.Message, prefetch),
-		count: semaphore.NewWeighted(int64(prefetch)), bytes: semaphore.NewWeighted(int64(maxBytes)), maxBytes: maxBytes,
-		readers: map[remoting.Queue]*reader{},
-	}
-	c.trouble = logs.NewLine(c.log, slog.LevelWarn, "cannot consume from RocketMQ, and will try again")
-	options := b.cfg.connection
-	options.MembersChanged = c.changed.Raise
-	c.conns = remoting.NewClient(options)
-
-	started := make(chan struct{})
-	if err := b.start(func(life context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(life, cancel)()
-		c.run(ctx, sync.OnceFunc(func() { close(started) }))
-		c.closeChannel(sub.Ordered)
-	}); err != nil {
-		c.conns.Close()
-		return nil, err
-	}
-	select {
-	case <-started:
-	case <-time.After(handoverWait):
-	}
-	return c.out, nil
+func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
+	s, err := b.cfg.subscription(w.Subscription)
+	return func(ctx context.Context) error {
+		c := &consumer{
+			backend: b, subscription: s, id: memberPrefix + rand.Text(), changed: timing.NewSignal(),
+			log: b.cfg.Logger.With("handler", w.Handler), window: w, readers: map[remoting.Queue]*reader{},
+		}
+		options := b.cfg.connection
+		options.MembersChanged = c.changed.Raise
+		c.conns = remoting.NewClient(options)
+		defer c.conns.Close()
+		c.run(ctx)
+		return nil
+	}, err
 }
 
-func (c *consumer) run(ctx context.Context, started func()) {
+// run lets Consume return when the consumer has its queues, or has found that it must wait for them.
+func (c *consumer) run(ctx context.Context) {
+	defer time.AfterFunc(handoverWait, c.window.Started).Stop()
 	// This context outlives ctx, to pass the last acks on.
 	graced, cancel := timing.Grace(ctx, stopGrace)
 	defer cancel()
@@ -93,7 +65,7 @@ func (c *consumer) run(ctx context.Context, started func()) {
 			c.report(ctx, err)
 		}
 		if len(c.readers) == 0 || c.allReading() || c.declared == nil {
-			started()
+			c.window.Started()
 		}
 		select {
 		case <-c.changed:
@@ -101,13 +73,10 @@ func (c *consumer) run(ctx context.Context, started func()) {
 		case <-ctx.Done():
 		}
 	}
-	started()
 	c.running.Wait()
 	for addr := range c.members.joined {
 		_ = c.conns.Leave(graced, addr, c.group.Name, c.id) // closing the connection does the same, a moment later
 	}
-	c.conns.Close()
-	c.trouble.Flush()
 }
 
 func (c *consumer) allReading() bool {
@@ -121,18 +90,6 @@ func (c *consumer) allReading() bool {
 
 func (c *consumer) report(ctx context.Context, err error) {
 	if ctx.Err() == nil && !errors.Is(err, remoting.ErrClosed) {
-		c.trouble.Write(slog.String("group", c.group.Name), slog.Any("error", err))
+		c.window.Report(fmt.Errorf("group %q: %w", c.group.Name, err))
 	}
-}
-
-// closeChannel takes back the messages that nobody has received. It leaves those of an ordered
-// subscription, because a receiver that is still at work could get the message after one that was taken back.
-func (c *consumer) closeChannel(ordered bool) {
-	for !ordered && len(c.out) > 0 {
-		select {
-		case <-c.out:
-		default:
-		}
-	}
-	close(c.out)
 }

@@ -5,60 +5,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 )
 
-func (b *backend) Declare(ctx context.Context, sub backends.Subscription) error {
+func (b *backend) declare(ctx context.Context, sub backends.Subscription) error {
 	s, err := b.cfg.subscription(sub)
 	if err != nil {
 		return err
 	}
-	if err := b.declare(ctx, s); err != nil || !s.group.Existing {
-		return err
-	}
-	return b.checkRetries(ctx, s.group.Name)
-}
-
-// declare remembers a failure, for catchUp.
-func (b *backend) declare(ctx context.Context, s subscription) error {
-	err := b.register(ctx, s)
-	if remoting.HasCode(err, remoting.UnknownRequest) {
+	if err = b.register(ctx, s); remoting.HasCode(err, remoting.UnknownRequest) {
 		err = fmt.Errorf("%w: the server does not know a request that Millrace needs: "+
 			"the URL must lead to a name server of RocketMQ 5, and not to a broker, a proxy or version 4: %w", backends.ErrRefused, err)
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err == nil || errors.Is(err, backends.ErrRefused) {
-		delete(b.undeclared, s)
-	} else {
-		b.undeclared[s] = true
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return fmt.Errorf("declare group %q on topic %q: %w", s.group.Name, s.topic.Name, err)
+	case s.group.Existing:
+		return b.checkRetries(ctx, s.group.Name)
 	}
 	return nil
-}
-
-// catchUp declares the subscriptions whose Declare failed. A denial holds back only the subscription's own topic.
-func (b *backend) catchUp(ctx context.Context) (denied map[string]error, err error) {
-	b.mu.Lock()
-	undeclared := maps.Clone(b.undeclared)
-	b.mu.Unlock()
-	denied = map[string]error{}
-	for s := range undeclared {
-		switch err := b.declare(ctx, s); {
-		case errors.Is(err, backends.ErrDenied):
-			denied[s.topic.Name] = err
-		case errors.Is(err, backends.ErrRefused):
-			b.cfg.Logger.Error("RocketMQ refuses a subscription", "error", err)
-		case err != nil:
-			return nil, err
-		}
-	}
-	return denied, nil
 }
 
 // register creates what is missing of the topic, the group and the group's offsets.

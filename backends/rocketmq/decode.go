@@ -5,16 +5,13 @@ import (
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
@@ -27,27 +24,24 @@ import (
 const searchKeys = "millrace_rocketmq_keys"
 
 // decode cannot fail: whatever a producer sent must reach a handler or the poison store.
-func (r record) decode(q remoting.Queue, maxPayload int) *message.Message {
-	// The client would unpack without a limit, and would not say when it fails. So it gets a copy without the flag.
-	// The copy also keeps a slow message from holding the memory of its whole pull.
-	data := slices.Clone(r)
-	binary.BigEndian.PutUint32(data[flagsAt:], r.flags()&^primitive.FlagCompressed)
-	stored := primitive.DecodeMessage(data)[0]
-
-	properties := stored.GetProperties()
-	msg := message.NewMessage(properties[primitive.PropertyUniqueClientMessageIdKeyIndex], slices.Clip(stored.Body))
+func decode(r remoting.Record, q remoting.Queue, maxPayload int) *message.Message {
+	properties := r.Properties()
+	msg := message.NewMessage(properties[remoting.IDProperty], bytes.Clone(r.Body)) // or one slow message would keep its whole pull in memory
 	for name, value := range properties {
 		if !isSystemProperty(name) && name != envelope.StandInID {
 			msg.Metadata[name] = value
 		}
 	}
-	if tag := properties[primitive.PropertyTags]; tag != "" {
+	if tag := properties[remoting.TagProperty]; tag != "" {
 		msg.Metadata[envelope.Tag] = tag
 	}
-	if r.flags()&batchFlag != 0 {
+	if r.DamagedBatch() {
 		wire.Refuse(msg, "the payload is a RocketMQ batch that is damaged: mend the producer")
-	} else if r.flags()&primitive.FlagCompressed != 0 {
-		unpack(msg, r.flags()>>8&7, maxPayload)
+	} else if kind, compressed := r.Compression(); compressed {
+		unpack(msg, kind, maxPayload)
+	}
+	if cause := msg.Metadata[envelope.Unreadable]; cause != properties[envelope.Unreadable] {
+		msg.Metadata[envelope.Unreadable] = fmt.Sprintf("at offset %d of queue %d of %s on %s, %s", r.Offset, q.ID, q.Topic, q.Broker, cause)
 	}
 
 	text, marked := properties[escapedProperty]
@@ -55,24 +49,24 @@ func (r record) decode(q remoting.Queue, maxPayload int) *message.Message {
 	unescape(msg, escaped)
 	// Whoever forwards one of our messages passes the mark on, with a new UNIQ_KEY or with ours. The first release sent no origin.
 	origin := wire.Origin(escaped.Get(escapedOrigin))
-	sent := wire.Sent{Topic: q.Topic, ID: msg.UUID, Key: []byte(properties[primitive.PropertyKeys]), Body: msg.Payload}
+	sent := wire.Sent{Topic: q.Topic, ID: msg.UUID, Key: []byte(properties[remoting.KeysProperty]), Body: msg.Payload}
 	ours := marked && (origin == "" || origin.Names(msg.UUID) && !origin.Disowns(sent))
 	readKey(msg, properties, marked, ours)
 	if ours {
 		return msg
 	}
 	if msg.Metadata[envelope.PublishedAt] == "" {
-		msg.Metadata[envelope.PublishedAt] = time.UnixMilli(stored.BornTimestamp).UTC().Format(time.RFC3339Nano)
+		msg.Metadata[envelope.PublishedAt] = time.UnixMilli(r.BornAt).UTC().Format(time.RFC3339Nano)
 	}
 	switch {
 	case !origin.Names(msg.UUID) && (wire.UseStandardID(msg, "") || wire.UseIDHeader(msg)):
-	case r.flags()&transactionFlags == committedFlag:
+	case r.Committed():
 		// A broker stores a half message twice if the producer's commit races with the answer to its check.
-		wire.StandIn(msg, wire.WithContent(fmt.Sprint(msg.UUID, "/", stored.BornTimestamp), msg))
+		wire.StandIn(msg, wire.WithContent(fmt.Sprint(msg.UUID, "/", r.BornAt), msg))
 	default:
 		// UNIQ_KEY proves nothing: the Java client gives one to a whole batch, and to a message object however often it is filled.
 		// The time tells the message from one that had its offset before the topic was made again.
-		wire.StandIn(msg, wire.Fit(fmt.Sprintf("%s/%s/%d/%d@%d", q.Topic, q.Broker, q.ID, r.offset(), r.storedAt())))
+		wire.StandIn(msg, wire.Fit(fmt.Sprintf("%s/%s/%d/%d@%d", q.Topic, q.Broker, q.ID, r.Offset, r.StoredAt)))
 	}
 	return msg
 }
@@ -92,7 +86,7 @@ func unescape(msg *message.Message, escaped url.Values) {
 
 // readKey takes KEYS only if there is no sharding key, as from a Java producer that picks a queue with a selector.
 func readKey(msg *message.Message, properties map[string]string, marked, ours bool) {
-	keys, java, golang := properties[primitive.PropertyKeys], properties[shardingKey], properties[primitive.PropertyShardingKey]
+	keys, java, golang := properties[remoting.KeysProperty], properties[remoting.JavaShardingKey], properties[remoting.GoShardingKey]
 	key := cmp.Or(java, golang, keys)
 	if marked && java == golang { // we have set all three, so only a forwarder can have made KEYS differ
 		key = cmp.Or(keys, key)

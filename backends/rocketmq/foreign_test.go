@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/stretchr/testify/assert"
@@ -70,16 +69,16 @@ func TestWhichIDsAreTrusted(t *testing.T) {
 		assert.False(t, envelope.LacksOwnID(got[0]), properties)
 	}
 
-	forward := func(change func(*primitive.Message)) *message.Message {
+	forward := func(change func(*remoting.Message)) *message.Message {
 		encoded, _, err := encode("another_topic", message.NewMessage("ORDER:1", nil))
 		require.NoError(t, err)
 		change(encoded)
-		require.NoError(t, f.backend.client.Send(f.ctx, f.firstQueue(), []*primitive.Message{encoded}))
+		require.NoError(t, f.backend.client.Send(f.ctx, f.firstQueue(), []*remoting.Message{encoded}))
 		return f.take(messages, 1)[0]
 	}
-	assert.Equal(t, "ORDER:1", forward(func(*primitive.Message) {}).UUID, "a mirror changes nothing")
-	assert.True(t, envelope.LacksOwnID(forward(func(m *primitive.Message) { m.WithProperty("UNIQ_KEY", "C0A8") })))
-	derived := forward(func(m *primitive.Message) { m.Body = []byte("fee") })
+	assert.Equal(t, "ORDER:1", forward(func(*remoting.Message) {}).UUID, "a mirror changes nothing")
+	assert.True(t, envelope.LacksOwnID(forward(func(m *remoting.Message) { m.Properties["UNIQ_KEY"] = "C0A8" })))
+	derived := forward(func(m *remoting.Message) { m.Body = []byte("fee") })
 	assert.True(t, envelope.LacksOwnID(derived))
 	assert.Equal(t, "fee", string(derived.Payload))
 }
@@ -99,13 +98,13 @@ func TestTheShardingKeyIsTheKey(t *testing.T) {
 }
 
 func TestCompressedBodiesAreUnpackedWithinTheLimit(t *testing.T) {
-	const limit = 10_000
+	const limit, compressed = 10_000, 1
 	f := newFixture(t)
 	f.settings.MaxPayload = limit
 	f.declare()
 	messages := f.consume(f.open())
 	arrives := func(kind int, body []byte) *message.Message {
-		f.sendForeign(kind<<8|primitive.FlagCompressed, "UNIQ_KEY=C0A8", body)
+		f.sendForeign(kind<<8|compressed, "UNIQ_KEY=C0A8", body)
 		return f.take(messages, 1)[0]
 	}
 	for kind, packer := range []func(io.Writer) io.WriteCloser{
@@ -128,6 +127,7 @@ func TestCompressedBodiesAreUnpackedWithinTheLimit(t *testing.T) {
 		for cause, body := range map[string][]byte{"raise limits.payload": pack(limit + 1), "cannot be unpacked": pack(limit)[:14]} {
 			got := arrives(kind, body)
 			assert.ErrorContains(t, envelope.Check(got, limit), cause, "type %d", kind)
+			assert.Regexp(t, `at offset \d+ of queue 0 of `, envelope.Check(got, limit).Error())
 			assert.Equal(t, body, []byte(got.Payload))
 		}
 	}
@@ -148,7 +148,7 @@ func TestABatchThatTheBrokerStoresWholeIsSplit(t *testing.T) {
 	f.declare()
 	var batch []byte
 	for _, body := range []string{"a", "b", "c"} {
-		batch = append(batch, primitive.NewMessage(topic, []byte(body)).WithKeys([]string{body}).Marshal()...)
+		batch = (&remoting.Message{Body: []byte(body), Properties: map[string]string{"KEYS": body}}).AppendTo(batch)
 	}
 	f.sendForeign(0, "UNIQ_KEY=C0A8 WAIT=true", batch, "batch")
 	f.send(sized("after", 1))
@@ -156,7 +156,7 @@ func TestABatchThatTheBrokerStoresWholeIsSplit(t *testing.T) {
 
 	got := f.take(f.consume(f.backend), 3)
 	for i, want := range []string{"b", "c"} {
-		assert.Equal(t, []string{want, want}, []string{string(got[i].Payload), strings.TrimSpace(got[i].Metadata[envelope.Key])})
+		assert.Equal(t, []string{want, want}, []string{string(got[i].Payload), got[i].Metadata[envelope.Key]})
 	}
 	assert.NotEqual(t, got[0].UUID, got[1].UUID)
 	assert.Equal(t, "after", got[2].UUID)
@@ -180,7 +180,7 @@ func TestTakingOverAGroupSkipsNothing(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, takeOver(group))
 	retries := route.readQueues(retryPrefix + group)[0]
-	require.NoError(t, f.backend.client.Send(f.ctx, retries, []*primitive.Message{{Body: []byte("failed once")}}))
+	require.NoError(t, f.backend.client.Send(f.ctx, retries, []*remoting.Message{{Body: []byte("failed once")}}))
 	testenv.Eventually(t, "the refusal", func() bool { err = takeOver(group); return err != nil })
 	require.ErrorIs(t, err, backends.ErrRefused)
 	assert.ErrorContains(t, err, "1 messages to retry")

@@ -83,9 +83,9 @@ func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 			return fmt.Errorf("%w: group %q still has consumers, such as %q: stop them first", backends.ErrRefused, s.group.Name, members[0])
 		}
 	}
-	b.mu.Lock()
-	delete(b.undeclared, s)
-	b.mu.Unlock()
+	if err := b.Forget(ctx, sub); err != nil {
+		return err
+	}
 
 	state, err := b.inspect(ctx, s, route)
 	if err != nil {
@@ -117,13 +117,13 @@ func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue,
 	}
 	source := puller{client: b.client, log: b.cfg.Logger, queue: q, group: state.group.Name}
 	for err == nil && offset < end {
-		var records []record
+		var records []remoting.Record
 		if records, offset, err = source.pull(ctx, offset); err != nil {
 			return err
 		}
 		messages := make([]*message.Message, len(records))
 		for i, r := range records {
-			messages[i] = r.decode(q, b.cfg.MaxPayload)
+			messages[i] = decode(r, q, b.cfg.MaxPayload)
 		}
 		if len(messages) > 0 {
 			if err := keep(messages); err != nil {

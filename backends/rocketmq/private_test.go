@@ -53,7 +53,7 @@ func TestOnAPrivateBroker(t *testing.T) {
 			assert.NotContains(t, err.Error(), "-secret")
 		}
 		f.consume(b)
-		f.awaitLog("cannot consume")
+		f.awaitLog("consuming is interrupted")
 		assert.NotContains(t, f.logged(), "-secret")
 	})
 

@@ -20,11 +20,9 @@ type puller struct {
 }
 
 // pull returns the records from an offset on, and the offset to go on with.
-func (p *puller) pull(ctx context.Context, offset int64) (records []record, next int64, err error) {
+func (p *puller) pull(ctx context.Context, offset int64) (records []remoting.Record, next int64, err error) {
 	pulled, err := p.client.Pull(ctx, p.queue, p.group, offset, p.atEnd)
-	if err == nil {
-		records, err = splitRecords(pulled.Records, offset)
-	}
+	records = pulled.Records
 	if err == nil && len(records) == 0 && offset > pulled.End {
 		pulled.Next, err = p.findPlace(ctx)
 	}
@@ -40,7 +38,7 @@ func (p *puller) pull(ctx context.Context, offset int64) (records []record, next
 		err = timing.Sleep(ctx, commitGap) // in case the broker answers at once each time
 	}
 	if p.atEnd = pulled.Next >= pulled.End; len(records) > 0 {
-		p.lastStored = records[len(records)-1].storedAt()
+		p.lastStored = records[len(records)-1].StoredAt
 	}
 	return records, pulled.Next, err
 }

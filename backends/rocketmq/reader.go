@@ -3,11 +3,14 @@ package rocketmq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
+	"github.com/millrace-go/millrace/internal/offsets"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -33,8 +36,10 @@ type reader struct {
 
 	reading, lost, done atomic.Bool
 	lockedAt            atomic.Pointer[time.Time] // nil without the lock
-	progress            progress
-	watchers            sync.WaitGroup
+	due, advanced       timing.Signal             // the offset has moved: for the commit, and for a reader that waits
+
+	cursorMu sync.Mutex
+	cursor   offsets.Cursor
 
 	// Only read's goroutine uses these.
 	unseen    int64 // no consumer has seen the messages from here on, as far as we know
@@ -43,7 +48,7 @@ type reader struct {
 }
 
 func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, wait bool) *reader {
-	r := &reader{consumer: c, queue: q, progress: progress{moved: timing.NewSignal()}}
+	r := &reader{consumer: c, queue: q, due: timing.NewSignal(), advanced: timing.NewSignal()}
 	var taking context.Context
 	taking, r.stop = context.WithCancel(ctx)
 	c.running.Go(func() {
@@ -90,7 +95,7 @@ func (r *reader) takeOver(ctx, graced context.Context, wait bool) error {
 	if offset < 0 {
 		return errNoOffset
 	}
-	r.progress.skipTo(offset)
+	r.move(func(c *offsets.Cursor) { *c = offsets.Cursor{Set: offsets.Set{Offset: offset}, Next: offset} })
 	return r.readSeen(ctx)
 }
 
@@ -112,24 +117,43 @@ func (r *reader) hasLock() bool {
 
 // work reads until taking ends. The messages that it has delivered stay valid a little longer, unless ctx has ended too.
 func (r *reader) work(ctx, taking, graced context.Context) {
-	holding, release := context.WithCancel(ctx)
-	var keeper sync.WaitGroup
-	keeper.Go(func() { r.keep(holding, graced) })
-	r.read(taking, holding)
-	grace := time.AfterFunc(handoverGrace, release)
-	r.watchers.Wait()
-	grace.Stop()
-	release()
-	keeper.Wait()
+	keeping, stopKeeping := context.WithCancel(ctx)
+	share := r.window.Open(ctx)
+	var workers sync.WaitGroup
+	workers.Go(func() { r.keep(keeping, graced) })
+	workers.Go(func() { r.read(taking, share) })
+	<-taking.Done()
+	share.Close(handoverGrace)
+	stopKeeping()
+	workers.Wait()
 }
 
-func (r *reader) read(taking, holding context.Context) {
+// move changes the cursor.
+func (r *reader) move(change func(*offsets.Cursor)) {
+	r.cursorMu.Lock()
+	defer r.cursorMu.Unlock()
+	before := r.cursor.Offset
+	if change(&r.cursor); r.cursor.Offset != before {
+		r.due.Raise()
+		r.advanced.Raise()
+	}
+}
+
+// place returns the offset before which every message is acked, and the offset to pull from.
+func (r *reader) place() (acked, next int64) {
+	r.cursorMu.Lock()
+	defer r.cursorMu.Unlock()
+	return r.cursor.Offset, r.cursor.Next
+}
+
+func (r *reader) read(taking context.Context, share *backends.Share) {
 	source := puller{client: r.conns, log: r.log, queue: r.queue, group: r.group.Name}
 	for taking.Err() == nil {
-		var records []record
+		var records []remoting.Record
 		var next int64
 		if r.retry(taking, func() (err error) {
-			records, next, err = source.pull(taking, r.progress.next())
+			_, from := r.place()
+			records, next, err = source.pull(taking, from)
 			if err == nil && len(records) > 0 {
 				err = r.announce(taking, next)
 			}
@@ -138,11 +162,46 @@ func (r *reader) read(taking, holding context.Context) {
 			return
 		}
 		for _, record := range records {
-			if r.deliver(taking, holding, record) != nil {
+			if r.awaitOldest(taking, record.Offset) != nil || !r.deliver(share, record) {
 				return
 			}
 		}
-		r.progress.skipTo(next)
+		r.move(func(c *offsets.Cursor) { c.MoveTo(next) })
+	}
+}
+
+// deliver repeats a nacked message from memory, so RocketMQ's retry topic counts no attempts.
+func (r *reader) deliver(share *backends.Share, record remoting.Record) bool {
+	var ticket offsets.Ticket
+	return share.Deliver(backends.Delivery{
+		Message: decode(record, r.queue, r.cfg.MaxPayload), Repeat: true,
+		Offering: func() (first bool) {
+			first = r.exclusive && record.Offset >= r.unseen && r.hasLock()
+			r.unseen = max(r.unseen, record.Offset+1)
+			r.move(func(c *offsets.Cursor) { ticket = c.Deliver(record.Offset) })
+			return first
+		},
+		Settle: func(acked bool) {
+			if acked {
+				r.move(func(c *offsets.Cursor) { c.Ack(ticket) })
+			}
+		},
+	})
+}
+
+// awaitOldest bounds how many acked messages would come again after a crash, behind one that is not acked.
+func (r *reader) awaitOldest(ctx context.Context, offset int64) error {
+	for warned := false; ; warned = true {
+		oldest, next := r.place()
+		if oldest == next || offset-oldest < r.cfg.maxAhead {
+			return nil
+		}
+		if !warned {
+			r.report(ctx, fmt.Errorf("queue %d waits for the ack of offset %d, which is %d messages behind", r.queue.ID, oldest, offset-oldest))
+		}
+		if err := r.advanced.Wait(ctx); err != nil {
+			return err
+		}
 	}
 }
 
@@ -153,7 +212,7 @@ func (r *reader) keep(ctx, graced context.Context) {
 	defer renew.Stop()
 	for timing.Sleep(ctx, commitGap) == nil {
 		select {
-		case <-r.progress.moved:
+		case <-r.due:
 		case <-renew.C:
 			_ = r.lock(graced) // the commit reports an outage
 		case <-ctx.Done():
@@ -166,7 +225,8 @@ func (r *reader) keep(ctx, graced context.Context) {
 }
 
 func (r *reader) commit(ctx context.Context) error {
-	return r.conns.Commit(ctx, r.queue, r.group.Name, r.progress.acked())
+	acked, _ := r.place()
+	return r.conns.Commit(ctx, r.queue, r.group.Name, acked)
 }
 
 // leaveNotes tells the next reader exactly where this one has stopped.

@@ -9,16 +9,15 @@
 package rocketmq
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
+	"github.com/millrace-go/millrace/internal/defaults"
 )
 
 // Transport is the kind "rocketmq". Its URLs name the name servers, as rocketmq://access-key:secret-key@host:9876,
@@ -26,24 +25,17 @@ import (
 var Transport = backends.Transport{Kind: "rocketmq", New: newBackend}
 
 type backend struct {
+	*backends.Core
 	cfg    config
 	client *remoting.Client // each consumer has another, because a broker knows a member by its connection
 	routes *routes
 
-	life    context.Context
-	end     context.CancelFunc
-	workers sync.WaitGroup
-
-	mu         sync.Mutex // also orders the start of a worker against Close
-	undeclared map[subscription]bool
-	routable   map[string]time.Time // when each topic was last seen to have a group
-	inspected  map[string]bool      // the brokers whose settings have been looked at
+	mu        sync.Mutex
+	routable  map[string]time.Time // when each topic was last seen to have a group
+	inspected map[string]bool      // the brokers whose settings have been looked at
 }
 
-var (
-	_ backends.Manager             = (*backend)(nil)
-	_ message.SubscribeInitializer = (*backend)(nil)
-)
+var _ backends.Manager = (*backend)(nil)
 
 func newBackend(settings backends.Settings) (backends.Backend, error) {
 	cfg, err := newConfig(settings)
@@ -52,10 +44,13 @@ func newBackend(settings backends.Settings) (backends.Backend, error) {
 	}
 	b := &backend{
 		cfg: cfg, client: remoting.NewClient(cfg.connection),
-		undeclared: map[subscription]bool{}, routable: map[string]time.Time{}, inspected: map[string]bool{},
+		routable: map[string]time.Time{}, inspected: map[string]bool{},
 	}
-	b.life, b.end = context.WithCancel(context.Background())
-	b.routes = &routes{client: b.client, nameServers: cfg.nameServers, cluster: cfg.cluster, start: b.start, known: map[string]*route{}}
+	b.Core = backends.NewCore(b, backends.Driver{
+		Name: "rocketmq", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: defaults.PrefetchBytes, AwaitStart: true,
+		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: func() error { b.client.Close(); return nil },
+	})
+	b.routes = &routes{client: b.client, nameServers: cfg.nameServers, cluster: cfg.cluster, start: b.Go, known: map[string]*route{}}
 	return b, nil
 }
 
@@ -63,60 +58,37 @@ func (b *backend) Traits() backends.Traits {
 	return backends.Traits{System: "rocketmq", OneQueue: true, AckDelay: 10 * commitGap}
 }
 
-func (b *backend) Publish(topic string, messages ...*message.Message) error {
-	return backends.Publish(b.Send, topic, messages...)
-}
-
-// Subscribe declares and consumes the group "service|topic". It works while the broker is down.
-func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	sub := b.ownSubscription(topic)
-	if err := b.Declare(ctx, sub); errors.Is(err, backends.ErrRefused) {
-		return nil, err
+// ping succeeds if a broker answers. It needs no name server once it knows a broker.
+func (b *backend) ping(ctx context.Context) error {
+	answers := func(ctx context.Context, addr string) (bool, error) {
+		err := b.client.Ping(ctx, addr)
+		return err == nil, err
 	}
-	return b.Consume(ctx, sub)
-}
-
-func (b *backend) SubscribeInitialize(topic string) error {
-	return b.Declare(context.Background(), b.ownSubscription(topic))
-}
-
-func (b *backend) ownSubscription(topic string) backends.Subscription {
-	return backends.Subscription{Service: b.cfg.Service, Handler: topic, Topic: topic}
-}
-
-// Ping succeeds if a broker answers. It needs no name server once it knows a broker.
-func (b *backend) Ping(ctx context.Context) error {
-	for _, addr := range b.routes.knownMasters() {
-		if b.client.Ping(ctx, addr) == nil {
-			return nil
-		}
+	if found, _ := anyOf(ctx, b.routes.knownMasters(), answers); found {
+		return nil
 	}
-	brokers, err := b.routes.brokers(ctx)
-	for _, broker := range brokers {
-		if err = b.client.Ping(ctx, broker.Master()); err == nil {
-			break
-		}
+	if _, err := b.routes.brokers(ctx); err != nil {
+		return err
 	}
+	_, err := anyOf(ctx, b.routes.knownMasters(), answers)
 	return err
 }
 
-// Close ends the consumers, as the end of their contexts would, and disconnects. Closing twice is no error.
-func (b *backend) Close() error {
-	b.mu.Lock()
-	b.end()
-	b.mu.Unlock()
-	b.client.Close()
-	b.workers.Wait()
-	return nil
-}
-
-// start runs work, whose context ends when the backend closes.
-func (b *backend) start(work func(context.Context)) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.life.Err() != nil {
-		return remoting.ErrClosed
+// anyOf asks all brokers at once, so that a silent one holds up nothing. If none says yes, it returns the first error.
+func anyOf[B any](ctx context.Context, brokers []B, ask func(context.Context, B) (bool, error)) (found bool, failure error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan func(), len(brokers))
+	for _, broker := range brokers {
+		go func() {
+			yes, err := ask(ctx, broker)
+			answers <- func() { found, failure = yes, cmp.Or(failure, err) }
+		}()
 	}
-	b.workers.Go(func() { work(b.life) })
-	return nil
+	for range brokers {
+		if (<-answers)(); found {
+			return true, nil
+		}
+	}
+	return false, failure
 }

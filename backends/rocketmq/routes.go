@@ -25,7 +25,7 @@ type routes struct {
 	client      *remoting.Client
 	nameServers []string
 	cluster     string
-	start       func(func(context.Context)) error
+	start       func(context.Context, func(context.Context)) error
 	preferred   atomic.Int64 // the name server to ask first
 
 	mu      sync.Mutex
@@ -68,7 +68,7 @@ func (r *routes) get(ctx context.Context, topic string) (shares, error) {
 	}
 	r.mu.Unlock()
 	if stale {
-		_ = r.start(func(ctx context.Context) { // it fails only after Close
+		_ = r.start(context.Background(), func(ctx context.Context) { // it fails only after Close
 			_, _ = r.lookUp(ctx, topic) // the known route stays in use
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 	"unicode/utf16"
-
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
@@ -23,46 +22,19 @@ const (
 	routableLife = 500 * time.Millisecond
 )
 
-// A parcel is one message of a Send, and the place for its answer.
+// A parcel is one message of a send, in RocketMQ's form.
 type parcel struct {
-	encoded *primitive.Message
+	*backends.Parcel
+	encoded *remoting.Message
 	size    int
-	key     string
-	answer  *error
 }
 
-func fail(parcels []parcel, err error) {
-	for _, p := range parcels {
-		*p.answer = err
+func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
+	if err := envelope.CheckName("topic", batch[0].Topic); err != nil {
+		backends.AnswerAll(batch, fmt.Errorf("%w: %w", backends.ErrRefused, err))
+		return
 	}
-}
-
-func (b *backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
-	answers := make([]error, len(batch))
-	denied, unready := b.catchUp(ctx)
-	byTopic := map[string][]parcel{}
-	for i, out := range batch {
-		p := parcel{key: out.Message.Metadata[envelope.Key], answer: &answers[i]}
-		if err := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.CheckSealed(out.Message)); err != nil {
-			answers[i] = fmt.Errorf("%w: %w", backends.ErrRefused, err)
-		} else if p.encoded, p.size, answers[i] = encode(b.cfg.topic(out.Topic).Name, out.Message); answers[i] == nil {
-			byTopic[out.Topic] = append(byTopic[out.Topic], p)
-		}
-	}
-	var topics sync.WaitGroup
-	for topic, parcels := range byTopic {
-		topic := b.cfg.topic(topic).Name
-		if err := cmp.Or(unready, denied[topic]); err != nil {
-			fail(parcels, err)
-		} else {
-			topics.Go(func() { b.sendToTopic(ctx, topic, parcels) })
-		}
-	}
-	topics.Wait()
-	return answers
-}
-
-func (b *backend) sendToTopic(ctx context.Context, topic string, parcels []parcel) {
+	topic := b.cfg.topic(batch[0].Topic).Name
 	route, err := b.routes.get(ctx, topic)
 	if errors.Is(err, errNoTopic) {
 		err = fmt.Errorf("%w: %w", backends.ErrUnroutable, err)
@@ -70,39 +42,40 @@ func (b *backend) sendToTopic(ctx context.Context, topic string, parcels []parce
 		err = b.checkRoutable(ctx, topic, route)
 	}
 	if err != nil {
-		fail(parcels, err)
+		backends.AnswerAll(batch, err)
 		return
 	}
 	var queues sync.WaitGroup
-	for q, parcels := range distribute(topic, route, parcels) {
-		b.warnIfNotDurable(q.Addr)
-		queues.Go(func() { b.sendToQueue(ctx, q, parcels) })
+	for q, batch := range b.distribute(topic, route, batch) {
+		queues.Go(func() { b.sendToQueue(ctx, q, b.Through(laneOf(q), batch)) })
 	}
 	queues.Wait()
 }
 
+func laneOf(q remoting.Queue) string { return "broker " + q.Broker }
+
 // checkRoutable looks for a group, because a broker takes a message whether or not anyone will read it.
-func (b *backend) checkRoutable(ctx context.Context, topic string, route shares) (failure error) {
+func (b *backend) checkRoutable(ctx context.Context, topic string, route shares) error {
 	b.mu.Lock()
 	seen, asked := b.routable[topic], time.Now()
 	b.mu.Unlock()
 	if asked.Sub(seen) < routableLife {
 		return nil
 	}
-	for _, share := range route.reachable() {
-		found, err := b.client.HasGroup(ctx, remoting.Queue{Topic: topic, Broker: share.Broker, Addr: share.Addr})
-		if failure = cmp.Or(failure, err); found {
-			b.mu.Lock()
-			b.routable[topic] = asked
-			b.mu.Unlock()
-			return nil
-		}
+	found, err := anyOf(ctx, route.reachable(), func(ctx context.Context, share remoting.Share) (bool, error) {
+		return b.client.HasGroup(ctx, remoting.Queue{Topic: topic, Broker: share.Broker, Addr: share.Addr})
+	})
+	if !found {
+		return cmp.Or(err, fmt.Errorf("%w: RocketMQ's topic %q has no consumer group", backends.ErrUnroutable, topic))
 	}
-	return cmp.Or(failure, fmt.Errorf("%w: RocketMQ's topic %q has no consumer group", backends.ErrUnroutable, topic))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.routable[topic] = asked
+	return nil
 }
 
 // distribute chooses a queue for each parcel, and answers those that have none.
-func distribute(topic string, route shares, parcels []parcel) map[remoting.Queue][]parcel {
+func (b *backend) distribute(topic string, route shares, parcels []*backends.Parcel) map[remoting.Queue][]*backends.Parcel {
 	var all, open []remoting.Queue
 	closed := map[string]error{}
 	for _, share := range route {
@@ -119,20 +92,25 @@ func distribute(topic string, route shares, parcels []parcel) map[remoting.Queue
 		}
 	}
 	if len(open) == 0 {
-		fail(parcels, cmp.Or(closed[route.reachable()[0].Broker], fmt.Errorf("%w: topic %q has no queue to write to", backends.ErrDenied, topic)))
+		backends.AnswerAll(parcels, cmp.Or(closed[route.reachable()[0].Broker], fmt.Errorf("%w: topic %q has no queue to write to", backends.ErrDenied, topic)))
 		return nil
 	}
-	byQueue, turn := map[remoting.Queue][]parcel{}, rand.N(len(open))
+	if working := slices.DeleteFunc(slices.Clone(open), func(q remoting.Queue) bool { return b.Stuck(laneOf(q)) }); len(working) > 0 {
+		open = working
+	}
+	byQueue, turn := map[remoting.Queue][]*backends.Parcel{}, rand.N(len(open))
 	for _, p := range parcels {
 		var q remoting.Queue
-		if p.key != "" {
-			q = all[queueOfKey(p.key, len(all))]
+		if key := p.Message.Metadata[envelope.Key]; key != "" {
+			q = all[queueOfKey(key, len(all))]
 		} else {
 			// A consumer reads neighbouring queues, so take turns between the two halves.
 			turn = (turn + 1) % len(open)
 			q = open[turn/2+turn%2*((len(open)+1)/2)]
 		}
-		if *p.answer = closed[q.Broker]; *p.answer == nil {
+		if err := closed[q.Broker]; err != nil {
+			p.Answer(err)
+		} else {
 			byQueue[q] = append(byQueue[q], p)
 		}
 	}
@@ -150,9 +128,18 @@ func queueOfKey(key string, queues int) int {
 }
 
 // sendToQueue makes one request at a time, and stops at an outage, so that no message overtakes another.
-func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, parcels []parcel) {
+func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, batch []*backends.Parcel) {
+	b.warnIfNotDurable(q.Addr)
+	parcels := make([]parcel, 0, len(batch))
+	for _, p := range batch {
+		if encoded, size, err := encode(q.Topic, p.Message); err != nil {
+			p.Answer(err)
+		} else {
+			parcels = append(parcels, parcel{p, encoded, size})
+		}
+	}
 	for singly := 0; len(parcels) > 0; {
-		messages, size := []*primitive.Message{parcels[0].encoded}, parcels[0].size
+		messages, size := []*remoting.Message{parcels[0].encoded}, parcels[0].size
 		for _, p := range parcels[1:] {
 			if size += p.size; singly > 0 || size > batchBytes {
 				break
@@ -161,16 +148,19 @@ func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, parcels []p
 		}
 		switch err := b.client.Send(ctx, q, messages); {
 		case err == nil:
+			for _, p := range parcels[:len(messages)] {
+				p.Answer(nil)
+			}
 		case len(messages) > 1 && remoting.HasCode(err, remoting.IllegalMessage, remoting.SystemError):
 			singly = len(messages) // to find the message that is at fault
 			continue
 		case remoting.HasCode(err, remoting.IllegalMessage):
-			*parcels[0].answer = fmt.Errorf("%w: the payload is %d bytes: check the broker's maxMessageSize: %w", backends.ErrRefused, len(messages[0].Body), err)
+			parcels[0].Answer(fmt.Errorf("%w: the payload is %d bytes: check the broker's maxMessageSize: %w", backends.ErrRefused, len(messages[0].Body), err))
 		default:
 			if remoting.HasCode(err, remoting.NoSuchTopic) {
 				b.routes.forget(q.Topic, q.Broker)
 			}
-			fail(parcels, fmt.Errorf("send to topic %q: %w", q.Topic, err))
+			backends.AnswerAll(batch, fmt.Errorf("send to topic %q: %w", q.Topic, err))
 			return
 		}
 		parcels, singly = parcels[len(messages):], singly-1
@@ -186,7 +176,7 @@ func (b *backend) warnIfNotDurable(addr string) {
 	if inspected {
 		return
 	}
-	_ = b.start(func(ctx context.Context) { // it fails only after Close
+	_ = b.Go(context.Background(), func(ctx context.Context) { // it fails only after Close
 		settings, _ := b.client.BrokerConfig(ctx, addr)
 		if settings["flushDiskType"] == "ASYNC_FLUSH" && !waitsForReplica(settings) {
 			b.cfg.Logger.Warn("the RocketMQ broker confirms messages before they are on its disk, so a power cut can lose them: set flushDiskType=SYNC_FLUSH", "broker", addr)

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -56,9 +55,10 @@ func TestRocketMQsToolsFindAMessageByItsKey(t *testing.T) {
 		}, nil)
 		return err == nil
 	})
-	stored := primitive.DecodeMessage(found.Body)
+	stored, err := remoting.ReadRecords(found.Body, 0)
+	require.NoError(t, err)
 	require.Len(t, stored, 1)
-	assert.Equal(t, []string{"m1", "paid", "account-7", "account-7"}, []string{stored[0].MsgId, stored[0].GetTags(), stored[0].GetKeys(), stored[0].GetShardingKey()})
+	assert.Subset(t, stored[0].Properties(), map[string]string{"UNIQ_KEY": "m1", "TAGS": "paid", "KEYS": "account-7", "SHARDING_KEY": "account-7"})
 }
 
 func TestOversizedMessagesFailNoNeighbour(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/wire"
 )
@@ -24,15 +24,14 @@ const (
 	escapedMetadata = "m."    // a prefix
 	escapedOrigin   = "origin"
 
-	emptyBody   = " "             // a broker fails on an empty one
-	shardingKey = "__SHARDINGKEY" // the Go client has a name of its own for this
+	emptyBody = " " // a broker fails on an empty one
 
 	maxProperties = 32767 - 512      // the broker adds some of its own
 	maxBody       = 16<<20 - 256<<10 // a broker drops the connection at a frame of 16 MiB
 )
 
 // ownProperties maps the metadata that RocketMQ has its own property for.
-var ownProperties = map[string]string{envelope.Tag: primitive.PropertyTags, envelope.Key: primitive.PropertyKeys}
+var ownProperties = map[string]string{envelope.Tag: remoting.TagProperty, envelope.Key: remoting.KeysProperty}
 
 // systemProperties have a meaning to brokers or clients, so metadata must not set them.
 var systemProperties = func() map[string]bool {
@@ -58,7 +57,7 @@ func isPlain(text string) bool {
 }
 
 // encode also returns the message's size.
-func encode(topic string, msg *message.Message) (*primitive.Message, int, error) {
+func encode(topic string, msg *message.Message) (*remoting.Message, int, error) {
 	properties, escaped := make(map[string]string, len(msg.Metadata)+4), url.Values{}
 	for key, value := range msg.Metadata {
 		if isPlain(key) && isPlain(value) && !isSystemProperty(key) {
@@ -67,9 +66,9 @@ func encode(topic string, msg *message.Message) (*primitive.Message, int, error)
 			escaped.Set(escapedMetadata+key, value)
 		}
 	}
-	key := properties[primitive.PropertyKeys]
+	key := properties[remoting.KeysProperty]
 	if key != "" {
-		properties[shardingKey], properties[primitive.PropertyShardingKey] = key, key
+		properties[remoting.JavaShardingKey], properties[remoting.GoShardingKey] = key, key
 	}
 	escaped.Set(escapedOrigin, string(wire.Sent{Topic: topic, ID: msg.UUID, Key: []byte(key), Body: msg.Payload}.Origin()))
 	// A copy has the same UNIQ_KEY, so that a foreign consumer can recognise it.
@@ -83,7 +82,7 @@ func encode(topic string, msg *message.Message) (*primitive.Message, int, error)
 		body = []byte(emptyBody)
 		escaped.Set(escapedEmpty, "1")
 	}
-	properties[primitive.PropertyUniqueClientMessageIdKeyIndex] = id
+	properties[remoting.IDProperty] = id
 	properties[escapedProperty] = escaped.Encode()
 
 	size := 0
@@ -98,7 +97,5 @@ func encode(topic string, msg *message.Message) (*primitive.Message, int, error)
 		return nil, 0, fmt.Errorf("%w: the payload is %d bytes, and RocketMQ's frameMaxLength leaves %d, whatever the broker's maxMessageSize is",
 			backends.ErrRefused, len(msg.Payload), maxBody)
 	}
-	encoded := &primitive.Message{Body: body}
-	encoded.WithProperties(properties)
-	return encoded, size + len(body), nil
+	return &remoting.Message{Body: body, Properties: properties}, size + len(body), nil
 }

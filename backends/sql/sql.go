@@ -10,10 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
@@ -39,23 +36,12 @@ type Config struct {
 
 // Backend is a [backends.Backend] and a [backends.Manager].
 type Backend struct {
+	*backends.Core
 	db  *instance.Instance
 	cfg Config
-
-	mu         sync.Mutex
-	undeclared map[string]backends.Subscription // by queue: the database was away
-	open       context.Context
-	close      context.CancelFunc
-	consumers  sync.WaitGroup
 }
 
-var (
-	_ backends.Backend             = (*Backend)(nil)
-	_ backends.Manager             = (*Backend)(nil)
-	_ message.SubscribeInitializer = (*Backend)(nil)
-)
-
-var errClosed = errors.New("the SQL backend is closed")
+var _ backends.Manager = (*Backend)(nil)
 
 // New returns the transport in a store. Closing it leaves the database open.
 func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
@@ -64,27 +50,26 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
 	if cfg.Prefetch < 0 || cfg.Lease < 0 || cfg.MaxPayload < 0 {
 		return nil, errors.New("the SQL backend's Prefetch, Lease and MaxPayload must not be negative")
 	}
-	b := &Backend{db: instance.Of(st), cfg: cfg, undeclared: map[string]backends.Subscription{}}
+	b := &Backend{db: instance.Of(st), cfg: cfg}
 	if err := errors.Join(envelope.CheckName("group", cfg.Group), b.db.Pool().CheckPayload(ctx, cfg.MaxPayload)); err != nil {
 		return nil, err
 	}
-	b.open, b.close = context.WithCancel(context.Background())
+	b.Core = backends.NewCore(b, backends.Driver{
+		Name: "sql", Group: cfg.Group, Logger: b.db.Log(), Prefetch: cfg.Prefetch, Atomic: true,
+		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping,
+	})
 	return b, nil
 }
 
-// Send implements [backends.Backend].
-func (b *Backend) Send(ctx context.Context, batch []backends.Outgoing) []error {
-	answers := make([]error, len(batch))
-	err := b.declareLate(ctx)
-	if err == nil {
-		err = b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return b.fanOut(ctx, tx, batch, answers) })
+func (b *Backend) send(ctx context.Context, parcels []*backends.Parcel) {
+	batch, answers := make([]backends.Outgoing, len(parcels)), make([]error, len(parcels))
+	for i, p := range parcels {
+		batch[i] = p.Outgoing
 	}
-	if err != nil {
-		for i := range answers {
-			answers[i] = err
-		}
+	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return b.fanOut(ctx, tx, batch, answers) })
+	for i, p := range parcels {
+		p.Answer(cmp.Or(err, answers[i]))
 	}
-	return answers
 }
 
 func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Outgoing, answers []error) (err error) {
@@ -97,25 +82,7 @@ func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Out
 	return copies.Write(ctx)
 }
 
-// Publish implements [message.Publisher].
-func (b *Backend) Publish(topic string, messages ...*message.Message) error {
-	return backends.Publish(b.Send, topic, messages...)
-}
-
-// Ping implements [backends.Backend].
-func (b *Backend) Ping(ctx context.Context) error {
-	if b.open.Err() != nil {
-		return errClosed
-	}
+func (b *Backend) ping(ctx context.Context) error {
 	_, err := b.db.Now(ctx)
 	return err
-}
-
-// Close stops the consumers, without waiting for acks.
-func (b *Backend) Close() error {
-	b.mu.Lock()
-	b.close()
-	b.mu.Unlock()
-	b.consumers.Wait()
-	return nil
 }

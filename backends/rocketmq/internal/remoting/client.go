@@ -1,7 +1,7 @@
 // Package remoting makes requests to RocketMQ's name servers and brokers.
 //
 // The official Go client keeps its connections private, and has no calls for groups, offsets or locks.
-// docs/rocketmq.md says why its producer and its consumers are not used.
+// docs/rocketmq.md says why it is not used.
 package remoting
 
 import (

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strconv"
 	"time"
-
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 )
 
 const (
@@ -56,18 +54,18 @@ func (c *Client) OffsetAt(ctx context.Context, q Queue, at int64) (int64, error)
 }
 
 // Send appends messages to a queue, all or none. Every status but SEND_OK is an error.
-func (c *Client) Send(ctx context.Context, q Queue, messages []*primitive.Message) error {
+func (c *Client) Send(ctx context.Context, q Queue, messages []*Message) error {
 	var body []byte
 	fields := q.with(Fields{
 		"producerGroup": "millrace", "defaultTopic": templateTopic, "defaultTopicQueueNums": "4",
 		"sysFlag": "0", "flag": "0", "bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
 	})
 	if len(messages) == 1 {
-		fields["properties"], body = messages[0].MarshallProperties(), messages[0].Body
+		fields["properties"], body = string(messages[0].appendProperties(nil)), messages[0].Body
 	} else {
 		fields["batch"], fields["properties"] = "true", "WAIT\x01true\x02"
 		for _, msg := range messages {
-			body = append(body, msg.Marshal()...)
+			body = msg.AppendTo(body)
 		}
 	}
 	_, err := c.Call(ctx, q.Addr, requestSend, fields, body)
@@ -76,8 +74,7 @@ func (c *Client) Send(ctx context.Context, q Queue, messages []*primitive.Messag
 
 // Pulled is the answer to a pull.
 type Pulled struct {
-	// Records holds the messages as the broker stores them.
-	Records []byte
+	Records []Record
 	// Next is where the next pull starts. With no Records it differs from the offset that was asked for only if that is not in the queue.
 	Next int64
 	// End is the offset that the queue's next message will get.
@@ -124,5 +121,9 @@ func (c *Client) pull(ctx context.Context, q Queue, group string, offset int64, 
 		return Pulled{}, err
 	}
 	end, err := response.number("maxOffset")
-	return Pulled{Records: response.Body, Next: next, End: end}, err
+	if err != nil {
+		return Pulled{}, err
+	}
+	records, err := ReadRecords(response.Body, offset)
+	return Pulled{Records: records, Next: next, End: end}, err
 }

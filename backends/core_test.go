@@ -1,0 +1,99 @@
+package backends_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/testenv"
+)
+
+func filled(t testing.TB, n, prefetch int) <-chan *message.Message {
+	queue := make(chan *message.Message, n)
+	for i := range n {
+		queue <- message.NewMessage(strconv.Itoa(i), nil)
+	}
+	backend := onChannel(queue)
+	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
+	messages, err := backend.Consume(t.Context(), backends.Subscription{Prefetch: prefetch})
+	require.NoError(t, err)
+	return messages
+}
+
+// It counts goroutines, so no other test runs beside it.
+func TestOneGoroutineWatchesAllMessages(t *testing.T) {
+	const prefetch = 1000
+	before := runtime.NumGoroutine()
+	messages, held := filled(t, prefetch+2, prefetch), make(message.Messages, prefetch)
+	for i := range held {
+		held[i] = testenv.Receive(t, messages)
+	}
+	assert.Less(t, runtime.NumGoroutine()-before, 10)
+
+	held[400].Nack()
+	again := testenv.Receive(t, messages)
+	assert.Equal(t, "400", again.UUID)
+	for i, msg := range []*message.Message{held[600], again} {
+		msg.Ack()
+		assert.Equal(t, strconv.Itoa(prefetch+i), testenv.Receive(t, messages).UUID, "an ack between two slow messages makes room")
+		assert.Error(t, msg.Context().Err())
+	}
+	assert.NoError(t, held[0].Context().Err())
+}
+
+func BenchmarkWindow(b *testing.B) {
+	messages := filled(b, b.N, 64)
+	b.ReportAllocs()
+	b.ResetTimer()
+	for range b.N {
+		(<-messages).Ack()
+	}
+}
+
+func TestAWrapperOfABackendHasNoStream(t *testing.T) {
+	t.Parallel()
+	backend := onChannel(nil)
+	assert.NotNil(t, backends.StreamOf(backend))
+	assert.Nil(t, backends.StreamOf(struct{ backends.Backend }{backend}))
+	assert.Nil(t, backends.StreamOf(struct{ *backends.Core }{backend.(*backends.Core)}), "its own Send would be passed over")
+}
+
+func TestALateDeclarationHoldsUpOnlyItsTopic(t *testing.T) {
+	t.Parallel()
+	var up atomic.Bool
+	declared := make(chan string, 1)
+	backend := backends.NewCore(nil, backends.Driver{
+		Declare: func(_ context.Context, sub backends.Subscription) error {
+			if !up.Load() {
+				return errors.New("down")
+			}
+			declared <- sub.Handler
+			return nil
+		},
+		Send: func(_ context.Context, parcels []*backends.Parcel) { backends.AnswerAll(parcels[:1], nil) },
+	})
+	removed := backends.Subscription{Handler: "removed", Topic: "other"}
+	require.Error(t, backend.Declare(t.Context(), inventory))
+	require.Error(t, backend.Declare(t.Context(), removed))
+	require.NoError(t, backend.Forget(t.Context(), removed))
+
+	batch := outgoing("waits", "goes", "overlooked")
+	batch[1].Topic, batch[2].Topic = removed.Topic, removed.Topic
+	answers := backend.Send(t.Context(), batch)
+	assert.ErrorContains(t, answers[0], "down")
+	assert.NoError(t, answers[1])
+	assert.ErrorContains(t, answers[2], "no answer", "silence is no confirm")
+
+	up.Store(true)
+	assert.Equal(t, inventory.Handler, testenv.Receive(t, declared), "it needs no send")
+	require.NoError(t, backend.Close())
+	assert.Empty(t, declared)
+}
