@@ -32,7 +32,7 @@ type InboxConfig struct {
 	// Concurrency is how many transactions run at once under GroupCommit. Default 10.
 	Concurrency int
 	// TxLimit is how long a handler may keep its transaction open. Then that is rolled back, by the server
-	// if the process is frozen. Set it well above the handler's timeout. Default: no limit.
+	// if the process is frozen. Set it well above the handler's timeout. Default: no limit, or on Millrace's router that of the handler.
 	TxLimit time.Duration
 }
 

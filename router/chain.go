@@ -49,7 +49,8 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 		return nil, err
 	}
 	// The engine's way to survive runtime.Goexit starts the chain again, which only the usual chain is known to allow.
-	if c.Recover = queue.Recover; h.replace != nil {
+	// Under group commit, or with another deduper, the goroutine may serve other messages too.
+	if c.Recover = queue.Recover; h.replace != nil || h.groupCommit > 1 || h.deduper != nil {
 		c.Recover = middleware.Recover
 	}
 	c.Timeout = func(next message.HandlerFunc) message.HandlerFunc {

@@ -9,22 +9,14 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/millrace-go/millrace/internal/testenv"
-	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/router"
 )
-
-// remembersNothing keeps a database driver's costs out of the count.
-type remembersNothing struct{}
-
-func (remembersNothing) Once(ctx context.Context, _ middleware.Key, handle func(context.Context) error) (bool, error) {
-	return false, handle(ctx)
-}
 
 // It is not parallel, because it counts for the whole process.
 func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
 	const messages = 4000
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "sql")
-	s.Config.Handlers = map[string]router.HandlerConfig{"count": {Prefetch: messages}}
+	s.Config.Handlers = map[string]router.HandlerConfig{"count": {Prefetch: messages, Concurrency: 500}}
 	var handled atomic.Int64
 	samples := make(chan [2]float64, 2)
 	r := s.Router()
@@ -35,7 +27,7 @@ func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
 			samples <- [2]float64{float64(counts[0].Value.Uint64()), float64(counts[1].Value.Uint64())}
 		}
 		return nil
-	}, router.DedupWith(remembersNothing{}))
+	})
 
 	registering := s.Router()
 	s.Topic.Handle(registering, "count", recorder("count"))
@@ -50,6 +42,6 @@ func TestAMessageStartsOneGoroutineAndAllocatesLittle(t *testing.T) {
 	from, to := testenv.Receive(t, samples), testenv.Receive(t, samples)
 	goroutines, allocations := (to[0]-from[0])/(messages/2), (to[1]-from[1])/(messages/2)
 	t.Logf("%.2f goroutines and %.1f allocations for each message", goroutines, allocations)
-	assert.Less(t, goroutines, 1.5, "only Watermill's")
-	assert.Less(t, allocations, 55.0)
+	assert.Less(t, goroutines, 2.0, "Watermill's, and a share of those that the inbox's statements need")
+	assert.Less(t, allocations, 100.0)
 }

@@ -104,7 +104,9 @@ func (r *Router) observe(h *handler) message.HandlerMiddleware {
 			msg.SetContext(ctx)
 			var out []*message.Message
 			err := fault.Recover(func() (err error) {
-				out, err = next(msg)
+				if err = queue.From(ctx).Exit(); err == nil {
+					out, err = next(msg)
+				}
 				return err
 			})
 			err = r.db().Redact.Error(err)

@@ -184,6 +184,19 @@ func TestGoexitIsAFailure(t *testing.T) {
 	})
 }
 
+func TestACommitBeforeGoexitIsNotTakenForASuccess(t *testing.T) {
+	s := onSQLite(t)
+	r := s.Router()
+	s.Topic.Handle(r, "ledger", func(_ context.Context, tx *sql.Tx, _ event) error {
+		assert.NoError(t, tx.Commit())
+		runtime.Goexit()
+		return nil
+	})
+	s.Start(r)
+	s.PublishAll(r, 1, nil)
+	assert.Contains(t, s.AwaitPoison(r, poison.Open, 1)[0].Error, "committed or rolled back")
+}
+
 func TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const hung = 2 // as many as the handler can hold

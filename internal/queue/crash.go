@@ -71,18 +71,26 @@ func Run(ctx context.Context, fn func() error) error {
 		counted = counted || changed
 		return err
 	}))
-	if err == nil {
-		err = fn()
+	lives := err != nil
+	defer func() {
+		if !lives && !d.exiting.Load() { // see [Recover]
+			return
+		}
+		// This does not check the lease: a process that was frozen or cut off has lost its lease, but did not crash.
+		takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
+			return tables.Queue.TakeBackCrash(ctx, tx, d.ID)
+		}
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
+		defer cancel()
+		if counted && db.Tx(last, takeBack) != nil {
+			_ = db.Persist(ctx, "end a suspect's run", takeBack)
+		}
+		d.endSuspectRun.Store(nil)
+	}()
+	if err != nil {
+		return err
 	}
-	// This does not check the lease: a process that was frozen or cut off has lost its lease, but did not crash.
-	takeBack := func(ctx context.Context, tx *sqldb.Tx) error {
-		return tables.Queue.TakeBackCrash(ctx, tx, d.ID)
-	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), sqldb.Timeout/3)
-	defer cancel()
-	if counted && db.Tx(last, takeBack) != nil {
-		_ = db.Persist(ctx, "end a suspect's run", takeBack)
-	}
-	d.endSuspectRun.Store(nil)
+	err = fn()
+	lives = true
 	return err
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -37,7 +36,7 @@ type Delivery struct {
 	taking, own context.Context
 	cancel      atomic.Pointer[context.CancelFunc]
 	lost        atomic.Bool
-	exit        atomic.Pointer[fault.Panic]
+	exit        atomic.Pointer[error]
 	exiting     atomic.Bool
 
 	// These are for a direct delivery.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
 )
@@ -70,7 +72,10 @@ func (h *Handler) offerRow(d *Delivery) bool {
 		err = envelope.ErrKeyless
 	}
 	if err != nil {
-		d.end(outcomeOf(h.cfg.Reject(msg.Context(), msg, err)))
+		ctx, cancel := timing.Grace(h.taking, stopGrace) // a stop must not wait for a database that is away
+		defer cancel()
+		defer context.AfterFunc(msg.Context(), cancel)()
+		d.end(outcomeOf(h.cfg.Reject(With(ctx, d), msg, err)))
 		return true
 	}
 	if d.Retried() {
@@ -160,19 +165,21 @@ func (h *Handler) Report(next message.HandlerFunc) message.HandlerFunc {
 	return report
 }
 
-// Recover turns a panic or a call of runtime.Goexit into an error, inside [Handler.Report] and with no goroutine of its own.
-// Nothing can stop Goexit from ending the goroutine. So Report starts the chain again, and this then returns the error at once.
+// Recover turns a panic or a call of runtime.Goexit into an error, with no goroutine of its own. Nothing can stop Goexit from
+// ending the goroutine. So [Handler.Report] starts the chain again, which must ask for [Delivery.Exit] before Dedup.
 func Recover(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) (out []*message.Message, err error) {
-		d, returned := From(msg.Context()), false
-		if exit := d.exit.Swap(nil); exit != nil {
-			return nil, exit
-		}
+		ctx, returned := msg.Context(), false
 		defer func() {
-			if !returned {
-				d.exit.Store(fault.Goexit())
-				d.exiting.Store(true)
+			if returned {
+				return
 			}
+			var exit error = fault.Goexit()
+			if tx, _ := sqldb.TxFrom(ctx); tx != nil && ctx.Err() == nil && sqldb.Ended(tx) {
+				exit = fmt.Errorf("%w: %w", sqldb.ErrEnded, exit)
+			}
+			From(ctx).exit.Store(&exit)
+			From(ctx).exiting.Store(true)
 		}()
 		err = fault.Recover(func() (err error) {
 			out, err = next(msg)
@@ -181,6 +188,17 @@ func Recover(next message.HandlerFunc) message.HandlerFunc {
 		returned = true
 		return out, err
 	}
+}
+
+// Exit returns, once, the error of a run that runtime.Goexit has ended.
+func (d *Delivery) Exit() error {
+	if d == nil {
+		return nil
+	}
+	if exit := d.exit.Swap(nil); exit != nil {
+		return *exit
+	}
+	return nil
 }
 
 func outcomeOf(err error) outcome {
@@ -229,8 +247,9 @@ func (d *Delivery) end(o outcome) {
 	case o == again:
 		ctx, cancel := timing.Grace(d.taking, stopGrace) // a stop must not wait for a database that is away
 		defer cancel()
-		if timing.Sleep(ctx, nackPause) == nil && c.ctx.Err() == nil {
-			_ = c.Release(ctx, d)
+		failed := timing.Sleep(ctx, nackPause) != nil || c.ctx.Err() != nil || c.Release(ctx, d) != nil
+		if s := d.series; failed && s != nil { // the rows after it would wait for a turn that never comes
+			s.update(func() { s.dropFrom(d.place + 1) })
 		}
 	}
 }

@@ -150,9 +150,9 @@ func (tx *Tx) timed(step func() error) error {
 
 // commit commits. After an error the outcome is unknown.
 func (tx *Tx) commit() error {
-	limit := tx.timed
-	if tx.dialect == MySQL {
-		limit = bounded
+	limit := bounded
+	if tx.pool.isPgx {
+		limit = tx.timed
 	}
 	if err := limit(tx.Std.Commit); err != nil {
 		return err
@@ -199,7 +199,7 @@ func (tx *Tx) endedByUser(err error) bool {
 	return errors.Is(err, sql.ErrTxDone) && tx.ctx.Err() == nil
 }
 
-// bounded stops waiting for a call that takes no context. It needs a goroutine, because MySQL's driver does not end
+// bounded stops waiting for a call that takes no context. It needs a goroutine, because not every driver ends
 // a commit or a rollback when the transaction's context ends. The call ends when its connection does.
 func bounded(call func() error) error {
 	done := make(chan error, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"fmt"
 	"sync"
 )
 
@@ -33,6 +34,7 @@ func OpenAdapter(connector driver.Connector) *sql.DB {
 // so a store needs no closing, and calls still work after the router has closed.
 type pool struct {
 	adapter Adapter // or nil
+	isPgx   bool    // that driver ends a commit when its context ends
 
 	mu    sync.Mutex
 	std   *sql.DB
@@ -43,6 +45,7 @@ func newPool(std *sql.DB) *pool {
 	p := &pool{std: std}
 	if std != nil {
 		p.adapter, _ = std.Driver().(Adapter)
+		p.isPgx = p.adapter != nil || fmt.Sprintf("%T", std.Driver()) == "*stdlib.Driver"
 	}
 	return p
 }
