@@ -62,16 +62,16 @@ func TestAnIncidentIsAnnouncedOnceAcrossInstances(t *testing.T) {
 		var p pager
 		var degraded atomic.Bool
 		for range 3 {
-			watch(t, s.instance().Admin(), admin.AlertConfig{Hook: p.hook, Lag: time.Hour, Degraded: degraded.Load})
+			watch(t, s.Router().Admin(), admin.AlertConfig{Hook: p.hook, Lag: time.Hour, Degraded: degraded.Load})
 		}
-		s.cfg.Prepared = router.PreparedConfig{FirstCheck: time.Millisecond, Checks: 1}
+		s.Config.Prepared = router.PreparedConfig{FirstCheck: time.Millisecond, Checks: 1}
 		s.start()
 		degraded.Store(true)
 		for i := range 10 {
 			s.publish(fmt.Sprint(i), "hopeless")
 		}
 		require.NoError(t, s.r.Outbox().Publish("nobody", outbox.NewMessage(nil), outbox.NewMessage(nil)))
-		must(s.topic.Prepare(ctx, s.instance(), nil, outbox.ID("half")))(t)
+		must(s.topic.Prepare(ctx, s.Router(), nil, outbox.ID("half")))(t)
 		begun := []string{"+poison", "+unroutable", "+unresolved", "+degraded"}
 		p.await(t, begun...)
 
@@ -79,9 +79,9 @@ func TestAnIncidentIsAnnouncedOnceAcrossInstances(t *testing.T) {
 		must(s.Discard(ctx, admin.Selection{All: true}, admin.Bulk{}))(t)
 		require.NoError(t, s.Settle(ctx, "", "half", outbox.Rollback))
 		degraded.Store(false)
-		r := s.instance()
+		r := s.Router()
 		router.NewTopic[[]byte]("nobody").HandleExternal(r, "somebody", s.book)
-		s.run(r)
+		s.Start(r)
 		ended := slices.Concat(begun, []string{"-poison", "-unroutable", "-unresolved", "-degraded"})
 		p.await(t, ended...)
 
@@ -116,9 +116,9 @@ func (b *silentTransport) Backlog(ctx context.Context, _ backends.Subscription) 
 func TestASlowCheckIsNotOvertaken(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.start()()
-		s.exec("UPDATE millrace_subscriptions SET transport = 'custom'")
+		s.Stored().SetTransport("custom")
 		transport := &silentTransport{askers: make(chan int, 100)}
-		a := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: s.cfg.Service, Backend: transport}))(t)
+		a := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: s.Config.Service, Backend: transport}))(t)
 		for range 2 {
 			watch(t, a, admin.AlertConfig{Hook: new(pager).hook})
 		}
@@ -132,7 +132,7 @@ func TestPoisonAfterALullIsANewIncident(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		var p pager
 		s.bury("old", "bug")
-		s.exec("UPDATE millrace_poison SET created_at = created_at - $1", (2 * time.Hour).Microseconds())
+		s.Stored().AgePoison(2 * time.Hour)
 		watch(t, s.Admin, admin.AlertConfig{Hook: p.hook})
 		p.await(t, "+poison")
 		s.bury("new", "another bug")
@@ -146,7 +146,7 @@ func TestPoisonAfterALullIsANewIncident(t *testing.T) {
 func TestLagIsAnnouncedWhereverMessagesWait(t *testing.T) {
 	eachTransport(t, func(t *testing.T, s *shop) {
 		s.start()()
-		stop := s.run(s.instance())
+		stop := s.Start(s.Router())
 		s.publish("1", "fine")
 		s.awaitSent()
 		stop()

@@ -23,8 +23,8 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 	s.publish("1", "one")
 	s.awaitBooked(1)
 	// With no heartbeat, only the broker can tell that the handler runs.
-	s.exec("CREATE TRIGGER mute BEFORE INSERT ON millrace_instances BEGIN SELECT RAISE(IGNORE); END")
-	s.exec("DELETE FROM millrace_instances")
+	s.Stored().Heartbeats().IgnoreNew()
+	s.Stored().Heartbeats().Delete()
 	_, err := s.SetOrdered(t.Context(), "books", true)
 	require.ErrorIs(t, err, admin.ErrRefused)
 	require.ErrorIs(t, err, backends.ErrRefused)
@@ -33,8 +33,8 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 	stop()
 
 	// Removal empties queues of both kinds, so it would find a copy in one left behind.
-	s.cfg.Transport = router.TransportConfig{}
-	_, err = s.instance().Admin().RemoveSubscription(t.Context(), "books")
+	s.Config.Transport = router.TransportConfig{}
+	_, err = s.Router().Admin().RemoveSubscription(t.Context(), "books")
 	require.ErrorContains(t, err, "last ran on the amqp transport")
 	assert.Zero(t, must(s.RemoveSubscription(t.Context(), "books"))(t))
 }
@@ -42,30 +42,30 @@ func TestARefusedChangeLeavesNoSecondQueue(t *testing.T) {
 func TestANamedQueueCannotChangeItsKind(t *testing.T) {
 	t.Parallel()
 	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")
-	s.cfg.Handlers = map[string]router.HandlerConfig{"books": {Queue: router.QueueConfig{Name: s.cfg.Service + "/books"}}}
+	s.Config.Handlers = map[string]router.HandlerConfig{"books": {Queue: router.QueueConfig{Name: s.Config.Service + "/books"}}}
 	s.start()()
-	s.run(s.instance())
-	_, err := s.instance().Admin().SetOrdered(t.Context(), "books", true)
+	s.Start(s.Router())
+	_, err := s.Router().Admin().SetOrdered(t.Context(), "books", true)
 	require.ErrorIs(t, err, admin.ErrRefused)
 	s.publish("1", "fine")
 	s.awaitSent()
-	assert.Equal(t, 1, must(s.instance().Admin().RemoveSubscription(t.Context(), "books"))(t))
+	assert.Equal(t, 1, must(s.Router().Admin().RemoveSubscription(t.Context(), "books"))(t))
 }
 
 func TestABrokerOutageIsSeenAndAnnounced(t *testing.T) {
 	t.Parallel()
 	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "amqp")
 	url, link := testenv.LinkAMQP(t)
-	s.cfg.Transport.URL, s.cfg.Outbox.Probe, s.cfg.Alerts.Lag = url, 50*time.Millisecond, time.Second
+	s.Config.Transport.URL, s.Config.Outbox.Probe, s.Config.Alerts.Lag = url, 50*time.Millisecond, time.Second
 	alerts := make(chan admin.Alert, 100)
-	r := s.instance(router.WithAlertHook(func(_ context.Context, alert admin.Alert) error {
+	r := s.Router(router.WithAlertHook(func(_ context.Context, alert admin.Alert) error {
 		if alert.Kind == admin.AlertDegraded {
 			alerts <- alert
 		}
 		return nil
 	}))
 	s.topic.HandleExternal(r, "books", s.book)
-	s.run(r)
+	s.Start(r)
 
 	link.Cut()
 	must(s.topic.Send(t.Context(), r, []byte("fine")))(t)

@@ -15,9 +15,9 @@ import (
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -34,15 +34,15 @@ func BenchmarkMillion(b *testing.B) {
 			must(queue.Subscribe(ctx, db, tables.Subscription{
 				Queue: tables.HandlerQueue("shop", "books"), Service: "shop", Handler: "books", Topic: "paid", Recorded: true, Transport: "sql",
 			}, 0))(b)
-			id := func(prefix, n string) string {
-				return fmt.Sprintf(db.Pick("CONCAT('%s', %s)", "('%s' || %s)::bytea", "CAST('%s' || (%s) AS BLOB)"), prefix, n)
+			const million, step = 1_000_000, 100 * time.Millisecond
+			stored := teststore.Of(b, st)
+			crowd := teststore.Crowd{First: million, Size: million, Start: time.Now().Add(-2 * million * step), Step: step, Payload: make([]byte, 256), Linked: true}
+			stored.SendCrowd("shop", "paid", crowd)
+			stored.RecordCrowd("shop", "books", "paid", crowd)
+			stored.SagaCrowd("shop", "checkout", 0, crowd)
+			for _, set := range []teststore.Set{stored.Sent(), stored.Recorded(), stored.Sagas()} {
+				set.Analyze()
 			}
-			const at = "{now} - (2000000 - n) * 100000"
-			fill(b, db.DB, "millrace_history", "service, sent_at, id, created_at, topic, msg_id, msg_key, cause_id, metadata, payload",
-				fmt.Sprintf("'shop', %[1]s, n, %[1]s, 'paid', %s, %s, %s, %s, $2", at, id("m", "n"), id("k", "n % 10000"), id("m", "n - 1"), id("14:correlation_id8:c", "n")))
-			fill(b, db.DB, "millrace_inbox", "msg_id, service, handler, topic, outcome, handled_at", id("m", "n")+", 'shop', 'books', 'paid', 'handled', "+at)
-			fill(b, db.DB, "millrace_sagas", "service, saga, id, status, version, state, progress, created_at, updated_at",
-				fmt.Sprintf("'shop', 'checkout', %s, CASE WHEN n %% 100 = 0 THEN 'running' ELSE 'completed' END, 1, $2, $1, %[2]s, %[2]s", id("s", "n"), at))
 			fillLists(b, st, a)
 			b.Run("history", func(b *testing.B) {
 				reads(b, a)
@@ -51,9 +51,8 @@ func BenchmarkMillion(b *testing.B) {
 				measure(b, "reconcile", func(ctx context.Context) ([]admin.Gap, error) { return a.Reconcile(ctx, admin.Window{}) })
 			})
 
-			const due = "{now} + n % 2 * 86400 * 1000000"
-			fill(b, db.DB, "millrace_queue", "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload",
-				fmt.Sprintf("'outbox/shop', %[1]s, %[1]s, {now}, 256, 'paid', %s, $1, $2", due, id("w", "n")))
+			stored.QueueCrowd("shop", "paid", crowd)
+			stored.Queued().Analyze()
 			require.EqualValues(b, 500_000+listed, must(a.Status(ctx))(b).Outbox.Scheduled)
 			b.Run("waiting", func(b *testing.B) { reads(b, a) })
 		})
@@ -134,17 +133,4 @@ func measure[T any](b *testing.B, name string, read func(context.Context) (T, er
 			must(read(b.Context()))(b)
 		}
 	})
-}
-
-// fill inserts a row for each n from 1,000,000 to 1,999,999. In values, $1 is empty and $2 a payload.
-func fill(b *testing.B, db *sqldb.DB, table, columns, values string) {
-	ctx, digit := b.Context(), "(SELECT 0 AS d UNION ALL SELECT 1 UNION ALL SELECT 2 UNION ALL SELECT 3 UNION ALL SELECT 4 UNION ALL "+
-		"SELECT 5 UNION ALL SELECT 6 UNION ALL SELECT 7 UNION ALL SELECT 8 UNION ALL SELECT 9)"
-	for first := 1_000_000; first < 2_000_000; first += 10_000 {
-		require.NoError(b, db.Pool().Do(ctx, sqldb.Q(fmt.Sprintf("INSERT INTO %s (%s) SELECT %s FROM "+
-			"(SELECT CAST(%d + a.d * 1000 + b.d * 100 + c.d * 10 + e.d AS %s) AS n FROM %[6]s a, %[6]s b, %[6]s c, %[6]s e) numbers ORDER BY n",
-			table, columns, values, first, db.Pick("SIGNED", "bigint", "INTEGER"), digit), []byte{}, make([]byte, 256))))
-	}
-	// What the server would soon do by itself.
-	require.NoError(b, db.Pool().Do(ctx, sqldb.Q(db.Pick("ANALYZE TABLE "+table, "VACUUM ANALYZE "+table, "SELECT 1"))))
 }

@@ -18,7 +18,7 @@ import (
 
 func TestAttemptsAndWaitsAreDatedByTheDatabase(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		r := s.instance()
+		r := s.Router()
 		db := instance.Of(r.Store())
 		db.Advance(10 * time.Minute)
 		s.topic.HandleExternal(r, "books", func(_ context.Context, payload []byte) error {
@@ -27,7 +27,7 @@ func TestAttemptsAndWaitsAreDatedByTheDatabase(t *testing.T) {
 			}
 			return errors.New("the ledger is busy")
 		})
-		s.run(r)
+		s.Start(r)
 		require.NoError(t, r.Outbox().Publish(s.topic.Name(), outbox.NewMessage(nil, outbox.ID("fail")), outbox.NewMessage([]byte("wait"), outbox.ID("wait"))))
 
 		log := s.awaitState("fail", admin.ConsumeFailed)

@@ -21,8 +21,8 @@ import (
 
 // concern returns the one concern of a kind.
 func (s *shop) concern(kind string) (found admin.Concern) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the concern "+kind, func() bool {
+	s.T.Helper()
+	testenv.Eventually(s.T, "the concern "+kind, func() bool {
 		for _, found = range s.status().Concerns {
 			if found.Kind == kind {
 				return true
@@ -67,18 +67,18 @@ func TestAHandlerThatGetsNothingFromItsBrokerIsAConcern(t *testing.T) {
 	s.await("its ack", func(h admin.HandlerStatus) bool { return len(s.booked()) == 1 && waiting(h) == 0 })
 	stop()
 	// This instance says that it runs the handler, and takes nothing.
-	r := s.instance()
-	s.run(r)
+	r := s.Router()
+	s.Start(r)
 	s.Admin = r.Admin()
 	defer instance.Of(r.Store()).Join(s.Service(), tables.HandlerQueue(s.Service(), "books"))()
 	s.publish("2", "fine")
 	s.awaitSent()
 
-	s.exec("UPDATE millrace_inbox SET handled_at = {now} + $1", time.Hour.Microseconds())
+	s.Stored().Recorded().RecordIn(time.Hour)
 	assert.Empty(t, s.status().Concerns, "it has lately handled as many as wait")
-	s.exec("UPDATE millrace_inbox SET handled_at = {now} - $1", time.Hour.Microseconds())
+	s.Stored().Recorded().RecordIn(-time.Hour)
 	s.requireConcern("broker_backlog", "^books has 1 message in the broker, and has handled 0 in the last 30s$")
-	s.exec("UPDATE millrace_subscriptions SET recorded = 0")
+	s.Stored().TurnInboxOff()
 	s.requireConcern("broker_backlog", "its pace is not known")
 	require.NoError(t, s.Pause(t.Context(), "books"))
 	s.requireConcern("paused", "^books is paused")
@@ -86,7 +86,7 @@ func TestAHandlerThatGetsNothingFromItsBrokerIsAConcern(t *testing.T) {
 
 func TestStatusShowsTheRateLimitAndTheBreaker(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		s.cfg.Handlers = map[string]router.HandlerConfig{"books": {Rate: 20, Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
+		s.Config.Handlers = map[string]router.HandlerConfig{"books": {Rate: 20, Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}
 		s.buggy.Store(true)
 		stop := s.start()
 		s.publish("1", "flaky")
@@ -96,7 +96,7 @@ func TestStatusShowsTheRateLimitAndTheBreaker(t *testing.T) {
 		assert.True(t, s.concern("breaker").Serious)
 		stop()
 
-		s.cfg.Handlers = nil
+		s.Config.Handlers = nil
 		s.start()
 		h = s.status().Handlers[0]
 		assert.Equal(t, []any{"", 0, true}, []any{h.RateLimit, h.BreakerFailures, h.Breaker == nil})
@@ -108,7 +108,7 @@ func TestAHandlerOnAStockRouterIsShownAndCanBePaused(t *testing.T) {
 		ctx := t.Context()
 		start := func() (*gochannel.GoChannel, *middleware.Queue, <-chan *message.Message) {
 			broker := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
-			q := must(middleware.NewQueue(s.r.Store(), broker, middleware.QueueConfig{Service: s.cfg.Service, Handler: "books", Topic: "paid"}))(t)
+			q := must(middleware.NewQueue(s.r.Store(), broker, middleware.QueueConfig{Service: s.Config.Service, Handler: "books", Topic: "paid"}))(t)
 			t.Cleanup(func() { _ = q.Close() })
 			return broker, q, must(q.Subscribe(ctx, "paid"))(t)
 		}

@@ -30,11 +30,6 @@ func annsMessages(n int) (messages []*message.Message) {
 	return messages
 }
 
-// queued returns the ids in all queues.
-func (s *shop) queued() []string {
-	return must(sqldb.Column[string](s.t.Context(), instance.Of(s.r.Store()).Pool(), sqldb.Q("SELECT msg_id FROM millrace_queue ORDER BY msg_id")))(s.t)
-}
-
 // untilItEndsOrWaits starts work that should wait for a lock. No event shows that it does, so it gets time to end if it does not.
 func untilItEndsOrWaits(work func()) (ended <-chan struct{}) {
 	done := make(chan struct{})
@@ -58,14 +53,16 @@ func TestAnErasedMessageIsNotResentOrBackfilled(t *testing.T) {
 		assert.Equal(t, []string{"kept"}, must(s.Reconcile(ctx, admin.Window{}))(t)[0].IDs)
 		assert.Equal(t, 1, must(s.Resend(ctx, admin.Window{}, admin.Bulk{}))(t).Done)
 		assert.Equal(t, 1, must(s.ResendAll(ctx, admin.Window{AllowDuplicates: true}, admin.Bulk{}))(t).Done)
-		assert.Equal(t, []string{"kept", "kept"}, s.queued())
+		assert.Equal(t, []string{"kept", "kept"}, slices.Sorted(slices.Values(s.Stored().Queued().IDs())))
 
-		s.exec("DELETE FROM millrace_queue")
-		s.cfg.Handlers = map[string]router.HandlerConfig{"report": {Backfill: day}}
-		r := s.instance()
+		s.Stored().Queued().Delete()
+		s.Config.Handlers = map[string]router.HandlerConfig{"report": {Backfill: day}}
+		r := s.Router()
 		s.topic.HandleExternal(r, "report", s.book)
-		s.run(r)
-		testenv.Eventually(t, "the backfill", func() bool { return len(s.booked()) > 0 && len(s.queued()) == 0 })
+		s.Start(r)
+		testenv.Eventually(t, "the backfill", func() bool {
+			return len(s.booked()) > 0 && len(slices.Sorted(slices.Values(s.Stored().Queued().IDs()))) == 0
+		})
 		assert.Equal(t, []string{"kept"}, s.booked())
 	})
 }
@@ -83,7 +80,7 @@ func TestAResendAndAnErasureAtOnce(t *testing.T) {
 		erasing.Wait()
 
 		require.NoError(t, err)
-		assert.Equal(t, s.queued(), itemIDs(result.Left))
+		assert.Equal(t, slices.Sorted(slices.Values(s.Stored().Queued().IDs())), itemIDs(result.Left))
 		assert.Len(t, slices.Concat(result.Erased, result.Left), 300)
 	})
 }
@@ -103,15 +100,15 @@ func TestAResendFromAnotherDatabaseDropsWhatItReadBeforeAnErasure(t *testing.T) 
 		result, _, err := m.Resend(ctx, m.till.Service(), admin.Window{}, admin.Bulk{})
 		require.NoError(t, err)
 		assert.Equal(t, []string{`message "ann-0" has been erased`}, result.Problems)
-		assert.Equal(t, []string{"ann-1"}, m.bank.queued())
+		assert.Equal(t, []string{"ann-1"}, slices.Sorted(slices.Values(m.bank.Stored().Queued().IDs())))
 	})
 }
 
 func TestAnErasureWaitsForThePageThatABackfillHasRead(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		ctx, db, queue := t.Context(), instance.Of(s.r.Store()).DB, tables.HandlerQueue(s.cfg.Service, "report")
+		ctx, db, queue := t.Context(), instance.Of(s.r.Store()).DB, tables.HandlerQueue(s.Config.Service, "report")
 		require.NoError(t, db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-			return tables.History.Add(ctx, tx, s.cfg.Service, s.topic.Name(), annsMessages(1)[0], time.Minute)
+			return tables.History.Add(ctx, tx, s.Config.Service, s.topic.Name(), annsMessages(1)[0], time.Minute)
 		}))
 		require.NoError(t, tables.Backfills.Insert(ctx, db.Pool(), queue, day))
 
@@ -129,7 +126,7 @@ func TestAnErasureWaitsForThePageThatABackfillHasRead(t *testing.T) {
 		result := testenv.Receive(t, erased)
 		assert.Empty(t, result.Erased)
 		assert.Equal(t, []string{"ann-0"}, itemIDs(result.Left))
-		assert.Equal(t, []string{"ann-0"}, s.queued())
+		assert.Equal(t, []string{"ann-0"}, slices.Sorted(slices.Values(s.Stored().Queued().IDs())))
 	})
 }
 
@@ -167,12 +164,12 @@ func TestAnInterruptedErasureIsFinishedByTheNext(t *testing.T) {
 	s := newShop(t, db, router.TransportConfig{})
 	s.start()()
 	s.lose(annsMessages(250)...)
-	s.exec("CREATE TRIGGER failure BEFORE DELETE ON millrace_history WHEN (SELECT COUNT(*) FROM millrace_history) < 150 BEGIN SELECT RAISE(ABORT, 'the disk is full'); END")
+	restore := s.Stored().Sent().RefuseDeletesBelow(150, "the disk is full")
 	first, err := s.Erase(t.Context(), admin.Erasure{Key: ann})
 	require.ErrorContains(t, err, "the disk is full")
 	require.NotEmpty(t, first.Erased)
 
-	s.exec("DROP TRIGGER failure")
+	restore()
 	assert.Len(t, s.erase(admin.Erasure{Key: ann}).Erased, 250-len(first.Erased))
 	assert.False(t, db.Dump(t).Has(ann))
 }

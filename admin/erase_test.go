@@ -38,7 +38,7 @@ func eachDumpedShop(t *testing.T, test func(*testing.T, *shop, testenv.Database)
 
 // startEchoing runs a handler whose errors quote the payload, as a gateway's may. A "declined" payload is poison, and a "busy" one fails once.
 func (s *shop) startEchoing() (stop func()) {
-	r := s.instance()
+	r := s.Router()
 	s.topic.Handle(r, "books", func(ctx context.Context, _ *sql.Tx, payload []byte) error {
 		switch text := string(payload); {
 		case strings.HasPrefix(text, "declined"):
@@ -48,12 +48,12 @@ func (s *shop) startEchoing() (stop func()) {
 		}
 		return s.book(ctx, payload)
 	})
-	return s.run(r)
+	return s.Start(r)
 }
 
 func (s *shop) erase(e admin.Erasure) admin.ErasureResult {
-	s.t.Helper()
-	return must(s.Erase(s.t.Context(), e))(s.t)
+	s.T.Helper()
+	return must(s.Erase(s.T.Context(), e))(s.T)
 }
 
 func itemIDs(items []admin.ErasureItem) (ids []string) {
@@ -84,9 +84,9 @@ func TestNoDumpHasWhatWasErased(t *testing.T) {
 		s.awaitSent()
 		s.awaitBooked(4)
 		stop()
-		s.age(time.Hour)
-		s.clean(s.cfg.Service, store.Retention{}) // fills the index of correlation ids
-		require.NoError(t, tables.Gates.OpenBreaker(ctx, pool, tables.HandlerQueue(s.cfg.Service, "books"), time.Hour, "gateway said: secret-breaker"))
+		s.Stored().Age(time.Hour)
+		s.clean(s.Config.Service, store.Retention{}) // fills the index of correlation ids
+		require.NoError(t, tables.Gates.OpenBreaker(ctx, pool, tables.HandlerQueue(s.Config.Service, "books"), time.Hour, "gateway said: secret-breaker"))
 
 		secrets := []string{ann, "secret-payload", "secret-metadata", "secret-correlation", "secret-attempt", "secret-discarded", "secret-original", "secret-correction", "secret-breaker"}
 		plan := s.erase(admin.Erasure{Key: ann, DryRun: true})
@@ -129,7 +129,7 @@ func TestADuplicateOfAnErasedMessageIsDropped(t *testing.T) {
 		s.awaitPoison(1)
 		must(s.Discard(t.Context(), admin.Selection{All: true}, admin.Bulk{}))(t)
 		require.Len(t, s.erase(admin.Erasure{Key: ann}).Erased, 2)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.clean(s.Config.Service, store.Retention{})
 
 		for _, id := range []string{"handled", "discarded", "new"} {
 			s.publish(id, id, outbox.Key(ann))
@@ -158,13 +158,13 @@ func TestErasureLeavesAndNamesUnfinishedMessages(t *testing.T) {
 		result := s.erase(admin.Erasure{Key: ann})
 		assert.Equal(t, []string{"done"}, itemIDs(result.Erased))
 		require.Equal(t, []string{"dead", "retrying", "scheduled"}, itemIDs(result.Left))
-		for i, why := range []string{"open poison, in entry 1", "waits for handler " + s.cfg.Service + "/books", "waits in the outbox"} {
+		for i, why := range []string{"open poison, in entry 1", "waits for handler " + s.Config.Service + "/books", "waits in the outbox"} {
 			assert.Contains(t, result.Left[i].Note, why)
 		}
 		assert.Contains(t, result.Note, "Brokers, backups, logs")
 
 		s.buggy.Store(false)
-		s.exec("UPDATE millrace_queue SET due_at = 0")
+		s.Stored().Queued().MakeDue()
 		must(s.Discard(ctx, admin.Selection{Filter: poison.Filter{Key: ann}}, admin.Bulk{}))(t)
 		s.start()
 		s.awaitSent()
@@ -183,13 +183,13 @@ func TestErasureFindsAttemptsThatOutliveTheHistory(t *testing.T) {
 		s.publish("old", "busy secret-attempt", outbox.Key(ann))
 		s.awaitBooked(1)
 		stop()
-		s.age(8 * day)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().Age(8 * day)
+		s.clean(s.Config.Service, store.Retention{})
 		// These come first in the inbox, and fill more than one page of the search.
 		for page := range 12 {
 			records := make([]tables.Record, 500)
 			for i := range records {
-				records[i] = tables.Record{InboxKey: tables.InboxKey{Service: s.cfg.Service, Handler: "books", Topic: "t", ID: fmt.Sprint(page, "-", i)}, Outcome: tables.Handled}
+				records[i] = tables.Record{InboxKey: tables.InboxKey{Service: s.Config.Service, Handler: "books", Topic: "t", ID: fmt.Sprint(page, "-", i)}, Outcome: tables.Handled}
 			}
 			must(tables.Inbox.Insert(t.Context(), instance.Of(s.r.Store()).Pool(), records...))(t)
 		}
@@ -213,7 +213,7 @@ func TestErasureTakesOnlyWhatWasNamed(t *testing.T) {
 				// A foreign producer's message may have no id.
 				nameless := message.NewMessage("", []byte(key))
 				nameless.Metadata[envelope.Key] = key
-				id, err := tables.Poison.Insert(ctx, tx, tables.Entry{Service: s.cfg.Service, Handler: "books", Topic: "foreign", Reason: "failed", Error: "no id"}, nameless)
+				id, err := tables.Poison.Insert(ctx, tx, tables.Entry{Service: s.Config.Service, Handler: "books", Topic: "foreign", Reason: "failed", Error: "no id"}, nameless)
 				if err == nil && key != "carl" {
 					err = tables.Poison.Resolve(ctx, tx.Querier, id, tables.Discarded)
 				}
@@ -248,7 +248,7 @@ func TestErasureReachesOtherDatabases(t *testing.T) {
 		m.bank.awaitBooked(1)
 		m.bank.awaitPoison(1)
 		stop()
-		m.bank.exec("UPDATE millrace_inbox SET attempts = $1", []byte(`[{"number":1,"error":"the previous release notes no key"}]`))
+		m.bank.Stored().Recorded().SetAttempts(`[{"number":1,"error":"the previous release notes no key"}]`)
 		m.till.publish("lost", "lost", outbox.Key(ann))
 		m.purge(t)
 
@@ -265,7 +265,7 @@ func TestErasureReachesOtherDatabases(t *testing.T) {
 		}
 		assert.Empty(t, m.depot.audit(), "it shares the till's database")
 
-		require.NoError(t, m.bank.db.Close())
+		require.NoError(t, m.bank.DB.Close())
 		_, err := m.Erase(ctx, admin.Erasure{MessageID: "dead"})
 		assert.ErrorContains(t, err, "nothing has changed: the database of "+m.bank.Service())
 	})
@@ -286,8 +286,8 @@ func TestVacuumRemovesErasedTextFromSQLitesFile(t *testing.T) {
 		return testenv.Dump(append(must(os.ReadFile(file))(t), must(os.ReadFile(file+"-wal"))(t)...)).Has("secret-payload")
 	}
 	require.True(t, onDisk())
-	s.exec("VACUUM")
-	s.exec("PRAGMA wal_checkpoint(TRUNCATE)")
+	s.Exec("VACUUM")
+	s.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
 	assert.False(t, onDisk())
 }
 
@@ -321,18 +321,18 @@ func TestErasureSparesAnotherKeysMessageWithTheSameID(t *testing.T) {
 func TestAnOldInboxRecordOutlastsTheErasedHistory(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.deliver("PAY:1")
-		s.age(28 * day)
+		s.Stored().Age(28 * day)
 		s.deliver("PAY:1")
-		s.age(3 * day) // now only the second copy's row of the history keeps the record
+		s.Stored().Age(3 * day) // now only the second copy's row of the history keeps the record
 		require.Len(t, s.erase(admin.Erasure{MessageID: "PAY:1"}).Erased, 1)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.clean(s.Config.Service, store.Retention{})
 		s.deliver("PAY:1")
 		assert.Equal(t, []string{"PAY:1"}, s.booked())
 
-		s.age(31 * day)
-		s.exec("UPDATE millrace_audit SET created_at = created_at - $1", (31 * day).Microseconds())
-		s.clean(s.cfg.Service, store.Retention{})
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().Age(31 * day)
+		s.Stored().AgeAudit(31 * day)
+		s.clean(s.Config.Service, store.Retention{})
+		s.clean(s.Config.Service, store.Retention{})
 		assert.False(t, s.hasRecord("PAY:1"), "it expires after the erasure's audit record")
 	})
 }

@@ -2,7 +2,6 @@ package admin_test
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,9 +15,9 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
-	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -27,9 +26,7 @@ import (
 // shop is a service with a database of its own. Its router never runs: instances are started beside it.
 type shop struct {
 	*admin.Admin
-	t     *testing.T
-	cfg   router.Config
-	db    *sql.DB
+	*testshop.Shop
 	r     *router.Router
 	topic router.Topic[[]byte]
 
@@ -45,41 +42,19 @@ func eachShop(t *testing.T, test func(t *testing.T, s *shop)) {
 }
 
 func newShop(t *testing.T, db testenv.Database, transport router.TransportConfig) *shop {
-	s := &shop{t: t, db: db.Open(t), topic: router.NewTopic[[]byte](testenv.Name(t, "paid")), cfg: router.Config{
-		Service: testenv.Name(t, "shop"), Database: router.DatabaseConfig{Driver: db.Driver}, Transport: transport,
-		Retry: router.RetryConfig{Attempts: 2, Initial: time.Millisecond, Later: []time.Duration{time.Hour}},
-	}}
-	s.r = s.instance()
+	s := &shop{Shop: testshop.New(t, db, "sql", router.WithTransports(kafka.Transport, rocketmq.Transport))}
+	s.topic, s.Config.Transport = router.NewTopic[[]byte](s.Topic.Name()), transport
+	s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Hour}
+	s.r = s.Router()
 	s.Admin = s.r.Admin().As("ops")
 	return s
 }
 
-func (s *shop) instance(opts ...router.Option) *router.Router {
-	r, err := router.New(s.t.Context(), s.cfg, s.db, append([]router.Option{router.WithLogger(testenv.Logger(s.t)), router.WithTransports(kafka.Transport, rocketmq.Transport)}, opts...)...)
-	require.NoError(s.t, err)
-	s.t.Cleanup(func() { _ = r.Close() })
-	return r
-}
-
-func (s *shop) run(r *router.Router) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- r.Run(ctx) }()
-	select {
-	case <-r.Running():
-	case err := <-ended:
-		require.NoError(s.t, err)
-	}
-	stop = sync.OnceFunc(func() { cancel(); require.NoError(s.t, <-ended) })
-	s.t.Cleanup(stop)
-	return stop
-}
-
 // start runs an instance with the handler "books".
 func (s *shop) start(opts ...router.HandlerOption) (stop func()) {
-	r := s.instance()
+	r := s.Router()
 	s.topic.HandleExternal(r, "books", s.book, opts...)
-	return s.run(r)
+	return s.Start(r)
 }
 
 // book fails as its payload says while the shop is buggy.
@@ -103,31 +78,29 @@ func (s *shop) booked() []string {
 }
 
 func (s *shop) publish(id, payload string, opts ...outbox.Option) {
-	s.t.Helper()
-	require.NoError(s.t, s.r.Outbox().Publish(s.topic.Name(), outbox.NewMessage([]byte(payload), append(opts, outbox.ID(id))...)))
+	s.T.Helper()
+	require.NoError(s.T, s.r.Outbox().Publish(s.topic.Name(), outbox.NewMessage([]byte(payload), append(opts, outbox.ID(id))...)))
 }
 
-func (s *shop) exec(query string, args ...any) {
-	s.t.Helper()
-	require.NoError(s.t, instance.Of(s.r.Store()).Pool().Do(s.t.Context(), sqldb.Q(query, args...)))
-}
+// Stored has the clock of the shop's router.
+func (s *shop) Stored() teststore.Stored { return teststore.Of(s.T, s.r.Store()) }
 
 func (s *shop) status() admin.Status {
-	s.t.Helper()
-	return must(s.Status(s.t.Context()))(s.t)
+	s.T.Helper()
+	return must(s.Status(s.T.Context()))(s.T)
 }
 
 // await waits until the first handler's status is as wanted.
 func (s *shop) await(what string, done func(admin.HandlerStatus) bool) (h admin.HandlerStatus) {
-	s.t.Helper()
-	testenv.Eventually(s.t, what, func() bool { h = s.status().Handlers[0]; return done(h) })
+	s.T.Helper()
+	testenv.Eventually(s.T, what, func() bool { h = s.status().Handlers[0]; return done(h) })
 	return h
 }
 
 // awaitLaterAttempt waits until the message has used its early attempts, which also wait in a row.
 func (s *shop) awaitLaterAttempt(id string) (o admin.Outcome) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the wait for a later attempt", func() bool {
+	s.T.Helper()
+	testenv.Eventually(s.T, "the wait for a later attempt", func() bool {
 		o = s.awaitState(id, admin.ConsumeFailed).Handlers[0]
 		return len(o.Attempts) > 1
 	})
@@ -135,32 +108,28 @@ func (s *shop) awaitLaterAttempt(id string) (o admin.Outcome) {
 }
 
 func (s *shop) awaitPoison(n int64) {
-	s.t.Helper()
+	s.T.Helper()
 	s.await(fmt.Sprint(n, " poison"), func(h admin.HandlerStatus) bool { return h.Poison == n && h.Backlog == h.Blocked })
 }
 
 func (s *shop) awaitBooked(n int) {
-	s.t.Helper()
+	s.T.Helper()
 	s.await(fmt.Sprint(n, " booked"), func(h admin.HandlerStatus) bool { return len(s.booked()) >= n && h.Backlog == 0 })
 }
 
 func (s *shop) awaitSent() {
-	s.t.Helper()
-	testenv.Eventually(s.t, "an empty outbox", func() bool { return s.status().Outbox.Backlog == 0 })
+	s.T.Helper()
+	testenv.Eventually(s.T, "an empty outbox", func() bool { return s.status().Outbox.Backlog == 0 })
 }
 
-func (s *shop) awaitState(id string, want admin.State) (log admin.Log) {
-	s.t.Helper()
-	testenv.Eventually(s.t, fmt.Sprint(id, " to be ", want), func() bool {
-		log = must(s.Trace(s.t.Context(), id))(s.t)[0]
-		return log.State == want
-	})
-	return log
+func (s *shop) awaitState(id string, want admin.State) admin.Log {
+	s.T.Helper()
+	return s.AwaitState(s.r, id, want)
 }
 
 // audit returns the log as "actor action count", oldest first.
 func (s *shop) audit() (lines []string) {
-	for _, a := range slices.Backward(must(s.Audit(s.t.Context(), 0, 0))(s.t)) {
+	for _, a := range slices.Backward(must(s.Audit(s.T.Context(), 0, 0))(s.T)) {
 		lines = append(lines, fmt.Sprint(a.Actor, " ", a.Action, " ", a.Messages))
 	}
 	return lines

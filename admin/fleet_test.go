@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/store"
@@ -23,17 +24,17 @@ import (
 type mall struct {
 	*admin.Fleet
 	till, bank, depot *shop
-	bus               *sql.DB
+	bus               teststore.Stored
 }
 
 func newMall(t *testing.T, db testenv.Database) *mall {
 	bus := testenv.NewDatabase(t, "sqlite")
 	transport := router.TransportConfig{Driver: bus.Driver, DSN: bus.DSN}
-	m := &mall{till: newShop(t, db, transport), bank: newShop(t, testenv.NewDatabase(t, db.Driver), transport), depot: newShop(t, db, transport), bus: bus.Open(t)}
+	m := &mall{till: newShop(t, db, transport), bank: newShop(t, testenv.NewDatabase(t, db.Driver), transport), depot: newShop(t, db, transport), bus: teststore.In(t, bus.Driver, bus.Open(t))}
 	m.bank.topic, m.depot.topic = m.till.topic, m.till.topic
 	m.Fleet = must(admin.NewFleet(m.till.Admin, m.bank.Admin, m.depot.Admin))(t)
 	m.SetPatience(time.Minute)
-	m.till.run(m.till.instance())
+	m.till.Start(m.till.Router())
 	return m
 }
 
@@ -48,7 +49,7 @@ func (m *mall) purge(t *testing.T, ids ...string) {
 		m.till.publish(id, id)
 	}
 	m.till.awaitSent()
-	must(m.bus.ExecContext(t.Context(), "DELETE FROM millrace_queue"))(t)
+	m.bus.Queued().Delete()
 }
 
 func reasons(unchecked []admin.Unchecked) (text string) {
@@ -101,8 +102,8 @@ func TestReconcileNamesWhatItCannotJudge(t *testing.T) {
 	assert.Contains(t, reasons(alone.Unchecked), "sent "+m.till.topic.Name()+", and no database that was read has a subscriber")
 
 	m.depot.start(noInbox)()
-	m.bank.age(31 * day)
-	m.till.age(31 * day)
+	m.bank.Stored().Age(31 * day)
+	m.till.Stored().Age(31 * day)
 	result, unchecked, err := m.Resend(ctx, m.till.Service(), admin.Window{}, admin.Bulk{})
 	require.NoError(t, err)
 	require.Equal(t, []int{1, 0, 1}, counts(result))
@@ -118,7 +119,7 @@ func TestReconcileNamesWhatItCannotJudge(t *testing.T) {
 	apart := newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{})
 	apart.topic = m.till.topic
 	apart.start()()
-	apart.age(40 * day)
+	apart.Stored().Age(40 * day)
 	found := must(must(admin.NewFleet(m.till.Admin, apart.Admin))(t).Reconcile(ctx, "", admin.Window{}))(t)
 	assert.Empty(t, found.Gaps)
 	assert.Contains(t, reasons(found.Unchecked), "is on another transport")
@@ -135,14 +136,14 @@ func story(j admin.Journey) (lines []string) {
 func TestAnOrderIsFollowedThroughEveryDatabase(t *testing.T) {
 	eachMall(t, func(t *testing.T, m *mall) {
 		ctx, booked := t.Context(), router.NewTopic[[]byte](testenv.Name(t, "booked"))
-		bank, depot := m.bank.instance(), m.depot.instance()
+		bank, depot := m.bank.Router(), m.depot.Router()
 		m.till.topic.Handle(bank, "books", func(ctx context.Context, tx *sql.Tx, _ []byte) error {
 			return booked.Publish(ctx, bank, tx, []byte("hopeless"), outbox.ID("booked-"+router.Message(ctx).ID))
 		})
 		m.till.topic.HandleExternal(depot, "stock", m.depot.book)
 		booked.HandleExternal(depot, "ship", m.depot.book)
-		m.depot.run(depot)
-		m.bank.run(bank)
+		m.depot.Start(depot)
+		m.bank.Start(bank)
 		paid := outbox.NewMessage([]byte("fine"), outbox.ID("paid"), outbox.Key("account-7"))
 		paid.Metadata.Set("correlation_id", "order-42")
 		require.NoError(t, m.till.r.Outbox().Publish(m.till.topic.Name(), paid))
@@ -161,9 +162,9 @@ func TestAnOrderIsFollowedThroughEveryDatabase(t *testing.T) {
 		}
 		follow()
 
-		m.till.age(time.Hour)
+		m.till.Stored().Age(time.Hour)
 		m.till.clean(m.till.Service(), store.Retention{}) // this fills the index
-		m.till.exec("UPDATE millrace_turns SET next_at = {now} WHERE chore = $1", "correlations/"+m.till.Service())
+		m.till.Stored().IndexCorrelationsToNow(m.till.Service())
 		follow()
 
 		m.depot.awaitPoison(2)
@@ -182,10 +183,8 @@ func TestASearchByCorrelationSaysWhatItDidNotRead(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{})
 	// Rows as the first release writes them. Only the oldest has the correlation id.
-	s.exec("WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 50002) "+
-		"INSERT INTO millrace_history (service, sent_at, id, created_at, topic, msg_id, metadata, payload) "+
-		"SELECT $1, {now} - 3600000000 + n * 1000, n, 1, 'paid', CAST('m' || n AS BLOB), CASE n WHEN 1 THEN $2 ELSE $3 END, $3 FROM numbers",
-		s.Service(), []byte("14:correlation_id8:order-42"), []byte{})
+	s.Stored().SendCrowd(s.Service(), "paid", teststore.Crowd{First: 1, Size: 50_002, Start: time.Now().Add(-time.Hour), Step: time.Millisecond})
+	s.Stored().Sent().WithID("m1").Correlate("order-42")
 	fleet := must(admin.NewFleet(s.Admin))(t)
 	fleet.SetPatience(time.Minute)
 	j := fleet.Follow(t.Context(), "order-42")

@@ -22,17 +22,17 @@ import (
 )
 
 func (s *shop) awaitInstances(n int) (status admin.Status) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the heartbeats", func() bool { status = s.status(); return status.Presence.Instances == n })
+	s.T.Helper()
+	testenv.Eventually(s.T, "the heartbeats", func() bool { status = s.status(); return status.Presence.Instances == n })
 	return status
 }
 
 func (s *shop) requireConcern(kind, pattern string) {
-	s.t.Helper()
+	s.T.Helper()
 	concerns := s.status().Concerns
-	require.Len(s.t, concerns, 1)
-	require.Equal(s.t, kind, concerns[0].Kind)
-	require.Regexp(s.t, pattern, concerns[0].Subject+" "+concerns[0].Text)
+	require.Len(s.T, concerns, 1)
+	require.Equal(s.T, kind, concerns[0].Kind)
+	require.Regexp(s.T, pattern, concerns[0].Subject+" "+concerns[0].Text)
 }
 
 func TestStatusSaysWhoIsRunning(t *testing.T) {
@@ -41,7 +41,7 @@ func TestStatusSaysWhoIsRunning(t *testing.T) {
 		s.requireConcern("no_heartbeat", "no instance has ever reported")
 
 		stopBooks := s.start()
-		stopOther := s.run(s.instance(router.WithProgramVersion("v2 <é>")))
+		stopOther := s.Start(s.Router(router.WithProgramVersion("v2 <é>")))
 		status := s.awaitInstances(2)
 		assert.Empty(t, status.Concerns)
 		assert.Equal(t, admin.Presence{State: admin.RunRunning, Instances: 1}, status.Handlers[0].Presence)
@@ -57,12 +57,12 @@ func TestStatusSaysWhoIsRunning(t *testing.T) {
 		s.requireConcern("no_instance", "^Service .* has no running instance since")
 
 		// Of four instances that have ended, the last of the handler and the last of the forwarder outlive the clean-up.
-		s.run(s.instance())()
-		s.run(s.instance())()
+		s.Start(s.Router())()
+		s.Start(s.Router())()
 		require.Len(t, must(s.Instances(t.Context()))(t), 4)
 		service := s.status().Presence
 		instance.Of(s.r.Store()).Advance(2 * time.Hour)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.clean(s.Config.Service, store.Retention{})
 		require.Len(t, must(s.Instances(t.Context()))(t), 2)
 		assert.Equal(t, []admin.Presence{service, books}, []admin.Presence{s.status().Presence, s.status().Handlers[0].Presence})
 	})
@@ -79,12 +79,12 @@ func TestAnInstanceWithoutHeartbeatsIsSilent(t *testing.T) {
 
 func TestRefusedHeartbeatsStopNoWorkAndResume(t *testing.T) {
 	s := sqliteShop(t)
-	s.exec("CREATE TRIGGER refuse BEFORE INSERT ON millrace_instances BEGIN SELECT RAISE(FAIL, 'read-only'); END")
+	restore := s.Stored().Heartbeats().RefuseNew("read-only")
 	s.start()
 	s.publish("a", "fine")
 	s.awaitBooked(1)
 	assert.Equal(t, admin.RunUnknown, s.status().Presence.State)
-	s.exec("DROP TRIGGER refuse")
+	restore()
 	s.awaitInstances(1)
 }
 
@@ -96,8 +96,8 @@ func (idleSender) Send(_ context.Context, batch []backends.Outgoing) []error {
 
 func TestAStockHandlerAndALoneForwarderReport(t *testing.T) {
 	s := sqliteShop(t)
-	worker := s.instance()
-	queue := must(middleware.NewQueue(worker.Store(), gochannel.NewGoChannel(gochannel.Config{}, nil), middleware.QueueConfig{Service: s.cfg.Service, Handler: "mail", Topic: "paid"}))(t)
+	worker := s.Router()
+	queue := must(middleware.NewQueue(worker.Store(), gochannel.NewGoChannel(gochannel.Config{}, nil), middleware.QueueConfig{Service: s.Config.Service, Handler: "mail", Topic: "paid"}))(t)
 	defer queue.Close()
 	must(queue.Subscribe(t.Context(), "paid"))(t)
 	assert.Equal(t, []string{"mail"}, s.awaitInstances(1).Instances[0].Handlers)
@@ -132,15 +132,15 @@ func TestAPublisherAlertsThatNoInstanceIsRunning(t *testing.T) {
 
 func TestAnOverdueScheduleIsAConcernAndAnAlert(t *testing.T) {
 	s := sqliteShop(t)
-	r := s.instance()
+	r := s.Router()
 	s.topic.Schedule(r, "nightly", "@yearly", func(time.Time) []byte { return nil })
-	s.run(r)()
-	current := s.instance()
-	s.run(current)
+	s.Start(r)()
+	current := s.Router()
+	s.Start(current)
 	s.Admin = current.Admin()
 	s.requireConcern("no_instance", "^Schedule nightly has no running instance since")
 
-	s.exec("UPDATE millrace_schedules SET next_tick = {now} - 60000000")
+	s.Stored().TickAt(s.Stored().Now().Add(-time.Minute))
 	s.requireConcern("schedule", "^Schedule nightly is overdue by .*, and no instance runs it")
 	var p pager
 	watch(t, s.Admin, admin.AlertConfig{Hook: p.hook})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -20,8 +21,8 @@ import (
 var all = admin.Selection{All: true}
 
 func (s *shop) awaitJob(id int64, outcome string) (j admin.Job) {
-	s.t.Helper()
-	testenv.Eventually(s.t, outcome, func() bool { j = must(s.Job(s.t.Context(), id))(s.t); return j.Words() == outcome })
+	s.T.Helper()
+	testenv.Eventually(s.T, outcome, func() bool { j = must(s.Job(s.T.Context(), id))(s.T); return j.Words() == outcome })
 	return j
 }
 
@@ -88,7 +89,7 @@ func TestARouterTakesOverTheJobOfADeadProcess(t *testing.T) {
 		id := testenv.Receive(t, frozen)
 		require.NoError(t, s.RunJob(t.Context(), id))
 		assert.Equal(t, 10, must(s.Job(t.Context(), id))(t).Done, "the lease has not ended")
-		s.exec("UPDATE millrace_jobs SET takeover_at = takeover_at - 60000000")
+		s.Stored().AgeJobLeases(time.Minute)
 		assert.True(t, must(s.Job(t.Context(), id))(t).Unattended)
 
 		s.start()
@@ -118,8 +119,8 @@ func TestAJobCanBeStoppedFromElsewhere(t *testing.T) {
 		assert.Equal(t, []string{"ops discard 2", "bo stop_job 0"}, s.audit())
 
 		running := must(s.StartDiscard(ctx, all, 0))(t)
-		s.exec("UPDATE millrace_jobs SET created_at = 1, ended_at = ended_at - $1", (31 * day).Microseconds())
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().AgeJobs(31 * day)
+		s.clean(s.Config.Service, store.Retention{})
 		jobs = must(s.Jobs(ctx, 0, 0))(t)
 		require.Len(t, jobs, 1, "only a job that has ended expires")
 		assert.Equal(t, running.ID, jobs[0].ID)
@@ -139,7 +140,7 @@ func TestAnInterruptedReplayIsStoppedAndARunnerThatEndsHandsOver(t *testing.T) {
 	stop := s.start()
 	s.awaitJob(j.ID, "1 discarded, 2 not reached")
 	stop()
-	s.exec("UPDATE millrace_jobs SET next_at = 0, rate = 0") // the long pause is over
+	s.Stored().HurryJobs() // the long pause is over
 	require.NoError(t, s.RunJob(t.Context(), j.ID))
 	assert.True(t, must(s.Job(t.Context(), j.ID))(t).Succeeded())
 	_, err = s.StartDiscard(t.Context(), all, 0)

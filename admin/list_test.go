@@ -32,10 +32,10 @@ func allPages[T any](t *testing.T, read func(after string) (admin.Page[T], error
 }
 
 func (s *shop) list(l admin.WaitingFilter) []admin.Waiting {
-	s.t.Helper()
-	return allPages(s.t, func(after string) (admin.Page[admin.Waiting], error) {
+	s.T.Helper()
+	return allPages(s.T, func(after string) (admin.Page[admin.Waiting], error) {
 		l.After, l.Limit = after, 2
-		return s.Waiting(s.t.Context(), l)
+		return s.Waiting(s.T.Context(), l)
 	})
 }
 
@@ -82,8 +82,8 @@ func TestASearchStopsAtItsReachAndTheNextPageGoesOn(t *testing.T) {
 func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx := t.Context()
-		s.cfg.Prepared = router.PreparedConfig{FirstCheck: time.Hour, Interval: time.Hour, Checks: 2}
-		r := s.instance()
+		s.Config.Prepared = router.PreparedConfig{FirstCheck: time.Hour, Interval: time.Hour, Checks: 2}
+		r := s.Router()
 		s.topic.Check(r, func(context.Context, outbox.Prepared, []byte) (outbox.Decision, error) {
 			return outbox.Unknown, errors.New("the gateway is down")
 		})
@@ -93,7 +93,7 @@ func TestAPreparedMessageStaysOneUntilItIsDecided(t *testing.T) {
 		born := s.awaitState("c", admin.Prepared)
 		assert.Zero(t, born.CommittedAt)
 		require.NotZero(t, born.PreparedAt)
-		stop := s.run(r)
+		stop := s.Start(r)
 
 		require.NoError(t, s.Settle(ctx, "", "c", outbox.Unknown))
 		testenv.Eventually(t, "a failed check", func() bool {

@@ -18,11 +18,11 @@ import (
 
 // lose has messages sent while the handler is away, and then deletes them from its queue.
 func (s *shop) lose(messages ...*message.Message) {
-	stop := s.run(s.instance())
-	require.NoError(s.t, s.r.Outbox().Publish(s.topic.Name(), messages...))
+	stop := s.Start(s.Router())
+	require.NoError(s.T, s.r.Outbox().Publish(s.topic.Name(), messages...))
 	s.awaitSent()
 	stop()
-	s.exec("DELETE FROM millrace_queue WHERE queue = $1 AND lease = 0", tables.HandlerQueue(s.cfg.Service, "books"))
+	s.Stored().Queued().InQueue(tables.HandlerQueue(s.Config.Service, "books")).NeverClaimed().Delete()
 }
 
 func TestReconcileFindsOnlyWhatIsLost(t *testing.T) {
@@ -87,7 +87,7 @@ func TestResendDoesNotOvertakeAnOrderedHandlersBacklog(t *testing.T) {
 	t.Parallel()
 	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
 	s.start(router.Ordered())()
-	s.run(s.instance())
+	s.Start(s.Router())
 	s.publish("1", "first", outbox.Key("a"))
 	s.publish("2", "second", outbox.Key("a"))
 	s.awaitSent()
@@ -102,9 +102,9 @@ func TestAServiceResendsOnASchedule(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.start()()
 		for i := range 2 {
-			s.cfg.Reconcile = router.ReconcileConfig{}
+			s.Config.Reconcile = router.ReconcileConfig{}
 			s.lose(outbox.NewMessage(fmt.Append(nil, i)))
-			s.cfg.Reconcile = router.ReconcileConfig{Every: 50 * time.Millisecond, After: time.Millisecond, Resend: true}
+			s.Config.Reconcile = router.ReconcileConfig{Every: 50 * time.Millisecond, After: time.Millisecond, Resend: true}
 			stop := s.start()
 			s.awaitBooked(i + 1)
 			stop()

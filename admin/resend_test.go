@@ -22,16 +22,8 @@ import (
 
 const day = 24 * time.Hour
 
-// age makes everything that has happened so far older.
-func (s *shop) age(d time.Duration) {
-	s.exec("UPDATE millrace_history SET sent_at = sent_at - $1, created_at = created_at - $1", d.Microseconds())
-	s.exec("UPDATE millrace_inbox SET handled_at = handled_at - $1", d.Microseconds())
-	s.exec("UPDATE millrace_subscriptions SET created_at = created_at - $1", d.Microseconds())
-	s.exec("UPDATE millrace_turns SET next_at = next_at - $1", d.Microseconds())
-}
-
 func (s *shop) clean(service string, keep store.Retention) {
-	require.NoError(s.t, s.r.Store().Clean(s.t.Context(), service, keep))
+	require.NoError(s.T, s.r.Store().Clean(s.T.Context(), service, keep))
 }
 
 // deliver publishes a message and has the handler take it, or drop it as a duplicate.
@@ -43,8 +35,8 @@ func (s *shop) deliver(id string) {
 }
 
 func (s *shop) hasRecord(id string) bool {
-	key := tables.InboxKey{Service: s.cfg.Service, Handler: "books", Topic: s.topic.Name(), ID: id}
-	return must(tables.Inbox.Has(s.t.Context(), instance.Of(s.r.Store()).Pool(), key))(s.t)
+	key := tables.InboxKey{Service: s.Config.Service, Handler: "books", Topic: s.topic.Name(), ID: id}
+	return must(tables.Inbox.Has(s.T.Context(), instance.Of(s.r.Store()).Pool(), key))(s.T)
 }
 
 // counts returns how many messages were matched, done and skipped.
@@ -53,21 +45,21 @@ func counts(r admin.Result) []int { return []int{r.Matched, r.Done, r.Skipped} }
 func TestARepublishedIDIsNotResent(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.deliver("PAY:1")
-		s.age(28 * day)
+		s.Stored().Age(28 * day)
 		s.deliver("PAY:1")
-		s.age(3 * day)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().Age(3 * day)
+		s.clean(s.Config.Service, store.Retention{})
 		assert.Equal(t, admin.Result{}, must(s.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t))
 
 		// The copy waits in the outbox until the history has expired.
 		assert.Equal(t, []int{1, 1, 0}, counts(must(s.ResendAll(t.Context(), admin.Window{}, admin.Bulk{}))(t)))
-		s.age(8 * day)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().Age(8 * day)
+		s.clean(s.Config.Service, store.Retention{})
 		s.deliver("PAY:2")
 		assert.Equal(t, []string{"PAY:1", "PAY:2"}, s.booked())
 
-		s.age(8 * day)
-		s.clean(s.cfg.Service, store.Retention{})
+		s.Stored().Age(8 * day)
+		s.clean(s.Config.Service, store.Retention{})
 		assert.False(t, s.hasRecord("PAY:1"), "nothing needs it any more")
 	})
 }
@@ -75,10 +67,10 @@ func TestARepublishedIDIsNotResent(t *testing.T) {
 func TestASubscriberWithAShorterInboxIsNotResentTo(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		publisher := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: "till"}))(t)
-		cfg := s.cfg
+		cfg := s.Config
 		cfg.Service = "till"
-		till := must(router.New(t.Context(), cfg, s.db, router.WithLogger(testenv.Logger(t))))(t)
-		stopHandler, stopTill := s.start(), s.run(till)
+		till := must(router.New(t.Context(), cfg, s.DB, router.WithLogger(testenv.Logger(t))))(t)
+		stopHandler, stopTill := s.start(), s.Start(till)
 		require.NoError(t, till.Outbox().Publish(s.topic.Name(), outbox.NewMessage([]byte("one"), outbox.ID("PAY:1"))))
 		s.awaitState("PAY:1", admin.Consumed)
 		testenv.Eventually(t, "the history", func() bool { return must(publisher.Status(t.Context()))(t).Outbox.Backlog == 0 })
@@ -87,13 +79,13 @@ func TestASubscriberWithAShorterInboxIsNotResentTo(t *testing.T) {
 		stopTill()
 
 		short := store.Retention{Inbox: 2 * time.Hour, History: time.Hour}
-		s.age(day)
-		s.clean(s.cfg.Service, short)
+		s.Stored().Age(day)
+		s.clean(s.Config.Service, short)
 		assert.Equal(t, admin.Result{}, must(publisher.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t))
 
-		s.age(7 * day)
+		s.Stored().Age(7 * day)
 		s.clean("till", store.Retention{})
-		s.clean(s.cfg.Service, short)
+		s.clean(s.Config.Service, short)
 		assert.False(t, s.hasRecord("PAY:1"))
 	})
 }
@@ -120,16 +112,16 @@ type uncounted struct{ backends.Backend }
 
 func TestResendDoesNotOvertakeOnABackendPassedInCode(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		bus := teststore.Open(t, testenv.NewDatabase(t, s.cfg.Database.Driver), 0)
+		bus := teststore.Open(t, testenv.NewDatabase(t, s.Config.Database.Driver), 0)
 		backend := func() backends.Backend { return must(sqlbackend.New(t.Context(), bus.Store, sqlbackend.Config{}))(t) }
 		start := func() (stop func()) {
-			r := s.instance(router.WithBackend(backend()))
+			r := s.Router(router.WithBackend(backend()))
 			s.topic.HandleExternal(r, "books", s.book, router.Ordered())
-			return s.run(r)
+			return s.Start(r)
 		}
-		counting, blind := s.instance(router.WithBackend(backend())).Admin(), s.instance(router.WithBackend(uncounted{backend()})).Admin()
+		counting, blind := s.Router(router.WithBackend(backend())).Admin(), s.Router(router.WithBackend(uncounted{backend()})).Admin()
 		start()()
-		s.run(s.instance(router.WithBackend(backend())))
+		s.Start(s.Router(router.WithBackend(backend())))
 		s.publish("1", "first", outbox.Key("a"))
 		s.publish("2", "second", outbox.Key("a"))
 		s.awaitSent()
@@ -137,7 +129,7 @@ func TestResendDoesNotOvertakeOnABackendPassedInCode(t *testing.T) {
 			require.Equal(t, []int{1, 0, 1}, counts(must(a.Resend(t.Context(), admin.Window{MessageID: "2"}, admin.Bulk{}))(t)))
 		}
 
-		bus.Do("DELETE FROM millrace_queue")
+		bus.Stored().Queued().Delete()
 		assert.Contains(t, must(blind.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t).Problems[0], "--allow-reordering")
 		assert.Equal(t, []int{1, 1, 0}, counts(must(blind.Resend(t.Context(), admin.Window{MessageID: "1", AllowReordering: true}, admin.Bulk{}))(t)))
 		assert.Equal(t, []int{1, 1, 0}, counts(must(counting.Resend(t.Context(), admin.Window{}, admin.Bulk{}))(t)))

@@ -62,9 +62,8 @@ func TestStatusCountsAQueueTooLongToRead(t *testing.T) {
 			messages[i] = outbox.NewMessage(nil, outbox.After(time.Hour))
 		}
 		require.NoError(t, s.r.Outbox().Publish("timer", messages...))
-		const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload"
 		for range 4 {
-			s.exec("INSERT INTO millrace_queue (" + columns + ") SELECT " + columns + " FROM millrace_queue")
+			s.Stored().Queued().Double()
 		}
 		status := s.status()
 		assert.True(t, status.Partial)

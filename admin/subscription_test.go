@@ -41,7 +41,7 @@ func shopOn(t *testing.T, db testenv.Database, kind string) *shop {
 		return newShop(t, db, router.TransportConfig{Driver: bus.Driver, DSN: bus.DSN})
 	case "amqp":
 		var s *shop
-		t.Cleanup(func() { testenv.WipeAMQP(t, s.cfg.Service, s.topic.Name(), "books") }) // after its routers have closed
+		t.Cleanup(func() { testenv.WipeAMQP(t, s.Config.Service, s.topic.Name(), "books") }) // after its routers have closed
 		s = newShop(t, db, router.TransportConfig{Kind: kind, URL: testenv.AMQPURL(t)})
 		return s
 	}
@@ -59,19 +59,19 @@ func TestChangingOrderWithMessagesInFlight(t *testing.T) {
 	eachTransport(t, func(t *testing.T, s *shop) {
 		const keys = 4
 		ctx := t.Context()
-		s.exec("CREATE TABLE tally (k INT PRIMARY KEY, seen INT, misplaced INT)")
-		s.exec("INSERT INTO tally VALUES (0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 0)")
+		s.Exec("CREATE TABLE tally (k INT PRIMARY KEY, seen INT, misplaced INT)")
+		s.Exec("INSERT INTO tally VALUES (0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 0)")
 		consume := func(opts ...router.HandlerOption) (stop func()) {
-			r := s.instance()
+			r := s.Router()
 			s.topic.Handle(r, "books", func(ctx context.Context, tx *sql.Tx, n []byte) error {
 				_, err := tx.ExecContext(ctx, fmt.Sprintf(
 					"UPDATE tally SET misplaced = misplaced + CASE WHEN seen * %[1]d + k = %[2]s THEN 0 ELSE 1 END, seen = seen + 1 WHERE k = %[2]s %% %[1]d", keys, n))
 				return err
 			}, opts...)
-			return s.run(r)
+			return s.Start(r)
 		}
 		consume()()
-		s.run(s.instance()) // forwards throughout
+		s.Start(s.Router()) // forwards throughout
 
 		published := 0
 		publish := func() {
@@ -101,7 +101,7 @@ func TestChangingOrderWithMessagesInFlight(t *testing.T) {
 			s.awaitSent()
 			var seen int
 			s.await("every message", func(h admin.HandlerStatus) bool {
-				require.NoError(t, s.db.QueryRowContext(ctx, "SELECT SUM(seen), SUM(misplaced) FROM tally").Scan(&seen, &misplaced))
+				require.NoError(t, s.DB.QueryRowContext(ctx, "SELECT SUM(seen), SUM(misplaced) FROM tally").Scan(&seen, &misplaced))
 				return seen >= published && waiting(h) == 0
 			})
 			assert.Equal(t, published, seen)
@@ -127,7 +127,7 @@ func TestARemovedSubscriptionLeavesPoison(t *testing.T) {
 		s.publish("1", "flaky", outbox.Key("a"))
 		s.awaitLaterAttempt("1")
 		stop()
-		stop = s.run(s.instance())
+		stop = s.Start(s.Router())
 		s.publish("2", "second", outbox.Key("a"))
 		s.publish("3", "third", outbox.Key("a"))
 		s.awaitSent()
@@ -170,13 +170,13 @@ func TestUnorderingFreesHeldKeys(t *testing.T) {
 
 func TestAHandlerAtWorkIsNotChanged(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		r, working := s.instance(), make(chan struct{})
+		r, working := s.Router(), make(chan struct{})
 		s.topic.HandleExternal(r, "books", func(context.Context, []byte) error {
 			close(working)
 			<-t.Context().Done()
 			return nil
 		})
-		s.run(r)
+		s.Start(r)
 		s.publish("1", "fine")
 		testenv.Receive(t, working)
 		_, err := s.RemoveSubscription(t.Context(), "books")

@@ -28,7 +28,7 @@ func TestTraceFollowsAMessageToEachHandler(t *testing.T) {
 		s.awaitState(id, admin.Sending)
 
 		s.buggy.Store(true)
-		r, timer := s.instance(), router.NewTopic[[]byte]("timer")
+		r, timer := s.Router(), router.NewTopic[[]byte]("timer")
 		var tries atomic.Int32
 		s.topic.HandleExternal(r, "books", s.book)
 		s.topic.HandleExternal(r, "gifts", s.book, router.Tags("GIFT"))
@@ -38,13 +38,13 @@ func TestTraceFollowsAMessageToEachHandler(t *testing.T) {
 			}
 			return timer.Publish(ctx, r, tx, nil, outbox.ID("timer-1"), outbox.Key("alice"), outbox.After(time.Hour))
 		})
-		s.run(r)
+		s.Start(r)
 		s.awaitState(id, admin.Dead)
 		s.buggy.Store(false)
 		must(s.Replay(ctx, admin.Selection{All: true}, admin.Bulk{}))(t)
 
 		log := s.awaitState(id, admin.Consumed)
-		assert.Equal(t, []string{s.cfg.Service, "alice"}, []string{log.Service, log.Key})
+		assert.Equal(t, []string{s.Config.Service, "alice"}, []string{log.Service, log.Key})
 		assert.WithinRange(t, log.SentAt, log.CommittedAt, time.Now().Add(time.Minute))
 		require.Len(t, log.Handlers, 3)
 		books, gifts, ship := log.Handlers[0], log.Handlers[1], log.Handlers[2]
@@ -73,11 +73,11 @@ func TestTraceFollowsAMessageToEachHandler(t *testing.T) {
 func TestTraceTellsFailuresApart(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.buggy.Store(true)
-		r := s.instance()
+		r := s.Router()
 		s.topic.HandleExternal(r, "books", s.book)
 		refund := router.NewTopic[[]byte]("refund")
 		refund.HandleExternal(r, "refunds", s.book, refund.Compensate(func(context.Context, *sql.Tx, []byte, poison.Entry) error { return nil }))
-		s.run(r)
+		s.Start(r)
 		s.publish("retry", "flaky")
 		s.publish("dead", "hopeless")
 		require.NoError(t, s.r.Outbox().Publish("nobody", outbox.NewMessage(nil, outbox.ID("unroutable"))))

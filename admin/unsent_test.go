@@ -43,9 +43,9 @@ func TestCancelScheduled(t *testing.T) {
 func TestSettlePrepared(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx := t.Context()
-		s.cfg.Prepared = router.PreparedConfig{FirstCheck: time.Millisecond, Checks: 1}
+		s.Config.Prepared = router.PreparedConfig{FirstCheck: time.Millisecond, Checks: 1}
 		for _, id := range []string{"yes", "no", "again"} {
-			must(s.topic.Prepare(ctx, s.instance(), []byte(id), outbox.ID(id)))(t)
+			must(s.topic.Prepare(ctx, s.Router(), []byte(id), outbox.ID(id)))(t)
 		}
 		assert.Equal(t, []string{"yes", "no", "again"}, ids(must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Prepared}))(t).Items))
 		stop := s.start() // with no checker

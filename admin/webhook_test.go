@@ -44,17 +44,17 @@ func TestWebhookFormats(t *testing.T) {
 				body, _ := io.ReadAll(r.Body)
 				posts <- body
 			})
-			s.cfg.Alerts = router.AlertsConfig{Webhook: server.URL, Format: format, Lag: 300 * time.Millisecond}
+			s.Config.Alerts = router.AlertsConfig{Webhook: server.URL, Format: format, Lag: 300 * time.Millisecond}
 			s.bury("1", "<!channel> & <@all>")
 			s.start()
 
-			body, text := testenv.Receive(t, posts), "[millrace] ALERT "+s.cfg.Service+", "+want
+			body, text := testenv.Receive(t, posts), "[millrace] ALERT "+s.Config.Service+", "+want
 			switch format {
 			case "json":
 				var alert admin.Alert
 				require.NoError(t, json.Unmarshal(body, &alert))
 				assert.WithinDuration(t, time.Now(), alert.At, time.Hour)
-				assert.Equal(t, admin.Alert{Service: s.cfg.Service, Kind: "poison", Subject: "handler books", Summary: want, Since: alert.At, At: alert.At}, alert)
+				assert.Equal(t, admin.Alert{Service: s.Config.Service, Kind: "poison", Subject: "handler books", Summary: want, Since: alert.At, At: alert.At}, alert)
 			case "slack":
 				assert.JSONEq(t, `{"text": "`+text+`"}`, string(body))
 			default:
@@ -107,7 +107,7 @@ func TestAFailingWebhookIsTriedAgainAndNeverLogged(t *testing.T) {
 			delivered <- string(body)
 		}
 	})
-	a := s.instance(router.WithLogger(slog.New(slog.NewTextHandler(logged, nil)))).Admin()
+	a := s.Router(router.WithLogger(slog.New(slog.NewTextHandler(logged, nil)))).Admin()
 	cfg := admin.AlertConfig{Webhook: server.URL + "/s3cret?token=s3cret", Format: "dingtalk"}
 	expectLog := func(want string) {
 		line := testenv.Receive(t, logged)

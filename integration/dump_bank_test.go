@@ -25,7 +25,7 @@ const bankSince = 2
 
 // bank is a second service in the shop's database. It has what the first schema cannot store:
 // sagas, sealed data, a schedule, a deadline, a job and an erasure.
-type bank struct{ *shop }
+type bank struct{ *dumped }
 
 var (
 	charged = router.NewTopic[string]("card.charged")
@@ -38,15 +38,17 @@ type transfer struct{ Order, Receipt string }
 
 func given(name string) router.Topic[transfer] { return router.NewTopic[transfer](name + ".given") }
 
-func (s *shop) bank() bank { return bank{&shop{T: s.T, driver: s.driver, db: s.db, skew: s.skew}} }
+func (s *dumped) bank() bank {
+	beside := *s.Shop
+	return bank{&dumped{Shop: &beside, skew: s.skew}}
+}
 
 func (b bank) open() {
 	sealed := map[string]string{"card.charged": "require", "card.given": "require", "card.hold": "require", "card.release": "require"}
-	r, err := router.New(b.Context(), router.Config{
-		Service: "bank", Database: router.DatabaseConfig{Driver: b.driver}, Encryption: router.EncryptionConfig{Topics: sealed},
-	}, b.db, router.WithLogger(testenv.Logger(b)), router.WithKeys(testkeys.New("k1")))
-	require.NoError(b, err)
-	b.Cleanup(func() { require.NoError(b, r.Close()) })
+	b.Config = router.Config{
+		Service: "bank", Database: router.DatabaseConfig{Driver: b.Database.Driver}, Encryption: router.EncryptionConfig{Topics: sealed},
+	}
+	r := b.Router(router.WithKeys(testkeys.New("k1")))
 	instance.Of(r.Store()).Advance(b.skew)
 	b.r = r
 
@@ -101,18 +103,14 @@ func (b bank) awaitSagas(status admin.SagaStatus, step string) {
 }
 
 func (b bank) awaitRows(n int) {
-	testenv.Eventually(b, "the bank's queues", func() bool {
-		var rows int
-		require.NoError(b, b.db.QueryRowContext(b.Context(), "SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE '%/bank%'").Scan(&rows))
-		return rows == n
-	})
+	b.Stored().Queued().OfService("bank").Await(n)
 }
 
 func (b bank) populate() {
 	ctx := b.Context()
 	b.buggy = true
 	b.open()
-	defer b.run()()
+	defer b.Start(b.r)()
 	operator := b.r.Admin().As("operator")
 	testenv.Eventually(b, "the schedule", func() bool { return operator.PauseCron(ctx, "hourly") == nil })
 	b.startSagas()
@@ -153,7 +151,7 @@ func (b bank) drain() {
 	require.NoError(b, b.r.Poison().Replay(ctx, b.entry("sealed").ID))
 	b.skew += 2 * wait
 	b.open()
-	defer b.run()()
+	defer b.Start(b.r)()
 	b.charge("erased") // the inbox still knows it
 	b.startSagas()     // and each saga knows its start
 	b.awaitSagas(admin.SagaUndone, "")

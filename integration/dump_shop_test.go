@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -42,31 +43,28 @@ func payload(id string) []byte {
 	return []byte("\x00\xff" + id)
 }
 
-// shop is the service whose database is dumped.
-type shop struct {
-	*testing.T
-	driver string
-	db     *sql.DB
-	r      *router.Router
-	skew   time.Duration
-	buggy  bool
+// dumped is the shop whose database is dumped.
+type dumped struct {
+	*testshop.Shop
+	r     *router.Router
+	skew  time.Duration
+	buggy bool
 
 	mu      sync.Mutex
 	effects []string
 }
 
-func newShop(t *testing.T, driver string) *shop {
-	return &shop{T: t, driver: driver, db: testenv.NewDatabase(t, driver).Open(t)}
+func newDumped(t *testing.T, driver string) *dumped {
+	return &dumped{Shop: testshop.New(t, testenv.NewDatabase(t, driver), "sql")}
 }
 
-func (s *shop) open() {
-	r, err := router.New(s.Context(), router.Config{
-		Service: "shop", Database: router.DatabaseConfig{Driver: s.driver},
+func (s *dumped) open() {
+	s.Config = router.Config{
+		Service: "shop", Database: router.DatabaseConfig{Driver: s.Database.Driver},
 		Retry:    router.RetryConfig{Attempts: 1, Later: []time.Duration{wait}},
 		Prepared: router.PreparedConfig{FirstCheck: wait},
-	}, s.db, router.WithLogger(testenv.Logger(s)))
-	require.NoError(s, err)
-	s.Cleanup(func() { require.NoError(s, r.Close()) })
+	}
+	r := s.Router()
 	instance.Of(r.Store()).Advance(s.skew)
 	paid.Handle(r, "ledger", s.handle, router.Ordered(), router.AllowKeyless())
 	paid.CheckBarrier(r, outbox.NewBarrier(r.Store()))
@@ -74,7 +72,7 @@ func (s *shop) open() {
 	s.r = r
 }
 
-func (s *shop) handle(ctx context.Context, _ *sql.Tx, got []byte) error {
+func (s *dumped) handle(ctx context.Context, _ *sql.Tx, got []byte) error {
 	info := router.Message(ctx)
 	assert.Equal(s, payload(info.ID), got)
 	assert.Equal(s, note, info.Metadata["note"])
@@ -89,57 +87,46 @@ func (s *shop) handle(ctx context.Context, _ *sql.Tx, got []byte) error {
 	return s.record(info.ID)
 }
 
-func (s *shop) record(effect string) error {
+func (s *dumped) record(effect string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.effects = append(s.effects, effect)
 	return nil
 }
 
-func (s *shop) takeEffects() (effects []string) {
+func (s *dumped) takeEffects() (effects []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	effects, s.effects = s.effects, nil
 	return effects
 }
 
-func (s *shop) run() (stop func()) {
-	ctx, cancel := context.WithCancel(s.Context())
-	var running sync.WaitGroup
-	r := s.r
-	running.Go(func() { assert.NoError(s, r.Run(ctx)) })
-	stop = func() { cancel(); running.Wait() }
-	s.Cleanup(stop)
-	testenv.Receive(s, r.Running())
-	return stop
-}
-
-func (s *shop) begin() *sql.Tx {
-	tx, err := s.db.BeginTx(s.Context(), nil)
+func (s *dumped) begin() *sql.Tx {
+	tx, err := s.DB.BeginTx(s.Context(), nil)
 	require.NoError(s, err)
 	return tx
 }
 
-func (s *shop) publish(topic router.Topic[[]byte], id string, opts ...outbox.Option) {
+func (s *dumped) publish(topic router.Topic[[]byte], id string, opts ...outbox.Option) {
 	tx := s.begin()
 	require.NoError(s, topic.Publish(s.Context(), s.r, tx, payload(id), append(opts, outbox.ID(id), outbox.Metadata("note", note))...))
 	require.NoError(s, tx.Commit())
 }
 
-func (s *shop) prepare(id string) outbox.Prepared {
+func (s *dumped) prepare(id string) outbox.Prepared {
 	p, err := paid.Prepare(s.Context(), s.r, payload(id), outbox.ID(id), outbox.Metadata("note", note))
 	require.NoError(s, err)
 	return p
 }
 
-func (s *shop) entry(id string) poison.Entry {
+func (s *dumped) entry(id string) poison.Entry {
 	entries, err := s.r.Poison().List(s.Context(), poison.Filter{MessageID: id})
 	require.NoError(s, err)
 	require.Len(s, entries, 1)
 	return entries[0]
 }
 
-func (s *shop) await(what string, done func(admin.Status) bool) {
+func (s *dumped) await(what string, done func(admin.Status) bool) {
 	s.Helper()
 	testenv.Eventually(s, what, func() bool {
 		status, err := s.r.Admin().Status(s.Context())

@@ -32,13 +32,13 @@ func TestDumpsOpenWholeAndDrain(t *testing.T) {
 			for _, step := range steps {
 				path := fmt.Sprintf("testdata/schema-%d/%s.sql", step.Version, driver)
 				if *update && step.Version == len(steps) {
-					s := newShop(t, driver)
+					s := newDumped(t, driver)
 					s.bank().populate()
 					s.populate()
 					require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))
 					require.NoError(t, os.WriteFile(path, s.dump(steps), 0o600))
 				}
-				s := newShop(t, driver)
+				s := newDumped(t, driver)
 				s.restore(path)
 				s.requireWhole()
 				if step.Version >= bankSince {
@@ -54,11 +54,11 @@ func TestDumpsOpenWholeAndDrain(t *testing.T) {
 }
 
 // populate leaves a message in each state, and names it after that state.
-func (s *shop) populate() {
+func (s *dumped) populate() {
 	ctx := s.Context()
 	s.buggy = true
 	s.open()
-	stop := s.run()
+	stop := s.Start(s.r)
 	require.NoError(s, s.r.Admin().As("operator").Pause(ctx, "mail"))
 	s.publish(paid, "done", outbox.Key("a"))
 	s.publish(paid, "discarded")
@@ -74,7 +74,7 @@ func (s *shop) populate() {
 	stop()
 
 	s.open() // so that it has seen the pause
-	stop = s.run()
+	stop = s.Start(s.r)
 	s.publish(shipped, "paused")
 	s.await("a message for the paused handler", func(status admin.Status) bool {
 		return status.Outbox.Backlog == 0 && handler(status, "mail").Backlog == 1
@@ -91,20 +91,18 @@ func (s *shop) populate() {
 }
 
 // restore also sets the clock to the time of the dump, so that nothing in it has expired or fallen due.
-func (s *shop) restore(path string) {
+func (s *dumped) restore(path string) {
 	script, err := os.ReadFile(path)
 	require.NoError(s, err, "a new schema version needs its dumps: run this test with -update")
 	for statement := range strings.SplitSeq(strings.TrimSuffix(strings.ReplaceAll(string(script), "\r", ""), ";\n"), ";\n") {
-		_, err := s.db.ExecContext(s.Context(), statement)
+		_, err := s.DB.ExecContext(s.Context(), statement)
 		require.NoError(s, err, statement)
 	}
-	var dumped int64
-	require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT MAX(created_at) FROM millrace_queue").Scan(&dumped))
-	s.skew = time.Until(time.UnixMicro(dumped)) + time.Millisecond // SQLite's clock leaves out the rest of a millisecond
+	s.skew = time.Until(s.Stored().LastQueued()) + time.Millisecond // SQLite's clock leaves out the rest of a millisecond
 	s.open()
 }
 
-func (s *shop) requireWhole() {
+func (s *dumped) requireWhole() {
 	ctx := s.Context()
 	for id, want := range map[string]admin.State{
 		"done": admin.Consumed, "discarded": admin.Discarded, "dead": admin.Dead, "large": admin.Dead, "behind": admin.Sent,
@@ -132,12 +130,12 @@ func (s *shop) requireWhole() {
 	require.ErrorIs(s, paid.Settle(ctx, s.r, "rolled back", outbox.Commit), outbox.ErrConflict)
 }
 
-func (s *shop) drain() {
+func (s *dumped) drain() {
 	ctx := s.Context()
 	s.publish(paid, "done", outbox.Key("a")) // the inbox knows these two
 	s.publish(paid, "discarded")
 	s.publish(paid, "new", outbox.Key(binaryKey))
-	stop := s.run()
+	stop := s.Start(s.r)
 	s.await("what is due", func(status admin.Status) bool {
 		ledger := handler(status, "ledger")
 		return status.Outbox.Backlog == 0 && ledger.Backlog == 2 && ledger.Blocked == 2
@@ -153,12 +151,8 @@ func (s *shop) drain() {
 	s.open()
 	require.NoError(s, s.r.Poison().Replay(ctx, s.entry("large").ID))
 	require.NoError(s, s.r.Admin().Resume(ctx, "mail"))
-	s.run()
-	testenv.Eventually(s, "empty queues", func() bool {
-		var rows int
-		require.NoError(s, s.db.QueryRowContext(ctx, "SELECT (SELECT COUNT(*) FROM millrace_queue) + (SELECT COUNT(*) FROM millrace_holders)").Scan(&rows))
-		return rows == 0
-	})
+	s.Start(s.r)
+	testenv.Eventually(s, "empty queues", func() bool { return s.Stored().Queued().Count()+s.Stored().KeysInUse().Count() == 0 })
 	require.ElementsMatch(s, []string{"large", "paused", "retry, attempt 2", "delayed", "prepared"}, s.takeEffects())
 	open, err := s.r.Poison().Count(ctx, poison.Filter{})
 	require.NoError(s, err)

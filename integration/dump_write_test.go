@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -18,29 +19,29 @@ var createTable = regexp.MustCompile(`CREATE TABLE (?:IF NOT EXISTS )?(\w+)`)
 
 // dump returns the schema and the rows as plain statements. The servers' own tools write scripts
 // that need their clients, and PostgreSQL's names the schema that it came from.
-func (s *shop) dump(steps []store.Migration) []byte {
-	db := instance.Of(s.r.Store())
+func (s *dumped) dump(steps []store.Migration) []byte {
+	db, stored := instance.Of(s.r.Store()), s.Stored()
 	out := bytes.NewBufferString("-- Written by TestDumpsOpenWholeAndDrain with -update. Do not edit.\n\n")
 	for _, step := range steps {
 		out.WriteString(step.SQL)
 	}
 	for _, match := range createTable.FindAllStringSubmatch(out.String(), -1) {
-		if table := match[1]; table != "millrace_migrations" {
+		if table := match[1]; table != stored.Migrations().Table() {
 			require.NoError(s, db.Pool().Each(s.Context(), sqldb.Q("SELECT * FROM "+table), func(rows *sql.Rows) error {
 				_, err := fmt.Fprintf(out, "INSERT INTO %s VALUES (%s);\n", table, strings.Join(s.literals(db.DB, rows), ", "))
 				return err
 			}))
 		}
 	}
-	if s.driver == "postgres" { // the others count on from the highest id
-		for _, table := range []string{"millrace_queue", "millrace_poison", "millrace_audit", "millrace_jobs"} {
-			fmt.Fprintf(out, "SELECT setval(pg_get_serial_sequence('%s', 'id'), MAX(id)) FROM %[1]s;\n", table)
+	if s.Database.Driver == "postgres" { // the others count on from the highest id
+		for _, set := range []teststore.Set{stored.Queued(), stored.Poison(), stored.Audit(), stored.Jobs()} {
+			fmt.Fprintf(out, "SELECT setval(pg_get_serial_sequence('%s', 'id'), MAX(id)) FROM %[1]s;\n", set.Table())
 		}
 	}
 	return out.Bytes()
 }
 
-func (s *shop) literals(db *sqldb.DB, rows *sql.Rows) (literals []string) {
+func (s *dumped) literals(db *sqldb.DB, rows *sql.Rows) (literals []string) {
 	columns, err := rows.Columns()
 	require.NoError(s, err)
 	values, targets := make([]any, len(columns)), make([]any, len(columns))

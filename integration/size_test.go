@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -45,7 +46,8 @@ func BenchmarkRowSize(b *testing.B) {
 			stop()
 			require.NoError(b, <-ended)
 
-			for _, table := range []string{"millrace_history", "millrace_inbox"} {
+			stored := teststore.Of(b, r.Store())
+			for _, table := range []string{stored.Sent().Table(), stored.Recorded().Table()} {
 				_, err := db.ExecContext(b.Context(), sizeOf.refresh+table)
 				require.NoError(b, err)
 				var size float64

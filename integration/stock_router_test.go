@@ -188,7 +188,7 @@ func TestStockRouterRetriesLaterAndReplays(t *testing.T) {
 			}
 			return nil
 		})
-		s.Await(1, "millrace_poison")
+		s.Stored().Poison().Await(1)
 		entry := s.poisoned()["replayed"]
 		require.NotNil(t, entry)
 		assert.Len(t, entry.Attempts, 4, "three in place and one later")
@@ -198,7 +198,7 @@ func TestStockRouterRetriesLaterAndReplays(t *testing.T) {
 
 		transport := backends.Wrap(s.publisher(), nil)
 		s.Go(func(ctx context.Context) error { return box.Forward(ctx, transport, outbox.ForwardConfig{}) })
-		s.Await(0, "millrace_queue")
+		s.Stored().Queued().Await(0)
 		s.checkShipped("slow", "replayed", "twice")
 	})
 }

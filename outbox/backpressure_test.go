@@ -26,21 +26,21 @@ func TestAFullTopicIsProbedWithOneMessage(t *testing.T) {
 			tries.Add(1)
 			return backends.ErrFull
 		}}
-		s.publish(numbered(count)...)
-		s.forward(to, outbox.ForwardConfig{})
+		publish(s, numbered(count)...)
+		forward(s, to, outbox.ForwardConfig{})
 		for round := range int64(rounds) {
 			testenv.Eventually(t, "a probe", func() bool { return tries.Load() >= count+round })
-			s.Await(count, "millrace_queue WHERE reason = 'full' AND lease = -1")
+			s.Stored().Queued().WaitingFor("full").GivenBack().Await(count)
 			s.DB.Advance(time.Minute)
 		}
-		require.NoError(t, s.box.Publish("other", msg("other topic")))
-		require.Equal(t, []string{"other topic"}, s.sent(to, count))
+		require.NoError(t, s.Outbox.Publish("other", msg("other topic")))
+		require.Equal(t, []string{"other topic"}, sentIDs(s, to, count))
 		require.Less(t, tries.Load(), int64(2*count), "the batch was sent again")
 
 		room.Store(true)
 		testenv.Eventually(t, "the backlog", func() bool {
 			s.DB.Advance(time.Minute)
-			return s.Count("millrace_queue") == 0
+			return s.Stored().Queued().Count() == 0
 		})
 		require.Len(t, to.ids(), count+1)
 	})
@@ -54,10 +54,10 @@ func TestOneMessageWithoutRoomDoesNotBlockItsTopic(t *testing.T) {
 			}
 			return nil
 		}}
-		s.publish(msg("large"))
-		s.forward(to, outbox.ForwardConfig{})
-		s.Await(1, "millrace_queue WHERE reason = 'full'")
-		s.publish(numbered(5)...)
+		publish(s, msg("large"))
+		forward(s, to, outbox.ForwardConfig{})
+		s.Stored().Queued().WaitingFor("full").Await(1)
+		publish(s, numbered(5)...)
 		testenv.Eventually(t, "the other messages", func() bool {
 			s.DB.Advance(time.Minute)
 			return len(to.ids()) == 5
@@ -74,8 +74,8 @@ func TestADenialIsWaitedOut(t *testing.T) {
 			}
 			return nil
 		}}
-		s.publish(msg("a"))
-		s.forward(to, outbox.ForwardConfig{Refusals: 1})
-		require.Equal(t, []string{"a"}, s.sent(to, 0))
+		publish(s, msg("a"))
+		forward(s, to, outbox.ForwardConfig{Refusals: 1})
+		require.Equal(t, []string{"a"}, sentIDs(s, to, 0))
 	})
 }

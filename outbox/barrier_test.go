@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 )
@@ -18,10 +19,10 @@ import (
 // The outbox is in one database, and the work in another of each kind.
 func TestBarrierDeliversIfAndOnlyIfTheWorkCommits(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, ledger *teststore.Instance) {
-		ctx, s := t.Context(), newShop(t, teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0))
+		ctx, s := t.Context(), testshop.NewBare(t, teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0), "shop")
 		ledger.Do("CREATE TABLE payments (id VARCHAR(50))")
-		barrier, to, asked := outbox.NewBarrier(ledger.Store), s.forwarding(), make(chan struct{}, 100)
-		s.check(func(ctx context.Context, p outbox.Prepared, m *message.Message) (outbox.Decision, error) {
+		barrier, to, asked := outbox.NewBarrier(ledger.Store), forwarding(s), make(chan struct{}, 100)
+		startChecks(s, func(ctx context.Context, p outbox.Prepared, m *message.Message) (outbox.Decision, error) {
 			asked <- struct{}{}
 			return barrier.Check(ctx, p, m)
 		}, outbox.CheckConfig{Interval: time.Millisecond})
@@ -39,22 +40,22 @@ func TestBarrierDeliversIfAndOnlyIfTheWorkCommits(t *testing.T) {
 		}
 
 		for id, end := range map[string]func(*sql.Tx) error{"outlasts and commits": (*sql.Tx).Commit, "outlasts and fails": (*sql.Tx).Rollback} {
-			tx, err := work(s.prepare(msg(id)))
+			tx, err := work(prepare(s, msg(id)))
 			require.NoError(t, err)
 			check()
 			time.Sleep(100 * time.Millisecond) // the transaction is slow
-			require.Equal(t, 1, s.Count("millrace_decisions WHERE decision = 'unknown'"))
+			require.Equal(t, 1, s.Stored().Undecided().Count())
 			require.NoError(t, end(tx))
-			s.Await(0, "millrace_queue")
+			s.Stored().Queued().Await(0)
 		}
 
-		late := s.prepare(msg("starts after the check"))
+		late := prepare(s, msg("starts after the check"))
 		check()
-		s.Await(0, "millrace_queue")
+		s.Stored().Queued().Await(0)
 		_, err := work(late)
 		require.ErrorIs(t, err, outbox.ErrConflict)
 
-		unanswered := s.prepare(msg("answer lost"))
+		unanswered := prepare(s, msg("answer lost"))
 		tx, err := work(unanswered)
 		require.NoError(t, err)
 		require.NoError(t, tx.Commit())
@@ -65,12 +66,12 @@ func TestBarrierDeliversIfAndOnlyIfTheWorkCommits(t *testing.T) {
 		paid, err := sqldb.Column[string](ctx, ledger.DB.Pool(), sqldb.Q("SELECT id FROM payments"))
 		require.NoError(t, err)
 		require.Len(t, paid, 2)
-		require.ElementsMatch(t, paid, s.sent(to, 0))
+		require.ElementsMatch(t, paid, sentIDs(s, to, 0))
 
 		require.NoError(t, barrier.Clean(ctx, "shop", time.Hour))
-		require.Equal(t, 4, ledger.Count("millrace_barriers"))
+		require.Equal(t, 4, ledger.Stored().Barriers().Count())
 		ledger.DB.Advance(2 * time.Hour)
 		require.NoError(t, barrier.Clean(ctx, "shop", time.Hour))
-		require.Zero(t, ledger.Count("millrace_barriers"))
+		require.Zero(t, ledger.Stored().Barriers().Count())
 	})
 }

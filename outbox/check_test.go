@@ -23,8 +23,8 @@ func TestChecksFollowTheirScheduleThenGiveUp(t *testing.T) {
 		var asked atomic.Int64
 		prepared, err := s.DB.Now(t.Context())
 		require.NoError(t, err)
-		want := s.prepare(msg("lost"))
-		s.check(func(ctx context.Context, p outbox.Prepared, m *message.Message) (outbox.Decision, error) {
+		want := prepare(s, msg("lost"))
+		startChecks(s, func(ctx context.Context, p outbox.Prepared, m *message.Message) (outbox.Decision, error) {
 			assert.Equal(t, want, p)
 			assert.Equal(t, "payload of lost", string(m.Payload))
 			switch asked.Add(1) {
@@ -40,7 +40,7 @@ func TestChecksFollowTheirScheduleThenGiveUp(t *testing.T) {
 		}, outbox.CheckConfig{Interval: interval, Checks: 4, Timeout: interval})
 		s.DB.Advance(time.Hour - 300*time.Millisecond)
 
-		entry := s.onlyPoison()
+		entry := s.OnlyPoison()
 		require.Equal(t, poison.Unresolved, entry.Reason)
 		require.EqualValues(t, 4, asked.Load())
 		earliest := prepared.Add(time.Hour)
@@ -50,71 +50,71 @@ func TestChecksFollowTheirScheduleThenGiveUp(t *testing.T) {
 			earliest = entry.Attempts[i].At.Add(interval)
 		}
 		require.Contains(t, entry.Attempts[1].Stack, "check_test.go")
-		require.Zero(t, s.Count("millrace_queue"))
+		require.Zero(t, s.Stored().Queued().Count())
 	})
 }
 
 func TestUnresolvedMessageCanBeCommittedRolledBackOrResumed(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		ctx, to := t.Context(), s.forwarding()
+		ctx, to := t.Context(), forwarding(s)
 		for _, id := range []string{"commit", "roll back", "discard", "resume"} {
-			s.prepare(msg(id))
+			prepare(s, msg(id))
 		}
 		s.DB.Advance(2 * time.Hour)
-		stop := s.check(nil, outbox.CheckConfig{Checks: 1})
-		s.Await(4, "millrace_poison")
+		stop := startChecks(s, nil, outbox.CheckConfig{Checks: 1})
+		s.Stored().Poison().Await(4)
 		stop()
 		entry := func(id string) int64 {
-			entries, err := s.dead.List(ctx, poison.Filter{MessageID: id, Error: "topic order.paid has no checker"})
+			entries, err := s.Poison.List(ctx, poison.Filter{MessageID: id, Error: "topic order.paid has no checker"})
 			require.NoError(t, err)
 			require.Len(t, entries, 1)
 			return entries[0].ID
 		}
 
-		require.NoError(t, s.settle("commit", outbox.Commit))
-		require.NoError(t, s.settle("roll back", outbox.Rollback))
-		require.NoError(t, s.dead.Discard(ctx, entry("discard")))
-		require.ErrorIs(t, s.settle("discard", outbox.Commit), outbox.ErrConflict)
-		require.NoError(t, s.dead.Replay(ctx, entry("resume")))
-		require.Equal(t, []string{"commit"}, s.sent(to, 1), "a resumed message waits for its check")
+		require.NoError(t, settle(s, "commit", outbox.Commit))
+		require.NoError(t, settle(s, "roll back", outbox.Rollback))
+		require.NoError(t, s.Poison.Discard(ctx, entry("discard")))
+		require.ErrorIs(t, settle(s, "discard", outbox.Commit), outbox.ErrConflict)
+		require.NoError(t, s.Poison.Replay(ctx, entry("resume")))
+		require.Equal(t, []string{"commit"}, sentIDs(s, to, 1), "a resumed message waits for its check")
 
-		s.check(always(outbox.Commit), outbox.CheckConfig{})
-		require.Equal(t, []string{"commit", "resume"}, s.sent(to, 0))
-		require.Zero(t, s.Count("millrace_poison WHERE state = 'open'"))
+		startChecks(s, always(outbox.Commit), outbox.CheckConfig{})
+		require.Equal(t, []string{"commit", "resume"}, sentIDs(s, to, 0))
+		require.Zero(t, s.Stored().Poison().Open().Count())
 	})
 }
 
 func TestDecisionRacesTheLastCheck(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		const n = 15
-		to, settled := s.forwarding(), make(chan error, n)
+		to, settled := forwarding(s), make(chan error, n)
 		for _, m := range numbered(n) {
-			s.prepare(m)
+			prepare(s, m)
 		}
 		s.DB.Advance(2 * time.Hour)
-		s.check(func(_ context.Context, p outbox.Prepared, _ *message.Message) (outbox.Decision, error) {
-			go func() { settled <- s.settle(p.ID, outbox.Commit) }()
+		startChecks(s, func(_ context.Context, p outbox.Prepared, _ *message.Message) (outbox.Decision, error) {
+			go func() { settled <- settle(s, p.ID, outbox.Commit) }()
 			return outbox.Unknown, nil
 		}, outbox.CheckConfig{Checks: 1, Concurrency: 3})
 		for range n {
 			require.NoError(t, testenv.Receive(t, settled))
 		}
-		require.Len(t, s.sent(to, 0), n)
-		require.Zero(t, s.Count("millrace_poison WHERE state = 'open'"))
+		require.Len(t, sentIDs(s, to, 0), n)
+		require.Zero(t, s.Stored().Poison().Open().Count())
 	})
 }
 
 func TestCheckerCannotOverturnADecision(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		to, checked := s.forwarding(), make(chan outbox.Decision, 1)
-		s.prepare(msg("slow"))
+		to, checked := forwarding(s), make(chan outbox.Decision, 1)
+		prepare(s, msg("slow"))
 		s.DB.Advance(2 * time.Hour)
-		stop := s.check(func(_ context.Context, p outbox.Prepared, _ *message.Message) (outbox.Decision, error) {
-			return outbox.Commit, s.settle(p.ID, outbox.Rollback)
+		stop := startChecks(s, func(_ context.Context, p outbox.Prepared, _ *message.Message) (outbox.Decision, error) {
+			return outbox.Commit, settle(s, p.ID, outbox.Rollback)
 		}, outbox.CheckConfig{OnCheck: func(_ string, d outbox.Decision) { checked <- d }})
 		require.Equal(t, outbox.Commit, testenv.Receive(t, checked))
 		stop()
-		require.Empty(t, s.sent(to, 0))
-		require.Zero(t, s.Count("millrace_poison"))
+		require.Empty(t, sentIDs(s, to, 0))
+		require.Zero(t, s.Stored().Poison().Count())
 	})
 }

@@ -11,14 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/store"
 )
 
 func TestSentIfAndOnlyIfCommitted(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		to := s.forwarding()
-		newShop(t, s.Peer()).forward(to, outbox.ForwardConfig{Batch: 7})
+		to := forwarding(s)
+		forward(testshop.NewBare(t, s.Peer(), "shop"), to, outbox.ForwardConfig{Batch: 7})
 		var (
 			writers   sync.WaitGroup
 			mu        sync.Mutex
@@ -26,7 +27,7 @@ func TestSentIfAndOnlyIfCommitted(t *testing.T) {
 		)
 		begin := func(id string, commit bool) (end func()) {
 			tx := s.Begin()
-			assert.NoError(t, s.box.Add(t.Context(), tx, topic, msg(id)))
+			assert.NoError(t, s.Outbox.Add(t.Context(), tx, topic, msg(id)))
 			return func() {
 				if !commit {
 					assert.NoError(t, tx.Rollback())
@@ -44,15 +45,15 @@ func TestSentIfAndOnlyIfCommitted(t *testing.T) {
 					end := begin(id, i%5 != 0)
 					if i%4 == 1 && s.Driver != "sqlite" { // a higher id is committed and sent first
 						begin(id+" overtakes", true)()
-						s.Await(1, "millrace_history WHERE msg_id = $1", []byte(id+" overtakes"))
+						s.Stored().Sent().WithID(id + " overtakes").Await(1)
 					}
 					end()
 				}
 			})
 		}
 		writers.Wait()
-		require.ElementsMatch(t, committed, s.sent(to, 0))
-		require.Equal(t, len(committed), s.Count("millrace_history"))
+		require.ElementsMatch(t, committed, sentIDs(s, to, 0))
+		require.Equal(t, len(committed), s.Stored().Sent().Count())
 	})
 }
 
@@ -62,9 +63,9 @@ func TestManyMessagesInOneCall(t *testing.T) {
 		for i := range 1200 {
 			messages = append(messages, message.NewMessage("", []byte(strconv.Itoa(i))))
 		}
-		s.publish(messages...)
-		to := s.forwarding()
-		require.Len(t, s.sent(to, 0), len(messages))
+		publish(s, messages...)
+		to := forwarding(s)
+		require.Len(t, sentIDs(s, to, 0), len(messages))
 		for _, got := range to.messages() {
 			i, err := strconv.Atoi(string(got.Payload))
 			require.NoError(t, err)
@@ -77,7 +78,7 @@ func TestManyMessagesInOneCall(t *testing.T) {
 
 func TestAsAWatermillPublisher(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		var publisher message.Publisher = s.box
+		var publisher message.Publisher = s.Outbox
 		for id, end := range map[string]func(*sql.Tx) error{"committed": (*sql.Tx).Commit, "rolled back": (*sql.Tx).Rollback} {
 			tx, m := s.Begin(), msg(id)
 			m.SetContext(store.WithTx(t.Context(), tx))
@@ -87,7 +88,7 @@ func TestAsAWatermillPublisher(t *testing.T) {
 		require.NoError(t, publisher.Close())
 		require.NoError(t, publisher.Publish(topic))
 		require.NoError(t, publisher.Publish(topic, msg("by itself")))
-		require.ElementsMatch(t, []string{"committed", "by itself"}, s.sent(s.forwarding(), 0))
+		require.ElementsMatch(t, []string{"committed", "by itself"}, sentIDs(s, forwarding(s), 0))
 	})
 }
 
@@ -96,7 +97,7 @@ func TestServicesShareADatabase(t *testing.T) {
 		other, err := outbox.New(t.Context(), s.Store, outbox.Config{Service: "Shop"})
 		require.NoError(t, err)
 		require.NoError(t, other.Publish(topic, msg("theirs", outbox.Key("k"))))
-		s.publish(msg("ours", outbox.Key("k")))
-		require.Equal(t, []string{"ours"}, s.sent(s.forwarding(), 1))
+		publish(s, msg("ours", outbox.Key("k")))
+		require.Equal(t, []string{"ours"}, sentIDs(s, forwarding(s), 1))
 	})
 }

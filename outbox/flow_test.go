@@ -70,11 +70,12 @@ func wholeLife(t *testing.T, in *teststore.Instance) {
 	require.Equal(t, outbox.Cancelled, result)
 	require.NoError(t, tx.Commit())
 
-	in.Await(0, "millrace_queue")
-	require.Equal(t, 3, in.Count("millrace_history"))
+	in.Stored().Queued().Await(0)
+	require.Equal(t, 3, in.Stored().Sent().Count())
 	in.DB.Advance(31 * 24 * time.Hour)
 	require.NoError(t, in.Store.Clean(ctx, "shop", store.Retention{}))
-	for _, table := range []string{"history", "holders", "decisions", "poison", "poison_parts"} {
-		require.Zero(t, in.Count("millrace_"+table), table)
+	stored := in.Stored()
+	for _, set := range []teststore.Set{stored.Sent(), stored.KeysInUse(), stored.Decisions(), stored.Poison(), stored.PoisonParts()} {
+		require.Zero(t, set.Count(), set)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -32,7 +33,7 @@ func TestKeysStayInOrderThroughFailingSends(t *testing.T) {
 			return nil
 		}}
 		for range 3 {
-			newShop(t, s.Peer()).forward(to, outbox.ForwardConfig{Batch: 10})
+			forward(testshop.NewBare(t, s.Peer(), "shop"), to, outbox.ForwardConfig{Batch: 10})
 		}
 		want := map[string][]string{}
 		for i := range transactions {
@@ -41,16 +42,16 @@ func TestKeysStayInOrderThroughFailingSends(t *testing.T) {
 				key, id := strconv.Itoa(k), fmt.Sprint(i, "-", len(messages))
 				messages, want[key] = append(messages, msg(id, outbox.Key(key))), append(want[key], id)
 			}
-			s.publish(messages...)
+			publish(s, messages...)
 		}
 
-		s.Await(0, "millrace_queue")
+		s.Stored().Queued().Await(0)
 		got := map[string][]string{}
 		for _, m := range to.messages() {
 			got[m.Metadata[envelope.Key]] = append(got[m.Metadata[envelope.Key]], m.UUID)
 		}
 		require.Equal(t, want, got)
-		require.Zero(t, s.Count("millrace_holders"))
+		require.Zero(t, s.Stored().KeysInUse().Count())
 	})
 }
 
@@ -61,14 +62,14 @@ func TestOutageAndBackPressureCostNothing(t *testing.T) {
 			s.DB.Advance(24 * time.Hour)
 			return []error{errAway, errAway, backends.ErrFull, errAway, backends.ErrFull, nil, nil}[tries.Add(1)-1]
 		}}
-		s.forward(to, outbox.ForwardConfig{Refusals: 1, UnroutableFor: time.Second})
-		s.publish(msg("first", outbox.Key("k")), msg("second", outbox.Key("k")))
+		forward(s, to, outbox.ForwardConfig{Refusals: 1, UnroutableFor: time.Second})
+		publish(s, msg("first", outbox.Key("k")), msg("second", outbox.Key("k")))
 		testenv.Eventually(t, "the sends", func() bool {
 			s.DB.Advance(time.Minute) // past any backoff
 			return len(to.ids()) == 2
 		})
-		require.Equal(t, []string{"first", "second"}, s.sent(to, 0))
-		require.Equal(t, 2, s.Count("millrace_history WHERE attempts IS NULL"))
+		require.Equal(t, []string{"first", "second"}, sentIDs(s, to, 0))
+		require.Equal(t, 2, s.Stored().Sent().AtFirstAttempt().Count())
 	})
 }
 
@@ -93,16 +94,15 @@ func (to stalled) Send(ctx context.Context, batch []backends.Outgoing) []error {
 func TestStalledTransportHoldsNoLock(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := newStalled()
-		s.forward(to, outbox.ForwardConfig{Senders: 1})
-		s.publish(msg("under way", outbox.Key("k")))
+		forward(s, to, outbox.ForwardConfig{Senders: 1})
+		publish(s, msg("under way", outbox.Key("k")))
 		testenv.Receive(t, to.entered)
 
-		s.publish(msg("meanwhile", outbox.Key("k")))
-		s.Do("UPDATE millrace_queue SET size = size + 1")
-		s.Do("UPDATE millrace_holders SET queue = queue")
-		require.Zero(t, s.Count("millrace_history"))
+		publish(s, msg("meanwhile", outbox.Key("k")))
+		s.Stored().TouchQueues()
+		require.Zero(t, s.Stored().Sent().Count())
 		close(to.proceed)
-		s.Await(2, "millrace_history")
+		s.Stored().Sent().Await(2)
 	})
 }
 
@@ -110,12 +110,12 @@ func TestStopLetsABatchGetItsAnswers(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to, done := newStalled(), make(chan error, 1)
 		ctx, stop := context.WithCancel(t.Context())
-		go func() { done <- s.box.Forward(ctx, to, outbox.ForwardConfig{}) }()
-		s.publish(msg("under way"))
+		go func() { done <- s.Outbox.Forward(ctx, to, outbox.ForwardConfig{}) }()
+		publish(s, msg("under way"))
 		testenv.Receive(t, to.entered)
 		stop()
 		close(to.proceed)
 		require.NoError(t, testenv.Receive(t, done))
-		require.Equal(t, 1, s.Count("millrace_history"))
+		require.Equal(t, 1, s.Stored().Sent().Count())
 	})
 }

@@ -27,25 +27,25 @@ func TestEachLimitRefusesAndLeavesTheTransactionUsable(t *testing.T) {
 			`bad delay: time: invalid duration "soon"`:          msg("m", outbox.Metadata(delay.DelayedForKey, "soon")),
 			"bad delay: parsing time":                           msg("m", outbox.At(time.Now().AddDate(10000, 0, 0))),
 		} {
-			err := s.box.Add(t.Context(), tx, topic, msg("its good neighbour"), bad)
+			err := s.Outbox.Add(t.Context(), tx, topic, msg("its good neighbour"), bad)
 			require.ErrorIs(t, err, outbox.ErrInvalid)
 			require.ErrorContains(t, err, want)
-			_, err = s.box.Prepare(t.Context(), topic, bad)
+			_, err = s.Outbox.Prepare(t.Context(), topic, bad)
 			require.ErrorContains(t, err, want)
 		}
 		for _, name := range []string{"", "order paid", "paid'; --", "\xff\x00", long[:101]} {
-			err := s.box.Add(t.Context(), tx, name, msg("m"))
+			err := s.Outbox.Add(t.Context(), tx, name, msg("m"))
 			require.ErrorIs(t, err, outbox.ErrInvalid)
 			require.ErrorContains(t, err, "use 1 to 100 characters")
-			result, err := s.box.Cancel(t.Context(), tx, name, long)
+			result, err := s.Outbox.Cancel(t.Context(), tx, name, long)
 			require.NoError(t, err)
 			require.Equal(t, outbox.NotFound, result)
 		}
-		require.ErrorContains(t, s.box.Add(t.Context(), (*sql.Tx)(nil), topic, msg("m")), "the transaction is nil")
+		require.ErrorContains(t, s.Outbox.Add(t.Context(), (*sql.Tx)(nil), topic, msg("m")), "the transaction is nil")
 
-		require.NoError(t, s.box.Add(t.Context(), tx, topic, msg("after all that")))
+		require.NoError(t, s.Outbox.Add(t.Context(), tx, topic, msg("after all that")))
 		require.NoError(t, tx.Commit())
-		require.Equal(t, []string{"after all that"}, s.sent(s.forwarding(), 0))
+		require.Equal(t, []string{"after all that"}, sentIDs(s, forwarding(s), 0))
 	})
 }
 
@@ -61,11 +61,11 @@ func TestBytesArriveExactly(t *testing.T) {
 		want["largest"] = outbox.NewMessage(largest, outbox.ID("largest"))
 		before := time.Now()
 		for _, m := range want {
-			s.publish(m)
+			publish(s, m)
 		}
 
-		to := s.forwarding()
-		require.Len(t, s.sent(to, 0), len(want))
+		to := forwarding(s)
+		require.Len(t, sentIDs(s, to, 0), len(want))
 		for _, got := range to.messages() {
 			require.WithinRange(t, envelope.Published(got), before, time.Now())
 			delete(got.Metadata, envelope.PublishedAt)

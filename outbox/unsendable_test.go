@@ -13,16 +13,17 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/sql"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 )
 
 // forwardToBus forwards to a real transport on which nobody has subscribed yet.
-func (s *shop) forwardToBus() *sql.Backend {
-	bus, err := sql.New(s.t.Context(), s.Store, sql.Config{})
-	require.NoError(s.t, err)
-	s.t.Cleanup(func() { _ = bus.Close() })
-	s.forward(bus, outbox.ForwardConfig{})
+func forwardToBus(s *shop) *sql.Backend {
+	bus, err := sql.New(s.T.Context(), s.Store, sql.Config{})
+	require.NoError(s.T, err)
+	s.T.Cleanup(func() { _ = bus.Close() })
+	forward(s, bus, outbox.ForwardConfig{})
 	return bus
 }
 
@@ -35,30 +36,30 @@ func numbered(n int) (messages []*message.Message) {
 
 func TestUnroutableWaitsForASubscriber(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		bus := s.forwardToBus()
-		s.publish(msg("early"), msg("nobody minds", outbox.Optional()))
-		s.Await(1, "millrace_queue WHERE reason = 'unroutable'")
-		s.Await(1, "millrace_history WHERE msg_id = $1", []byte("nobody minds"))
+		bus := forwardToBus(s)
+		publish(s, msg("early"), msg("nobody minds", outbox.Optional()))
+		s.Stored().Queued().WaitingFor("unroutable").Await(1)
+		s.Stored().Sent().WithID("nobody minds").Await(1)
 
 		messages, err := bus.Subscribe(t.Context(), topic)
 		require.NoError(t, err)
 		got := testenv.Receive(t, messages)
 		require.Equal(t, "early", got.UUID)
 		got.Ack()
-		s.Await(0, "millrace_queue")
-		require.Zero(t, s.Count("millrace_poison"))
+		s.Stored().Queued().Await(0)
+		require.Zero(t, s.Stored().Poison().Count())
 	})
 }
 
 func TestUnroutableBecomesPoisonAndHoldsItsKey(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		s.publish(msg("first", outbox.Key("k")), msg("second", outbox.Key("k")))
+		publish(s, msg("first", outbox.Key("k")), msg("second", outbox.Key("k")))
 		s.DB.Advance(48 * time.Hour) // time without a forwarder does not count
-		bus := s.forwardToBus()
-		s.Await(1, "millrace_queue WHERE reason = 'unroutable' AND lease = -1")
-		require.Zero(t, s.Count("millrace_poison"))
+		bus := forwardToBus(s)
+		s.Stored().Queued().WaitingFor("unroutable").GivenBack().Await(1)
+		require.Zero(t, s.Stored().Poison().Count())
 		s.DB.Advance(time.Hour)
-		entry := s.onlyPoison()
+		entry := s.OnlyPoison()
 		require.Equal(t, poison.Unroutable, entry.Reason)
 		require.True(t, entry.HoldsKey)
 
@@ -69,9 +70,9 @@ func TestUnroutableBecomesPoisonAndHoldsItsKey(t *testing.T) {
 			require.Equal(t, id, got.UUID)
 			got.Ack()
 		}
-		s.publish(msg("another key", outbox.Key("l")))
+		publish(s, msg("another key", outbox.Key("l")))
 		receive("another key")
-		require.NoError(t, s.dead.Replay(t.Context(), entry.ID))
+		require.NoError(t, s.Poison.Replay(t.Context(), entry.ID))
 		receive("first")
 		receive("second")
 	})
@@ -80,15 +81,15 @@ func TestUnroutableBecomesPoisonAndHoldsItsKey(t *testing.T) {
 func TestAnOutageRestartsTheWaitForASubscriber(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		phase := func(answer error, reason string) {
-			defer s.forward(&transport{answer: func(*message.Message) error { return answer }}, outbox.ForwardConfig{})()
-			s.Await(1, "millrace_queue WHERE reason = '"+reason+"'")
+			defer forward(s, &transport{answer: func(*message.Message) error { return answer }}, outbox.ForwardConfig{})()
+			s.Stored().Queued().WaitingFor(reason).Await(1)
 		}
-		s.publish(msg("early"))
+		publish(s, msg("early"))
 		phase(backends.ErrUnroutable, "unroutable")
 		s.DB.Advance(2 * time.Hour)
 		phase(errors.New("connection refused"), "unavailable")
 		phase(backends.ErrUnroutable, "unroutable")
-		require.Zero(t, s.Count("millrace_poison"))
+		require.Zero(t, s.Stored().Poison().Count())
 	})
 }
 
@@ -102,11 +103,11 @@ func TestRefusedMessageHoldsUpNoOther(t *testing.T) {
 			tries++
 			return fmt.Errorf("%w: too large", backends.ErrRefused)
 		}}
-		s.publish(append([]*message.Message{msg("bad")}, numbered(100)...)...)
-		s.forward(to, outbox.ForwardConfig{Refusals: 3})
+		publish(s, append([]*message.Message{msg("bad")}, numbered(100)...)...)
+		forward(s, to, outbox.ForwardConfig{Refusals: 3})
 
-		entry := s.onlyPoison()
-		require.Len(t, s.sent(to, 0), 100)
+		entry := s.OnlyPoison()
+		require.Len(t, sentIDs(s, to, 0), 100)
 		require.Equal(t, poison.Refused, entry.Reason)
 		require.Contains(t, entry.Error, "too large")
 		require.Equal(t, 3, tries)
@@ -119,20 +120,17 @@ func TestRefusedMessageHoldsUpNoOther(t *testing.T) {
 
 func TestCorruptRowHoldsUpNoOther(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
-		for _, damage := range []struct {
-			column string
-			value  any
-		}{{"metadata", []byte("999:\xffgarbage")}, {"topic", "not a topic"}} {
-			s.publish(numbered(100)...)
-			s.Do("UPDATE millrace_queue SET "+damage.column+" = $1 WHERE msg_id = $2", damage.value, []byte("42"))
+		for part, damage := range map[string]func(teststore.Set){"metadata": teststore.Set.DamageMetadata, "topic": teststore.Set.DamageTopic} {
+			publish(s, numbered(100)...)
+			damage(s.Stored().Queued().WithID("42"))
 			to := &transport{}
-			stop := s.forward(to, outbox.ForwardConfig{})
-			require.Len(t, s.sent(to, 0), 99)
-			entry := s.onlyPoison()
+			stop := forward(s, to, outbox.ForwardConfig{})
+			require.Len(t, sentIDs(s, to, 0), 99)
+			entry := s.OnlyPoison()
 			require.Equal(t, poison.Invalid, entry.Reason)
-			require.Contains(t, entry.Error, damage.column)
+			require.Contains(t, entry.Error, part)
 			require.Equal(t, "payload of 42", string(entry.Message.Payload))
-			require.NoError(t, s.dead.Discard(t.Context(), entry.ID))
+			require.NoError(t, s.Poison.Discard(t.Context(), entry.ID))
 			stop()
 		}
 	})

@@ -17,7 +17,7 @@ import (
 )
 
 func TestAnyMessageIsStoredWhole(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachHandler(t, func(t *testing.T, s *handler) {
 		size := 1 << 20
 		if s.Driver == "mysql" {
 			size = 17 << 20 // past MariaDB's max_allowed_packet
@@ -40,14 +40,14 @@ func TestAnyMessageIsStoredWhole(t *testing.T) {
 			require.Equal(t, f.Attempts, got.Attempts)
 			require.True(t, utf8.ValidString(got.Error) && len(got.Error) < 10_000)
 		}
-		n, err := s.dead.Count(t.Context(), poison.Filter{MessageID: long, Key: long})
+		n, err := s.Poison.Count(t.Context(), poison.Filter{MessageID: long, Key: long})
 		require.NoError(t, err)
 		require.Equal(t, 1, n)
 	})
 }
 
 func TestSecondCopyAddsNoEntry(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachHandler(t, func(t *testing.T, s *handler) {
 		first := s.add(failure(keyed("a", "")))
 		require.Equal(t, first, s.add(failure(keyed("a", ""))))
 		other := s.add(failure(message.NewMessage("a", []byte("another payload"))))
@@ -55,27 +55,27 @@ func TestSecondCopyAddsNoEntry(t *testing.T) {
 		nameless := s.add(failure(keyed("", "")))
 		require.NotEqual(t, nameless, s.add(failure(keyed("", ""))), "without an id nothing says that they are one")
 
-		require.NoError(t, s.dead.Replay(t.Context(), first))
+		require.NoError(t, s.Poison.Replay(t.Context(), first))
 		require.Greater(t, s.add(failure(keyed("a", ""))), other, "it failed again")
 	})
 }
 
 func TestAddSchedulesCompensation(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachHandler(t, func(t *testing.T, s *handler) {
 		f := failure(keyed("a", "k"))
 		f.Compensate = true
 		s.add(f)
 		s.add(f)
-		require.Equal(t, 1, s.Count("millrace_queue WHERE queue = $1", tables.CompensationQueue("shop", "stock")))
+		require.Equal(t, 1, s.Stored().Queued().InQueue(tables.CompensationQueue("shop", "stock")).Count())
 
 		f.Handler = strings.Repeat("x", 101)
-		require.ErrorContains(t, s.dead.Add(t.Context(), f), "handler name")
+		require.ErrorContains(t, s.Poison.Add(t.Context(), f), "handler name")
 	})
 }
 
 // MySQL keeps the locks on the rows that a locking read only passes over.
 func TestACopyIsFoundWhileAnotherHandlerLooksForItsOwn(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachHandler(t, func(t *testing.T, s *handler) {
 		ours, theirs := failure(keyed("1", "")), failure(keyed("1", ""))
 		theirs.Handler = "mail"
 		s.add(ours)

@@ -10,13 +10,13 @@ import (
 )
 
 func TestFilters(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachHandler(t, func(t *testing.T, s *handler) {
 		ctx := t.Context()
 		a := s.add(poison.Failure{Handler: "stock", Topic: "paid", Message: keyed("a", "k"), Error: "100% Gone"})
 		s.DB.Advance(time.Hour)
 		b := s.add(poison.Failure{Handler: "Stock", Topic: "paid", Message: keyed("b", "K"), Error: "100 gone", Reason: poison.Crashed})
 		s.add(poison.Failure{Topic: "sent", Message: keyed("c", ""), Reason: poison.Unroutable})
-		require.NoError(t, s.dead.Discard(ctx, s.add(failure(keyed("d", "")))))
+		require.NoError(t, s.Poison.Discard(ctx, s.add(failure(keyed("d", "")))))
 		other, err := poison.New(s.Store, "Shop")
 		require.NoError(t, err)
 		require.NoError(t, other.Add(ctx, failure(keyed("e", "k"))))
@@ -42,7 +42,7 @@ func TestFilters(t *testing.T) {
 			{poison.Filter{After: a, Limit: 1}, "b"},
 			{poison.Filter{Topic: "\xff\x00", Handler: "' OR ''='", Error: "\xff"}, ""},
 		} {
-			entries, err := s.dead.List(ctx, c.filter)
+			entries, err := s.Poison.List(ctx, c.filter)
 			require.NoError(t, err)
 			var got string
 			for _, e := range entries {
@@ -50,7 +50,7 @@ func TestFilters(t *testing.T) {
 			}
 			require.Equal(t, c.want, got, "%+v", c.filter)
 		}
-		n, err := s.dead.Count(ctx, poison.Filter{Limit: 1})
+		n, err := s.Poison.Count(ctx, poison.Filter{Limit: 1})
 		require.NoError(t, err)
 		require.Equal(t, 3, n)
 

@@ -1,7 +1,6 @@
 package saga_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -20,12 +20,9 @@ func BenchmarkAdminOverAMillionInstances(b *testing.B) {
 			r, err := router.New(ctx, router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: driver}}, db)
 			require.NoError(b, err)
 			defer r.Close()
-			id := map[string]string{"sqlite": "CAST(n AS BLOB)", "mysql": "n", "postgres": "n::text::bytea"}[driver]
-			_, err = db.ExecContext(ctx, fmt.Sprintf(`INSERT INTO millrace_sagas (service, saga, id, status, version, state, progress, created_at, updated_at)
-				WITH RECURSIVE k(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM k WHERE i < 999)
-				SELECT 'shop', 'checkout', %s, CASE WHEN n %% 10000 = 0 THEN 'stuck' WHEN n %% 100 = 0 THEN 'running' ELSE 'completed' END, 1, '{}', '{}', n, n
-				FROM (SELECT 1000000 + 1000 * x.i + y.i AS n FROM k x, k y) numbers ORDER BY n`, id))
-			require.NoError(b, err)
+			teststore.Of(b, r.Store()).SagaCrowd("shop", "checkout", 10_000, teststore.Crowd{
+				First: 1_000_000, Size: 1_000_000, Start: time.UnixMicro(0), Step: time.Microsecond, Payload: []byte("{}"),
+			})
 
 			for name, filter := range map[string]admin.SagaFilter{"all": {}, "stuck": {Status: admin.SagaStuck}, "idle": {Idle: time.Hour}} {
 				b.Run(name, func(b *testing.B) {

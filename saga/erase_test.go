@@ -47,8 +47,9 @@ func TestNoDumpHasAnErasedInstance(t *testing.T) {
 		routertest.Deliver(s.Harness, paid, card{"B", "bobs-card-number"}, outbox.Key("bob"), outbox.ID("bobs"))
 		routertest.Deliver(s.Harness, paid, card{"C", "carls-card-number"}, outbox.Key("carl"))
 		routertest.Deliver(s.Harness, paid, card{"D", "doras-card-number"})
-		_, err := s.DB.Exec("DELETE FROM millrace_history WHERE topic = 'paid' AND msg_id <> 'bobs' AND msg_key IS NOT NULL") // they have expired
-		require.NoError(t, err)
+		for _, key := range []string{"ann", "carl"} {
+			s.Stored().Sent().On("paid").WithKey(key).Delete() // it has expired
+		}
 
 		for secret, by := range map[string]admin.Erasure{"anns-card-number": {Key: "ann"}, "bobs-card-number": {MessageID: "bobs"}, "doras-card-number": {Key: "D"}} {
 			require.True(t, db.Dump(t).Has(secret), secret)

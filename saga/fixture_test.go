@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -56,6 +57,8 @@ func shopOn(t *testing.T, h *routertest.Harness) *shop {
 	h.Router.Use(s.holdPaused)
 	return s
 }
+
+func (s *shop) Stored() teststore.Stored { return teststore.Of(s.t, s.Router.Store()) }
 
 // withCheckout registers the checkout and its three participants.
 func (s *shop) withCheckout() *saga.Saga[Checkout] {
@@ -117,8 +120,7 @@ func (s *shop) pause(handlers ...string) (resume func()) {
 	s.paused.Store(&handlers)
 	return func() {
 		s.paused.Store(nil)
-		_, err := s.DB.Exec("UPDATE millrace_queue SET due_at = 0 WHERE reason = 'not now'")
-		require.NoError(s.t, err)
+		s.Stored().Queued().WaitingFor("not now").MakeDue()
 		s.RunUntilIdle()
 	}
 }

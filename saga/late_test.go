@@ -88,8 +88,7 @@ func TestDuplicatesAfterTheEndAreNoPoison(t *testing.T) {
 	s := onSQLite(t)
 	s.withSale()
 	routertest.Deliver(s.Harness, Placed, order)
-	_, err := s.DB.Exec("UPDATE millrace_queue SET lease = -1") // so the payment's deadline cannot be deleted
-	require.NoError(t, err)
+	s.Stored().Queued().GiveBack() // so the payment's deadline cannot be deleted
 	routertest.Deliver(s.Harness, Paid, order, outbox.ID("pay-1"))
 	s.require("sale", admin.SagaCompleted)
 

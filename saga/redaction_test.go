@@ -45,8 +45,7 @@ func TestAGuardIsNotShownAsAnInstance(t *testing.T) {
 	routertest.Deliver(s.Harness, Placed, order)
 	s.require("checkout", admin.SagaCompleted)
 
-	var guard, token string
-	require.NoError(t, s.DB.QueryRow("SELECT saga, id FROM millrace_sagas WHERE saga <> 'checkout'").Scan(&guard, &token))
+	guard, token := s.Stored().SagaOtherThan("checkout")
 	_, err := s.admin.Saga(t.Context(), guard, token)
 	assert.ErrorIs(t, err, admin.ErrNotFound)
 }

@@ -121,8 +121,7 @@ func TestTimersAreReplacedAndEndWithTheInstance(t *testing.T) {
 		routertest.Deliver(s.Harness, Placed, order)
 		s.Advance(30 * time.Minute)
 		// A timer that has been claimed cannot be deleted, so it must be ignored.
-		_, err := s.DB.Exec("UPDATE millrace_queue SET lease = -1")
-		require.NoError(t, err)
+		s.Stored().Queued().GiveBack()
 		routertest.Deliver(s.Harness, Paid, order)
 
 		s.Outage() // timers need no transport

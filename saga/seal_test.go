@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/router/routertest"
 	"github.com/millrace-go/millrace/saga"
@@ -82,7 +83,7 @@ func TestASagaOfSealedTopicsStoresNoPlaintext(t *testing.T) {
 		require.Equal(t, admin.SagaUndone, d.Status)
 		require.True(t, d.Sealed)
 
-		require.Contains(t, db.TablesWith(t, "approval"), "millrace_sagas", "the search works")
+		require.Contains(t, db.TablesWith(t, "approval"), teststore.In(t, db.Driver, db.Open(t)).Sagas().Table(), "the search works")
 		// A guard has the command in base64, under "payload".
 		for _, plain := range []string{cardNumber, `"Receipt"`, `"payload"`, `"starts"`} {
 			require.Empty(t, db.TablesWith(t, plain), plain)
@@ -96,7 +97,7 @@ func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
 	s := runCardShop(t, db, nil)
 	routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A", Number: cardNumber})
 	s.stop()
-	require.Contains(t, db.TablesWith(t, cardNumber), "millrace_sagas")
+	require.Contains(t, db.TablesWith(t, cardNumber), teststore.In(t, db.Driver, db.Open(t)).Sagas().Table())
 
 	keys.Fail(errors.New("the vault is down"))
 	s = runCardShop(t, db, cardTopics(), router.WithKeys(keys))
@@ -106,22 +107,22 @@ func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
 	s.Advance(time.Minute)
 	s.RequireNoPoison()
 	require.Equal(t, []cardPayment{{"A", cardNumber, "R-A"}}, s.released)
-	require.NotContains(t, db.TablesWith(t, cardNumber), "millrace_sagas")
+	require.NotContains(t, db.TablesWith(t, cardNumber), teststore.In(t, db.Driver, db.Open(t)).Sagas().Table())
 }
 
 func TestStateOfAnotherInstanceOrInPlaintextIsRefused(t *testing.T) {
 	t.Parallel()
 	modes := cardTopics()
 	modes["saga.test.payment"] = "require"
-	for state, want := range map[string]string{
-		"(SELECT state FROM millrace_sagas WHERE id = CAST('B' AS BLOB))": `not sealed for "test/payment/A"`,
-		`CAST('{"Order":"A"}' AS BLOB)`:                                   "the state is plaintext",
+	for want, state := range map[string]func(teststore.Stored) []byte{
+		`not sealed for "test/payment/A"`: func(stored teststore.Stored) []byte { return stored.SagaState("B") },
+		"the state is plaintext":          func(teststore.Stored) []byte { return []byte(`{"Order":"A"}`) },
 	} {
 		s := runCardShop(t, testenv.NewDatabase(t, "sqlite"), modes)
 		routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "A"})
 		routertest.Deliver(s.Harness, cardGiven, cardPayment{Order: "B"})
-		_, err := s.DB.Exec("UPDATE millrace_sagas SET state = " + state + " WHERE id = CAST('A' AS BLOB)")
-		require.NoError(t, err)
+		stored := teststore.Of(t, s.Router.Store())
+		stored.SetSagaState("A", state(stored))
 		s.Advance(time.Hour)
 		s.RequirePoison("payment", want)
 		require.Equal(t, []cardPayment{{Order: "B", Receipt: "R-B"}}, s.released)

@@ -41,8 +41,7 @@ func fillFinished(t *testing.T, in *teststore.Instance, service string, n int) {
 		_, err := tables.Inbox.Insert(t.Context(), in.DB.Pool(), batch...)
 		require.NoError(t, err)
 	}
-	in.Do("INSERT INTO millrace_history (service, sent_at, id, created_at, topic, msg_id, metadata, payload) "+
-		"SELECT service, handled_at, ROW_NUMBER() OVER (), handled_at, topic, msg_id, msg_id, msg_id FROM millrace_inbox WHERE service = $1", service)
+	in.Stored().SendRecorded(service)
 }
 
 func TestInstancesCleanUnderTraffic(t *testing.T) {
@@ -93,9 +92,9 @@ func TestInstancesCleanUnderTraffic(t *testing.T) {
 		cleaning.Wait()
 		stopTraffic()
 
-		require.Zero(t, in.Count("millrace_history"))
-		require.EqualValues(t, committed.Load(), in.Count("millrace_inbox"))
-		require.EqualValues(t, committed.Load()+1, in.Count("millrace_queue"))
+		require.Zero(t, in.Stored().Sent().Count())
+		require.EqualValues(t, committed.Load(), in.Stored().Recorded().Count())
+		require.EqualValues(t, committed.Load()+1, in.Stored().Queued().Count())
 	})
 }
 
@@ -121,8 +120,9 @@ func TestCleanKeepsWhatIsOpenOrYoungOrAnotherServices(t *testing.T) {
 		leftAfter := func(d time.Duration) (left []int) {
 			in.DB.Advance(d)
 			require.NoError(t, in.Store.Clean(ctx, "shop", store.Retention{}))
-			for _, table := range []string{"history", "inbox", "decisions", "poison", "poison_parts WHERE part = 'id'"} {
-				left = append(left, in.Count("millrace_"+table))
+			stored := in.Stored()
+			for _, set := range []teststore.Set{stored.Sent(), stored.Recorded(), stored.Decisions(), stored.Poison(), stored.PoisonBodies()} {
+				left = append(left, set.Count())
 			}
 			return left
 		}

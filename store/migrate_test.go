@@ -28,7 +28,7 @@ func TestInstancesMigrateTogether(t *testing.T) {
 		starting.Wait()
 		steps, err := store.Migrations(db.Driver)
 		require.NoError(t, err)
-		require.Equal(t, len(steps), teststore.Open(t, db, 0).Count("millrace_migrations"))
+		require.Equal(t, len(steps), teststore.Open(t, db, 0).Stored().Migrations().Count())
 	})
 }
 
@@ -53,8 +53,7 @@ func TestExportedSQLStandsInForMigrations(t *testing.T) {
 		require.NoError(t, st.Clean(ctx, "shop", store.Retention{}))
 
 		// The next release has migrated, and this one restarts.
-		_, err = pool.ExecContext(ctx, "INSERT INTO millrace_migrations (version) VALUES (999)")
-		require.NoError(t, err)
+		teststore.Of(t, st).AddMigration(999)
 		_, err = store.New(ctx, pool, cfg)
 		require.NoError(t, err)
 	})

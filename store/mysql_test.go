@@ -34,9 +34,9 @@ func TestPayloadLimitMustFitMySQLsPacket(t *testing.T) {
 func TestMySQLMigrationResumesAfterACrash(t *testing.T) {
 	t.Parallel()
 	in := teststore.Open(t, testenv.NewDatabase(t, "mysql"), 0)
-	in.Do("DROP TABLE millrace_turns")
-	in.Do("DELETE FROM millrace_migrations")
+	in.Do("DROP TABLE " + in.Stored().Chores().Table())
+	in.Stored().Migrations().Delete()
 	_, err := store.New(t.Context(), in.Pool, store.Config{Driver: "mysql"})
 	require.NoError(t, err)
-	require.Zero(t, in.Count("millrace_turns"))
+	require.Zero(t, in.Stored().Chores().Count())
 }

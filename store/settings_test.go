@@ -101,5 +101,5 @@ func messagesMakeTheRound(t *testing.T, in *teststore.Instance) {
 		return outbox.Commit, nil
 	}))
 	in.Next(consumer, 1)[0].Ack()
-	in.Await(1, "millrace_queue") // the one for an hour from now
+	in.Stored().Queued().Await(1) // the one for an hour from now
 }

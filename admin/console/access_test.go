@@ -24,17 +24,17 @@ import (
 const token = "0123456789abcdef"
 
 func TestAConsoleWithoutCredentialsIsNotMade(t *testing.T) {
-	s := newShop(t, console.Config{})
-	fleet, err := admin.NewFleet(s.r.Admin())
+	s := newSite(t, console.Config{})
+	fleet, err := admin.NewFleet(s.Instance.Admin())
 	require.NoError(t, err)
-	_, err = console.New(s.r.Admin(), console.Config{ReadOnly: true})
+	_, err = console.New(s.Instance.Admin(), console.Config{ReadOnly: true})
 	require.ErrorContains(t, err, "set Token, or set Operator")
 	_, err = console.NewFleet(fleet, console.Config{Token: os.Getenv("A_VARIABLE_THAT_IS_NOT_SET")})
 	require.ErrorContains(t, err, "set Token, or set Operator")
 }
 
 func TestWhoIsLetIn(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	locked := s.console(console.Config{Token: token})
 	own := s.console(console.Config{Operator: func(r *http.Request) string { return r.Header.Get("User") }})
 	const local, remote = "127.0.0.1:5000", "192.0.2.1:5000"
@@ -65,12 +65,12 @@ func TestWhoIsLetIn(t *testing.T) {
 		c.console.ServeHTTP(answer, req)
 		require.Equal(t, c.status, answer.Code, c.name)
 
-		done, err := s.r.Admin().Audit(t.Context(), 0, 1)
+		done, err := s.Instance.Admin().Audit(t.Context(), 0, 1)
 		require.NoError(t, err)
 		require.Equal(t, c.actor != "", len(done) > 0 && done[0].Action == "pause", c.name)
 		if c.actor != "" {
 			require.Equal(t, c.actor, done[0].Actor, c.name)
-			require.NoError(t, s.r.Admin().Resume(t.Context(), "sms"))
+			require.NoError(t, s.Instance.Admin().Resume(t.Context(), "sms"))
 		}
 	}
 }
@@ -95,8 +95,8 @@ func (v visitor) do(method, address string, form url.Values) answer {
 }
 
 func TestBehindAProxyOnTheSameMachineOnlyTheTokenLetsIn(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
+	s := newSite(t, console.Config{})
+	s.Incident(1)
 	s.fleet(console.Config{})
 	for name, c := range map[string]struct{ base, service string }{"one service": {s.mount(console.Config{}), ""}, "a fleet": {s.base, "@shop/"}} {
 		target, err := url.Parse(c.base)
@@ -130,7 +130,7 @@ func TestBehindAProxyOnTheSameMachineOnlyTheTokenLetsIn(t *testing.T) {
 }
 
 func TestASessionIsOnlyAsGoodAsItsTokenAndItsAge(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	web, peer, other := s.console(console.Config{ReadOnly: true}), s.console(console.Config{}), s.console(console.Config{Token: token + "0"})
 	synctest.Test(t, func(t *testing.T) {
 		req, answer := formRequest(t, http.MethodPost, "/signin?back=//elsewhere.example/", url.Values{"name": {"ada"}, "token": {token}}), httptest.NewRecorder()
@@ -160,9 +160,9 @@ func TestASessionIsOnlyAsGoodAsItsTokenAndItsAge(t *testing.T) {
 }
 
 func TestReadOnly(t *testing.T) {
-	s := newShop(t, console.Config{ReadOnly: true})
-	s.incident(1)
-	s.prepare("charged")
+	s := newSite(t, console.Config{ReadOnly: true})
+	s.Incident(1)
+	s.Prepare("charged")
 	for _, page := range []string{"", "poison", "entries", "entry?entry=1", "prepared"} {
 		require.NotRegexp(t, `method="post"|"confirm\?|name="do"`, s.get(page).html, page)
 	}
@@ -173,8 +173,8 @@ func TestReadOnly(t *testing.T) {
 }
 
 func TestListenAndServe(t *testing.T) {
-	s := newShop(t, console.Config{})
-	_, err := console.New(s.r.Admin(), console.Config{Token: "short"})
+	s := newSite(t, console.Config{})
+	_, err := console.New(s.Instance.Admin(), console.Config{Token: "short"})
 	require.ErrorContains(t, err, "shorter than 16")
 	c := s.console(console.Config{})
 	_, err = c.Listen("8377")

@@ -12,10 +12,10 @@ import (
 )
 
 func TestAgesCountOnTheDatabasesClock(t *testing.T) {
-	s := newShop(t, console.Config{})
-	db := instance.Of(s.r.Store())
+	s := newSite(t, console.Config{})
+	db := instance.Of(s.Instance.Store())
 	db.Advance(10 * time.Minute)
-	s.publish("timer", "{}", outbox.After(time.Hour))
+	s.Pay("timer", "{}", outbox.After(time.Hour))
 	db.Advance(2 * time.Minute)
 	assert.Regexp(t, `\b2m \d+s ago.*in 5[78]m|in 5[78]m.*\b2m \d+s ago`, s.get("scheduled").text())
 }

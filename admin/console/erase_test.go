@@ -9,15 +9,16 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 )
 
 func TestPagesSayThatAMessageWasErased(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.publish("order-1", order(`"JPY"`))
-	s.awaitPoison(1)
+	s := newSite(t, console.Config{})
+	s.Pay("order-1", testshop.Order(`"JPY"`))
+	s.AwaitFailures(1)
 	s.post("act?do=discard&entry=1")
 	testenv.Eventually(t, "every handler to be done with it", func() bool {
-		result, err := s.r.Admin().Erase(s.Context(), admin.Erasure{MessageID: "order-1"})
+		result, err := s.Instance.Admin().Erase(s.Context(), admin.Erasure{MessageID: "order-1"})
 		require.NoError(t, err)
 		return len(result.Erased) == 1
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -21,9 +22,9 @@ import (
 var everything = admin.Selection{All: true}
 
 // fleet adds a service whose database is down.
-func (s *shop) fleet(cfg console.Config) {
+func (s *site) fleet(cfg console.Config) {
 	fleet, err := admin.OpenFleet(
-		admin.FleetMember{Service: "shop", Open: func(context.Context) (*admin.Admin, error) { return s.r.Admin(), nil }},
+		admin.FleetMember{Service: "shop", Open: func(context.Context) (*admin.Admin, error) { return s.Instance.Admin(), nil }},
 		admin.FleetMember{Service: "bank", Open: func(context.Context) (*admin.Admin, error) {
 			return nil, errors.New("connection refused by postgres://bank:hunter2@db")
 		}})
@@ -36,7 +37,7 @@ func (s *shop) fleet(cfg console.Config) {
 }
 
 func TestOneConsoleForManyServices(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	s.fleet(console.Config{})
 	assert.Contains(t, s.get("").text(), "bank is missing from this page. the database of bank cannot be read: connection refused by postgres://bank:xxxxx@db")
 	assert.NotContains(t, s.get("").text(), "All clear")
@@ -47,7 +48,7 @@ func TestOneConsoleForManyServices(t *testing.T) {
 	assert.Equal(t, http.StatusNotFound, s.do(http.MethodPost, "act?do=discard&all=1", nil).status, "a change needs a service")
 	s.get("@bank/console.css")
 
-	s.incident(1)
+	s.Incident(1)
 	top := s.awaitText("", "shop/ ledger idle ledger has 2 poison messages")
 	assert.Contains(t, s.get(s.address(top, "@shop/poison?handler=ledger")).text(), "no exchange rate")
 
@@ -62,8 +63,8 @@ func TestOneConsoleForManyServices(t *testing.T) {
 }
 
 func TestOneServiceHasAMapAndAJourney(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.publish("1", order(`"EUR"`))
+	s := newSite(t, console.Config{})
+	s.Pay("1", testshop.Order(`"EUR"`))
 	s.awaitText("follow?q=1", "shop/sms consumed")
 	assert.Regexp(t, `order.shipped shop .*shop/ sms (1 a minute|idle)`, s.get("map").text())
 }

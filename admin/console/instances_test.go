@@ -13,21 +13,21 @@ import (
 )
 
 func TestOverviewSaysThatNoInstanceIsRunning(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	require.Regexp(t, "Instances.*forwarder ledger sms warehouse", s.get("").text())
 
 	// A console in another process knows only the heartbeats.
 	var err error
-	s.r, err = router.New(t.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.db, router.WithLogger(testenv.Logger(t)))
+	s.Instance, err = router.New(t.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.DB, router.WithLogger(testenv.Logger(t)))
 	require.NoError(t, err)
-	defer s.r.Close()
+	defer s.Instance.Close()
 	s.base = s.mount(console.Config{})
 	testenv.Eventually(t, "a heartbeat", func() bool {
-		status, err := s.r.Admin().Status(t.Context())
+		status, err := s.Instance.Admin().Status(t.Context())
 		require.NoError(t, err)
 		return status.Presence.Instances == 1
 	})
-	instance.Of(s.r.Store()).Advance(time.Minute)
+	instance.Of(s.Instance.Store()).Advance(time.Minute)
 
 	page := s.get("").text()
 	require.NotContains(t, page, "All clear")

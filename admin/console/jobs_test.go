@@ -13,15 +13,15 @@ import (
 )
 
 // awaitText reloads a page until it has the text.
-func (s *shop) awaitText(page, text string) (a answer) {
+func (s *site) awaitText(page, text string) (a answer) {
 	s.Helper()
 	testenv.Eventually(s, text, func() bool { a = s.get(page); return strings.Contains(a.text(), text) })
 	return a
 }
 
 func TestAReplayThatFailsAgainIsNotGreen(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(2)
+	s := newSite(t, console.Config{})
+	s.Incident(2)
 	s.post("act?do=replay&all=1&rate=10") // the answer does not wait for the job
 	job := s.awaitText("job?job=1", "Finished: 0 handled, 3 failed again, 0 still waiting.")
 	assert.Contains(t, job.html, `id="outcome" class="notice bad"`)
@@ -33,21 +33,21 @@ func TestAReplayThatFailsAgainIsNotGreen(t *testing.T) {
 	assert.Contains(t, first.text(), "It failed again after its replay: see entry 4")
 	assert.Contains(t, first.text(), "Resolved by job 1")
 
-	s.fixed.Store(true)
+	s.Fixed.Store(true)
 	s.post("act?do=replay&all=1")
 	assert.Contains(t, s.awaitText("job?job=2", "Finished: 3 handled, 0 failed again").html, `id="outcome" class="notice good"`)
 }
 
 func TestAJobIsSeenAndStoppedInAnotherConsole(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
-	_, err := s.r.Admin().StartDiscard(t.Context(), everything, 0.001)
+	s := newSite(t, console.Config{})
+	s.Incident(1)
+	_, err := s.Instance.Admin().StartDiscard(t.Context(), everything, 0.001)
 	require.NoError(t, err)
 	s.awaitText("jobs", "running, 1 of 2")
 	running := s.get("job?job=1")
 	assert.Contains(t, s.post(s.address(running, "stop?")).text(), "Stopped: 1 discarded, 1 not reached.")
 	assert.Contains(t, s.post(s.address(running, "stop?")).text(), "job 1 has stopped already")
-	s.awaitPoison(1)
+	s.AwaitFailures(1)
 
 	s.base = s.mount(console.Config{ReadOnly: true})
 	assert.Equal(t, http.StatusForbidden, s.do(http.MethodPost, "stop?job=1", nil).status)

@@ -11,15 +11,16 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 )
 
 func TestTimelineAndSearch(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
-	s.fixed.Store(true)
+	s := newSite(t, console.Config{})
+	s.Incident(1)
+	s.Fixed.Store(true)
 	s.post("act?do=replay&entry=1")
-	s.awaitState("order-0", admin.Consumed)
+	s.AwaitState(s.Instance, "order-0", admin.Consumed)
 
 	page := s.get("search?q=+%22order-0%22+")
 	require.Regexp(t, "Timeline.*Outbox committed.*ledger attempt 1 failed.*ledger attempt 2 failed.*ledger became poison: entry 1"+
@@ -27,13 +28,13 @@ func TestTimelineAndSearch(t *testing.T) {
 	require.Contains(t, page.text(), "warehouse consumed")
 	require.Contains(t, s.get(s.address(page, "message?id=0")).text(), "Caused by order-0")
 
-	s.publish("order-1", order(`"EUR"`), outbox.Key("account-0"))
+	s.Pay("order-1", testshop.Order(`"EUR"`), outbox.Key("account-0"))
 	require.Regexp(t, "2 messages.*order-1.*order-0", s.get("search?q=account-0").text())
 	require.Contains(t, s.get("search?q=nobody").text(), "Nothing has that id or key")
 }
 
 func TestPauseAndResume(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	require.Contains(t, s.get("").text(), "All clear")
 	for target, says := range map[string]string{"handler=ledger": "ledger is paused", "outbox=1": "The outbox is paused"} {
 		paused := s.post(s.address(s.get(""), "do=pause&"+target))
@@ -43,42 +44,40 @@ func TestPauseAndResume(t *testing.T) {
 }
 
 func TestOverviewShowsLagAndThroughput(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	s.post("act?do=pause&outbox=1")
 	for _, id := range []string{"a", "b", "c"} {
-		s.publish(id, order(`"EUR"`))
+		s.Pay(id, testshop.Order(`"EUR"`))
 	}
 	require.Contains(t, s.get("?span=1h").text(), "Outbox 3 Handlers 0")
 	s.post("act?do=resume&outbox=1")
-	s.awaitState("c", admin.Consumed)
+	s.AwaitState(s.Instance, "c", admin.Consumed)
 
-	_, err := s.db.Exec("UPDATE millrace_history SET sent_at = (SELECT MAX(sent_at) FROM millrace_history) WHERE topic = 'order.paid'")
-	require.NoError(t, err)
-	instance.Of(s.r.Store()).Advance(time.Minute)
+	s.Stored().Sent().On("order.paid").SendAt(s.Stored().LastSent())
+	instance.Of(s.Instance.Store()).Advance(time.Minute)
 	require.Regexp(t, `Sent (0\.[68]|1|1\.2) Consumed`, s.get("").text(), "three to six messages in one step of five seconds")
 	require.Regexp(t, `Consumed (0\.|[12])`, s.get("").text())
 
 	// A subscription whose process is not running.
-	_, err = s.db.Exec("UPDATE millrace_subscriptions SET queue = 'handler/shop/idle', handler = 'idle' WHERE handler = 'warehouse'")
-	require.NoError(t, err)
-	s.publish("d", order(`"EUR"`))
-	s.await("a backlog", func(status admin.Status) bool { return status.Handlers[0].Backlog == 1 })
-	instance.Of(s.r.Store()).Advance(time.Minute)
+	s.Stored().MoveSubscription("shop", "warehouse", "idle")
+	s.Pay("d", testshop.Order(`"EUR"`))
+	s.AwaitStatus(s.Instance, "a backlog", func(status admin.Status) bool { return status.Handlers[0].Backlog == 1 })
+	instance.Of(s.Instance.Store()).Advance(time.Minute)
 	require.Contains(t, s.get("").text(), "idle is behind: its oldest message has waited 1m")
 }
 
 func TestScheduledAndPrepared(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.publish("reminder", order(`"EUR"`), outbox.After(time.Hour))
-	s.prepare("charged")
-	s.prepare("declined")
+	s := newSite(t, console.Config{})
+	s.Pay("reminder", testshop.Order(`"EUR"`), outbox.After(time.Hour))
+	s.Prepare("charged")
+	s.Prepare("declined")
 
 	require.Regexp(t, "reminder order.paid .* in 59m", s.get("scheduled").text())
 	require.Contains(t, s.confirm(s.get("scheduled"), "do=cancel").text(), "Nothing is scheduled")
 	s.confirm(s.get("prepared"), "do=commit&id=charged")
 	require.Contains(t, s.confirm(s.get("prepared"), "do=rollback&id=declined").text(), "Nothing is undecided")
-	s.awaitState("charged", admin.Consumed)
-	s.awaitState("declined", admin.Discarded)
+	s.AwaitState(s.Instance, "charged", admin.Consumed)
+	s.AwaitState(s.Instance, "declined", admin.Discarded)
 	require.Regexp(t, `rolled back message "declined".*committed message "charged".*cancelled message "reminder"`, s.get("audit").text())
 	for _, id := range []string{"reminder", "declined"} {
 		require.Contains(t, s.get("message?id="+id).text(), id+" discarded")
@@ -86,8 +85,8 @@ func TestScheduledAndPrepared(t *testing.T) {
 }
 
 func TestBadRequestsSayWhy(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(0)
+	s := newSite(t, console.Config{})
+	s.Incident(0)
 	for _, c := range []struct {
 		method, page, says string
 		status             int
@@ -113,7 +112,7 @@ func TestBadRequestsSayWhy(t *testing.T) {
 }
 
 func TestBehindStripPrefix(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	mux := http.NewServeMux()
 	mux.Handle("/a/b/", http.StripPrefix("/a/b", s.console(console.Config{})))
 	server := httptest.NewServer(mux)

@@ -10,34 +10,35 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 )
 
 func TestReplayReachesOnlyWhatWasConfirmed(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(3)
+	s := newSite(t, console.Config{})
+	s.Incident(3)
 	require.Contains(t, s.get("").text(), "ledger has 4 poison messages, and 3 keys on hold")
 	groups := s.get("poison")
 	require.Contains(t, groups.text(), "book #: no exchange rate for JPY")
 
 	question := s.get(s.address(groups, "do=replay&group="))
 	require.Contains(t, question.text(), "Replay 3 messages?")
-	s.publish("order-99", order(`"JPY"`))
-	s.awaitPoison(5)
+	s.Pay("order-99", testshop.Order(`"JPY"`))
+	s.AwaitFailures(5)
 
-	s.fixed.Store(true)
+	s.Fixed.Store(true)
 	require.Contains(t, s.post(s.address(question, "act?")).text(), "Job 1: replay 3 messages")
-	s.awaitState("order-2", admin.Consumed)
-	s.awaitPoison(2)
+	s.AwaitState(s.Instance, "order-2", admin.Consumed)
+	s.AwaitFailures(2)
 	require.Contains(t, s.get("entries?state=replayed").text(), "order-1")
 
 	require.Contains(t, s.confirm(s.get("poison?error=nil"), "do=discard&error=").text(), `Discarded 1 message (error "nil").`)
-	s.awaitState("panicky", admin.Discarded)
-	s.awaitPoison(1)
+	s.AwaitState(s.Instance, "panicky", admin.Discarded)
+	s.AwaitFailures(1)
 }
 
 func TestAnEntryThatSomeoneElseResolved(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
+	s := newSite(t, console.Config{})
+	s.Incident(1)
 	question := s.get("confirm?do=discard&entry=1&entry=2")
 	s.post("act?do=discard&entry=1")
 	require.Contains(t, s.do(http.MethodGet, "confirm?do=discard&entry=1&entry=2", nil).text(), "still open: entry 1 was discarded")
@@ -51,8 +52,8 @@ func TestAnEntryThatSomeoneElseResolved(t *testing.T) {
 }
 
 func TestCorrectedReplay(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(0)
+	s := newSite(t, console.Config{})
+	s.Incident(0)
 	entry := s.get("entry?entry=1")
 	require.Contains(t, entry.text(), "Attempt 2 panic: the currency is nil Stack goroutine")
 
@@ -61,14 +62,14 @@ func TestCorrectedReplay(t *testing.T) {
 	require.Contains(t, refused.text(), `invalid character 'E' looking for beginning of value {"currency": EUR} {"currency": EUR}`, "the draft is kept")
 
 	s.ok(http.MethodPost, s.address(entry, "correct?"), url.Values{"payload": {"{\r\n\"currency\": \"EUR\"}"}})
-	s.awaitState("panicky", admin.Consumed)
-	require.Equal(t, order("null"), s.get("payload?entry=1").html)
+	s.AwaitState(s.Instance, "panicky", admin.Consumed)
+	require.Equal(t, testshop.Order("null"), s.get("payload?entry=1").html)
 	require.Equal(t, "{\n\"currency\": \"EUR\"}", s.get("payload?entry=1&corrected=1").html) //nolint:testifylint // the bytes matter
 }
 
 func TestEntriesComeInPages(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(51)
+	s := newSite(t, console.Config{})
+	s.Incident(51)
 	first := s.get("entries?handler=ledger")
 	require.Equal(t, 50, strings.Count(first.html, `name="entry"`))
 	second := s.get(s.address(first, "after="))
@@ -77,11 +78,11 @@ func TestEntriesComeInPages(t *testing.T) {
 }
 
 func TestUsersTextStaysText(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	const id, markup = "a/../b?c=<i>&d\n\xff", "</textarea><script>alert(1)</script>"
 	payload := markup + "\x1b\u202e"
-	s.publish(id, payload)
-	s.awaitPoison(1)
+	s.Pay(id, payload)
+	s.AwaitFailures(1)
 
 	entry := s.get("entry?entry=1")
 	message := s.get(s.address(entry, "message?"))
@@ -99,10 +100,10 @@ func TestUsersTextStaysText(t *testing.T) {
 }
 
 func TestPayloadsThatAreNotShownWhole(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.publish("binary", "EUR\xff\x00")
-	s.publish("large", strings.Repeat("EUR", 1<<18))
-	s.publish("deep", strings.Repeat("[", 5000)+`"EUR"`+strings.Repeat("]", 5000))
+	s := newSite(t, console.Config{})
+	s.Pay("binary", "EUR\xff\x00")
+	s.Pay("large", strings.Repeat("EUR", 1<<18))
+	s.Pay("deep", strings.Repeat("[", 5000)+`"EUR"`+strings.Repeat("]", 5000))
 	require.Contains(t, s.get("message?id=binary").text(), "45 55 52 ff 00 |EUR..| binary, 5 B")
 	require.Contains(t, s.get("message?id=large").text(), "768 KiB. This is its start")
 	for _, id := range []string{"large", "deep"} {

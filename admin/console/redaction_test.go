@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/redact"
 	"github.com/millrace-go/millrace/router"
@@ -25,18 +26,18 @@ import (
 const card = "4000056655665556"
 
 // unmasked does what a config does that sets both keys of redact to none.
-func unmasked(s *shop) {
-	db := instance.Of(s.r.Store())
+func unmasked(s *site) {
+	db := instance.Of(s.Instance.Store())
 	db.Redact, db.RawDisplay = nil, true
 }
 
 // leak puts a card number in a poison entry's payload, metadata and error, and in a scheduled message.
 // It returns the pages that show those.
-func (s *shop) leak() []string {
+func (s *site) leak() []string {
 	payload, header := `{"amount":1250,"pan":"`+card+`"}`, outbox.Metadata("pan", card)
-	s.publish("declined", payload, outbox.Key("account-7"), header)
-	s.publish("later", payload, outbox.After(time.Hour), header)
-	s.awaitPoison(1)
+	s.Pay("declined", payload, outbox.Key("account-7"), header)
+	s.Pay("later", payload, outbox.After(time.Hour), header)
+	s.AwaitFailures(1)
 	return []string{
 		"", "poison", "entries", "entry?entry=1", "message?id=declined", "message?id=later", "follow?q=declined", "search?q=account-7", "scheduled",
 		"confirm?do=replay&entry=1", "confirm?do=cancel&topic=order.paid&id=later",
@@ -44,18 +45,18 @@ func (s *shop) leak() []string {
 }
 
 // behind returns the shop as another program shows it, which has the default masking and this hook.
-func (s *shop) behind(display func(string) string) *shop {
-	r, err := router.New(s.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.db,
+func (s *site) behind(display func(string) string) *site {
+	r, err := router.New(s.Context(), router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: "sqlite"}}, s.DB,
 		router.WithLogger(testenv.Logger(s)), router.WithRedaction(redact.Hooks{Display: display}))
 	require.NoError(s, err)
 	s.Cleanup(func() { _ = r.Close() })
-	masked := &shop{T: s.T, r: r, db: s.db}
+	masked := &site{Ledger: &testshop.Ledger{Shop: s.Shop, Instance: r}}
 	masked.base = masked.mount(console.Config{})
 	return masked
 }
 
 func TestWhatWasStoredBeforeTheHookIsMasked(t *testing.T) {
-	plain := newShop(t, console.Config{}, unmasked)
+	plain := newSite(t, console.Config{}, unmasked)
 	pages, s := plain.leak(), plain.behind(nil)
 	for _, page := range append(pages, "payload?entry=1", "payload?topic=order.paid&id=later") {
 		assert.NotContains(t, s.get(page).html, card, page)
@@ -66,7 +67,7 @@ func TestWhatWasStoredBeforeTheHookIsMasked(t *testing.T) {
 }
 
 func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
-	plain := newShop(t, console.Config{}, unmasked)
+	plain := newSite(t, console.Config{}, unmasked)
 	plain.leak()
 	s := plain.behind(nil)
 	assert.Contains(t, plain.get("entries?error="+card[:8]).text(), "declined")
@@ -79,9 +80,9 @@ func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
 
 func TestMaskedTextIsNeverReplayed(t *testing.T) {
 	got, topic := make(chan string, 1), router.NewTopic[[]byte]("order.charged")
-	s := newShop(t, console.Config{}, func(s *shop) {
-		topic.HandleExternal(s.r, "charge", func(ctx context.Context, payload []byte) error {
-			err := s.book(ctx, payload)
+	s := newSite(t, console.Config{}, func(s *site) {
+		topic.HandleExternal(s.Instance, "charge", func(ctx context.Context, payload []byte) error {
+			err := s.Book(ctx, payload)
 			if err == nil {
 				got <- string(payload)
 			}
@@ -90,9 +91,9 @@ func TestMaskedTextIsNeverReplayed(t *testing.T) {
 	})
 	payload := `{"order_id":4000123412341234,"pan":` + card + `,"currency":"XXX"}`
 	for n := range int64(2) {
-		_, err := topic.Send(t.Context(), s.r, []byte(payload))
+		_, err := topic.Send(t.Context(), s.Instance, []byte(payload))
 		require.NoError(t, err)
-		s.await("the entry", func(s admin.Status) bool { return s.Handlers[0].Poison == n+1 })
+		s.AwaitStatus(s.Instance, "the entry", func(s admin.Status) bool { return s.Handlers[0].Poison == n+1 })
 	}
 
 	page := s.get("entry?entry=1")
@@ -113,13 +114,13 @@ func TestMaskedTextIsNeverReplayed(t *testing.T) {
 
 	assert.NotContains(t, s.ok(http.MethodPost, "correct?entry=1", url.Values{"payload": {edited}}).html, card)
 	assert.Equal(t, strings.Replace(payload, "XXX", "EUR", 1), strings.Join(strings.Fields(testenv.Receive(t, got)), ""))
-	s.fixed.Store(true)
+	s.Fixed.Store(true)
 	s.post("act?do=replay&entry=2")
 	assert.Equal(t, payload, testenv.Receive(t, got))
 }
 
 func TestADisplayHookThatPanicsShowsNothing(t *testing.T) {
-	plain := newShop(t, console.Config{})
+	plain := newSite(t, console.Config{})
 	pages, s := plain.leak(), plain.behind(func(text string) string { panic(text) })
 	for _, page := range pages {
 		assert.NotContains(t, s.get(page).html, "5556]", page)
@@ -128,13 +129,13 @@ func TestADisplayHookThatPanicsShowsNothing(t *testing.T) {
 }
 
 func TestAConsoleCanShowNoPayloads(t *testing.T) {
-	s := newShop(t, console.Config{HidePayloads: true})
+	s := newSite(t, console.Config{HidePayloads: true})
 	const secret = "Lovelace"
-	s.publish("declined", `{"name":"`+secret+`","currency":"JPY"}`, outbox.Metadata("name", secret))
-	s.publish("later", secret, outbox.After(time.Hour))
-	s.awaitPoison(1)
-	require.NoError(t, s.r.Admin().ReplayCorrected(t.Context(), 1, []byte(secret+" JPY")))
-	s.awaitPoison(1)
+	s.Pay("declined", `{"name":"`+secret+`","currency":"JPY"}`, outbox.Metadata("name", secret))
+	s.Pay("later", secret, outbox.After(time.Hour))
+	s.AwaitFailures(1)
+	require.NoError(t, s.Instance.Admin().ReplayCorrected(t.Context(), 1, []byte(secret+" JPY")))
+	s.AwaitFailures(1)
 
 	for _, page := range []string{"entry?entry=1", "entry?entry=2", "message?id=declined", "message?id=later", "confirm?do=cancel&topic=order.paid&id=later"} {
 		shown := s.get(page)
@@ -147,19 +148,19 @@ func TestAConsoleCanShowNoPayloads(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, s.do(http.MethodGet, "payload?entry=1", nil).status)
 	assert.Equal(t, http.StatusForbidden, s.do(http.MethodPost, "correct?entry=2", url.Values{"payload": {"{}"}}).status)
 
-	s.fixed.Store(true)
+	s.Fixed.Store(true)
 	s.confirm(s.get("entry?entry=2"), "do=replay")
-	s.awaitState("declined", admin.Consumed)
+	s.AwaitState(s.Instance, "declined", admin.Consumed)
 }
 
 func TestADownloadIsAudited(t *testing.T) {
-	s := newShop(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }}, unmasked)
+	s := newSite(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }}, unmasked)
 	s.leak()
 	assert.Contains(t, s.get("payload?entry=1").html, card)
 	assert.Contains(t, s.get("payload?topic=order.paid&id=later").html, card)
 	assert.Equal(t, http.StatusNotFound, s.do(http.MethodGet, "payload?entry=1&corrected=1", nil).status)
 
-	actions, err := s.r.Admin().Audit(t.Context(), 0, 0)
+	actions, err := s.Instance.Admin().Audit(t.Context(), 0, 0)
 	require.NoError(t, err)
 	require.Len(t, actions, 2)
 	for i, id := range []string{"later", "declined"} {
@@ -167,8 +168,7 @@ func TestADownloadIsAudited(t *testing.T) {
 	}
 	assert.Contains(t, s.get("message?id=declined").text(), "auditor downloaded")
 
-	_, err = s.db.ExecContext(t.Context(), "CREATE TRIGGER no_audit BEFORE INSERT ON millrace_audit BEGIN SELECT RAISE(ABORT, 'read only'); END")
-	require.NoError(t, err)
+	s.Stored().Audit().RefuseNew("read only")
 	unrecorded := s.do(http.MethodGet, "payload?entry=1", nil)
 	assert.Contains(t, unrecorded.text(), "record the download in the audit log")
 	assert.NotContains(t, unrecorded.html, card)

@@ -24,9 +24,9 @@ import (
 var placed = router.NewTopic[string]("order.placed")
 
 // checkout waits for a payment, unless the order's id begins with "bad". Then it fails, and its refund is refused until the shop is fixed.
-func checkout(s *shop) {
+func checkout(s *site) {
 	same := func(id string) string { return id }
-	sg := saga.New[string](s.r, "checkout")
+	sg := saga.New[string](s.Instance, "checkout")
 	saga.Start(sg, placed, same, func(_ context.Context, i *saga.Instance[string], id string) error {
 		if i.State = id; !strings.HasPrefix(id, "bad") {
 			i.Skip("reserve")
@@ -40,13 +40,13 @@ func checkout(s *shop) {
 	for _, name := range []string{"reserve", "charge", "ship"} {
 		step := saga.NewAction(name, router.NewTopic[string](name), router.NewTopic[string]("un"+name))
 		saga.Step(sg, step, time.Hour, same)
-		step.Handle(s.r, func(context.Context, *sql.Tx, *string) error {
+		step.Handle(s.Instance, func(context.Context, *sql.Tx, *string) error {
 			if name == "ship" {
 				return saga.Refuse("no such street")
 			}
 			return nil
 		}, func(context.Context, *sql.Tx, string) error {
-			if name == "charge" && !s.fixed.Load() {
+			if name == "charge" && !s.Fixed.Load() {
 				return saga.Refuse("the <b>card</b> is closed")
 			}
 			return nil
@@ -54,19 +54,19 @@ func checkout(s *shop) {
 	}
 }
 
-func (s *shop) place(stuck, running int64, ids ...string) {
+func (s *site) place(stuck, running int64, ids ...string) {
 	s.Helper()
 	for _, id := range ids {
-		_, err := placed.Send(s.Context(), s.r, id)
+		_, err := placed.Send(s.Context(), s.Instance, id)
 		require.NoError(s, err)
 	}
-	s.await("the instances", func(status admin.Status) bool {
+	s.AwaitStatus(s.Instance, "the instances", func(status admin.Status) bool {
 		return len(status.Sagas) == 1 && status.Sagas[0].Stuck == stuck && status.Sagas[0].Running == running
 	})
 }
 
 func TestAStuckSagaIsFoundAndItsUndoRetried(t *testing.T) {
-	s := newShop(t, console.Config{}, checkout)
+	s := newSite(t, console.Config{}, checkout)
 	assert.Contains(t, s.get("sagas").text(), "No saga has an instance.")
 	s.place(1, 1, "bad-1", "good-1")
 
@@ -84,7 +84,7 @@ func TestAStuckSagaIsFoundAndItsUndoRetried(t *testing.T) {
 		s.get(html.UnescapeString(found[1]))
 	}
 
-	s.fixed.Store(true)
+	s.Fixed.Store(true)
 	s.post("act?do=pause&handler=checkout")
 	assert.Contains(t, s.get(address).text(), "checkout is paused, by")
 	s.post("act?do=resume&handler=checkout")
@@ -102,7 +102,7 @@ func TestAStuckSagaIsFoundAndItsUndoRetried(t *testing.T) {
 
 func TestMarkingAStepUndoneIsConfirmed(t *testing.T) {
 	const id = `bad <img src=x> "&', step #1`
-	s := newShop(t, console.Config{}, checkout)
+	s := newSite(t, console.Config{}, checkout)
 	s.place(1, 0, id)
 	address := "saga?" + url.Values{"saga": {"checkout"}, "id": {id}}.Encode()
 	ask := s.address(s.get(address), "do=mark-undone")
@@ -126,14 +126,13 @@ func TestMarkingAStepUndoneIsConfirmed(t *testing.T) {
 }
 
 func TestSagasAreFilteredAndPaged(t *testing.T) {
-	s := newShop(t, console.Config{}, checkout)
+	s := newSite(t, console.Config{}, checkout)
 	var ids []string
 	for i := range 52 {
 		ids = append(ids, fmt.Sprint("good-", i))
 	}
 	s.place(0, 52, ids...)
-	_, err := s.db.Exec("UPDATE millrace_sagas SET updated_at = 1 WHERE id = CAST('good-7' AS BLOB)")
-	require.NoError(t, err)
+	s.Stored().MakeSagaIdle("good-7")
 	rows := func(a answer) int { return strings.Count(a.html, `href="saga?`) }
 
 	first := s.get("sagas?status=running")

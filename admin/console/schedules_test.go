@@ -16,8 +16,8 @@ import (
 )
 
 // leapDay has a tick so rarely that none comes during a test.
-func leapDay(s *shop) {
-	shipped.Schedule(s.r, "leap", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(tick time.Time) []byte {
+func leapDay(s *site) {
+	shipped.Schedule(s.Instance, "leap", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(tick time.Time) []byte {
 		if tick.Year() == 2001 {
 			panic("no <b>rates</b> for 2001")
 		}
@@ -26,7 +26,7 @@ func leapDay(s *shop) {
 }
 
 func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
-	s := newShop(t, console.Config{Operator: func(*http.Request) string { return "night <shift>" }}, leapDay)
+	s := newSite(t, console.Config{Operator: func(*http.Request) string { return "night <shift>" }}, leapDay)
 	list := s.awaitText("schedules", "Fire Pause")
 	assert.Regexp(t, `Expression 0 2 29 2 \* Zone Asia/Shanghai Topic order.shipped Catches up all Last tick none yet Next tick \d+-02-29 02:00:00\+08:00 in `, list.text())
 
@@ -40,8 +40,7 @@ func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
 	assert.Equal(t, "schedules#schedule-leap", s.address(overview, "schedules#"))
 	assert.Contains(t, paused.html, `id="schedule-leap"`)
 
-	_, err := s.db.Exec("UPDATE millrace_schedules SET next_tick = 1000000")
-	require.NoError(t, err)
+	s.Stored().TickAt(time.Unix(1, 0))
 	due := s.get("schedules")
 	resume := s.address(due, "do=resume-schedule")
 	assert.Regexp(t, "Resume schedule leap.*catches up.*First due tick 1970-01-01 08:00:01", s.get(resume).text())
@@ -62,23 +61,23 @@ func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
 }
 
 func TestAFireThatIsSentTwiceNamesOneTick(t *testing.T) {
-	s := newShop(t, console.Config{}, leapDay)
+	s := newSite(t, console.Config{}, leapDay)
 	fire := s.address(s.get(s.address(s.awaitText("schedules", "Fire Pause"), "do=fire-schedule")), "act?")
 	at := func(tick string) answer {
 		a := s.do(http.MethodPost, fire, url.Values{"tick": {tick}})
-		s.await("the tick's message", func(status admin.Status) bool { return status.Cron[0].FiredTick.IsZero() })
+		s.AwaitStatus(s.Instance, "the tick's message", func(status admin.Status) bool { return status.Cron[0].FiredTick.IsZero() })
 		return a
 	}
 	assert.Contains(t, at("").text(), "Asked an instance to publish a tick of schedule leap.")
 	at(" ")
-	done, err := s.r.Admin().Audit(t.Context(), 0, 0)
+	done, err := s.Instance.Admin().Audit(t.Context(), 0, 0)
 	require.NoError(t, err)
 	require.Len(t, done, 2)
 	assert.Equal(t, done[0].MessageID, done[1].MessageID)
 	s.awaitText(s.address(s.get("audit"), "message?"), "sms consumed")
 
 	at("2020-02-29 02:00:00+08:00")
-	s.awaitState("shop/leap@2020-02-28T18:00:00Z", admin.Consumed)
+	s.AwaitState(s.Instance, "shop/leap@2020-02-28T18:00:00Z", admin.Consumed)
 	assert.Contains(t, at("yesterday").text(), "write a time with its offset")
 	assert.Contains(t, at("2999-01-01T00:00:00Z").text(), "Nothing was changed: 2999-01-01T00:00:00Z is in the future")
 	at("2001-06-01T00:00:00Z")
@@ -86,13 +85,11 @@ func TestAFireThatIsSentTwiceNamesOneTick(t *testing.T) {
 }
 
 func TestOnlyAScheduleThatNobodyRunsIsRemoved(t *testing.T) {
-	s := newShop(t, console.Config{}, leapDay)
+	s := newSite(t, console.Config{}, leapDay)
 	assert.NotContains(t, s.awaitText("schedules", "Fire Pause").text(), "Remove")
 	assert.Contains(t, s.post("act?do=remove-schedule&schedule=leap").text(), "Nothing was changed: an instance still runs schedule leap")
 
-	_, err := s.db.Exec("INSERT INTO millrace_schedules (service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, error) " +
-		"VALUES ('shop', 'old', 'order.paid', CAST('0 0 */2 * MON' AS BLOB), 0, 0, 0, 1, x'')")
-	require.NoError(t, err)
+	s.Stored().AddSchedule("shop", "old", "order.paid", "0 0 */2 * MON")
 	s.fleet(console.Config{})
 	list := s.get(s.address(s.get(""), "@shop/schedules#schedule-old"))
 	s.base += "@shop/"

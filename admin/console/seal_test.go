@@ -17,14 +17,14 @@ import (
 )
 
 // sealing makes the router seal the topic paid, as its config would.
-func sealing(s *shop) {
-	instance.Of(s.r.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"))
+func sealing(s *site) {
+	instance.Of(s.Instance.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"))
 }
 
 func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
-	s := newShop(t, console.Config{}, sealing)
-	s.publish("declined", `{"pan":"`+card+`","currency":"JPY"}`)
-	s.awaitPoison(1)
+	s := newSite(t, console.Config{}, sealing)
+	s.Pay("declined", `{"pan":"`+card+`","currency":"JPY"}`)
+	s.AwaitFailures(1)
 	for _, page := range []string{"entry?entry=1", "message?id=declined", "payload?entry=1"} {
 		assert.NotContains(t, s.get(page).html, card, page)
 	}
@@ -33,7 +33,7 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"[card ****5556]","currency":"EUR"}`}}
 
 	for _, cfg := range []console.Config{{ReadOnly: true}, {HidePayloads: true}} {
-		limited := &shop{T: t, base: s.mount(cfg)}
+		limited := &site{Ledger: s.Ledger, base: s.mount(cfg)}
 		assert.NotContains(t, limited.get("entry?entry=1").html, "unseal?")
 		assert.Equal(t, http.StatusForbidden, limited.do(http.MethodPost, unseal, nil).status)
 	}
@@ -51,28 +51,28 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	correct := s.address(opened, "correct?")
 	assert.Contains(t, s.do(http.MethodPost, correct, url.Values{"payload": {"{"}}).text(), "The original is JSON and this is not")
 	assert.NotContains(t, s.ok(http.MethodPost, correct, edit).html, card)
-	s.awaitState("declined", admin.Consumed)
+	s.AwaitState(s.Instance, "declined", admin.Consumed)
 	assert.Contains(t, s.get("message?id=declined").text(), "unsealed")
 
-	d, err := s.r.Poison().Get(t.Context(), 1)
+	d, err := s.Instance.Poison().Get(t.Context(), 1)
 	require.NoError(t, err)
 	require.True(t, seal.IsSealed(d.Corrected))
-	plain, err := instance.Of(s.r.Store()).Sealer.Open(t.Context(), paid.Name(), d.Corrected)
+	plain, err := instance.Of(s.Instance.Store()).Sealer.Open(t.Context(), paid.Name(), d.Corrected)
 	require.NoError(t, err)
 	require.JSONEq(t, `{"pan":"`+card+`","currency":"EUR"}`, string(plain))
 }
 
 func TestAnEntryWhoseKeyIsAwayIsNotCorrectedBehindAMask(t *testing.T) {
-	s := newShop(t, console.Config{}, sealing)
-	s.publish("declined", `{"pan":"`+card+`","currency":"JPY"}`)
-	s.awaitPoison(1)
+	s := newSite(t, console.Config{}, sealing)
+	s.Pay("declined", `{"pan":"`+card+`","currency":"JPY"}`)
+	s.AwaitFailures(1)
 	masked := s.behind(func(text string) string { return strings.ReplaceAll(text, card, "") })
-	instance.Of(masked.r.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k2"))
+	instance.Of(masked.Instance.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k2"))
 
-	err := masked.r.Admin().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"","currency":"EUR"}`))
+	err := masked.Instance.Admin().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"","currency":"EUR"}`))
 	require.ErrorIs(t, err, admin.ErrRefused)
 	require.ErrorContains(t, err, "get key k1")
 
-	err = masked.r.Poison().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"[card ****5556]","currency":"EUR"}`))
+	err = masked.Instance.Poison().ReplayCorrected(t.Context(), 1, []byte(`{"pan":"[card ****5556]","currency":"EUR"}`))
 	require.ErrorContains(t, err, "the correction has a mask, but entry 1 does not open")
 }

@@ -15,18 +15,16 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 )
 
 func TestEveryConcernLeadsToItsSubject(t *testing.T) {
-	s := newShop(t, console.Config{})
+	s := newSite(t, console.Config{})
 	s.post("act?do=pause&handler=sms")
-	_, err := s.db.Exec("INSERT INTO millrace_queue (queue, due_at, ready_at, created_at, size, reason, topic, msg_id, metadata, payload) " +
-		"VALUES ('handler/shop/ledger', 9e15, 1, 1, 0, 'retry', 'order.paid', CAST('unlucky' AS BLOB), x'', x'')")
-	require.NoError(t, err)
-	_, err = s.db.Exec("UPDATE millrace_gates SET rate = '20/s', failures = 10")
-	require.NoError(t, err)
+	s.Stored().AddRetry("shop", "ledger", "order.paid", "unlucky")
+	s.Stored().SetLimits("20/s", 10)
 
 	overview := s.get("")
 	assert.NotContains(t, overview.text(), "All clear")
@@ -36,14 +34,13 @@ func TestEveryConcernLeadsToItsSubject(t *testing.T) {
 }
 
 func TestAnUnresolvedMessageIsDecidedAsPrepared(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.prepare("charge")
+	s := newSite(t, console.Config{})
+	s.Prepare("charge")
 	assert.Regexp(t, `charge prepared .*Check now Roll back Commit .* Prepared 2\d{3}-.*next check`, s.get("message?id=charge").text())
 	assert.NotRegexp(t, "(?i)committed", s.get("message?id=charge").text())
-	_, err := s.db.Exec(`UPDATE millrace_queue SET attempts = CAST('[{"number":14}]' AS BLOB)`) // one check is left
-	require.NoError(t, err)
+	s.Stored().Queued().SetAttempts(`[{"number":14}]`) // one check is left
 	assert.Contains(t, s.post(s.address(s.get("prepared"), "do=recheck")).text(), "Asked for a check of message charge.")
-	s.awaitState("charge", admin.Dead)
+	s.AwaitState(s.Instance, "charge", admin.Dead)
 
 	overview := s.get("")
 	assert.Regexp(t, "Topic order.paid has 1 prepared message that no check could decide.*Poison 0 Scheduled 0 Prepared 1", overview.text())
@@ -61,8 +58,8 @@ func TestAnUnresolvedMessageIsDecidedAsPrepared(t *testing.T) {
 }
 
 func TestBannersReportOnlyWhatHappened(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(0)
+	s := newSite(t, console.Config{})
+	s.Incident(0)
 	assert.NotContains(t, s.get("poison?done=discard&n=999").text(), "Discarded 9")
 
 	answer := httptest.NewRecorder()
@@ -79,7 +76,7 @@ func TestBannersReportOnlyWhatHappened(t *testing.T) {
 	question := s.get("confirm?do=discard&all=1")
 	assert.Contains(t, question.text(), "panicky panic: the currency is nil")
 	s.post("act?do=discard&entry=1")
-	s.awaitPoison(0)
+	s.AwaitFailures(0)
 	for _, stale := range []string{s.address(question, "act?"), "act?do=discard&entry=1"} {
 		assert.Contains(t, s.post(stale).text(), "Already done")
 	}
@@ -87,8 +84,8 @@ func TestBannersReportOnlyWhatHappened(t *testing.T) {
 }
 
 func TestGoingBackKeepsTheFilterAndStaysInTheConsole(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(0)
+	s := newSite(t, console.Config{})
+	s.Incident(0)
 	question := s.get(s.address(s.get("poison?error=nil&handler=ledger"), "do=discard"))
 	assert.Contains(t, question.html, `href="poison?error=nil&amp;handler=ledger">Go back`)
 	for _, elsewhere := range []string{"https://example.com/x", "//example.com/", "../other/", "act?do=pause", "javascript:x"} {
@@ -97,10 +94,10 @@ func TestGoingBackKeepsTheFilterAndStaysInTheConsole(t *testing.T) {
 }
 
 func TestAFilterWithNoMatchSaysSo(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
-	s.publish("reminder", "{}", outbox.After(time.Hour))
-	s.prepare("charge")
+	s := newSite(t, console.Config{})
+	s.Incident(1)
+	s.Pay("reminder", "{}", outbox.After(time.Hour))
+	s.Prepare("charge")
 	for page, all := range map[string]string{
 		"scheduled?topic=x": "reminder", "prepared?id=x": "charge", "poison?error=x1": "2 messages", "entries?handler=x": "panicky",
 	} {
@@ -115,18 +112,18 @@ func TestAFilterWithNoMatchSaysSo(t *testing.T) {
 }
 
 func TestLongListsHaveANextPageAndTheirActions(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
+	s := newSite(t, console.Config{})
+	s.Incident(1)
 	for i := range 51 {
-		s.publish(fmt.Sprint("timer-", i), "{}", outbox.After(time.Hour+time.Duration(i)*time.Minute), outbox.Key("account-0"))
+		s.Pay(fmt.Sprint("timer-", i), "{}", outbox.After(time.Hour+time.Duration(i)*time.Minute), outbox.Key("account-0"))
 	}
 	second := s.get(s.address(s.get("scheduled"), "after="))
 	assert.Regexp(t, "Due timer-50 .* Cancel First page$", second.text())
 	assert.Regexp(t, "Cancelled message timer-50.*First page", s.confirm(second, "do=cancel").text())
 	assert.Contains(t, s.confirm(s.get("message?id=timer-7"), "do=cancel").text(), "timer-7 discarded")
 
-	s.publish("behind", order(`"EUR"`), outbox.Key("account-0"))
-	s.await("a blocked message", func(status admin.Status) bool { return status.Handlers[0].Blocked == 1 })
+	s.Pay("behind", testshop.Order(`"EUR"`), outbox.Key("account-0"))
+	s.AwaitStatus(s.Instance, "a blocked message", func(status admin.Status) bool { return status.Handlers[0].Blocked == 1 })
 	assert.Contains(t, s.get("message?id=behind").text(), "ledger sent waits for order-0")
 	first := s.get("search?q=account-0")
 	assert.Regexp(t, "Written order-0 order.paid account-0 dead .* Discard Replay behind order.paid account-0 sent waits for order-0 .* Cancel", first.text())
@@ -135,8 +132,8 @@ func TestLongListsHaveANextPageAndTheirActions(t *testing.T) {
 }
 
 func TestACorrectionIsNeverLostOrMistakenForTheOriginal(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(0)
+	s := newSite(t, console.Config{})
+	s.Incident(0)
 	submit := func(payload string) answer {
 		return s.do(http.MethodPost, "correct?entry=1", url.Values{"payload": {payload}})
 	}
@@ -145,23 +142,23 @@ func TestACorrectionIsNeverLostOrMistakenForTheOriginal(t *testing.T) {
 	assert.Contains(t, submit("").text(), "Line 1, column 1")
 
 	const both = `Original payload .*"currency": null .*Corrected payload .*"currency": "EUR"`
-	assert.Regexp(t, both, submit(order(`"EUR"`)).text())
+	assert.Regexp(t, both, submit(testshop.Order(`"EUR"`)).text())
 	message := s.get("message?id=panicky")
 	assert.Regexp(t, both, message.text())
 	assert.Regexp(t, `Timeline UTC [\d:.]+ 2\d{3}-\d\d-\d\d`, message.text())
 	assert.Equal(t, "attachment; filename=panicky-corrected.json", s.get(s.address(message, "corrected=1")).header.Get("Content-Disposition"))
 
-	s.publish("../PAY: 7\r\n", "EUR")
+	s.Pay("../PAY: 7\r\n", "EUR")
 	assert.Equal(t, "attachment; filename=PAY-7.txt", s.get("payload?topic=order.paid&id=..%2FPAY%3A+7%0D%0A").header.Get("Content-Disposition"))
 }
 
 func TestAuditRowsLink(t *testing.T) {
-	s := newShop(t, console.Config{})
-	s.incident(1)
-	a := s.r.Admin()
+	s := newSite(t, console.Config{})
+	s.Incident(1)
+	a := s.Instance.Admin()
 	_, err := a.Discard(t.Context(), admin.Selection{Filter: poison.Filter{Handler: "ledger"}}, admin.Bulk{})
 	require.NoError(t, err)
-	s.prepare("charge")
+	s.Prepare("charge")
 	require.NoError(t, a.Settle(t.Context(), "", "charge", outbox.Rollback))
 	require.NoError(t, a.Pause(t.Context(), "sms"))
 
@@ -172,24 +169,24 @@ func TestAuditRowsLink(t *testing.T) {
 }
 
 func TestTheBacklogChartKeepsPeaks(t *testing.T) {
-	s := newShop(t, console.Config{})
-	db := instance.Of(s.r.Store())
+	s := newSite(t, console.Config{})
+	db := instance.Of(s.Instance.Store())
 	now, err := db.Now(t.Context())
 	require.NoError(t, err)
 	db.Advance(now.Truncate(time.Minute).Add(time.Minute).Sub(now)) // so that both samples fall in one step
 	s.post("act?do=pause&outbox=1")
 	for i := range 7 {
-		s.publish(fmt.Sprint(i), order(`"EUR"`))
+		s.Pay(fmt.Sprint(i), testshop.Order(`"EUR"`))
 	}
 	s.get("")
-	require.NoError(t, s.r.Admin().ResumeForwarding(t.Context()))
-	s.await("an empty outbox", func(status admin.Status) bool { return status.Outbox.Backlog < 7 })
+	require.NoError(t, s.Instance.Admin().ResumeForwarding(t.Context()))
+	s.AwaitStatus(s.Instance, "an empty outbox", func(status admin.Status) bool { return status.Outbox.Backlog < 7 })
 	assert.Regexp(t, `page is open Outbox [0-6] .* Outbox 7 `, s.get("?span=1h").text())
 }
 
 func TestABlankTokenOrNameIsRefused(t *testing.T) {
-	s := newShop(t, console.Config{})
-	_, err := console.New(s.r.Admin(), console.Config{Token: strings.Repeat(" ", 20)})
+	s := newSite(t, console.Config{})
+	_, err := console.New(s.Instance.Admin(), console.Config{Token: strings.Repeat(" ", 20)})
 	require.ErrorContains(t, err, "blank")
 	for status, cfg := range map[int]console.Config{
 		http.StatusUnauthorized: {Token: token},

@@ -18,10 +18,10 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
 		b := newBank(t, db, fmt.Sprintf("{kind: amqp, url: %q}", testenv.AMQPURL(t)))
-		wipe := func() { testenv.WipeAMQP(t, b.cfg.Service, b.topic.Name(), "ledger") }
+		wipe := func() { testenv.WipeAMQP(t, b.Config.Service, b.topic.Name(), "ledger") }
 		t.Cleanup(wipe)
 		lose := func(from, to int) {
-			stop := b.serve(b.router())
+			stop := b.Start(b.Router())
 			b.pay(from, to)
 			b.await("a backlog in the broker", func(h admin.HandlerStatus) bool { return h.Broker != nil && int(*h.Broker) == 1+to-from })
 			stop()
@@ -54,9 +54,9 @@ func TestAWipedBrokerCostsNothing(t *testing.T) {
 func TestTheOperatorDrainsOrAbandonsATransport(t *testing.T) {
 	t.Parallel()
 	b := newBank(t, testenv.NewDatabase(t, "sqlite"), fmt.Sprintf("{kind: amqp, url: %q}", testenv.AMQPURL(t)))
-	t.Cleanup(func() { testenv.WipeAMQP(t, b.cfg.Service, b.topic.Name(), "ledger") })
+	t.Cleanup(func() { testenv.WipeAMQP(t, b.Config.Service, b.topic.Name(), "ledger") })
 	b.start()()
-	stop := b.serve(b.router())
+	stop := b.Start(b.Router())
 	b.pay(1, 5)
 	b.await("a backlog in the broker", func(h admin.HandlerStatus) bool { return h.Broker != nil && *h.Broker == 5 })
 	testenv.Eventually(t, "a heartbeat", func() bool { return strings.Contains(b.run(0, "instances"), "running") })

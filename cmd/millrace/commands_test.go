@@ -52,7 +52,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	b := sqliteBank(t)
 	const hostile = "x\x1b[2J\a\r\u009b\u202e\x7f\xff"
 	msg := outbox.NewMessage([]byte(hostile), outbox.ID(hostile), outbox.Key(hostile), outbox.Metadata(hostile, hostile))
-	require.NoError(t, b.router().Poison().Add(t.Context(), poison.Failure{
+	require.NoError(t, b.Router().Poison().Add(t.Context(), poison.Failure{
 		Handler: "ledger", Topic: "paid", Message: msg, Error: hostile, Attempts: []poison.Attempt{{Number: 1, At: time.Now(), Error: hostile}},
 	}))
 	for _, args := range []string{"status", "poison list", "poison groups", "poison show 1", "poison export", "trace " + hostile, "search " + hostile} {
@@ -70,7 +70,7 @@ func TestHostileTextStaysText(t *testing.T) {
 func TestCorrectingAPayload(t *testing.T) {
 	b := sqliteBank(t)
 	b.start()
-	require.NoError(t, b.router().Outbox().Publish(b.topic.Name(), outbox.NewMessage([]byte("one"))))
+	require.NoError(t, b.Router().Outbox().Publish(b.topic.Name(), outbox.NewMessage([]byte("one"))))
 	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 	file := filepath.Join(t.TempDir(), "fixed.json")
 	require.NoError(t, os.WriteFile(file, []byte("\ufeff1\r\n"), 0o600))
@@ -87,7 +87,7 @@ func TestEachChangeIsMadeAndRecorded(t *testing.T) {
 	b.start()()
 	b.pay(1, 1, outbox.After(time.Hour))
 	for _, id := range []string{"A", "B"} {
-		_, err := b.topic.Prepare(t.Context(), b.router(), 1, outbox.ID(id))
+		_, err := b.topic.Prepare(t.Context(), b.Router(), 1, outbox.ID(id))
 		require.NoError(t, err)
 	}
 	assert.Contains(t, b.run(0, "scheduled list"), "PAY:1")
@@ -134,7 +134,7 @@ func TestMigrations(t *testing.T) {
 		b := newBank(t, db, "{kind: sql}")
 		assert.Contains(t, b.run(exitAttention, "migrate status"), "001_core.sql")
 		for statement := range strings.SplitSeq(strings.TrimSuffix(b.run(0, "migrate sql --goose"), ";\n"), ";\n") {
-			_, err := b.db.ExecContext(t.Context(), statement)
+			_, err := b.DB.ExecContext(t.Context(), statement)
 			require.NoError(t, err)
 		}
 		assert.Empty(t, read[[]schema](b, 0, "migrate status")[0].Pending)

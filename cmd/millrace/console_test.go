@@ -16,13 +16,13 @@ func (b *bank) console(env []string, args ...string) string {
 	cmd := b.command(append([]string{"console", "--listen", "127.0.0.1:0"}, args...)...)
 	cmd.Env = append(cmd.Env, env...)
 	stderr, err := cmd.StderrPipe()
-	require.NoError(b.t, err)
-	require.NoError(b.t, cmd.Start())
-	b.t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
+	require.NoError(b.T, err)
+	require.NoError(b.T, cmd.Start())
+	b.T.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
 	greeting, err := bufio.NewReader(stderr).ReadString('\n')
-	require.NoError(b.t, err)
+	require.NoError(b.T, err)
 	_, address, found := strings.Cut(strings.TrimSpace(greeting), " is at ")
-	require.True(b.t, found, greeting)
+	require.True(b.T, found, greeting)
 	return address
 }
 
@@ -32,7 +32,7 @@ func TestTheConsoleMakesATokenAndPrintsALinkThatSignsIn(t *testing.T) {
 	other.start()()
 	one, fleet := b.console(nil), b.console(nil, "--config", b.config, "--config", other.config)
 	assert.Contains(t, testenv.SignIn(t, one)(""), "ledger")
-	assert.Contains(t, testenv.SignIn(t, fleet)("@"+other.cfg.Service+"/"), "ledger")
+	assert.Contains(t, testenv.SignIn(t, fleet)("@"+other.Config.Service+"/"), "ledger")
 
 	_, first, _ := strings.Cut(one, "#name=ops&token=")
 	require.NotEmpty(t, first, one)

@@ -14,9 +14,9 @@ func TestCronAndInstances(t *testing.T) {
 	b := sqliteBank(t)
 	stopLedger := b.start()
 	require.Contains(t, b.run(0, "cron list"), "no schedule")
-	r := b.router()
+	r := b.Router()
 	b.topic.Schedule(r, "fees", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(tick time.Time) int { return tick.Day() })
-	stop := b.serve(r)
+	stop := b.Start(r)
 	testenv.Eventually(t, "both heartbeats", func() bool { return len(read[[]admin.Instance](b, 0, "instances")) == 2 })
 
 	require.Contains(t, b.run(exitNotFound, "cron pause feez"), "it has fees")
@@ -26,7 +26,7 @@ func TestCronAndInstances(t *testing.T) {
 	b.run(exitUsage, "cron fire fees --yes --tick tomorrow")
 	b.run(exitRefused, "cron fire fees")
 	fired := read[map[string]string](b, 0, "cron fire fees --yes --tick 2020-03-01T02:00:00+08:00")
-	require.Equal(t, b.cfg.Service+"/fees@2020-02-29T18:00:00Z", fired["id"])
+	require.Equal(t, b.Config.Service+"/fees@2020-02-29T18:00:00Z", fired["id"])
 	b.balances(1)
 	require.Contains(t, b.run(exitRefused, "cron skip fees --yes"), "no tick that is due")
 	b.run(0, "cron resume fees")
@@ -43,10 +43,8 @@ func TestCronAndInstances(t *testing.T) {
 
 func TestAStoredScheduleKeepsAMeaningThatIsNowRefused(t *testing.T) {
 	b := sqliteBank(t)
-	b.router()
-	_, err := b.db.Exec("INSERT INTO millrace_schedules (service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, error) "+
-		"VALUES (?, 'old', 'paid', CAST('0 0 0 1-31 * 6' AS BLOB), 0, 0, 0, 1, x'')", b.cfg.Service)
-	require.NoError(t, err)
+	b.Router()
+	b.Stored().AddSchedule(b.Config.Service, "old", "paid", "0 0 0 1-31 * 6")
 	require.Contains(t, b.run(0, "cron list"), "0 0 0 1-31 * 6")
 	b.run(0, "cron skip old --yes")
 	require.WithinDuration(t, time.Now(), read[[]admin.CronSchedule](b, 0, "cron list")[0].NextTick, 24*time.Hour, "it ticks on either day")

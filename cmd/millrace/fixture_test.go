@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -41,23 +41,20 @@ func TestMain(m *testing.M) {
 
 // bank is a service whose handler "ledger" books payments, and an operator's terminal beside it.
 type bank struct {
-	t      *testing.T
+	*testshop.Shop
 	config string
-	cfg    router.Config
-	db     *sql.DB
 	topic  router.Topic[int]
 	buggy  atomic.Bool
 }
 
 func newBank(t *testing.T, db testenv.Database, transport string) *bank {
-	b := &bank{t: t, config: filepath.Join(t.TempDir(), "millrace.yaml"), db: db.Open(t), topic: router.NewTopic[int](testenv.Name(t, "paid"))}
+	b := &bank{Shop: testshop.New(t, db, "sql", router.WithTransports(transports...)), config: filepath.Join(t.TempDir(), "millrace.yaml"), topic: router.NewTopic[int](testenv.Name(t, "paid"))}
 	yaml := fmt.Sprintf("service: %s\ndatabase: {driver: %s, dsn: %q}\ntransport: %s\n", testenv.Name(t, "bank"), db.Driver, db.DSN, transport)
 	require.NoError(t, os.WriteFile(b.config, []byte(yaml), 0o600))
 	var err error
-	b.cfg, err = router.LoadConfig(b.config)
+	b.Config, err = router.LoadConfig(b.config)
 	require.NoError(t, err)
-	_, err = b.db.ExecContext(t.Context(), "CREATE TABLE books (amount INT)")
-	require.NoError(t, err)
+	b.Exec("CREATE TABLE books (amount INT)")
 	return b
 }
 
@@ -66,52 +63,35 @@ func sqliteBank(t *testing.T) *bank {
 	return newBank(t, testenv.NewDatabase(t, "sqlite"), "{kind: sql}")
 }
 
-func (b *bank) router() *router.Router {
-	r, err := router.New(b.t.Context(), b.cfg, b.db, router.WithLogger(testenv.Logger(b.t)), router.WithTransports(transports...))
-	require.NoError(b.t, err)
-	b.t.Cleanup(func() { _ = r.Close() })
-	return r
-}
-
 // start runs an instance with the ledger.
 func (b *bank) start() (stop func()) {
-	r := b.router()
+	r := b.Router()
 	b.topic.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, amount int) error {
 		if _, err := tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO books VALUES (%d)", amount)); err != nil || !b.buggy.Load() {
 			return err
 		}
 		return middleware.Permanent(fmt.Errorf("payment %d has no currency", amount))
 	})
-	return b.serve(r)
-}
-
-func (b *bank) serve(r *router.Router) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- r.Run(ctx) }()
-	stop = sync.OnceFunc(func() { cancel(); require.NoError(b.t, <-ended) })
-	b.t.Cleanup(stop)
-	testenv.Receive(b.t, r.Running())
-	return stop
+	return b.Start(r)
 }
 
 // pay publishes each amount of a range, with the id PAY:amount.
 func (b *bank) pay(from, to int, opts ...outbox.Option) {
-	r := b.router()
-	tx, err := b.db.BeginTx(b.t.Context(), nil)
-	require.NoError(b.t, err)
+	r := b.Router()
+	tx, err := b.DB.BeginTx(b.T.Context(), nil)
+	require.NoError(b.T, err)
 	for amount := from; amount <= to; amount++ {
-		require.NoError(b.t, b.topic.Publish(b.t.Context(), r, tx, amount, append(opts, outbox.ID(fmt.Sprint("PAY:", amount)))...))
+		require.NoError(b.T, b.topic.Publish(b.T.Context(), r, tx, amount, append(opts, outbox.ID(fmt.Sprint("PAY:", amount)))...))
 	}
-	require.NoError(b.t, tx.Commit())
+	require.NoError(b.T, tx.Commit())
 }
 
 // await waits, without the CLI, until the outbox is empty and the handler is as wanted.
 func (b *bank) await(what string, done func(admin.HandlerStatus) bool) {
-	a := b.router().Admin()
-	testenv.Eventually(b.t, what, func() bool {
-		status, err := a.Status(b.t.Context())
-		require.NoError(b.t, err)
+	a := b.Router().Admin()
+	testenv.Eventually(b.T, what, func() bool {
+		status, err := a.Status(b.T.Context())
+		require.NoError(b.T, err)
 		return status.Outbox.Backlog == 0 && done(status.Handlers[0])
 	})
 }
@@ -120,40 +100,40 @@ func (b *bank) await(what string, done func(admin.HandlerStatus) bool) {
 func (b *bank) balances(n int) {
 	var entries, distinct, sum int
 	b.await("every payment", func(h admin.HandlerStatus) bool {
-		require.NoError(b.t, b.db.QueryRowContext(b.t.Context(), "SELECT COUNT(*), COUNT(DISTINCT amount), COALESCE(SUM(amount), 0) FROM books").Scan(&entries, &distinct, &sum))
+		require.NoError(b.T, b.DB.QueryRowContext(b.T.Context(), "SELECT COUNT(*), COUNT(DISTINCT amount), COALESCE(SUM(amount), 0) FROM books").Scan(&entries, &distinct, &sum))
 		return entries >= n && h.Backlog == 0
 	})
-	require.Equal(b.t, []int{n, n, n * (n + 1) / 2}, []int{entries, distinct, sum})
+	require.Equal(b.T, []int{n, n, n * (n + 1) / 2}, []int{entries, distinct, sum})
 }
 
 func (b *bank) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(b.t.Context(), program, args...)
+	cmd := exec.CommandContext(b.T.Context(), program, args...)
 	cmd.Env = append(os.Environ(), "MILLRACE_CONFIG="+b.config, "MILLRACE_ACTOR=ops")
 	return cmd
 }
 
 // typing runs the CLI with input, and requires an exit code.
 func (b *bank) typing(input string, code int, args ...string) (stdout, stderr string) {
-	b.t.Helper()
+	b.T.Helper()
 	var out, errs bytes.Buffer
 	cmd := b.command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &errs
 	err := cmd.Run()
-	b.t.Logf("$ millrace %s\n%.2000s%s", strings.Join(args, " "), &out, &errs)
-	require.Equal(b.t, code, cmd.ProcessState.ExitCode(), "%v", err)
+	b.T.Logf("$ millrace %s\n%.2000s%s", strings.Join(args, " "), &out, &errs)
+	require.Equal(b.T, code, cmd.ProcessState.ExitCode(), "%v", err)
 	return out.String(), errs.String()
 }
 
 // run returns all that a command prints. Its arguments are separated by spaces.
 func (b *bank) run(code int, args string) string {
-	b.t.Helper()
+	b.T.Helper()
 	stdout, stderr := b.typing("", code, strings.Fields(args)...)
 	return stdout + stderr
 }
 
 func read[T any](b *bank, code int, args string) (result T) {
-	b.t.Helper()
+	b.T.Helper()
 	stdout, _ := b.typing("", code, strings.Fields(args+" --json")...)
-	require.NoError(b.t, json.Unmarshal([]byte(stdout), &result))
+	require.NoError(b.T, json.Unmarshal([]byte(stdout), &result))
 	return result
 }

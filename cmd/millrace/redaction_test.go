@@ -23,6 +23,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -42,11 +43,11 @@ const (
 // configure adds lines to the bank's config.
 func (b *bank) configure(lines string) {
 	yaml, err := os.ReadFile(b.config)
-	require.NoError(b.t, err)
-	b.config = filepath.Join(b.t.TempDir(), "millrace.yaml")
-	require.NoError(b.t, os.WriteFile(b.config, append(yaml, lines...), 0o600))
-	b.cfg, err = router.LoadConfig(b.config)
-	require.NoError(b.t, err)
+	require.NoError(b.T, err)
+	b.config = filepath.Join(b.T.TempDir(), "millrace.yaml")
+	require.NoError(b.T, os.WriteFile(b.config, append(yaml, lines...), 0o600))
+	b.Config, err = router.LoadConfig(b.config)
+	require.NoError(b.T, err)
 }
 
 // echoed is a gateway's error. The second number lies across the place where a log line and a span are cut, and the third where a stored error is.
@@ -72,7 +73,7 @@ func (b *bank) failEverywhere(r *router.Router) {
 	b.topic.Check(r, func(context.Context, outbox.Prepared, int) (outbox.Decision, error) { return outbox.Unknown, echoed() })
 	b.topic.Schedule(r, "fees", "0 0 29 2 *", func(time.Time) int { panic(echoed()) })
 
-	name := func(prefix string) router.Topic[int] { return router.NewTopic[int](testenv.Name(b.t, prefix)) }
+	name := func(prefix string) router.Topic[int] { return router.NewTopic[int](testenv.Name(b.T, prefix)) }
 	pay, checkout := saga.NewAction("pay", name("pay"), name("refund")), saga.New[int](r, "checkout")
 	saga.Start(checkout, b.topic, func(int) string { return "A" }, func(context.Context, *saga.Instance[int], int) error { return nil })
 	saga.Step(checkout, pay, time.Hour, func(amount int) int { return amount })
@@ -81,17 +82,17 @@ func (b *bank) failEverywhere(r *router.Router) {
 
 // awaitEveryFailure publishes one payment, and returns when each function has failed on it.
 func (b *bank) awaitEveryFailure(r *router.Router, db testenv.Database) {
-	ctx, a := b.t.Context(), r.Admin()
+	ctx, a := b.T.Context(), r.Admin()
 	b.pay(1, 1)
 	_, err := b.topic.Prepare(ctx, r, 2)
-	require.NoError(b.t, err)
-	testenv.Eventually(b.t, "a heartbeat that names the schedule", func() bool { return strings.Contains(b.run(0, "instances"), "fees") })
+	require.NoError(b.T, err)
+	testenv.Eventually(b.T, "a heartbeat that names the schedule", func() bool { return strings.Contains(b.run(0, "instances"), "fees") })
 	b.run(0, "cron fire fees --yes")
-	testenv.Eventually(b.t, "every failure", func() bool {
+	testenv.Eventually(b.T, "every failure", func() bool {
 		status, err := a.Status(ctx)
-		require.NoError(b.t, err)
+		require.NoError(b.T, err)
 		compensated, err := a.Poison(ctx, admin.Selection{Filter: poison.Filter{Error: "compensation failed"}})
-		require.NoError(b.t, err)
+		require.NoError(b.T, err)
 		instance, _ := a.Saga(ctx, "checkout", "A")
 		var poisoned, backlog, breakers int64
 		for _, h := range status.Handlers {
@@ -100,7 +101,7 @@ func (b *bank) awaitEveryFailure(r *router.Router, db testenv.Database) {
 			}
 		}
 		return poisoned == 3 && backlog == 1 && breakers == 1 && status.Outbox.Unresolved == 1 && status.Cron[0].Error != "" &&
-			instance.Status == admin.SagaUndone && len(compensated) == 1 && slices.Contains(db.TablesWith(b.t, "declined"), "millrace_inbox")
+			instance.Status == admin.SagaUndone && len(compensated) == 1 && slices.Contains(db.TablesWith(b.T, "declined"), b.Stored().Recorded().Table())
 	})
 }
 
@@ -113,11 +114,11 @@ func (b *bank) screens() map[string]string {
 	} {
 		seen[command], seen[command+" --json"] = b.run(0, command), b.run(0, command+" --json")
 	}
-	web, err := console.New(b.router().Admin(), console.Config{Token: rand.Text()})
-	require.NoError(b.t, err)
+	web, err := console.New(b.Router().Admin(), console.Config{Token: rand.Text()})
+	require.NoError(b.T, err)
 	server := httptest.NewServer(web)
 	defer server.Close()
-	browse := testenv.SignIn(b.t, web.SignInLink(server.URL+"/", "ops"))
+	browse := testenv.SignIn(b.T, web.SignInLink(server.URL+"/", "ops"))
 	for _, page := range []string{
 		"", "entries", "entry?entry=1", "entry?entry=2", "entry?entry=3", "entry?entry=4", "message?id=PAY:1", "follow?q=PAY:1",
 		"waiting?handler=waits", "prepared", "schedules", "sagas", "saga?saga=checkout&id=A", "confirm?do=discard&all=1",
@@ -153,12 +154,12 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 		require.NoError(t, err)
 		defer log.Close()
 		spans, alerts := tracetest.NewSpanRecorder(), make(chan admin.Alert, 100)
-		r, err := router.New(t.Context(), b.cfg, b.db, router.WithLogger(slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))),
+		r, err := router.New(t.Context(), b.Config, b.DB, router.WithLogger(slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))),
 			router.WithTransports(transports...), router.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
 			router.WithAlertHook(func(_ context.Context, alert admin.Alert) error { alerts <- alert; return nil }))
 		require.NoError(t, err)
 		b.failEverywhere(r)
-		stop := b.serve(r)
+		stop := b.Start(r)
 		b.awaitEveryFailure(r, db)
 		var alerted, traced string
 		for !strings.Contains(alerted, "handler charge") || !strings.Contains(alerted, "breaker") {
@@ -178,8 +179,9 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 			assert.Empty(t, db.TablesWith(t, secret), "these tables have %s", secret)
 		}
 		masked := db.TablesWith(t, maskedCard)
-		for _, name := range []string{"queue", "history", "inbox", "poison", "poison_parts", "gates", "schedules", "sagas"} {
-			assert.Contains(t, masked, "millrace_"+name, "millrace_%s does not have the error at all", name)
+		in := b.Stored()
+		for _, set := range []teststore.Set{in.Queued(), in.Sent(), in.Recorded(), in.Poison(), in.PoisonParts(), in.Gates(), in.Schedules(), in.Sagas()} {
+			assert.Contains(t, masked, set.Table(), "the table does not have the error at all")
 		}
 	})
 }
@@ -191,9 +193,9 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 	b.configure(failFast)
 	byDefault := b.config
 	b.configure("redact: {errors: none, display: none}\n")
-	r := b.router()
+	r := b.Router()
 	b.failEverywhere(r)
-	stop := b.serve(r)
+	stop := b.Start(r)
 	b.awaitEveryFailure(r, db)
 	stop()
 	require.Contains(t, b.run(0, "poison list --error "+card), "PAY:1")
@@ -212,7 +214,7 @@ func TestACorrectionOfAMaskedPayloadKeepsTheCard(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
 		b := newBank(t, db, "{kind: sql}")
-		dead, payload := b.router().Poison(), `{"pan":`+card+`,"currency":"JPY"}`
+		dead, payload := b.Router().Poison(), `{"pan":`+card+`,"currency":"JPY"}`
 		require.NoError(t, dead.Add(t.Context(), poison.Failure{Topic: b.topic.Name(), Message: outbox.NewMessage([]byte(payload))}))
 
 		shown, warning := b.typing("", 0, "poison", "show", "1", "--payload")
@@ -245,14 +247,14 @@ func TestHidePayloadsHidesTheStateOfSagasToo(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "sqlite")
 	b := newBank(t, db, "{kind: sql}")
-	r := b.router()
+	r := b.Router()
 	saga.Start(saga.New[string](r, "checkout"), b.topic, func(int) string { return "A" }, func(_ context.Context, s *saga.Instance[string], _ int) error {
 		s.State = card
 		return nil
 	})
-	b.serve(r)
+	b.Start(r)
 	b.pay(1, 1)
-	testenv.Eventually(t, "the instance", func() bool { return slices.Contains(db.TablesWith(t, card), "millrace_sagas") })
+	testenv.Eventually(t, "the instance", func() bool { return slices.Contains(db.TablesWith(t, card), b.Stored().Sagas().Table()) })
 
 	page := testenv.SignIn(t, b.console(nil, "--hide-payloads"))("saga?saga=checkout&id=A")
 	assert.Contains(t, page, "This console shows no payloads.")

@@ -17,7 +17,7 @@ import (
 
 func TestOperatorFindsAStuckSagaAndMovesItOn(t *testing.T) {
 	b := sqliteBank(t)
-	r := b.router()
+	r := b.Router()
 	debit := saga.NewAction("debit", router.NewTopic[int]("debit"), router.NewTopic[int]("debit.undo"))
 	debit.Handle(r, func(context.Context, *sql.Tx, *int) error { return nil }, func(context.Context, *sql.Tx, int) error { return saga.Refuse("closed\x1b[2J") })
 	transfer := saga.New[int](r, "transfer")
@@ -27,7 +27,7 @@ func TestOperatorFindsAStuckSagaAndMovesItOn(t *testing.T) {
 	})
 	saga.Step(transfer, debit, time.Hour, func(n int) int { return n })
 	saga.Wait(transfer, "approval", time.Millisecond)
-	b.serve(r)
+	b.Start(r)
 	b.pay(1, 2)
 	await := func(status admin.SagaStatus, n int) {
 		testenv.Eventually(t, string(status), func() bool {

@@ -18,9 +18,9 @@ func TestTheCLIRefusesTablesFurtherDownTheSearchPath(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "postgres")
 	b := newBank(t, db, "{kind: sql}")
-	b.router()
+	b.Router()
 	var own string
-	require.NoError(t, b.db.QueryRowContext(t.Context(), "SELECT current_schema()").Scan(&own))
+	require.NoError(t, b.DB.QueryRowContext(t.Context(), "SELECT current_schema()").Scan(&own))
 	unclear := fmt.Sprintf("driver: postgres, dsn: %q", strings.Replace(db.DSN, "search_path=", "search_path=public,", 1))
 	configure := func(database, bus string) {
 		require.NoError(t, os.WriteFile(b.config, fmt.Appendf(nil, "service: bank\ndatabase: {%s%s}\ntransport: {%[1]s%[3]s}\n", unclear, database, bus), 0o600))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
 func TestManyServicesOnOneCommandLine(t *testing.T) {
@@ -21,15 +22,14 @@ func TestManyServicesOnOneCommandLine(t *testing.T) {
 	books.topic = till.topic
 	both := " -c " + till.config + " -c " + books.config
 	stop := books.start()
-	till.serve(till.router())
+	till.Start(till.Router())
 	till.pay(1, 2)
 	books.balances(2)
 	stop()
 	till.pay(3, 5)
 	books.await("a backlog on the bus", func(h admin.HandlerStatus) bool { return *h.Broker == 3 })
 	testenv.Eventually(t, "an empty outbox", func() bool { return read[admin.Status](till, 0, "status").Outbox.Backlog == 0 })
-	_, err := bus.Open(t).ExecContext(t.Context(), "DELETE FROM millrace_queue")
-	require.NoError(t, err)
+	teststore.In(t, bus.Driver, bus.Open(t)).Queued().Delete()
 
 	alone := till.run(0, "reconcile --until 0s")
 	assert.NotContains(t, alone, "Nothing is missing.")
@@ -43,7 +43,7 @@ func TestManyServicesOnOneCommandLine(t *testing.T) {
 	assert.Contains(t, till.run(exitUsage, "resend --yes"+both), "add --service NAME")
 	assert.Contains(t, till.run(exitUsage, "pause ledger --service nobody"+both), "the configs are for")
 	assert.Contains(t, till.run(exitUsage, "status -c "+till.config+both), "give each service once")
-	assert.Equal(t, 3, read[admin.Result](till, 0, "resend --yes --service "+till.cfg.Service+both).Done)
+	assert.Equal(t, 3, read[admin.Result](till, 0, "resend --yes --service "+till.Config.Service+both).Done)
 	books.start()
 	books.balances(5)
 

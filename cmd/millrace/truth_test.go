@@ -16,7 +16,7 @@ func TestCommandsSayWhatTheyFoundAndDid(t *testing.T) {
 	b := sqliteBank(t)
 	b.start()()
 	b.pay(1, 2, outbox.After(time.Hour), outbox.Key("ann"))
-	_, err := b.topic.Prepare(t.Context(), b.router(), 1, outbox.ID("A"))
+	_, err := b.topic.Prepare(t.Context(), b.Router(), 1, outbox.ID("A"))
 	require.NoError(t, err)
 
 	for list, second := range map[string]string{"scheduled list": "PAY:2", "search ann": "PAY:1"} {

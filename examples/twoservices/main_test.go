@@ -28,7 +28,7 @@ func TestTwoServicesOverABus(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, bus testenv.Database) {
 		trade(t, "orders", "payments", router.Config{Transport: router.TransportConfig{Kind: "sql", Driver: bus.Driver, DSN: bus.DSN}})
-		teststore.Open(t, bus, 0).Await(0, "millrace_queue")
+		teststore.Open(t, bus, 0).Stored().Queued().Await(0)
 	})
 }
 
@@ -62,14 +62,14 @@ func trade(t *testing.T, ordersName, paymentsName string, cfg router.Config) {
 	}
 	_, err = orderPlaced.Send(ctx, shop.router, order{"0", cardLimit - paid + 1}, outbox.ID("ORDER:0"), outbox.Key("0"))
 	require.NoError(t, err)
-	ordersDB.Await(paid+declined+1, "millrace_history")
+	ordersDB.Stored().Sent().Await(paid + declined + 1)
 
 	startPayments()
 	testenv.Eventually(t, "every order's outcome", func() bool {
-		require.Zero(t, ordersDB.Count("millrace_poison")+paymentsDB.Count("millrace_poison"))
+		require.Zero(t, ordersDB.Stored().Poison().Count()+paymentsDB.Stored().Poison().Count())
 		return ordersDB.Count("orders WHERE state IN ('captured', 'declined')") == paid+declined
 	})
-	paymentsDB.Await(0, "millrace_queue")
+	paymentsDB.Stored().Queued().Await(0)
 	require.Equal(t, declined, ordersDB.Count("orders WHERE state = 'declined'"))
 	require.Equal(t, paid, paymentsDB.Count("charges"))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/servers"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
 // A path is one of the ways in which a message reaches a handler.
@@ -53,7 +54,7 @@ func TestLongHandlerKeepsItsLeaseUntilKilled(t *testing.T) {
 
 		time.Sleep(3 * lease) // how long the handler runs is the point
 		require.Equal(t, 1, number(t, st, "SELECT COUNT(*) FROM runs"))
-		require.Zero(t, number(t, st, "SELECT COUNT(*) FROM millrace_queue WHERE expiries > 0 AND queue LIKE 'handler/%'"), "no peer has taken over")
+		require.Zero(t, teststore.In(t, st.Driver, st.db).Queued().AtHandlers().TakenOver().Count(), "no peer has taken over")
 
 		owner.kill()
 		require.Equal(t, 2, finish(t, st, violations{}).Effects, "one in each handler of the topic")

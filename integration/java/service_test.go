@@ -12,12 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -42,19 +42,17 @@ func newOrder(id string) Order {
 
 // A service is a running router whose ordered handler writes each placed order to a table.
 type service struct {
-	*testing.T
-	r  *router.Router
-	db *sql.DB
+	*testshop.Shop
+	r *router.Router
 }
 
 func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption) *service {
 	database := testenv.NewDatabase(t, "sqlite")
 	cfg.Service, cfg.Database = testenv.Name(t, "ledger"), router.DatabaseConfig{Driver: database.Driver, DSN: database.DSN}
-	db := database.Open(t)
-	_, err := db.ExecContext(t.Context(), "CREATE TABLE ledger (report TEXT)")
-	require.NoError(t, err)
-	r, err := router.New(t.Context(), cfg, db, router.WithLogger(testenv.Logger(t)), router.WithTransports(kafka.Transport, rocketmq.Transport))
-	require.NoError(t, err)
+	s := testshop.New(t, database, "sql", router.WithTransports(kafka.Transport, rocketmq.Transport))
+	s.Config = cfg
+	s.Exec("CREATE TABLE ledger (report TEXT)")
+	r := s.Router()
 	router.NewTopic[*Order](Placed.Name()).Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, placed *Order) error {
 		info, o := router.Message(ctx), *cmp.Or(placed, &Order{ID: "deleted"})
 		row, err := json.Marshal(report{From: info.Metadata["__TypeId__"], ID: info.ID, Key: info.Key, Tag: info.Tag, Order: o})
@@ -68,25 +66,15 @@ func startService(t *testing.T, cfg router.Config, opts ...router.HandlerOption)
 		Paid.Handle(r, "audit", func(context.Context, *sql.Tx, Order) error { return nil })
 	}
 
-	stopped := make(chan error, 1)
-	go func() { stopped <- r.Run(t.Context()) }()
-	select {
-	case <-r.Running():
-	case err := <-stopped:
-		require.FailNow(t, "the router did not start", "%v", err)
-	}
-	t.Cleanup(func() { assert.NoError(t, testenv.Receive(t, stopped)) })
-	return &service{t, r, db}
+	s.Start(r)
+	return &service{s, r}
 }
 
 func (s *service) publish(o Order, opts ...outbox.Option) {
 	s.Helper()
-	ctx, r := s.Context(), s.r
-	tx, err := s.db.BeginTx(ctx, nil)
-	require.NoError(s, err)
-	defer tx.Rollback()
-	require.NoError(s, Paid.Publish(ctx, r, tx, o, append(opts, outbox.ID(o.ID), outbox.Key(o.Account))...))
-	require.NoError(s, tx.Commit())
+	s.InTx(func(tx *sql.Tx) error {
+		return Paid.Publish(s.Context(), s.r, tx, o, append(opts, outbox.ID(o.ID), outbox.Key(o.Account))...)
+	})
 }
 
 // ledgerUpTo waits until the order with this id is handled, and returns all handled orders, oldest first.
@@ -105,7 +93,7 @@ func (s *service) awaitLedger(what string, enough func([]report) bool) (ledger [
 	s.Helper()
 	testenv.Eventually(s, "the handler to commit "+what, func() bool {
 		var rows []byte
-		require.NoError(s, s.db.QueryRowContext(s.Context(), "SELECT json_group_array(json(CAST(report AS TEXT)) ORDER BY rowid) FROM ledger").Scan(&rows))
+		require.NoError(s, s.DB.QueryRowContext(s.Context(), "SELECT json_group_array(json(CAST(report AS TEXT)) ORDER BY rowid) FROM ledger").Scan(&rows))
 		ledger = nil
 		require.NoError(s, json.Unmarshal(rows, &ledger))
 		return enough(ledger)

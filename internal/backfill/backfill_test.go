@@ -35,12 +35,6 @@ func sent(t *testing.T, in *teststore.Instance, service, topic string, msg *mess
 	}))
 }
 
-func queued(t *testing.T, in *teststore.Instance) []string {
-	ids, err := sqldb.Column[string](t.Context(), in.DB.Pool(), sqldb.Q("SELECT msg_id FROM millrace_queue WHERE queue = $1 ORDER BY id", audit))
-	require.NoError(t, err)
-	return ids
-}
-
 func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		expired := named("expired")
@@ -53,7 +47,7 @@ func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
 		copier := start(t, in)
 		in.Enqueue(tables.NewRow(audit, "paid", named("c")), tables.NewRow(audit, "paid", named("live")))
 		require.NoError(t, copier.Run(t.Context()))
-		assert.Equal(t, []string{"a", "b", "c", "live"}, queued(t, in))
+		assert.Equal(t, []string{"a", "b", "c", "live"}, in.Stored().Queued().InQueue(audit).IDs())
 	})
 }
 
@@ -68,7 +62,7 @@ func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 		copier := start(t, in)
 		require.NoError(t, copier.closeGap(t.Context()))
 		require.NoError(t, copier.step(t.Context()))
-		assert.Equal(t, want[:4], queued(t, in), "a page is bounded in bytes")
+		assert.Equal(t, want[:4], in.Stored().Queued().InQueue(audit).IDs(), "a page is bounded in bytes")
 
 		// More live messages than a page holds, and another one after each step.
 		var live []tables.Row
@@ -76,13 +70,13 @@ func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 			want, live = append(want, fmt.Sprint("live", i)), append(live, tables.NewRow(audit, "paid", named(fmt.Sprint("live", i))))
 		}
 		in.Enqueue(live...)
-		for peer := in.Peer(); in.Count("millrace_backfills WHERE phase = 'done'") == 0; {
+		for peer := in.Peer(); in.Stored().Backfills().Done().Count() == 0; {
 			require.NoError(t, start(t, peer).step(t.Context()))
 			id := fmt.Sprint("later", len(want))
 			want = append(want, id)
 			in.Enqueue(tables.NewRow(audit, "paid", named(id)))
 		}
-		assert.Equal(t, want, queued(t, in))
+		assert.Equal(t, want, in.Stored().Queued().InQueue(audit).IDs())
 	})
 }
 
@@ -114,16 +108,16 @@ func commitLate(t *testing.T, copying bool) {
 			return err
 		}))
 		require.NoError(t, testenv.Receive(t, done))
-		assert.Equal(t, []string{"late"}, queued(t, in))
+		assert.Equal(t, []string{"late"}, in.Stored().Queued().InQueue(audit).IDs())
 	})
 }
 
 func TestADeadForwarderMustSendAgain(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		in.Enqueue(tables.NewRow(tables.OutboxQueue("till"), "paid", named("unsure")))
-		in.Do("UPDATE millrace_queue SET lease = 7")
+		in.Stored().Queued().ClaimForADeadInstance()
 		require.NoError(t, start(t, in).Run(testenv.Patience(t)))
-		assert.Equal(t, 1, in.Count("millrace_queue WHERE lease = -1"))
+		assert.Equal(t, 1, in.Stored().Queued().GivenBack().Count())
 	})
 }
 
@@ -134,10 +128,10 @@ func TestTimersAndRowsInUseStayWhereTheyAre(t *testing.T) {
 		timer, holder := tables.NewRow(audit, "paid", named("timer")), tables.NewRow(audit, "paid", named("holder"))
 		timer.After, timer.Reason, holder.Lane = time.Hour, tables.ReasonTimer, 7
 		in.Enqueue(tables.NewRow(audit, "paid", named("leased")))
-		in.Do("UPDATE millrace_queue SET lease = 7")
+		in.Stored().Queued().ClaimForADeadInstance()
 		in.Enqueue(tables.NewRow(audit, "paid", named("live")), timer, holder)
-		in.Do("INSERT INTO millrace_holders (queue, lane, holder) SELECT queue, lane, id FROM millrace_queue WHERE lane = 7")
+		in.Stored().Queued().WithID("holder").TakeTurn()
 		require.NoError(t, copier.Run(t.Context()))
-		assert.Equal(t, []string{"leased", "timer", "holder", "old", "live"}, queued(t, in))
+		assert.Equal(t, []string{"leased", "timer", "holder", "old", "live"}, in.Stored().Queued().InQueue(audit).IDs())
 	})
 }

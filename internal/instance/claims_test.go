@@ -42,11 +42,7 @@ func TestAClaimIsRenewed(t *testing.T) {
 		_, err := claims.Take(t.Context(), 1)
 		require.NoError(t, err)
 		defer claims.Release(t.Context(), 1)
-		end := func() (at int64) {
-			require.NoError(t, db.Pool.QueryRow("SELECT ends_at FROM millrace_claims").Scan(&at))
-			return at
-		}
-		first := end()
-		testenv.Eventually(t, "three more leases", func() bool { return end() > first+300_000 })
+		first := db.Stored().ClaimsEnd()
+		testenv.Eventually(t, "three more leases", func() bool { return db.Stored().ClaimsEnd().Sub(first) > 300*time.Millisecond })
 	})
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func TestDrainLosesAndDoublesNothing(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachMove(t, func(t *testing.T, s *move) {
 		s.Do("CREATE TABLE effects (id VARCHAR(50) NOT NULL)")
 		paid.Handle(s.r, "shipping", func(ctx context.Context, tx *sql.Tx, got []byte) error {
 			msg := router.Message(ctx)
@@ -68,7 +68,7 @@ func TestDrainLosesAndDoublesNothing(t *testing.T) {
 		require.ErrorContains(t, second.Bad[5], "id is 256 bytes")
 		require.ErrorContains(t, second.Bad[6], "has no id")
 		require.Equal(t, 5, s.Count(table), "what was not moved is still there")
-		s.Await(0, "millrace_queue")
+		s.Stored().Queued().Await(0)
 		require.Equal(t, 1, s.Count("effects WHERE id = 'late'"))
 		require.Equal(t, 3+len(ids), s.Count("effects"))
 		require.Equal(t, 3+len(ids), s.Count("(SELECT DISTINCT id FROM effects) AS ids"))
@@ -76,7 +76,7 @@ func TestDrainLosesAndDoublesNothing(t *testing.T) {
 }
 
 func TestDrainKeepsTheOrderOfAKey(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachMove(t, func(t *testing.T, s *move) {
 		ids := numbers(2*batchSize + 1)
 		for _, id := range ids {
 			s.publish(id)
@@ -103,7 +103,7 @@ func TestDrainKeepsTheOrderOfAKey(t *testing.T) {
 }
 
 func TestDrainFindsARowThatCommitsBehindIt(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachMove(t, func(t *testing.T, s *move) {
 		s.publish("first", "late", "done", "last")
 		show := s.hide(2)
 		result, err := s.drain(testenv.Patience(t), func(msg *message.Message) (bool, error) {
@@ -115,12 +115,12 @@ func TestDrainFindsARowThatCommitsBehindIt(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 3, result.Moved)
 		require.Equal(t, 1, result.Done, "two passes met this row")
-		require.Equal(t, 3, s.Count("millrace_queue"))
+		require.Equal(t, 3, s.Stored().Queued().Count())
 	})
 }
 
 func TestDrainDoesNotReportSuccessWhileRowsAreHidden(t *testing.T) {
-	s := newShop(t, "postgres")
+	s := newMove(t, "postgres")
 	older := s.Begin()
 	_, err := older.ExecContext(t.Context(), "SELECT pg_current_xact_id()")
 	require.NoError(t, err)
@@ -143,13 +143,13 @@ func TestDrainDoesNotReportSuccessWhileRowsAreHidden(t *testing.T) {
 }
 
 func TestTwoDrainsMoveARowOnce(t *testing.T) {
-	eachShop(t, func(t *testing.T, s *shop) {
+	eachMove(t, func(t *testing.T, s *move) {
 		s.publish("contested")
 		_, err := s.drain(testenv.Patience(t), func(*message.Message) (bool, error) {
 			_, err := s.drain(testenv.Patience(t), never)
 			return false, err
 		})
 		require.ErrorContains(t, err, "only one drain at a time")
-		require.Equal(t, 1, s.Count("millrace_queue"))
+		require.Equal(t, 1, s.Stored().Queued().Count())
 	})
 }

@@ -28,8 +28,8 @@ const (
 
 var paid = router.NewTopic[[]byte]("order.paid")
 
-// shop is a service that has both a stock forwarder's tables and an outbox.
-type shop struct {
+// A move is a service that has both a stock forwarder's tables and an outbox.
+type move struct {
 	*teststore.Instance
 	t      *testing.T
 	r      *router.Router
@@ -37,17 +37,17 @@ type shop struct {
 	reader *wsql.Subscriber
 }
 
-// eachShop leaves SQLite out, because watermill-sql has no adapters for it.
-func eachShop(t *testing.T, test func(t *testing.T, s *shop)) {
+// eachMove leaves SQLite out, because watermill-sql has no adapters for it.
+func eachMove(t *testing.T, test func(t *testing.T, s *move)) {
 	t.Parallel()
 	for _, driver := range []string{"mysql", "postgres"} {
-		t.Run(driver, func(t *testing.T) { test(t, newShop(t, driver)) })
+		t.Run(driver, func(t *testing.T) { test(t, newMove(t, driver)) })
 	}
 }
 
-func newShop(t *testing.T, driver string) *shop {
+func newMove(t *testing.T, driver string) *move {
 	t.Parallel()
-	s := &shop{Instance: teststore.Open(t, testenv.NewDatabase(t, driver), 0), t: t}
+	s := &move{Instance: teststore.Open(t, testenv.NewDatabase(t, driver), 0), t: t}
 	s.cfg = drain.Config{Schema: wsql.DefaultMySQLSchema{SubscribeBatchSize: batchSize}, Offsets: wsql.DefaultMySQLOffsetsAdapter{}}
 	if driver == "postgres" {
 		s.cfg = drain.Config{Schema: wsql.DefaultPostgreSQLSchema{SubscribeBatchSize: batchSize}, Offsets: wsql.DefaultPostgreSQLOffsetsAdapter{}}
@@ -61,14 +61,14 @@ func newShop(t *testing.T, driver string) *shop {
 	return s
 }
 
-func (s *shop) writer() *wsql.Publisher {
+func (s *move) writer() *wsql.Publisher {
 	writer, err := wsql.NewPublisher(s.Pool, wsql.PublisherConfig{SchemaAdapter: s.cfg.Schema}, nil)
 	require.NoError(s.t, err)
 	return writer
 }
 
 // publish writes to the stock table, as the old release of the service does.
-func (s *shop) publish(ids ...string) {
+func (s *move) publish(ids ...string) {
 	var messages []*message.Message
 	for _, id := range ids {
 		messages = append(messages, &message.Message{UUID: id, Payload: []byte(payload), Metadata: message.Metadata{"tenant": "é"}})
@@ -77,14 +77,14 @@ func (s *shop) publish(ids ...string) {
 }
 
 // hide takes a row away until show is called, as if its transaction were slow to commit.
-func (s *shop) hide(offset int) (show func()) {
+func (s *move) hide(offset int) (show func()) {
 	row := table + " WHERE " + table + ".offset = " + strconv.Itoa(offset)
 	s.Do("CREATE TABLE slow AS SELECT * FROM " + row)
 	s.Do("DELETE FROM " + row)
 	return func() { s.Do("INSERT INTO " + table + " SELECT * FROM slow") }
 }
 
-func (s *shop) drain(ctx context.Context, done func(*message.Message) (bool, error)) (drain.Result, error) {
+func (s *move) drain(ctx context.Context, done func(*message.Message) (bool, error)) (drain.Result, error) {
 	cfg := s.cfg
 	cfg.Done = func(_ context.Context, _ string, msg *message.Message) (bool, error) { return done(msg) }
 	return drain.Run(ctx, s.Pool, s.r.Outbox(), cfg)

@@ -24,7 +24,7 @@ import (
 
 func TestPgxHandlerTakesEffectOnceAndIsTraced(t *testing.T) {
 	s := newShop(t)
-	r := s.router()
+	r := s.Router()
 	paid.Handle(r, "ledger", pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, n int) error {
 		err := errors.Join(record(ctx, tx, n), shipped.Publish(ctx, r, pgxrouter.Tx(tx), 10*n))
 		if err == nil && firstAttempt(ctx) {
@@ -33,24 +33,24 @@ func TestPgxHandlerTakesEffectOnceAndIsTraced(t *testing.T) {
 		return err
 	}))
 	shipped.Handle(r, "mail", pgxrouter.Handler(record))
-	s.run(r)
-	s.publish(r, 1, outbox.ID("order-1"))
-	s.expect(1, 10)
+	s.Start(r)
+	publish(s, r, 1, outbox.ID("order-1"))
+	expect(s, 1, 10)
 
-	log := s.trace(r, "order-1")
+	log := traceOf(s, r, "order-1")
 	assert.Equal(t, admin.Consumed, log.State)
 	require.Len(t, log.Handlers, 1)
 	require.Len(t, log.Handlers[0].Attempts, 1)
 	assert.Equal(t, errBug.Error(), log.Handlers[0].Attempts[0].Error)
 	assert.Len(t, log.Caused, 1, "the failed attempt took its message back")
 
-	s.publish(r, 1, outbox.ID("order-1"))
-	s.expect(1, 10)
+	publish(s, r, 1, outbox.ID("order-1"))
+	expect(s, 1, 10)
 }
 
 func TestRawHandlerAndMiddlewareShareTheTransaction(t *testing.T) {
 	s := newShop(t)
-	r := s.router()
+	r := s.Router()
 	write := func(msg *message.Message, n int) error {
 		tx, ok := pgxrouter.TxFrom(msg.Context())
 		if !ok {
@@ -79,14 +79,14 @@ func TestRawHandlerAndMiddlewareShareTheTransaction(t *testing.T) {
 		assert.False(t, ok, "an external handler has no transaction")
 		return nil
 	})
-	s.run(r)
-	s.publish(r, 0)
-	s.expect(1, 2, 3)
+	s.Start(r)
+	publish(s, r, 0)
+	expect(s, 1, 2, 3)
 }
 
 func TestPgxCompensationCommitsWithItsEntry(t *testing.T) {
 	s := newShop(t)
-	r := s.serve(func(context.Context, pgx.Tx, int) error { return middleware.Permanent(errBug) },
+	r := serve(s, func(context.Context, pgx.Tx, int) error { return middleware.Permanent(errBug) },
 		paid.Compensate(pgxrouter.Compensation(func(ctx context.Context, tx pgx.Tx, n int, cause poison.Entry) error {
 			assert.Equal(t, errBug.Error(), cause.Error)
 			if err := record(ctx, tx, -n); err != nil || n == 1 {
@@ -94,11 +94,11 @@ func TestPgxCompensationCommitsWithItsEntry(t *testing.T) {
 			}
 			return tx.Commit(ctx)
 		})))
-	s.publish(r, 1, outbox.ID("refunded"))
-	s.publish(r, 2, outbox.ID("commits"))
-	s.expect(-1)
-	assert.Equal(t, admin.Compensated, s.trace(r, "refunded").State)
-	log := s.trace(r, "commits")
+	publish(s, r, 1, outbox.ID("refunded"))
+	publish(s, r, 2, outbox.ID("commits"))
+	expect(s, -1)
+	assert.Equal(t, admin.Compensated, traceOf(s, r, "refunded").State)
+	log := traceOf(s, r, "commits")
 	require.Equal(t, admin.Dead, log.State)
 	assert.Contains(t, log.Handlers[0].Poison[0].Error, "committed or rolled back its transaction")
 }
@@ -119,15 +119,15 @@ func TestPgxGroupCommit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const messages, bad = 40, 30
 			s := newShop(t)
-			s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Concurrency: 1}}
-			r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+			s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Concurrency: 1}}
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 				if err := record(ctx, tx, n); err != nil || n != bad || misuse == nil {
 					return err
 				}
 				return misuse(ctx, tx)
 			}, router.GroupCommit(10))
 			var want []int
-			s.inTx(func(tx pgx.Tx) (err error) {
+			inPgxTx(s, func(tx pgx.Tx) (err error) {
 				for n := range messages {
 					err = errors.Join(err, paid.Publish(t.Context(), r, pgxrouter.Tx(tx), n, outbox.ID(fmt.Sprint(n))))
 					if n != bad || misuse == nil || name == commitsItsWrites {
@@ -136,36 +136,36 @@ func TestPgxGroupCommit(t *testing.T) {
 				}
 				return err
 			})
-			s.expect(want...)
-			assert.Empty(t, s.numbers("SELECT 1 FROM millrace_inbox WHERE attempts IS NOT NULL"), "no neighbour lost an attempt")
+			expect(s, want...)
+			assert.Zero(t, s.Stored().Recorded().AfterFailures().Count(), "no neighbour lost an attempt")
 			if misuse != nil {
-				assert.Equal(t, fmt.Sprint(bad), s.awaitPoison(r).MessageID)
+				assert.Equal(t, fmt.Sprint(bad), onlyPoison(s, r).MessageID)
 				return
 			}
-			assert.Less(t, s.numbers("SELECT COUNT(DISTINCT xmin::text) FROM effects")[0], messages, "some shared a transaction")
-			assert.Equal(t, admin.Consumed, s.trace(r, fmt.Sprint(bad)).State)
+			assert.Less(t, s.Numbers("SELECT COUNT(DISTINCT xmin::text) FROM effects")[0], messages, "some shared a transaction")
+			assert.Equal(t, admin.Consumed, traceOf(s, r, fmt.Sprint(bad)).State)
 		})
 	}
 }
 
 func TestPgxHandlerOnAnotherPoolWaitsForTheFix(t *testing.T) {
 	s := newShop(t)
-	s.cfg.Database.Driver, s.cfg.Retry.Attempts = "postgres", 1
-	wrong, err := router.New(t.Context(), s.cfg, s.database.Open(t), s.logger())
+	s.Config.Database.Driver, s.Config.Retry.Attempts = "postgres", 1
+	wrong, err := router.New(t.Context(), s.Config, s.Database.Open(t), s.Logger())
 	require.NoError(t, err)
 	paid.Handle(wrong, "ledger", pgxrouter.Handler(record))
-	stop := s.run(wrong)
-	s.publish(wrong, 1)
-	s.awaitLog("make the router with pgxrouter.New")
+	stop := s.Start(wrong)
+	publish(s, wrong, 1)
+	s.AwaitLog("make the router with pgxrouter.New")
 	stop()
 
-	s.serve(record)
-	s.expect(1)
+	serve(s, record)
+	expect(s, 1)
 }
 
 func TestPgxHandlerInTheHarness(t *testing.T) {
 	s := newShop(t)
-	db := pgxrouter.OpenDB(s.pool)
+	db := pgxrouter.OpenDB(s.Pool)
 	t.Cleanup(func() { _ = db.Close() })
 	h := routertest.NewOn(t, db, router.Config{Database: router.DatabaseConfig{Driver: "postgres"}})
 	paid.Handle(h.Router, "ledger", pgxrouter.Handler(record))
@@ -173,39 +173,39 @@ func TestPgxHandlerInTheHarness(t *testing.T) {
 	h.CrashBeforeAck("ledger")
 	routertest.Deliver(h, paid, 1)
 	h.RequireNoPoison()
-	assert.Equal(t, []int{1}, s.numbers("SELECT n FROM effects"))
+	assert.Equal(t, []int{1}, s.Numbers("SELECT n FROM effects"))
 }
 
 func TestNewRefusesWhatCannotWork(t *testing.T) {
 	s := newShop(t)
-	_, err := pgxrouter.New(t.Context(), s.cfg, nil)
+	_, err := pgxrouter.New(t.Context(), s.Config, nil)
 	assert.ErrorContains(t, err, "the pool is nil")
 
 	for field, database := range map[string]router.DatabaseConfig{
 		"database.driver":                  {Driver: "mysql"},
 		"database.notify":                  {Notify: "sometimes"},
-		"database.max_handler_connections": {MaxHandlerConnections: int(s.pool.Stat().MaxConns())},
+		"database.max_handler_connections": {MaxHandlerConnections: int(s.Pool.Stat().MaxConns())},
 	} {
-		_, err := pgxrouter.New(t.Context(), router.Config{Service: "shop", Database: database}, s.pool)
+		_, err := pgxrouter.New(t.Context(), router.Config{Service: "shop", Database: database}, s.Pool)
 		assert.ErrorContains(t, err, field)
 	}
 
-	r := s.router()
+	r := s.Router()
 	paid.Handle(r, "ledger", pgxrouter.Handler[int](nil))
 	assert.ErrorContains(t, r.Run(t.Context()), "its function is nil")
 }
 
 func TestTheExampleWorks(t *testing.T) {
 	s, ctx := newShop(t), t.Context()
-	s.exec(`CREATE TABLE payments (order_id TEXT, cents INT); CREATE TABLE archive (id TEXT, payload BYTEA);
+	s.Exec(`CREATE TABLE payments (order_id TEXT, cents INT); CREATE TABLE archive (id TEXT, payload BYTEA);
 		CREATE TABLE shipments (order_id TEXT); CREATE TABLE refunds (order_id TEXT, cents INT, cause TEXT)`)
-	r, err := newRouter(ctx, s.pool)
+	r, err := newRouter(ctx, s.Pool)
 	require.NoError(t, err)
-	s.run(r)
+	s.Start(r)
 	order := Order{ID: "order-1", Cents: 1999}
-	require.NoError(t, place(ctx, r, s.pool, order))
-	require.NoError(t, pay(ctx, r, s.pool, order))
+	require.NoError(t, place(ctx, r, s.Pool, order))
+	require.NoError(t, pay(ctx, r, s.Pool, order))
 
-	s.awaitNone("SELECT 1 FROM millrace_queue")
-	assert.Equal(t, []int{1999}, s.numbers("SELECT cents FROM payments JOIN shipments USING (order_id) JOIN archive ON id = order_id"))
+	s.Stored().Queued().Await(0)
+	assert.Equal(t, []int{1999}, s.Numbers("SELECT cents FROM payments JOIN shipments USING (order_id) JOIN archive ON id = order_id"))
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // wakes reports each wake-up of a queue in r. Polling causes none, so in a queue that r does not write they come from hints.
-func (s *shop) wakes(r *router.Router, queue string) timing.Signal {
+func wakes(s *shop, r *router.Router, queue string) timing.Signal {
 	woken := timing.NewSignal()
 	s.Cleanup(instance.Of(r.Store()).Watch(&instance.Watch{
 		Name: queue, Expression: "0", Answer: func(int) {}, Wake: woken.Raise, Eager: func() bool { return false },
@@ -30,36 +30,43 @@ func (s *shop) wakes(r *router.Router, queue string) timing.Signal {
 }
 
 // listeners selects the server's process of each connection that listens to the shop's hints.
-const listeners = `SELECT pid FROM pg_stat_activity WHERE state = 'idle' AND query = 'LISTEN "millrace_hints_' || 'millrace_queue'::regclass::oid || '"'`
+// channel words the name of the channel that the shop's routers listen on.
+func channel(s *shop) string {
+	return "'millrace_hints_' || '" + s.Stored().Queued().Table() + "'::regclass::oid"
+}
 
-func (s *shop) awaitListener(other int) (pid int) {
+func listeners(s *shop) string {
+	return `SELECT pid FROM pg_stat_activity WHERE state = 'idle' AND query = 'LISTEN "' || ` + channel(s) + ` || '"'`
+}
+
+func awaitListener(s *shop, other int) (pid int) {
 	s.Helper()
 	var pids []int
 	testenv.Eventually(s, "a listener", func() bool {
-		pids = s.numbers(listeners+" AND pid <> $1", other)
+		pids = s.Numbers(listeners(s)+" AND pid <> $1", other)
 		return len(pids) > 0
 	})
 	return pids[0]
 }
 
 // idleWorker runs a router that consumes nothing of the shop's, so that no claim of its own can hide a row from a hint.
-func (s *shop) idleWorker() *router.Router {
-	defer func(service string) { s.cfg.Service = service }(s.cfg.Service)
-	s.cfg.Service = "worker"
-	r := s.router()
-	s.run(r)
+func idleWorker(s *shop) *router.Router {
+	defer func(service string) { s.Config.Service = service }(s.Config.Service)
+	s.Config.Service = "worker"
+	r := s.Router()
+	s.Start(r)
 	return r
 }
 
 func TestHintFollowsTheCommit(t *testing.T) {
 	var statements statementLog
 	s := newShop(t, statements.install)
-	woken, publisher := s.wakes(s.idleWorker(), tables.OutboxQueue("shop")), s.router()
-	s.awaitListener(0)
+	woken, publisher := wakes(s, idleWorker(s), tables.OutboxQueue("shop")), s.Router()
+	awaitListener(s, 0)
 
-	s.inTx(func(tx pgx.Tx) error {
+	inPgxTx(s, func(tx pgx.Tx) error {
 		require.NoError(t, paid.Publish(t.Context(), publisher, pgxrouter.Tx(tx), 1))
-		testenv.Eventually(t, "a look for the row", func() bool { return statements.count("pg_notify") > 0 })
+		testenv.Eventually(t, "a look for the row", func() bool { return statements.Count("pg_notify") > 0 })
 		assert.Empty(t, woken, "nothing is committed yet")
 		// On a slow machine the looks may have ended by now.
 		return paid.Publish(t.Context(), publisher, pgxrouter.Tx(tx), 2)
@@ -69,37 +76,37 @@ func TestHintFollowsTheCommit(t *testing.T) {
 
 func TestHintWakesAHandlerOfAnotherService(t *testing.T) {
 	s := newShop(t)
-	forwarder := s.router()
-	s.run(forwarder)
-	first := s.awaitListener(0)
-	s.cfg.Service = "books"
-	woken := s.wakes(s.serve(record), tables.HandlerQueue("books", "ledger"))
-	s.awaitListener(first)
+	forwarder := s.Router()
+	s.Start(forwarder)
+	first := awaitListener(s, 0)
+	s.Config.Service = "books"
+	woken := wakes(s, serve(s, record), tables.HandlerQueue("books", "ledger"))
+	awaitListener(s, first)
 
-	s.publish(forwarder, 1)
+	publish(s, forwarder, 1)
 	testenv.Receive(t, woken)
-	s.expect(1)
+	expect(s, 1)
 }
 
 func TestProcessThatConsumesItsOwnQueuesSendsNoHint(t *testing.T) {
 	var statements statementLog
 	s := newShop(t, statements.install)
-	r := s.serve(record)
-	s.publish(r, 0) // its consumers have started when this has come through
-	s.expect(0)
+	r := serve(s, record)
+	publish(s, r, 0) // its consumers have started when this has come through
+	expect(s, 0)
 	before := statements.awaitQuiet(t)
 	for n := 1; n <= 3; n++ {
-		s.publish(r, n)
+		publish(s, r, n)
 	}
-	s.expect(0, 1, 2, 3)
-	assert.Equal(t, before, statements.count("pg_notify"))
+	expect(s, 0, 1, 2, 3)
+	assert.Equal(t, before, statements.Count("pg_notify"))
 }
 
 // awaitQuiet waits until the hints have stopped for longer than any gap between looks, and returns their number.
 func (l *statementLog) awaitQuiet(t *testing.T) (hints int) {
 	since := time.Now()
 	testenv.Eventually(t, "an end of the hints", func() bool {
-		if now := l.count("pg_notify"); now != hints {
+		if now := l.Count("pg_notify"); now != hints {
 			hints, since = now, time.Now()
 		}
 		return time.Since(since) > 500*time.Millisecond
@@ -110,12 +117,12 @@ func (l *statementLog) awaitQuiet(t *testing.T) (hints int) {
 func TestHintsAreThrottledAndEnd(t *testing.T) {
 	var statements statementLog
 	s := newShop(t, statements.install)
-	r, began := s.router(), time.Now()
-	s.publish(r, 0) // nobody takes it, so every look sends a hint
+	r, began := s.Router(), time.Now()
+	publish(s, r, 0) // nobody takes it, so every look sends a hint
 	for n := range 200 {
-		s.publish(r, n)
+		publish(s, r, n)
 	}
-	sent, took := statements.count("pg_notify"), time.Since(began)
+	sent, took := statements.Count("pg_notify"), time.Since(began)
 	const beforeTheFirstCommit = 20
 	assert.LessOrEqual(t, sent, beforeTheFirstCommit+int(took/(10*time.Millisecond)))
 	assert.Positive(t, statements.awaitQuiet(t))
@@ -123,44 +130,44 @@ func TestHintsAreThrottledAndEnd(t *testing.T) {
 
 func TestListenerReconnectsAndStaysOutsideThePool(t *testing.T) {
 	s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = 1 })
-	woken, publisher := s.wakes(s.idleWorker(), tables.OutboxQueue("shop")), s.router()
-	first := s.awaitListener(0)
-	s.numbers("SELECT pg_terminate_backend($1)::int", first)
-	s.awaitListener(first)
-	s.awaitLog("cannot listen")
+	woken, publisher := wakes(s, idleWorker(s), tables.OutboxQueue("shop")), s.Router()
+	first := awaitListener(s, 0)
+	s.Numbers("SELECT pg_terminate_backend($1)::int", first)
+	awaitListener(s, first)
+	s.AwaitLog("cannot listen")
 
-	s.publish(publisher, 1)
+	publish(s, publisher, 1)
 	testenv.Receive(t, woken)
 }
 
 func TestHintsOfOthersDoNoHarm(t *testing.T) {
 	s := newShop(t)
-	r := s.serve(record)
-	ours, last := s.wakes(r, tables.OutboxQueue("shop")), s.wakes(r, "last")
-	s.awaitListener(0)
+	r := serve(s, record)
+	ours, last := wakes(s, r, tables.OutboxQueue("shop")), wakes(s, r, "last")
+	awaitListener(s, 0)
 
 	neighbour := newShopOn(t, testenv.NewDatabase(t, "postgres")) // the same service in another schema
-	theirs := neighbour.wakes(neighbour.idleWorker(), tables.OutboxQueue("shop"))
-	neighbour.awaitListener(0)
-	neighbour.publish(neighbour.router(), 1)
+	theirs := wakes(neighbour, idleWorker(neighbour), tables.OutboxQueue("shop"))
+	awaitListener(neighbour, 0)
+	publish(neighbour, neighbour.Router(), 1)
 	testenv.Receive(t, theirs)
 
-	s.exec(`SELECT pg_notify('millrace_hints_' || 'millrace_queue'::regclass::oid, payload) FROM unnest(ARRAY['', 'outbox/other', '''; --', 'last']) payload`)
+	s.Exec(`SELECT pg_notify(` + channel(s) + `, payload) FROM unnest(ARRAY['', 'outbox/other', '''; --', 'last']) payload`)
 	testenv.Receive(t, last) // notifications come in order
 	assert.Empty(t, ours)
-	s.publish(r, 2)
-	s.expect(2)
+	publish(s, r, 2)
+	expect(s, 2)
 }
 
 func TestNotifyNever(t *testing.T) {
 	var statements statementLog
 	s := newShop(t, statements.install)
-	s.cfg.Database.Notify = "never"
-	s.serve(record)
-	s.publish(s.router(), 1)
-	s.expect(1)
-	assert.Zero(t, statements.count("pg_notify"))
-	assert.Empty(t, s.numbers(listeners))
+	s.Config.Database.Notify = "never"
+	serve(s, record)
+	publish(s, s.Router(), 1)
+	expect(s, 1)
+	assert.Zero(t, statements.Count("pg_notify"))
+	assert.Empty(t, s.Numbers(listeners(s)))
 }
 
 func TestFailingHintsHoldUpNothing(t *testing.T) {
@@ -176,21 +183,21 @@ func TestFailingHintsHoldUpNothing(t *testing.T) {
 			return ctx.Err()
 		}
 	})
-	s.exec("CREATE FUNCTION pg_notify(text, text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN RAISE 'too many notifications'; END $$")
-	s.publish(s.router(), 1)
-	s.awaitLog("cannot notify")
+	s.Exec("CREATE FUNCTION pg_notify(text, text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN RAISE 'too many notifications'; END $$")
+	publish(s, s.Router(), 1)
+	s.AwaitLog("cannot notify")
 
-	r := s.router()
+	r := s.Router()
 	paid.Handle(r, "ledger", pgxrouter.Handler(record))
 	ctx, stop := context.WithCancel(context.WithValue(t.Context(), listening{}, true))
 	defer stop()
-	for _, c := range s.fillPool() {
+	for _, c := range fillPool(s) {
 		c.Release()
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- r.Run(ctx) }()
 	testenv.Receive(t, hanging)
-	s.expect(1)
+	expect(s, 1)
 	stop()
 	require.NoError(t, testenv.Receive(t, ended))
 }
@@ -199,11 +206,11 @@ func TestFailingHintsHoldUpNothing(t *testing.T) {
 type listening struct{}
 
 // fillPool takes every connection of the pool.
-func (s *shop) fillPool() []*pgxpool.Conn {
-	conns := make([]*pgxpool.Conn, s.pool.Stat().MaxConns())
+func fillPool(s *shop) []*pgxpool.Conn {
+	conns := make([]*pgxpool.Conn, s.Pool.Stat().MaxConns())
 	for i := range conns {
 		var err error
-		conns[i], err = s.pool.Acquire(testenv.Patience(s))
+		conns[i], err = s.Pool.Acquire(testenv.Patience(s))
 		require.NoError(s, err)
 	}
 	return conns

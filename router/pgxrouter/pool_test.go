@@ -26,10 +26,10 @@ import (
 )
 
 // workOfEveryKind runs an ordered handler that publishes, a group and a compensation at once, and checks their effects.
-func (s *shop) workOfEveryKind() *router.Router {
+func workOfEveryKind(s *shop) *router.Router {
 	s.Helper()
 	const messages = 12
-	r := s.router()
+	r := s.Router()
 	paid.Handle(r, "ledger", pgxrouter.Handler(func(ctx context.Context, _ pgx.Tx, n int) error {
 		if n == 1 {
 			return errBug
@@ -40,15 +40,15 @@ func (s *shop) workOfEveryKind() *router.Router {
 		return record(ctx, tx, n)
 	})))
 	shipped.Handle(r, "mail", pgxrouter.Handler(record), router.GroupCommit(4))
-	stop := s.run(r)
+	stop := s.Start(r)
 	defer stop()
 
 	var want []int
 	for n := range messages {
-		s.publish(r, n, outbox.Key(fmt.Sprint(n%3)))
+		publish(s, r, n, outbox.Key(fmt.Sprint(n%3)))
 		want = append(want, n)
 	}
-	s.expect(want...)
+	expect(s, want...)
 	return r
 }
 
@@ -56,9 +56,9 @@ func TestSmallPgxPoolIsEnough(t *testing.T) {
 	for _, size := range []int32{1, 2} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = size })
-			r := s.workOfEveryKind()
+			r := workOfEveryKind(s)
 
-			testenv.Eventually(t, "every connection to come back", func() bool { return s.pool.Stat().AcquiredConns() == 0 })
+			testenv.Eventually(t, "every connection to come back", func() bool { return s.Pool.Stat().AcquiredConns() == 0 })
 			_, err := r.Admin().Status(t.Context())
 			assert.NoError(t, err, "a router that has stopped can still read")
 		})
@@ -69,11 +69,11 @@ func TestEveryQueryModeOfPgx(t *testing.T) {
 	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol} {
 		t.Run(mode.String(), func(t *testing.T) {
 			s := newShop(t, func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = mode })
-			r := s.workOfEveryKind()
+			r := workOfEveryKind(s)
 
 			const id = "\x00\xff'\\x00"
-			s.publish(r, 0, outbox.ID(id))
-			assert.Equal(t, id, s.trace(r, id).ID)
+			publish(s, r, 0, outbox.ID(id))
+			assert.Equal(t, id, traceOf(s, r, id).ID)
 		})
 	}
 }
@@ -81,7 +81,7 @@ func TestEveryQueryModeOfPgx(t *testing.T) {
 func TestHandlersLeaveAQuarterOfThePgxPool(t *testing.T) {
 	const size, share = 8, 6
 	s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = size })
-	r, release := s.router(), make(chan struct{})
+	r, release := s.Router(), make(chan struct{})
 	var running atomic.Int64
 	for i := range size {
 		paid.Handle(r, fmt.Sprint("h", i), pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, n int) error {
@@ -91,17 +91,17 @@ func TestHandlersLeaveAQuarterOfThePgxPool(t *testing.T) {
 			return record(ctx, tx, n)
 		}))
 	}
-	s.run(r)
-	s.publish(r, 1)
+	s.Start(r)
+	publish(s, r, 1)
 	testenv.Eventually(t, "the handlers to take their share", func() bool { return running.Load() >= share })
-	s.inTx(func(tx pgx.Tx) error { return record(t.Context(), tx, 0) }) // the application still gets a connection
+	inPgxTx(s, func(tx pgx.Tx) error { return record(t.Context(), tx, 0) }) // the application still gets a connection
 	close(release)
-	s.expect(0, 1, 1, 1, 1, 1, 1, 1, 1)
+	expect(s, 0, 1, 1, 1, 1, 1, 1, 1, 1)
 }
 
 func TestDiscardedConnectionDoesNotReturnToThePool(t *testing.T) {
 	s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = 1 })
-	db := pgxrouter.OpenDB(s.pool)
+	db := pgxrouter.OpenDB(s.Pool)
 	defer db.Close()
 	st, err := store.New(t.Context(), db, store.Config{Driver: "postgres"})
 	require.NoError(t, err)
@@ -114,8 +114,8 @@ func TestDiscardedConnectionDoesNotReturnToThePool(t *testing.T) {
 		return errors.Join(err, write)
 	})
 	require.True(t, sqldb.IsReadOnly(err), "%v", err)
-	s.awaitGone(pid)
-	s.inTx(func(tx pgx.Tx) error { return record(t.Context(), tx, 1) })
+	awaitGone(s, pid)
+	inPgxTx(s, func(tx pgx.Tx) error { return record(t.Context(), tx, 1) })
 }
 
 func TestPgxPoolFollowsAFailover(t *testing.T) {
@@ -124,13 +124,13 @@ func TestPgxPoolFollowsAFailover(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, pair.Stop()) })
 	s := newShopOn(t, testenv.Database{Driver: "postgres", DSN: pair.URL()})
-	r := s.serve(record)
-	s.publish(r, 1)
-	s.expect(1)
+	r := serve(s, record)
+	publish(s, r, 1)
+	expect(s, 1)
 
 	require.NoError(t, pair.FailOver(t.Context()))
-	s.observer.Reset()
-	require.NoError(t, pgx.BeginFunc(t.Context(), s.observer, func(tx pgx.Tx) error { return paid.Publish(t.Context(), r, pgxrouter.Tx(tx), 2) }))
-	s.expect(1, 2)
-	assert.Empty(t, s.numbers("SELECT 1 FROM millrace_inbox WHERE attempts IS NOT NULL"))
+	s.DB = s.Database.Open(t)
+	require.NoError(t, pgx.BeginFunc(t.Context(), s.Database.OpenPgx(t), func(tx pgx.Tx) error { return paid.Publish(t.Context(), r, pgxrouter.Tx(tx), 2) }))
+	expect(s, 1, 2)
+	assert.Zero(t, s.Stored().Recorded().AfterFailures().Count())
 }

@@ -26,48 +26,48 @@ func TestPgxBehindPgBouncer(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, pooler.Stop()) })
 
 	const fix, notListening = "default_query_exec_mode=exec", "not listening for notifications through a pooler"
-	direct := testenv.Database{Driver: "postgres", DSN: postgres.URL()}.OpenPgx(t)
+	direct := testenv.Database{Driver: "postgres", DSN: postgres.URL()}
 	// The subtests run in turn, each on new tables.
 	run := func(name string, test func(s *shop)) {
 		t.Run(name, func(t *testing.T) {
-			_, err := direct.Exec(testenv.Patience(t), "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+			_, err := direct.Open(t).ExecContext(testenv.Patience(t), "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 			require.NoError(t, err)
 			s := newShopOn(t, testenv.Database{Driver: "postgres", DSN: pooler.URL() + "&" + fix})
-			s.observer = testenv.Database{Driver: "postgres", DSN: postgres.URL()}.OpenPgx(t)
+			s.DB = direct.Open(t)
 			test(s)
 		})
 	}
 
 	run("handlers work", func(s *shop) {
-		s.workOfEveryKind()
-		_, err := pgxrouter.New(s.Context(), s.cfg, testenv.Database{Driver: "postgres", DSN: pooler.URL()}.OpenPgx(s))
+		workOfEveryKind(s)
+		_, err := pgxrouter.New(s.Context(), s.Config, testenv.Database{Driver: "postgres", DSN: pooler.URL()}.OpenPgx(s))
 		assert.ErrorContains(s, err, fix)
 	})
 	run("a statement that is left behind is cancelled", func(s *shop) {
 		pids := make(chan int, 1)
-		s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: time.Hour}}
-		s.publish(s.serve(s.leavesAStatement(pids)), 1)
-		s.awaitGone(testenv.Receive(s, pids))
-		s.expect(1)
+		s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: time.Hour}}
+		publish(s, serve(s, leavesAStatement(s, pids)), 1)
+		awaitGone(s, testenv.Receive(s, pids))
+		expect(s, 1)
 	})
 	run("auto polls", func(s *shop) {
-		s.serve(record)
-		s.awaitLog(notListening)
-		s.publish(s.router(), 1)
-		s.expect(1)
+		serve(s, record)
+		s.AwaitLog(notListening)
+		publish(s, s.Router(), 1)
+		expect(s, 1)
 	})
 	run("auto wakes a process that is connected directly", func(s *shop) {
-		worker := &shop{T: s.T, pool: s.observer, observer: s.observer}
-		woken := worker.wakes(worker.idleWorker(), tables.OutboxQueue("shop"))
-		worker.awaitListener(0)
-		s.publish(s.router(), 1)
+		worker := newShopOn(s.T, direct)
+		woken := wakes(worker, idleWorker(worker), tables.OutboxQueue("shop"))
+		awaitListener(worker, 0)
+		publish(s, s.Router(), 1)
 		testenv.Receive(s, woken)
 	})
 	run("under always, polling makes up for the hints that the pooler drops", func(s *shop) {
-		s.cfg.Database.Notify = "always"
-		s.serve(record)
-		s.publish(s.router(), 1)
-		s.expect(1)
-		assert.Zero(s, s.log.count(notListening))
+		s.Config.Database.Notify = "always"
+		serve(s, record)
+		publish(s, s.Router(), 1)
+		expect(s, 1)
+		assert.Zero(s, s.Logs.Count(notListening))
 	})
 }

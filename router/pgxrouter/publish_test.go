@@ -20,7 +20,7 @@ import (
 )
 
 // rolledBack runs fn in a transaction that does not commit.
-func (s *shop) rolledBack(pool *pgxpool.Pool, fn func(tx pgx.Tx) error) {
+func rolledBack(s *shop, pool *pgxpool.Pool, fn func(tx pgx.Tx) error) {
 	s.Helper()
 	tx, err := pool.Begin(s.Context())
 	require.NoError(s, err)
@@ -30,14 +30,14 @@ func (s *shop) rolledBack(pool *pgxpool.Pool, fn func(tx pgx.Tx) error) {
 
 func TestPgxPublishIsSentOnlyIfCommitted(t *testing.T) {
 	s := newShop(t)
-	r, ctx := s.serve(record), t.Context()
+	r, ctx := serve(s, record), t.Context()
 	send := func(tx pgx.Tx, n int) error {
 		_, err := paid.Send(pgxrouter.WithTx(ctx, tx), r, n)
 		return err
 	}
-	s.rolledBack(s.pool, func(tx pgx.Tx) error { return paid.Publish(ctx, r, pgxrouter.Tx(tx), -1) })
-	s.rolledBack(s.pool, func(tx pgx.Tx) error { return send(tx, -2) })
-	s.inTx(func(tx pgx.Tx) error {
+	rolledBack(s, s.Pool, func(tx pgx.Tx) error { return paid.Publish(ctx, r, pgxrouter.Tx(tx), -1) })
+	rolledBack(s, s.Pool, func(tx pgx.Tx) error { return send(tx, -2) })
+	inPgxTx(s, func(tx pgx.Tx) error {
 		require.ErrorIs(t, pgx.BeginFunc(ctx, tx, func(savepoint pgx.Tx) error {
 			require.NoError(t, paid.Publish(ctx, r, pgxrouter.Tx(savepoint), -3))
 			return errBug
@@ -46,13 +46,13 @@ func TestPgxPublishIsSentOnlyIfCommitted(t *testing.T) {
 		require.NoError(t, send(tx, 1))
 		return paid.Publish(ctx, r, pgxrouter.Tx(tx), 2)
 	})
-	s.expect(1, 2)
+	expect(s, 1, 2)
 	assert.ErrorContains(t, paid.Publish(ctx, r, pgxrouter.Tx(nil), 0), "the transaction is nil")
 }
 
 func TestPgxCancel(t *testing.T) {
 	s := newShop(t)
-	r := s.router()
+	r := s.Router()
 	cancel := func(ctx context.Context, id string, want outbox.CancelResult) func(pgx.Tx) error {
 		return func(tx pgx.Tx) error {
 			got, err := paid.Cancel(ctx, r, pgxrouter.Tx(tx), id)
@@ -66,30 +66,30 @@ func TestPgxCancel(t *testing.T) {
 		}
 		return cancel(ctx, "by a handler", outbox.Cancelled)(tx)
 	}))
-	s.run(r)
+	s.Start(r)
 	for n, id := range []string{"kept", "cancelled", "by a handler"} {
-		s.publish(r, n+1, outbox.ID(id), outbox.After(time.Hour))
+		publish(s, r, n+1, outbox.ID(id), outbox.After(time.Hour))
 	}
-	s.rolledBack(s.pool, cancel(t.Context(), "kept", outbox.Cancelled))
-	s.inTx(cancel(t.Context(), "cancelled", outbox.Cancelled))
-	s.inTx(cancel(t.Context(), "unknown", outbox.NotFound))
-	s.publish(r, 0)
-	testenv.Eventually(t, "one message to be left", func() bool { return len(s.numbers("SELECT 1 FROM millrace_queue")) == 1 })
+	rolledBack(s, s.Pool, cancel(t.Context(), "kept", outbox.Cancelled))
+	inPgxTx(s, cancel(t.Context(), "cancelled", outbox.Cancelled))
+	inPgxTx(s, cancel(t.Context(), "unknown", outbox.NotFound))
+	publish(s, r, 0)
+	s.Stored().Queued().Await(1)
 
 	instance.Of(r.Store()).Advance(2 * time.Hour)
-	s.expect(0, 1)
-	s.inTx(cancel(t.Context(), "kept", outbox.TooLate))
+	expect(s, 0, 1)
+	inPgxTx(s, cancel(t.Context(), "kept", outbox.TooLate))
 }
 
 func TestPgxBarrier(t *testing.T) {
 	s, ctx := newShop(t), t.Context()
-	s.cfg.Prepared.FirstCheck = time.Hour
+	s.Config.Prepared.FirstCheck = time.Hour
 	other := testenv.NewDatabase(t, "postgres").OpenPgx(t)
 	db := pgxrouter.OpenDB(other)
 	defer db.Close()
 	st, err := store.New(ctx, db, store.Config{Driver: "postgres"})
 	require.NoError(t, err)
-	barrier, r := outbox.NewBarrier(st), s.router()
+	barrier, r := outbox.NewBarrier(st), s.Router()
 	paid.Handle(r, "ledger", pgxrouter.Handler(record))
 	paid.CheckBarrier(r, barrier)
 
@@ -99,28 +99,28 @@ func TestPgxBarrier(t *testing.T) {
 		return func(tx pgx.Tx) error { return barrier.Enter(ctx, pgxrouter.Tx(tx), p) }
 	}
 	require.NoError(t, pgx.BeginFunc(ctx, other, prepare(1)))
-	s.rolledBack(other, prepare(2))
+	rolledBack(s, other, prepare(2))
 	late := prepare(3)
 	instance.Of(r.Store()).Advance(2 * time.Hour)
-	s.run(r)
-	s.expect(1)
+	s.Start(r)
+	expect(s, 1)
 	assert.ErrorIs(t, pgx.BeginFunc(ctx, other, late), outbox.ErrConflict)
 }
 
 func TestPgxTransactionIsUsedOnlyOnItsOwnDatabase(t *testing.T) {
 	s := newShop(t)
 	other := newShopOn(t, testenv.NewDatabase(t, "postgres"))
-	theirs := other.serve(record)
-	ours := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+	theirs := serve(other, record)
+	ours := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		assert.ErrorIs(t, paid.Publish(ctx, theirs, pgxrouter.Tx(tx), -n), instance.ErrOtherDatabase)
 		_, err := paid.Send(ctx, theirs, n)
 		return err
 	})
-	s.publish(ours, 1)
-	s.expect()
-	other.expect(1)
+	publish(s, ours, 1)
+	expect(s)
+	expect(other, 1)
 
-	s.rolledBack(s.pool, func(tx pgx.Tx) error {
+	rolledBack(s, s.Pool, func(tx pgx.Tx) error {
 		_, err := paid.Send(pgxrouter.WithTx(t.Context(), tx), theirs, 2)
 		assert.ErrorIs(t, err, instance.ErrOtherDatabase)
 		return nil

@@ -29,7 +29,7 @@ func statement(sql string) step {
 func TestHandlerHasAllOfPgxTx(t *testing.T) {
 	s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = 1 })
 	pids := make(chan int, 2)
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, _ int) error {
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, _ int) error {
 		_, copyErr := tx.CopyFrom(ctx, pgx.Identifier{"effects"}, []string{"n"}, pgx.CopyFromRows([][]any{{1}, {2}}))
 		_, prepareErr := tx.Prepare(ctx, "insert", insertEffect)
 		var batch pgx.Batch
@@ -54,8 +54,8 @@ func TestHandlerHasAllOfPgxTx(t *testing.T) {
 		}
 		return errBug
 	})
-	s.publish(r, 0)
-	s.expect(1, 2, 3, 4)
+	publish(s, r, 0)
+	expect(s, 1, 2, 3, 4)
 	failed, retried := testenv.Receive(t, pids), testenv.Receive(t, pids)
 	assert.Equal(t, failed, retried, "after a clean rollback the connection is used again")
 }
@@ -71,7 +71,7 @@ func TestExposedConnectionCommitsAndIsNotUsedAgain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, pids := newShop(t), make(chan int, 2)
-			r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 				pid, err := backendPID(ctx, tx)
 				pids <- pid
 				if err := errors.Join(err, record(ctx, tx, n), expose(ctx, tx)); err != nil || !firstAttempt(ctx) {
@@ -79,10 +79,10 @@ func TestExposedConnectionCommitsAndIsNotUsedAgain(t *testing.T) {
 				}
 				return errBug
 			})
-			s.publish(r, 1)
-			s.expect(1)
-			s.awaitGone(testenv.Receive(t, pids))
-			s.awaitGone(testenv.Receive(t, pids))
+			publish(s, r, 1)
+			expect(s, 1)
+			awaitGone(s, testenv.Receive(t, pids))
+			awaitGone(s, testenv.Receive(t, pids))
 		})
 	}
 }
@@ -96,7 +96,7 @@ func TestHandlerCannotEndItsPgxTransaction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
 			fixed := make(chan struct{})
-			r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 				select {
 				case <-fixed:
 					return record(ctx, tx, n)
@@ -107,56 +107,56 @@ func TestHandlerCannotEndItsPgxTransaction(t *testing.T) {
 				assert.ErrorIs(t, record(ctx, tx, -2), pgx.ErrTxClosed, "it must not run outside the transaction")
 				return nil
 			})
-			s.publish(r, 1)
-			entry := s.awaitPoison(r)
+			publish(s, r, 1)
+			entry := onlyPoison(s, r)
 			assert.Contains(t, entry.Error, "committed or rolled back its transaction")
-			s.expect()
+			expect(s)
 
 			close(fixed)
 			_, err := r.Admin().Replay(t.Context(), admin.Selection{IDs: []int64{entry.ID}}, admin.Bulk{})
 			require.NoError(t, err)
-			s.expect(1)
+			expect(s, 1)
 		})
 	}
 }
 
 func TestRollbackThroughTheConnectionIsNoticed(t *testing.T) {
 	s := newShop(t)
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		err := record(ctx, tx, n)
 		_, rollback := tx.Conn().Exec(ctx, "ROLLBACK")
 		return errors.Join(err, rollback)
 	})
-	s.publish(r, 1)
-	assert.Contains(t, s.awaitPoison(r).Error, "committed or rolled back its transaction")
+	publish(s, r, 1)
+	assert.Contains(t, onlyPoison(s, r).Error, "committed or rolled back its transaction")
 }
 
 func TestIgnoredErrorCommitsNothing(t *testing.T) {
 	s := newShop(t)
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		err := record(ctx, tx, n)
 		_, _ = tx.Exec(ctx, "SELECT 1/0")
 		return err
 	})
-	s.publish(r, 1)
-	assert.Contains(t, s.awaitPoison(r).Error, "does the handler return every error from tx?")
-	s.expect()
+	publish(s, r, 1)
+	assert.Contains(t, onlyPoison(s, r).Error, "does the handler return every error from tx?")
+	expect(s)
 }
 
 func TestTransactionIsClosedAfterItsHandler(t *testing.T) {
 	s, ctx := newShop(t, func(c *pgxpool.Config) { c.MaxConns = 1 }), t.Context()
 	leaked := make(chan pgx.Tx, 2)
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		savepoint, err := tx.Begin(ctx)
 		leaked <- tx
 		leaked <- savepoint
 		return errors.Join(err, record(ctx, tx, n))
 	})
-	s.publish(r, 1)
-	s.expect(1)
+	publish(s, r, 1)
+	expect(s, 1)
 
 	// The pool's only connection is now in someone else's transaction.
-	s.inTx(func(pgx.Tx) error {
+	inPgxTx(s, func(pgx.Tx) error {
 		for range cap(leaked) {
 			tx := testenv.Receive(t, leaked)
 			var batch pgx.Batch
@@ -178,7 +178,7 @@ func TestTransactionIsClosedAfterItsHandler(t *testing.T) {
 		}
 		return nil
 	})
-	s.expect(1)
+	expect(s, 1)
 }
 
 // Each of these handlers ignores its timeout, and is using its transaction when Millrace rolls that back. Run this test with -race.
@@ -214,10 +214,10 @@ func TestRollbackWhileTheHandlerUsesItsTransaction(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t, func(c *pgxpool.Config) { c.MaxConns = 1 })
-			s.cfg.Lease, s.cfg.Retry.Attempts = 4*time.Second, 100
-			s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: 300 * time.Millisecond}}
+			s.Config.Lease, s.Config.Retry.Attempts = 4*time.Second, 100
+			s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: 300 * time.Millisecond}}
 			pids, release, failed := make(chan int, 100), make(chan struct{}), make(chan error, 100)
-			r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 				pid, err := backendPID(ctx, tx)
 				if err := errors.Join(err, record(ctx, tx, n)); err != nil || n != 1 || len(failed) > 0 {
 					return err
@@ -227,33 +227,33 @@ func TestRollbackWhileTheHandlerUsesItsTransaction(t *testing.T) {
 				<-release
 				return nil
 			})
-			s.publish(r, 1, outbox.ID("hangs"))
-			s.awaitGone(testenv.Receive(t, pids))
+			publish(s, r, 1, outbox.ID("hangs"))
+			awaitGone(s, testenv.Receive(t, pids))
 
-			s.publish(r, 2) // the pool has its connection again, although the handler has not returned
-			testenv.Eventually(t, "the next message", func() bool { return len(s.numbers("SELECT n FROM effects")) > 0 })
+			publish(s, r, 2) // the pool has its connection again, although the handler has not returned
+			testenv.Eventually(t, "the next message", func() bool { return len(s.Numbers("SELECT n FROM effects")) > 0 })
 			close(release)
-			s.expect(1, 2)
+			expect(s, 1, 2)
 			assert.Error(t, testenv.Receive(t, failed))
-			assert.Contains(t, s.trace(r, "hangs").Handlers[0].Attempts[0].Error, "kept running after its timeout")
+			assert.Contains(t, traceOf(s, r, "hangs").Handlers[0].Attempts[0].Error, "kept running after its timeout")
 		})
 	}
 }
 
 func TestTimeoutInAPgxStatementCostsOneAttempt(t *testing.T) {
 	s := newShop(t)
-	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: 100 * time.Millisecond}}
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, _ int) error {
+	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: 100 * time.Millisecond}}
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, _ int) error {
 		_, err := tx.Exec(ctx, "SELECT pg_sleep(1000)")
 		return err
 	})
-	s.publish(r, 1, outbox.ID("slow"))
-	assert.Contains(t, s.awaitPoison(r).Error, "deadline exceeded")
-	assert.Len(t, s.trace(r, "slow").Handlers[0].Attempts, s.cfg.Retry.Attempts)
+	publish(s, r, 1, outbox.ID("slow"))
+	assert.Contains(t, onlyPoison(s, r).Error, "deadline exceeded")
+	assert.Len(t, traceOf(s, r, "slow").Handlers[0].Attempts, s.Config.Retry.Attempts)
 }
 
 // leavesAStatement is a handler whose first attempt returns while its goroutine is in a statement that never ends.
-func (s *shop) leavesAStatement(pids chan<- int) func(context.Context, pgx.Tx, int) error {
+func leavesAStatement(s *shop, pids chan<- int) func(context.Context, pgx.Tx, int) error {
 	return func(ctx context.Context, tx pgx.Tx, n int) error {
 		pid, err := backendPID(ctx, tx)
 		if err := errors.Join(err, record(ctx, tx, n)); err != nil || !firstAttempt(ctx) {
@@ -261,7 +261,7 @@ func (s *shop) leavesAStatement(pids chan<- int) func(context.Context, pgx.Tx, i
 		}
 		go func() { _, _ = tx.Exec(context.Background(), "SELECT pg_sleep(1000)") }()
 		for sleeping := false; !sleeping && err == nil; {
-			err = s.observer.QueryRow(ctx, "SELECT wait_event IS NOT DISTINCT FROM 'PgSleep' FROM pg_stat_activity WHERE pid = $1", pid).Scan(&sleeping)
+			err = s.DB.QueryRowContext(ctx, "SELECT wait_event IS NOT DISTINCT FROM 'PgSleep' FROM pg_stat_activity WHERE pid = $1", pid).Scan(&sleeping)
 		}
 		pids <- pid
 		return err
@@ -270,12 +270,12 @@ func (s *shop) leavesAStatement(pids chan<- int) func(context.Context, pgx.Tx, i
 
 func TestTransactionInUseIsNotCommitted(t *testing.T) {
 	s, pids := newShop(t), make(chan int, 1)
-	s.cfg.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: time.Hour}}
-	r := s.serve(s.leavesAStatement(pids))
-	s.publish(r, 1, outbox.ID("busy"))
-	s.awaitGone(testenv.Receive(t, pids))
-	s.expect(1)
-	assert.Contains(t, s.trace(r, "busy").Handlers[0].Attempts[0].Error, "returned while its transaction was in use")
+	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Timeout: time.Hour}}
+	r := serve(s, leavesAStatement(s, pids))
+	publish(s, r, 1, outbox.ID("busy"))
+	awaitGone(s, testenv.Receive(t, pids))
+	expect(s, 1)
+	assert.Contains(t, traceOf(s, r, "busy").Handlers[0].Attempts[0].Error, "returned while its transaction was in use")
 }
 
 // panics is a scan target that panics inside pgx.
@@ -285,7 +285,7 @@ func (panics) Scan(any) error { panic(io.ErrNoProgress) }
 
 func TestPanicInsidePgxCostsOnlyItsConnection(t *testing.T) {
 	s, pids := newShop(t), make(chan int, 1)
-	r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		pid, err := backendPID(ctx, tx)
 		if err := errors.Join(err, record(ctx, tx, n)); err != nil || !firstAttempt(ctx) {
 			return err
@@ -293,17 +293,17 @@ func TestPanicInsidePgxCostsOnlyItsConnection(t *testing.T) {
 		pids <- pid
 		return tx.QueryRow(ctx, "SELECT 1").Scan(panics{})
 	})
-	s.publish(r, 1)
-	s.awaitGone(testenv.Receive(t, pids))
-	s.expect(1)
+	publish(s, r, 1)
+	awaitGone(s, testenv.Receive(t, pids))
+	expect(s, 1)
 }
 
 func TestBrokenPgxConnectionCostsNoAttempt(t *testing.T) {
 	for name, expose := range map[string]bool{"guarded": false, "exposed": true} {
 		t.Run(name, func(t *testing.T) {
 			s, once := newShop(t), make(chan struct{}, 1)
-			s.cfg.Retry.Attempts = 1
-			r := s.serve(func(ctx context.Context, tx pgx.Tx, n int) error {
+			s.Config.Retry.Attempts = 1
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 				select {
 				case once <- struct{}{}:
 				default:
@@ -317,8 +317,8 @@ func TestBrokenPgxConnectionCostsNoAttempt(t *testing.T) {
 				}
 				return nil
 			})
-			s.publish(r, 1)
-			s.expect(1)
+			publish(s, r, 1)
+			expect(s, 1)
 		})
 	}
 }

@@ -26,7 +26,7 @@ type (
 )
 
 type browser struct {
-	*shop
+	*site
 	tab context.Context
 }
 
@@ -46,13 +46,13 @@ func startChromium(t *testing.T) context.Context {
 	return ctx
 }
 
-func newTab(chromium context.Context, s *shop) browser {
+func newTab(chromium context.Context, s *site) browser {
 	b := newStrangersTab(chromium, s)
 	b.useLink(s.link)
 	return b
 }
 
-func newStrangersTab(chromium context.Context, s *shop) browser {
+func newStrangersTab(chromium context.Context, s *site) browser {
 	ctx, cancel := chromedp.NewContext(chromium)
 	s.Cleanup(cancel)
 	b := browser{s, ctx}

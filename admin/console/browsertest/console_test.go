@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
 )
 
@@ -24,18 +25,18 @@ import (
 func TestInChromium(t *testing.T) {
 	chromium := startChromium(t)
 	t.Run("signing in", func(t *testing.T) { // first, because the tabs share their cookies
-		b := newStrangersTab(chromium, newShop(t, setup{"sqlite", "sql", 1}))
+		b := newStrangersTab(chromium, newSite(t, setup{"sqlite", "sql", 1}))
 		b.signInEachWay()
 		b.correctAMaskedPayload()
 	})
 	for _, on := range []setup{{"sqlite", "sql", 1}, {"postgres", "amqp", 2}} {
 		t.Run(on.driver, func(t *testing.T) {
-			b := newTab(chromium, newShop(t, on))
+			b := newTab(chromium, newSite(t, on))
 			complaints := chromedp.Console(b.tab)
-			b.incident(4)
-			b.publish("<img src=x onerror=document.title=1>"+strings.Repeat("long", 40), "<script>document.title=1</script>")
-			b.publish("order-4", order(`"EUR"`), outbox.Key("account-0"))
-			b.awaitPoison(6)
+			b.Incident(4)
+			b.Pay("<img src=x onerror=document.title=1>"+strings.Repeat("long", 40), "<script>document.title=1</script>")
+			b.Pay("order-4", testshop.Order(`"EUR"`), outbox.Key("account-0"))
+			b.AwaitFailures(6)
 			b.delayAndPrepare()
 
 			b.followTheOverview()
@@ -60,7 +61,7 @@ func TestInChromium(t *testing.T) {
 		})
 	}
 	t.Run("sagas and schedules", func(t *testing.T) {
-		b := newTab(chromium, newShop(t, setup{"sqlite", "sql", 1}, declareCheckout, (*shop).declareSchedules))
+		b := newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, declareCheckout, (*site).declareSchedules))
 		b.moveASagaOn()
 		b.pauseASchedule()
 	})
@@ -68,12 +69,12 @@ func TestInChromium(t *testing.T) {
 
 func (b browser) delayAndPrepare() {
 	for i := range 6 {
-		require.NoError(b, b.r.Outbox().Publish(b.shipped.Name(), outbox.NewMessage(nil, outbox.ID(fmt.Sprint("reminder-", i)), outbox.After(time.Hour))))
+		require.NoError(b, b.Instance.Outbox().Publish(b.Shipped.Name(), outbox.NewMessage(nil, outbox.ID(fmt.Sprint("reminder-", i)), outbox.After(time.Hour))))
 	}
-	b.prepare("charge-7")
-	b.prepare("charge-8")
-	require.NoError(b, b.r.Admin().Settle(b.Context(), "", "charge-8", outbox.Unknown))
-	b.awaitState("charge-8", admin.Dead)
+	b.Prepare("charge-7")
+	b.Prepare("charge-8")
+	require.NoError(b, b.Instance.Admin().Settle(b.Context(), "", "charge-8", outbox.Unknown))
+	b.AwaitState(b.Instance, "charge-8", admin.Dead)
 }
 
 func (b browser) followTheOverview() {
@@ -89,14 +90,14 @@ func (b browser) followTheOverview() {
 	b.mouse(at, 2)
 
 	// A live update adds one line above the button, and another operator's action takes one away.
-	require.NoError(b, b.r.Admin().PauseForwarding(b.Context()))
+	require.NoError(b, b.Instance.Admin().PauseForwarding(b.Context()))
 	b.see(".concerns", "The outbox is paused")
 	require.InDelta(b, at.Y, b.middle(button).Y, 1, "a new line moved the button")
-	done, err := b.r.Admin().Audit(b.Context(), 0, 2)
+	done, err := b.Instance.Admin().Audit(b.Context(), 0, 2)
 	require.NoError(b, err)
 	require.Equal(b, "pause handler sms", done[1].Action+" "+done[1].Target, "the second click did something")
-	require.NoError(b, b.r.Admin().ResumeForwarding(b.Context()))
-	require.NoError(b, b.r.Admin().Resume(b.Context(), "sms"))
+	require.NoError(b, b.Instance.Admin().ResumeForwarding(b.Context()))
+	require.NoError(b, b.Instance.Admin().Resume(b.Context(), "sms"))
 	b.until(`document.querySelector("#banner").textContent === "" && !document.querySelector(".concerns").textContent.includes("paused")`)
 	require.InDelta(b, at.Y, b.middle(button).Y, 1, "fewer lines moved the button")
 
@@ -140,7 +141,7 @@ func (b browser) checkLooks(name string) {
 
 func (b browser) keepThePlace() {
 	b.look(320, "light")
-	b.open("scheduled?topic=" + b.shipped.Name())
+	b.open("scheduled?topic=" + b.Shipped.Name())
 	b.eval("scrollTo(0, 500)")
 	cancel := func() {
 		b.load(chromedp.Evaluate[chromedp.Void](`void document.querySelector("tr:nth-child(3) .danger").click()`))
@@ -166,16 +167,16 @@ func (b browser) correctAPayload() {
 	require.Equal(b, "true", b.eval("document.querySelector('[role=alert]').getBoundingClientRect().bottom < innerHeight"), "the refusal is in view on a phone")
 	b.checkLooks("refused")
 
-	b.run(chromedp.SetValue(css("textarea"), order(`"EUR"`)))
+	b.run(chromedp.SetValue(css("textarea"), testshop.Order(`"EUR"`)))
 	b.click("#replay")
 	b.see("main", "Corrected payload")
 	b.checkLooks("corrected")
-	b.awaitState("panicky", admin.Consumed)
+	b.AwaitState(b.Instance, "panicky", admin.Consumed)
 }
 
 func (b browser) fixTheIncident() {
 	b.look(1280, "light")
-	b.fixed.Store(true)
+	b.Fixed.Store(true)
 	b.open("")
 	b.click("[id^=concern-poison] a")
 	b.click(".group .primary")
@@ -189,7 +190,7 @@ func (b browser) fixTheIncident() {
 		b.checkLooks(name)
 	}
 	b.look(1280, "light")
-	b.awaitState("order-4", admin.Consumed)
+	b.AwaitState(b.Instance, "order-4", admin.Consumed)
 
 	b.open("entries")
 	b.eval(`addEventListener("submit", (event) => { document.title += event.submitter.value })`)
@@ -197,7 +198,7 @@ func (b browser) fixTheIncident() {
 	require.Regexp(b, "^Poison entries.*Millrace$", b.eval("document.title"), "Enter on a checkbox")
 	b.click("[value=discard]")
 	b.click("#confirm")
-	b.awaitPoison(0)
+	b.AwaitFailures(0)
 
 	b.run(chromedp.KeyEvent("/"))
 	require.Equal(b, "search", b.eval("document.activeElement.id"))
@@ -230,10 +231,8 @@ func (b browser) blockStorage() {
 }
 
 func (b browser) loseTheDatabase() {
-	_, err := b.db.Exec("ALTER TABLE millrace_poison RENAME TO away")
-	require.NoError(b, err)
+	restore := b.Stored().Poison().Hide()
 	b.see("#pulse", "Not updated since")
-	_, err = b.db.Exec("ALTER TABLE away RENAME TO millrace_poison")
-	require.NoError(b, err)
+	restore()
 	b.see("#pulse", "Live")
 }

@@ -23,7 +23,7 @@ type checkout struct{ Order string }
 var placed = router.NewTopic[checkout]("order.placed")
 
 // declareCheckout adds a saga that fails at its last step, and whose refund is refused. An order named "unpaid" waits instead.
-func declareCheckout(_ *shop, r *router.Router) {
+func declareCheckout(_ *site, r *router.Router) {
 	sg := saga.New[checkout](r, "checkout")
 	saga.Start(sg, placed, func(c checkout) string { return c.Order }, func(_ context.Context, i *saga.Instance[checkout], c checkout) error {
 		if i.State = c; c.Order != "unpaid" {
@@ -41,19 +41,19 @@ func declareCheckout(_ *shop, r *router.Router) {
 	}
 }
 
-func (s *shop) declareSchedules(r *router.Router) {
-	s.shipped.Schedule(r, "leap-day", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(time.Time) []byte { return nil }, router.CatchUpAll())
-	s.paid.Schedule(r, strings.Repeat("rates", 12), "0 0 29 2 *", func(time.Time) []byte { panic("the list of rates is empty") })
+func (s *site) declareSchedules(r *router.Router) {
+	s.Shipped.Schedule(r, "leap-day", "CRON_TZ=Asia/Shanghai 0 2 29 2 *", func(time.Time) []byte { return nil }, router.CatchUpAll())
+	s.Paid.Schedule(r, strings.Repeat("rates", 12), "0 0 29 2 *", func(time.Time) []byte { panic("the list of rates is empty") })
 }
 
 func (b browser) moveASagaOn() {
 	long := "<img src=x>" + strings.Repeat("long", 40)
 	for _, id := range []string{"A-1042", long, "unpaid"} {
-		_, err := placed.Send(b.Context(), b.r, checkout{id})
+		_, err := placed.Send(b.Context(), b.Instance, checkout{id})
 		require.NoError(b, err)
 	}
 	testenv.Eventually(b, "two stuck instances", func() bool {
-		status, err := b.r.Admin().Status(b.Context())
+		status, err := b.Instance.Admin().Status(b.Context())
 		require.NoError(b, err)
 		return len(status.Sagas) == 1 && status.Sagas[0].Stuck == 2 && status.Sagas[0].Running == 1
 	})
@@ -76,7 +76,7 @@ func (b browser) moveASagaOn() {
 }
 
 func (b browser) pauseASchedule() {
-	_, err := b.r.Admin().FireCron(b.Context(), strings.Repeat("rates", 12), time.Time{})
+	_, err := b.Instance.Admin().FireCron(b.Context(), strings.Repeat("rates", 12), time.Time{})
 	require.NoError(b, err)
 	b.open("schedules")
 	b.see("#live", "failing")
@@ -86,7 +86,7 @@ func (b browser) pauseASchedule() {
 	b.see("#banner", "Paused schedule leap-day.")
 	require.Equal(b, at, b.middle(button), "a click moved the button")
 	b.checkLooks("schedules")
-	require.NoError(b, b.r.Admin().ResumeCron(b.Context(), "leap-day"))
+	require.NoError(b, b.Instance.Admin().ResumeCron(b.Context(), "leap-day"))
 	b.until(`document.querySelector("#banner").textContent === ""`)
 
 	b.click("#schedule-leap-day a.button")
@@ -95,5 +95,5 @@ func (b browser) pauseASchedule() {
 	b.click("#confirm")
 	b.see("#banner", "publish a tick of schedule leap-day")
 	b.until(`!document.querySelector("#live").textContent.includes("not published yet")`)
-	b.awaitState(b.r.Admin().Service()+"/leap-day@2020-02-28T18:00:00Z", admin.Consumed)
+	b.AwaitState(b.Instance, b.Instance.Admin().Service()+"/leap-day@2020-02-28T18:00:00Z", admin.Consumed)
 }

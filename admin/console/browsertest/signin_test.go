@@ -43,20 +43,20 @@ func (b browser) signInEachWay() {
 
 func (b browser) correctAMaskedPayload() {
 	const card = "4000056655665556"
-	b.publish("declined", `{"order_id":4000123412341234,"pan":"`+card+`","currency":"XXX"}`)
-	b.awaitPoison(1)
+	b.Pay("declined", `{"order_id":4000123412341234,"pan":"`+card+`","currency":"XXX"}`)
+	b.AwaitFailures(1)
 	b.open("entry?entry=1")
 	b.run(chromedp.Click(css(".correct summary")))
 	require.NotContains(b, b.eval("document.documentElement.outerHTML"), card)
 	b.checkLooks("masked")
 	b.run(chromedp.SetValue(css("textarea"), strings.Replace(b.eval("document.querySelector('textarea').value"), "XXX", "EUR", 1)))
 	b.click("#replay")
-	b.awaitState("declined", admin.Consumed)
+	b.AwaitState(b.Instance, "declined", admin.Consumed)
 
-	entry, err := b.r.Poison().Get(b.Context(), 1)
+	entry, err := b.Instance.Poison().Get(b.Context(), 1)
 	require.NoError(b, err)
 	require.JSONEq(b, `{"order_id":4000123412341234,"pan":"`+card+`","currency":"EUR"}`, string(entry.Corrected))
-	done, err := b.r.Admin().Audit(b.Context(), 0, 1)
+	done, err := b.Instance.Admin().Audit(b.Context(), 0, 1)
 	require.NoError(b, err)
 	require.Equal(b, "night shift (console, 127.0.0.1)", done[0].Actor)
 }

@@ -34,8 +34,8 @@ func TestEventBusSendsWhatCommits(t *testing.T) {
 		return box.Forward(ctx, transport, outbox.ForwardConfig{})
 	})
 	require.Equal(t, eventbus.OrderPaid{ID: 7}, testenv.Receive(t, events))
-	in.Await(0, "millrace_queue")
-	require.Equal(t, 1, in.Count("millrace_history"), "nothing else was sent")
+	in.Stored().Queued().Await(0)
+	require.Equal(t, 1, in.Stored().Sent().Count(), "nothing else was sent")
 }
 
 // process runs a stock event processor.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-go/millrace/examples/watermill/stockrouter"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/poison"
@@ -30,22 +31,19 @@ const (
 
 var errDown = errors.New("the carrier is down")
 
-type shop struct {
-	*teststore.Instance
+// adopted is a stock router that has taken some of the steps.
+type adopted struct {
+	*testshop.Bare
 	pubSub *gochannel.GoChannel
-	dead   *poison.Store
 	calls  atomic.Int32
 }
 
 // adopt runs a stock router with the steps up to one. Its handler writes a shipment, then calls finish.
-func adopt(t *testing.T, step int, finish func(ctx context.Context, call int32) ([]*message.Message, error)) *shop {
+func adopt(t *testing.T, step int, finish func(ctx context.Context, call int32) ([]*message.Message, error)) *adopted {
 	t.Parallel()
-	s := &shop{Instance: teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0)}
+	s := &adopted{Bare: testshop.NewBare(t, teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0), stockrouter.Service)}
 	s.Do("CREATE TABLE shipments (id TEXT NOT NULL)")
 	s.pubSub = gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true, Persistent: true}, nil)
-	var err error
-	s.dead, err = poison.New(s.Store, stockrouter.Service)
-	require.NoError(t, err)
 	ship := func(msg *message.Message) ([]*message.Message, error) {
 		if tx, ok := store.TxFrom(msg.Context()); ok {
 			if _, err := tx.ExecContext(msg.Context(), "INSERT INTO shipments (id) VALUES ($1)", msg.UUID); err != nil {
@@ -79,14 +77,14 @@ func adopt(t *testing.T, step int, finish func(ctx context.Context, call int32) 
 }
 
 // deliver returns once the message has been acked.
-func (s *shop) deliver(t *testing.T) {
+func (s *adopted) deliver(t *testing.T) {
 	acked := make(chan error, 1)
 	go func() { acked <- s.pubSub.Publish(stockrouter.Topic, message.NewMessage("order-1", nil)) }()
 	require.NoError(t, testenv.Receive(t, acked))
 }
 
-func (s *shop) onlyPoison(t *testing.T) poison.Entry {
-	entries, err := s.dead.List(t.Context(), poison.Filter{})
+func (s *adopted) onlyPoison(t *testing.T) poison.Entry {
+	entries, err := s.Poison.List(t.Context(), poison.Filter{})
 	require.NoError(t, err)
 	require.Len(t, entries, 1)
 	return entries[0]
@@ -112,7 +110,7 @@ func TestRetryOutlastsTwoFailures(t *testing.T) {
 	s := adopt(t, retryStep, failTimes(2))
 	s.deliver(t)
 	require.EqualValues(t, 3, s.calls.Load())
-	require.Zero(t, s.Count("millrace_poison"))
+	require.Zero(t, s.Stored().Poison().Count())
 }
 
 func TestDedupGivesOneEffect(t *testing.T) {
@@ -140,7 +138,7 @@ func TestConfirmCommitsTheOutput(t *testing.T) {
 	})
 	s.deliver(t)
 	s.deliver(t)
-	require.Equal(t, 1, s.Count("millrace_queue WHERE topic = 'order.shipped'"))
+	require.Equal(t, 1, s.Stored().Queued().On("order.shipped").Count())
 }
 
 func TestQueueAddsLaterAttemptsAndReplay(t *testing.T) {
@@ -148,11 +146,11 @@ func TestQueueAddsLaterAttemptsAndReplay(t *testing.T) {
 	s.deliver(t)
 	for calls := int32(3); calls < 6; calls++ {
 		testenv.Eventually(t, "the wait for a later attempt", func() bool {
-			return s.calls.Load() == calls && s.Count("millrace_queue WHERE lease <= 0 AND due_at > {now}") == 1
+			return s.calls.Load() == calls && s.Stored().Queued().PutOff(0).Count() == 1
 		})
 		s.DB.Advance(6 * time.Minute)
 	}
-	s.Await(1, "millrace_poison")
-	require.NoError(t, s.dead.Replay(t.Context(), s.onlyPoison(t).ID))
+	s.Stored().Poison().Await(1)
+	require.NoError(t, s.Poison.Replay(t.Context(), s.onlyPoison(t).ID))
 	s.Await(1, "shipments")
 }

@@ -1,6 +1,10 @@
 package teststore
 
-import "time"
+import (
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
 
 // The methods in this file narrow a set, or read from it. One that does not fit the kind of the set fails the test.
 
@@ -109,4 +113,12 @@ func (s Stored) SagaOtherThan(saga string) (name, id string) {
 	s.t.Helper()
 	others := s.Sagas().where("saga <> ?", saga)
 	return column[string](others, "saga", " ORDER BY saga, id")[0], column[string](others, "id", " ORDER BY saga, id")[0]
+}
+
+// Now returns the time by the clock that the records follow.
+func (s Stored) Now() time.Time {
+	s.t.Helper()
+	now, err := s.db.Now(s.t.Context())
+	require.NoError(s.t, err)
+	return now
 }
