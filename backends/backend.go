@@ -9,7 +9,6 @@ package backends
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -115,7 +114,7 @@ func WithFirstDelivery(ctx context.Context) context.Context {
 // IsFirstDelivery reports whether [WithFirstDelivery] marked ctx.
 func IsFirstDelivery(ctx context.Context) bool { return ctx.Value(firstDeliveryKey{}) != nil }
 
-var errNeedsSealing = fmt.Errorf("%w: %w", ErrRefused, envelope.ErrNeedsSealing)
+var errNeedsSealing = refusal(envelope.ErrNeedsSealing)
 
 // Publish sends messages with send, which is a [Backend.Send], and joins the failures.
 // It is how a backend implements [message.Publisher]. It sends nothing if a message of a sealed topic is still plaintext.

@@ -29,8 +29,8 @@ func onChannel(queue chan *message.Message) backends.Backend {
 				for share := w.Open(ctx); ; {
 					select {
 					case msg := <-queue:
-						share.Deliver(backends.Delivery{Message: msg, Repeat: true, Settle: func(acked bool) {
-							// Tell the broker here. A channel has nothing to be told.
+						share.Deliver(backends.Delivery{Message: msg, Repeat: true, Settle: func(bool) {
+							// Tell the broker here whether it was acked. A channel has nothing to be told.
 						}})
 					case <-ctx.Done():
 						return nil

@@ -27,7 +27,7 @@ func newAMQP(cfg Config, log *slog.Logger) (backends.Backend, error) {
 		Logger:     log,
 	}
 	for name, topic := range cfg.Topics {
-		c.Topics[name] = amqp.Topic{Exchange: topic.Exchange, ExchangeType: topic.ExchangeType, RoutingKey: topic.RoutingKey, Existing: topic.Existing}
+		c.Topics[name] = topic.onAMQP()
 	}
 	for name, handler := range cfg.Handlers {
 		c.Queues[name] = amqp.Queue(handler.Queue)
@@ -37,6 +37,14 @@ func newAMQP(cfg Config, log *slog.Logger) (backends.Backend, error) {
 		return nil, err
 	}
 	return backend, nil
+}
+
+func (t TopicConfig) onAMQP() amqp.Topic {
+	return amqp.Topic{Exchange: t.Exchange, ExchangeType: t.ExchangeType, RoutingKey: t.RoutingKey, Existing: t.Existing}
+}
+
+func topicOnAMQP(t amqp.Topic) TopicConfig {
+	return TopicConfig{Exchange: t.Exchange, ExchangeType: t.ExchangeType, RoutingKey: t.RoutingKey, Existing: t.Existing}
 }
 
 // load reads the PEM files. It returns nil when nothing is set.

@@ -17,9 +17,6 @@ var (
 	databaseDrivers = []string{"mysql", "postgres", "sqlite"}
 	notifyModes     = []string{"auto", notifyAlways, notifyNever}
 	transportKinds  = []string{kindSQL, kindAMQP, "kafka", "rocketmq"}
-	queueTypes      = []string{"quorum", "classic"}
-	exchangeTypes   = []string{"fanout", "direct", "topic"}
-	overflows       = []string{"reject-publish", "drop-head"}
 	redisModes      = []string{"single", "cluster", "sentinel"}
 	alertFormats    = []string{"json", "slack", "dingtalk", "wecom"}
 )

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace-go/millrace/backends/amqp"
 )
 
 const configSchemaFile = "../docs/millrace.schema.json"
@@ -42,8 +44,8 @@ var (
 	}
 	configChoices = map[string][]string{
 		"database.driver": databaseDrivers, "transport.driver": databaseDrivers, "transport.kind": transportKinds,
-		"transport.queue_type": queueTypes, "topics.NAME.exchange_type": exchangeTypes,
-		"handlers.NAME.queue.overflow": overflows, "alerts.format": alertFormats, "redis.mode": redisModes, "database.notify": notifyModes,
+		"transport.queue_type": amqp.Choices("queue_type"), "topics.NAME.exchange_type": amqp.Choices("exchange_type"),
+		"handlers.NAME.queue.overflow": amqp.Choices("overflow"), "alerts.format": alertFormats, "redis.mode": redisModes, "database.notify": notifyModes,
 		"encryption.topics.NAME": sealModes,
 		"redact.errors":          redactors, "redact.display": redactors,
 	}

@@ -5,15 +5,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/backends/amqp"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
 const (
-	maxQueueTTL   = 3650 * day // RabbitMQ's limit
 	maxPartitions = 1024
 	maxReplicas   = 100
 )
@@ -95,7 +93,7 @@ func (k *configCheck) broker(t TransportConfig) TransportConfig {
 		return t
 	}
 	k.unused, t.Partitions, t.Replicas = append(k.unused, "transport.partitions", "transport.replicas"), 0, 0
-	k.choice("transport.queue_type", &t.QueueType, queueTypes)
+	k.choice("transport.queue_type", &t.QueueType, amqp.Choices("queue_type"))
 	return t
 }
 
@@ -113,35 +111,26 @@ func (k *configCheck) topics(c Config) map[string]TopicConfig {
 			topics[name] = TopicConfig{Name: t.Name, Existing: t.Existing}
 			continue
 		}
-		k.unused, t.Name = append(k.unused, key+".name"), ""
-		k.shortString(key+".exchange", t.Exchange)
-		k.shortString(key+".routing_key", t.RoutingKey)
-		k.require(t.RoutingKey == "" || t.ExchangeType != "" || t.Existing, key+".exchange_type",
-			"is required with routing_key, which the default type ignores: write direct or topic to route by the key, or fanout to give each handler every message")
-		k.choice(key+".exchange_type", &t.ExchangeType, exchangeTypes)
-		t.Exchange = cmp.Or(t.Exchange, name)
-		topics[name] = t
+		k.unused = append(k.unused, key+".name")
+		topics[name] = topicOnAMQP(t.onAMQP().Resolve(name, k.under(key)))
 	}
 	return topics
 }
 
-// queue leaves Name alone, as its default depends on options in code.
+// under records a backend's problems with the keys of one section.
+func (k *configCheck) under(section string) amqp.Problems {
+	return func(key, text string) { k.fail(section+"."+key, "%s", text) }
+}
+
 func (k *configCheck) queue(key string, q QueueConfig, transport TransportConfig) QueueConfig {
 	if transport.Kind != kindAMQP {
 		k.unused = append(k.unused, key)
 		return QueueConfig{}
 	}
-	k.shortString(key+".name", q.Name)
-	positive(k, key+".ttl", &q.TTL, 0)
-	k.require(q.TTL == 0 || q.TTL >= time.Millisecond && q.TTL <= maxQueueTTL, key+".ttl", "must be between 1ms and 3650d")
+	positive(k, key+".ttl", &q.TTL, 0) // only here is a zero in the file told from no value
 	positive(k, key+".max_length", &q.MaxLength, 0)
-	k.choice(key+".overflow", &q.Overflow, overflows)
 	positive(k, key+".delivery_limit", &q.DeliveryLimit, 0)
-	k.require(q.DeliveryLimit == 0 || transport.QueueType != "classic", key+".delivery_limit",
-		"needs a quorum queue: remove it, or set transport.queue_type to quorum")
-	k.require(!q.Existing || q.TTL == 0 && q.MaxLength == 0 && q.DeliveryLimit == 0 && q.Overflow != "drop-head", key+".existing",
-		"leaves the queue as its owner declared it: remove ttl, max_length, overflow and delivery_limit")
-	return q
+	return QueueConfig(amqp.Queue(q).Resolve(transport.QueueType, k.under(key)))
 }
 
 func (k *configCheck) group(key string, g GroupConfig, transport TransportConfig) GroupConfig {
@@ -160,8 +149,4 @@ func (k *configCheck) distinctQueues(handlers map[string]HandlerConfig) {
 			"is also the queue of %s, so each would miss messages: give each handler its own", owners[queue])
 		owners[queue] = key
 	}
-}
-
-func (k *configCheck) shortString(key, value string) {
-	k.require(len(value) <= envelope.MaxID, key, "is longer than the %d bytes that AMQP allows: shorten it", envelope.MaxID)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -109,20 +108,18 @@ func (c Config) check() error {
 			return fmt.Errorf("broker URL %d %w", i+1, err)
 		}
 	}
-	if err := oneOf("queue type", c.QueueType, quorum, classic); err != nil {
-		return err
+	var problems []error
+	in := func(section string) Problems {
+		return func(key, text string) { problems = append(problems, fmt.Errorf("%s%s %s", section, key, text)) }
 	}
+	in("").choice("queue_type", &c.QueueType)
 	for name := range c.Topics {
-		if err := c.route(name).check(); err != nil {
-			return fmt.Errorf("topic %q: %w", name, err)
-		}
+		c.route(name).Resolve(name, in(fmt.Sprintf("topic %q: ", name)))
 	}
 	for name, queue := range c.Queues {
-		if err := queue.check(c.QueueType); err != nil {
-			return fmt.Errorf("queue of handler %q: %w", name, err)
-		}
+		queue.Resolve(c.QueueType, in(fmt.Sprintf("queue of handler %q: ", name)))
 	}
-	return nil
+	return errors.Join(problems...)
 }
 
 // checkURL never passes on the parser's error, which quotes the password.
@@ -142,32 +139,4 @@ func checkURL(url string, hasTLS bool) error {
 		return errors.New("would connect in the clear although TLS is configured: start it with amqps://")
 	}
 	return nil
-}
-
-func (t Topic) check() error {
-	if max(len(t.Exchange), len(t.RoutingKey)) > maxShortString {
-		return fmt.Errorf("an exchange name or routing key has at most %d bytes", maxShortString)
-	}
-	return oneOf("exchange type", t.ExchangeType, amqp091.ExchangeFanout, amqp091.ExchangeDirect, amqp091.ExchangeTopic)
-}
-
-func (q Queue) check(queueType string) error {
-	switch {
-	case len(q.Name) > maxShortString:
-		return fmt.Errorf("a name has at most %d bytes", maxShortString)
-	case q.TTL < 0 || q.MaxLength < 0 || q.DeliveryLimit < 0:
-		return errors.New("TTL, maximum length and delivery limit cannot be negative")
-	case q.Existing && (q.TTL > 0 || q.MaxLength > 0 || q.DeliveryLimit > 0 || q.Overflow == dropHead):
-		return errors.New("only its owner can set an existing queue's TTL, length, overflow and delivery limit: remove them")
-	case q.DeliveryLimit > 0 && queueType != quorum:
-		return errors.New("a delivery limit needs a quorum queue")
-	}
-	return oneOf("overflow", cmp.Or(q.Overflow, rejectPublish), rejectPublish, dropHead)
-}
-
-func oneOf(what, value string, allowed ...string) error {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return fmt.Errorf("%s %q: use one of %s", what, value, strings.Join(allowed, ", "))
 }

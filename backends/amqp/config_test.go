@@ -40,16 +40,16 @@ func TestNewRefusesWhatCannotWork(t *testing.T) {
 	topic := func(t amqp.Topic) map[string]amqp.Topic { return map[string]amqp.Topic{"paid": t} }
 	long := strings.Repeat("n", 256)
 	for want, cfg := range map[string]amqp.Config{
-		"no broker URL":                         {},
-		"would connect in the clear":            {URLs: unused, TLS: &tls.Config{}},
-		"use one of quorum, classic":            {URLs: unused, QueueType: "stream"},
-		`topic "paid": exchange type "headers"`: {URLs: unused, Topics: topic(amqp.Topic{ExchangeType: "headers"})},
-		"routing key has at most 255 bytes":     {URLs: unused, Topics: topic(amqp.Topic{RoutingKey: long})},
-		`"sms": a name has at most 255 bytes`:   {URLs: unused, Queues: queue(amqp.Queue{Name: long})},
-		"cannot be negative":                    {URLs: unused, Queues: queue(amqp.Queue{TTL: -1})},
-		"only its owner can set":                {URLs: unused, Queues: queue(amqp.Queue{Existing: true, MaxLength: 1})},
-		"needs a quorum queue":                  {URLs: unused, QueueType: "classic", Queues: queue(amqp.Queue{DeliveryLimit: 1})},
-		`overflow "drop"`:                       {URLs: unused, Queues: queue(amqp.Queue{Overflow: "drop"})},
+		"no broker URL":                              {},
+		"would connect in the clear":                 {URLs: unused, TLS: &tls.Config{}},
+		"must be one of quorum, classic":             {URLs: unused, QueueType: "stream"},
+		`topic "paid": exchange_type must be one of`: {URLs: unused, Topics: topic(amqp.Topic{ExchangeType: "headers"})},
+		"routing_key is longer than the 255 bytes":   {URLs: unused, Topics: topic(amqp.Topic{RoutingKey: long})},
+		`"sms": name is longer than the 255 bytes`:   {URLs: unused, Queues: queue(amqp.Queue{Name: long})},
+		"ttl must be more than 0":                    {URLs: unused, Queues: queue(amqp.Queue{TTL: -1})},
+		"as its owner declared it":                   {URLs: unused, Queues: queue(amqp.Queue{Existing: true, MaxLength: 1})},
+		"needs a quorum queue":                       {URLs: unused, QueueType: "classic", Queues: queue(amqp.Queue{DeliveryLimit: 1})},
+		`overflow must be one of`:                    {URLs: unused, Queues: queue(amqp.Queue{Overflow: "drop"})},
 	} {
 		_, err := amqp.New(cfg)
 		assert.ErrorContains(t, err, want)

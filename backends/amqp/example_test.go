@@ -27,5 +27,5 @@ func ExampleNew() {
 	cfg.QueueType = "stream"
 	_, err = amqp.New(cfg)
 	fmt.Println(err)
-	// Output: amqp: queue type "stream": use one of quorum, classic
+	// Output: amqp: queue_type must be one of quorum, classic
 }

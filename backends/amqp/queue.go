@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
@@ -37,14 +36,7 @@ func (c Config) queue(sub backends.Subscription) (queue, error) {
 	}
 	q.Name = cmp.Or(q.Name, name)
 	q.Overflow = cmp.Or(q.Overflow, rejectPublish)
-	if err := cmp.Or(
-		envelope.CheckName("service", sub.Service),
-		envelope.CheckName("topic", sub.Topic),
-		envelope.CheckName("handler", sub.Handler),
-	); err != nil {
-		return q, refused(err)
-	}
-	return q, nil
+	return q, sub.Check()
 }
 
 func (q queue) checkOrder() error {
@@ -66,7 +58,7 @@ func (q queue) arguments() amqp091.Table {
 		args["x-single-active-consumer"] = true
 	}
 	if q.TTL > 0 {
-		args["x-message-ttl"] = max(q.TTL, time.Millisecond).Milliseconds()
+		args["x-message-ttl"] = q.TTL.Milliseconds()
 	}
 	if q.MaxLength > 0 {
 		args["x-max-length"] = int64(q.MaxLength)

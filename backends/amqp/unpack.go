@@ -3,8 +3,6 @@ package amqp
 import (
 	"archive/zip"
 	"bytes"
-	"compress/gzip"
-	"compress/zlib"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -25,15 +23,10 @@ const (
 	maxBatch, maxBatchHeaders = 10_000, 1_000_000
 )
 
-var openers = map[string]wire.Opener{
-	"gzip": openGzip, "x-gzip": openGzip, "zip": openZip,
-	"deflate": func(packed []byte) (io.ReadCloser, error) { return zlib.NewReader(bytes.NewReader(packed)) },
-}
+var openers = map[string]wire.Opener{"gzip": wire.Gzip, "x-gzip": wire.Gzip, "zip": openZip, "deflate": wire.Zlib}
 
 // otherCompressions are listed because content_encoding more often names a character set.
 var otherCompressions = []string{"br", "bzip2", "compress", "lz4", "lzma", "snappy", "xz", "zstd"}
-
-func openGzip(packed []byte) (io.ReadCloser, error) { return gzip.NewReader(bytes.NewReader(packed)) }
 
 func openZip(packed []byte) (io.ReadCloser, error) {
 	archive, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))

@@ -44,7 +44,7 @@ type consumer struct {
 
 // consumer joins the subscription's group, and delivers the records of the partitions that it is given.
 func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
-	_, err := b.names.target(w.Subscription)
+	_, _, err := b.names.Of(w.Subscription)
 	return func(ctx context.Context) error {
 		t, err := b.target(w.Subscription)
 		if err != nil {

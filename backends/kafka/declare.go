@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/timing"
 )
@@ -21,7 +23,7 @@ type registration struct {
 	since    time.Time
 	backedUp atomic.Pointer[time.Time]
 
-	declaring turnstile // guards tried
+	declaring *semaphore.Weighted // guards tried
 	tried     bool
 }
 
@@ -34,7 +36,7 @@ func (b *backend) registration(t target) *registration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.registrations[t] == nil {
-		b.registrations[t] = &registration{target: t, since: time.Now(), declaring: newTurnstile()}
+		b.registrations[t] = &registration{target: t, since: time.Now(), declaring: semaphore.NewWeighted(1)}
 	}
 	return b.registrations[t]
 }
@@ -52,8 +54,8 @@ func (b *backend) ownReader(topic string) string {
 
 // target finds a subscription's names in Kafka, and makes sure that there is a client.
 func (b *backend) target(sub backends.Subscription) (target, error) {
-	t, err := b.names.target(sub)
-	return t, cmp.Or(explain("name a subscription", err), b.connect())
+	topic, group, err := b.names.Of(sub)
+	return target{topic, group}, cmp.Or(explain("name a subscription", err), b.connect())
 }
 
 // declareSubscription creates the topic if it is missing, and gives a new group its first offsets, as of the first try.
@@ -70,10 +72,10 @@ func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, e
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return await(ctx, func() (id kadm.TopicID, err error) {
-		if err := r.declaring.enter(ctx); err != nil {
+		if err := r.declaring.Acquire(ctx, 1); err != nil {
 			return id, err
 		}
-		defer r.declaring.leave()
+		defer r.declaring.Release(1)
 		// A new topic needs a moment to reach every broker.
 		for pauses := timing.Backoff(); ; {
 			id, err = b.declareOnce(ctx, r)

@@ -103,7 +103,7 @@ func TestATombstoneIsANullValue(t *testing.T) {
 	require.True(t, envelope.IsTombstone(tombstone))
 
 	require.NoError(t, b.Publish(f.sub.Topic, tombstone.Copy()))
-	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {2, 3}}, func(records []*kgo.Record) error {
+	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {From: 2, To: 3}}, func(records []*kgo.Record) error {
 		assert.Nil(t, records[0].Value)
 		assert.Equal(t, "account-7", string(records[0].Key))
 		return nil
@@ -113,13 +113,12 @@ func TestATombstoneIsANullValue(t *testing.T) {
 func TestABatchThatUnpacksWithoutEndStopsNoPartition(t *testing.T) {
 	f := newFixture(t)
 	b := f.declared(func(s *backends.Settings) { s.MaxPayload = 1 << 10 })
-	packing := f.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20))
 	f.produce("before")
-	require.NoError(t, packing.ProduceSync(t.Context(), &kgo.Record{Topic: f.sub.Topic, Value: make([]byte, b.largestBatch())}).FirstErr())
+	f.produceBatch(kgo.ZstdCompression(), slices.Repeat([][]byte{make([]byte, 128<<10)}, 600)...)
 	f.produce("after")
 
 	var read message.Messages
-	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {To: 3}}, func(records []*kgo.Record) error {
+	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {To: 602}}, func(records []*kgo.Record) error {
 		for _, record := range records {
 			read = append(read, toMessage(record))
 		}
@@ -129,7 +128,7 @@ func TestABatchThatUnpacksWithoutEndStopsNoPartition(t *testing.T) {
 	for _, got := range []message.Messages{read, {r.next(), r.next(), r.next()}} {
 		require.Len(t, got, 3)
 		assert.Equal(t, []string{"before", "after"}, []string{got[0].UUID, got[2].UUID})
-		assert.ErrorContains(t, envelope.Check(got[1], 1<<10), "offsets 1 to 1 of partition 0")
+		assert.ErrorContains(t, envelope.Check(got[1], 1<<10), "offsets 1 to 600 of partition 0")
 		for _, msg := range got {
 			msg.Ack()
 		}

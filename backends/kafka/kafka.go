@@ -39,7 +39,7 @@ const (
 type backend struct {
 	*backends.Core
 	cfg     backends.Settings
-	names   names
+	names   backends.Names
 	log     *clientLog
 	options []kgo.Opt // what every client has
 
@@ -160,19 +160,3 @@ func askAny[T any](ctx context.Context, ask func(context.Context) (T, error)) (n
 		}
 	}
 }
-
-// turnstile is a mutex whose wait a context can end.
-type turnstile chan struct{}
-
-func newTurnstile() turnstile { return make(turnstile, 1) }
-
-func (t turnstile) enter(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turnstile) leave() { <-t }

@@ -66,6 +66,9 @@ func toMessage(record *kgo.Record) *message.Message {
 			msg.UUID = string(header.Value)
 		case header.Key == wire.OriginHeader:
 			origin = wire.Origin(header.Value)
+		case header.Key == droppedHeader && len(record.Value) == 0:
+			wire.Refuse(msg, fmt.Sprintf("the record at offset %d of partition %d of %s unpacks to %s bytes, and only Kafka has its value: read that before the retention ends",
+				record.Offset, record.Partition, record.Topic, envelope.Text(string(header.Value), 20)))
 		case needsEscape(header.Key):
 			msg.Metadata[header.Key[len(escapedHeader):]] = string(header.Value)
 		default:

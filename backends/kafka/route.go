@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/millrace-go/millrace/backends"
 )
 
@@ -24,13 +26,13 @@ const (
 // A route is what a sender knows about one topic.
 type route struct {
 	name    string
-	alone   sync.Map // by partition, a turnstile that is held while a record is sent by itself
+	alone   sync.Map // by partition, a semaphore that is held while a record is sent by itself
 	layout  atomic.Pointer[kadm.PartitionDetails]
 	limit   atomic.Int64 // max.message.bytes, or 0 if it is not known
 	changes atomic.Int64 // counts this backend's own changes to the topic's groups
 	warning sync.Once
 
-	looking           turnstile // guards the rest
+	looking           *semaphore.Weighted // guards the rest
 	id                kadm.TopicID
 	reader            string // the group that was last found to read the topic
 	described, judged time.Time
@@ -42,7 +44,7 @@ func (b *backend) route(topic string) *route {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.routes[topic] == nil {
-		b.routes[topic] = &route{name: topic, looking: newTurnstile()}
+		b.routes[topic] = &route{name: topic, looking: semaphore.NewWeighted(1)}
 	}
 	return b.routes[topic]
 }
@@ -64,10 +66,10 @@ func (b *backend) check(ctx context.Context, r *route, needsReader bool) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := await(ctx, func() (none struct{}, err error) {
-		if err := r.looking.enter(ctx); err != nil {
+		if err := r.looking.Acquire(ctx, 1); err != nil {
 			return none, err
 		}
-		defer r.looking.leave()
+		defer r.looking.Release(1)
 		if err := b.checkTopic(ctx, r); err != nil || !needsReader {
 			return none, err
 		}

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 )
@@ -28,10 +30,10 @@ type parcel struct {
 
 // send answers nil for a message once a group reads its topic and all in-sync replicas have it.
 func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
-	topic, err := b.names.topics.resolve(batch[0].Topic)
+	topic, err := b.names.Topic(batch[0].Topic)
 	action := fmt.Sprintf("send to %q", envelope.Clip(topic.Name, 260))
 	var r *route
-	if err = cmp.Or(refusal(err), b.connect()); err == nil {
+	if err = cmp.Or(err, b.connect()); err == nil {
 		r = b.route(topic.Name)
 		err = b.check(ctx, r, false)
 	}
@@ -128,11 +130,11 @@ func (b *backend) sendTogether(ctx context.Context, r *route, parcels []parcel) 
 
 // sendAlone gives the record a batch to itself, so that a rejection is about this record.
 func (b *backend) sendAlone(ctx context.Context, r *route, p parcel) {
-	turn, _ := r.alone.LoadOrStore(p.record.Partition, newTurnstile())
-	if *p.answer = turn.(turnstile).enter(ctx); *p.answer != nil {
+	turn, _ := r.alone.LoadOrStore(p.record.Partition, semaphore.NewWeighted(1))
+	if *p.answer = turn.(*semaphore.Weighted).Acquire(ctx, 1); *p.answer != nil {
 		return
 	}
-	defer turn.(turnstile).leave()
+	defer turn.(*semaphore.Weighted).Release(1)
 	b.alone.send(ctx, p)
 	switch err, size := *p.answer, sizeOf(p.record); {
 	case errors.Is(err, kerr.MessageTooLarge) && size > int(b.largestRecord()):

@@ -68,12 +68,12 @@ func TestURLsGiveAddressAndLogin(t *testing.T) {
 func TestAConfiguredNameIsNotSharedWithADerivedOne(t *testing.T) {
 	n, err := newNames(backends.Settings{Service: "shop", Groups: map[string]backends.Resource{"a": {Name: "shop/b"}}})
 	require.NoError(t, err)
-	_, err = n.target(backends.Subscription{Service: "shop", Handler: "b", Topic: "paid"})
+	_, _, err = n.Of(backends.Subscription{Service: "shop", Handler: "b", Topic: "paid"})
 	assert.ErrorIs(t, err, backends.ErrRefused)
 
-	other, err := n.target(backends.Subscription{Service: "bank", Handler: "a", Topic: "order.paid"})
+	topic, group, err := n.Of(backends.Subscription{Service: "bank", Handler: "a", Topic: "order.paid"})
 	require.NoError(t, err)
-	assert.Equal(t, `group "bank/a" on topic "order.paid"`, other.String())
+	assert.Equal(t, `group "bank/a" on topic "order.paid"`, target{topic, group}.String())
 }
 
 func TestTopicNamesAreLegalAndOneToOne(t *testing.T) {

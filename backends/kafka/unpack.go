@@ -24,8 +24,8 @@ func (b *backend) largestBatch() int { return min(b.cfg.MaxPayload+64<<20, math.
 // An unpacker bounds what a client unpacks between two polls, because Kafka's own limits count compressed bytes.
 // When it refuses a batch, the client keeps the records before it, and fetches the rest again.
 type unpacker struct {
-	oneBatch             kgo.Decompressor
-	budget, largestBatch int
+	oneBatch                            kgo.Decompressor
+	budget, largestBatch, largestRecord int
 
 	mu         sync.Mutex
 	used       int
@@ -36,7 +36,7 @@ type unpacker struct {
 func (b *backend) newUnpacker(budget int) *unpacker {
 	// The client offers no other way to get a decompressor with a limit.
 	oneBatch := b.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	return &unpacker{oneBatch: oneBatch, budget: budget, largestBatch: b.largestBatch(), fetchBytes: budget}
+	return &unpacker{oneBatch: oneBatch, budget: budget, largestBatch: b.largestBatch(), largestRecord: int(b.largestRecord()), fetchBytes: budget}
 }
 
 func (u *unpacker) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
@@ -47,6 +47,11 @@ func (u *unpacker) Decompress(packed []byte, codec kgo.CompressionCodecType) ([]
 		return nil, errUnpackLater
 	}
 	batch, err := u.oneBatch.Decompress(packed, codec)
+	if open := openers[codec]; errors.Is(err, kgo.ErrMaxDecompress) && open != nil {
+		if sifted, ok := u.sift(packed, open); ok {
+			batch, err = sifted, nil
+		}
+	}
 	records := countRecords(batch)
 	if records > mostRecords {
 		return nil, kgo.ErrMaxDecompress

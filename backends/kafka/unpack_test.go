@@ -3,6 +3,8 @@
 package kafka
 
 import (
+	"cmp"
+	"fmt"
 	"runtime"
 	"strconv"
 	"testing"
@@ -10,8 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
@@ -54,4 +60,30 @@ func TestRecordsThatCompressWellStayWithinThePrefetch(t *testing.T) {
 	}
 	f.awaitBacklog(b, 0)
 	require.NotContains(t, f.log(), "unpack")
+}
+
+func TestAHugeRecordSparesTheOthersOfItsBatch(t *testing.T) {
+	f := newFixture(t)
+	b := f.declared()
+	r, huge := f.consume(b), make([]byte, b.largestBatch())
+	for i, codec := range []kgo.CompressionCodec{kgo.ZstdCompression(), kgo.GzipCompression(), kgo.Lz4Compression()} {
+		f.produceBatch(codec, []byte("before"), huge, []byte("after"))
+		got := message.Messages{r.next(), r.next(), r.next()}
+		assert.Equal(t, []string{"0", "1", "2"}, got.IDs())
+		assert.Equal(t, []string{"before", "after"}, []string{string(got[0].Payload), string(got[2].Payload)})
+		assert.ErrorContains(t, envelope.Check(got[1], 1<<10), fmt.Sprintf("offset %d of partition 0", 3*i+1))
+		assert.Equal(t, "account-7", got[1].Metadata[envelope.Key], "it holds its key")
+		assert.False(t, envelope.IsTombstone(got[1]))
+	}
+}
+
+// produceBatch writes the values as one batch. Their ids are their indexes.
+func (f *fixture) produceBatch(codec kgo.CompressionCodec, values ...[]byte) {
+	packing := f.client(kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(80<<20), kgo.ManualFlushing())
+	answers := kgo.AbortingFirstErrPromise(packing)
+	for i, value := range values {
+		headers := []kgo.RecordHeader{{Key: idHeader, Value: []byte(strconv.Itoa(i))}}
+		packing.Produce(f.Context(), &kgo.Record{Topic: f.sub.Topic, Key: []byte("account-7"), Value: value, Headers: headers}, answers.Promise())
+	}
+	require.NoError(f, cmp.Or(packing.Flush(f.Context()), answers.Err()))
 }

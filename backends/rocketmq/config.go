@@ -5,29 +5,25 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 	"github.com/millrace-go/millrace/internal/defaults"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
 )
 
 const (
 	defaultQueues = 4
 	maxQueues     = 1024
-	defaultLease  = 15 * time.Second
 )
 
 // config is checked settings, with their defaults.
 type config struct {
 	backends.Settings
+	names       backends.Names
 	nameServers []string
 	cluster     string
 	connection  remoting.Options
@@ -47,22 +43,12 @@ func newConfig(s backends.Settings) (config, error) {
 	case s.TLS != nil && s.TLS.InsecureSkipVerify && s.TLS.VerifyConnection == nil && s.TLS.VerifyPeerCertificate == nil:
 		return config{}, errors.New("tls: InsecureSkipVerify would accept any server: give the certificate of its CA instead")
 	}
-	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaultLease), mask.Logger(s.Logger)
+	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaults.Lease), mask.Logger(s.Logger)
 	s.MaxPayload = cmp.Or(s.MaxPayload, defaults.MaxPayload)
-	s.Topics, s.Groups = maps.Clone(s.Topics), maps.Clone(s.Groups)
-	cfg := config{Settings: s, maxAhead: 100_000}
-	if err := cfg.readURLs(); err != nil {
-		return config{}, err
-	}
-	if s.Service != "" {
-		if err := envelope.CheckName("service", s.Service); err != nil {
-			return config{}, err
-		}
-	}
-	return cfg, errors.Join(
-		checkResources("topic", s.Topics, maxTopicName, func(topic string) string { return cfg.topic(topic).Name }),
-		checkResources("handler", s.Groups, maxGroupName, func(handler string) string { return cfg.group(s.Service, handler).Name }),
-	)
+	names, badName := s.Names(naming(maxTopicName), naming(maxGroupName))
+	cfg := config{Settings: s, names: names, maxAhead: 100_000}
+	badURL := cfg.readURLs()
+	return cfg, cmp.Or(badURL, badName)
 }
 
 func (c *config) readURLs() error {
@@ -89,24 +75,6 @@ func (c *config) readURLs() error {
 		c.connection.TLS = cmp.Or(c.TLS, &tls.Config{})
 	case c.TLS != nil:
 		return errors.New("tls is set, but a rocketmq:// URL is not encrypted: use rocketmqs://")
-	}
-	return nil
-}
-
-func checkResources(kind string, resources map[string]backends.Resource, maxName int, nameOf func(string) string) error {
-	owners := map[string]string{}
-	for _, owner := range slices.Sorted(maps.Keys(resources)) {
-		if err := envelope.CheckName(kind, owner); err != nil {
-			return err
-		}
-		name := nameOf(owner)
-		if len(name) > maxName || strings.Trim(name, plainCharacters+"%|") != "" {
-			return fmt.Errorf("%s %q: RocketMQ does not allow the name %q: use 1 to %d characters of A-Z a-z 0-9 _ - %% |", kind, owner, envelope.Clip(name, 150), maxName)
-		}
-		if other, taken := owners[name]; taken {
-			return fmt.Errorf("the %ss %q and %q both have the name %q in RocketMQ, so each would get messages of the other", kind, other, owner, name)
-		}
-		owners[name] = owner
 	}
 	return nil
 }

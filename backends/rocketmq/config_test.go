@@ -33,7 +33,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{backends.Settings{URLs: good, Partitions: -1}, "partitions"},
 		{backends.Settings{URLs: good, Replicas: 3}, "replicas"},
 		{backends.Settings{URLs: good, Service: "a b"}, "service name"},
-		{backends.Settings{URLs: good, Topics: named{"paid": {Name: "order.paid"}}}, `does not allow the name "order.paid"`},
+		{backends.Settings{URLs: good, Topics: named{"paid": {Name: "order.paid"}}}, `cannot have the name "order.paid"`},
 		{backends.Settings{URLs: good, Groups: named{"a": {Name: strings.Repeat("g", 121)}}}, "1 to 120 characters"},
 		{backends.Settings{URLs: good, Groups: named{"a": {Name: "g"}, "b": {Name: "g"}}}, `the handlers "a" and "b" both have the name "g"`},
 	} {

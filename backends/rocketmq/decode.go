@@ -3,21 +3,17 @@ package rocketmq
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
-	"compress/zlib"
 	"fmt"
-	"io"
 	"net/url"
 	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
 
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/wire"
+	"github.com/millrace-go/millrace/internal/wire/codecs"
 )
 
 // searchKeys is the metadata that has a message's KEYS, if its sharding key is another.
@@ -106,23 +102,14 @@ func readKey(msg *message.Message, properties map[string]string, marked, ours bo
 func unpack(msg *message.Message, kind uint32, limit int) {
 	switch {
 	case kind == 1:
-		wire.Unpack(msg, "lz4", func(packed []byte) (io.ReadCloser, error) {
-			return io.NopCloser(lz4.NewReader(bytes.NewReader(packed))), nil
-		}, limit)
+		wire.Unpack(msg, "lz4", codecs.LZ4, limit)
 	case kind == 2:
-		wire.Unpack(msg, "zstd", func(packed []byte) (io.ReadCloser, error) {
-			// A decoder allocates the window that the data asks for. The highest level of compression asks for 128 MiB.
-			content, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(128<<20))
-			if err != nil {
-				return nil, err
-			}
-			return content.IOReadCloser(), nil
-		}, limit)
+		wire.Unpack(msg, "zstd", codecs.Zstd, limit)
 	case kind > 3:
 		wire.Refuse(msg, fmt.Sprintf("the payload has RocketMQ's compression type %d, which is unknown: make the producer use zlib, lz4 or zstd", kind))
 	case bytes.HasPrefix(msg.Payload, []byte("\x1f\x8b")): // a gRPC client's gzip has no type of its own
-		wire.Unpack(msg, "gzip", func(packed []byte) (io.ReadCloser, error) { return gzip.NewReader(bytes.NewReader(packed)) }, limit)
+		wire.Unpack(msg, "gzip", wire.Gzip, limit)
 	default:
-		wire.Unpack(msg, "zlib", func(packed []byte) (io.ReadCloser, error) { return zlib.NewReader(bytes.NewReader(packed)) }, limit)
+		wire.Unpack(msg, "zlib", wire.Zlib, limit)
 	}
 }

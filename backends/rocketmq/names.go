@@ -1,14 +1,12 @@
 package rocketmq
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 const (
@@ -28,31 +26,16 @@ type subscription struct {
 }
 
 func (c *config) subscription(sub backends.Subscription) (subscription, error) {
-	err := cmp.Or(envelope.CheckName("service", sub.Service), envelope.CheckName("topic", sub.Topic), envelope.CheckName("handler", sub.Handler))
-	if err != nil {
-		return subscription{}, fmt.Errorf("%w: %w", backends.ErrRefused, err)
-	}
-	group := c.group(sub.Service, sub.Handler)
-	for handler, other := range c.Groups {
-		if other.Name == group.Name && (handler != sub.Handler || c.Service != sub.Service) {
-			return subscription{}, fmt.Errorf("%w: the handlers %q and %q both have the group %q", backends.ErrRefused, handler, sub.Handler, group.Name)
-		}
-	}
-	return subscription{c.topic(sub.Topic), group}, nil
+	topic, group, err := c.names.Of(sub)
+	return subscription{topic, group}, err
 }
 
-func (c *config) topic(name string) backends.Resource {
-	topic := c.Topics[name]
-	topic.Name = cmp.Or(topic.Name, derive(name, maxTopicName))
-	return topic
-}
-
-func (c *config) group(service, handler string) (group backends.Resource) {
-	if service == c.Service {
-		group = c.Groups[handler]
+func naming(limit int) backends.Naming {
+	return backends.Naming{
+		Derive: func(service, name string) string { return derive(strings.TrimPrefix(service+"|"+name, "|"), limit) },
+		Legal:  func(name string) bool { return len(name) <= limit && strings.Trim(name, plainCharacters+"%|") == "" },
+		Rule:   fmt.Sprintf("1 to %d characters of A-Z a-z 0-9 _ - %% |", limit),
 	}
-	group.Name = cmp.Or(group.Name, derive(service+"|"+handler, maxGroupName))
-	return group
 }
 
 // derive is one to one, because Millrace's names have no % and no |.

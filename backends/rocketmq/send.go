@@ -30,11 +30,12 @@ type parcel struct {
 }
 
 func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
-	if err := envelope.CheckName("topic", batch[0].Topic); err != nil {
-		backends.AnswerAll(batch, fmt.Errorf("%w: %w", backends.ErrRefused, err))
+	resource, err := b.cfg.names.Topic(batch[0].Topic)
+	if err != nil {
+		backends.AnswerAll(batch, err)
 		return
 	}
-	topic := b.cfg.topic(batch[0].Topic).Name
+	topic := resource.Name
 	route, err := b.routes.get(ctx, topic)
 	if errors.Is(err, errNoTopic) {
 		err = fmt.Errorf("%w: %w", backends.ErrUnroutable, err)

@@ -8,7 +8,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -18,16 +17,8 @@ func queueOf(sub backends.Subscription) string {
 	return tables.BusQueue(sub.Service, sub.Handler, sub.Ordered)
 }
 
-func check(sub backends.Subscription) error {
-	err := errors.Join(envelope.CheckName("service", sub.Service), envelope.CheckName("handler", sub.Handler), envelope.CheckName("topic", sub.Topic))
-	if err != nil {
-		return fmt.Errorf("%w: %w", backends.ErrRefused, err)
-	}
-	return nil
-}
-
 func (b *Backend) declare(ctx context.Context, sub backends.Subscription) error {
-	if err := check(sub); err != nil {
+	if err := sub.Check(); err != nil {
 		return err
 	}
 	_, err := queue.Subscribe(ctx, b.db, tables.Subscription{
@@ -53,7 +44,7 @@ func (b *Backend) consumer(w *backends.Window) (backends.Session, error) {
 			return w.Offer(ctx, d.Message)
 		})
 		return nil
-	}, check(w.Subscription)
+	}, w.Check()
 }
 
 // Backlog implements [backends.Manager].

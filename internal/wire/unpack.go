@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
 	"fmt"
 	"io"
 
@@ -11,6 +14,12 @@ import (
 
 // An Opener returns a reader of what was compressed.
 type Opener func(packed []byte) (io.ReadCloser, error)
+
+// Gzip is an [Opener].
+func Gzip(packed []byte) (io.ReadCloser, error) { return gzip.NewReader(bytes.NewReader(packed)) }
+
+// Zlib is an [Opener].
+func Zlib(packed []byte) (io.ReadCloser, error) { return zlib.NewReader(bytes.NewReader(packed)) }
 
 // Unpack replaces a compressed payload with at most limit bytes. If it cannot, it calls [Refuse] and reports false.
 func Unpack(msg *message.Message, method string, open Opener, limit int) bool {

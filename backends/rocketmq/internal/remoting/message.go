@@ -11,7 +11,8 @@ const (
 	TagProperty  = "TAGS"
 	KeysProperty = "KEYS"
 	// The Java client and the Go client each have their own name for a sharding key.
-	JavaShardingKey, GoShardingKey = "__SHARDINGKEY", "SHARDING_KEY"
+	JavaShardingKey = "__SHARDINGKEY"
+	GoShardingKey   = "SHARDING_KEY"
 )
 
 const afterName, afterValue = "\x01", "\x02"
