@@ -21,7 +21,7 @@ import (
 
 // concern returns the one concern of a kind.
 func (s *shop) concern(kind string) (found admin.Concern) {
-	s.T.Helper()
+	s.Helper()
 	testenv.Eventually(s.T, "the concern "+kind, func() bool {
 		for _, found = range s.status().Concerns {
 			if found.Kind == kind {

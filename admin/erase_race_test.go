@@ -90,7 +90,7 @@ func TestAResendFromAnotherDatabaseDropsWhatItReadBeforeAnErasure(t *testing.T) 
 		ctx := t.Context()
 		m.bank.start()()
 		require.NoError(t, m.till.r.Outbox().Publish(m.till.topic.Name(), annsMessages(2)...))
-		m.purge(t)
+		m.purge()
 		// This is an erasure that has reached the bank, and not yet the till's history.
 		require.NoError(t, instance.Of(m.bank.r.Store()).Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 			_, err := tables.Audit.Write(ctx, tx, tables.Action{Service: m.bank.Service(), Action: tables.ActionErase}, tables.MessageRef{Topic: m.till.topic.Name(), ID: "ann-0"})

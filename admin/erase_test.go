@@ -52,8 +52,8 @@ func (s *shop) startEchoing() (stop func()) {
 }
 
 func (s *shop) erase(e admin.Erasure) admin.ErasureResult {
-	s.T.Helper()
-	return must(s.Erase(s.T.Context(), e))(s.T)
+	s.Helper()
+	return must(s.Erase(s.Context(), e))(s.T)
 }
 
 func itemIDs(items []admin.ErasureItem) (ids []string) {
@@ -250,7 +250,7 @@ func TestErasureReachesOtherDatabases(t *testing.T) {
 		stop()
 		m.bank.Stored().Recorded().SetAttempts(`[{"number":1,"error":"the previous release notes no key"}]`)
 		m.till.publish("lost", "lost", outbox.Key(ann))
-		m.purge(t)
+		m.purge()
 
 		result := must(m.Erase(ctx, admin.Erasure{Key: ann}))(t)
 		assert.Equal(t, []string{"dead"}, itemIDs(result.Left))

@@ -78,7 +78,7 @@ func (s *shop) booked() []string {
 }
 
 func (s *shop) publish(id, payload string, opts ...outbox.Option) {
-	s.T.Helper()
+	s.Helper()
 	require.NoError(s.T, s.r.Outbox().Publish(s.topic.Name(), outbox.NewMessage([]byte(payload), append(opts, outbox.ID(id))...)))
 }
 
@@ -86,20 +86,20 @@ func (s *shop) publish(id, payload string, opts ...outbox.Option) {
 func (s *shop) Stored() teststore.Stored { return teststore.Of(s.T, s.r.Store()) }
 
 func (s *shop) status() admin.Status {
-	s.T.Helper()
-	return must(s.Status(s.T.Context()))(s.T)
+	s.Helper()
+	return must(s.Status(s.Context()))(s.T)
 }
 
 // await waits until the first handler's status is as wanted.
 func (s *shop) await(what string, done func(admin.HandlerStatus) bool) (h admin.HandlerStatus) {
-	s.T.Helper()
+	s.Helper()
 	testenv.Eventually(s.T, what, func() bool { h = s.status().Handlers[0]; return done(h) })
 	return h
 }
 
 // awaitLaterAttempt waits until the message has used its early attempts, which also wait in a row.
 func (s *shop) awaitLaterAttempt(id string) (o admin.Outcome) {
-	s.T.Helper()
+	s.Helper()
 	testenv.Eventually(s.T, "the wait for a later attempt", func() bool {
 		o = s.awaitState(id, admin.ConsumeFailed).Handlers[0]
 		return len(o.Attempts) > 1
@@ -108,28 +108,28 @@ func (s *shop) awaitLaterAttempt(id string) (o admin.Outcome) {
 }
 
 func (s *shop) awaitPoison(n int64) {
-	s.T.Helper()
+	s.Helper()
 	s.await(fmt.Sprint(n, " poison"), func(h admin.HandlerStatus) bool { return h.Poison == n && h.Backlog == h.Blocked })
 }
 
 func (s *shop) awaitBooked(n int) {
-	s.T.Helper()
+	s.Helper()
 	s.await(fmt.Sprint(n, " booked"), func(h admin.HandlerStatus) bool { return len(s.booked()) >= n && h.Backlog == 0 })
 }
 
 func (s *shop) awaitSent() {
-	s.T.Helper()
+	s.Helper()
 	testenv.Eventually(s.T, "an empty outbox", func() bool { return s.status().Outbox.Backlog == 0 })
 }
 
 func (s *shop) awaitState(id string, want admin.State) admin.Log {
-	s.T.Helper()
+	s.Helper()
 	return s.AwaitState(s.r, id, want)
 }
 
 // audit returns the log as "actor action count", oldest first.
 func (s *shop) audit() (lines []string) {
-	for _, a := range slices.Backward(must(s.Audit(s.T.Context(), 0, 0))(s.T)) {
+	for _, a := range slices.Backward(must(s.Audit(s.Context(), 0, 0))(s.T)) {
 		lines = append(lines, fmt.Sprint(a.Actor, " ", a.Action, " ", a.Messages))
 	}
 	return lines

@@ -44,7 +44,7 @@ func eachMall(t *testing.T, test func(t *testing.T, m *mall)) {
 }
 
 // purge has the messages sent while nobody takes them, and then empties the bus.
-func (m *mall) purge(t *testing.T, ids ...string) {
+func (m *mall) purge(ids ...string) {
 	for _, id := range ids {
 		m.till.publish(id, id)
 	}
@@ -71,7 +71,7 @@ func TestReconcileFindsAndResendsInOtherDatabases(t *testing.T) {
 		}
 		stopBank()
 		stopDepot()
-		m.purge(t, "lost-1", "lost-2")
+		m.purge("lost-1", "lost-2")
 
 		found := must(m.Reconcile(ctx, "", admin.Window{}))(t)
 		require.Len(t, found.Gaps, 2, "the shared database counts once")
@@ -96,7 +96,7 @@ func TestReconcileNamesWhatItCannotJudge(t *testing.T) {
 	t.Parallel()
 	m, ctx := newMall(t, testenv.NewDatabase(t, "sqlite")), t.Context()
 	m.bank.start()()
-	m.purge(t, "old")
+	m.purge("old")
 	alone := must(must(admin.NewFleet(m.till.Admin))(t).Reconcile(ctx, "", admin.Window{}))(t)
 	assert.Empty(t, alone.Gaps)
 	assert.Contains(t, reasons(alone.Unchecked), "sent "+m.till.topic.Name()+", and no database that was read has a subscriber")

@@ -22,13 +22,13 @@ import (
 )
 
 func (s *shop) awaitInstances(n int) (status admin.Status) {
-	s.T.Helper()
+	s.Helper()
 	testenv.Eventually(s.T, "the heartbeats", func() bool { status = s.status(); return status.Presence.Instances == n })
 	return status
 }
 
 func (s *shop) requireConcern(kind, pattern string) {
-	s.T.Helper()
+	s.Helper()
 	concerns := s.status().Concerns
 	require.Len(s.T, concerns, 1)
 	require.Equal(s.T, kind, concerns[0].Kind)

@@ -21,8 +21,8 @@ import (
 var all = admin.Selection{All: true}
 
 func (s *shop) awaitJob(id int64, outcome string) (j admin.Job) {
-	s.T.Helper()
-	testenv.Eventually(s.T, outcome, func() bool { j = must(s.Job(s.T.Context(), id))(s.T); return j.Words() == outcome })
+	s.Helper()
+	testenv.Eventually(s.T, outcome, func() bool { j = must(s.Job(s.Context(), id))(s.T); return j.Words() == outcome })
 	return j
 }
 

@@ -32,10 +32,10 @@ func allPages[T any](t *testing.T, read func(after string) (admin.Page[T], error
 }
 
 func (s *shop) list(l admin.WaitingFilter) []admin.Waiting {
-	s.T.Helper()
+	s.Helper()
 	return allPages(s.T, func(after string) (admin.Page[admin.Waiting], error) {
 		l.After, l.Limit = after, 2
-		return s.Waiting(s.T.Context(), l)
+		return s.Waiting(s.Context(), l)
 	})
 }
 

@@ -16,8 +16,8 @@ import (
 )
 
 func (s *shop) bury(id, failure string) {
-	s.T.Helper()
-	require.NoError(s.T, s.r.Poison().Add(s.T.Context(), poison.Failure{
+	s.Helper()
+	require.NoError(s.T, s.r.Poison().Add(s.Context(), poison.Failure{
 		Handler: "books", Topic: s.topic.Name(), Message: outbox.NewMessage([]byte(id), outbox.ID(id)), Error: failure,
 	}))
 }

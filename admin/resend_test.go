@@ -23,7 +23,7 @@ import (
 const day = 24 * time.Hour
 
 func (s *shop) clean(service string, keep store.Retention) {
-	require.NoError(s.T, s.r.Store().Clean(s.T.Context(), service, keep))
+	require.NoError(s.T, s.r.Store().Clean(s.Context(), service, keep))
 }
 
 // deliver publishes a message and has the handler take it, or drop it as a duplicate.
@@ -36,7 +36,7 @@ func (s *shop) deliver(id string) {
 
 func (s *shop) hasRecord(id string) bool {
 	key := tables.InboxKey{Service: s.Config.Service, Handler: "books", Topic: s.topic.Name(), ID: id}
-	return must(tables.Inbox.Has(s.T.Context(), instance.Of(s.r.Store()).Pool(), key))(s.T)
+	return must(tables.Inbox.Has(s.Context(), instance.Of(s.r.Store()).Pool(), key))(s.T)
 }
 
 // counts returns how many messages were matched, done and skipped.

@@ -79,7 +79,7 @@ func TestPublisherDegradesAndRecovers(t *testing.T) {
 	assert.True(t, p.Degraded())
 	assert.Equal(t, middleware.ViaOutbox, send(m))
 	assert.Zero(t, last.Tries)
-	assert.Equal(t, 2, in.Count("millrace_queue"))
+	assert.Equal(t, 2, in.Stored().Queued().Count())
 
 	b.Cut()
 	require.NoError(t, in.Pool.Close())

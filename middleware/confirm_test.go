@@ -50,7 +50,7 @@ func TestConfirmCommitsOutputWithTheHandler(t *testing.T) {
 		require.NoError(t, handle(1))
 		assert.Equal(t, []string{"1"}, b.effects(t))
 		const id = "5e745a67-6a54-8c42-a4db-5edfe127b8db" // every release must derive the same one
-		assert.Equal(t, 1, in.Count("millrace_queue WHERE topic = 'shipped' AND msg_id = $1 AND cause_id = $2", []byte(id), []byte("1")))
+		assert.Equal(t, 1, in.Stored().Queued().On("shipped").WithID(id).CausedBy("1").Count())
 	})
 }
 

@@ -114,7 +114,7 @@ func notePoison(t *testing.T) (message.HandlerMiddleware, *notes[poison.Failure]
 // onlyPoison waits for the store's one open entry.
 func onlyPoison(t *testing.T, in *teststore.Instance) *poison.Detail {
 	t.Helper()
-	in.Await(1, "millrace_poison WHERE state = 'open'")
+	in.Stored().Poison().Open().Await(1)
 	dead := must(poison.New(in.Store, service))
 	return must(dead.Get(t.Context(), must(dead.List(t.Context(), poison.Filter{}))[0].ID))
 }

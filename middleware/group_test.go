@@ -122,7 +122,7 @@ func TestAHandlerThatCommitsAndThenHangsLosesNobody(t *testing.T) {
 			return err
 		}, abcd...)
 		assert.ElementsMatch(t, abcd, b.effects(t))
-		assert.Equal(t, len(abcd)+1, b.Count("millrace_inbox"), "with the message that they lined up behind")
+		assert.Equal(t, len(abcd)+1, b.Stored().Recorded().Count(), "with the message that they lined up behind")
 	})
 }
 

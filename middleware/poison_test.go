@@ -70,7 +70,7 @@ func TestPoisonTopicNeverOutgrowsTheLimit(t *testing.T) {
 		msg.Metadata["big"] = strings.Repeat("x", envelope.MaxMetadata-room)
 		require.NoError(t, sink.Add(t.Context(), poison.Failure{Handler: handler, Topic: topic, Message: msg, Error: "boom", Attempts: attempts}))
 	}
-	assert.Equal(t, 20, in.Count("millrace_queue WHERE topic = 'dead'"))
+	assert.Equal(t, 20, in.Stored().Queued().On("dead").Count())
 }
 
 func TestPoisonTopicDropsWatermillsDelay(t *testing.T) {
@@ -81,7 +81,7 @@ func TestPoisonTopicDropsWatermillsDelay(t *testing.T) {
 		msg.Metadata[key] = value
 		require.NoError(t, sink.Add(t.Context(), poison.Failure{Handler: handler, Topic: topic, Message: msg}))
 	}
-	assert.Equal(t, 2, in.Count("millrace_queue WHERE due_at <= {now}"))
+	assert.Equal(t, 2, in.Stored().Queued().Due().Count())
 }
 
 func TestPoisonWaitsForItsSink(t *testing.T) {

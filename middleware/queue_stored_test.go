@@ -30,8 +30,8 @@ func TestAQueueLeavesItsBacklogWithTheSubscriber(t *testing.T) {
 		ids = append(ids, strconv.Itoa(i))
 	}
 	publish(t, pubSub, ids...)
-	in.Await(bound, "millrace_queue")
-	assert.Never(t, func() bool { return in.Count("millrace_queue") > bound }, 300*time.Millisecond, 20*time.Millisecond)
+	in.Stored().Queued().Await(bound)
+	assert.Never(t, func() bool { return in.Stored().Queued().Count() > bound }, 300*time.Millisecond, 20*time.Millisecond)
 	release()
 	testenv.Eventually(t, "every message", func() bool { return len(handled.all()) >= total })
 	assert.ElementsMatch(t, ids, handled.all())

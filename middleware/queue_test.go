@@ -41,7 +41,7 @@ func TestLaterAttemptsSurviveRestarts(t *testing.T) {
 		publisher, stop := boot()
 		publish(t, publisher, "1")
 		for _, sofar := range [][]int{{1, 2}, {1, 2, 3}} {
-			in.Await(1, "millrace_queue WHERE due_at > {now} + $1", (30 * m).Microseconds())
+			in.Stored().Queued().PutOff(30 * m).Await(1)
 			stop()
 			assert.Equal(t, sofar, attempts.all())
 			in.DB.Advance(time.Hour + s)
@@ -55,11 +55,11 @@ func TestLaterAttemptsSurviveRestarts(t *testing.T) {
 		for i, a := range entry.Attempts {
 			assert.Equal(t, poison.Attempt{Number: i + 1, Left: 3 - i, Error: "boom", At: a.At}, a)
 		}
-		assert.Zero(t, in.Count("millrace_queue"))
+		assert.Zero(t, in.Stored().Queued().Count())
 
 		cured.Store(true)
 		require.NoError(t, dead.Replay(t.Context(), entry.ID))
-		in.Await(0, "millrace_queue")
+		in.Stored().Queued().Await(0)
 		assert.Equal(t, []int{1, 2, 3, 4, 1}, attempts.all())
 	})
 }
@@ -81,8 +81,8 @@ func TestStopCostsAQueuedMessageNothing(t *testing.T) {
 		stop()
 		require.NoError(t, queue.Close())
 	}
-	assert.Equal(t, 1, in.Count("millrace_queue WHERE crashes = 0"))
-	assert.Zero(t, in.Count("millrace_poison"))
+	assert.Equal(t, 1, in.Stored().Queued().CrashedTimes(0).Count())
+	assert.Zero(t, in.Stored().Poison().Count())
 }
 
 func TestRestingMessageHoldsUpNobody(t *testing.T) {

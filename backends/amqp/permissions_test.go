@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/backends/amqp"
 	"github.com/millrace-go/millrace/internal/servers"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -102,11 +103,7 @@ func waitForAGrant(f *fixture, broker *servers.RabbitMQ) {
 	done := background(func() error { return r.Run(ctx) })
 	defer func() { stop(); assert.NoError(f, testenv.Receive(f, done)) }()
 
-	testenv.Eventually(f, "the outbox to wait", func() bool {
-		var waiting int
-		require.NoError(f, db.QueryRow("SELECT COUNT(*) FROM millrace_queue WHERE reason = 'unavailable'").Scan(&waiting))
-		return waiting == count
-	})
+	teststore.Of(f, r.Store()).Queued().WaitingFor("unavailable").Await(count)
 	assert.Contains(f, log.String(), `grant configure, write and read on \"`+f.queue())
 
 	_, err = broker.Ctl(f.Context(), "set_permissions", "late", ".*", ".*", ".*")

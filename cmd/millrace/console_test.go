@@ -18,7 +18,7 @@ func (b *bank) console(env []string, args ...string) string {
 	stderr, err := cmd.StderrPipe()
 	require.NoError(b.T, err)
 	require.NoError(b.T, cmd.Start())
-	b.T.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
+	b.Cleanup(func() { _ = cmd.Wait() }) // the test's context has ended it
 	greeting, err := bufio.NewReader(stderr).ReadString('\n')
 	require.NoError(b.T, err)
 	_, address, found := strings.Cut(strings.TrimSpace(greeting), " is at ")

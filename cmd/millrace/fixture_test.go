@@ -78,10 +78,10 @@ func (b *bank) start() (stop func()) {
 // pay publishes each amount of a range, with the id PAY:amount.
 func (b *bank) pay(from, to int, opts ...outbox.Option) {
 	r := b.Router()
-	tx, err := b.DB.BeginTx(b.T.Context(), nil)
+	tx, err := b.DB.BeginTx(b.Context(), nil)
 	require.NoError(b.T, err)
 	for amount := from; amount <= to; amount++ {
-		require.NoError(b.T, b.topic.Publish(b.T.Context(), r, tx, amount, append(opts, outbox.ID(fmt.Sprint("PAY:", amount)))...))
+		require.NoError(b.T, b.topic.Publish(b.Context(), r, tx, amount, append(opts, outbox.ID(fmt.Sprint("PAY:", amount)))...))
 	}
 	require.NoError(b.T, tx.Commit())
 }
@@ -90,7 +90,7 @@ func (b *bank) pay(from, to int, opts ...outbox.Option) {
 func (b *bank) await(what string, done func(admin.HandlerStatus) bool) {
 	a := b.Router().Admin()
 	testenv.Eventually(b.T, what, func() bool {
-		status, err := a.Status(b.T.Context())
+		status, err := a.Status(b.Context())
 		require.NoError(b.T, err)
 		return status.Outbox.Backlog == 0 && done(status.Handlers[0])
 	})
@@ -100,39 +100,39 @@ func (b *bank) await(what string, done func(admin.HandlerStatus) bool) {
 func (b *bank) balances(n int) {
 	var entries, distinct, sum int
 	b.await("every payment", func(h admin.HandlerStatus) bool {
-		require.NoError(b.T, b.DB.QueryRowContext(b.T.Context(), "SELECT COUNT(*), COUNT(DISTINCT amount), COALESCE(SUM(amount), 0) FROM books").Scan(&entries, &distinct, &sum))
+		require.NoError(b.T, b.DB.QueryRowContext(b.Context(), "SELECT COUNT(*), COUNT(DISTINCT amount), COALESCE(SUM(amount), 0) FROM books").Scan(&entries, &distinct, &sum))
 		return entries >= n && h.Backlog == 0
 	})
 	require.Equal(b.T, []int{n, n, n * (n + 1) / 2}, []int{entries, distinct, sum})
 }
 
 func (b *bank) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(b.T.Context(), program, args...)
+	cmd := exec.CommandContext(b.Context(), program, args...)
 	cmd.Env = append(os.Environ(), "MILLRACE_CONFIG="+b.config, "MILLRACE_ACTOR=ops")
 	return cmd
 }
 
 // typing runs the CLI with input, and requires an exit code.
 func (b *bank) typing(input string, code int, args ...string) (stdout, stderr string) {
-	b.T.Helper()
+	b.Helper()
 	var out, errs bytes.Buffer
 	cmd := b.command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &out, &errs
 	err := cmd.Run()
-	b.T.Logf("$ millrace %s\n%.2000s%s", strings.Join(args, " "), &out, &errs)
+	b.Logf("$ millrace %s\n%.2000s%s", strings.Join(args, " "), &out, &errs)
 	require.Equal(b.T, code, cmd.ProcessState.ExitCode(), "%v", err)
 	return out.String(), errs.String()
 }
 
 // run returns all that a command prints. Its arguments are separated by spaces.
 func (b *bank) run(code int, args string) string {
-	b.T.Helper()
+	b.Helper()
 	stdout, stderr := b.typing("", code, strings.Fields(args)...)
 	return stdout + stderr
 }
 
 func read[T any](b *bank, code int, args string) (result T) {
-	b.T.Helper()
+	b.Helper()
 	stdout, _ := b.typing("", code, strings.Fields(args+" --json")...)
 	require.NoError(b.T, json.Unmarshal([]byte(stdout), &result))
 	return result

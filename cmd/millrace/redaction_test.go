@@ -44,7 +44,7 @@ const (
 func (b *bank) configure(lines string) {
 	yaml, err := os.ReadFile(b.config)
 	require.NoError(b.T, err)
-	b.config = filepath.Join(b.T.TempDir(), "millrace.yaml")
+	b.config = filepath.Join(b.TempDir(), "millrace.yaml")
 	require.NoError(b.T, os.WriteFile(b.config, append(yaml, lines...), 0o600))
 	b.Config, err = router.LoadConfig(b.config)
 	require.NoError(b.T, err)
@@ -82,7 +82,7 @@ func (b *bank) failEverywhere(r *router.Router) {
 
 // awaitEveryFailure publishes one payment, and returns when each function has failed on it.
 func (b *bank) awaitEveryFailure(r *router.Router, db testenv.Database) {
-	ctx, a := b.T.Context(), r.Admin()
+	ctx, a := b.Context(), r.Admin()
 	b.pay(1, 1)
 	_, err := b.topic.Prepare(ctx, r, 2)
 	require.NoError(b.T, err)

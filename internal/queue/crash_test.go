@@ -50,7 +50,7 @@ func TestThreeCrashesCondemnOnlyTheKiller(t *testing.T) {
 			require.NoError(t, run(t, rows[0], func() {}))
 			require.NoError(t, run(t, rows[1], func() {}), "a try that it survives clears nothing")
 			require.NoError(t, run(t, rows[1], runtime.Goexit))
-			require.Equal(t, 1, in.Count("millrace_queue WHERE crashes = $1 AND id = $2", crashes, rows[1].ID))
+			require.Equal(t, 1, in.Stored().Queued().Delivery(rows[1].ID).CrashedTimes(crashes).Count())
 		}
 		rows := takeOver(t, in, "innocent", "killer")
 		require.NoError(t, run(t, rows[0], func() {}))
@@ -78,8 +78,8 @@ func TestSuspectsRunOneAtATimeBesideOrdinaryWork(t *testing.T) {
 			assert.Equal(t, fault.SuspectRunning, fault.ReasonOf(err))
 			assert.NoError(t, rows[1].WaitOut(t.Context(), err, time.Hour))
 		}))
-		require.Zero(t, in.Count("millrace_queue WHERE crashes > 0"))
-		require.Equal(t, 1, in.Count("millrace_queue WHERE reason = 'suspect' AND expiries = 2"), "it stays a suspect while it waits")
+		require.Zero(t, in.Stored().Queued().Crashed().Count())
+		require.Equal(t, 1, in.Stored().Queued().WaitingFor("suspect").TakenOverTimes(2).Count(), "it stays a suspect while it waits")
 	})
 }
 
@@ -103,6 +103,6 @@ func TestAStopOrALostLeaseIsNoCrash(t *testing.T) {
 			stop()
 			return nil
 		}))
-		require.Zero(t, in.Count("millrace_queue WHERE crashes > 0"))
+		require.Zero(t, in.Stored().Queued().Crashed().Count())
 	})
 }

@@ -34,12 +34,12 @@ func TestLostLeaseSettlesNothing(t *testing.T) {
 			t.Error("a row that a peer holds was stored as poison")
 			return 1, nil
 		}))
-		require.Equal(t, 4, in.Count("millrace_queue WHERE lease > 0"))
-		require.Zero(t, in.Count("millrace_history"))
+		require.Equal(t, 4, in.Stored().Queued().Claimed().Count())
+		require.Zero(t, in.Stored().Sent().Count())
 		claim(t, frozen)
 
 		require.NoError(t, peer.Finish(ctx, fresh))
-		require.Equal(t, 4, in.Count("millrace_history"))
+		require.Equal(t, 4, in.Stored().Sent().Count())
 		claim(t, frozen, "behind finish", "behind release", "behind postpone", "behind bury")
 	})
 }
@@ -53,7 +53,7 @@ func TestSettledDeliveryLeavesTheNextClaimAlone(t *testing.T) {
 		require.NoError(t, c.Release(t.Context(), first...))
 		require.False(t, claim(t, c, "a")[0].First)
 		require.NoError(t, c.Finish(t.Context(), first))
-		require.Equal(t, 1, in.Count("millrace_queue WHERE lease > 0"))
+		require.Equal(t, 1, in.Stored().Queued().Claimed().Count())
 	})
 }
 
@@ -73,7 +73,7 @@ func TestLeaseIsRenewedUntilAPeerTakesIt(t *testing.T) {
 		work := testenv.Receive(t, working)
 		started, err := in.DB.Now(t.Context())
 		require.NoError(t, err)
-		in.Await(1, "millrace_queue WHERE due_at > $1", started.Add(4*short).UnixMicro())
+		in.Stored().Queued().DueAfter(started.Add(4 * short)).Await(1)
 		require.NoError(t, work.Err())
 
 		// To a peer whose clock is ahead, this instance has been silent for an hour.
@@ -90,7 +90,7 @@ func TestCloseFinishesAcksAndGivesBackTheRest(t *testing.T) {
 		in.Enqueue(job("acked", ""), job("held", ""))
 		claim(t, c, "acked", "held")[0].Ack()
 		c.Close()
-		require.Equal(t, 1, in.Count("millrace_queue"))
+		require.Equal(t, 1, in.Stored().Queued().Count())
 		claim(t, in.Consume(ordered), "held")
 	})
 }

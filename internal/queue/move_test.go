@@ -41,13 +41,13 @@ func TestOnlyRowsThatCannotBeMovedAreLeased(t *testing.T) {
 		c := moving(in, nil)
 		leased := in.Next(c, 1)
 		require.Equal(t, []string{"trouble"}, teststore.IDs(leased))
-		require.Equal(t, []string{"keyless", "a", "b"}, history(t, in))
-		require.Equal(t, 3, in.Count("millrace_queue WHERE queue = 'next'"))
+		require.Equal(t, []string{"keyless", "a", "b"}, in.Stored().Sent().IDs())
+		require.Equal(t, 3, in.Stored().Queued().InQueue("next").Count())
 
 		require.NoError(t, c.Finish(t.Context(), leased))
 		claim(t, c)
-		require.Equal(t, []string{"keyless", "a", "b", "trouble", "d"}, history(t, in))
-		require.Zero(t, in.Count("millrace_holders"))
+		require.Equal(t, []string{"keyless", "a", "b", "trouble", "d"}, in.Stored().Sent().IDs())
+		require.Zero(t, in.Stored().KeysInUse().Count())
 	})
 }
 
@@ -55,8 +55,8 @@ func TestAFailedMoveIsUndoneAndItsRowsAreLeased(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		enqueueKey(in, "k", "a", "b")
 		require.Equal(t, []string{"a"}, teststore.IDs(in.Next(moving(in, errors.New("no space")), 1)))
-		require.Equal(t, 2, in.Count("millrace_queue"))
-		require.Empty(t, history(t, in))
+		require.Equal(t, 2, in.Stored().Queued().Count())
+		require.Empty(t, in.Stored().Sent().IDs())
 	})
 }
 
@@ -65,13 +65,13 @@ func TestARowIsMovedOnlyOnceItsHolderIsCommitted(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		cfg := ordered
 		cfg.Move = func(_ context.Context, _ *sqldb.Tx, lists [][]*queue.Delivery) ([]int, error) {
-			assert.Equal(t, 1, in.Count("millrace_holders WHERE holder = $1", lists[0][0].ID), "as another connection sees it")
+			assert.Equal(t, 1, in.Stored().KeysInUse().HeldBy(lists[0][0].ID).Count(), "as another connection sees it")
 			return []int{len(lists[0])}, nil
 		}
 		c := inSeries(in, cfg)
 		in.Go(func(ctx context.Context) error { c.Work(ctx, ctx, nil); return nil })
 		enqueueKey(in, "k", "a", "b")
-		in.Await(2, "millrace_history")
+		in.Stored().Sent().Await(2)
 	})
 }
 
@@ -88,11 +88,15 @@ func TestInstancesMoveKeysInOrder(t *testing.T) {
 		for i := range keys * each {
 			peers[i%len(peers)].Enqueue(job(strconv.Itoa(i), strconv.Itoa(i/2%keys)))
 		}
-		in.Await(keys*each, "millrace_history")
-		require.Zero(t, in.Count("millrace_holders"))
+		in.Stored().Sent().Await(keys * each)
+		require.Zero(t, in.Stored().KeysInUse().Count())
 		for key := range keys {
-			ids, err := sqldb.Column[int](t.Context(), in.DB.Pool(), sqldb.Q("SELECT msg_id FROM millrace_queue WHERE msg_key = $1 ORDER BY id", []byte(strconv.Itoa(key))))
-			require.NoError(t, err)
+			var ids []int
+			for _, id := range in.Stored().Queued().WithKey(strconv.Itoa(key)).IDs() {
+				n, err := strconv.Atoi(id)
+				require.NoError(t, err)
+				ids = append(ids, n)
+			}
 			require.Len(t, ids, each)
 			require.IsIncreasing(t, ids)
 		}

@@ -59,8 +59,8 @@ func TestInstancesShareKeysInOrder(t *testing.T) {
 				in.Enqueue(job(strconv.Itoa(i), strconv.Itoa(key)))
 			}
 		}
-		in.Await(0, "millrace_queue")
-		require.Zero(t, in.Count("millrace_holders"))
+		in.Stored().Queued().Await(0)
+		require.Zero(t, in.Stored().KeysInUse().Count())
 		mu.Lock()
 		defer mu.Unlock()
 		for key := range keys {

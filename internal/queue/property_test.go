@@ -94,8 +94,7 @@ func (m *machine) Insert(t *rapid.T) {
 
 func (m *machine) CommitLate(t *rapid.T) {
 	r := pop(t, &m.uncommitted)
-	m.in.Do("UPDATE millrace_queue SET queue = $1, lane = $2 WHERE queue = $3 AND msg_id = $4",
-		m.name, tables.Lane(m.name, "topic", r.key), m.name+"/late", []byte(r.id))
+	m.in.Stored().Queued().InQueue(m.name+"/late").WithID(r.id).MoveTo(m.name, "topic", r.key)
 	r.unseen = false
 }
 
@@ -220,8 +219,8 @@ func (m *machine) Advance(t *rapid.T) {
 }
 
 func (m *machine) Check(t *rapid.T) {
-	require.Equal(t, m.waiting(), m.in.Count("millrace_queue WHERE queue = $1", m.name))
-	require.Zero(t, m.in.Count("millrace_holders WHERE holder > 0 AND holder NOT IN (SELECT id FROM millrace_queue)"))
+	require.Equal(t, m.waiting(), m.in.Stored().Queued().InQueue(m.name).Count())
+	require.Zero(t, m.in.Stored().KeysInUse().Orphaned().Count())
 	open, err := m.dead.Count(t.Context(), poison.Filter{})
 	require.NoError(t, err)
 	require.Len(t, m.buried, open)

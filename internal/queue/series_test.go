@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/queue"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
@@ -40,25 +39,18 @@ func goOn(t *testing.T, c *queue.Consumer, d *queue.Delivery, id string) *queue.
 	return next
 }
 
-func history(t *testing.T, in *teststore.Instance) []string {
-	t.Helper()
-	ids, err := sqldb.Column[string](t.Context(), in.DB.Pool(), sqldb.Q("SELECT msg_id FROM millrace_history ORDER BY id"))
-	require.NoError(t, err)
-	return ids
-}
-
 func TestASeriesHasOneLeaseAndOneFinish(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		enqueueKey(in, "k", "a", "b", "c")
 		c := inSeries(in, ordered)
 		last := goOn(t, c, goOn(t, c, claim(t, c, "a")[0], "b"), "c")
-		require.Equal(t, 1, in.Count("millrace_queue WHERE lease <> 0"))
-		require.Empty(t, history(t, in))
+		require.Equal(t, 1, in.Stored().Queued().EverClaimed().Count())
+		require.Empty(t, in.Stored().Sent().IDs())
 		claim(t, in.Consume(ordered))
 
 		enqueueKey(in, "k", "d")
 		require.NoError(t, c.Finish(t.Context(), []*queue.Delivery{last}))
-		require.Equal(t, []string{"a", "b", "c"}, history(t, in))
+		require.Equal(t, []string{"a", "b", "c"}, in.Stored().Sent().IDs())
 		claim(t, c, "d")
 	})
 }
@@ -72,7 +64,7 @@ func TestAFailureGivesBackTheRestOfItsSeries(t *testing.T) {
 		require.NoError(t, c.Postpone(t.Context(), tables.Postponement{After: time.Minute}, failing))
 		require.True(t, early.Dropped())
 		early.Ack()
-		require.Equal(t, []string{"a"}, history(t, in))
+		require.Equal(t, []string{"a"}, in.Stored().Sent().IDs())
 		claim(t, c)
 
 		in.DB.Advance(time.Hour)
@@ -100,8 +92,8 @@ func TestASlowFollowerShowsAsTheRunningRow(t *testing.T) {
 		c := inSeries(in, ordered)
 		slow := goOn(t, c, claim(t, c, "a")[0], "slow")
 		slow.TakeTooLong()
-		require.Equal(t, 1, in.Count("millrace_queue WHERE lease > 0 AND id = $1", slow.ID))
-		require.Equal(t, []string{"a"}, history(t, in))
+		require.Equal(t, 1, in.Stored().Queued().Delivery(slow.ID).Claimed().Count())
+		require.Equal(t, []string{"a"}, in.Stored().Sent().IDs())
 		require.NoError(t, c.Finish(t.Context(), []*queue.Delivery{slow}))
 		claim(t, in.Consume(ordered), "c")
 	})
@@ -126,7 +118,7 @@ func TestAnOverdueFollowerKeepsItsKey(t *testing.T) {
 		c := inSeries(in, ordered)
 		hung := goOn(t, c, claim(t, c, "a")[0], "hung")
 		require.NoError(t, queue.Within(queue.With(t.Context(), hung), time.Millisecond, func(context.Context) error {
-			in.Await(1, "millrace_queue WHERE reason = 'overdue' AND lease > 0 AND id = $1", hung.ID)
+			in.Stored().Queued().Delivery(hung.ID).WaitingFor("overdue").Claimed().Await(1)
 			return nil
 		}))
 		claim(t, in.Consume(ordered))
@@ -158,8 +150,8 @@ func TestAFollowerThatKillsItsProcessIsTheOneCondemned(t *testing.T) {
 			require.LessOrEqual(t, deaths, 5)
 		}
 		require.Equal(t, 5, deaths, "as many as without a series")
-		require.Equal(t, []string{"a", "b"}, history(t, in))
-		require.Equal(t, 1, in.Count("millrace_queue WHERE crashes > 0"))
+		require.Equal(t, []string{"a", "b"}, in.Stored().Sent().IDs())
+		require.Equal(t, 1, in.Stored().Queued().Crashed().Count())
 	})
 }
 
@@ -170,7 +162,7 @@ func TestCloseStoresWhatASeriesHasDone(t *testing.T) {
 		c := inSeries(in, ordered)
 		goOn(t, c, goOn(t, c, claim(t, c, "a", "x")[0], "b"), "c")
 		c.Close()
-		require.Equal(t, []string{"a", "b"}, history(t, in))
+		require.Equal(t, []string{"a", "b"}, in.Stored().Sent().IDs())
 		claim(t, in.Consume(ordered), "c", "x")
 	})
 }

@@ -52,7 +52,9 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			cfg.History = "shop"
 			consumer := in.Consume(cfg)
 			consumer.StopPolling()
-			analyze := func() { in.Do(in.DB.Pick("ANALYZE TABLE", "ANALYZE", "") + " millrace_queue, millrace_holders") }
+			analyze := func() {
+				in.Do(in.DB.Pick("ANALYZE TABLE", "ANALYZE", "") + " " + in.Stored().Queued().Table() + ", " + in.Stored().KeysInUse().Table())
+			}
 			requireFew := func(what string, work func()) {
 				before := rowsRead(t, in)
 				work()
@@ -101,7 +103,7 @@ func TestPostgresFindsRowsByTheirOwnIndex(t *testing.T) {
 	c := in.Consume(ordered)
 	c.StopPolling()
 	in.Enqueue(job("a", "k"), job("b", "k"))
-	in.Do("ANALYZE millrace_queue")
+	in.Do("ANALYZE " + in.Stored().Queued().Table())
 	claimed := claim(t, c, "a")
 	walks := func() (n int) {
 		in.Do("SELECT pg_stat_force_next_flush()")

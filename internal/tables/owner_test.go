@@ -15,8 +15,11 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
-// Tests, and the programs that measure and check Millrace, may look at its tables.
-var mayNameTables = regexp.MustCompile(`_test\.go$|^(internal/tables|internal/testenv|integration|bench)/`)
+// Tests reach the tables through teststore. The chaos run and the benchmarks are programs that check and measure them.
+func mayNameTables(path string) bool {
+	owner := regexp.MustCompile(`^(internal/tables|internal/testenv/teststore|bench)/`)
+	return owner.MatchString(path) || strings.HasPrefix(path, "integration/chaos/") && !strings.HasSuffix(path, "_test.go")
+}
 
 func TestOnlyThisPackageNamesTheTables(t *testing.T) {
 	steps, err := store.Migrations("sqlite")
@@ -29,16 +32,22 @@ func TestOnlyThisPackageNamesTheTables(t *testing.T) {
 	}
 	require.Contains(t, names, "millrace_queue")
 	table := regexp.MustCompile(`\b(` + strings.Join(names, "|") + `)\b`)
+	pieced := regexp.MustCompile(`millrace_" *\+|millrace_%s`)
 
 	repository, read := os.DirFS("../.."), 0
 	require.NoError(t, fs.WalkDir(repository, ".", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || mayNameTables.MatchString(path) {
+		if err != nil || !strings.HasSuffix(path, ".go") || mayNameTables(path) {
 			return err
 		}
 		source, err := fs.ReadFile(repository, path)
 		read++
+		owner := "internal/tables"
+		if strings.HasSuffix(path, "_test.go") {
+			owner = "internal/testenv/teststore"
+			assert.Empty(t, string(pieced.Find(source)), "%s pieces the name of a table together: use %s", path, owner)
+		}
 		for _, text := range stringLiterals(source) {
-			assert.Empty(t, table.FindString(text), "%s names a table: move the statement to internal/tables", path)
+			assert.Empty(t, table.FindString(text), "%s names a table: move the statement to %s", path, owner)
 		}
 		return err
 	}))

@@ -29,6 +29,11 @@ func (s Set) TakeTurn() {
 	s.change("INSERT INTO " + s.stored.KeysInUse().Table() + " (queue, lane, holder) SELECT queue, lane, id FROM " + s.Table())
 }
 
+// MoveTo puts queued messages of one topic and key into an ordered queue. They keep their age, as after a slow commit.
+func (s Set) MoveTo(queue, topic, key string) {
+	s.set("queue = ?, lane = ?", queue, tables.Lane(queue, topic, key))
+}
+
 // Double adds a copy of each queued message.
 func (s Set) Double() {
 	const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload"

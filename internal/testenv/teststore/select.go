@@ -20,6 +20,9 @@ func (s Set) On(topic string) Set { return s.where("topic = ?", topic) }
 // CausedBy keeps the messages that a handler published for another message.
 func (s Set) CausedBy(id string) Set { return s.where("cause_id = ?", []byte(id)) }
 
+// Delivery keeps the queued message of the delivery with this id.
+func (s Set) Delivery(id int64) Set { return s.where("id = ?", id) }
+
 // InQueue keeps the queued messages of one queue, as package tables names it.
 func (s Set) InQueue(queue string) Set { return s.where("queue = ?", queue) }
 
@@ -40,11 +43,26 @@ func (s Set) Claimed() Set { return s.where("lease > 0") }
 // NeverClaimed keeps the queued messages that no instance has taken yet.
 func (s Set) NeverClaimed() Set { return s.where("lease = 0") }
 
+// EverClaimed keeps the others.
+func (s Set) EverClaimed() Set { return s.where("lease <> 0") }
+
 // GivenBack keeps the queued messages that an instance took and then let go.
 func (s Set) GivenBack() Set { return s.where("lease = -1") }
 
 // TakenOver keeps the queued messages whose lease has run out at least once.
 func (s Set) TakenOver() Set { return s.where("expiries > 0") }
+
+// TakenOverTimes keeps those whose lease has run out exactly n times.
+func (s Set) TakenOverTimes(n int) Set { return s.where("expiries = ?", n) }
+
+// Crashed keeps the queued messages that are blamed for the death of a process.
+func (s Set) Crashed() Set { return s.where("crashes > 0") }
+
+// CrashedTimes keeps those that are blamed for exactly n deaths.
+func (s Set) CrashedTimes(n int) Set { return s.where("crashes = ?", n) }
+
+// DueAfter keeps the queued messages whose wait, or lease, ends after a time.
+func (s Set) DueAfter(at time.Time) Set { return s.where("due_at > ?", at.UnixMicro()) }
 
 // Due keeps the queued messages that may be claimed now.
 func (s Set) Due() Set { return s.where("due_at <= {now}") }
@@ -81,6 +99,14 @@ func (s Set) WithoutDigest() Set { return s.where("digest IS NULL") }
 
 // Open keeps the poison entries that nobody has resolved.
 func (s Set) Open() Set { return s.where("state = 'open'") }
+
+// HeldBy keeps the keys whose turn the delivery with this id has.
+func (s Set) HeldBy(id int64) Set { return s.where("holder = ?", id) }
+
+// Orphaned keeps the keys whose turn belongs to a message that is no longer queued.
+func (s Set) Orphaned() Set {
+	return s.where("holder > 0 AND holder NOT IN (SELECT id FROM " + s.stored.Queued().Table() + ")")
+}
 
 // Begun keeps the backfills that no longer wait for their start.
 func (s Set) Begun() Set { return s.where("phase <> 'waiting'") }
