@@ -97,3 +97,33 @@ func TestALateDeclarationHoldsUpOnlyItsTopic(t *testing.T) {
 	require.NoError(t, backend.Close())
 	assert.Empty(t, declared)
 }
+
+func TestANackDoesNotHoldUpAcksWhileTheReaderIsBusy(t *testing.T) {
+	t.Parallel()
+	windows, settled := make(chan *backends.Window, 1), make(chan string, 2)
+	backend := backends.NewCore(nil, backends.Driver{Consumer: func(w *backends.Window) (backends.Session, error) {
+		return func(ctx context.Context) error {
+			share := w.Open(ctx)
+			for _, id := range []string{"nacked", "acked"} {
+				share.Deliver(backends.Delivery{Message: message.NewMessage(id, nil), Repeat: true, Settle: func(bool) { settled <- id }})
+			}
+			windows <- w
+			<-ctx.Done()
+			return nil
+		}, nil
+	}})
+	defer func() { assert.NoError(t, backend.Close()) }()
+	messages, err := backend.Consume(t.Context(), backends.Subscription{Prefetch: 2})
+	require.NoError(t, err)
+	first, second, window := testenv.Receive(t, messages), testenv.Receive(t, messages), testenv.Receive(t, windows)
+	for range cap(messages) { // as a share that has ended leaves them
+		window.Offer(t.Context(), message.NewMessage("stale", nil))
+	}
+	first.Nack()
+	<-first.Context().Done()
+	second.Ack()
+	assert.Equal(t, "acked", testenv.Receive(t, settled))
+	for _, want := range []string{"stale", "stale", "nacked"} {
+		assert.Equal(t, want, testenv.Receive(t, messages).UUID)
+	}
+}

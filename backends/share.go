@@ -39,6 +39,7 @@ type Share struct {
 	stopTaking, stopHolding context.CancelFunc
 	added                   timing.Signal
 	ended                   chan struct{}
+	repeats                 []*message.Message // copies that the watcher has yet to offer
 
 	mu      sync.Mutex
 	arrived []*held // that the watcher has not seen yet
@@ -86,10 +87,13 @@ func (s *Share) Deliver(d Delivery) bool {
 		return false
 	}
 	shown := s.show(h, d.Offering != nil && d.Offering())
+	h.Offering = nil // it may refer to a whole fetch
 	s.arrived = append(s.arrived, h)
 	s.mu.Unlock()
 	s.added.Raise()
-	w.Offer(s.holding, shown) // the channel can be full of messages from shares that have ended
+	if !w.Offer(s.holding, shown) { // the channel can be full of messages from shares that have ended
+		s.stopTaking() // now, or the next message could pass this one
+	}
 	return true
 }
 
@@ -139,7 +143,14 @@ func (s *Share) watch() {
 		if len(all) > 2 {
 			due = sweep.C
 		}
+		var out chan<- *message.Message
+		var repeat *message.Message
+		if len(s.repeats) > 0 {
+			out, repeat = s.window.out, s.repeats[0]
+		}
 		select {
+		case out <- repeat:
+			s.repeats[0], s.repeats = nil, s.repeats[1:]
 		case <-oldest.acked:
 		case <-oldest.nacked:
 		case <-newest.acked:
@@ -173,7 +184,7 @@ func (s *Share) settle(h *held) bool {
 		return false
 	}
 	if h.cancel(); !acked && h.Repeat {
-		s.window.Offer(s.holding, s.show(h, false))
+		s.repeats = append(s.repeats, s.show(h, false))
 		return false
 	}
 	s.finish(h, acked)

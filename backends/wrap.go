@@ -36,6 +36,7 @@ func Wrap(publisher message.Publisher, newSubscriber func(Subscription) (message
 			return func(ctx context.Context) error { return w.relay(ctx, window) }, nil
 		},
 		AwaitStart: true, // for a Pub/Sub that drops whatever is sent before it has a subscriber
+		patterns:   true,
 	})
 	return w.core
 }
@@ -53,10 +54,16 @@ type wrapper struct {
 }
 
 func (w *wrapper) send(ctx context.Context, parcels []*Parcel) {
+	// A Pub/Sub may use a message's context after Publish returns, so it ends only if the send is abandoned.
+	live, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	keep := context.AfterFunc(ctx, abandon)
 	for _, p := range parcels {
 		msg := p.Message.Copy() // publishers may write to it
-		msg.SetContext(ctx)
+		msg.SetContext(live)
 		p.Answer(call(ctx, w.publishing, func() error { return w.publisher.Publish(p.Topic, msg) }))
+	}
+	if ctx.Err() == nil {
+		keep()
 	}
 }
 

@@ -131,3 +131,21 @@ func (e eager) Subscribe(context.Context, string) (<-chan *message.Message, erro
 	return e.messages, nil
 }
 func (eager) Close() error { return nil }
+
+func TestWrapLeavesTheContextOfASentMessageAlive(t *testing.T) {
+	t.Parallel()
+	var sent *message.Message
+	backend := backends.Wrap(publisherFunc(func(msg *message.Message) error { sent = msg; return nil }), nil)
+	require.NoError(t, backend.Send(t.Context(), outgoing("a"))[0])
+	require.NoError(t, backend.Close())
+	assert.NoError(t, sent.Context().Err())
+}
+
+func TestWrapSendsNothingUntilAPatternIsDeclared(t *testing.T) {
+	t.Parallel()
+	backend := backends.Wrap(publisherFunc(func(*message.Message) error { return nil }),
+		func(backends.Subscription) (message.Subscriber, error) { return nil, errors.New("down") })
+	require.Error(t, backend.Declare(t.Context(), backends.Subscription{Handler: "audit", Topic: "#"}))
+	assert.ErrorContains(t, backend.Send(t.Context(), outgoing("a"))[0], "down")
+	require.NoError(t, backend.Close())
+}

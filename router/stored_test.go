@@ -92,11 +92,11 @@ func awaitFirstHandler(s *shop, r *router.Router, what string, done func(admin.H
 	return h
 }
 
-// awaitBacklog waits until status counts n messages, some of them in the transport. It returns how many are stored.
-func awaitBacklog(s *shop, r *router.Router, n int64) (stored int64) {
+// awaitBacklog waits until status counts n messages and at most so many copies, some of them in the transport. It returns how many are stored.
+func awaitBacklog(s *shop, r *router.Router, n, copies int64) (stored int64) {
 	s.Helper()
 	return awaitFirstHandler(s, r, "the whole backlog in status", func(h admin.HandlerStatus) bool {
-		return h.Broker != nil && h.Backlog > 0 && *h.Broker > 0 && h.Backlog+*h.Broker == n
+		return h.Broker != nil && h.Backlog > 0 && *h.Broker > 0 && h.Backlog+*h.Broker >= n && h.Backlog+*h.Broker <= n+copies
 	}).Backlog
 }
 
@@ -115,7 +115,7 @@ func TestAnOrderedBacklogStaysInTheTransport(t *testing.T) {
 			s.Start(r)
 		}
 		s.PublishAll(r, total, inKeys(20))
-		awaitBacklog(s, r, total)
+		awaitBacklog(s, r, total, 4*batch) // a rebalance repeats what is stored but not yet acked
 		assert.Never(s, func() bool {
 			return s.Stored().Queued().AtHandlers().Count() > bound+4*batch // two batches for each instance
 		}, s.Config.Lease, 50*time.Millisecond)
@@ -142,7 +142,7 @@ func TestAPausedHandlerLeavesItsBacklogInTheTransport(t *testing.T) {
 		s.Expect("witness", 0)
 
 		s.PublishAll(r, total, inKeys(20))
-		assert.LessOrEqual(s, awaitBacklog(s, r, total), int64(128), "one batch")
+		assert.LessOrEqual(s, awaitBacklog(s, r, total, 0), int64(128), "one batch")
 		require.NoError(s, r.Admin().Resume(s.Context(), "ledger"))
 		got.expect(s, total)
 		assert.LessOrEqual(s, s.Stored().Queued().InQueue(tables.HandlerQueue(s.Config.Service, "stock")).Count(), 128)
