@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -15,7 +16,8 @@ import (
 
 func TestAQueueLeavesItsBacklogWithTheSubscriber(t *testing.T) {
 	const total, bound = 30, 5
-	in, pubSub := onSQLite(t), newPubSub(t)
+	// One message at a time, because a batch is stored whole and could pass the bound.
+	in, pubSub := onSQLite(t), gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, nil)
 	queue := must(middleware.NewQueue(in.Store, pubSub, middleware.QueueConfig{Service: service, Handler: handler, Topic: topic, MaxStored: bound}))
 	slow, release := context.WithCancel(t.Context())
 	defer release()
@@ -25,14 +27,16 @@ func TestAQueueLeavesItsBacklogWithTheSubscriber(t *testing.T) {
 		handled.add(msg.UUID)
 		return nil
 	})
-	var ids []string
+	var messages message.Messages
 	for i := range total {
-		ids = append(ids, strconv.Itoa(i))
+		messages = append(messages, message.NewMessage(strconv.Itoa(i), nil))
 	}
-	publish(t, pubSub, ids...)
+	published := make(chan error, 1)
+	go func() { published <- pubSub.Publish(topic, messages...) }()
 	in.Stored().Queued().Await(bound)
 	assert.Never(t, func() bool { return in.Stored().Queued().Count() > bound }, 300*time.Millisecond, 20*time.Millisecond)
 	release()
 	testenv.Eventually(t, "every message", func() bool { return len(handled.all()) >= total })
-	assert.ElementsMatch(t, ids, handled.all())
+	assert.ElementsMatch(t, messages.IDs(), handled.all())
+	assert.NoError(t, testenv.Receive(t, published))
 }
