@@ -93,9 +93,9 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			})
 			if duplicate {
 				queue.From(ctx).Duplicate()
-			}
-			if duplicate && cfg.OnDuplicate != nil {
-				cfg.OnDuplicate(msg)
+				if cfg.OnDuplicate != nil {
+					cfg.OnDuplicate(msg)
+				}
 			}
 			return nil, redacted(ctx, err)
 		}

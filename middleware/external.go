@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -55,7 +56,7 @@ func (e *external) once(ctx context.Context, record tables.Record, handle func(c
 	case found:
 		return isCopy(ctx, stored)
 	case !c.claimed:
-		return false, errLocked
+		return false, fault.ErrCopyRunning
 	}
 	if err := handle(ctx); err != nil {
 		return false, e.db.Blame(ctx, err, false)

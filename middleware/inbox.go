@@ -118,8 +118,6 @@ func recordedAttempts(ctx context.Context) string {
 	return attempts
 }
 
-var errLocked = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
-
 // insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
 // A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
 func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bool, err error) {
@@ -127,7 +125,7 @@ func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bo
 		return tables.Inbox.Insert(ctx, tx.Querier, records...)
 	}
 	if all, err = tables.Inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
-		return false, errLocked
+		return false, fault.ErrCopyRunning
 	}
 	return all, err
 }
@@ -152,7 +150,7 @@ func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(c
 				return first, err
 			}
 			if earlier, err = tables.Inbox.Among(ctx, tx.Querier, record.InboxKey); err == nil && len(earlier) == 0 {
-				err = errLocked // the record has just been deleted
+				err = fault.ErrCopyRunning // the record has just been deleted
 			}
 			return false, err
 		},

@@ -48,8 +48,6 @@ type compensation struct {
 	detail *Detail // set once the entry has been read
 }
 
-var errCopyRunning = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
-
 func (c *compensation) try(ctx context.Context) error {
 	d, err := c.Get(ctx, c.id)
 	if errors.Is(err, ErrNotFound) || err == nil && d.State != Open {
@@ -64,7 +62,7 @@ func (c *compensation) try(ctx context.Context) error {
 	if got, err := claims.Take(ctx, key.ClaimID()); err != nil {
 		return fault.Outage.Mark(err)
 	} else if !got[0] && key.ID != "" {
-		return errCopyRunning
+		return fault.ErrCopyRunning
 	}
 	defer claims.Release(context.WithoutCancel(ctx), key.ClaimID())
 
@@ -103,7 +101,7 @@ func (c *compensation) commit(ctx context.Context, sum string, wasDone bool) (er
 			case first || err != nil:
 				return first, err
 			case !wasDone: // that record has not been compared yet
-				return false, errCopyRunning
+				return false, fault.ErrCopyRunning
 			}
 			return false, tables.Poison.Resolve(ctx, tx.Querier, c.id, tables.Discarded)
 		},

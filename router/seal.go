@@ -154,12 +154,6 @@ func (r *Router) unsealForID(topic string, find func(*message.Message) (string, 
 	}
 }
 
-// opening is the result of opening a payload, on its way through Dedup.
-type opening struct {
-	plain []byte
-	err   error
-}
-
 type openingKey struct{ h *handler }
 
 // openBefore opens the payload outside Dedup, so that no transaction is open while a key is fetched.
@@ -177,8 +171,9 @@ func (r *Router) openBefore(h *handler, dedup message.HandlerMiddleware) message
 			if err != nil && idNeedsPayload {
 				return nil, err
 			}
+			opened := digest.Opened{Sealer: sealer, Plain: plain, Err: err}
 			defer msg.SetContext(ctx)
-			msg.SetContext(digest.WithOpened(context.WithValue(ctx, openingKey{h}, opening{plain, err}), digest.Opened{Sealer: sealer, Plain: plain, Err: err}))
+			msg.SetContext(digest.WithOpened(context.WithValue(ctx, openingKey{h}, opened), opened))
 			return next(msg)
 		}
 	}
@@ -193,14 +188,14 @@ func (r *Router) givePlaintext(h *handler) message.HandlerMiddleware {
 				return next(msg)
 			}
 			ctx := msg.Context()
-			o, opened := ctx.Value(openingKey{h}).(opening)
+			o, opened := ctx.Value(openingKey{h}).(digest.Opened)
 			if !opened { // the chain has no Dedup
-				o.plain, o.err = sealer.Incoming(ctx, h.topic, msg)
+				o.Plain, o.Err = sealer.Incoming(ctx, h.topic, msg)
 			}
-			if o.err != nil {
-				return nil, o.err
+			if o.Err != nil {
+				return nil, o.Err
 			}
-			return next(seal.WithPlaintext(ctx, msg, o.plain))
+			return next(seal.WithPlaintext(ctx, msg, o.Plain))
 		}
 	}
 }

@@ -95,3 +95,6 @@ func repeat(ctx context.Context, try func() error, waiting func(error), throughO
 		}
 	}
 }
+
+// ErrCopyRunning makes a message wait until the run of its copy has ended.
+var ErrCopyRunning = Locked.Mark(errors.New("a copy of the message is being handled"))

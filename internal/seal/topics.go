@@ -112,7 +112,7 @@ func (s *Sealer) refreshSoon() {
 	go func() {
 		defer s.refreshing.Unlock()
 		if err := s.refresh(s.life); err != nil && s.life.Err() == nil {
-			s.log.Warn("the list in memory stays in use", "error", err)
+			s.log.Warn("cannot refresh the list of sealed topics; the old list stays in use", "error", err)
 		}
 	}()
 }

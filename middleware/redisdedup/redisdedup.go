@@ -125,8 +125,6 @@ func explain(err error) error {
 	return err
 }
 
-var errInFlight = fault.Locked.Mark(errors.New("a copy of the message is being handled"))
-
 // await waits until the message is ours or done, and says which. A message that has a queue waits there instead.
 func await(ctx context.Context, token string, owner func(context.Context) (string, error)) (string, error) {
 	for pauses := timing.Backoff(); ; {
@@ -134,7 +132,7 @@ func await(ctx context.Context, token string, owner func(context.Context) (strin
 			return is, err
 		}
 		if queue.From(ctx).HasQueue() {
-			return "", errInFlight
+			return "", fault.ErrCopyRunning
 		}
 		if err := timing.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return "", err
