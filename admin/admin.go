@@ -16,8 +16,9 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/store"
@@ -55,8 +56,8 @@ type Admin struct {
 
 // New returns the admin of a service. It records changes under the process's user and host: see [Admin.As].
 func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
-	cfg.KeepInbox = cmp.Or(cfg.KeepInbox, defaults.KeepInbox)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.KeepInbox = cmp.Or(cfg.KeepInbox, tables.DefaultKeepInbox)
 	out, err := outbox.New(ctx, st, outbox.Config{Service: cfg.Service, MaxPayload: cfg.MaxPayload})
 	if err != nil {
 		return nil, err
@@ -92,4 +93,4 @@ func processOwner() string {
 }
 
 // pageSize applies the default to a caller's limit.
-func pageSize(limit int) int { return cmp.Or(max(limit, 0), defaults.PageSize) }
+func pageSize(limit int) int { return cmp.Or(max(limit, 0), tables.DefaultPageSize) }

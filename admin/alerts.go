@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -94,7 +93,7 @@ func (a *Admin) Watch(ctx context.Context, cfg AlertConfig) error {
 	if cfg.Lag < 0 || cfg.Every < 0 || cfg.Hook == nil && cfg.Webhook == "" {
 		return errors.New("AlertConfig: set Hook or Webhook, and no negative time")
 	}
-	cfg.Lag = cmp.Or(cfg.Lag, defaults.AlertLag)
+	cfg.Lag = cmp.Or(cfg.Lag, tables.DefaultAlertLag)
 	cfg.Every = cmp.Or(cfg.Every, max(min(10*time.Second, cfg.Lag/3), 100*time.Millisecond))
 	w := &watcher{Admin: a, AlertConfig: cfg, sinks: map[string]func(context.Context, Alert) error{}}
 	if cfg.Hook != nil {

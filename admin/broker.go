@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -77,10 +76,10 @@ func (h HandlerStatus) behindBroker() bool { return h.Broker != nil && h.handled
 
 // ofBroker is the only sign of a consumer that runs, and gets neither messages nor an error from its broker.
 func (c *concerns) ofBroker(h HandlerStatus) {
-	if !h.behindBroker() || h.Paused || h.Lag() > defaults.AlertLag { // those two have a line already
+	if !h.behindBroker() || h.Paused || h.Lag() > tables.DefaultAlertLag { // those two have a line already
 		return
 	}
-	pace := fmt.Sprintf("has handled %s in the last %s", humanize.Comma(h.handled), defaults.AlertLag)
+	pace := fmt.Sprintf("has handled %s in the last %s", humanize.Comma(h.handled), tables.DefaultAlertLag)
 	if !h.recorded {
 		pace = "keeps no inbox, so its pace is not known"
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
@@ -123,7 +123,7 @@ func (c *concerns) ofQueue(n Counts, pause *Pause, rateLimit string) {
 	switch {
 	case pause != nil:
 		c.ofPause(*pause)
-	case n.Lag() > defaults.AlertLag:
+	case n.Lag() > tables.DefaultAlertLag:
 		text := "is behind: its oldest message has waited " + n.Lag().Round(time.Second).String()
 		if rateLimit != "" {
 			text += ", and its rate limit is " + rateLimit

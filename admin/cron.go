@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/cron"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -56,7 +55,7 @@ func (a *Admin) cronSchedules(ctx context.Context, instances []tables.Instance, 
 		s := CronSchedule{
 			Name: row.Name, Topic: row.Topic, Expression: row.Expression, CatchUp: "latest",
 			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: a.showError(row.Error),
-			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > defaults.AlertLag,
+			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > tables.DefaultAlertLag,
 			Presence: presenceIn(instances, rolesOf(row)),
 		}
 		if row.CatchUpAll {

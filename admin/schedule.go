@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
 )
@@ -47,7 +46,7 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 	if err != nil {
 		return err
 	}
-	w := Window{Until: now.Add(-cmp.Or(cfg.After, defaults.ReconcileAfter))}
+	w := Window{Until: now.Add(-cmp.Or(cfg.After, tables.DefaultReconcileAfter))}
 	if w.Since, err = tables.Chores.Progress(ctx, a.db.Pool(), mark); err != nil {
 		return err
 	}

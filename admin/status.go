@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -140,7 +139,7 @@ type OpenBreaker struct {
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	status, err := a.status(ctx, thorough)
 	if err == nil {
-		err = a.tallyPace(ctx, status.Handlers, defaults.AlertLag)
+		err = a.tallyPace(ctx, status.Handlers, tables.DefaultAlertLag)
 	}
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)

@@ -12,7 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -32,7 +32,7 @@ type Window struct {
 	shares       sync.WaitGroup
 	worked       atomic.Bool // a message has been acked
 	started      chan error
-	trouble      *logs.Line
+	trouble      *mask.Line
 }
 
 // Consume implements [Backend]. A message's context ends once it is settled, or when the transport takes it back.
@@ -48,7 +48,7 @@ func (c *Core) ConsumeWith(ctx context.Context, sub Subscription, consumer func(
 	w := &Window{
 		Subscription: sub, out: make(chan *message.Message, sub.Prefetch), started: make(chan error, 1),
 		count: semaphore.NewWeighted(int64(sub.Prefetch)), bytes: semaphore.NewWeighted(int64(sub.PrefetchBytes)),
-		trouble: logs.NewLine(log, slog.LevelWarn, "consuming is interrupted; trying until it resumes"),
+		trouble: mask.NewLine(log, slog.LevelWarn, "consuming is interrupted; trying until it resumes"),
 	}
 	session, err := consumer(w)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -53,7 +52,7 @@ func (m *member) tell(outcome error) {
 }
 
 func newGroup(in *Inbox) *group {
-	return &group{Inbox: in, slots: make(chan struct{}, cmp.Or(in.cfg.Concurrency, defaults.Concurrency))}
+	return &group{Inbox: in, slots: make(chan struct{}, cmp.Or(in.cfg.Concurrency, queue.DefaultConcurrency))}
 }
 
 func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {

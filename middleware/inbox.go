@@ -7,7 +7,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
@@ -15,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -65,7 +65,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 		in.group = newGroup(in)
 	}
 	if cfg.External {
-		in.external = newExternal(in.db, cmp.Or(cfg.Lease, defaults.Lease))
+		in.external = newExternal(in.db, cmp.Or(cfg.Lease, timing.DefaultLease))
 	}
 	return in, nil
 }

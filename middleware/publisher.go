@@ -13,9 +13,9 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -76,7 +76,7 @@ func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig
 	if publisher == nil || cfg.Timeout < 0 || cfg.Probe < 0 {
 		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
 	}
-	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, defaults.DegradedProbe)
+	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, queue.DefaultDegradedProbe)
 	cfg.Logger = mask.Logger(cfg.Logger)
 	backend, ok := publisher.(backends.Backend)
 	if !ok {

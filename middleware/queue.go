@@ -9,7 +9,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -48,7 +47,7 @@ func NewQueue(st *store.Store, subscriber message.Subscriber, cfg QueueConfig) (
 	db := instance.Of(st)
 	db.Connections.Expect(tables.HandlerQueue(cfg.Service, cfg.Handler))
 	return (*Queue)(queue.NewHandler(db, queue.HandlerConfig{
-		Service: cfg.Service, Name: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, defaults.Concurrency), MaxStored: cfg.MaxStored,
+		Service: cfg.Service, Name: cfg.Handler, Topic: cfg.Topic, Concurrency: cmp.Or(cfg.Concurrency, queue.DefaultConcurrency), MaxStored: cfg.MaxStored,
 		Stock: subscriber, IsFirstDelivery: backends.IsFirstDelivery,
 		Source: func(ctx context.Context) (<-chan *message.Message, error) {
 			return subscriber.Subscribe(ctx, cfg.Topic)

@@ -14,7 +14,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/mask"
@@ -66,10 +65,10 @@ type retrier struct {
 //
 // Only the message's own failures count. An outage is waited out, and a stop returns the message.
 func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
-	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, defaults.RetryAttempts), cmp.Or(cfg.Initial, defaults.RetryInitial), cmp.Or(cfg.Factor, defaults.RetryFactor)
-	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, defaults.RetryMax)), mask.Logger(cfg.Logger)
+	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, queue.DefaultRetryAttempts), cmp.Or(cfg.Initial, queue.DefaultRetryInitial), cmp.Or(cfg.Factor, queue.DefaultRetryFactor)
+	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, queue.DefaultRetryMax)), mask.Logger(cfg.Logger)
 	if cfg.Later = slices.Clone(cfg.Later); cfg.Later == nil && cfg.Deferrer != nil {
-		cfg.Later = defaults.RetryLater()
+		cfg.Later = queue.DefaultRetryLater()
 	}
 	switch {
 	case cfg.Attempts < 0 || slices.Min(append([]time.Duration{cfg.Initial, cfg.Max}, cfg.Later...)) < 0 || !(cfg.Factor >= 1):

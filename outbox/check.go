@@ -9,7 +9,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -47,8 +46,8 @@ func (o *Outbox) Check(ctx context.Context, cfg CheckConfig) error {
 	if min(cfg.Checks, cfg.Concurrency) < 0 || min(cfg.Interval, cfg.Timeout, cfg.Lease) < 0 {
 		return errors.New("no field of CheckConfig may be negative")
 	}
-	cfg.Interval, cfg.Timeout, cfg.Checks = cmp.Or(cfg.Interval, defaults.CheckInterval), cmp.Or(cfg.Timeout, defaults.Timeout), cmp.Or(cfg.Checks, defaults.Checks)
-	consumer := queue.NewConsumer(o.db, queue.Config{Queue: tables.PreparedQueue(o.cfg.Service), Limit: cmp.Or(cfg.Concurrency, defaults.Concurrency), Lease: cfg.Lease})
+	cfg.Interval, cfg.Timeout, cfg.Checks = cmp.Or(cfg.Interval, queue.DefaultCheckInterval), cmp.Or(cfg.Timeout, queue.DefaultTimeout), cmp.Or(cfg.Checks, queue.DefaultChecks)
+	consumer := queue.NewConsumer(o.db, queue.Config{Queue: tables.PreparedQueue(o.cfg.Service), Limit: cmp.Or(cfg.Concurrency, queue.DefaultConcurrency), Lease: cfg.Lease})
 	defer o.poisonLog.Flush()
 	defer consumer.Close()
 	work, cancel := timing.Grace(ctx, stopGrace)

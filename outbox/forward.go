@@ -13,7 +13,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
@@ -67,8 +66,8 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
 		return errors.New("no field of ForwardConfig may be negative")
 	}
-	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, defaults.ForwardBatch), cmp.Or(cfg.BatchBytes, defaults.ForwardBatchBytes), cmp.Or(cfg.Senders, defaults.ForwardSenders)
-	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, defaults.UnroutableFor), cmp.Or(cfg.Refusals, defaults.Refusals)
+	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, queue.DefaultForwardBatch), cmp.Or(cfg.BatchBytes, queue.DefaultForwardBatchBytes), cmp.Or(cfg.Senders, queue.DefaultForwardSenders)
+	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, queue.DefaultUnroutableFor), cmp.Or(cfg.Refusals, queue.DefaultRefusals)
 	if err := o.db.CheckWork(ctx, false); err != nil {
 		return err
 	}

@@ -17,10 +17,10 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
@@ -54,7 +54,7 @@ type Outbox struct {
 	cfg   Config
 	queue string
 
-	poisonLog *logs.Line
+	poisonLog *mask.Line
 	calls     sync.Pool // of *addCall
 }
 
@@ -63,12 +63,12 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Outbox, error) {
 	if cfg.MaxPayload < 0 || cfg.FirstCheck < 0 {
 		return nil, errors.New("the outbox's MaxPayload and FirstCheck must not be negative")
 	}
-	cfg.MaxPayload, cfg.FirstCheck = cmp.Or(cfg.MaxPayload, defaults.MaxPayload), cmp.Or(cfg.FirstCheck, defaults.FirstCheck)
+	cfg.MaxPayload, cfg.FirstCheck = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload), cmp.Or(cfg.FirstCheck, queue.DefaultFirstCheck)
 	if err := envelope.CheckName("service", cfg.Service); err != nil {
 		return nil, err
 	}
 	o := &Outbox{db: instance.Of(st), cfg: cfg, queue: tables.OutboxQueue(cfg.Service)}
-	o.poisonLog = logs.NewLine(o.db.Log(), slog.LevelError, "unsent message is poison")
+	o.poisonLog = mask.NewLine(o.db.Log(), slog.LevelError, "unsent message is poison")
 	if err := o.db.Pool().CheckPayload(ctx, cfg.MaxPayload); err != nil {
 		return nil, err
 	}

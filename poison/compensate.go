@@ -6,13 +6,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Compensate runs undo in a transaction that also marks the entry compensated, records that in the
@@ -58,7 +58,7 @@ func (c *compensation) try(ctx context.Context) error {
 	c.detail = d
 
 	// An external handler has no transaction to wait for. Its claim keeps a copy from taking effect beside the undo.
-	key, claims := tables.InboxKey{Service: c.service, Handler: d.Handler, Topic: d.Topic, ID: d.MessageID}, c.db.NewClaims(defaults.Lease)
+	key, claims := tables.InboxKey{Service: c.service, Handler: d.Handler, Topic: d.Topic, ID: d.MessageID}, c.db.NewClaims(timing.DefaultLease)
 	if got, err := claims.Take(ctx, key.ClaimID()); err != nil {
 		return fault.Outage.Mark(err)
 	} else if !got[0] && key.ID != "" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -51,7 +50,7 @@ func entryOf(e tables.Entry) Entry {
 
 // List returns a page of entries, oldest first.
 func (s *Store) List(ctx context.Context, f Filter) (entries []Entry, err error) {
-	rows, err := tables.Poison.List(ctx, s.db.Pool(), s.filter(f), cmp.Or(max(f.Limit, 0), defaults.PageSize))
+	rows, err := tables.Poison.List(ctx, s.db.Pool(), s.filter(f), cmp.Or(max(f.Limit, 0), tables.DefaultPageSize))
 	for _, row := range rows {
 		entries = append(entries, entryOf(row))
 	}

@@ -9,8 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
@@ -24,7 +27,7 @@ const (
 )
 
 var defaultRetry = RetryConfig{
-	Attempts: defaults.RetryAttempts, Initial: defaults.RetryInitial, Factor: defaults.RetryFactor, Max: defaults.RetryMax, Later: defaults.RetryLater(),
+	Attempts: queue.DefaultRetryAttempts, Initial: queue.DefaultRetryInitial, Factor: queue.DefaultRetryFactor, Max: queue.DefaultRetryMax, Later: queue.DefaultRetryLater(),
 }
 
 var defaultBreaker = BreakerConfig{Failures: 10, Probe: 5 * time.Second}
@@ -68,9 +71,9 @@ func (k *configCheck) config(c Config) Config {
 	k.choice("redact.errors", &c.Redact.Errors, redactors)
 	k.choice("redact.display", &c.Redact.Display, redactors)
 
-	positive(k, "limits.payload", &c.Limits.Payload, defaults.MaxPayload)
+	positive(k, "limits.payload", &c.Limits.Payload, envelope.DefaultMaxPayload)
 	k.require(c.Limits.Payload <= maxPayload, "limits.payload", "must be at most 1GiB")
-	positive(k, "lease", &c.Lease, defaults.Lease)
+	positive(k, "lease", &c.Lease, timing.DefaultLease)
 	k.require(c.Lease >= minLease, "lease", "is too short to be renewed in time: use %s or more", minLease)
 	positive(k, "drain", &c.Drain, 30*time.Second)
 
@@ -86,11 +89,11 @@ func (k *configCheck) config(c Config) Config {
 
 func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	h, key := c.Handlers[name], yamlconf.Join("handlers", name)
-	k.count(key+".concurrency", &h.Concurrency, defaults.Concurrency, maxWorkers)
-	positive(k, key+".timeout", &h.Timeout, defaults.Timeout)
+	k.count(key+".concurrency", &h.Concurrency, queue.DefaultConcurrency, maxWorkers)
+	positive(k, key+".timeout", &h.Timeout, queue.DefaultTimeout)
 	k.count(key+".prefetch", &h.Prefetch, 0, maxHeld)
-	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, defaults.PrefetchBytes)
-	k.count(key+".max_stored", &h.MaxStored, defaults.MaxStored, maxStored)
+	positive(k, key+".prefetch_bytes", &h.PrefetchBytes, envelope.DefaultPrefetchBytes)
+	k.count(key+".max_stored", &h.MaxStored, queue.DefaultMaxStored, maxStored)
 	positive(k, key+".backfill", &h.Backfill, 0)
 	k.require(h.Backfill <= c.Retention.History, key+".backfill",
 		"must be at most retention.history (%s), because older messages are not kept", yamlconf.FormatDuration(c.Retention.History))
@@ -137,27 +140,27 @@ func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
 }
 
 func (k *configCheck) outbox(o OutboxConfig) OutboxConfig {
-	k.count("outbox.batch", &o.Batch, defaults.ForwardBatch, maxHeld)
-	positive(k, "outbox.batch_bytes", &o.BatchBytes, defaults.ForwardBatchBytes)
-	k.count("outbox.senders", &o.Senders, defaults.ForwardSenders, maxWorkers)
-	positive(k, "outbox.unroutable_for", &o.UnroutableFor, defaults.UnroutableFor)
-	positive(k, "outbox.refusals", &o.Refusals, defaults.Refusals)
-	positive(k, "outbox.probe", &o.Probe, defaults.DegradedProbe)
+	k.count("outbox.batch", &o.Batch, queue.DefaultForwardBatch, maxHeld)
+	positive(k, "outbox.batch_bytes", &o.BatchBytes, queue.DefaultForwardBatchBytes)
+	k.count("outbox.senders", &o.Senders, queue.DefaultForwardSenders, maxWorkers)
+	positive(k, "outbox.unroutable_for", &o.UnroutableFor, queue.DefaultUnroutableFor)
+	positive(k, "outbox.refusals", &o.Refusals, queue.DefaultRefusals)
+	positive(k, "outbox.probe", &o.Probe, queue.DefaultDegradedProbe)
 	return o
 }
 
 func (k *configCheck) prepared(p PreparedConfig) PreparedConfig {
-	positive(k, "prepared.first_check", &p.FirstCheck, defaults.FirstCheck)
-	positive(k, "prepared.interval", &p.Interval, defaults.CheckInterval)
-	positive(k, "prepared.checks", &p.Checks, defaults.Checks)
-	k.count("prepared.concurrency", &p.Concurrency, defaults.Concurrency, maxWorkers)
+	positive(k, "prepared.first_check", &p.FirstCheck, queue.DefaultFirstCheck)
+	positive(k, "prepared.interval", &p.Interval, queue.DefaultCheckInterval)
+	positive(k, "prepared.checks", &p.Checks, queue.DefaultChecks)
+	k.count("prepared.concurrency", &p.Concurrency, queue.DefaultConcurrency, maxWorkers)
 	return p
 }
 
 func (k *configCheck) retention(r RetentionConfig) RetentionConfig {
-	positive(k, "retention.inbox", &r.Inbox, defaults.KeepInbox)
-	positive(k, "retention.history", &r.History, min(defaults.KeepHistory, r.Inbox/2))
-	positive(k, "retention.resolved", &r.Resolved, defaults.KeepResolved)
+	positive(k, "retention.inbox", &r.Inbox, tables.DefaultKeepInbox)
+	positive(k, "retention.history", &r.History, min(tables.DefaultKeepHistory, r.Inbox/2))
+	positive(k, "retention.resolved", &r.Resolved, tables.DefaultKeepResolved)
 	k.require(r.History < r.Inbox, "retention.history",
 		"must be shorter than retention.inbox (%s), or a resent message could take effect twice", yamlconf.FormatDuration(r.Inbox))
 	return r
@@ -168,7 +171,7 @@ func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
 		k.serverURL("redis.url", r.URL, "redis")
 	}
 	k.choice("redis.mode", &r.Mode, redisModes)
-	positive(k, "redis.ttl", &r.TTL, min(defaults.KeepInRedis, inbox))
+	positive(k, "redis.ttl", &r.TTL, min(tables.DefaultKeepInRedis, inbox))
 	k.require(r.TTL <= inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(inbox))
 	return r
 }
@@ -176,7 +179,7 @@ func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
 func (k *configCheck) reconcile(r ReconcileConfig, history time.Duration) ReconcileConfig {
 	k.require(!r.Resend || r.Every != 0, "reconcile.every", "is required with reconcile.resend: say how often to search, such as 5m")
 	positive(k, "reconcile.every", &r.Every, 0)
-	positive(k, "reconcile.after", &r.After, defaults.ReconcileAfter)
+	positive(k, "reconcile.after", &r.After, tables.DefaultReconcileAfter)
 	k.require(r.Every == 0 || r.After < history, "reconcile.after",
 		"must be shorter than retention.history (%s), or messages are forgotten before they count as missing", yamlconf.FormatDuration(history))
 	return r
@@ -187,7 +190,7 @@ func (k *configCheck) alerts(a AlertsConfig) AlertsConfig {
 		k.url("alerts.webhook", a.Webhook, "http")
 	}
 	k.choice("alerts.format", &a.Format, alertFormats)
-	positive(k, "alerts.lag", &a.Lag, defaults.AlertLag)
+	positive(k, "alerts.lag", &a.Lag, tables.DefaultAlertLag)
 	return a
 }
 

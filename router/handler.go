@@ -12,7 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -29,7 +29,7 @@ type handler struct {
 	needsTx bool
 	// txLimit is how long its transaction may stay open, or zero if it has no timeout.
 	txLimit   time.Duration
-	poisonLog *logs.Line
+	poisonLog *mask.Line
 	// events are the types that the handler of a stream knows.
 	events []string
 	// raw says that the topic was given by name. Otherwise sealed says whether the code seals it.

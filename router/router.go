@@ -16,20 +16,18 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
-	"github.com/millrace-go/millrace/internal/cron"
-	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/metrics"
-	"github.com/millrace-go/millrace/internal/tracing"
-
-	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/cron"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/metrics"
+	"github.com/millrace-go/millrace/internal/tracing"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -61,9 +59,9 @@ type Router struct {
 	tracerProvider trace.TracerProvider
 	tracing        *tracing.Tracer
 
-	lines          []*logs.Line
+	lines          []*mask.Line
 	topicNotes     map[string]*rate.Sometimes // see noteTopics
-	strayPoisonLog *logs.Line                 // for handlers that run in another process
+	strayPoisonLog *mask.Line                 // for handlers that run in another process
 
 	draining, closed atomic.Bool
 
@@ -168,8 +166,8 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 }
 
 // newLine returns a log line that is summarised when it comes often. Run writes the last summary.
-func (r *Router) newLine(log *slog.Logger, level slog.Level, text string) *logs.Line {
-	line := logs.NewLine(log, level, text)
+func (r *Router) newLine(log *slog.Logger, level slog.Level, text string) *mask.Line {
+	line := mask.NewLine(log, level, text)
 	r.lines = append(r.lines, line)
 	return line
 }

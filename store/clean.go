@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -33,7 +32,7 @@ type Retention struct {
 // It also indexes the newest history by correlation id.
 // The router calls it every minute; without the router, call it on a timer.
 func (s *Store) Clean(ctx context.Context, service string, keep Retention) error {
-	inbox, history, resolved := cmp.Or(keep.Inbox, defaults.KeepInbox), cmp.Or(keep.History, defaults.KeepHistory), cmp.Or(keep.Resolved, defaults.KeepResolved)
+	inbox, history, resolved := cmp.Or(keep.Inbox, tables.DefaultKeepInbox), cmp.Or(keep.History, tables.DefaultKeepHistory), cmp.Or(keep.Resolved, tables.DefaultKeepResolved)
 	if history >= inbox || history < 0 || resolved < 0 {
 		return fmt.Errorf("retention %+v: no time may be negative, and the inbox must outlast the history or a resend could take effect twice", keep)
 	}

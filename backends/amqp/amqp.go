@@ -22,7 +22,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
 )
 
@@ -51,7 +51,7 @@ var (
 // New checks cfg and returns a backend. It does not connect, so it works while the broker is down.
 func New(cfg Config) (*Backend, error) {
 	cfg.Logger = mask.Logger(cfg.Logger)
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
 	cfg.QueueType = cmp.Or(cfg.QueueType, quorum)
 	if err := cfg.check(); err != nil {
 		return nil, fmt.Errorf("amqp: %w", err)

@@ -21,8 +21,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Transport is the transport of the kind "kafka". Its URLs have the form
@@ -60,8 +61,8 @@ var _ backends.Manager = (*backend)(nil)
 func newBackend(cfg backends.Settings) (backends.Backend, error) {
 	cfg.Logger = mask.Logger(cfg.Logger)
 	cfg.Partitions = cmp.Or(cfg.Partitions, defaultPartitions)
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
-	cfg.Lease = cmp.Or(cfg.Lease, defaults.Lease)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.Lease = cmp.Or(cfg.Lease, timing.DefaultLease)
 	options, badURL := connectOptions(cfg)
 	names, badName := newNames(cfg)
 	if err := errors.Join(badURL, badName, checkNumbers(cfg)); err != nil {
@@ -81,7 +82,7 @@ func newBackend(cfg backends.Settings) (backends.Backend, error) {
 		return explain("make a client", err)
 	})
 	b.Core = backends.NewCore(b, backends.Driver{
-		Name: "kafka", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: defaults.PrefetchBytes, SendTimeout: sendTimeout,
+		Name: "kafka", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: envelope.DefaultPrefetchBytes, SendTimeout: sendTimeout,
 		Declare: b.declareSubscription, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: b.close,
 	})
 	return b, nil

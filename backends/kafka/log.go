@@ -6,17 +6,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // clientLog passes the client's log to slog. It never asks for the client's debug level, which describes requests.
 type clientLog struct {
 	log     *slog.Logger
-	trouble *logs.Line
+	trouble *mask.Line
 }
 
 func newClientLog(log *slog.Logger) *clientLog {
-	return &clientLog{log, logs.NewLine(log, slog.LevelWarn, "the Kafka client reports a problem")}
+	return &clientLog{log, mask.NewLine(log, slog.LevelWarn, "the Kafka client reports a problem")}
 }
 
 func (l *clientLog) Level() kgo.LogLevel {

@@ -9,14 +9,12 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/stretchr/testify/assert"
-
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
@@ -51,7 +49,7 @@ func TestRecordsThatCompressWellStayWithinThePrefetch(t *testing.T) {
 		require.Len(t, msg.Payload, len(payload))
 		if taken[n%partitions]++; i%100 == 0 {
 			// The window has two copies of each message. Two fetches add a quarter each, and the rest is for the decoder.
-			require.Less(t, liveHeap()-before, 3*defaults.PrefetchBytes)
+			require.Less(t, liveHeap()-before, 3*envelope.DefaultPrefetchBytes)
 		}
 		if i == records/2 {
 			require.NotContains(t, taken, 0, "a partition waits for the backlog of the others")

@@ -11,8 +11,9 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
@@ -43,8 +44,8 @@ func newConfig(s backends.Settings) (config, error) {
 	case s.TLS != nil && s.TLS.InsecureSkipVerify && s.TLS.VerifyConnection == nil && s.TLS.VerifyPeerCertificate == nil:
 		return config{}, errors.New("tls: InsecureSkipVerify would accept any server: give the certificate of its CA instead")
 	}
-	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, defaults.Lease), mask.Logger(s.Logger)
-	s.MaxPayload = cmp.Or(s.MaxPayload, defaults.MaxPayload)
+	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, timing.DefaultLease), mask.Logger(s.Logger)
+	s.MaxPayload = cmp.Or(s.MaxPayload, envelope.DefaultMaxPayload)
 	names, badName := s.Names(naming(maxTopicName), naming(maxGroupName))
 	cfg := config{Settings: s, names: names, maxAhead: 100_000}
 	badURL := cfg.readURLs()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 )
 
 // Transport is the kind "rocketmq". Its URLs name the name servers, as rocketmq://access-key:secret-key@host:9876,
@@ -47,7 +47,7 @@ func newBackend(settings backends.Settings) (backends.Backend, error) {
 		routable: map[string]time.Time{}, inspected: map[string]bool{},
 	}
 	b.Core = backends.NewCore(b, backends.Driver{
-		Name: "rocketmq", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: defaults.PrefetchBytes, AwaitStart: true,
+		Name: "rocketmq", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: envelope.DefaultPrefetchBytes, AwaitStart: true,
 		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: func() error { b.client.Close(); return nil },
 	})
 	b.routes = &routes{client: b.client, nameServers: cfg.nameServers, cluster: cfg.cluster, start: b.Go, known: map[string]*route{}}

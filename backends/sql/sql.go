@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fanout"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -46,7 +45,7 @@ var _ backends.Manager = (*Backend)(nil)
 // New returns the transport in a store. Closing it leaves the database open.
 func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
 	cfg.Group, cfg.Prefetch = cmp.Or(cfg.Group, "default"), cmp.Or(cfg.Prefetch, 32)
-	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
 	if cfg.Prefetch < 0 || cfg.Lease < 0 || cfg.MaxPayload < 0 {
 		return nil, errors.New("the SQL backend's Prefetch, Lease and MaxPayload must not be negative")
 	}

@@ -13,6 +13,9 @@ import (
 const (
 	MaxMetadata = 64 << 10
 	MaxID       = 255 // also keys and metadata keys: an AMQP short string
+
+	DefaultMaxPayload    = 4 << 20
+	DefaultPrefetchBytes = 32 << 20
 )
 
 // ErrInvalid means that a message can never be accepted as it is.

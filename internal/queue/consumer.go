@@ -19,9 +19,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
-	"github.com/millrace-go/millrace/internal/logs"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -43,7 +43,7 @@ type Config struct {
 	Refill int
 	// Batch and BatchBytes bound one claim. Default: all the room.
 	Batch, BatchBytes int
-	// Lease defaults to [defaults.Lease].
+	// Lease defaults to [timing.DefaultLease].
 	Lease time.Duration
 	// History names the service whose history receives finished rows. Default: they are only deleted.
 	History string
@@ -71,7 +71,7 @@ type Consumer struct {
 	length     seriesLength
 	seriesTime time.Duration
 
-	overdueLog *logs.Line
+	overdueLog *mask.Line
 
 	mu          sync.Mutex
 	held        map[int64]*Delivery
@@ -86,14 +86,14 @@ type Consumer struct {
 
 // NewConsumer starts watching a queue. Call [Consumer.Close].
 func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
-	cfg.Lease, cfg.Refill = cmp.Or(cfg.Lease, defaults.Lease), max(1, cfg.Refill)
-	cfg.Bytes, cfg.Overlap = cmp.Or(cfg.Bytes, defaults.PrefetchBytes), max(1, cfg.Overlap)
+	cfg.Lease, cfg.Refill = cmp.Or(cfg.Lease, timing.DefaultLease), max(1, cfg.Refill)
+	cfg.Bytes, cfg.Overlap = cmp.Or(cfg.Bytes, envelope.DefaultPrefetchBytes), max(1, cfg.Overlap)
 	cfg.Batch, cfg.BatchBytes = cmp.Or(cfg.Batch, cfg.Limit), cmp.Or(cfg.BatchBytes, cfg.Bytes)
 	c := &Consumer{
 		db: db, cfg: cfg, token: rand.Int64() | 1, seriesTime: min(seriesTime, cfg.Lease/4),
 		due: timing.NewSignal(), room: timing.NewSignal(), flush: timing.NewSignal(),
 		begun: semaphore.NewWeighted(math.MaxInt32), claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
-		overdueLog: logs.NewLine(db.Log(), slog.LevelError, overdueText),
+		overdueLog: mask.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
 	c.watch = &instance.Watch{
 		Name:       cfg.Queue,

@@ -13,7 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
-	"github.com/millrace-go/millrace/internal/defaults"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -112,9 +112,9 @@ func HandlerOf[Queue ~struct{ handler *Handler }](q *Queue) *Handler {
 
 // NewHandler returns a handler that starts when it is subscribed to.
 func NewHandler(db *instance.Instance, cfg HandlerConfig) *Handler {
-	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, defaults.MaxPayload)
-	cfg.PrefetchBytes, cfg.MaxStored = cmp.Or(cfg.PrefetchBytes, defaults.PrefetchBytes), cmp.Or(cfg.MaxStored, defaults.MaxStored)
-	cfg.Lease = cmp.Or(cfg.Lease, defaults.Lease)
+	cfg.Prefetch, cfg.MaxPayload = cmp.Or(cfg.Prefetch, 4*cfg.Concurrency), cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.PrefetchBytes, cfg.MaxStored = cmp.Or(cfg.PrefetchBytes, envelope.DefaultPrefetchBytes), cmp.Or(cfg.MaxStored, DefaultMaxStored)
+	cfg.Lease = cmp.Or(cfg.Lease, timing.DefaultLease)
 	h := &Handler{
 		db: db, cfg: cfg, queue: tables.HandlerQueue(cfg.Service, cfg.Name), log: db.Log().With("handler", cfg.Name),
 		slots: make(chan struct{}, cfg.Concurrency), out: make(chan *message.Message),

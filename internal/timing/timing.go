@@ -8,6 +8,9 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
+// DefaultLease lets a peer take over well within 20 seconds of an instance's death.
+const DefaultLease = 15 * time.Second
+
 // Sleep sleeps for d, or returns the context's error.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)

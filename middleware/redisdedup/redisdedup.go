@@ -20,11 +20,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/millrace-go/millrace/internal/defaults"
 	"github.com/millrace-go/millrace/internal/digest"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -40,7 +40,7 @@ type Config struct {
 }
 
 func (cfg Config) resolve(client redis.Cmdable) (Config, error) {
-	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, defaults.KeepInRedis), cmp.Or(cfg.Lease, defaults.Lease), mask.Logger(cfg.Logger)
+	cfg.TTL, cfg.Lease, cfg.Logger = cmp.Or(cfg.TTL, tables.DefaultKeepInRedis), cmp.Or(cfg.Lease, timing.DefaultLease), mask.Logger(cfg.Logger)
 	if client == nil || min(cfg.TTL, cfg.Lease) < time.Millisecond {
 		return cfg, errors.New("redisdedup: the client is required, and TTL and Lease must be 1ms or more")
 	}

@@ -1,5 +1,4 @@
-// Package logs keeps a flood of failures from flooding the log.
-package logs
+package mask
 
 import (
 	"context"
@@ -13,8 +12,9 @@ const (
 	linesPerPeriod = 5
 )
 
-// A Line is one kind of log line. In each period the first few are written in full. The others are
-// counted, and the last of them is written at the end of the period, with that count as "times".
+// A Line is one kind of log line, and keeps a flood of failures from flooding the log.
+// In each period the first few are written in full. The others are counted,
+// and the last of them is written at the end of the period, with that count as "times".
 type Line struct {
 	log   *slog.Logger
 	level slog.Level
