@@ -199,7 +199,9 @@ func (c *Core) findDeferred(match func(*deferred) bool) (found []*deferred) {
 
 // catchUp makes the declarations that a topic still lacks.
 func (c *Core) catchUp(ctx context.Context, topic string) error {
-	for _, d := range c.findDeferred(func(d *deferred) bool { return d.Topic == topic || c.driver.patterns }) {
+	for _, d := range c.findDeferred(func(d *deferred) bool {
+		return d.Topic == topic || c.driver.mayCover != nil && c.driver.mayCover(d.Topic, topic)
+	}) {
 		if err := c.declareLate(ctx, d); err != nil {
 			return fmt.Errorf("declare handler %q: %w", d.Handler, err)
 		}

@@ -37,7 +37,7 @@ type Driver struct {
 	// AwaitStart makes [Core.Consume] wait until the first session calls [Window.Started] or ends. If that ends with ErrRefused, so does Consume.
 	AwaitStart bool
 
-	patterns bool // a subscription's topic may stand for other topics
+	mayCover func(pattern, topic string) bool // set if a subscription's topic can stand for other topics
 }
 
 // A Session receives until ctx ends or it cannot go on. The core then logs its error, if it has one, and calls it again after a pause.

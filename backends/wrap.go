@@ -3,6 +3,7 @@ package backends
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -21,14 +22,15 @@ import (
 //     Close waits for the Pub/Sub's own.
 //   - A consumer that stops nacks the messages it holds, those of an Ordered subscription too.
 //   - Declare makes a subscription collect only if its subscriber is a [message.SubscribeInitializer].
+//     Until a failed declaration succeeds, nothing is sent to its topic, or to those that its pattern may match.
 //   - Order and concurrency are the subscriber's. If it cannot keep an Ordered subscription in order
 //     across instances, newSubscriber should return ErrRefused.
 //   - No delivery is known to be the first, so the router passes each through the handler's SQL queue.
 //   - Ping cannot see the transport, and the backend is neither a [Manager] nor a [DeadLetterSource].
 func Wrap(publisher message.Publisher, newSubscriber func(Subscription) (message.Subscriber, error)) Backend {
 	w := &wrapper{
-		publisher: publisher, newSubscriber: newSubscriber, subscribers: map[Subscription]message.Subscriber{},
-		publishing: make(chan struct{}, maxWrappedCalls), declaring: make(chan struct{}, 1),
+		publisher: publisher, newSubscriber: newSubscriber, subscribers: map[Subscription]*wrappedSubscriber{},
+		publishing: make(chan struct{}, maxWrappedCalls), making: make(chan struct{}, 1),
 	}
 	w.core = NewCore(nil, Driver{
 		Name: "watermill", Declare: w.declare, Send: w.send, Close: w.close,
@@ -36,21 +38,33 @@ func Wrap(publisher message.Publisher, newSubscriber func(Subscription) (message
 			return func(ctx context.Context) error { return w.relay(ctx, window) }, nil
 		},
 		AwaitStart: true, // for a Pub/Sub that drops whatever is sent before it has a subscriber
-		patterns:   true,
+		mayCover:   mayCover,
 	})
 	return w.core
 }
 
 const maxWrappedCalls = 64
 
+// mayCover reports whether a subscription's topic may be a pattern that matches another topic. Each Pub/Sub
+// has a syntax of its own, so only the plain start counts, without its last character: "order.#" matches "order".
+func mayCover(pattern, topic string) bool {
+	plain := strings.IndexAny(pattern, `*#>+?^$\[({`)
+	return strings.Contains(pattern, "|") || plain >= 0 && strings.HasPrefix(topic, pattern[:max(plain-1, 0)])
+}
+
 type wrapper struct {
-	core                  *Core
-	publisher             message.Publisher
-	newSubscriber         func(Subscription) (message.Subscriber, error)
-	publishing, declaring chan struct{} // a slot for each call under way, abandoned or not
+	core               *Core
+	publisher          message.Publisher
+	newSubscriber      func(Subscription) (message.Subscriber, error)
+	publishing, making chan struct{} // a slot for each call under way, abandoned or not
 
 	mu          sync.Mutex
-	subscribers map[Subscription]message.Subscriber
+	subscribers map[Subscription]*wrappedSubscriber
+}
+
+type wrappedSubscriber struct {
+	message.Subscriber
+	busy chan struct{} // its own slot, so that a call that hangs delays no other subscription
 }
 
 func (w *wrapper) send(ctx context.Context, parcels []*Parcel) {
@@ -78,29 +92,35 @@ func (w *wrapper) declare(ctx context.Context, sub Subscription) error {
 
 // withSubscriber calls use with the subscription's one subscriber.
 func (w *wrapper) withSubscriber(ctx context.Context, sub Subscription, use func(message.Subscriber) error) error {
-	return call(ctx, w.declaring, func() (err error) {
-		w.mu.Lock()
-		subscriber := w.subscribers[sub.identity()]
-		w.mu.Unlock()
-		if subscriber == nil {
-			if subscriber, err = w.newSubscriber(sub); err == nil {
-				err = w.keep(sub, subscriber)
-			}
-		}
-		if err != nil {
+	if w.subscriberOf(sub) == nil {
+		if err := call(ctx, w.making, func() error { return w.addSubscriber(sub) }); err != nil {
 			return err
 		}
-		return use(subscriber)
-	})
+	}
+	s := w.subscriberOf(sub)
+	return call(ctx, s.busy, func() error { return use(s.Subscriber) })
 }
 
-func (w *wrapper) keep(sub Subscription, subscriber message.Subscriber) error {
+func (w *wrapper) subscriberOf(sub Subscription) *wrappedSubscriber {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.subscribers[sub.identity()]
+}
+
+func (w *wrapper) addSubscriber(sub Subscription) error {
+	if w.subscriberOf(sub) != nil { // the call before this one has made it
+		return nil
+	}
+	subscriber, err := w.newSubscriber(sub)
+	if err != nil {
+		return err
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.core.life.Err() != nil { // the call was abandoned
 		return errors.Join(w.core.closed, subscriber.Close())
 	}
-	w.subscribers[sub.identity()] = subscriber
+	w.subscribers[sub.identity()] = &wrappedSubscriber{subscriber, make(chan struct{}, 1)}
 	return nil
 }
 

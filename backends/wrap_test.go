@@ -149,3 +149,50 @@ func TestWrapSendsNothingUntilAPatternIsDeclared(t *testing.T) {
 	assert.ErrorContains(t, backend.Send(t.Context(), outgoing("a"))[0], "down")
 	require.NoError(t, backend.Close())
 }
+
+// initializer is a subscriber whose declarations the test answers.
+type initializer struct {
+	eager
+	declare func(topic string) error
+}
+
+func (i initializer) SubscribeInitialize(topic string) error { return i.declare(topic) }
+
+func TestWrapHoldsBackOnlyTheTopicsOfAFailedDeclaration(t *testing.T) {
+	t.Parallel()
+	for failed, isHeld := range map[string]map[string]bool{
+		"order.paid":   {"order.paid": true, "order.paid.eu": false, "user.made": false},
+		"order.#":      {"order": true, "order.paid": true, "user.made": false},
+		"order/+/eu":   {"order/paid/eu": true, "user/made/eu": false},
+		"order|user.*": {"order": true, "user.made": true},
+	} {
+		backend := backends.Wrap(publisherFunc(func(*message.Message) error { return nil }),
+			always(initializer{declare: func(string) error { return errors.New("down") }}))
+		require.Error(t, backend.Declare(t.Context(), backends.Subscription{Handler: "audit", Topic: failed}))
+		for topic, held := range isHeld {
+			err := backend.Publish(topic, message.NewMessage("a", nil))
+			assert.Equal(t, held, err != nil, "%s, while %s is not declared: %v", topic, failed, err)
+		}
+		require.NoError(t, backend.Close())
+	}
+}
+
+func TestWrapDeclaresAndSendsBesideAHungDeclaration(t *testing.T) {
+	t.Parallel()
+	ctx, giveUp := context.WithCancel(t.Context())
+	backend := backends.Wrap(publisherFunc(func(*message.Message) error { return nil }), always(initializer{declare: func(topic string) error {
+		if topic == "hung" {
+			giveUp()
+			<-t.Context().Done()
+		}
+		return nil
+	}}))
+	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
+	require.ErrorIs(t, backend.Declare(ctx, backends.Subscription{Handler: "audit", Topic: "hung"}), context.Canceled)
+
+	done := make(chan error, 1)
+	go func() {
+		done <- errors.Join(backend.Declare(t.Context(), inventory), backend.Send(t.Context(), outgoing("a"))[0])
+	}()
+	assert.NoError(t, testenv.Receive(t, done))
+}
