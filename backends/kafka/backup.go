@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // Kafka forgets a group that has had no members for 7 days. It would then look new, and start at the
@@ -28,33 +27,24 @@ type backup struct {
 	Offsets map[int32]int64 `json:"offsets,omitempty"`
 }
 
-func newBackup(topicID kadm.TopicID, partitions map[int32]progress) backup {
-	saved := backup{TopicID: topicID.String(), Offsets: map[int32]int64{}}
-	for id, p := range partitions {
-		saved.Offsets[id] = p.Offset
-	}
-	return saved
-}
-
 func backupKey(t target) string { return t.topic.Name + " " + t.group.Name }
 
-func (b *backend) backUp(ctx context.Context, t target, saved backup) error {
+func (b *backend) backUp(ctx context.Context, t target, s standing) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout/2) // a declaration that waits for this must still end in time
 	defer cancel()
-	value, err := json.Marshal(saved)
-	if err != nil {
-		return err
+	saved := backup{TopicID: s.topicID.String(), Offsets: map[int32]int64{}}
+	for id, p := range s.partitions {
+		saved.Offsets[id] = p.Offset
 	}
-	for pauses := timing.Backoff(); ; {
-		_, err = b.ensureTopic(ctx, backends.Resource{Name: backupTopic}, 1, map[string]*string{
+	value, _ := json.Marshal(saved) // strings and numbers cannot fail
+	err := persist(ctx, kerr.IsRetriable, func() error {
+		_, err := b.ensureTopic(ctx, backends.Resource{Name: backupTopic}, 1, map[string]*string{
 			"cleanup.policy": new("compact"), "segment.ms": new("86400000"), // only a closed segment is compacted
 		})
-		if !kerr.IsRetriable(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
-			break
-		}
-	}
+		return err
+	})
 	if err == nil {
-		b.together.send(ctx, parcel{record: &kgo.Record{Topic: backupTopic, Key: []byte(backupKey(t)), Value: value}, answer: &err})
+		err = b.together.send(ctx, &kgo.Record{Topic: backupTopic, Key: []byte(backupKey(t)), Value: value})[0]
 	}
 	if isMissing(err) {
 		b.together.forget(backupTopic)

@@ -43,38 +43,28 @@ func (c *consumer) commitOften(ctx context.Context, client *kgo.Client) {
 func isRebalance(err error) bool { return isAny(err, kerr.RebalanceInProgress, kerr.IllegalGeneration) }
 
 // commitLast says exactly how far the partitions were delivered, so the next owner can mark all the rest as first deliveries.
-func (c *consumer) commitLast(ctx context.Context, client *kgo.Client, partitions []*partition) {
-	if len(partitions) == 0 {
-		return
-	}
+func (c *consumer) commitLast(ctx context.Context, client *kgo.Client) {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	for pauses := timing.Backoff(); ; {
-		err := c.commit(ctx, client, func(p *partition) bool { return p.closing })
-		if err == nil {
-			return
-		}
-		if !isRebalance(err) && !kerr.IsRetriable(err) || isMissing(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
-			c.window.Report(explain("commit the last acks, whose messages will come again", err))
-			return
-		}
+	passes := func(err error) bool { return isRebalance(err) || kerr.IsRetriable(err) && !isMissing(err) }
+	if err := persist(ctx, passes, func() error { return c.commit(ctx, client, func(p *partition) bool { return p.closing }) }); err != nil {
+		c.window.Report(explain("commit the last acks, whose messages will come again", err))
 	}
 }
 
 func (c *consumer) commit(ctx context.Context, client *kgo.Client, wanted func(*partition) bool) error {
 	c.committing.Lock()
 	defer c.committing.Unlock()
-	marks, reserved := map[int32]bookmark{}, map[*partition]int64{}
+	marks, reserved := []bookmark{}, map[*partition]int64{}
 
 	c.mu.Lock()
 	// The generation is read while the partitions are known to be ours. If they move, the broker refuses it.
-	var by member
-	by.id, by.generation = client.GroupMetadata()
+	member, generation := client.GroupMetadata()
 	for id, p := range c.partitions {
 		if !wanted(p) {
 			continue
 		}
-		if p.member != by.id {
+		if p.member != member {
 			c.mu.Unlock()
 			c.fail(errExpelled)
 			return errExpelled
@@ -83,16 +73,14 @@ func (c *consumer) commit(ctx context.Context, client *kgo.Client, wanted func(*
 			reserved[p] += c.reserve()
 		}
 		state := progress{p.Set, max(p.seen, reserved[p])}
-		marks[id], p.changed = bookmark{p.Offset, p.epoch, state.note()}, false
+		marks, p.changed = append(marks, state.bookmark(id, p.epoch)), false
 	}
 	c.mu.Unlock()
 	if len(marks) == 0 {
 		return nil
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	err := commit(ctx, client, c.target, c.topicID, by, marks)
+	err := commit(ctx, client, c.target, c.topicID, member, generation, marks)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -46,12 +46,12 @@ type consumer struct {
 func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
 	_, _, err := b.names.Of(w.Subscription)
 	return func(ctx context.Context) error {
-		t, err := b.target(w.Subscription)
+		r, err := b.register(w.Subscription)
 		if err != nil {
 			return err
 		}
 		c := &consumer{
-			registration: b.registration(t), backend: b, window: w, partitions: map[int32]*partition{},
+			registration: r, backend: b, window: w, partitions: map[int32]*partition{},
 			acked: timing.NewSignal(), short: timing.NewSignal(), room: timing.NewSignal(),
 		}
 		return explain("consume", c.run(ctx))
@@ -59,7 +59,7 @@ func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
 }
 
 func (c *consumer) report(action string, err error) {
-	if c.ctx.Err() == nil {
+	if err != nil && c.ctx.Err() == nil {
 		c.window.Report(explain(action, err))
 	}
 }
@@ -85,7 +85,7 @@ func (c *consumer) run(ctx context.Context) (err error) {
 		kgo.OnPartitionsRevoked(func(_ context.Context, client *kgo.Client, revoked map[string][]int32) {
 			c.handOver(finishing, client, revoked[c.topic.Name])
 		}),
-		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { c.drop(lost[c.topic.Name]) }),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { c.drop(lost[c.topic.Name]...) }),
 	)
 	if err != nil {
 		return err
@@ -97,9 +97,9 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	for c.ctx.Err() == nil {
 		c.poll(fetcher)
 	}
-	_, _ = await(finishing, func() (none struct{}, _ error) {
-		c.handOver(finishing, client, c.owned())
-		return none, nil
+	_ = run(finishing, func(ctx context.Context) error {
+		c.handOver(ctx, client, c.owned())
+		return nil
 	})
 	c.leave(client, disconnect)
 	workers.Wait()
@@ -119,37 +119,35 @@ func (c *consumer) leave(client *kgo.Client, disconnect func()) {
 	if err != nil && id != "" { // the client first waits for a rebalance to end, and that may wait for a dead peer
 		request := kmsg.NewPtrLeaveGroupRequest()
 		request.Group, request.MemberID, request.Members = c.group.Name, id, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
-		_, _ = await(ctx, func() (*kmsg.LeaveGroupResponse, error) { return request.RequestWith(ctx, c.backend.client) })
+		_, _ = await(ctx, func(ctx context.Context) (kmsg.Response, error) { return c.backend.client.Request(ctx, request) })
 	}
 }
 
 // poll delivers one fetch. While the reader takes nothing, it waits here, so the client fetches no more and only sends heartbeats.
-func (c *consumer) poll(client fetcher) {
+func (c *consumer) poll(client *fetcher) {
 	type share struct {
 		*partition
-		fetched kgo.FetchPartition
+		records []*kgo.Record
 	}
 	var shares []share
 	fetches := client.poll(c.ctx)
 	// No partition can come or go until AllowRebalance, so these records belong to these owners.
 	c.mu.Lock()
-	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
-		if p := c.partitions[fetched.Partition]; p != nil && fetched.Topic == c.topic.Name {
-			shares = append(shares, share{p, fetched.FetchPartition})
+	for _, fetched := range fetches {
+		c.report("fetch", fetched.Err)
+		if p := c.partitions[fetched.Partition]; p != nil {
+			c.follow(p, fetched)
+			shares = append(shares, share{p, fetched.Records})
 		}
-	})
+	}
 	c.mu.Unlock()
 	client.AllowRebalance()
 
-	fetches.EachError(func(_ string, _ int32, err error) { c.report("fetch", err) })
-	for _, s := range shares {
-		c.follow(s.partition, s.fetched)
-	}
 	// The partitions take turns, so that one long backlog does not keep the others waiting.
 	for n := 0; len(shares) > 0; n++ {
 		more := shares[:0]
 		for _, s := range shares {
-			if n < len(s.fetched.Records) && c.deliver(s.partition, s.fetched.Records[n]) {
+			if n < len(s.records) && c.deliver(s.partition, s.records[n]) {
 				more = append(more, s)
 			}
 		}
@@ -209,7 +207,7 @@ func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
 func (c *consumer) inspect() {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 	defer cancel()
-	topic, err := await(ctx, func() (kadm.TopicDetail, error) { return c.backend.describeTopic(ctx, c.topic.Name) })
+	topic, err := c.backend.describeTopic(ctx, c.topic.Name)
 	if isMissing(err) || err == nil && topic.ID != c.topicID {
 		c.backend.cfg.Logger.Error("a Kafka topic was deleted, and its unread messages are lost", "group", c.group.Name, "topic", c.topic.Name)
 		c.fail(errTopicGone)
@@ -218,15 +216,14 @@ func (c *consumer) inspect() {
 		c.report("look at the topic", err)
 		return
 	}
-	extents, _ := await(ctx, func() (map[int32]span, error) { return c.backend.extents(ctx, c.topic.Name) })
+	extents, _ := c.backend.extents(ctx, c.topic.Name)
 	c.mu.Lock()
 	for id, p := range c.partitions {
 		c.noteDeleted(p, extents[id].From)
 	}
 	c.mu.Unlock()
 	if c.backupDue() {
-		if _, err := c.backend.declare(ctx, c.registration); err != nil {
-			c.report("back up the offsets", err)
-		}
+		_, err := c.backend.declare(ctx, c.registration)
+		c.report("back up the offsets", err)
 	}
 }

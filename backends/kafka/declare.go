@@ -10,11 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // A registration is a subscription that this backend was asked to declare.
@@ -32,60 +30,44 @@ func (r *registration) backupDue() bool {
 	return !r.group.Existing && (last == nil || time.Since(*last) >= backupEvery)
 }
 
-func (b *backend) registration(t target) *registration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.registrations[t] == nil {
-		b.registrations[t] = &registration{target: t, since: time.Now(), declaring: semaphore.NewWeighted(1)}
-	}
-	return b.registrations[t]
-}
-
-func (b *backend) ownReader(topic string) string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for t := range b.registrations {
-		if t.topic.Name == topic {
-			return t.group.Name
-		}
-	}
-	return ""
-}
-
 // target finds a subscription's names in Kafka, and makes sure that there is a client.
 func (b *backend) target(sub backends.Subscription) (target, error) {
 	topic, group, err := b.names.Of(sub)
 	return target{topic, group}, cmp.Or(explain("name a subscription", err), b.connect())
 }
 
+func (b *backend) register(sub backends.Subscription) (*registration, error) {
+	t, err := b.target(sub)
+	if err != nil {
+		return nil, err
+	}
+	r, _ := b.registrations.LoadOrStore(t, &registration{target: t, since: time.Now(), declaring: semaphore.NewWeighted(1)})
+	return r.(*registration), nil
+}
+
 // declareSubscription creates the topic if it is missing, and gives a new group its first offsets, as of the first try.
 func (b *backend) declareSubscription(ctx context.Context, sub backends.Subscription) error {
-	t, err := b.target(sub)
+	r, err := b.register(sub)
 	if err != nil {
 		return err
 	}
-	_, err = b.declare(ctx, b.registration(t))
-	return explain("declare "+t.String(), err)
+	_, err = b.declare(ctx, r)
+	return explain("declare "+r.String(), err)
 }
 
 func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return await(ctx, func() (id kadm.TopicID, err error) {
+	return await(ctx, func(ctx context.Context) (id kadm.TopicID, err error) {
 		if err := r.declaring.Acquire(ctx, 1); err != nil {
 			return id, err
 		}
 		defer r.declaring.Release(1)
-		// A new topic needs a moment to reach every broker.
-		for pauses := timing.Backoff(); ; {
+		err = persist(ctx, kerr.IsRetriable, func() (err error) { // a new topic needs a moment to reach every broker
 			id, err = b.declareOnce(ctx, r)
 			r.tried = true
-			if !kerr.IsRetriable(err) || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
-				break
-			}
-		}
+			return err
+		})
 		if err == nil || errors.Is(err, backends.ErrRefused) {
-			b.route(r.topic.Name).changes.Add(1)
+			b.route(r.topic.Name).changed.Store(&r.group.Name)
 		}
 		return id, err
 	})
@@ -104,7 +86,7 @@ func (b *backend) declareOnce(ctx context.Context, r *registration) (kadm.TopicI
 		r.backedUp.Store(nil)
 	}
 	if err == nil && len(partitions) > 0 && r.backupDue() {
-		if err := b.backUp(ctx, r.target, newBackup(topic.ID, partitions)); err != nil {
+		if err := b.backUp(ctx, r.target, standing{topic.ID, partitions}); err != nil {
 			b.cfg.Logger.Warn("cannot back up a Kafka group's offsets: if it has no consumer until they expire, it will skip its backlog",
 				"group", r.group.Name, "backup_topic", backupTopic, "error", err)
 		}
@@ -135,8 +117,8 @@ func (b *backend) startGroup(ctx context.Context, r *registration, topic kadm.To
 	if restored != nil {
 		first = restored
 	}
-	switch err := commit(ctx, b.client, r.target, topic.ID, outsider, bookmarks(first)); {
-	case isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress):
+	switch err := b.save(ctx, r.target, standing{topic.ID, first}); {
+	case errors.Is(err, errInUse):
 		return nil, nil // the group has members, and they read a partition without an offset from its start
 	case err != nil:
 		return nil, err

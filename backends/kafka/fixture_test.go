@@ -55,11 +55,9 @@ func fixtureOn(t testing.TB, url string) *fixture {
 		topics := map[string]bool{f.sub.Topic: true}
 		for _, b := range f.opened {
 			assert.NoError(t, b.Close())
-			b.mu.Lock()
-			for topic := range b.routes {
-				topics[topic] = true
+			for topic := range b.routes.Range {
+				topics[topic.(string)] = true
 			}
-			b.mu.Unlock()
 		}
 		delete(topics, backupTopic)
 		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)

@@ -11,41 +11,42 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A member is who commits. Kafka takes a commit from an outsider only while the group has no members.
-type member struct {
-	id         string
-	generation int32
-}
+var errInUse = refusal(errors.New("the group has consumers: stop them, and if one was killed, wait for its lease to end"))
 
-var outsider = member{generation: -1}
+// A standing is a group's progress in a topic. It has no partitions if the subscription does not exist.
+type standing struct {
+	topicID    kadm.TopicID
+	partitions map[int32]progress
+}
 
 // A bookmark is what one commit says about one partition.
-type bookmark struct {
-	offset int64
-	epoch  int32 // of the last record that was read, by which the next reader notices a log that was cut short
-	note   string
+type bookmark = kmsg.OffsetCommitRequestTopicPartition
+
+// bookmark has the epoch of the last record that was read, by which the next reader notices a log that was cut short.
+func (p progress) bookmark(partition, epoch int32) bookmark {
+	return bookmark{Partition: partition, Offset: p.Offset, Timestamp: -1, LeaderEpoch: epoch, Metadata: new(p.note())}
 }
 
-func bookmarks(partitions map[int32]progress) map[int32]bookmark {
-	marks := map[int32]bookmark{}
-	for id, p := range partitions {
-		marks[id] = bookmark{p.Offset, -1, p.note()}
+// save commits from outside the group. Kafka takes that only while the group has no members.
+func (b *backend) save(ctx context.Context, t target, s standing) error {
+	var marks []bookmark
+	for id, p := range s.partitions {
+		marks = append(marks, p.bookmark(id, -1))
 	}
-	return marks
+	err := commit(ctx, b.client, t, s.topicID, "", -1, marks)
+	if isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress) {
+		return errInUse
+	}
+	return err
 }
 
 // commit makes its own request, because the client's commit waits for a rebalance, and that may wait for a dead member.
-func commit(ctx context.Context, client *kgo.Client, t target, topicID kadm.TopicID, by member, marks map[int32]bookmark) error {
-	topic := kmsg.NewOffsetCommitRequestTopic()
-	topic.Topic, topic.TopicID = t.topic.Name, topicID
-	for id, mark := range marks {
-		partition := kmsg.NewOffsetCommitRequestTopicPartition()
-		partition.Partition, partition.Offset, partition.LeaderEpoch, partition.Metadata = id, mark.offset, mark.epoch, &mark.note
-		topic.Partitions = append(topic.Partitions, partition)
-	}
+func commit(ctx context.Context, client *kgo.Client, t target, topicID kadm.TopicID, member string, generation int32, marks []bookmark) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	request := kmsg.NewPtrOffsetCommitRequest()
-	request.Group, request.MemberID, request.Generation = t.group.Name, by.id, by.generation
-	request.Topics = append(request.Topics, topic)
+	request.Group, request.MemberID, request.Generation = t.group.Name, member, generation
+	request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: t.topic.Name, TopicID: topicID, Partitions: marks}}
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -41,7 +42,7 @@ type backend struct {
 	*backends.Core
 	cfg     backends.Settings
 	names   backends.Names
-	log     *clientLog
+	log     clientLog
 	options []kgo.Opt // what every client has
 
 	// connect sets these, at the first call.
@@ -51,9 +52,8 @@ type backend struct {
 
 	together, alone producer // alone is for records that must have a batch to themselves
 
-	mu            sync.Mutex
-	routes        map[string]*route // by Kafka's name for the topic
-	registrations map[target]*registration
+	routes        sync.Map // Kafka's name for a topic -> *route
+	registrations sync.Map // target -> *registration
 }
 
 var _ backends.Manager = (*backend)(nil)
@@ -69,8 +69,7 @@ func newBackend(cfg backends.Settings) (backends.Backend, error) {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
 	b := &backend{
-		cfg: cfg, names: names, log: newClientLog(cfg.Logger),
-		routes: map[string]*route{}, registrations: map[target]*registration{},
+		cfg: cfg, names: names, log: clientLog{cfg.Logger, mask.NewLine(cfg.Logger, slog.LevelWarn, "the Kafka client reports a problem")},
 	}
 	b.options = slices.Concat(options, []kgo.Opt{kgo.WithLogger(b.log), kgo.MaxDecompressBatchBytes(b.largestBatch())})
 	b.together = producer{backend: b, batchLimit: b.batchLimit}
@@ -97,10 +96,7 @@ func (b *backend) ping(ctx context.Context) error {
 	if err := b.connect(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_, err := await(ctx, func() (struct{}, error) { return struct{}{}, b.client.Ping(ctx) })
-	return explain("ping", err)
+	return explain("ping", run(ctx, b.client.Ping))
 }
 
 // Traits describes Kafka to the code above the backend.
@@ -114,50 +110,6 @@ func (b *backend) close() error {
 	}
 	b.together.close()
 	b.alone.close()
-	b.log.flush()
+	b.log.trouble.Flush()
 	return nil
-}
-
-// await returns when ctx ends, even if call does not. A request can wait in the client
-// behind another one that is still connecting. Closing the client ends such a call.
-func await[T any](ctx context.Context, call func() (T, error)) (none T, _ error) {
-	var value T
-	answered := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = call()
-		answered <- err
-	}()
-	select {
-	case err := <-answered:
-		return value, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
-}
-
-// askAny is for a question that any broker can answer. The client gives those to the brokers in turn,
-// so asking again gets past one that is silent. The calls that lose run on, because cancelling them would drop their connections.
-func askAny[T any](ctx context.Context, ask func(context.Context) (T, error)) (none T, _ error) {
-	const tries, patience = 4, 200 * time.Millisecond
-	answers := make(chan func() (T, error), tries)
-	for asked := 0; ; asked++ {
-		var again <-chan time.Time
-		if asked < tries {
-			again = time.After(patience << asked)
-			go func() {
-				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-				defer cancel()
-				value, err := ask(ctx)
-				answers <- func() (T, error) { return value, err }
-			}()
-		}
-		select {
-		case answer := <-answers:
-			return answer()
-		case <-again:
-		case <-ctx.Done():
-			return none, ctx.Err()
-		}
-	}
 }

@@ -15,18 +15,14 @@ type clientLog struct {
 	trouble *mask.Line
 }
 
-func newClientLog(log *slog.Logger) *clientLog {
-	return &clientLog{log, mask.NewLine(log, slog.LevelWarn, "the Kafka client reports a problem")}
-}
-
-func (l *clientLog) Level() kgo.LogLevel {
+func (l clientLog) Level() kgo.LogLevel {
 	if l.log.Enabled(context.Background(), slog.LevelDebug) {
 		return kgo.LogLevelInfo
 	}
 	return kgo.LogLevelWarn
 }
 
-func (l *clientLog) Log(level kgo.LogLevel, text string, pairs ...any) {
+func (l clientLog) Log(level kgo.LogLevel, text string, pairs ...any) {
 	switch level {
 	case kgo.LogLevelError, kgo.LogLevelWarn:
 		l.trouble.Write(slog.String("problem", text), slog.Group("client", pairs...))
@@ -34,5 +30,3 @@ func (l *clientLog) Log(level kgo.LogLevel, text string, pairs ...any) {
 		l.log.Debug("Kafka client: "+text, slog.Group("client", pairs...))
 	}
 }
-
-func (l *clientLog) flush() { l.trouble.Flush() }

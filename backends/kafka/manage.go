@@ -15,85 +15,71 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-var errInUse = refusal(errors.New("the group has consumers: stop them, and if one was killed, wait for its lease to end"))
-
-// A standing is a group's progress in a topic. It has no partitions if the subscription does not exist.
-type standing struct {
-	topicID    kadm.TopicID
-	partitions map[int32]progress
-}
-
-func (b *backend) standing(ctx context.Context, t target) (standing, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	topic, err := b.describeTopic(ctx, t.topic.Name)
-	if isMissing(err) {
-		return standing{}, nil
-	} else if err != nil {
-		return standing{}, err
-	}
-	partitions, err := b.committed(ctx, t)
-	if err == nil && len(partitions) == 0 && !t.group.Existing {
-		if partitions, err = b.restore(ctx, t, topic); isDenied(err) {
-			err = nil
-		}
-	}
-	return standing{topic.ID, partitions}, err
-}
-
-// Backlog counts the records that the group has not acked, including those that its consumers hold.
-func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64, error) {
+// manage makes one call of a [backends.Manager].
+func (b *backend) manage(ctx context.Context, action string, sub backends.Subscription, call func(context.Context, target) error) error {
 	ctx, done, err := b.Begin(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer done()
 	t, err := b.target(sub)
 	if err != nil {
-		return 0, err
+		return err
 	}
+	return explain(action+" "+t.String(), call(ctx, t))
+}
+
+func (b *backend) standing(ctx context.Context, t target) (standing, error) {
+	return await(ctx, func(ctx context.Context) (standing, error) {
+		topic, err := b.describeTopic(ctx, t.topic.Name)
+		if isMissing(err) {
+			return standing{}, nil
+		} else if err != nil {
+			return standing{}, err
+		}
+		partitions, err := b.committed(ctx, t)
+		if err == nil && len(partitions) == 0 && !t.group.Existing {
+			if partitions, err = b.restore(ctx, t, topic); isDenied(err) {
+				err = nil
+			}
+		}
+		return standing{topic.ID, partitions}, err
+	})
+}
+
+// Backlog counts the records that the group has not acked, including those that its consumers hold.
+func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (backlog int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	backlog, err := await(ctx, func() (backlog int64, err error) {
+	err = b.manage(ctx, "count the backlog of", sub, func(ctx context.Context, t target) error {
 		s, err := b.standing(ctx, t)
 		if err != nil || len(s.partitions) == 0 {
-			return 0, err
+			return err
 		}
 		extents, err := b.extents(ctx, t.topic.Name)
+		if err != nil {
+			return err
+		}
 		for id, extent := range extents {
 			p := s.partitions[id]
 			backlog += p.Unfinished(extent.From, extent.To)
 		}
-		return backlog, err
+		return nil
 	})
-	if err != nil {
-		return 0, explain("count the backlog of "+t.String(), err)
-	}
-	return backlog, nil
+	return backlog, err
 }
 
 // Remove passes the group's unacked records to keep, and deletes the group. It leaves an existing group as it is, and never deletes a topic.
 func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
-	ctx, done, err := b.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer done()
-	t, err := b.target(sub)
-	if err := cmp.Or(err, b.Forget(ctx, sub)); err != nil {
-		return err
-	}
-	b.mu.Lock()
-	delete(b.registrations, t)
-	b.mu.Unlock()
-	if t.group.Existing {
-		return nil
-	}
-	err = b.remove(ctx, t, keep)
-	if isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress, kerr.NonEmptyGroup) {
-		err = errInUse
-	}
-	return explain("remove "+t.String(), err)
+	return b.manage(ctx, "remove", sub, func(ctx context.Context, t target) error {
+		if err := b.Forget(ctx, sub); err != nil {
+			return err
+		}
+		if b.registrations.Delete(t); t.group.Existing {
+			return nil
+		}
+		return b.remove(ctx, t, keep)
+	})
 }
 
 func (b *backend) remove(ctx context.Context, t target, keep func([]*message.Message) error) error {
@@ -104,15 +90,10 @@ func (b *backend) remove(ctx context.Context, t target, keep func([]*message.Mes
 	if len(s.partitions) == 0 {
 		return b.deleteGroup(ctx, t)
 	}
-	save := func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		return commit(ctx, b.client, t, s.topicID, outsider, bookmarks(s.partitions))
-	}
-	if err := b.requireIdle(ctx, t); err != nil {
+	if err := b.save(ctx, t, s); err != nil { // it fails if the group has members
 		return err
 	}
-	if err := b.drain(ctx, t, s, keep, save); err != nil {
+	if err := b.drain(ctx, t, s, keep, func() error { return b.save(ctx, t, s) }); err != nil {
 		return err
 	}
 	if err := b.deleteGroup(ctx, t); err != nil {
@@ -120,31 +101,19 @@ func (b *backend) remove(ctx context.Context, t target, keep func([]*message.Mes
 	}
 	// For a moment, senders go on believing that the group reads the topic.
 	if err = timing.Sleep(ctx, routeLife+routeLife/4); err == nil {
-		err = b.drain(ctx, t, s, keep, func(context.Context) error { return nil })
+		err = b.drain(ctx, t, s, keep, func() error { return nil })
 	}
 	if err != nil { // put the group back, so that a second call finds those records
 		ctx, cancel := timing.Grace(ctx, closeTimeout)
 		defer cancel()
-		return errors.Join(err, save(ctx))
+		return errors.Join(err, b.save(ctx, t, s))
 	}
 	return nil
 }
 
-func (b *backend) requireIdle(ctx context.Context, t target) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	groups, err := b.admin.DescribeGroups(ctx, t.group.Name)
-	if len(groups[t.group.Name].Members) > 0 {
-		return errInUse
-	}
-	return firstShardError(err)
-}
-
 // drain passes on what the topic holds now, advances s, and calls save after each batch.
-func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*message.Message) error, save func(context.Context) error) error {
-	listing, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	spans, err := b.extents(listing, t.topic.Name)
+func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*message.Message) error, save func() error) error {
+	spans, err := b.extents(ctx, t.topic.Name)
 	if err != nil {
 		return err
 	}
@@ -170,17 +139,17 @@ func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*
 		}
 		p.Finish(0, last.Offset+1)
 		s.partitions[last.Partition] = p
-		return save(ctx)
+		return save()
 	})
 }
 
 // deleteGroup keeps the group if it also has offsets in another topic.
 func (b *backend) deleteGroup(ctx context.Context, t target) error {
-	defer b.route(t.topic.Name).changes.Add(1)
+	defer b.route(t.topic.Name).changed.Store(new(""))
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Without this, a later subscription of the same name would go on where this one stopped.
-	if err := b.backUp(ctx, t, backup{}); err != nil && !isDenied(err) && !errors.Is(err, backends.ErrRefused) {
+	if err := b.backUp(ctx, t, standing{}); err != nil && !isDenied(err) && !errors.Is(err, backends.ErrRefused) {
 		return fmt.Errorf("clear the backup of the offsets: %w", err)
 	}
 	offsets, err := b.admin.FetchOffsets(ctx, t.group.Name)
@@ -196,6 +165,8 @@ func (b *backend) deleteGroup(ctx context.Context, t target) error {
 	}
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return nil
+	} else if errors.Is(err, kerr.NonEmptyGroup) {
+		return errInUse
 	}
 	return firstShardError(err)
 }

@@ -40,13 +40,13 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 	// A partition without a leader must not hold up the others, so this may stay incomplete.
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	extents, _ := await(ctx, func() (map[int32]span, error) { return c.backend.extents(ctx, c.topic.Name) })
+	extents, _ := c.backend.extents(ctx, c.topic.Name)
 	member, _ := client.GroupMetadata()
 	for _, committed := range assigned {
 		if committed.ErrorCode != 0 {
 			continue
 		}
-		c.drop([]int32{committed.Partition}) // the client reads an offset again if a rebalance has interrupted it
+		c.drop(committed.Partition) // the client reads an offset again if a rebalance has interrupted it
 		var note string
 		if committed.Metadata != nil {
 			note = *committed.Metadata
@@ -76,10 +76,8 @@ func (c *consumer) noteDeleted(p *partition, start int64) {
 	p.accounted = max(p.accounted, start)
 }
 
-// follow notices that a fetch does not go on where the last one ended.
+// follow notices that a fetch does not go on where the last one ended. It needs mu.
 func (c *consumer) follow(p *partition, fetched kgo.FetchPartition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](fetched.Err); ok {
 		c.rewind(p, loss.ResetTo)
 	}
@@ -114,35 +112,30 @@ const revokeGrace = 500 * time.Millisecond
 
 // handOver gives up partitions, and commits their acks for the next owner.
 func (c *consumer) handOver(ctx context.Context, client *kgo.Client, ids []int32) {
-	c.release(ids, revokeGrace, func(partitions []*partition) { c.commitLast(ctx, client, partitions) })
+	if len(ids) > 0 { // or each rebalance would wait for a commit that is under way
+		c.release(ids, revokeGrace, func() { c.commitLast(ctx, client) })
+	}
 }
 
 // drop gives up partitions that may have another owner already.
-func (c *consumer) drop(ids []int32) { c.release(ids, 0, func([]*partition) {}) }
+func (c *consumer) drop(ids ...int32) { c.release(ids, 0, func() {}) }
 
-func (c *consumer) release(ids []int32, grace time.Duration, last func([]*partition)) {
+func (c *consumer) release(ids []int32, grace time.Duration, last func()) {
 	c.releasing.Lock()
 	defer c.releasing.Unlock()
-	var partitions []*partition
+	var closing sync.WaitGroup
 	c.mu.Lock()
-	for _, id := range ids {
-		if p := c.partitions[id]; p != nil {
-			p.closing, partitions = true, append(partitions, p)
+	for id, p := range c.partitions {
+		if p.closing = slices.Contains(ids, id); p.closing {
+			closing.Go(func() { p.share.Close(grace) })
 		}
 	}
 	c.mu.Unlock()
 	c.room.Raise()
-
-	var closing sync.WaitGroup
-	for _, p := range partitions {
-		closing.Go(func() { p.share.Close(grace) })
-	}
 	closing.Wait()
-	last(partitions)
+	last()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, p := range partitions {
-		delete(c.partitions, p.id)
-	}
+	maps.DeleteFunc(c.partitions, func(_ int32, p *partition) bool { return p.closing })
 }

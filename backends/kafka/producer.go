@@ -1,11 +1,13 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -51,16 +53,15 @@ func partitionOf(record *kgo.Record, n int) int {
 	return byKey.Partition(record, n)
 }
 
-// send sets each parcel's answer.
-func (p *producer) send(ctx context.Context, parcels ...parcel) {
+// send returns each record's answer. The client keeps the records.
+func (p *producer) send(ctx context.Context, records ...*kgo.Record) []error {
 	client, err := p.current()
-	if err != nil {
-		answerAll(parcels, err)
-		return
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return slices.Repeat([]error{err}, len(records))
 	}
-	produce(ctx, client, parcels)
+	answers := produce(ctx, client, records)
 	// A user who may write to no topic gets no producer id, and the client never asks for one again.
-	if slices.ContainsFunc(parcels, func(sent parcel) bool { return errors.Is(*sent.answer, kerr.ClusterAuthorizationFailed) }) {
+	if slices.ContainsFunc(answers, func(err error) bool { return errors.Is(err, kerr.ClusterAuthorizationFailed) }) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.client == client {
@@ -68,6 +69,7 @@ func (p *producer) send(ctx context.Context, parcels ...parcel) {
 			client.Close()
 		}
 	}
+	return answers
 }
 
 // forget is for a topic that was deleted and made again, which the client does not follow.
@@ -87,37 +89,26 @@ func (p *producer) close() {
 }
 
 // produce returns when ctx ends, though the client may still wait for a broker.
-func produce(ctx context.Context, client *kgo.Client, parcels []parcel) {
-	if err := ctx.Err(); err != nil {
-		answerAll(parcels, err)
-		return
-	}
-	var mu sync.Mutex
-	answered, left, all := make([]bool, len(parcels)), len(parcels), make(chan struct{})
-	for i, p := range parcels {
-		// The client writes to the record that it is given, so each try has its own.
-		record := &kgo.Record{Topic: p.record.Topic, Partition: p.record.Partition, Key: p.record.Key, Value: p.record.Value, Headers: p.record.Headers}
-		client.Produce(ctx, record, func(_ *kgo.Record, err error) {
-			mu.Lock()
-			defer mu.Unlock()
-			if answered[i] {
-				return
-			}
-			answered[i], *p.answer = true, err
-			if left--; left == 0 {
+func produce(ctx context.Context, client *kgo.Client, records []*kgo.Record) []error {
+	answers, answered := make([]error, len(records)), make([]atomic.Bool, len(records))
+	var left atomic.Int64
+	left.Store(int64(len(records)))
+	all := make(chan struct{})
+	answer := func(i int, err error) { // only the first counts
+		if !answered[i].Swap(true) {
+			if answers[i] = err; left.Add(-1) == 0 {
 				close(all)
 			}
-		})
-	}
-	select {
-	case <-all:
-	case <-ctx.Done():
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	for i, p := range parcels {
-		if !answered[i] {
-			answered[i], *p.answer = true, fmt.Errorf("no answer from the broker: %w", ctx.Err())
 		}
 	}
+	for i, record := range records {
+		client.Produce(ctx, record, func(_ *kgo.Record, err error) { answer(i, err) })
+	}
+	defer context.AfterFunc(ctx, func() {
+		for i := range records {
+			answer(i, fmt.Errorf("no answer from the broker: %w", ctx.Err()))
+		}
+	})()
+	<-all
+	return answers
 }

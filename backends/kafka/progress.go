@@ -28,7 +28,7 @@ type progress struct {
 func progressAt(offset, seen int64) progress { return progress{offsets.Set{Offset: offset}, seen} }
 
 // note leaves out the spans that do not fit, so their records may come again.
-func (p *progress) note() string {
+func (p progress) note() string {
 	text, previous := fmt.Appendf(nil, noteFormat, p.Offset, max(p.seen, p.Offset)), p.Offset
 	for _, s := range p.Done {
 		longer := fmt.Appendf(text, " "+spanFormat, s.From-previous, s.To-s.From)

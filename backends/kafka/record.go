@@ -125,11 +125,11 @@ func unquoteSpring(headers []kgo.RecordHeader) []kgo.RecordHeader {
 	return headers
 }
 
-// sizeOf is a little more than the size of a batch that holds only this record.
-func sizeOf(record *kgo.Record) int {
-	size := 128 + len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += 8 + len(header.Key) + len(header.Value)
+// sizeOf is a little more than the size of a batch that holds only this message's record.
+func sizeOf(topic string, msg *message.Message) int {
+	size := 256 + len(topic) + len(msg.UUID) + len(msg.Metadata[envelope.Key]) + len(msg.Payload)
+	for key, value := range msg.Metadata {
+		size += 8 + len(escapedHeader) + len(key) + len(value)
 	}
 	return size
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/backends"
@@ -28,8 +27,8 @@ type route struct {
 	name    string
 	alone   sync.Map // by partition, a semaphore that is held while a record is sent by itself
 	layout  atomic.Pointer[kadm.PartitionDetails]
-	limit   atomic.Int64 // max.message.bytes, or 0 if it is not known
-	changes atomic.Int64 // counts this backend's own changes to the topic's groups
+	limit   atomic.Int64           // max.message.bytes, or 0 if it is not known
+	changed atomic.Pointer[string] // set when this backend changes the topic's groups: to the one that it has declared, or ""
 	warning sync.Once
 
 	looking           *semaphore.Weighted // guards the rest
@@ -37,16 +36,14 @@ type route struct {
 	reader            string // the group that was last found to read the topic
 	described, judged time.Time
 	configured        time.Time
-	judgedChanges     int64
 }
 
 func (b *backend) route(topic string) *route {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.routes[topic] == nil {
-		b.routes[topic] = &route{name: topic, looking: semaphore.NewWeighted(1)}
+	r, known := b.routes.Load(topic)
+	if !known {
+		r, _ = b.routes.LoadOrStore(topic, &route{name: topic, looking: semaphore.NewWeighted(1)})
 	}
-	return b.routes[topic]
+	return r.(*route)
 }
 
 // batchLimit keeps a batch of small records within what the topic takes.
@@ -63,19 +60,16 @@ func (r *route) batchLimit() int32 {
 
 // check returns ErrUnroutable if the topic is missing, or if it needs a reader and has none.
 func (b *backend) check(ctx context.Context, r *route, needsReader bool) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_, err := await(ctx, func() (none struct{}, err error) {
+	return run(ctx, func(ctx context.Context) error {
 		if err := r.looking.Acquire(ctx, 1); err != nil {
-			return none, err
+			return err
 		}
 		defer r.looking.Release(1)
 		if err := b.checkTopic(ctx, r); err != nil || !needsReader {
-			return none, err
+			return err
 		}
-		return none, b.checkReader(ctx, r)
+		return b.checkReader(ctx, r)
 	})
-	return err
 }
 
 func (b *backend) checkTopic(ctx context.Context, r *route) error {
@@ -120,12 +114,15 @@ func (b *backend) readConfig(ctx context.Context, r *route, topic kadm.TopicDeta
 
 // checkReader looks at all of the cluster's groups only if the last reader has no offsets.
 func (b *backend) checkReader(ctx context.Context, r *route) error {
-	if began, changes := time.Now(), r.changes.Load(); began.Sub(r.judged) >= routeLife || changes != r.judgedChanges {
+	if own := r.changed.Swap(nil); own != nil {
+		r.reader, r.judged = cmp.Or(r.reader, *own), time.Time{}
+	}
+	if began := time.Now(); began.Sub(r.judged) >= routeLife {
 		var reader string
 		find := func(groups kadm.ListedGroups) (string, error) {
 			return askAny(ctx, func(ctx context.Context) (string, error) { return b.findReader(ctx, r.name, groups) })
 		}
-		if last := cmp.Or(r.reader, b.ownReader(r.name)); last != "" {
+		if last := r.reader; last != "" {
 			reader, _ = find(kadm.ListedGroups{last: {Group: last}}) // if this fails, another group may still answer
 		}
 		if reader == "" {
@@ -137,7 +134,7 @@ func (b *backend) checkReader(ctx context.Context, r *route) error {
 				return fmt.Errorf("look for a group that reads the topic: %w", firstShardError(cmp.Or(unlisted, unread)))
 			}
 		}
-		r.reader, r.judged, r.judgedChanges = reader, began, changes
+		r.reader, r.judged = reader, began
 	}
 	if r.reader == "" {
 		return fmt.Errorf("%w: no consumer group reads it, among those that this user may describe", backends.ErrUnroutable)

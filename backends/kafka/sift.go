@@ -25,7 +25,7 @@ var openers = map[kgo.CompressionCodecType]wire.Opener{kgo.CodecGzip: wire.Gzip,
 
 // sift reads a batch that is too large to unpack, and leaves out the values of its largest records, so that the others get through.
 // It reports false if that is not enough.
-func (u *unpacker) sift(packed []byte, open wire.Opener) (batch []byte, ok bool) {
+func (f *fetcher) sift(packed []byte, open wire.Opener) (batch []byte, ok bool) {
 	content, err := open(packed)
 	if err != nil {
 		return nil, false
@@ -38,13 +38,13 @@ func (u *unpacker) sift(packed []byte, open wire.Opener) (batch []byte, ok bool)
 			return batch, errors.Is(err, io.EOF)
 		}
 		var record []byte
-		if size <= int64(u.largestRecord) {
+		if size <= int64(f.largestRecord) {
 			record = make([]byte, size)
 			_, err = io.ReadFull(in, record)
 		} else {
 			record, err = withoutValue(in, size)
 		}
-		if batch = append(binary.AppendVarint(batch, int64(len(record))), record...); err != nil || len(batch) > u.largestBatch {
+		if batch = append(binary.AppendVarint(batch, int64(len(record))), record...); err != nil || len(batch) > f.largestBatch {
 			return nil, false
 		}
 	}

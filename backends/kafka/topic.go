@@ -90,13 +90,15 @@ func weakness(topic kadm.TopicDetail, config map[string]int64) string {
 
 // extents returns the offsets that each partition holds. With an error, it returns those that it could learn.
 func (b *backend) extents(ctx context.Context, topic string) (map[int32]span, error) {
-	starts, noStarts := b.admin.ListStartOffsets(uncached(ctx), topic)
-	ends, noEnds := b.admin.ListEndOffsets(uncached(ctx), topic)
-	extents := map[int32]span{}
-	for id, end := range ends[topic] {
-		if start, ok := starts[topic][id]; ok && start.Err == nil && end.Err == nil {
-			extents[id] = span{From: start.Offset, To: end.Offset}
+	return await(uncached(ctx), func(ctx context.Context) (map[int32]span, error) {
+		starts, noStarts := b.admin.ListStartOffsets(ctx, topic)
+		ends, noEnds := b.admin.ListEndOffsets(ctx, topic)
+		extents := map[int32]span{}
+		for id, end := range ends[topic] {
+			if start, ok := starts[topic][id]; ok && start.Err == nil && end.Err == nil {
+				extents[id] = span{From: start.Offset, To: end.Offset}
+			}
 		}
-	}
-	return extents, firstShardError(cmp.Or(noStarts, noEnds, starts.Error(), ends.Error()))
+		return extents, firstShardError(cmp.Or(noStarts, noEnds, starts.Error(), ends.Error()))
+	})
 }
