@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,33 +28,17 @@ func note(q remoting.Queue, id int) remoting.Queue {
 	return q
 }
 
-// members is what a consumer knows of its group.
-type members struct {
-	joined   map[string]time.Time // when it last joined on each broker
-	beats    map[string]beat
-	lastBeat time.Time
-}
-
 type beat struct {
 	value   int64
 	changed time.Time
 	silent  bool
 }
 
-func (m *members) anySilent() bool {
-	for _, b := range m.beats {
-		if b.silent {
-			return true
-		}
-	}
-	return false
-}
-
 // balance starts and stops readers, so that this consumer reads its part of the topic. If it fails, the readers go on.
 func (c *consumer) balance(ctx, graced context.Context) error {
 	route, err := c.routes.get(ctx, c.topic.Name)
 	queues := route.readQueues(c.topic.Name)
-	if err != nil || !slices.Equal(queues, c.declared) || c.anyLost() {
+	if err != nil || !slices.Equal(queues, c.declared) || c.lost.Swap(false) {
 		if err := c.register(ctx, c.subscription); err != nil {
 			return err
 		}
@@ -77,21 +62,13 @@ func (c *consumer) balance(ctx, graced context.Context) error {
 		}
 	}
 	// There is no handover to wait for from a consumer that is dead or silent.
-	wait := len(ids) > 1 && !c.members.anySilent()
+	wait := len(ids) > 1 && !slices.ContainsFunc(slices.Collect(maps.Values(c.beats)), func(b beat) bool { return b.silent })
 	for _, q := range mine {
 		if c.readers[q] == nil {
 			c.readers[q] = c.startReader(ctx, graced, q, wait)
 		}
 	}
 	return nil
-}
-
-// anyLost reports whether a reader has found that its topic, group or offset is gone.
-func (c *consumer) anyLost() (lost bool) {
-	for _, r := range c.readers {
-		lost = r.lost.Swap(false) || lost
-	}
-	return lost
 }
 
 // part divides the queues as the Java client does by default, so that both can be in one group during a migration.
@@ -123,11 +100,8 @@ func (c *consumer) liveMembers(ctx context.Context, queues []remoting.Queue) (li
 
 func (c *consumer) join(ctx context.Context, addr string) ([]string, error) {
 	ids, err := c.conns.Members(ctx, addr, c.group.Name)
-	if err == nil && (!slices.Contains(ids, c.id) || time.Since(c.members.joined[addr]) > joinEvery) {
-		if c.members.joined == nil {
-			c.members.joined = map[string]time.Time{}
-		}
-		c.members.joined[addr] = time.Now()
+	if err == nil && (!slices.Contains(ids, c.id) || time.Since(c.joined[addr]) > joinEvery) {
+		c.joined[addr] = time.Now()
 		if err = c.conns.Join(ctx, addr, c.group.Name, c.id, c.topic.Name); err == nil {
 			ids, err = c.conns.Members(ctx, addr, c.group.Name)
 		}
@@ -139,25 +113,25 @@ func (c *consumer) join(ctx context.Context, addr string) ([]string, error) {
 // withoutSilent leaves out the members that have shown no sign of life for a lease.
 // A broker needs two minutes to notice one that is frozen, or whose machine is gone.
 func (c *consumer) withoutSilent(ctx context.Context, q remoting.Queue, ids []string) ([]string, error) {
-	if m := &c.members; len(ids) > 1 && time.Since(m.lastBeat) >= min(c.cfg.Lease/4, 2*time.Second) {
+	if len(ids) > 1 && time.Since(c.lastBeat) >= min(c.cfg.Lease/4, 2*time.Second) {
 		beats, now := map[string]beat{}, time.Now()
 		for place, id := range ids {
 			var err error
 			if id == c.id {
 				err = c.conns.Commit(ctx, note(q, beatNotes+place), c.group.Name, now.UnixMilli())
 			} else if strings.HasPrefix(id, memberPrefix) { // other clients write no notes
-				beats[id], err = c.readBeat(ctx, note(q, beatNotes+place), m.beats[id])
+				beats[id], err = c.readBeat(ctx, note(q, beatNotes+place), c.beats[id])
 			}
 			if err != nil {
 				return nil, err
 			}
-			if beats[id].silent && !m.beats[id].silent {
+			if beats[id].silent && !c.beats[id].silent {
 				c.log.Warn("a consumer in the RocketMQ group is silent, so the others take its queues", "group", c.group.Name, "consumer", id)
 			}
 		}
-		m.beats, m.lastBeat = beats, now
+		c.beats, c.lastBeat = beats, now
 	}
-	return slices.DeleteFunc(ids, func(id string) bool { return c.members.beats[id].silent }), nil
+	return slices.DeleteFunc(ids, func(id string) bool { return c.beats[id].silent }), nil
 }
 
 func (c *consumer) readBeat(ctx context.Context, q remoting.Queue, last beat) (beat, error) {

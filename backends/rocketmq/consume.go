@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-go/millrace/backends"
@@ -29,12 +30,16 @@ type consumer struct {
 	window  *backends.Window
 	changed timing.Signal // the group's members, or what the brokers have of it
 
-	running sync.WaitGroup
+	running  sync.WaitGroup
+	starting atomic.Int32 // the readers that have yet to take their queues over
+	lost     atomic.Bool  // a reader has found that its topic, group or offset is gone
 
 	// Only run's goroutine uses these.
 	readers  map[remoting.Queue]*reader
 	declared []remoting.Queue
-	members  members
+	joined   map[string]time.Time // when it last joined on each broker
+	beats    map[string]beat      // by member
+	lastBeat time.Time
 }
 
 func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
@@ -42,7 +47,8 @@ func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
 	return func(ctx context.Context) error {
 		c := &consumer{
 			backend: b, subscription: s, id: memberPrefix + rand.Text(), changed: timing.NewSignal(),
-			log: b.cfg.Logger.With("handler", w.Handler), window: w, readers: map[remoting.Queue]*reader{},
+			log: b.cfg.Logger.With("handler", w.Handler), window: w,
+			readers: map[remoting.Queue]*reader{}, joined: map[string]time.Time{},
 		}
 		options := b.cfg.connection
 		options.MembersChanged = c.changed.Raise
@@ -61,10 +67,10 @@ func (c *consumer) run(ctx context.Context) {
 	defer cancel()
 	for ctx.Err() == nil {
 		if err := c.balance(ctx, graced); err != nil {
-			c.declared, c.members.beats = nil, nil // an outage silences the peers too
+			c.declared, c.beats = nil, nil // an outage silences the peers too
 			c.report(ctx, err)
 		}
-		if len(c.readers) == 0 || c.allReading() || c.declared == nil {
+		if c.starting.Load() == 0 || c.declared == nil {
 			c.window.Started()
 		}
 		select {
@@ -74,18 +80,9 @@ func (c *consumer) run(ctx context.Context) {
 		}
 	}
 	c.running.Wait()
-	for addr := range c.members.joined {
+	for addr := range c.joined {
 		_ = c.conns.Leave(graced, addr, c.group.Name, c.id) // closing the connection does the same, a moment later
 	}
-}
-
-func (c *consumer) allReading() bool {
-	for _, r := range c.readers {
-		if !r.reading.Load() {
-			return false
-		}
-	}
-	return true
 }
 
 func (c *consumer) report(ctx context.Context, err error) {

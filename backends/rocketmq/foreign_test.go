@@ -140,7 +140,7 @@ func TestABatchThatTheBrokerStoresWholeIsSplit(t *testing.T) {
 	brokers, err := f.backend.routes.brokers(f.ctx)
 	require.NoError(t, err)
 	const createTopic = 17
-	_, err = f.backend.client.Call(f.ctx, brokers[0].Master(), createTopic, remoting.Fields{
+	_, err = f.backend.client.Call(f.ctx, brokers[0].Addr, createTopic, remoting.Fields{
 		"topic": topic, "defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false",
 		"readQueueNums": "1", "writeQueueNums": "1", "perm": "6", "attributes": "+queue.type=BatchCQ",
 	}, nil)

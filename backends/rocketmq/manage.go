@@ -137,11 +137,7 @@ func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue,
 }
 
 func (b *backend) deleteGroup(ctx context.Context, s subscription, route shares) error {
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.routable, s.topic.Name)
-	}()
+	defer b.routable.Delete(s.topic.Name)
 	// A broker makes this topic for every group. Millrace puts nothing in it, so a failure to delete it does no harm.
 	retries := retryPrefix + s.group.Name
 	for _, share := range route {

@@ -34,9 +34,9 @@ type reader struct {
 	queue remoting.Queue
 	stop  context.CancelFunc
 
-	reading, lost, done atomic.Bool
-	lockedAt            atomic.Pointer[time.Time] // nil without the lock
-	due, advanced       timing.Signal             // the offset has moved: for the commit, and for a reader that waits
+	done          atomic.Bool
+	lockedAt      atomic.Pointer[time.Time] // nil without the lock
+	due, advanced timing.Signal             // the offset has moved: for the commit, and for a reader that waits
 
 	cursorMu sync.Mutex
 	cursor   offsets.Cursor
@@ -51,12 +51,13 @@ func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, wa
 	r := &reader{consumer: c, queue: q, due: timing.NewSignal(), advanced: timing.NewSignal()}
 	var taking context.Context
 	taking, r.stop = context.WithCancel(ctx)
+	c.starting.Add(1)
 	c.running.Go(func() {
 		defer c.changed.Raise()
 		defer r.done.Store(true)
 		defer r.stop()
-		if r.retry(taking, func() error { return r.takeOver(taking, graced, wait) }) == nil {
-			r.reading.Store(true)
+		err := r.retry(taking, func() error { return r.takeOver(taking, graced, wait) })
+		if c.starting.Add(-1); err == nil {
 			c.changed.Raise()
 			r.work(ctx, taking, graced)
 			r.leaveNotes(graced)

@@ -13,7 +13,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
@@ -30,9 +29,8 @@ type backend struct {
 	client *remoting.Client // each consumer has another, because a broker knows a member by its connection
 	routes *routes
 
-	mu        sync.Mutex
-	routable  map[string]time.Time // when each topic was last seen to have a group
-	inspected map[string]bool      // the brokers whose settings have been looked at
+	routable  sync.Map // a topic -> the time when it was last seen to have a group
+	inspected sync.Map // the brokers whose settings have been looked at
 }
 
 var _ backends.Manager = (*backend)(nil)
@@ -42,10 +40,7 @@ func newBackend(settings backends.Settings) (backends.Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("rocketmq: %w", err)
 	}
-	b := &backend{
-		cfg: cfg, client: remoting.NewClient(cfg.connection),
-		routable: map[string]time.Time{}, inspected: map[string]bool{},
-	}
+	b := &backend{cfg: cfg, client: remoting.NewClient(cfg.connection)}
 	b.Core = backends.NewCore(b, backends.Driver{
 		Name: "rocketmq", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: envelope.DefaultPrefetchBytes, AwaitStart: true,
 		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: func() error { b.client.Close(); return nil },
@@ -60,8 +55,8 @@ func (b *backend) Traits() backends.Traits {
 
 // ping succeeds if a broker answers. It needs no name server once it knows a broker.
 func (b *backend) ping(ctx context.Context) error {
-	answers := func(ctx context.Context, addr string) (bool, error) {
-		err := b.client.Ping(ctx, addr)
+	answers := func(ctx context.Context, broker remoting.Share) (bool, error) {
+		err := b.client.Ping(ctx, broker.Addr)
 		return err == nil, err
 	}
 	if found, _ := anyOf(ctx, b.routes.knownMasters(), answers); found {
@@ -75,7 +70,7 @@ func (b *backend) ping(ctx context.Context) error {
 }
 
 // anyOf asks all brokers at once, so that a silent one holds up nothing. If none says yes, it returns the first error.
-func anyOf[B any](ctx context.Context, brokers []B, ask func(context.Context, B) (bool, error)) (found bool, failure error) {
+func anyOf(ctx context.Context, brokers shares, ask func(context.Context, remoting.Share) (bool, error)) (found bool, failure error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan func(), len(brokers))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,13 +29,12 @@ type routes struct {
 
 	mu      sync.Mutex
 	known   map[string]*route
-	masters []string // as of the last list of brokers
+	masters shares // as of the last list of brokers
 }
 
 type route struct {
-	shares     shares // replaced, never changed
-	checked    time.Time
-	refreshing bool
+	shares  shares // replaced, never changed
+	checked time.Time
 }
 
 // shares is sorted by broker. A broker that has gone away keeps its place with no address, so that no key moves.
@@ -60,25 +58,19 @@ func (s shares) readQueues(topic string) (queues []remoting.Queue) {
 // get returns a route that has a reachable broker. It returns errNoTopic only if the brokers themselves have said so.
 func (r *routes) get(ctx context.Context, topic string) (shares, error) {
 	r.mu.Lock()
-	var found shares
-	known, stale := r.known[topic], false
-	if known != nil {
-		found, stale = known.shares, !known.refreshing && time.Since(known.checked) > routeLife
-		known.refreshing = known.refreshing || stale
+	known := cmp.Or(r.known[topic], &route{})
+	found, stale := known.shares, time.Since(known.checked) > routeLife
+	if stale {
+		known.checked = time.Now()
 	}
 	r.mu.Unlock()
-	if stale {
-		_ = r.start(context.Background(), func(ctx context.Context) { // it fails only after Close
-			_, _ = r.lookUp(ctx, topic) // the known route stays in use
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			known.checked, known.refreshing = time.Now(), false
-		})
+	if len(found.reachable()) == 0 {
+		return r.lookUp(ctx, topic)
 	}
-	if len(found.reachable()) > 0 {
-		return found, nil
+	if stale { // if this fails, the known route stays in use
+		_ = r.start(context.Background(), func(ctx context.Context) { _, _ = r.lookUp(ctx, topic) })
 	}
-	return r.lookUp(ctx, topic)
+	return found, nil
 }
 
 func (r *routes) lookUp(ctx context.Context, topic string) (shares, error) {
@@ -109,7 +101,7 @@ func (r *routes) askBrokers(ctx context.Context, topic string) (found shares, er
 		case err == nil:
 			found = append(found, share)
 		case remoting.HasCode(err, remoting.NoSuchTopic):
-			r.forget(topic, broker.Name)
+			r.forget(topic, broker.Broker)
 		default:
 			return nil, err
 		}
@@ -151,14 +143,12 @@ func (r *routes) create(ctx context.Context, topic string, queues int) (created 
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(brokers, func(b remoting.Broker) bool { return b.Cluster != brokers[0].Cluster }) {
+	if slices.ContainsFunc(brokers, func(b remoting.Share) bool { return b.Cluster != brokers[0].Cluster }) {
 		return nil, fmt.Errorf("%w: the name server has several clusters: to create topic %q, name one in the URL, as rocketmq://host:port/%s",
 			backends.ErrRefused, topic, brokers[0].Cluster)
 	}
-	for _, broker := range brokers {
-		share := remoting.Share{
-			Broker: broker.Name, Addr: broker.Master(), ReadQueues: queues, WriteQueues: queues, Permission: remoting.Readable | remoting.Writable,
-		}
+	for _, share := range brokers {
+		share.ReadQueues, share.WriteQueues, share.Permission = queues, queues, remoting.Readable|remoting.Writable
 		if err := r.client.SaveTopic(ctx, topic, share); err != nil {
 			return nil, fmt.Errorf("create topic %q: %w", topic, err)
 		}
@@ -168,15 +158,10 @@ func (r *routes) create(ctx context.Context, topic string, queues int) (created 
 }
 
 // brokers returns the cluster's brokers that have a master. There is at least one.
-func (r *routes) brokers(ctx context.Context) (brokers []remoting.Broker, err error) {
-	var masters []string
+func (r *routes) brokers(ctx context.Context) (brokers shares, err error) {
 	err = r.ask(ctx, func(nameServer string) error {
 		all, err := r.client.Brokers(ctx, nameServer)
-		for _, name := range slices.Sorted(maps.Keys(all)) {
-			if broker := all[name]; broker.Master() != "" && (r.cluster == "" || broker.Cluster == r.cluster) {
-				brokers, masters = append(brokers, broker), append(masters, broker.Master())
-			}
-		}
+		brokers = slices.DeleteFunc(all, func(b remoting.Share) bool { return b.Addr == "" || r.cluster != "" && b.Cluster != r.cluster })
 		if err == nil && len(brokers) == 0 {
 			return fmt.Errorf("%s knows no broker that is up in cluster %q", nameServer, cmp.Or(r.cluster, "*"))
 		}
@@ -187,21 +172,20 @@ func (r *routes) brokers(ctx context.Context) (brokers []remoting.Broker, err er
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.masters = masters
+	r.masters = brokers
 	return brokers, nil
 }
 
-func (r *routes) knownMasters() []string {
+// knownMasters has each address once.
+func (r *routes) knownMasters() shares {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	masters := slices.Clone(r.masters)
+	all := slices.Clone(r.masters)
 	for _, known := range r.known {
-		for _, share := range known.shares.reachable() {
-			masters = append(masters, share.Addr)
-		}
+		all = append(all, known.shares.reachable()...)
 	}
-	slices.Sort(masters)
-	return slices.Compact(masters)
+	slices.SortFunc(all, func(a, b remoting.Share) int { return cmp.Compare(a.Addr, b.Addr) })
+	return slices.CompactFunc(all, func(a, b remoting.Share) bool { return a.Addr == b.Addr })
 }
 
 // ask tries the name servers until one succeeds, and returns the errors of all if none does.

@@ -31,12 +31,11 @@ type parcel struct {
 
 func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
 	resource, err := b.cfg.names.Topic(batch[0].Topic)
-	if err != nil {
-		backends.AnswerAll(batch, err)
-		return
-	}
 	topic := resource.Name
-	route, err := b.routes.get(ctx, topic)
+	var route shares
+	if err == nil {
+		route, err = b.routes.get(ctx, topic)
+	}
 	if errors.Is(err, errNoTopic) {
 		err = fmt.Errorf("%w: %w", backends.ErrUnroutable, err)
 	} else if err == nil {
@@ -57,10 +56,8 @@ func laneOf(q remoting.Queue) string { return "broker " + q.Broker }
 
 // checkRoutable looks for a group, because a broker takes a message whether or not anyone will read it.
 func (b *backend) checkRoutable(ctx context.Context, topic string, route shares) error {
-	b.mu.Lock()
-	seen, asked := b.routable[topic], time.Now()
-	b.mu.Unlock()
-	if asked.Sub(seen) < routableLife {
+	asked := time.Now()
+	if seen, ok := b.routable.Load(topic); ok && asked.Sub(seen.(time.Time)) < routableLife {
 		return nil
 	}
 	found, err := anyOf(ctx, route.reachable(), func(ctx context.Context, share remoting.Share) (bool, error) {
@@ -69,9 +66,7 @@ func (b *backend) checkRoutable(ctx context.Context, topic string, route shares)
 	if !found {
 		return cmp.Or(err, fmt.Errorf("%w: RocketMQ's topic %q has no consumer group", backends.ErrUnroutable, topic))
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.routable[topic] = asked
+	b.routable.Store(topic, asked)
 	return nil
 }
 
@@ -170,11 +165,7 @@ func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, batch []*ba
 
 // warnIfNotDurable looks once at each broker. It says nothing if the user may not read the settings.
 func (b *backend) warnIfNotDurable(addr string) {
-	b.mu.Lock()
-	inspected := b.inspected[addr]
-	b.inspected[addr] = true
-	b.mu.Unlock()
-	if inspected {
+	if _, inspected := b.inspected.LoadOrStore(addr, true); inspected {
 		return
 	}
 	_ = b.Go(context.Background(), func(ctx context.Context) { // it fails only after Close

@@ -8,9 +8,11 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +84,27 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 		return response, fmt.Errorf("%s: %w", addr, err)
 	}
 	return response, nil
+}
+
+// tell makes a request whose answer has no content.
+func (c *Client) tell(ctx context.Context, addr string, code int, fields Fields, body []byte) error {
+	_, err := c.Call(ctx, addr, code, fields, body)
+	return err
+}
+
+// The servers' JSON has keys that are numbers without quotes.
+var bareKey = regexp.MustCompile(`([{,])(\d+):`)
+
+// query makes a request whose answer has JSON in its body.
+func query[T any](ctx context.Context, c *Client, addr string, code int, fields Fields, body []byte) (answer T, err error) {
+	response, err := c.Call(ctx, addr, code, fields, body)
+	if err != nil {
+		return answer, err
+	}
+	if err := json.Unmarshal(bareKey.ReplaceAll(response.Body, []byte(`$1"$2":`)), &answer); err != nil {
+		return answer, fmt.Errorf("%s: read the answer to request %d: %w", addr, code, err)
+	}
+	return answer, nil
 }
 
 func timeoutOf(code int) time.Duration {

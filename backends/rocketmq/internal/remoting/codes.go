@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -80,6 +81,12 @@ func (e *Error) Error() string {
 // Is gives an answer its meaning in the contract of a backend.
 func (e *Error) Is(target error) bool {
 	return e.Code == noPermission && target == backends.ErrDenied || e.Code == busy && target == backends.ErrFull
+}
+
+// isSystemError recognises an answer that has no code of its own.
+func isSystemError(err error, remark string) bool {
+	answer, ok := errors.AsType[*Error](err)
+	return ok && answer.Code == SystemError && strings.Contains(answer.Remark, remark)
 }
 
 // HasCode reports whether err is a server's answer with one of the codes.

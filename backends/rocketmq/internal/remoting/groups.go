@@ -3,10 +3,8 @@ package remoting
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 )
 
 // HasGroup reports whether the topic of a queue has a consumer group on that queue's broker.
@@ -62,37 +60,33 @@ func (c *Client) SaveGroup(ctx context.Context, addr, group string, settings Gro
 	config["groupName"], _ = json.Marshal(group)
 	config["subscriptionDataSet"], _ = json.Marshal([]registration{{topic, "TAG", "*", since}})
 	body, err := json.Marshal(config)
-	if err == nil {
-		_, err = c.Call(ctx, addr, requestSaveGroup, nil, body)
+	if err != nil {
+		return err
 	}
-	return err
+	return c.tell(ctx, addr, requestSaveGroup, nil, body)
 }
 
 // DeleteGroup deletes a group and its offsets.
 func (c *Client) DeleteGroup(ctx context.Context, addr, group string) error {
-	_, err := c.Call(ctx, addr, requestDeleteGroup, Fields{"groupName": group, "cleanOffset": "true"}, nil)
-	return err
+	return c.tell(ctx, addr, requestDeleteGroup, Fields{"groupName": group, "cleanOffset": "true"}, nil)
 }
 
 // Ping makes a heartbeat that joins nothing.
 func (c *Client) Ping(ctx context.Context, addr string) error {
-	_, err := c.Call(ctx, addr, requestHeartbeat, nil, []byte(`{"clientID":"millrace"}`))
-	return err
+	return c.tell(ctx, addr, requestHeartbeat, nil, []byte(`{"clientID":"millrace"}`))
 }
 
 // Join makes this connection a member of a group, until it closes or has not joined again for two minutes.
 // The names must need no escapes in JSON.
 func (c *Client) Join(ctx context.Context, addr, group, member, topic string) error {
-	_, err := c.Call(ctx, addr, requestHeartbeat, nil, fmt.Appendf(nil, `{"clientID":%q,"consumerDataSet":[{"groupName":%q,
+	return c.tell(ctx, addr, requestHeartbeat, nil, fmt.Appendf(nil, `{"clientID":%q,"consumerDataSet":[{"groupName":%q,
 		"consumeType":"CONSUME_ACTIVELY","messageModel":"CLUSTERING","consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",
 		"subscriptionDataSet":[{"topic":%q,"subString":"*","expressionType":"TAG","subVersion":0}]}]}`, member, group, topic))
-	return err
 }
 
 // Leave undoes [Client.Join].
 func (c *Client) Leave(ctx context.Context, addr, group, member string) error {
-	_, err := c.Call(ctx, addr, requestLeave, Fields{"clientID": member, "consumerGroup": group}, nil)
-	return err
+	return c.tell(ctx, addr, requestLeave, Fields{"clientID": member, "consumerGroup": group}, nil)
 }
 
 // Members returns the ids of a group's connected consumers.
@@ -104,12 +98,6 @@ func (c *Client) Members(ctx context.Context, addr, group string) ([]string, err
 	return answer.ConsumerIDList, err
 }
 
-// isSystemError recognises an answer that has no code of its own.
-func isSystemError(err error, remark string) bool {
-	answer, ok := errors.AsType[*Error](err)
-	return ok && answer.Code == SystemError && strings.Contains(answer.Remark, remark)
-}
-
 // Lock takes or renews a member's lock on a queue, which lasts 60 s. It reports false if another member has it.
 func (c *Client) Lock(ctx context.Context, q Queue, group, member string) (bool, error) {
 	answer, err := query[struct{ LockOKMQSet []struct{} }](ctx, c, q.Addr, requestLock, nil, lockBody(q, group, member))
@@ -118,8 +106,7 @@ func (c *Client) Lock(ctx context.Context, q Queue, group, member string) (bool,
 
 // Unlock gives up a lock, if the member has it.
 func (c *Client) Unlock(ctx context.Context, q Queue, group, member string) error {
-	_, err := c.Call(ctx, q.Addr, requestUnlock, nil, lockBody(q, group, member))
-	return err
+	return c.tell(ctx, q.Addr, requestUnlock, nil, lockBody(q, group, member))
 }
 
 func lockBody(q Queue, group, member string) []byte {
@@ -137,6 +124,5 @@ func (c *Client) Offset(ctx context.Context, q Queue, group string) (int64, erro
 
 // Commit stores a group's offset, and waits for the broker's answer.
 func (c *Client) Commit(ctx context.Context, q Queue, group string, offset int64) error {
-	_, err := c.Call(ctx, q.Addr, requestCommit, q.with(Fields{"consumerGroup": group, "commitOffset": strconv.FormatInt(offset, 10)}), nil)
-	return err
+	return c.tell(ctx, q.Addr, requestCommit, q.with(Fields{"consumerGroup": group, "commitOffset": strconv.FormatInt(offset, 10)}), nil)
 }

@@ -2,7 +2,6 @@ package remoting
 
 import (
 	"encoding/binary"
-	"strings"
 )
 
 // The names of the properties that RocketMQ's own clients and tools read.
@@ -28,16 +27,6 @@ func (m *Message) appendProperties(data []byte) []byte {
 		data = append(append(append(append(data, name...), afterName...), value...), afterValue...)
 	}
 	return data
-}
-
-func readProperties(text string) map[string]string {
-	properties := map[string]string{}
-	for property := range strings.SplitSeq(text, afterValue) {
-		if name, value, ok := strings.Cut(property, afterName); ok {
-			properties[name] = value
-		}
-	}
-	return properties
 }
 
 // AppendTo adds the message to a batch: its size, 12 bytes that say nothing here, and its body and its properties, each after its size.

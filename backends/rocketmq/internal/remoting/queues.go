@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -68,8 +69,7 @@ func (c *Client) Send(ctx context.Context, q Queue, messages []*Message) error {
 			body = msg.AppendTo(body)
 		}
 	}
-	_, err := c.Call(ctx, q.Addr, requestSend, fields, body)
-	return err
+	return c.tell(ctx, q.Addr, requestSend, fields, body)
 }
 
 // Pulled is the answer to a pull.
@@ -116,14 +116,8 @@ func (c *Client) pull(ctx context.Context, q Queue, group string, offset int64, 
 	if err != nil && !HasCode(err, pullAgain, offsetMoved) {
 		return Pulled{}, err
 	}
-	next, err := response.number("nextBeginOffset")
-	if err != nil {
-		return Pulled{}, err
-	}
-	end, err := response.number("maxOffset")
-	if err != nil {
-		return Pulled{}, err
-	}
-	records, err := ReadRecords(response.Body, offset)
-	return Pulled{Records: records, Next: next, End: end}, err
+	next, noNext := response.number("nextBeginOffset")
+	end, noEnd := response.number("maxOffset")
+	records, damaged := ReadRecords(response.Body, offset)
+	return Pulled{Records: records, Next: next, End: end}, cmp.Or(noNext, noEnd, damaged)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 )
 
 // A Record is one message as a broker stores it. Its body is a part of the whole pull.
@@ -27,7 +28,15 @@ const (
 )
 
 // Properties returns a new map at each call.
-func (r Record) Properties() map[string]string { return readProperties(string(r.properties)) }
+func (r Record) Properties() map[string]string {
+	properties := map[string]string{}
+	for property := range strings.SplitSeq(string(r.properties), afterValue) {
+		if name, value, ok := strings.Cut(property, afterName); ok {
+			properties[name] = value
+		}
+	}
+	return properties
+}
 
 // Compression returns the type of the body's compression, if it has any.
 func (r Record) Compression() (kind uint32, compressed bool) {
