@@ -51,7 +51,18 @@ func TestBadTLSFilesAreNamed(t *testing.T) {
 		"does not match":                           {Cert: cert, Key: otherKey},
 		"would connect in the clear":               {CA: cert},
 	} {
-		_, err := newAMQP(Config{Transport: TransportConfig{URL: "amqp://broker.invalid/", TLS: files}}, nil)
+		_, err := new(Router).newBackend(t.Context(), Config{Transport: TransportConfig{Kind: kindAMQP, URL: "amqp://127.0.0.1/", TLS: files}})
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestCheckRefusesWhatTheAMQPBackendWould(t *testing.T) {
+	t.Parallel()
+	cfg := Config{
+		Service: "shop", Database: DatabaseConfig{Driver: "sqlite", DSN: "shop.db"},
+		Transport: TransportConfig{Kind: kindAMQP, URL: "amqps://127.0.0.1/", TLS: TLSConfig{CA: "on-another-machine.pem"}},
+	}
+	require.NoError(t, cfg.Check())
+	cfg.Transport.URL += "?cacertfile=ca.pem"
+	assert.ErrorContains(t, cfg.Check(), "has TLS settings in its query")
 }

@@ -2,9 +2,11 @@ package router
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 
 	"github.com/millrace-go/millrace/backends"
@@ -19,14 +21,14 @@ func WithTransports(transports ...backends.Transport) Option {
 // Check returns what [New] would refuse in the config, if it were given these transports. It opens no file and no connection.
 func (c Config) Check(transports ...backends.Transport) error {
 	c, err := c.resolve()
-	if err != nil || !isLinked(c.Transport.Kind) {
+	if err != nil || c.Transport.Kind == kindSQL {
 		return err
 	}
 	var unread *tls.Config // the files may be on another machine
 	if c.Transport.TLS != (TLSConfig{}) {
 		unread = &tls.Config{}
 	}
-	backend, err := newLinked(c, transports, unread, slog.New(slog.DiscardHandler))
+	backend, err := c.newBroker(transports, unread, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return fmt.Errorf("config: transport: %w", err)
 	}
@@ -36,21 +38,25 @@ func (c Config) Check(transports ...backends.Transport) error {
 // isLinked reports whether a kind of transport comes from [WithTransports].
 func isLinked(kind string) bool { return kind != kindSQL && kind != kindAMQP }
 
-func newLinked(cfg Config, transports []backends.Transport, tlsConfig *tls.Config, log *slog.Logger) (backends.Backend, error) {
-	t := cfg.Transport
+// newBroker hands the config to the backend of its kind, which checks it and does not connect.
+func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config, log *slog.Logger) (backends.Backend, error) {
+	t := c.Transport
+	if t.Kind == kindAMQP {
+		return c.newAMQP(tlsConfig, log)
+	}
 	i := slices.IndexFunc(transports, func(linked backends.Transport) bool { return linked.Kind == t.Kind && linked.New != nil })
 	if i < 0 {
 		return nil, notLinked(t.Kind)
 	}
 	s := backends.Settings{
-		URLs: t.nodes(), TLS: tlsConfig, Service: cfg.Service, Partitions: t.Partitions, Replicas: t.Replicas,
+		URLs: t.nodes(), TLS: tlsConfig, Service: c.Service, Partitions: t.Partitions, Replicas: t.Replicas,
 		Topics: map[string]backends.Resource{}, Groups: map[string]backends.Resource{},
-		MaxPayload: int(cfg.Limits.Payload), Lease: cfg.Lease, Logger: log,
+		MaxPayload: int(c.Limits.Payload), Lease: c.Lease, Logger: log,
 	}
-	for name, topic := range cfg.Topics {
+	for name, topic := range c.Topics {
 		s.Topics[name] = backends.Resource{Name: topic.Name, Existing: topic.Existing}
 	}
-	for name, handler := range cfg.Handlers {
+	for name, handler := range c.Handlers {
 		s.Groups[name] = backends.Resource(handler.Group)
 	}
 	return transports[i].New(s)
@@ -62,4 +68,30 @@ func notLinked(kind string) error {
 		return errors.New(problem + ": pass its transport to router.WithTransports")
 	}
 	return fmt.Errorf(`%s: import "github.com/millrace-go/millrace/backends/%s", and pass router.WithTransports(%[2]s.Transport) to New`, problem, kind)
+}
+
+// load reads the PEM files. It returns nil when nothing is set.
+func (c TLSConfig) load() (*tls.Config, error) {
+	if c == (TLSConfig{}) {
+		return nil, nil //nolint:nilnil // nil is the default configuration
+	}
+	loaded := &tls.Config{ServerName: c.ServerName, MinVersion: tls.VersionTLS12}
+	if c.CA != "" {
+		pem, err := os.ReadFile(c.CA)
+		if err != nil {
+			return nil, fmt.Errorf("transport.tls.ca: %w", err)
+		}
+		loaded.RootCAs = x509.NewCertPool()
+		if !loaded.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("transport.tls.ca: %s holds no PEM certificate", c.CA)
+		}
+	}
+	if c.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(c.Cert, c.Key)
+		if err != nil {
+			return nil, fmt.Errorf("transport.tls: cert %s with key %s: %w", c.Cert, c.Key, err)
+		}
+		loaded.Certificates = []tls.Certificate{pair}
+	}
+	return loaded, nil
 }

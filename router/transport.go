@@ -38,14 +38,12 @@ func (t TransportConfig) stored() string {
 func (r *Router) newBackend(ctx context.Context, cfg Config) (backends.Backend, error) {
 	t, st := cfg.Transport, r.store
 	switch shared, isShared := t.Bus(); {
-	case t.Kind == kindAMQP:
-		return newAMQP(cfg, r.log)
-	case isLinked(t.Kind):
+	case t.Kind != kindSQL:
 		tlsConfig, err := t.TLS.load()
 		if err != nil {
 			return nil, err
 		}
-		return newLinked(cfg, r.linked, tlsConfig, r.log)
+		return cfg.newBroker(r.linked, tlsConfig, r.log)
 	case isShared:
 		bus, err := shared.Open()
 		if err != nil {
