@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -22,115 +23,134 @@ type Source struct {
 }
 
 // Collector returns the set's metrics together with the gauges.
-func (m *Set) Collector(source Source) prometheus.Collector {
-	c := &collector{Set: m, Source: source}
-	gauge := func(name, help string, labels ...string) *prometheus.Desc {
-		desc := prometheus.NewDesc(name, help, labels, prometheus.Labels{"service": m.service})
-		c.descs = append(c.descs, desc)
-		return desc
-	}
-	c.up = gauge("millrace_database_up", "Whether the database answered this scrape, and takes writes.")
-	c.degraded = gauge("millrace_degraded", "Whether this process's direct sends go through the outbox.")
-	c.broker = gauge("millrace_handler_broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", "handler", "topic")
-	c.sagas = gauge("millrace_saga_instances", "Saga instances that have not ended.", "saga", "status")
-	c.running = newRunGauges(gauge)
-	for _, g := range outboxGauges {
-		c.ofOutbox = append(c.ofOutbox, gauge("millrace_outbox_"+g.name, g.help))
-	}
-	for _, g := range handlerGauges {
-		c.ofHandler = append(c.ofHandler, gauge("millrace_handler_"+g.name, g.help, "handler", "topic"))
-	}
-	return c
-}
-
-// queueState is the outbox's, or a handler's.
-type queueState struct {
-	admin.Counts
-	paused, breakerOpen, disconnected bool
-}
-
-type queueGauge struct {
-	name, help string
-	value      func(queueState) float64
-}
-
-var sharedGauges = []queueGauge{
-	{"backlog", "Messages in the database that are due or being worked on.", func(q queueState) float64 { return float64(q.Backlog) }},
-	{"oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", func(q queueState) float64 { return q.Lag().Seconds() }},
-	{"waiting_retries", "Messages that wait for a later try.", func(q queueState) float64 { return float64(q.Retries) }},
-	{"held_keys", "Keys that stand still behind a failed message.", func(q queueState) float64 { return float64(q.HeldKeys) }},
-	{"poison", "Open poison entries.", func(q queueState) float64 { return float64(q.Poison) }},
-	{"paused", "Whether an operator has paused it.", func(q queueState) float64 { return oneIf(q.paused) }},
-}
-
-var handlerGauges = slices.Concat(sharedGauges, []queueGauge{
-	{"postponed", "Messages of the backlog that wait without using an attempt.", func(q queueState) float64 { return float64(q.Postponed) }},
-	{"overdue", "Runs that have passed their timeout and have not returned.", func(q queueState) float64 { return float64(q.Overdue) }},
-	{"breaker_open", "Whether the breaker is open.", func(q queueState) float64 { return oneIf(q.breakerOpen) }},
-	{"disconnected", "Whether some instance cannot subscribe it to the transport.", func(q queueState) float64 { return oneIf(q.disconnected) }},
-})
-
-var outboxGauges = slices.Concat(sharedGauges, []queueGauge{
-	{"scheduled", "Messages that are not due yet.", func(q queueState) float64 { return float64(q.Scheduled) }},
-	{"prepared", "Prepared messages that wait for a decision.", func(q queueState) float64 { return float64(q.Prepared) }},
-	{"unresolved", "Prepared messages whose checks have run out.", func(q queueState) float64 { return float64(q.Unresolved) }},
-	{"unroutable", "Messages that wait for a subscriber.", func(q queueState) float64 { return float64(q.Unroutable) }},
-})
+func (m *Set) Collector(source Source) prometheus.Collector { return &collector{m, source} }
 
 type collector struct {
 	*Set
 	Source
-	running                    runGauges
-	up, degraded, broker       *prometheus.Desc
-	sagas                      *prometheus.Desc
-	ofOutbox, ofHandler, descs []*prometheus.Desc
 }
 
+// Describe goes over a status that has one of everything, so each gauge is written in one place.
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, counted := range c.all {
 		counted.Describe(out)
 	}
-	for _, desc := range c.descs {
-		out <- desc
-	}
+	g := gauges{service: c.service, emit: func(desc *prometheus.Desc, _ float64, _ []string) { out <- desc }}
+	g.process(false, false)
+	g.status(admin.Status{Handlers: make([]admin.HandlerStatus, 1), Sagas: make([]admin.SagaCounts, 1), Cron: make([]admin.CronSchedule, 1)})
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, counted := range c.all {
 		counted.Collect(out)
 	}
-	set := func(desc *prometheus.Desc, value float64, labels ...string) {
+	g := gauges{service: c.service, emit: func(desc *prometheus.Desc, value float64, labels []string) {
 		metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-		if err == nil { // else a damaged row gave it its labels
+		if err == nil && !math.IsNaN(value) { // an error means that a damaged row gave it its labels
 			out <- metric
 		}
-	}
-	set(c.degraded, oneIf(c.Degraded()))
-
+	}}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	status, err := c.Admin.Status(ctx)
-	if set(c.up, oneIf(err == nil && c.DB.CheckWritable(ctx) == nil)); err != nil {
+	if g.process(err == nil && c.DB.CheckWritable(ctx) == nil, c.Degraded()); err != nil {
 		c.DB.Trouble("read the metrics", err)
 		return
 	}
-	c.running.collect(status, set)
-	for i, desc := range c.ofOutbox {
-		set(desc, outboxGauges[i].value(queueState{Counts: status.Outbox, paused: status.ForwardingPaused}))
+	g.status(status)
+}
+
+// absent is the value of a gauge that a scrape leaves out.
+var absent = math.NaN()
+
+// gauges emits gauges whose names have one prefix, and that have the same labels.
+type gauges struct {
+	emit            func(desc *prometheus.Desc, value float64, labels []string)
+	service, prefix string
+	labels, values  []string
+}
+
+func (g gauges) of(part string) gauges {
+	g.prefix = part + "_"
+	return g
+}
+
+func (g gauges) with(label, value string) gauges {
+	g.labels, g.values = append(slices.Clip(g.labels), label), append(slices.Clip(g.values), value)
+	return g
+}
+
+func (g gauges) set(name, help string, value float64) {
+	g.emit(prometheus.NewDesc("millrace_"+g.prefix+name, help, g.labels, prometheus.Labels{"service": g.service}), value, g.values)
+}
+
+func (g gauges) process(up, degraded bool) {
+	g.set("database_up", "Whether the database answered this scrape, and takes writes.", oneIf(up))
+	g.set("degraded", "Whether this process's direct sends go through the outbox.", oneIf(degraded))
+}
+
+func (g gauges) status(status admin.Status) {
+	g.presence(status.Presence, status.At)
+
+	outbox := g.of("outbox")
+	outbox.presence(status.Forwarder, status.At)
+	outbox.queue(status.Outbox, status.ForwardingPaused)
+	outbox.set("scheduled", "Messages that are not due yet.", float64(status.Outbox.Scheduled))
+	outbox.set("prepared", "Prepared messages that wait for a decision.", float64(status.Outbox.Prepared))
+	outbox.set("unresolved", "Prepared messages whose checks have run out.", float64(status.Outbox.Unresolved))
+	outbox.set("unroutable", "Messages that wait for a subscriber.", float64(status.Outbox.Unroutable))
+
+	for _, h := range status.Handlers {
+		if !h.Subscribed { // a handler that was removed can stay in the status for its poison
+			h.Presence.State = admin.RunUnknown
+		}
+		inBroker := absent
+		if h.Broker != nil {
+			inBroker = float64(*h.Broker)
+		}
+		handler := g.of("handler").with("handler", h.Handler).with("topic", h.Topic)
+		handler.presence(h.Presence, status.At)
+		handler.queue(h.Counts, h.Paused)
+		handler.set("postponed", "Messages of the backlog that wait without using an attempt.", float64(h.Postponed))
+		handler.set("overdue", "Runs that have passed their timeout and have not returned.", float64(h.Overdue))
+		handler.set("breaker_open", "Whether the breaker is open.", oneIf(h.Breaker != nil))
+		handler.set("disconnected", "Whether some instance cannot subscribe it to the transport.", oneIf(h.SubscribeError != ""))
+		handler.set("broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", inBroker)
 	}
 	for _, s := range status.Sagas {
-		set(c.sagas, float64(s.Running), s.Saga, string(admin.SagaRunning))
-		set(c.sagas, float64(s.Undoing), s.Saga, string(admin.SagaUndoing))
-		set(c.sagas, float64(s.Stuck), s.Saga, string(admin.SagaStuck))
-	}
-	for _, h := range status.Handlers {
-		for i, desc := range c.ofHandler {
-			set(desc, handlerGauges[i].value(queueState{h.Counts, h.Paused, h.Breaker != nil, h.SubscribeError != ""}), h.Handler, h.Topic)
-		}
-		if h.Broker != nil {
-			set(c.broker, float64(*h.Broker), h.Handler, h.Topic)
+		for state, n := range map[admin.SagaStatus]int64{admin.SagaRunning: s.Running, admin.SagaUndoing: s.Undoing, admin.SagaStuck: s.Stuck} {
+			g.with("saga", s.Saga).with("status", string(state)).set("saga_instances", "Saga instances that have not ended.", float64(n))
 		}
 	}
+	for _, s := range status.Cron {
+		schedule := g.of("schedule").with("schedule", s.Name)
+		schedule.presence(s.Presence, status.At)
+		schedule.set("late_seconds", "Time since the first tick that is not published was due.", max(0, status.At.Sub(s.NextTick).Seconds()))
+		schedule.set("failing", "Whether the last try made no message.", oneIf(s.Error != ""))
+		schedule.set("paused", "Whether an operator has paused it.", oneIf(!s.PausedSince.IsZero()))
+	}
+}
+
+// queue emits what the outbox and a handler both have.
+func (g gauges) queue(n admin.Counts, paused bool) {
+	g.set("backlog", "Messages in the database that are due or being worked on.", float64(n.Backlog))
+	g.set("oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", n.Lag().Seconds())
+	g.set("waiting_retries", "Messages that wait for a later try.", float64(n.Retries))
+	g.set("held_keys", "Keys that stand still behind a failed message.", float64(n.HeldKeys))
+	g.set("poison", "Open poison entries.", float64(n.Poison))
+	g.set("paused", "Whether an operator has paused it.", oneIf(paused))
+}
+
+// presence says who runs the service, or a part of it.
+func (g gauges) presence(p admin.Presence, now time.Time) {
+	instances, silence := float64(p.Instances), 0.0
+	if p.State == admin.RunUnknown {
+		instances, silence = absent, absent
+	} else if p.Absent() {
+		silence = max(0, now.Sub(p.Since).Seconds())
+	}
+	g.set("instances", "Instances that run it and send heartbeats. Absent if it is not known whether any runs it.", instances)
+	g.set("no_instance_seconds", "Time since the last instance stopped or was heard from, or 0 while one runs it.", silence)
 }
 
 func oneIf(b bool) float64 {
