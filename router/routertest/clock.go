@@ -67,15 +67,16 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 	for {
 		// A message arrives in the transport before it leaves the database, and the other way round.
 		// So if the transport stood empty all the while, the query has missed nothing.
-		before := h.transport.state()
+		before, idle := h.transport.progress()
+		down := h.transport.down.Load()
 		ticking, _, scheduleErr := h.surveySchedules(ctx) // first, because a tick moves from its schedule to the outbox
-		busy, due, err := h.survey(ctx, before.down)
+		busy, due, err := h.survey(ctx, down)
 		if ctx.Err() != nil {
 			h.failf("the router is still busy after %s. Does a handler block? Is a transaction of the test's still open?", h.patience)
 		}
 		h.check(errors.Join(scheduleErr, err))
-		recovering := !before.down && h.Router.Degraded()
-		if !ticking && !busy && !recovering && before.unacked == 0 && before == h.transport.state() {
+		recovering := !down && h.Router.Degraded()
+		if after, _ := h.transport.progress(); !ticking && !busy && !recovering && idle && before == after {
 			return due, due > 0
 		}
 		time.Sleep(time.Millisecond)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -23,7 +22,7 @@ func (h *Harness) failf(format string, args ...any) {
 	defer cancel()
 	var text strings.Builder
 	fmt.Fprintf(&text, format, args...)
-	if h.transport.state().down {
+	if h.transport.down.Load() {
 		text.WriteString("\nthe transport is down")
 	}
 	if err := errors.Join(h.listRunning(ctx, &text), h.listWaiting(ctx, &text), h.listPoison(ctx, &text)); err != nil {
@@ -32,18 +31,12 @@ func (h *Harness) failf(format string, args ...any) {
 	h.t.Fatalf("routertest: %s", &text)
 }
 
-// listRunning names each handler that has a message, from the transport or from its queue.
 func (h *Harness) listRunning(ctx context.Context, text *strings.Builder) error {
-	handlers := h.transport.busy()
 	queues, err := tables.Queue.Activities(ctx, h.db.Pool())
 	for _, q := range queues {
 		if kind, _, handler := tables.SplitQueue(q.Queue); q.Leased && kind == tables.KindHandler {
-			handlers = append(handlers, handler)
+			fmt.Fprintf(text, "\nrunning: handler %q has not finished a message", handler)
 		}
-	}
-	slices.Sort(handlers)
-	for _, name := range slices.Compact(handlers) {
-		fmt.Fprintf(text, "\nrunning: handler %q has not finished a message", name)
 	}
 	return err
 }

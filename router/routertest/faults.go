@@ -16,15 +16,15 @@ import (
 func (h *Harness) Duplicate() {
 	h.t.Helper()
 	h.RunUntilIdle()
-	t := h.transport
-	if len(t.history()) == 0 {
+	log, _ := h.transport.state()
+	if len(log) == 0 {
 		h.failf("there is no message to duplicate: deliver or publish one first")
 	}
-	t.locked(func() {
-		for _, c := range t.carried {
-			t.fanOut(c)
+	for _, c := range log {
+		if c.cause != repeated {
+			h.transport.carry(carried{topic: c.topic, msg: c.msg, cause: repeated})
 		}
-	})
+	}
 	h.RunUntilIdle()
 }
 
@@ -32,12 +32,11 @@ func (h *Harness) Duplicate() {
 // waits in the outbox. [Deliver] still works, so a handler can be seen to do without the transport.
 func (h *Harness) Outage() (end func()) {
 	h.t.Helper()
-	t := h.transport
 	h.RunUntilIdle()
-	t.locked(func() { t.now.down = true })
+	h.transport.down.Store(true)
 	return func() {
 		h.t.Helper()
-		t.locked(func() { t.now.down = false })
+		h.transport.down.Store(false)
 		h.RunUntilIdle()
 	}
 }
@@ -52,8 +51,8 @@ func (h *Harness) CrashBeforeAck(handler string) {
 	h.t.Helper()
 	h.RunUntilIdle()
 	handler = h.storedName(handler)
-	if topics := h.transport.topics(); topics[handler] == "" {
-		h.failf("there is no handler %q; the handlers are %q", handler, slices.Sorted(maps.Keys(topics)))
+	if _, readers := h.transport.state(); readers[handler].topic == "" {
+		h.failf("there is no handler %q; the handlers are %q", handler, slices.Sorted(maps.Keys(readers)))
 	}
 	h.crashes.arm(handler)
 	h.t.Cleanup(func() {
@@ -77,7 +76,7 @@ func (h *Harness) crash(next message.HandlerFunc) message.HandlerFunc {
 		if _, commits := store.TxFrom(ctx); !commits {
 			return nil, errCrash // costs no attempt
 		}
-		h.transport.redeliver(handler, received)
+		h.transport.carry(carried{msg: received, cause: repeated, only: handler})
 		return out, nil
 	}
 }

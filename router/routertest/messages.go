@@ -2,13 +2,11 @@ package routertest
 
 import (
 	"context"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
@@ -20,8 +18,8 @@ import (
 func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.Option) {
 	h.t.Helper()
 	h.RunUntilIdle()
-	if topics := slices.Compact(slices.Sorted(maps.Values(h.transport.topics()))); !slices.Contains(topics, topic.Name()) {
-		h.failf("no handler takes topic %q; those that have one are %q. Register handlers on the harness's Router first", topic.Name(), topics)
+	if !slices.Contains(h.topics, topic.Name()) {
+		h.failf("no handler takes topic %q; those that have one are %q. Register handlers on the harness's Router first", topic.Name(), h.topics)
 	}
 	msg, err := topic.Message(value, opts...)
 	h.check(err)
@@ -30,8 +28,7 @@ func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.O
 	}
 	h.check(envelope.FixDeadline(msg.Metadata, h.db.Time))
 	h.seal(topic.Name(), msg)
-	out := backends.Outgoing{Topic: topic.Name(), Message: envelope.Stamp(context.Background(), msg)}
-	h.transport.locked(func() { h.transport.carry(carried{Outgoing: out}) })
+	h.transport.carry(carried{topic: topic.Name(), msg: envelope.Stamp(context.Background(), msg), cause: delivered})
 	h.RunUntilIdle()
 }
 
@@ -41,9 +38,10 @@ func Published[T any](h *Harness, topic router.Topic[T]) []T {
 	h.t.Helper()
 	h.RunUntilIdle()
 	var values []T
-	for _, c := range h.transport.history() {
-		if c.published && c.Topic == topic.Name() && (topic.Event() == "" || topic.Event() == c.Message.Metadata[envelope.Tag]) {
-			value, err := topic.Decode(h.unsealed(c.Topic, c.Message))
+	log, _ := h.transport.state()
+	for _, c := range log {
+		if c.cause == published && c.topic == topic.Name() && (topic.Event() == "" || topic.Event() == c.msg.Metadata[envelope.Tag]) {
+			value, err := topic.Decode(h.unsealed(c.topic, c.msg))
 			h.check(err)
 			values = append(values, value)
 		}

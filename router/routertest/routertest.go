@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,6 +42,7 @@ type Harness struct {
 	patience  time.Duration // in real time, for the router to become idle
 	started   bool
 	stored    map[string]string // the earlier name of each renamed handler
+	topics    []string          // those that have a handler
 }
 
 // New returns a harness on a new SQLite database. The zero config works, and so does the service's
@@ -63,7 +65,7 @@ func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	cfg = forTest(cfg)
-	h := &Harness{DB: db, t: t, service: cfg.Service, transport: newTransport(maps.Clone(cfg.Handlers)), stored: map[string]string{}, patience: 30 * time.Second}
+	h := &Harness{DB: db, t: t, service: cfg.Service, transport: &transport{readers: map[string]reader{}}, stored: map[string]string{}, patience: 30 * time.Second}
 	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))), router.WithKeys(testKeys(cfg.Encryption))}, opts...)
 	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
 	h.check(err)
@@ -117,12 +119,12 @@ func (h *Harness) start() {
 	h.check(listErr)
 	for _, sub := range subs {
 		h.stored[sub.Renamed] = sub.Handler
-		h.transport.locked(func() {
-			if cfg, found := h.transport.handlers[sub.Renamed]; found {
-				h.transport.handlers[sub.Handler] = cfg
-			}
-		})
 	}
+	_, readers := h.transport.state()
+	for _, r := range readers {
+		h.topics = append(h.topics, r.topic)
+	}
+	h.topics = slices.Compact(slices.Sorted(slices.Values(h.topics)))
 	delete(h.stored, "")
 }
 

@@ -1,122 +1,174 @@
 package routertest
 
 import (
+	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/timing"
-	"github.com/millrace-go/millrace/router"
 )
 
-// transport is a broker in memory. It takes every topic, since other services may subscribe.
+// transport is a broker in memory: one log, which each handler reads from its start. It takes every topic, since other services may subscribe.
+//
+// It marks no delivery as the first. So each message waits in its handler's SQL queue, where the harness's clock can see it.
 type transport struct {
-	handlers map[string]router.HandlerConfig
+	down  atomic.Bool
+	grown timing.Broadcast
 
 	mu      sync.Mutex
-	carried []carried
-	inboxes map[string]*inbox // by handler
-	now     transportState
+	log     []carried
+	readers map[string]reader // by handler
 }
 
 type carried struct {
-	backends.Outgoing
-	published bool // by the service, and not by Deliver
-}
-
-type transportState struct {
-	down              bool
-	unacked, enqueued int
-}
-
-// An inbox holds what one handler has not been given yet.
-type inbox struct {
-	topic   string
-	waiting []delivery
-	unacked int
-	filled  timing.Signal
-}
-
-type delivery struct {
+	topic string
 	msg   *message.Message
-	first bool
+	cause cause
+	only  string // the one handler that gets it, if it is not for all
 }
 
-func newTransport(handlers map[string]router.HandlerConfig) *transport {
-	return &transport{inboxes: map[string]*inbox{}, handlers: handlers}
+// A cause says why a message is in the log.
+type cause int
+
+const (
+	published cause = iota // by the service
+	delivered              // by the test
+	repeated
+)
+
+type reader struct {
+	topic string
+	acked int // how much of the log it is done with
 }
 
-// isGated reports whether the handler has a rate limit or a breaker.
-func (t *transport) isGated(handler string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	h := t.handlers[handler]
-	return h.Rate != 0 || h.Breaker != router.BreakerConfig{}
-}
-
-func (t *transport) locked(fn func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	fn()
-}
-
-func (t *transport) state() (s transportState) {
-	t.locked(func() { s = t.now })
-	return s
-}
-
-func (t *transport) history() (all []carried) {
-	t.locked(func() { all = slices.Clone(t.carried) })
-	return all
-}
-
-// topics returns the topic of each handler.
-func (t *transport) topics() map[string]string {
-	topics := map[string]string{}
-	t.locked(func() {
-		for handler, in := range t.inboxes {
-			topics[handler] = in.topic
-		}
-	})
-	return topics
-}
-
-// busy names the handlers that have a message to finish.
-func (t *transport) busy() (handlers []string) {
-	t.locked(func() {
-		for handler, in := range t.inboxes {
-			if in.unacked > 0 {
-				handlers = append(handlers, handler)
-			}
-		}
-	})
-	return handlers
-}
-
-// carry, fanOut and enqueue need the lock.
-func (t *transport) carry(c carried) {
-	t.carried = append(t.carried, c)
-	t.fanOut(c)
-}
-
-func (t *transport) fanOut(c carried) {
-	for _, in := range t.inboxes {
-		if in.topic == c.Topic {
-			t.enqueue(in, delivery{c.Message, true})
+func (r reader) unread(log []carried, handler string) (messages []*message.Message) {
+	for _, c := range log[r.acked:] {
+		if c.only == handler || c.only == "" && c.topic == r.topic {
+			messages = append(messages, c.msg)
 		}
 	}
+	return messages
 }
 
-func (t *transport) enqueue(in *inbox, d delivery) {
-	in.waiting = append(in.waiting, d)
-	in.unacked++
-	t.now.unacked++
-	t.now.enqueued++
-	in.filled.Raise()
+var errOutage = errors.New("routertest: the transport is down")
+
+func (t *transport) carry(c carried) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.log = append(t.log, c)
+	t.grown.Raise()
 }
 
-func (t *transport) redeliver(handler string, msg *message.Message) {
-	t.locked(func() { t.enqueue(t.inboxes[handler], delivery{msg: msg}) })
+// state returns the log, which callers must not change, and where each handler is in it.
+func (t *transport) state() ([]carried, map[string]reader) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.log, maps.Clone(t.readers)
+}
+
+// progress returns the length of the log, and whether every handler has acked all that is for it.
+func (t *transport) progress() (length int, idle bool) {
+	log, readers := t.state()
+	for handler, r := range readers {
+		if len(r.unread(log, handler)) > 0 {
+			return len(log), false
+		}
+	}
+	return len(log), true
+}
+
+func (t *transport) Send(ctx context.Context, batch []backends.Outgoing) []error {
+	err := t.Ping(ctx)
+	if err == nil {
+		for _, out := range batch {
+			t.carry(carried{topic: out.Topic, msg: clone(out.Message), cause: published})
+		}
+	}
+	return slices.Repeat([]error{err}, len(batch))
+}
+
+func (t *transport) Declare(_ context.Context, sub backends.Subscription) error {
+	t.advance(sub, 0)
+	return nil
+}
+
+// advance moves a handler on in the log.
+func (t *transport) advance(sub backends.Subscription, by int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.readers[sub.Handler] = reader{sub.Topic, t.readers[sub.Handler].acked + by}
+}
+
+func (t *transport) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
+	out := make(chan *message.Message)
+	go func() {
+		defer close(out)
+		for ctx.Err() == nil {
+			grown := t.grown.Next()
+			log, readers := t.state()
+			r := readers[sub.Handler]
+			if !offer(ctx, out, r.unread(log, sub.Handler)) {
+				continue
+			}
+			t.advance(sub, len(log)-r.acked)
+			select {
+			case <-grown:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return out, nil
+}
+
+// offer reports whether all the messages were acked. It waits only after the last, so that the engine can store them together.
+func offer(ctx context.Context, out chan<- *message.Message, messages []*message.Message) bool {
+	for i, msg := range messages {
+		messages[i] = clone(msg)
+		messages[i].SetContext(ctx)
+		select {
+		case out <- messages[i]:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for _, msg := range messages {
+		select {
+		case <-msg.Acked():
+		case <-msg.Nacked():
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (t *transport) Ping(context.Context) error {
+	if t.down.Load() {
+		return errOutage
+	}
+	return nil
+}
+
+func (t *transport) Publish(topic string, messages ...*message.Message) error {
+	return backends.Publish(t.Send, topic, messages...)
+}
+
+func (t *transport) Subscribe(context.Context, string) (<-chan *message.Message, error) {
+	return nil, errors.New("routertest: only the router's handlers can subscribe")
+}
+
+func (t *transport) Close() error { return nil }
+
+// clone copies the payload too, as a real transport would.
+func clone(msg *message.Message) *message.Message {
+	c := msg.Copy()
+	c.Payload = slices.Clone(c.Payload)
+	return c
 }
