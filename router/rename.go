@@ -78,9 +78,8 @@ func (r *Router) subscriptions(ctx context.Context) (subs []tables.Subscription,
 }
 
 // refuseRenames fails for a handler that may be another one under a new name. With an empty inbox it would repeat that one's effects.
-func (r *Router) refuseRenames(ctx context.Context) error {
-	subs, err := r.subscriptions(ctx)
-	errs := []error{err}
+func (r *Router) refuseRenames(ctx context.Context, subs []tables.Subscription) error {
+	var errs []error
 	for _, h := range r.handlers {
 		registered := slices.ContainsFunc(subs, func(sub tables.Subscription) bool { return sub.Handler == h.name })
 		for _, sub := range subs {

@@ -16,9 +16,9 @@ import (
 
 // switchTransport moves the service's subscriptions to the configured transport, if they were on another. It moves those
 // of other processes too, because this one is about to forward their messages.
-func (r *Router) switchTransport(ctx context.Context) error {
-	if behind, err := r.onOtherTransports(ctx); err != nil || len(behind) == 0 {
-		return err
+func (r *Router) switchTransport(ctx context.Context, subs []tables.Subscription) error {
+	if len(r.onOtherTransports(subs)) == 0 {
+		return nil
 	}
 	release, err := r.claimSwitch(ctx)
 	if err != nil {
@@ -30,10 +30,10 @@ func (r *Router) switchTransport(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	behind, err := r.onOtherTransports(ctx)
-	if err != nil {
+	if subs, err = r.subscriptions(ctx); err != nil {
 		return err
 	}
+	behind := r.onOtherTransports(subs)
 	for _, sub := range behind {
 		if i := slices.IndexFunc(instances, func(in tables.Instance) bool { return in.Runs(sub.Queue) }); i >= 0 {
 			return fmt.Errorf("handler %q is running on the %s transport in process %d on %s, and the config asks for %s: "+
@@ -59,9 +59,8 @@ func (r *Router) switchTransport(ctx context.Context) error {
 	return nil
 }
 
-func (r *Router) onOtherTransports(ctx context.Context) ([]tables.Subscription, error) {
-	subs, err := r.subscriptions(ctx)
-	return slices.DeleteFunc(subs, func(sub tables.Subscription) bool { return sub.Transport == r.transport }), err
+func (r *Router) onOtherTransports(subs []tables.Subscription) []tables.Subscription {
+	return slices.DeleteFunc(slices.Clone(subs), func(sub tables.Subscription) bool { return sub.Transport == r.transport })
 }
 
 // claimSwitch waits for other instances that start now. If two drained one queue, they would mix its order.

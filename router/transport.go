@@ -82,10 +82,14 @@ func (r *Router) source(h *handler) func(context.Context) (<-chan *message.Messa
 
 // subscribe makes every handler's subscription durable, before anything is forwarded.
 func (r *Router) subscribe(ctx context.Context) error {
-	if err := r.refuseRenames(ctx); err != nil {
+	subs, err := r.subscriptions(ctx)
+	if err != nil {
 		return err
 	}
-	if err := r.switchTransport(ctx); err != nil {
+	if err := r.refuseRenames(ctx, subs); err != nil {
+		return err
+	}
+	if err := r.switchTransport(ctx, subs); err != nil {
 		return err
 	}
 	errs := make([]error, len(r.handlers))
