@@ -35,6 +35,9 @@ type Config struct {
 // Bytes is a size. A config file may write it as 4MiB, 512KB or a plain number.
 type Bytes int
 
+// Rate is a number of events in a second. A config file writes it as 20/s, 100/m or 500/h.
+type Rate float64
+
 // DatabaseConfig describes the service's own database.
 type DatabaseConfig struct {
 	// Driver is "mysql" (MariaDB too), "postgres" or "sqlite".

@@ -44,6 +44,14 @@ func (k *configCheck) require(ok bool, key, format string, args ...any) {
 	}
 }
 
+// positive refuses a negative *value, and a zero that is written in a file. It replaces both, and an absent value, by fallback.
+func positive[T ~int | ~int64 | ~float64](k *configCheck, key string, value *T, fallback T) {
+	if *value < 0 || *value == 0 && k.file.Has(key) {
+		k.fail(key, "must be more than 0; leave it out for the default")
+	}
+	*value = cmp.Or(max(*value, 0), fallback)
+}
+
 func (k *configCheck) count(key string, value *int, fallback, most int) {
 	positive(k, key, value, fallback)
 	k.require(*value <= most, key, "must be at most %d", most)

@@ -88,3 +88,13 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 
 // MarshalText writes the size in the largest unit that divides it.
 func (b Bytes) MarshalText() ([]byte, error) { return []byte(yamlconf.FormatSize(int(b))), nil }
+
+// UnmarshalText reads a rate such as 20/s.
+func (r *Rate) UnmarshalText(text []byte) error {
+	perSecond, err := yamlconf.ParseRate(string(text))
+	*r = Rate(perSecond)
+	return err
+}
+
+// MarshalText writes the rate in the shortest unit that makes it a whole number, or else for an hour.
+func (r Rate) MarshalText() ([]byte, error) { return []byte(yamlconf.FormatRate(float64(r))), nil }

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +17,8 @@ import (
 )
 
 const (
+	minRate    = Rate(1.0 / (24 * 3600))
+	maxRate    = Rate(1e6)
 	day        = 24 * time.Hour
 	minLease   = 100 * time.Millisecond
 	maxWorkers = 10_000
@@ -61,12 +62,44 @@ func (k *configCheck) config(c Config) Config {
 	k.choice("database.notify", &c.Database.Notify, notifyModes)
 	c.Transport = k.transport(c.Transport)
 	c.Retry = k.retry("retry", c.Retry, defaultRetry)
-	c.Outbox = k.outbox(c.Outbox)
-	c.Prepared = k.prepared(c.Prepared)
-	c.Retention = k.retention(c.Retention)
-	c.Redis = k.redis(c.Redis, c.Retention.Inbox)
-	c.Reconcile = k.reconcile(c.Reconcile, c.Retention.History)
-	c.Alerts = k.alerts(c.Alerts)
+
+	k.count("outbox.batch", &c.Outbox.Batch, queue.DefaultForwardBatch, maxHeld)
+	positive(k, "outbox.batch_bytes", &c.Outbox.BatchBytes, queue.DefaultForwardBatchBytes)
+	k.count("outbox.senders", &c.Outbox.Senders, queue.DefaultForwardSenders, maxWorkers)
+	positive(k, "outbox.unroutable_for", &c.Outbox.UnroutableFor, queue.DefaultUnroutableFor)
+	positive(k, "outbox.refusals", &c.Outbox.Refusals, queue.DefaultRefusals)
+	positive(k, "outbox.probe", &c.Outbox.Probe, queue.DefaultDegradedProbe)
+
+	positive(k, "prepared.first_check", &c.Prepared.FirstCheck, queue.DefaultFirstCheck)
+	positive(k, "prepared.interval", &c.Prepared.Interval, queue.DefaultCheckInterval)
+	positive(k, "prepared.checks", &c.Prepared.Checks, queue.DefaultChecks)
+	k.count("prepared.concurrency", &c.Prepared.Concurrency, queue.DefaultConcurrency, maxWorkers)
+
+	positive(k, "retention.inbox", &c.Retention.Inbox, tables.DefaultKeepInbox)
+	positive(k, "retention.history", &c.Retention.History, min(tables.DefaultKeepHistory, c.Retention.Inbox/2))
+	positive(k, "retention.resolved", &c.Retention.Resolved, tables.DefaultKeepResolved)
+	k.require(c.Retention.History < c.Retention.Inbox, "retention.history",
+		"must be shorter than retention.inbox (%s), or a resent message could take effect twice", yamlconf.FormatDuration(c.Retention.Inbox))
+
+	if c.Redis.URL != "" {
+		k.serverURL("redis.url", c.Redis.URL, "redis")
+	}
+	k.choice("redis.mode", &c.Redis.Mode, redisModes)
+	positive(k, "redis.ttl", &c.Redis.TTL, min(tables.DefaultKeepInRedis, c.Retention.Inbox))
+	k.require(c.Redis.TTL <= c.Retention.Inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(c.Retention.Inbox))
+
+	k.require(!c.Reconcile.Resend || c.Reconcile.Every != 0, "reconcile.every", "is required with reconcile.resend: say how often to search, such as 5m")
+	positive(k, "reconcile.every", &c.Reconcile.Every, 0)
+	positive(k, "reconcile.after", &c.Reconcile.After, tables.DefaultReconcileAfter)
+	k.require(c.Reconcile.Every == 0 || c.Reconcile.After < c.Retention.History, "reconcile.after",
+		"must be shorter than retention.history (%s), or messages are forgotten before they count as missing", yamlconf.FormatDuration(c.Retention.History))
+
+	if c.Alerts.Webhook != "" {
+		k.url("alerts.webhook", c.Alerts.Webhook, "http")
+	}
+	k.choice("alerts.format", &c.Alerts.Format, alertFormats)
+	positive(k, "alerts.lag", &c.Alerts.Lag, tables.DefaultAlertLag)
+
 	c.Encryption = k.encryption(c.Encryption, c.Topics)
 	k.choice("redact.errors", &c.Redact.Errors, redactors)
 	k.choice("redact.display", &c.Redact.Display, redactors)
@@ -102,18 +135,13 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	h.Group = k.group(key+".group", h.Group, c.Transport)
 	positive(k, key+".rate", &h.Rate, 0)
 	k.require(h.Rate == 0 || h.Rate >= minRate && h.Rate <= maxRate, key+".rate", "must be between one a day and 1000000/s")
-	h.Breaker = k.breaker(key+".breaker", h.Breaker)
-	return h
-}
-
-func (k *configCheck) breaker(key string, b BreakerConfig) BreakerConfig {
-	var fallback BreakerConfig
-	if b != fallback {
-		fallback = defaultBreaker
+	var breaker BreakerConfig // off, unless a field is set
+	if h.Breaker != breaker {
+		breaker = defaultBreaker
 	}
-	positive(k, key+".failures", &b.Failures, fallback.Failures)
-	positive(k, key+".probe", &b.Probe, fallback.Probe)
-	return b
+	positive(k, key+".breaker.failures", &h.Breaker.Failures, breaker.Failures)
+	positive(k, key+".breaker.probe", &h.Breaker.Probe, breaker.Probe)
+	return h
 }
 
 // retry fills r from base. If r sets only one of Initial and Max, the other is adjusted so that Initial is not the longer.
@@ -137,67 +165,4 @@ func (k *configCheck) retry(key string, r, base RetryConfig) RetryConfig {
 	}
 	r.Later = slices.Clone(r.Later)
 	return r
-}
-
-func (k *configCheck) outbox(o OutboxConfig) OutboxConfig {
-	k.count("outbox.batch", &o.Batch, queue.DefaultForwardBatch, maxHeld)
-	positive(k, "outbox.batch_bytes", &o.BatchBytes, queue.DefaultForwardBatchBytes)
-	k.count("outbox.senders", &o.Senders, queue.DefaultForwardSenders, maxWorkers)
-	positive(k, "outbox.unroutable_for", &o.UnroutableFor, queue.DefaultUnroutableFor)
-	positive(k, "outbox.refusals", &o.Refusals, queue.DefaultRefusals)
-	positive(k, "outbox.probe", &o.Probe, queue.DefaultDegradedProbe)
-	return o
-}
-
-func (k *configCheck) prepared(p PreparedConfig) PreparedConfig {
-	positive(k, "prepared.first_check", &p.FirstCheck, queue.DefaultFirstCheck)
-	positive(k, "prepared.interval", &p.Interval, queue.DefaultCheckInterval)
-	positive(k, "prepared.checks", &p.Checks, queue.DefaultChecks)
-	k.count("prepared.concurrency", &p.Concurrency, queue.DefaultConcurrency, maxWorkers)
-	return p
-}
-
-func (k *configCheck) retention(r RetentionConfig) RetentionConfig {
-	positive(k, "retention.inbox", &r.Inbox, tables.DefaultKeepInbox)
-	positive(k, "retention.history", &r.History, min(tables.DefaultKeepHistory, r.Inbox/2))
-	positive(k, "retention.resolved", &r.Resolved, tables.DefaultKeepResolved)
-	k.require(r.History < r.Inbox, "retention.history",
-		"must be shorter than retention.inbox (%s), or a resent message could take effect twice", yamlconf.FormatDuration(r.Inbox))
-	return r
-}
-
-func (k *configCheck) redis(r RedisConfig, inbox time.Duration) RedisConfig {
-	if r.URL != "" {
-		k.serverURL("redis.url", r.URL, "redis")
-	}
-	k.choice("redis.mode", &r.Mode, redisModes)
-	positive(k, "redis.ttl", &r.TTL, min(tables.DefaultKeepInRedis, inbox))
-	k.require(r.TTL <= inbox, "redis.ttl", "must be at most retention.inbox (%s), which it caches", yamlconf.FormatDuration(inbox))
-	return r
-}
-
-func (k *configCheck) reconcile(r ReconcileConfig, history time.Duration) ReconcileConfig {
-	k.require(!r.Resend || r.Every != 0, "reconcile.every", "is required with reconcile.resend: say how often to search, such as 5m")
-	positive(k, "reconcile.every", &r.Every, 0)
-	positive(k, "reconcile.after", &r.After, tables.DefaultReconcileAfter)
-	k.require(r.Every == 0 || r.After < history, "reconcile.after",
-		"must be shorter than retention.history (%s), or messages are forgotten before they count as missing", yamlconf.FormatDuration(history))
-	return r
-}
-
-func (k *configCheck) alerts(a AlertsConfig) AlertsConfig {
-	if a.Webhook != "" {
-		k.url("alerts.webhook", a.Webhook, "http")
-	}
-	k.choice("alerts.format", &a.Format, alertFormats)
-	positive(k, "alerts.lag", &a.Lag, tables.DefaultAlertLag)
-	return a
-}
-
-// positive refuses a negative *value, and a zero that is written in a file. It replaces both, and an absent value, by fallback.
-func positive[T ~int | ~int64 | ~float64](k *configCheck, key string, value *T, fallback T) {
-	if *value < 0 || *value == 0 && k.file.Has(key) {
-		k.fail(key, "must be more than 0; leave it out for the default")
-	}
-	*value = cmp.Or(max(*value, 0), fallback)
 }

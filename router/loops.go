@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -19,23 +20,42 @@ import (
 
 const cleanEvery = time.Minute
 
-func (r *Router) forward(ctx context.Context) {
-	c := r.cfg.Outbox
-	err := r.outbox.Forward(ctx, r.observed(), outbox.ForwardConfig{
-		Batch: c.Batch, BatchBytes: int(c.BatchBytes), Senders: c.Senders, Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor, Refusals: c.Refusals,
-	})
-	r.report(ctx, "forward the outbox", err)
+// keep has Run call a loop beside the handlers, and log its failure.
+func (r *Router) keep(doing string, loop func(context.Context) error) {
+	r.loops = append(r.loops, func(ctx context.Context) { r.report(ctx, doing, loop(ctx)) })
 }
 
-func (r *Router) check(ctx context.Context) {
+// planLoops chooses the loops that the config asks for. Schedules and compensations add their own.
+func (r *Router) planLoops() {
+	r.loops = append(r.loops, r.clean, r.collectDeadLetters)
+	r.keep("forward the outbox", r.forward)
+	r.keep("check prepared messages", r.check)
+	r.keep("carry on jobs", r.admin.RunJobs)
+	if c := r.cfg.Alerts; r.alertHook != nil || c.Webhook != "" {
+		r.keep("watch for incidents", func(ctx context.Context) error {
+			return r.admin.Watch(ctx, admin.AlertConfig{Hook: r.alertHook, Webhook: c.Webhook, Format: c.Format, Lag: c.Lag, Degraded: r.Degraded})
+		})
+	}
+	if c := r.cfg.Reconcile; c.Every > 0 {
+		r.keep("reconcile", func(ctx context.Context) error { return r.admin.KeepReconciled(ctx, admin.ReconcileConfig(c)) })
+	}
+}
+
+func (r *Router) forward(ctx context.Context) error {
+	c := r.cfg.Outbox
+	return r.outbox.Forward(ctx, r.observed(), outbox.ForwardConfig{
+		Batch: c.Batch, BatchBytes: int(c.BatchBytes), Senders: c.Senders, Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor, Refusals: c.Refusals,
+	})
+}
+
+func (r *Router) check(ctx context.Context) error {
 	c, checkers := r.cfg.Prepared, map[string]outbox.Checker{}
 	for topic, ofEvents := range r.checkers {
 		checkers[topic] = ofEvents.check
 	}
-	err := r.outbox.Check(ctx, outbox.CheckConfig{
+	return r.outbox.Check(ctx, outbox.CheckConfig{
 		Checkers: checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.Checked,
 	})
-	r.report(ctx, "check prepared messages", err)
 }
 
 // clean expires old records, in one instance at a time. It starts at once, for services that run only briefly.

@@ -16,12 +16,8 @@ import (
 // cannot share a transaction with the outbox; where it can, [Topic.Publish] is simpler and cheaper.
 // If no decision comes, the topic's checker is asked: see [Topic.Check].
 func (t Topic[T]) Prepare(ctx context.Context, r *Router, value T, opts ...outbox.Option) (outbox.Prepared, error) {
-	msg, err := t.Message(value, opts...)
-	if err != nil {
-		return outbox.Prepared{}, err
-	}
 	var p outbox.Prepared
-	err = r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+	err := t.create(ctx, r, value, opts, func(ctx context.Context, msg *message.Message) (err error) {
 		p, err = r.outbox.Prepare(ctx, t.name, msg)
 		return err
 	})
@@ -35,11 +31,9 @@ func (t Topic[T]) Settle(ctx context.Context, r *Router, id string, decision out
 
 // PrepareAndRun prepares a message, calls work, and settles the message as work decides. It returns work's error.
 func (t Topic[T]) PrepareAndRun(ctx context.Context, r *Router, value T, work func(context.Context, outbox.Prepared) (outbox.Decision, error), opts ...outbox.Option) error {
-	msg, err := t.Message(value, opts...)
-	if err != nil {
-		return err
-	}
-	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.PrepareAndRun(ctx, t.name, msg, work) })
+	return t.create(ctx, r, value, opts, func(ctx context.Context, msg *message.Message) error {
+		return r.outbox.PrepareAndRun(ctx, t.name, msg, work)
+	})
 }
 
 // Check registers the function that finds out whether the work behind a prepared message happened.

@@ -8,11 +8,14 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -92,6 +95,18 @@ func WithLogger(log *slog.Logger) Option { return func(r *Router) { r.log = log 
 // The router closes it.
 func WithBackend(backend backends.Backend) Option { return func(r *Router) { r.backend = backend } }
 
+// WithAlertHook has hook told when an incident begins and when it is over, as the configured webhook
+// is. One instance is told, so give all the same hook. If it fails, it is called again later.
+func WithAlertHook(hook func(context.Context, admin.Alert) error) Option {
+	return func(r *Router) { r.alertHook = hook }
+}
+
+// WithProgramVersion sets the version that operators see for this instance.
+// Default: the version or the commit that the go command recorded in the program.
+func WithProgramVersion(version string) Option {
+	return func(r *Router) { r.programVersion = version }
+}
+
 // New returns a router on the application's database, whose pool size should be set already.
 // It migrates the database, and needs no broker yet. A process that only publishes need not call
 // [Router.Run], as long as some process of the service does.
@@ -109,14 +124,11 @@ func New(ctx context.Context, cfg Config, db *sql.DB, opts ...Option) (*Router, 
 	for _, opt := range opts {
 		opt(r)
 	}
-	if r.log == nil {
-		r.log = slog.Default()
-	}
-	r.log = r.log.With("service", cfg.Service)
+	r.log = cmp.Or(r.log, slog.Default()).With("service", cfg.Service)
 	r.close = sync.OnceValue(func() (err error) {
 		r.closed.Store(true)
-		for i := len(r.closers) - 1; i >= 0; i-- {
-			err = errors.Join(err, r.closers[i]())
+		for _, closer := range slices.Backward(r.closers) {
+			err = errors.Join(err, closer())
 		}
 		return err
 	})
@@ -158,10 +170,13 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 		return err
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend
-	r.loops = append(r.loops, r.forward, r.check, r.clean, r.collectDeadLetters)
-	if err := r.openAdmin(ctx); err != nil {
+	if r.admin, err = admin.New(ctx, r.store, admin.Config{
+		Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox,
+		Topics: slices.Sorted(maps.Keys(r.written.Topics)), Handlers: slices.Sorted(maps.Keys(cfg.Handlers)),
+	}); err != nil {
 		return err
 	}
+	r.planLoops()
 	return r.openRedis()
 }
 
@@ -182,6 +197,9 @@ func (r *Router) Outbox() *outbox.Outbox { return r.outbox }
 
 // Poison returns the service's poison store.
 func (r *Router) Poison() *poison.Store { return r.poison }
+
+// Admin returns the operator's view of the service. It works whether or not the router runs.
+func (r *Router) Admin() *admin.Admin { return r.admin }
 
 // Degraded reports whether [Topic.Send] is writing to the outbox because the transport is unavailable.
 func (r *Router) Degraded() bool { return r.direct.Degraded() }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Run forwards and handles messages until ctx ends, and waits out every outage meanwhile. Then it
@@ -131,4 +133,16 @@ func (r *Router) serve(ctx context.Context, handlers *message.Router) (err error
 	}
 	background.Wait()
 	return err
+}
+
+// join puts all that the router runs in the process's heartbeat, until leave is called.
+func (r *Router) join() (leave func()) {
+	roles := []string{tables.OutboxQueue(r.cfg.Service)}
+	for _, h := range r.handlers {
+		roles = append(roles, tables.HandlerQueue(r.cfg.Service, h.name))
+	}
+	for _, s := range r.schedules {
+		roles = append(roles, s.Role())
+	}
+	return r.db().Join(r.cfg.Service, roles...)
 }

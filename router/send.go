@@ -21,12 +21,8 @@ import (
 // A keyed or delayed message always goes by the outbox, and so does any on the SQL transport in the
 // service's own database. Inside a transactional handler it goes in that transaction, if that is on r's database.
 func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.Option) (middleware.Route, error) {
-	msg, err := t.Message(value, opts...)
-	if err != nil {
-		return "", err
-	}
 	var route middleware.Route
-	err = r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) (err error) {
+	err := t.create(ctx, r, value, opts, func(ctx context.Context, msg *message.Message) (err error) {
 		route, err = t.send(ctx, r, msg)
 		return err
 	})

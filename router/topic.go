@@ -214,11 +214,16 @@ func (t Topic[T]) undecodable(msg *message.Message, step string, err error) erro
 // Publish writes a message in tx, so that it is sent if and only if tx commits. It never waits for
 // the transport. After an error that matches [outbox.ErrInvalid], tx is still usable.
 func (t Topic[T]) Publish(ctx context.Context, r *Router, tx outbox.Tx, value T, opts ...outbox.Option) error {
+	return t.create(ctx, r, value, opts, func(ctx context.Context, msg *message.Message) error { return r.outbox.Add(ctx, tx, t.name, msg) })
+}
+
+// create encodes a value, and calls write in the span of the message's creation.
+func (t Topic[T]) create(ctx context.Context, r *Router, value T, opts []outbox.Option, write func(context.Context, *message.Message) error) error {
 	msg, err := t.Message(value, opts...)
 	if err != nil {
 		return err
 	}
-	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return r.outbox.Add(ctx, tx, t.name, msg) })
+	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return write(ctx, msg) })
 }
 
 // Cancel withdraws a delayed message in tx. See [outbox.Outbox.Cancel].

@@ -71,9 +71,6 @@ func (t *Tracer) Create(ctx context.Context, topic string, msg *message.Message,
 	if !t.on() {
 		return write(ctx)
 	}
-	if msg.UUID == "" {
-		msg.UUID = envelope.NewID()
-	}
 	ctx, span := t.start(ctx, semconv.MessagingOperationTypeCreate, trace.SpanKindProducer, topic, msg)
 	defer func() {
 		kind := "failed"
