@@ -9,6 +9,7 @@ package backends
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -28,6 +29,14 @@ var (
 	// has expired. It says nothing about the message, so send that again later.
 	ErrDenied = errors.New("the transport denies this user")
 )
+
+// Refusal marks cause as an [ErrRefused]. It returns nil if cause is nil.
+func Refusal(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrRefused, cause)
+}
 
 // Backend is a transport. Its methods are safe for concurrent use.
 type Backend interface {
@@ -114,7 +123,7 @@ func WithFirstDelivery(ctx context.Context) context.Context {
 // IsFirstDelivery reports whether [WithFirstDelivery] marked ctx.
 func IsFirstDelivery(ctx context.Context) bool { return ctx.Value(firstDeliveryKey{}) != nil }
 
-var errNeedsSealing = refusal(envelope.ErrNeedsSealing)
+var errNeedsSealing = Refusal(envelope.ErrNeedsSealing)
 
 // Publish sends messages with send, which is a [Backend.Send], and joins the failures.
 // It is how a backend implements [message.Publisher]. It sends nothing if a message of a sealed topic is still plaintext.

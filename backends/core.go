@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -26,6 +30,7 @@ type Core struct {
 	closing  sync.Once
 	mu       sync.Mutex // also orders the start of a call against Close
 	deferred map[Subscription]*deferred
+	epoch    atomic.Uint64 // counts the calls of Defer. What was being declared during one may be gone again.
 }
 
 var _ message.SubscribeInitializer = (*Core)(nil)
@@ -33,6 +38,9 @@ var _ message.SubscribeInitializer = (*Core)(nil)
 // NewCore does not connect. The owner is the backend that embeds the core, or nil if the core itself is the backend.
 func NewCore(owner Backend, driver Driver) *Core {
 	driver.Logger = mask.Logger(driver.Logger)
+	if driver.Redeclare == nil {
+		driver.Redeclare = driver.Declare
+	}
 	c := &Core{
 		driver: driver, owner: owner, closed: fmt.Errorf("%s: the backend is closed", driver.Name),
 		lanes: lanes{byName: map[laneName]*lane{}}, deferred: map[Subscription]*deferred{},
@@ -117,10 +125,10 @@ func (c *Core) inGroup(topic string) Subscription {
 	return Subscription{Service: c.driver.Group, Handler: topic, Topic: topic}
 }
 
-// A deferred subscription is one whose declaration has failed, and is still wanted.
+// A deferred subscription is still wanted, but its declaration has failed or may be gone.
 type deferred struct {
 	Subscription
-	turn chan struct{} // held during a try
+	turn *semaphore.Weighted // held during a try
 }
 
 func (s Subscription) identity() Subscription {
@@ -135,17 +143,10 @@ func (c *Core) Declare(ctx context.Context, sub Subscription) error {
 		return err
 	}
 	defer done()
-	err = c.driver.Declare(ctx, sub)
-	d := &deferred{sub, make(chan struct{}, 1)}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err == nil || errors.Is(err, ErrRefused) || c.driver.Redeclares {
-		delete(c.deferred, sub.identity())
-	} else if c.deferred[sub.identity()] == nil {
-		c.deferred[sub.identity()] = d
+	if err = c.try(ctx, sub, c.driver.Declare); err != nil && !errors.Is(err, ErrRefused) && c.addDeferred(sub) {
 		c.calls.Go(func() {
 			for pauses := timing.Backoff(); timing.Sleep(c.life, pauses.NextBackOff()) == nil; {
-				if c.declareLate(c.life, d) == nil {
+				if c.CatchUp(c.life, sub) == nil {
 					return
 				}
 			}
@@ -154,65 +155,81 @@ func (c *Core) Declare(ctx context.Context, sub Subscription) error {
 	return err
 }
 
-// declareLate returns nil once the subscription is no longer deferred.
-func (c *Core) declareLate(ctx context.Context, d *deferred) error {
-	return c.resolve(ctx, d, func() error {
-		err := c.driver.Declare(ctx, d.Subscription)
-		if errors.Is(err, ErrRefused) { // the subscription's refusal is not a message's
-			c.driver.Logger.Error("the transport refuses a subscription", "transport", c.driver.Name, "handler", d.Handler, "topic", d.Topic, "error", err)
-			return nil
-		}
-		return err
-	})
+// Defer says that the transport may have lost a subscription. It is declared again before its topic's next send, or by [Core.CatchUp].
+func (c *Core) Defer(sub Subscription) {
+	c.epoch.Add(1)
+	c.addDeferred(sub)
 }
 
-// resolve calls try, one caller at a time, if d is still deferred. A success ends that.
-func (c *Core) resolve(ctx context.Context, d *deferred, try func() error) error {
-	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if len(c.findDeferred(func(other *deferred) bool { return other == d })) == 0 {
+// CatchUp declares a subscription now, if it is deferred.
+func (c *Core) CatchUp(ctx context.Context, sub Subscription) error {
+	err := c.tryDeferred(ctx, sub, c.driver.Redeclare)
+	if errors.Is(err, ErrRefused) { // the subscription's refusal is not a message's
+		c.driver.Logger.Error("the transport refuses a subscription", "transport", c.driver.Name, "handler", sub.Handler, "topic", sub.Topic, "error", err)
 		return nil
-	}
-	err := try()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err == nil && c.deferred[d.identity()] == d {
-		delete(c.deferred, d.identity())
 	}
 	return err
 }
 
-func (c *Core) findDeferred(match func(*deferred) bool) (found []*deferred) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, d := range c.deferred {
-		if match(d) {
-			found = append(found, d)
-		}
-	}
-	return found
+// Forget stops the tries to declare a subscription. A [Manager] calls it before it removes one.
+func (c *Core) Forget(ctx context.Context, sub Subscription) error {
+	return c.tryDeferred(ctx, sub, func(context.Context, Subscription) error { return nil })
 }
 
-// catchUp makes the declarations that a topic still lacks.
-func (c *Core) catchUp(ctx context.Context, topic string) error {
-	for _, d := range c.findDeferred(func(d *deferred) bool {
-		return d.Topic == topic || c.driver.mayCover != nil && c.driver.mayCover(d.Topic, topic)
-	}) {
-		if err := c.declareLate(ctx, d); err != nil {
-			return fmt.Errorf("declare handler %q: %w", d.Handler, err)
+// catchUpTopic makes the declarations that a topic still lacks.
+func (c *Core) catchUpTopic(ctx context.Context, topic string) error {
+	c.mu.Lock()
+	all := slices.Collect(maps.Values(c.deferred))
+	c.mu.Unlock()
+	for _, d := range all {
+		if d.Topic == topic || c.driver.mayCover != nil && c.driver.mayCover(d.Topic, topic) {
+			if err := c.CatchUp(ctx, d.Subscription); err != nil {
+				return fmt.Errorf("declare handler %q: %w", d.Handler, err)
+			}
 		}
 	}
 	return nil
 }
 
-// Forget stops the tries to declare a subscription. A [Manager] calls it before it removes one.
-func (c *Core) Forget(ctx context.Context, sub Subscription) (err error) {
-	for _, d := range c.findDeferred(func(d *deferred) bool { return d.identity() == sub.identity() }) {
-		err = c.resolve(ctx, d, func() error { return nil })
+// tryDeferred is try for one caller at a time, and only while the subscription is deferred.
+func (c *Core) tryDeferred(ctx context.Context, sub Subscription, declare func(context.Context, Subscription) error) error {
+	d := c.findDeferred(sub)
+	if d == nil {
+		return nil
+	}
+	if err := d.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer d.turn.Release(1)
+	if c.findDeferred(sub) != d {
+		return nil
+	}
+	return c.try(ctx, sub, declare)
+}
+
+// try calls declare. After a success or a refusal the subscription is no longer deferred.
+func (c *Core) try(ctx context.Context, sub Subscription, declare func(context.Context, Subscription) error) error {
+	epoch := c.epoch.Load()
+	err := declare(ctx, sub)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if (err == nil || errors.Is(err, ErrRefused)) && epoch == c.epoch.Load() {
+		delete(c.deferred, sub.identity())
 	}
 	return err
+}
+
+func (c *Core) addDeferred(sub Subscription) (isNew bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if isNew = c.deferred[sub.identity()] == nil; isNew {
+		c.deferred[sub.identity()] = &deferred{sub, semaphore.NewWeighted(1)}
+	}
+	return isNew
+}
+
+func (c *Core) findDeferred(sub Subscription) *deferred {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.deferred[sub.identity()]
 }

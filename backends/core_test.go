@@ -127,3 +127,28 @@ func TestANackDoesNotHoldUpAcksWhileTheReaderIsBusy(t *testing.T) {
 		assert.Equal(t, want, testenv.Receive(t, messages).UUID)
 	}
 }
+
+func TestALossDuringADeclarationIsNotOverlooked(t *testing.T) {
+	t.Parallel()
+	var backend *backends.Core
+	var calls []string
+	backend = backends.NewCore(nil, backends.Driver{
+		Declare: func(_ context.Context, sub backends.Subscription) error {
+			backend.Defer(sub)
+			return nil
+		},
+		Redeclare: func(context.Context, backends.Subscription) error {
+			calls = append(calls, "declare")
+			return nil
+		},
+		Send: func(_ context.Context, parcels []*backends.Parcel) {
+			calls = append(calls, "send")
+			backends.AnswerAll(parcels, nil)
+		},
+	})
+	require.NoError(t, backend.Declare(t.Context(), inventory))
+	for range 2 {
+		require.NoError(t, backend.Send(t.Context(), outgoing("a"))[0])
+	}
+	assert.Equal(t, []string{"declare", "send", "send"}, calls)
+}

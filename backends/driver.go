@@ -17,6 +17,8 @@ type Driver struct {
 
 	// Declare makes one try to create a subscription. It may exist already.
 	Declare func(context.Context, Subscription) error
+	// Redeclare makes the later tries: after a failure, or after [Core.Defer]. Default: Declare.
+	Redeclare func(context.Context, Subscription) error
 	// Send answers each parcel as soon as it can. They are all for one topic.
 	Send func(context.Context, []*Parcel)
 	// Consumer checks the window's subscription, and returns the function that fills the window.
@@ -32,8 +34,6 @@ type Driver struct {
 	SendTimeout time.Duration
 	// Atomic says that a batch is one transaction, so Send gets all its topics at once.
 	Atomic bool
-	// Redeclares says that the driver itself repeats a declaration that has failed, before its next send.
-	Redeclares bool
 	// AwaitStart makes [Core.Consume] wait until the first session calls [Window.Started] or ends. If that ends with ErrRefused, so does Consume.
 	AwaitStart bool
 

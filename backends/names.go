@@ -11,14 +11,7 @@ import (
 
 // Check refuses a subscription whose service, topic or handler has no valid name.
 func (s Subscription) Check() error {
-	return refusal(cmp.Or(envelope.CheckName("service", s.Service), envelope.CheckName("topic", s.Topic), envelope.CheckName("handler", s.Handler)))
-}
-
-func refusal(cause error) error {
-	if cause == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", ErrRefused, cause)
+	return Refusal(cmp.Or(envelope.CheckName("service", s.Service), envelope.CheckName("topic", s.Topic), envelope.CheckName("handler", s.Handler)))
 }
 
 // A Naming is a broker's rule for the names of topics, or of consumer groups.
@@ -82,12 +75,12 @@ func (s *namespace) resolve(service, name string, own bool) (resource Resource, 
 // Topic returns a topic in the broker's terms. Its error matches ErrRefused.
 func (n Names) Topic(name string) (Resource, error) {
 	topic, err := n.topics.resolve("", name, true)
-	return topic, refusal(err)
+	return topic, Refusal(err)
 }
 
 // Of returns a subscription's topic and group in the broker's terms. Its error matches ErrRefused.
 func (n Names) Of(sub Subscription) (topic, group Resource, _ error) {
 	topic, badTopic := n.Topic(sub.Topic)
 	group, badGroup := n.groups.resolve(sub.Service, sub.Handler, sub.Service == n.service)
-	return topic, group, cmp.Or(sub.Check(), badTopic, refusal(badGroup))
+	return topic, group, cmp.Or(sub.Check(), badTopic, Refusal(badGroup))
 }

@@ -130,7 +130,7 @@ func (c *Core) sendGroup(ctx context.Context, topic string, parcels []*Parcel) {
 		if i > 0 && p.Topic == parcels[i-1].Topic {
 			continue
 		}
-		if err := c.catchUp(ctx, p.Topic); err != nil {
+		if err := c.catchUpTopic(ctx, p.Topic); err != nil {
 			AnswerAll(parcels, err)
 			return
 		}

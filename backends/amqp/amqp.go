@@ -17,9 +17,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -35,12 +36,12 @@ const (
 // Backend is a RabbitMQ transport. It is safe for concurrent use.
 type Backend struct {
 	*backends.Core
-	cfg      Config
-	topology *topology
-	dialer   *dialer
+	topology
+	cfg Config
 	// The broker stops reading from a publishing connection under an alarm, so acks need another.
 	publishing, consuming *link
-	tending               sync.Once
+	preferredURL          atomic.Int64 // the index of the one that worked last
+	outage                atomic.Int32 // its stage
 }
 
 var (
@@ -56,12 +57,12 @@ func New(cfg Config) (*Backend, error) {
 	if err := cfg.check(); err != nil {
 		return nil, fmt.Errorf("amqp: %w", err)
 	}
-	b := &Backend{cfg: cfg, topology: newTopology(cfg)}
-	b.dialer = &dialer{cfg: cfg, connected: b.topology.invalidate}
-	b.publishing, b.consuming = b.dialer.link("publishing"), b.dialer.link("consuming")
+	b := &Backend{cfg: cfg}
+	b.queues, b.exchanges, b.binding = map[string]*remembered{}, map[string]bool{}, semaphore.NewWeighted(1)
+	b.publishing, b.consuming = b.link("publishing"), b.link("consuming")
 	b.Core = backends.NewCore(b, backends.Driver{
-		Name: "amqp", Group: cfg.Group, Logger: cfg.Logger, SendTimeout: sendTimeout, Redeclares: true,
-		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: b.close,
+		Name: "amqp", Group: cfg.Group, Logger: cfg.Logger, SendTimeout: sendTimeout,
+		Declare: b.declare, Redeclare: b.redeclare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: b.close,
 	})
 	return b, nil
 }
@@ -75,11 +76,11 @@ func (b *Backend) Traits() backends.Traits {
 func (b *Backend) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	conn, err := b.readyToSend(ctx)
+	conn, err := b.readyToSend(ctx, anyTopic)
 	if err != nil {
 		return err
 	}
-	return conn.call(ctx, func(*amqp091.Channel) error { return nil })
+	return conn.call(ctx)
 }
 
 func (b *Backend) close() error {

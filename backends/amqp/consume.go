@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
@@ -22,9 +21,7 @@ type consumer struct {
 	prefetch  *prefetchWindow
 	heldBytes atomic.Int64
 	declare   func(context.Context, *connection) error
-	// describe, if set, adds to the context of a delivery's message.
-	describe func(context.Context, *amqp091.Delivery, *message.Message) context.Context
-	// optional makes the consumer rest, instead of trying again, if it cannot have the queue.
+	// optional makes the consumer declare nothing, and rest instead of trying again if it cannot have the queue.
 	optional bool
 }
 
@@ -40,23 +37,31 @@ func (b *Backend) consumer(w *backends.Window) (backends.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := b.newConsumer(w, r.Name)
-	c.declare = func(ctx context.Context, conn *connection) error { return b.topology.restoreFor(ctx, conn, r) }
+	if !r.declared.Load() {
+		b.Defer(r.sub)
+	}
+	c := &consumer{backend: b, queue: r.Name, declare: func(ctx context.Context, _ *connection) error {
+		if err := b.restore(ctx, r.sub.Topic); err != nil {
+			return err
+		}
+		return b.CatchUp(ctx, r.sub)
+	}}
+	return c.attach(w)
+}
+
+func (c *consumer) attach(w *backends.Window) (backends.Session, error) {
+	c.window, c.prefetch = w, newWindow(min(w.Prefetch, math.MaxUint16), w.PrefetchBytes, w.Ordered)
 	return c.session, nil
 }
 
-func (b *Backend) newConsumer(w *backends.Window, queue string) *consumer {
-	return &consumer{backend: b, window: w, queue: queue, prefetch: newWindow(min(w.Prefetch, math.MaxUint16), w.PrefetchBytes, w.Ordered)}
-}
-
-// session does not return the errors of an outage, because the dialer logs those.
+// session does not return the errors of an outage, because the link logs those.
 func (c *consumer) session(ctx context.Context) error {
-	link := c.backend.consuming
-	if c.window.Ordered {
-		link = c.backend.dialer.link("consuming " + c.queue)
+	conn, err := c.backend.consuming.get(ctx) // an ordered consumer needs it too, to declare
+	if err == nil && c.window.Ordered {
+		link := c.backend.link("consuming " + c.queue)
 		defer link.close()
+		conn, err = link.get(ctx)
 	}
-	conn, err := link.get(ctx)
 	if err != nil {
 		return nil //nolint:nilerr // an outage
 	}
@@ -79,8 +84,10 @@ func (c *consumer) serve(ctx context.Context, conn *connection) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for {
-		if err := c.declare(ctx, conn); err != nil {
-			return err
+		if !c.optional {
+			if err := c.declare(ctx, conn); err != nil {
+				return err
+			}
 		}
 		r, err := openReceiver(ctx, conn, c.queue, c.prefetch.size, c.window.Ordered)
 		if err == nil {
@@ -96,7 +103,7 @@ func (c *consumer) serve(ctx context.Context, conn *connection) error {
 			}
 		}
 		if !c.optional && (isMissing(err) || errors.Is(err, errCancelled)) {
-			c.backend.topology.noteLoss()
+			c.backend.noteLoss()
 		}
 		return err
 	}
@@ -133,15 +140,11 @@ func (c *consumer) pass(r *receiver, d *amqp091.Delivery) error {
 	h := r.track(d.DeliveryTag, len(messages))
 	for _, msg := range messages {
 		size := int64(len(msg.Payload))
-		delivery := backends.Delivery{
+		if !r.share.Deliver(backends.Delivery{
 			Message:  msg,
 			Offering: func() (first bool) { c.heldBytes.Add(size); return !d.Redelivered },
 			Settle:   func(acked bool) { c.heldBytes.Add(-size); r.settle(h, acked) },
-		}
-		if c.describe != nil {
-			delivery.Context = c.describe(context.WithoutCancel(r.ctx), d, msg)
-		}
-		if !r.share.Deliver(delivery) {
+		}) {
 			return context.Cause(r.ctx)
 		}
 	}

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/rabbitmq/amqp091-go"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -23,21 +23,21 @@ const deadLetterPrefetch = 16
 // If all the subscriptions that this backend has declared for the service are on existing queues, it declares nothing.
 func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backends.DeadLetter, error) {
 	if err := envelope.CheckName("service", service); err != nil {
-		return nil, refused(err)
+		return nil, backends.Refusal(err)
 	}
 	out := make(chan backends.DeadLetter)
 	err := b.Go(ctx, func(ctx context.Context) {
 		defer close(out)
 		var running sync.WaitGroup
-		for _, consumer := range b.deadLetterConsumers(service) {
-			messages, err := b.ConsumeWith(ctx, backends.Subscription{Service: service, Handler: "(dead letters)", Prefetch: deadLetterPrefetch}, consumer)
+		for _, c := range b.deadLetterConsumers(service) {
+			messages, err := b.ConsumeWith(ctx, backends.Subscription{Service: service, Handler: "(dead letters)", Prefetch: deadLetterPrefetch}, c.attach)
 			if err != nil {
 				break // the backend has closed
 			}
 			running.Go(func() {
 				for msg := range messages {
 					select {
-					case out <- msg.Context().Value(letterKey{}).(backends.DeadLetter):
+					case out <- b.deadLetter(service, msg):
 					case <-ctx.Done():
 					}
 				}
@@ -52,84 +52,61 @@ func (b *Backend) DeadLetters(ctx context.Context, service string) (<-chan backe
 	return out, nil
 }
 
-type (
-	letterKey    struct{}
-	makeConsumer = func(*backends.Window) (backends.Session, error)
-)
-
-func (b *Backend) deadLetterConsumers(service string) []makeConsumer {
-	t := b.topology
-	queues := t.find(func(r *remembered) bool { return r.sub.Service == service })
+func (b *Backend) deadLetterConsumers(service string) []*consumer {
+	queues := b.find(func(r *remembered) bool { return r.sub.Service == service })
 	allExisting := len(queues) > 0 && !slices.ContainsFunc(queues, func(r *remembered) bool { return !r.Existing })
 	// A queue that Millrace declared, and that was marked existing later, still sends its dead letters here.
 	if allExisting && !slices.ContainsFunc(queues, func(r *remembered) bool { return strings.HasPrefix(r.Name, service+"/") }) {
 		return nil
 	}
-	read := func(queue string, declare func(*connection, *amqp091.Channel) error) makeConsumer {
-		return func(w *backends.Window) (backends.Session, error) {
-			c := b.newConsumer(w, queue)
-			c.optional = allExisting
-			c.describe = func(ctx context.Context, d *amqp091.Delivery, msg *message.Message) context.Context {
-				return context.WithValue(ctx, letterKey{}, b.deadLetter(service, d, msg))
-			}
-			c.declare = func(ctx context.Context, conn *connection) error {
-				if allExisting {
-					return nil
-				}
-				err := conn.call(ctx, func(ch *amqp091.Channel) error { return declare(conn, ch) })
-				if isDenial(err) {
-					return denied(err, fmt.Sprintf("configure, write and read on %q and %q", deadLetterName(service), protectedName(service)))
-				}
-				return err
-			}
-			return c.session, nil
+	plain, protected := deadLetterName(service), protectedName(service)
+	explain := func(err error) error {
+		if isDenial(err) {
+			return denied(err, fmt.Sprintf("configure, write and read on %q and %q", plain, protected))
 		}
+		return err
 	}
-	return []makeConsumer{
-		read(deadLetterName(service), func(_ *connection, ch *amqp091.Channel) error { return t.declarePlainQueue(ch, service) }),
-		read(protectedName(service), func(conn *connection, ch *amqp091.Channel) error {
-			t.startCollecting(service)
-			err := t.declareDeadLetters(conn, ch, service)
-			if err == nil && t.deadLetterState(service).unprotected {
-				return errNotNeeded
+	return []*consumer{
+		{backend: b, queue: plain, optional: allExisting, declare: func(ctx context.Context, conn *connection) error {
+			return explain(conn.call(ctx, createQueue(plain, typeArguments(b.cfg.QueueType, 0))))
+		}},
+		{backend: b, queue: protected, optional: allExisting, declare: func(ctx context.Context, conn *connection) error {
+			b.collecting.Store(service, true)
+			if err := b.declareDeadLetters(ctx, conn, service); err != nil || b.isProtected(service) {
+				return explain(err)
 			}
-			return err
-		}),
+			return errNotNeeded
+		}},
 	}
 }
 
-// lastDeath returns the broker's record of why a handler's queue dropped the message.
-func lastDeath(service string, d *amqp091.Delivery) amqp091.Table {
-	deaths, _ := d.Headers["x-death"].([]any) // the latest first
-	for _, entry := range deaths {
-		if death, _ := entry.(amqp091.Table); text(death["queue"]) != protectedName(service) {
-			return death
-		}
-	}
-	return nil
-}
+// A death is the broker's record of why a queue dropped a message.
+type death struct{ Queue, Exchange, Reason string }
 
-func (b *Backend) deadLetter(service string, d *amqp091.Delivery, msg *message.Message) backends.DeadLetter {
-	death := lastDeath(service, d)
-	if _, shown := msg.Metadata[envelope.AMQPExchange]; shown && death != nil {
-		msg.Metadata[envelope.AMQPExchange] = text(death["exchange"]) // the producer's, not the dead-letter exchange
+func (b *Backend) deadLetter(service string, msg *message.Message) backends.DeadLetter {
+	var deaths []death                                           // the latest first
+	_ = json.Unmarshal([]byte(msg.Metadata["x-death"]), &deaths) // a letter without that record counts as rejected
+	var last death
+	if i := slices.IndexFunc(deaths, func(d death) bool { return d.Queue != protectedName(service) }); i >= 0 {
+		last = deaths[i]
+		if _, shown := msg.Metadata[envelope.AMQPExchange]; shown {
+			msg.Metadata[envelope.AMQPExchange] = last.Exchange // the producer's, not the dead-letter exchange
+		}
 	}
 	letter := backends.DeadLetter{Reason: "rejected", Message: msg}
-	switch reason := text(death["reason"]); reason {
+	switch last.Reason {
 	case "maxlen":
 		letter.Reason = "overflowed"
 	case "expired", "delivery_limit":
-		letter.Reason = reason
+		letter.Reason = last.Reason
 	}
-
-	queue := text(death["queue"])
-	if known := b.topology.find(func(r *remembered) bool { return r.Name == queue }); len(known) > 0 {
+	if known := b.find(func(r *remembered) bool { return r.Name == last.Queue }); len(known) > 0 {
 		letter.Handler, letter.Topic = known[0].sub.Handler, known[0].sub.Topic
 		return letter
 	}
 	// The handler runs in another process of the service, or is gone.
-	letter.Handler = b.cfg.handlerOf(service, queue)
-	letter.Topic = b.cfg.topicOf(text(death["exchange"]), d.RoutingKey)
+	letter.Handler = b.cfg.handlerOf(service, last.Queue)
+	letter.Topic = b.cfg.topicOf(last.Exchange, msg.Metadata[envelope.AMQPRoutingKey])
 	return letter
 }
 

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -33,84 +34,51 @@ func protectedArguments(service, kind string) amqp091.Table {
 	return args
 }
 
-// deadLetterState is what this process knows about one service's dead letters.
-type deadLetterState struct {
-	unprotected bool // the user may not declare the protected queue
-	collecting  bool // this process reads the protected queue
-}
-
-func (t *topology) deadLetterState(service string) deadLetterState {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.deadLetters[service]
+func (t *topology) isProtected(service string) bool {
+	_, unprotected := t.unprotected.Load(service)
+	return !unprotected
 }
 
 // declareDeadLetters creates the service's dead-letter exchange, and the queue that collects from it.
-func (t *topology) declareDeadLetters(conn *connection, ch *amqp091.Channel, service string) error {
-	if err := (Topic{Exchange: deadLetterName(service), ExchangeType: amqp091.ExchangeFanout}).declare(ch); err != nil {
+func (b *Backend) declareDeadLetters(ctx context.Context, conn *connection, service string) (denial error) {
+	name := deadLetterName(service)
+	if err := conn.call(ctx, Topic{Exchange: name, ExchangeType: amqp091.ExchangeFanout}.declare); err != nil {
 		return err
 	}
-	if !t.deadLetterState(service).unprotected {
-		err := conn.onChannel(func(ch *amqp091.Channel) error {
-			if _, err := ch.QueueDeclare(protectedName(service), true, false, false, false, protectedArguments(service, t.cfg.QueueType)); err != nil {
-				return err
-			}
-			return t.bindDeadLetters(ch, service)
-		})
-		if !isDenial(err) {
-			return err
+	if b.isProtected(service) {
+		create := createQueue(protectedName(service), protectedArguments(service, b.cfg.QueueType))
+		if denial = conn.call(ctx, create, b.bindDeadLetters(service)); !isDenial(denial) {
+			return denial
 		}
-		// Only the protected queue is forbidden if this works.
-		if err := t.bindPlainQueue(ch, service); err != nil {
-			return err
-		}
-		t.giveUpProtection(service, err)
-		return nil
 	}
-	return t.bindPlainQueue(ch, service)
-}
-
-func (t *topology) bindPlainQueue(ch *amqp091.Channel, service string) error {
-	name := deadLetterName(service)
-	cfg := stock.NewDurablePubSubConfig("", nil)
-	cfg.Queue.Arguments = typeArguments(t.cfg.QueueType, 0)
-	return cfg.TopologyBuilder.BuildTopology(ch, name, name, cfg, watermill.NopLogger{})
-}
-
-func (t *topology) declarePlainQueue(ch *amqp091.Channel, service string) error {
-	_, err := ch.QueueDeclare(deadLetterName(service), true, false, false, false, typeArguments(t.cfg.QueueType, 0))
-	return err
-}
-
-// giveUpProtection lasts until a restart, so that the broker's log does not fill with refusals.
-func (t *topology) giveUpProtection(service string, cause error) {
-	t.mu.Lock()
-	was := t.deadLetters[service]
-	t.deadLetters[service] = deadLetterState{unprotected: true}
-	t.mu.Unlock()
-	if !was.unprotected {
-		t.cfg.Logger.Warn("dead letters wait in a queue that the service's policies may match", "queue", deadLetterName(service),
-			"fix", fmt.Sprintf("grant configure, write and read on %q, and restart", protectedName(service)), "error", cause)
+	plain := stock.NewDurablePubSubConfig("", nil)
+	plain.Queue.Arguments = typeArguments(b.cfg.QueueType, 0)
+	if err := conn.call(ctx, func(ch *amqp091.Channel) error {
+		return plain.TopologyBuilder.BuildTopology(ch, name, name, plain, watermill.NopLogger{})
+	}); err != nil {
+		return err
 	}
-}
-
-func (t *topology) startCollecting(service string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	state := t.deadLetters[service]
-	state.collecting = !state.unprotected
-	t.deadLetters[service] = state
+	// So only the protected queue is forbidden. It is given up until a restart, so that the broker's log does not fill with refusals.
+	if _, known := b.unprotected.LoadOrStore(service, true); !known {
+		b.cfg.Logger.Warn("dead letters wait in a queue that the service's policies may match", "queue", name,
+			"fix", fmt.Sprintf("grant configure, write and read on %q, and restart", protectedName(service)), "error", denial)
+	}
+	return nil
 }
 
 // bindDeadLetters binds the queue that is in use. An earlier release binds the plain queue again for as
 // long as it runs. Both queues then get each letter, and the poison store drops the second copy.
-func (t *topology) bindDeadLetters(ch *amqp091.Channel, service string) error {
-	name, state := deadLetterName(service), t.deadLetterState(service)
-	if state.unprotected {
-		return bind(ch, name, "", name)
+func (t *topology) bindDeadLetters(service string) step {
+	plain := binding{queue: deadLetterName(service), exchange: deadLetterName(service)}
+	protected := binding{queue: protectedName(service), exchange: plain.exchange}
+	if !t.isProtected(service) {
+		return plain.bind
 	}
-	if err := bind(ch, protectedName(service), "", name); err != nil || !state.collecting {
-		return err
+	_, collecting := t.collecting.Load(service)
+	return func(ch *amqp091.Channel) error {
+		if err := protected.bind(ch); err != nil || !collecting {
+			return err
+		}
+		return plain.unbind(ch)
 	}
-	return unbind(ch, name, "", name)
 }

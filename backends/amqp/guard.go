@@ -152,24 +152,12 @@ func fieldSize(fields []byte, named bool, depth int) (size int, ok bool) {
 	return size + 1 + length, !isContainer || depth < maxDepth && readable(value[4:length], kind == 'F', depth+1)
 }
 
+var fixedSizes = map[byte]int{'V': 0, 't': 1, 'b': 1, 'B': 1, 's': 2, 'u': 2, 'I': 4, 'i': 4, 'f': 4, 'D': 5, 'l': 8, 'd': 8, 'T': 8}
+
 func valueSize(kind byte, value []byte) (size int, known bool) {
-	switch kind {
-	case 'V':
-		return 0, true
-	case 't', 'b', 'B':
-		return 1, true
-	case 's', 'u':
-		return 2, true
-	case 'I', 'i', 'f':
-		return 4, true
-	case 'D':
-		return 5, true
-	case 'l', 'd', 'T':
-		return 8, true
-	case 'S', 'x', 'F', 'A':
-		if len(value) >= 4 {
-			return 4 + int(binary.BigEndian.Uint32(value)), true
-		}
+	if hasLength := kind == 'S' || kind == 'x' || kind == 'F' || kind == 'A'; hasLength && len(value) >= 4 {
+		return 4 + int(binary.BigEndian.Uint32(value)), true
 	}
-	return 0, false
+	size, known = fixedSizes[kind]
+	return size, known
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"math/big"
 	"strings"
 	"time"
@@ -134,16 +133,10 @@ func plain(value any) any {
 		return json.Number(text(v))
 	case []byte, time.Time:
 		return text(v)
-	case float32:
-		if !isFinite(float64(v)) {
-			return text(v)
-		}
-	case float64:
-		if !isFinite(v) {
+	case float32, float64:
+		if _, err := json.Marshal(v); err != nil { // it is infinite, or not a number
 			return text(v)
 		}
 	}
 	return value
 }
-
-func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }

@@ -21,13 +21,11 @@ func (b *Backend) Backlog(ctx context.Context, sub backends.Subscription) (int64
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	conn, err := b.consuming.get(ctx)
-	if err != nil {
-		return 0, err
-	}
-	state, err := inspect(ctx, conn, q)
+	var state amqp091.Queue
+	err = b.ask(ctx, func(ctx context.Context, conn *connection) (err error) {
+		state, err = q.inspect(ctx, conn)
+		return err
+	})
 	if isMissing(err) {
 		return 0, nil
 	}
@@ -42,7 +40,7 @@ func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 		return err
 	}
 	if q.Existing {
-		b.topology.forget(q)
+		b.forget(q)
 		return nil
 	}
 	ctx, done, err := b.Begin(ctx)
@@ -51,7 +49,7 @@ func (b *Backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 	}
 	defer done()
 	// If keep fails, closing a connection is what gives the batch back in order.
-	link := b.dialer.link("removing " + q.Name)
+	link := b.link("removing " + q.Name)
 	defer link.close()
 	conn, err := link.get(ctx)
 	if err != nil {
@@ -67,10 +65,15 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 	if _, err := awaitUnused(ctx, conn, q); err != nil {
 		return err
 	}
-	err := b.topology.exclusively(ctx, func() error {
-		b.topology.forget(q)
-		return conn.call(ctx, q.unbind)
-	})
+	if err := b.binding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	b.forget(q)
+	b.binding.Release(1)
+	err := b.Forget(ctx, q.sub) // it waits for a declaration under way, which would bind the queue again
+	if err == nil {
+		err = conn.call(ctx, q.binding().unbind)
+	}
 	for err == nil {
 		var waiting int
 		if waiting, err = awaitUnused(ctx, conn, q); err != nil {
@@ -91,13 +94,13 @@ func (b *Backend) remove(ctx context.Context, conn *connection, q queue, keep fu
 // notice a consumer that has just stopped.
 func awaitUnused(ctx context.Context, conn *connection, q queue) (int, error) {
 	for deadline := time.Now().Add(2 * time.Second); ; _ = timing.Sleep(ctx, 50*time.Millisecond) {
-		switch state, err := inspect(ctx, conn, q); {
+		switch state, err := q.inspect(ctx, conn); {
 		case isMissing(err):
 			return 0, nil
 		case err != nil || state.Consumers == 0:
 			return state.Messages, err
 		case time.Now().After(deadline):
-			return 0, refused(fmt.Errorf("it has %d consumers: stop them first", state.Consumers))
+			return 0, backends.Refusal(fmt.Errorf("it has %d consumers: stop them first", state.Consumers))
 		}
 	}
 }
@@ -140,15 +143,4 @@ func (b *Backend) gather(ctx context.Context, deliveries <-chan amqp091.Delivery
 		}
 	}
 	return batch, lastTag
-}
-
-func inspect(ctx context.Context, conn *connection, q queue) (amqp091.Queue, error) {
-	var state amqp091.Queue
-	if err := conn.call(ctx, func(ch *amqp091.Channel) (err error) {
-		state, err = q.inspect(ch)
-		return err
-	}); err != nil {
-		return amqp091.Queue{}, err
-	}
-	return state, nil
 }

@@ -20,72 +20,66 @@ const (
 
 var errNacked = fmt.Errorf("%w: a queue did not take the message", backends.ErrFull)
 
-// confirmChannel is a channel in confirm mode. It carries one batch at a time, so whatever the
-// broker says on it is about that batch.
+// A flight is one batch on a channel in confirm mode. The channel carries one batch at a time, so
+// whatever the broker says on it is about that batch.
+type flight struct {
+	confirmChannel
+	confirms []*amqp091.DeferredConfirmation
+	err      error // writing stops at the first failure, so confirms may be incomplete
+}
+
 type confirmChannel struct {
 	ch      *amqp091.Channel
 	returns chan amqp091.Return // has room for a whole batch, because the library drops a return that nobody takes
 	closed  chan *amqp091.Error
 }
 
-// channelPool limits the sends under way, and keeps their channels for the next ones.
-type channelPool struct {
-	slots chan struct{}
-	idle  chan *confirmChannel
-}
-
-func newChannelPool() channelPool {
-	return channelPool{slots: make(chan struct{}, maxSends), idle: make(chan *confirmChannel, maxSends)}
-}
-
-// flight is a batch that waits for its confirms. Writing stops at the first failure, so it may be incomplete.
-type flight struct {
-	channel  *confirmChannel
-	confirms []*amqp091.DeferredConfirmation
-	err      error
-}
-
 // publish writes the parcels and sets their answers.
 func (c *connection) publish(ctx context.Context, parcels []*parcel) {
-	select {
-	case c.pool.slots <- struct{}{}:
-	case <-ctx.Done():
+	if c.sends.Acquire(ctx, 1) != nil {
 		answerAll(parcels, noAnswer(ctx))
 		return
 	}
-	// Writing and closing can block, so they run in a goroutine and the caller can stop waiting.
-	written, reusable := make(chan flight, 1), make(chan bool, 1)
-	go func() {
-		defer func() { <-c.pool.slots }()
-		f := c.write(ctx, parcels)
-		written <- f
-		if <-reusable {
-			c.pool.idle <- f.channel
-		} else if f.channel != nil {
-			closeChannel(f.channel.ch)
+	f := &flight{confirms: make([]*amqp091.DeferredConfirmation, 0, len(parcels))}
+	discard := func() { // it can block, as writing can
+		defer c.sends.Release(1)
+		if f.ch != nil {
+			closeChannel(f.ch)
 		}
-	}()
-	select {
-	case f := <-written:
-		reusable <- f.settle(ctx, parcels)
-	case <-ctx.Done():
-		answerAll(parcels, noAnswer(ctx))
-		reusable <- false
+	}
+	switch err := awaitOrUndo(ctx, func() error { return f.write(ctx, c, parcels) }, discard); {
+	case err != nil:
+		answerAll(parcels, err)
+	case f.settle(ctx, parcels):
+		c.idle <- f.confirmChannel
+		c.sends.Release(1)
+	default:
+		go discard()
 	}
 }
 
-func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
-	cc, err := c.confirmChannel()
-	f := flight{channel: cc, err: err, confirms: make([]*amqp091.DeferredConfirmation, 0, len(parcels))}
-	if err != nil {
-		return f
+// write fails only if it gets no channel.
+func (f *flight) write(ctx context.Context, c *connection, parcels []*parcel) (err error) {
+	select {
+	case f.confirmChannel = <-c.idle:
+	default:
+	}
+	if f.ch == nil || f.ch.IsClosed() {
+		if f.ch, err = c.Channel(); err != nil {
+			return fmt.Errorf("amqp: open a channel: %w", err)
+		}
+		f.returns = f.ch.NotifyReturn(make(chan amqp091.Return, maxUnconfirmed))
+		f.closed = f.ch.NotifyClose(make(chan *amqp091.Error, 1))
+		if err := f.ch.Confirm(false); err != nil {
+			return fmt.Errorf("amqp: publish: %w", err)
+		}
 	}
 	f.err = c.cork.hold(func() error {
 		for _, p := range parcels {
 			if err := cmp.Or(ctx.Err(), c.blocked()); err != nil {
 				return err
 			}
-			confirm, err := cc.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
+			confirm, err := f.ch.PublishWithDeferredConfirm(p.route.Exchange, p.route.RoutingKey, true, false, p.Publishing)
 			if err != nil {
 				return fmt.Errorf("amqp: publish: %w", err)
 			}
@@ -93,34 +87,11 @@ func (c *connection) write(ctx context.Context, parcels []*parcel) flight {
 		}
 		return nil
 	})
-	return f
-}
-
-func (c *connection) confirmChannel() (*confirmChannel, error) {
-	select {
-	case cc := <-c.pool.idle:
-		if !cc.ch.IsClosed() {
-			return cc, nil
-		}
-	default:
-	}
-	ch, err := c.Channel()
-	if err != nil {
-		return nil, fmt.Errorf("amqp: open a channel: %w", err)
-	}
-	return &confirmChannel{
-		ch:      ch,
-		returns: ch.NotifyReturn(make(chan amqp091.Return, maxUnconfirmed)),
-		closed:  ch.NotifyClose(make(chan *amqp091.Error, 1)),
-	}, ch.Confirm(false)
+	return nil
 }
 
 // settle waits for the confirms, sets every answer, and reports whether the channel can be used again.
-func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
-	if f.channel == nil {
-		answerAll(parcels, f.err)
-		return false
-	}
+func (f *flight) settle(ctx context.Context, parcels []*parcel) bool {
 	for _, confirm := range f.confirms {
 		select {
 		case <-confirm.Done():
@@ -128,7 +99,7 @@ func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
 		}
 	}
 	// The library reports a dead channel as a nack, so a nack is believed only if the channel is still open.
-	failure := f.channel.failure(ctx)
+	failure := f.failure(ctx)
 	for i, p := range parcels {
 		switch {
 		case i >= len(f.confirms):
@@ -140,8 +111,8 @@ func (f flight) settle(ctx context.Context, parcels []*parcel) bool {
 		}
 	}
 	// The broker sends a return before its confirm, so the returns of all confirmed messages have arrived.
-	for len(f.channel.returns) > 0 {
-		markReturned(parcels, <-f.channel.returns)
+	for len(f.returns) > 0 {
+		markReturned(parcels, <-f.returns)
 	}
 	return failure == nil && f.err == nil
 }

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -29,6 +30,7 @@ type queue struct {
 
 // queue fills in a subscription's settings and checks its names.
 func (c Config) queue(sub backends.Subscription) (queue, error) {
+	sub.Prefetch, sub.PrefetchBytes = 0, 0 // they are the consumer's, and not the queue's
 	q := queue{Queue: c.Queues[sub.Handler], sub: sub, route: c.route(sub.Topic), kind: c.QueueType}
 	name := sub.Service + "/" + sub.Handler
 	if sub.Ordered {
@@ -41,7 +43,7 @@ func (c Config) queue(sub backends.Subscription) (queue, error) {
 
 func (q queue) checkOrder() error {
 	if q.sub.Ordered && (q.TTL > 0 || q.DeliveryLimit > 0 || q.Overflow == dropHead) {
-		return refused(fmt.Errorf("handler %q is ordered, and a TTL, drop-head or a delivery limit "+
+		return backends.Refusal(fmt.Errorf("handler %q is ordered, and a TTL, drop-head or a delivery limit "+
 			"would let messages overtake a dropped one: remove the setting", q.sub.Handler))
 	}
 	return nil
@@ -74,59 +76,45 @@ func typeArguments(kind string, deliveryLimit int) amqp091.Table {
 	return args
 }
 
-// declare creates what the subscription owns, and checks that the rest is there.
-func (q queue) declare(ch *amqp091.Channel, declareDeadLetters func() error) error {
-	if q.Existing {
-		if _, err := q.inspect(ch); !isDenial(err) {
-			return err
-		}
-		return nil // a broker may let a user read a queue that it may not inspect
-	}
-	if err := q.route.declare(ch); err != nil {
+func createQueue(name string, args amqp091.Table) step {
+	return func(ch *amqp091.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, args)
 		return err
 	}
-	if err := declareDeadLetters(); err != nil {
-		return err
-	}
-	if _, err := ch.QueueDeclare(q.Name, true, false, false, false, q.arguments()); err != nil {
-		return err
-	}
-	return q.bind(ch)
 }
 
-// A queue has two bindings, told apart by these arguments, and still gets each message once.
+type binding struct{ queue, key, exchange string }
+
+func (q queue) binding() binding { return binding{q.Name, q.route.RoutingKey, q.route.Exchange} }
+
+// A binding is made twice, once with this argument, and the queue still gets each message once.
 // On RabbitMQ 4, a binding made just as its exchange is deleted stays on record but never routes
 // again, and binding anew changes nothing. One deletion can catch only one of the two.
-var bindings = [...]amqp091.Table{nil, {"millrace": "spare"}}
+var spare = amqp091.Table{"millrace": "spare"}
 
-func bind(ch *amqp091.Channel, queue, key, exchange string) error {
-	for _, args := range bindings {
-		if err := ch.QueueBind(queue, key, exchange, false, args); err != nil {
-			return err
-		}
+func (b binding) bind(ch *amqp091.Channel) error {
+	if err := ch.QueueBind(b.queue, b.key, b.exchange, false, nil); err != nil {
+		return err
 	}
-	return nil
+	return ch.QueueBind(b.queue, b.key, b.exchange, false, spare)
 }
 
-func (q queue) bind(ch *amqp091.Channel) error {
-	return bind(ch, q.Name, q.route.RoutingKey, q.route.Exchange)
-}
-
-func (q queue) unbind(ch *amqp091.Channel) error {
-	return unbind(ch, q.Name, q.route.RoutingKey, q.route.Exchange)
-}
-
-func unbind(ch *amqp091.Channel, queue, key, exchange string) error {
-	for _, args := range bindings {
-		if err := ch.QueueUnbind(queue, key, exchange, args); err != nil {
-			return err
-		}
+func (b binding) unbind(ch *amqp091.Channel) error {
+	if err := ch.QueueUnbind(b.queue, b.key, b.exchange, nil); err != nil {
+		return err
 	}
-	return nil
+	return ch.QueueUnbind(b.queue, b.key, b.exchange, spare)
 }
 
-func (q queue) inspect(ch *amqp091.Channel) (amqp091.Queue, error) {
-	return ch.QueueDeclarePassive(q.Name, true, false, false, false, nil)
+func (q queue) inspect(ctx context.Context, conn *connection) (amqp091.Queue, error) {
+	var state amqp091.Queue
+	if err := conn.call(ctx, func(ch *amqp091.Channel) (err error) {
+		state, err = ch.QueueDeclarePassive(q.Name, true, false, false, false, nil)
+		return err
+	}); err != nil {
+		return amqp091.Queue{}, err
+	}
+	return state, nil
 }
 
 // explain turns a failed declaration into advice, and into ErrRefused if it needs a person.
@@ -135,13 +123,13 @@ func (q queue) explain(err error) error {
 	case err == nil:
 		return nil
 	case hasCode(err, amqp091.PreconditionFailed):
-		err = refused(fmt.Errorf("%w: match the broker in the config, mark it as existing, or remove the subscription first", err))
+		err = backends.Refusal(fmt.Errorf("%w: match the broker in the config, mark it as existing, or remove the subscription first", err))
 	case isMissing(err) && (q.Existing || q.route.Existing):
-		err = refused(errors.Join(err, errors.New("it is configured as existing, so its owner must create it")))
+		err = backends.Refusal(errors.Join(err, errors.New("it is configured as existing, so its owner must create it")))
 	case isDenial(err):
 		err = q.declareGrant(err)
 	case isObjection(err):
-		err = refused(err)
+		err = backends.Refusal(err)
 	}
 	return fmt.Errorf("declare queue %q: %w", q.Name, err)
 }

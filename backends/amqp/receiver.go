@@ -37,7 +37,8 @@ type receiver struct {
 	flushing sync.WaitGroup
 	dropped  []uint64 // the deliveries that no reader got
 
-	wake    timing.Signal
+	urgent  timing.Signal
+	linger  *time.Timer
 	mu      sync.Mutex
 	held    []*held // oldest first
 	settled int     // since the last flush
@@ -51,27 +52,12 @@ type held struct {
 }
 
 func openReceiver(ctx context.Context, conn *connection, queue string, prefetch int, ordered bool) (*receiver, error) {
-	r := &receiver{cork: conn.cork, prefetch: prefetch, ordered: ordered, wake: timing.NewSignal()}
-	opened := make(chan error)
-	go func() {
-		err := r.open(conn, queue)
-		select {
-		case opened <- err:
-			if err == nil {
-				return
-			}
-		case <-ctx.Done():
-		}
+	r := &receiver{cork: conn.cork, prefetch: prefetch, ordered: ordered, urgent: timing.NewSignal(), linger: time.NewTimer(ackLinger)}
+	return r, awaitOrUndo(ctx, func() error { return r.open(conn, queue) }, func() {
 		if r.ch != nil && !ordered {
 			closeChannel(r.ch)
 		}
-	}()
-	select {
-	case err := <-opened:
-		return r, err
-	case <-ctx.Done():
-		return nil, noAnswer(ctx)
-	}
+	})
 }
 
 func (r *receiver) open(conn *connection, queue string) (err error) {
@@ -113,27 +99,21 @@ func (r *receiver) settle(h *held, acked bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if h.unsettled, h.nacked = h.unsettled-1, h.nacked || !acked; h.unsettled == 0 {
-		if r.settled++; r.settled == 1 || r.settled > r.prefetch/4 {
-			r.wake.Raise()
+		if r.settled++; r.settled > r.prefetch/4 {
+			r.urgent.Raise()
+		} else if r.settled == 1 {
+			r.linger.Reset(ackLinger)
 		}
 	}
 }
 
 func (r *receiver) flushOften() (err error) {
-	var linger <-chan time.Time
 	for err == nil {
 		select {
-		case <-r.wake:
-			r.mu.Lock()
-			urgent := r.settled > r.prefetch/4
-			r.mu.Unlock()
-			if urgent {
-				linger, err = nil, r.flush()
-			} else if linger == nil {
-				linger = time.After(ackLinger)
-			}
-		case <-linger:
-			linger, err = nil, r.flush()
+		case <-r.urgent:
+			err = r.flush()
+		case <-r.linger.C:
+			err = r.flush()
 		case reason := <-r.closed:
 			return cmp.Or(reason, amqp091.ErrClosed)
 		case <-r.ctx.Done():

@@ -28,7 +28,7 @@ func (b *Backend) send(ctx context.Context, batch []*backends.Parcel) {
 		route, routeErr := b.cfg.routeOf(p.Outgoing)
 		publishing, err := marshal(p.Message, route)
 		if err := cmp.Or(err, routeErr); err != nil {
-			p.Answer(refused(err))
+			p.Answer(backends.Refusal(err))
 		} else {
 			parcels = append(parcels, &parcel{Publishing: publishing, Parcel: p, route: route})
 		}
@@ -43,42 +43,34 @@ func (b *Backend) send(ctx context.Context, batch []*backends.Parcel) {
 
 // deliver sets the final answers of at most maxUnconfirmed parcels.
 func (b *Backend) deliver(ctx context.Context, parcels []*parcel) {
-	losses := b.topology.losses.Load()
+	losses := b.losses.Load()
 	b.attempt(ctx, parcels)
-	if b.topology.losses.Load() != losses {
+	if b.losses.Load() != losses {
 		// A binding was missing, so even a confirmed message may have reached only some of its queues.
 		b.attempt(ctx, slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
-			return !isMissing(p.err) && !b.topology.binds(p.Topic)
+			return !isMissing(p.err) && !b.binds(p.Topic)
 		}))
 	}
-	b.resolveDenials(ctx, parcels)
-	// The broker closes the channel without saying which message it objects to. To find out, send each alone.
+	// The broker closes the channel without saying which message it means. To find out, send each
+	// alone after an objection. A denial depends only on the route, so then send each route alone.
+	byRoute := map[Topic][]*parcel{}
 	for _, p := range parcels {
 		switch {
+		case isDenial(p.err):
+			byRoute[p.route] = append(byRoute[p.route], p)
 		case !isObjection(p.err):
 		case len(parcels) == 1:
-			p.err = refused(p.err)
+			p.err = backends.Refusal(p.err)
 		default:
 			b.deliver(ctx, []*parcel{p})
 		}
 	}
-}
-
-// resolveDenials finds out which routes a denial is about, and sends the other parcels again.
-func (b *Backend) resolveDenials(ctx context.Context, parcels []*parcel) {
-	var failed []*parcel
-	for _, p := range parcels {
-		if isDenial(p.err) {
-			failed = append(failed, p)
-		}
-	}
-	groups := byRoute(failed)
-	for route, group := range groups {
-		if len(groups) > 1 {
+	for route, group := range byRoute {
+		if len(byRoute) > 1 {
 			b.deliver(ctx, group)
-			continue
+		} else {
+			answerAll(group, route.publishGrant(group[0].err))
 		}
-		answerAll(group, route.publishGrant(group[0].err))
 	}
 }
 
@@ -87,18 +79,17 @@ func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
 	if len(parcels) == 0 {
 		return
 	}
-	conn, err := b.readyToSend(ctx)
+	topic := parcels[0].Topic
+	conn, err := b.readyToSend(ctx, topic)
 	if err == nil {
-		err = b.topology.admit(ctx, conn, parcels[0].Topic)
+		err = b.admit(ctx, conn, topic)
 	}
 	if err != nil {
 		answerAll(parcels, err)
 		return
 	}
 	admitted := slices.DeleteFunc(slices.Clone(parcels), func(p *parcel) bool {
-		if p.err = checkFrame(&p.Publishing, conn.Config.FrameSize); p.err != nil {
-			p.err = refused(p.err)
-		}
+		p.err = backends.Refusal(checkFrame(&p.Publishing, conn.Config.FrameSize))
 		return p.err != nil
 	})
 	if len(admitted) == 0 {
@@ -108,17 +99,17 @@ func (b *Backend) attempt(ctx context.Context, parcels []*parcel) {
 	if slices.ContainsFunc(admitted, func(p *parcel) bool {
 		return isMissing(p.err) || errors.Is(p.err, backends.ErrUnroutable) && b.expectsRoute(p)
 	}) {
-		b.topology.noteLoss()
+		b.noteLoss()
 	}
 }
 
 // expectsRoute reports whether one of our own queues is bound for the parcel's routing key.
 func (b *Backend) expectsRoute(p *parcel) bool {
-	return b.topology.binds(p.Topic) && b.cfg.route(p.Topic).matches(p.route.RoutingKey)
+	return b.binds(p.Topic) && b.cfg.route(p.Topic).matches(p.route.RoutingKey)
 }
 
-// readyToSend returns the publishing connection once all remembered subscriptions are declared.
-func (b *Backend) readyToSend(ctx context.Context) (*connection, error) {
+// readyToSend returns the publishing connection once the queues of the topic's exchange are restored.
+func (b *Backend) readyToSend(ctx context.Context, topic string) (*connection, error) {
 	conn, err := b.publishing.get(ctx)
 	if err != nil {
 		return nil, err
@@ -126,7 +117,17 @@ func (b *Backend) readyToSend(ctx context.Context) (*connection, error) {
 	if err := conn.blocked(); err != nil {
 		return nil, err
 	}
-	return conn, b.topology.restore(ctx, conn)
+	return conn, b.restore(ctx, topic)
+}
+
+// admit returns the answer for a topic's messages if they cannot be sent now, and otherwise nil.
+func (b *Backend) admit(ctx context.Context, conn *connection, topic string) error {
+	for _, r := range b.find(func(r *remembered) bool { return r.sub.Topic == topic && !r.declared.Load() }) {
+		if err := b.CatchUp(ctx, r.sub); err != nil {
+			return err
+		}
+	}
+	return b.declareExchange(ctx, conn, topic)
 }
 
 func answerAll(parcels []*parcel, err error) {

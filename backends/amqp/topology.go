@@ -1,85 +1,80 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/backends"
-	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// topology remembers what should exist on the broker, and when each part was last declared.
-type topology struct {
-	cfg    Config
-	lock   chan struct{} // held while restoring, so that the work is done once and Remove is not undone
-	epoch  atomic.Uint64 // what was declared in an earlier epoch may be gone
-	losses atomic.Uint64 // how often something was found missing
+const (
+	tendEvery = 5 * time.Second
+	anyTopic  = ""
+)
 
-	mu          sync.Mutex
-	queues      map[string]*remembered
-	exchanges   map[string]uint64          // by topic: the epoch of the last declaration
-	deadLetters map[string]deadLetterState // by service
+// topology remembers what should exist on the broker. The core knows which queues must be declared again.
+type topology struct {
+	losses  atomic.Uint64       // how often something was found missing
+	binding *semaphore.Weighted // held while binding again, so that Remove is not undone
+	tending sync.Once
+	// Sets of services: the user may not declare the protected dead-letter queue; this process reads that queue.
+	unprotected, collecting sync.Map
+
+	mu        sync.Mutex
+	queues    map[string]*remembered
+	exchanges map[string]bool // by topic: whether it is known to be there
 }
 
 type remembered struct {
 	queue
-	epoch   uint64
-	problem error // the broker's answer to the last declaration
+	declared atomic.Bool // the last declaration has worked
+	// problem is the broker's objection to that. It stands until the next round of tending, so that the broker's log does not fill.
+	problem atomic.Pointer[error]
 }
 
-func newTopology(cfg Config) *topology {
-	t := &topology{cfg: cfg, lock: make(chan struct{}, 1)}
-	t.queues, t.exchanges, t.deadLetters = map[string]*remembered{}, map[string]uint64{}, map[string]deadLetterState{}
-	t.invalidate()
-	return t
-}
-
-// invalidate makes the next send or consumer declare everything first.
-func (t *topology) invalidate() { t.epoch.Add(1) }
-
-// noteLoss invalidates because something was found missing. Sends under way may have reached only some subscriptions.
-func (t *topology) noteLoss() {
-	t.invalidate()
-	t.losses.Add(1)
-}
-
-func (t *topology) remember(q queue) (*remembered, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	q.sub.Prefetch, q.sub.PrefetchBytes = 0, 0
-	old := t.queues[q.Name]
-	switch {
-	case old != nil && old.sub == q.sub:
-		return old, nil
-	case old != nil && (!q.Existing || old.sub.Handler != q.sub.Handler):
-		return nil, refused(fmt.Errorf("queue %q already serves handler %q on topic %q (ordered: %t): "+
-			"remove that subscription first, or name another queue", q.Name, old.sub.Handler, old.sub.Topic, old.sub.Ordered))
+func (b *Backend) remember(sub backends.Subscription) (*remembered, error) {
+	if sub.Service == "" {
+		return nil, backends.Refusal(errors.New("amqp: set Config.Group to subscribe"))
 	}
-	t.queues[q.Name] = &remembered{queue: q}
-	return t.queues[q.Name], nil
+	q, err := b.cfg.queue(sub)
+	if err := cmp.Or(err, q.checkOrder()); err != nil {
+		return nil, err
+	}
+	b.tending.Do(func() { _ = b.Go(context.Background(), b.tend) }) // a closed backend has nothing to tend
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch old := b.queues[q.Name]; {
+	case old != nil && old.sub == q.sub:
+	case old != nil && (!q.Existing || old.sub.Handler != q.sub.Handler):
+		return nil, backends.Refusal(fmt.Errorf("queue %q already serves handler %q on topic %q (ordered: %t): "+
+			"remove that subscription first, or name another queue", q.Name, old.sub.Handler, old.sub.Topic, old.sub.Ordered))
+	default:
+		b.queues[q.Name] = &remembered{queue: q}
+	}
+	return b.queues[q.Name], nil
 }
 
 func (t *topology) forget(q queue) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	q.sub.Prefetch, q.sub.PrefetchBytes = 0, 0
-	if old := t.queues[q.Name]; old != nil && old.sub == q.sub {
-		delete(t.queues, q.Name)
-	}
+	maps.DeleteFunc(t.queues, func(_ string, r *remembered) bool { return r.sub == q.sub })
 }
 
-// find returns the remembered queues that match. match runs under the lock.
-func (t *topology) find(match func(*remembered) bool) []*remembered {
+// find returns the remembered queues that match, or all if match is nil.
+func (t *topology) find(match func(*remembered) bool) (found []*remembered) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var found []*remembered
 	for _, r := range t.queues {
-		if match(r) {
+		if match == nil || match(r) {
 			found = append(found, r)
 		}
 	}
@@ -91,124 +86,66 @@ func (t *topology) binds(topic string) bool {
 	return len(t.find(func(r *remembered) bool { return r.sub.Topic == topic && !r.Existing })) > 0
 }
 
-// exclusively runs fn while no other restoring goes on.
-func (t *topology) exclusively(ctx context.Context, fn func() error) error {
-	select {
-	case t.lock <- struct{}{}:
-		defer func() { <-t.lock }()
-		return fn()
-	case <-ctx.Done():
-		return noAnswer(ctx)
+// invalidate makes the next send or consumer declare what it needs first.
+func (b *Backend) invalidate() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range b.queues {
+		r.problem.Store(nil)
+		b.Defer(r.sub)
+	}
+	for topic := range b.exchanges {
+		b.exchanges[topic] = false
 	}
 }
 
-// declare declares one queue and notes the broker's answer. It also reports whether there was one.
-func (t *topology) declare(ctx context.Context, conn *connection, r *remembered) (answered bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	epoch := t.epoch.Load()
-	err = conn.call(ctx, func(ch *amqp091.Channel) error {
-		return r.declare(ch, func() error { return t.declareDeadLetters(conn, ch, r.sub.Service) })
-	})
-	answered = err == nil || isObjection(err) || isDenial(err) || hasCode(err, amqp091.NotFound)
-	err = r.explain(err)
-	if !answered {
-		return false, err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	r.epoch, r.problem = epoch, err
-	if err == nil && !r.Existing {
-		t.exchanges[r.sub.Topic] = epoch
-	}
-	return true, err
+// noteLoss invalidates because something was found missing. Sends under way may have reached only some subscriptions.
+func (b *Backend) noteLoss() {
+	b.invalidate()
+	b.losses.Add(1)
 }
 
-// restore declares every queue that may be missing. One that the broker objects to holds up only its own topic.
-func (t *topology) restore(ctx context.Context, conn *connection) error {
-	stale := func(r *remembered) bool { return r.epoch != t.epoch.Load() }
-	if len(t.find(stale)) == 0 {
-		return nil
-	}
-	return t.exclusively(ctx, func() error {
-		for _, r := range t.find(stale) {
-			if answered, err := t.declare(ctx, conn, r); !answered {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// restoreFor calls restore, and then returns the broker's objection to r, if it had one.
-func (t *topology) restoreFor(ctx context.Context, conn *connection, r *remembered) error {
-	if err := t.restore(ctx, conn); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return r.problem
-}
-
-// admit returns the answer for a topic's messages if they cannot be sent now, and otherwise nil.
-func (t *topology) admit(ctx context.Context, conn *connection, topic string) error {
-	if err := t.declareExchange(ctx, conn, topic); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, r := range t.queues {
-		if r.sub.Topic == topic && r.problem != nil {
-			// Sending now would serve the topic's other handlers and skip this one.
-			if errors.Is(r.problem, backends.ErrDenied) {
-				return fmt.Errorf("the topic waits for a subscription: %w", r.problem)
-			}
-			return fmt.Errorf("%w: the topic waits for a subscription: %s", backends.ErrFull, r.problem.Error())
+// restore declares the queues of the topic's exchange that may be missing. If only some were bound,
+// a send would be confirmed and skip the others. It returns an outage, but no objection to a queue.
+func (b *Backend) restore(ctx context.Context, topic string) error {
+	exchange := b.cfg.route(topic).Exchange
+	for _, r := range b.find(func(r *remembered) bool { return topic == anyTopic || r.route.Exchange == exchange }) {
+		if err := b.CatchUp(ctx, r.sub); err != nil && !errors.Is(err, backends.ErrFull) && !errors.Is(err, backends.ErrDenied) {
+			return err
 		}
 	}
 	return nil
 }
 
-func (t *topology) declareExchange(ctx context.Context, conn *connection, topic string) error {
-	epoch := t.epoch.Load()
-	t.mu.Lock()
-	known := t.exchanges[topic] == epoch
-	t.mu.Unlock()
-	if known {
-		return nil
-	}
-	if err := envelope.CheckName("topic", topic); err != nil {
-		return refused(err)
-	}
-	if err := prepareExchange(ctx, conn, t.cfg.route(topic)); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.exchanges[topic] = epoch
-	return nil
+// tend keeps the bindings in place. The broker tells a consumer when its queue is deleted, but
+// nobody is told when an exchange goes and takes its bindings along.
+func (b *Backend) tend(ctx context.Context) {
+	timing.Every(ctx, tendEvery, func() {
+		if isMissing(b.rebind(ctx)) {
+			b.noteLoss()
+		}
+		for _, r := range b.find(nil) {
+			r.problem.Store(nil)
+			_ = b.CatchUp(ctx, r.sub) // the link logs an outage, and the next round tries again
+		}
+	})
 }
 
-// prepareExchange makes sure that a publisher's exchange is there. Someone else may have declared it,
-// so a user who may only write to it can still publish.
-func prepareExchange(ctx context.Context, conn *connection, route Topic) error {
-	err := conn.call(ctx, route.declare)
-	if isDenial(err) && !route.Existing {
-		theirs := route
-		theirs.Existing = true
-		if conn.call(ctx, theirs.declare) == nil {
-			return nil
+// rebind binds the declared queues and their dead-letter queues again.
+func (b *Backend) rebind(ctx context.Context) error {
+	return b.ask(ctx, func(ctx context.Context, conn *connection) error {
+		if err := b.binding.Acquire(ctx, 1); err != nil {
+			return err
 		}
-		return denied(err, fmt.Sprintf("configure and write on exchange %q (write is enough once the exchange exists)", route.Exchange))
-	}
-	switch {
-	case isDenial(err):
-		return route.publishGrant(err)
-	case isMissing(err):
-		return fmt.Errorf("%w: exchange %q is configured as existing and is not there", backends.ErrUnroutable, route.Exchange)
-	case isObjection(err): // not the fault of any message, so none may become poison
-		return fmt.Errorf("%w: the topic waits for exchange %q: match the broker in the config, or mark the topic as existing: %s",
-			backends.ErrFull, route.Exchange, err.Error())
-	}
-	return err
+		defer b.binding.Release(1)
+		var steps []step
+		services := map[string]bool{}
+		for _, r := range b.find(func(r *remembered) bool { return r.declared.Load() && !r.Existing }) {
+			steps = append(steps, r.binding().bind)
+			if service := r.sub.Service; !services[service] {
+				services[service], steps = true, append(steps, b.bindDeadLetters(service))
+			}
+		}
+		return conn.call(ctx, steps...)
+	})
 }

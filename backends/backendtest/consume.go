@@ -42,21 +42,15 @@ func consumersSharePartitions(f *fixture) {
 			msg.Metadata[envelope.Key], missing[msg.UUID] = strconv.Itoa(key), true
 		}
 		f.send(messages...)
-		var byFirst, bySecond int
+		var counts [2]int
 		for len(missing) > 0 {
-			var msg *message.Message
-			select {
-			case msg = <-first.messages:
-				byFirst++
-			case msg = <-second.messages:
-				bySecond++
-			case <-time.After(patience):
-			}
+			msg, from := either(first, second)
+			counts[from]++
 			require.NotNil(f, msg, "these did not arrive: %v", missing)
 			delete(missing, msg.UUID)
 			msg.Ack()
 		}
-		if byFirst > 0 && bySecond > 0 && byFirst+bySecond == keys {
+		if counts[0] > 0 && counts[1] > 0 && counts[0]+counts[1] == keys {
 			return
 		}
 		time.Sleep(quiet / 4)

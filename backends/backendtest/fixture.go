@@ -80,6 +80,17 @@ func (c *consumer) next() *message.Message {
 	return msg
 }
 
+// either returns the next message of two consumers and the index of its consumer, or nil if none comes.
+func either(first, second *consumer) (msg *message.Message, from int) {
+	select {
+	case msg = <-first.messages:
+	case msg = <-second.messages:
+		from = 1
+	case <-time.After(patience):
+	}
+	return msg, from
+}
+
 // take acks n messages and returns their ids.
 func (c *consumer) take(n int) []string {
 	c.Helper()

@@ -3,7 +3,6 @@ package backendtest
 import (
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -52,14 +51,7 @@ func orderAcrossConsumers(f *fixture) {
 
 	got := sequences{}
 	for deliveries, arrived := 1, 0; arrived < keys*rounds; deliveries++ {
-		var msg *message.Message
-		var from int
-		select {
-		case msg = <-consumers[0].messages:
-		case msg = <-consumers[1].messages:
-			from = 1
-		case <-time.After(patience):
-		}
+		msg, from := either(consumers[0], consumers[1])
 		require.NotNil(f, msg, "only %d messages arrived", arrived)
 		if deliveries%30 == 0 {
 			consumers[from].stop()
