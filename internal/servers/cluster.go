@@ -18,16 +18,16 @@ type Cluster struct {
 	// Nodes can each be killed and started again.
 	Nodes []*RabbitMQ
 
-	erlang *erlang
+	epmd *Server
 }
 
 // StartCluster starts three nodes and joins them.
 func StartCluster(ctx context.Context) (*Cluster, error) {
-	e, err := startErlang(ctx)
+	epmd, err := startEPMD(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Nodes: make([]*RabbitMQ, 3), erlang: e}
+	c := &Cluster{Nodes: []*RabbitMQ{{}, {}, {}}, epmd: epmd}
 	if err := c.form(ctx); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
@@ -36,11 +36,8 @@ func StartCluster(ctx context.Context) (*Cluster, error) {
 
 func (c *Cluster) form(ctx context.Context) error {
 	var starting errgroup.Group
-	for i := range c.Nodes {
-		starting.Go(func() (err error) {
-			c.Nodes[i], err = c.erlang.startNode(ctx, RabbitMQOptions{})
-			return err
-		})
+	for _, node := range c.Nodes {
+		starting.Go(func() error { return node.launch(ctx, c.epmd, RabbitMQOptions{}) })
 	}
 	if err := starting.Wait(); err != nil {
 		return err
@@ -55,22 +52,13 @@ func (c *Cluster) form(ctx context.Context) error {
 	return nil
 }
 
-// URLs lists each node's URL.
-func (c *Cluster) URLs() []string {
-	urls := make([]string, len(c.Nodes))
-	for i, node := range c.Nodes {
-		urls[i] = node.URL()
-	}
-	return urls
-}
-
 // Leader returns the node that leads a quorum queue. It fails during an election.
 func (c *Cluster) Leader(ctx context.Context, queue string) (*RabbitMQ, error) {
 	up := slices.IndexFunc(c.Nodes, func(n *RabbitMQ) bool { return listening(n.Addr()) })
 	if up < 0 {
 		return nil, errors.New("every node is down")
 	}
-	status, err := c.Nodes[up].Queues(ctx, "quorum_status", queue)
+	status, err := c.Nodes[up].tool(ctx, "rabbitmq-queues", "quorum_status", queue)
 	if err != nil {
 		return nil, err
 	}
@@ -85,12 +73,9 @@ func (c *Cluster) Leader(ctx context.Context, queue string) (*RabbitMQ, error) {
 }
 
 // Stop ends every node for good and removes its data.
-func (c *Cluster) Stop() error {
-	var err error
+func (c *Cluster) Stop() (err error) {
 	for _, node := range c.Nodes {
-		if node != nil {
-			err = errors.Join(err, node.Stop())
-		}
+		err = errors.Join(err, node.Stop())
 	}
-	return errors.Join(err, c.erlang.epmd.Stop())
+	return errors.Join(err, c.epmd.Stop())
 }

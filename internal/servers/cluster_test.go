@@ -19,7 +19,7 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 	c, err := servers.StartCluster(t.Context())
 	require.NoError(t, err)
 	stopAtEnd(t, c)
-	conn, err := amqp.Dial(c.URLs()[1])
+	conn, err := amqp.Dial(c.Nodes[1].URL())
 	require.NoError(t, err)
 	enqueue(t, conn)
 	first, err := c.Leader(t.Context(), "kept")

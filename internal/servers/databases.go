@@ -18,36 +18,32 @@ import (
 
 // StartMySQL starts MariaDB or MySQL with an empty database named test. Its DSN sets no flags.
 func StartMySQL(ctx context.Context, flags ...string) (*Server, error) {
-	mysqld, err := MySQLProgram.Path()
-	if err != nil {
-		return nil, err
-	}
-	return launch(ctx, "mysql", 1, func(s *Server) error {
+	return launch(ctx, "mysql", MySQLProgram, 1, func(s *Server) error {
 		common := []string{"--no-defaults", "--datadir=" + s.path("data")}
 		if os.Geteuid() == 0 {
 			common = append(common, "--user=root")
 		}
 		s.url = "root@tcp(" + s.Addr() + ")/test"
 		s.ready = pingSQL("mysql", s.url)
-		s.argv = slices.Concat([]string{mysqld}, common, []string{
+		s.argv = slices.Concat([]string{s.program}, common, []string{
 			"--bind-address=" + loopback, "--port=" + s.ports[0].String(), "--loose-mysqlx=OFF",
 			"--socket=socket", // relative, because a socket's path must be short
 			"--init-file=" + s.path("init.sql"), "--innodb-buffer-pool-size=1G", "--max-connections=1000",
 		}, flags)
 
-		version, err := s.run(ctx, mysqld, "--no-defaults", "--version")
+		version, err := s.run(ctx, s.program, "--no-defaults", "--version")
 		if err != nil {
 			return err
 		}
-		install := slices.Concat([]string{mysqld}, common, []string{"--initialize-insecure"})
+		install := slices.Concat([]string{s.program}, common, []string{"--initialize-insecure"})
 		if strings.Contains(version, "MariaDB") {
-			install = slices.Concat([]string{companion(mysqld, "mariadb-install-db")}, common,
+			install = slices.Concat([]string{companion(s.program, "mariadb-install-db")}, common,
 				[]string{"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"})
 		}
 		// MariaDB's clients serve MySQL too, whose server package has none.
 		login := []string{"--no-defaults", "--host=" + loopback, "--port=" + s.ports[0].String(), "--user=root", "test"}
-		s.dump = slices.Concat([]string{companion(mysqld, "mariadb-dump")}, login, []string{"--single-transaction", "--hex-blob", "--result-file="})
-		s.load = slices.Concat([]string{companion(mysqld, "mariadb")}, login, []string{"--execute=source "})
+		s.dump = slices.Concat([]string{companion(s.program, "mariadb-dump")}, login, []string{"--single-transaction", "--hex-blob", "--result-file="})
+		s.load = slices.Concat([]string{companion(s.program, "mariadb")}, login, []string{"--execute=source "})
 		if _, err := s.run(ctx, install...); err != nil {
 			return err
 		}
@@ -62,11 +58,7 @@ func StartPostgres(ctx context.Context) (*Server, error) {
 
 // startPostgres has one of PostgreSQL's tools make the data directory.
 func startPostgres(ctx context.Context, tool string, args ...string) (*Server, error) {
-	postgres, err := PostgresProgram.Path()
-	if err != nil {
-		return nil, err
-	}
-	return launch(ctx, "postgres", 1, func(s *Server) error {
+	return launch(ctx, "postgres", PostgresProgram, 1, func(s *Server) error {
 		if err := s.leaveRoot(); err != nil {
 			return err
 		}
@@ -75,12 +67,12 @@ func startPostgres(ctx context.Context, tool string, args ...string) (*Server, e
 		s.env = []string{"LC_ALL=C"}
 		s.quit = syscall.SIGQUIT // as quick as SIGKILL, and frees the System V segment
 		s.argv = []string{
-			postgres, "-D", s.path("data"), "-h", loopback, "-p", s.ports[0].String(), "-k", "", "-N", "500",
+			s.program, "-D", s.path("data"), "-h", loopback, "-p", s.ports[0].String(), "-k", "", "-N", "500",
 			"-c", "dynamic_shared_memory_type=mmap", // a kill leaves nothing in /dev/shm
 		}
-		s.dump = []string{companion(postgres, "pg_dump"), "--dbname=" + s.url, "--file="}
-		s.load = []string{companion(postgres, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}
-		_, err := s.run(ctx, append([]string{companion(postgres, tool), "-D", s.path("data"), "--no-sync"}, args...)...)
+		s.dump = []string{companion(s.program, "pg_dump"), "--dbname=" + s.url, "--file="}
+		s.load = []string{companion(s.program, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}
+		_, err := s.run(ctx, append([]string{companion(s.program, tool), "-D", s.path("data"), "--no-sync"}, args...)...)
 		return err
 	})
 }
@@ -109,14 +101,10 @@ func (s *Server) leaveRoot() error {
 
 // StartPgBouncer pools the connections to a server from [StartPostgres], in transaction mode.
 func StartPgBouncer(ctx context.Context, postgres *Server) (*Server, error) {
-	pgbouncer, err := PgBouncerProgram.Path()
-	if err != nil {
-		return nil, err
-	}
-	return launch(ctx, "pgbouncer", 1, func(s *Server) error {
+	return launch(ctx, "pgbouncer", PgBouncerProgram, 1, func(s *Server) error {
 		s.url = strings.Replace(postgres.url, postgres.Addr(), s.Addr(), 1)
 		s.ready = pingSQL("pgx", s.url)
-		s.argv = []string{pgbouncer, s.path("pgbouncer.ini")}
+		s.argv = []string{s.program, s.path("pgbouncer.ini")}
 		// The reset after each transaction stands for a busy pooler, where the next transaction gets another connection.
 		const config = "[databases]\npostgres = host=%s port=%s user=postgres\n[pgbouncer]\nlisten_addr = %[1]s\nlisten_port = %[3]s\n" +
 			"unix_socket_dir =\nauth_type = any\npool_mode = transaction\nserver_reset_query_always = 1\n"

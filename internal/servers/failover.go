@@ -7,67 +7,37 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// A Pair is a PostgreSQL primary and its streaming replica, behind a proxy on loopback.
+// A Pair is a PostgreSQL primary and its streaming replica, behind a link.
 type Pair struct {
 	primary, replica *Server
-
-	port     port
-	listener net.Listener
-	upstream atomic.Pointer[Server]
-	relays   sync.WaitGroup
+	link             *Link
 }
 
-// StartPair starts both servers and the proxy. Stop the pair even after an error.
+// StartPair starts both servers and the link.
 func StartPair(ctx context.Context) (p *Pair, err error) {
 	p = new(Pair)
 	if p.primary, err = StartPostgres(ctx); err != nil {
 		return p, err
 	}
-	if p.replica, err = startPostgres(ctx, "pg_basebackup", "--dbname="+p.primary.url, "--write-recovery-conf", "--checkpoint=fast"); err != nil {
-		return p, err
+	p.replica, err = startPostgres(ctx, "pg_basebackup", "--dbname="+p.primary.url, "--write-recovery-conf", "--checkpoint=fast")
+	if err == nil {
+		p.link, err = NewLink(p.primary.Addr())
 	}
-	if p.port, err = reservePort(); err != nil {
-		return p, err
+	if err != nil {
+		return p, errors.Join(err, p.Stop())
 	}
-	if p.listener, err = net.Listen("tcp", p.port.addr()); err != nil {
-		p.port.release()
-		return p, err
-	}
-	p.upstream.Store(p.primary)
-	p.relays.Go(func() {
-		for client, err := p.listener.Accept(); err == nil; client, err = p.listener.Accept() {
-			p.relays.Go(func() { p.relay(client) })
-		}
-	})
 	return p, nil
 }
 
-func (p *Pair) relay(client net.Conn) {
-	defer client.Close()
-	server, err := net.Dial("tcp", p.upstream.Load().Addr())
-	if err != nil {
-		return
-	}
-	p.relays.Go(func() {
-		defer server.Close()
-		_, _ = io.Copy(server, client)
-	})
-	_, _ = io.Copy(client, server)
-}
-
-// URL goes through the proxy.
+// URL goes through the link.
 func (p *Pair) URL() string {
-	return strings.Replace(p.primary.url, p.primary.Addr(), p.port.addr(), 1)
+	return strings.Replace(p.primary.url, p.primary.Addr(), p.link.Addr(), 1)
 }
 
 // FailOver makes the primary read-only, promotes the replica once it has every commit, and sends new
@@ -89,7 +59,7 @@ func (p *Pair) FailOver(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", step.until, err)
 		}
 	}
-	p.upstream.Store(p.replica)
+	p.link.upstream.Store(new(p.replica.Addr()))
 	return nil
 }
 
@@ -114,17 +84,10 @@ func (s *Server) repeat(ctx context.Context, statement string) error {
 	}
 }
 
-// Stop ends the proxy and both servers.
-func (p *Pair) Stop() (err error) {
-	for _, server := range []*Server{p.replica, p.primary} {
-		if server != nil {
-			err = errors.Join(err, server.Stop())
-		}
+// Stop ends the link and both servers.
+func (p *Pair) Stop() error {
+	if p.link != nil {
+		p.link.Close()
 	}
-	if p.listener != nil {
-		err = errors.Join(err, p.listener.Close())
-		p.relays.Wait()
-		p.port.release()
-	}
-	return err
+	return errors.Join(p.replica.Stop(), p.primary.Stop())
 }

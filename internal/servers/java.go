@@ -104,7 +104,6 @@ func buildOnce(ctx context.Context, source fs.FS, dir string) error {
 	cmd := exec.Command(maven, append([]string{"--batch-mode", "--quiet", "-DincludeScope=runtime"}, mavenGoals...)...)
 	cmd.Dir = work
 	cmd.Env = append(os.Environ(), "MAVEN_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1 "+os.Getenv("MAVEN_OPTS"))
-	cmd.SysProcAttr = new(syscall.SysProcAttr)
 	if _, err := runToEnd(ctx, cmd); err != nil {
 		return err
 	}

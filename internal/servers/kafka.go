@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 )
 
 // KafkaOptions changes how Kafka starts. The zero value works.
@@ -50,13 +49,11 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 		return nil, err
 	}
 	k := new(Kafka)
-	if _, err := launch(ctx, "kafka", 3, func(s *Server) error {
+	_, err = launch(ctx, "kafka", JavaProgram, 3, func(s *Server) error {
 		k.Server = s
 		return k.prepare(ctx, project, opts)
-	}); err != nil {
-		return nil, err
-	}
-	return k, nil
+	})
+	return k, err
 }
 
 func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOptions) error {
@@ -80,7 +77,8 @@ func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOpti
 	}
 	if opts.TLS {
 		k.TLSAddr, k.User, k.Password = secure.addr(), "millrace", rand.Text()
-		if err := k.writeCertificates(); err != nil {
+		k.CAFile, k.CertFile, k.KeyFile = k.path("cert.pem"), k.path("client-cert.pem"), k.path("client-key.pem")
+		if err := errors.Join(writeCertificate(k.CAFile, k.path("keystore.pem")), writeCertificate(k.CertFile, k.KeyFile)); err != nil {
 			return err
 		}
 		listeners += ",SASL_SSL://" + k.TLSAddr
@@ -97,16 +95,6 @@ func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOpti
 	}
 	_, err := k.run(ctx, format...)
 	return err
-}
-
-func (k *Kafka) writeCertificates() error {
-	k.CAFile, k.CertFile, k.KeyFile = k.path("cert.pem"), k.path("client-cert.pem"), k.path("client-key.pem")
-	if err := errors.Join(writeCertificate(k.CAFile, k.path("key.pem")), writeCertificate(k.CertFile, k.KeyFile)); err != nil {
-		return err
-	}
-	key, keyErr := os.ReadFile(k.path("key.pem"))
-	cert, certErr := os.ReadFile(k.CAFile)
-	return errors.Join(keyErr, certErr, k.write("keystore.pem", string(key)+string(cert)))
 }
 
 const kafkaProperties = `node.id=1

@@ -5,38 +5,34 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // A Link is a loopback TCP proxy that fails on demand. It is safe for concurrent use.
 type Link struct {
 	port     port
-	upstream string
+	upstream atomic.Pointer[string] // for new connections
 
-	control sync.Mutex  // serialises faults; taken before mu
-	current *generation // nil while the link is cut
+	control sync.Mutex // serialises faults
+	hangUp  func()     // closes the listener and its connections; nil while the link is cut
 
-	mu      sync.Mutex
-	flowing chan struct{} // closed while bytes may pass
-}
-
-// A generation is a listener, and the connections that it accepts until the next cut.
-type generation struct {
-	listener net.Listener
-	lost     chan struct{} // closed once their bytes are discarded
-	sever    context.CancelFunc
-	running  sync.WaitGroup
+	held, lost atomic.Bool // whether bytes wait, and whether they are discarded
+	changed    timing.Broadcast
 }
 
 // NewLink starts a healthy link to the upstream host and port.
 func NewLink(upstream string) (*Link, error) {
-	p, err := reservePort()
+	ports, err := reservePorts(1)
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{port: p, upstream: upstream, flowing: make(chan struct{})}
+	l := &Link{port: ports[0]}
+	l.upstream.Store(&upstream)
 	if err := l.Heal(); err != nil {
-		p.release()
+		release(l.port)
 		return nil, err
 	}
 	return l, nil
@@ -57,7 +53,7 @@ func (l *Link) Cut() {
 func (l *Link) Stall() {
 	l.control.Lock()
 	defer l.control.Unlock()
-	l.hold()
+	l.held.Store(true)
 }
 
 // HalfOpen discards what either side sends, on new connections too, and hides one
@@ -65,71 +61,56 @@ func (l *Link) Stall() {
 func (l *Link) HalfOpen() {
 	l.control.Lock()
 	defer l.control.Unlock()
-	l.hold()
-	if l.current != nil {
-		closeOnce(l.current.lost)
-	}
+	l.held.Store(true)
+	l.lost.Store(true)
+	l.changed.Raise()
 }
 
 // Heal ends every fault.
 func (l *Link) Heal() error {
 	l.control.Lock()
 	defer l.control.Unlock()
-	if l.current != nil && closed(l.current.lost) {
+	if l.lost.Load() {
 		l.sever()
 	}
-	closeOnce(l.flowing)
-	if l.current != nil {
+	l.lost.Store(false)
+	l.held.Store(false)
+	l.changed.Raise()
+	if l.hangUp != nil {
 		return nil
 	}
 	listener, err := net.Listen("tcp", l.Addr())
 	if err != nil {
-		return fmt.Errorf("link to %s: %w", l.upstream, err)
+		return fmt.Errorf("link to %s: %w", *l.upstream.Load(), err)
 	}
-	ctx, sever := context.WithCancel(context.Background())
-	gen := &generation{listener: listener, lost: make(chan struct{}), sever: sever}
-	gen.running.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			gen.running.Go(func() { l.connect(ctx, client, gen.lost) })
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			running.Go(func() { l.connect(ctx, client) })
 		}
 	})
-	l.current = gen
+	l.hangUp = func() {
+		_ = listener.Close()
+		cancel()
+		running.Wait()
+	}
 	return nil
 }
 
 // Close cuts the link for good and gives up its port.
 func (l *Link) Close() {
 	l.Cut()
-	l.port.release()
-}
-
-func (l *Link) hold() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if closed(l.flowing) {
-		l.flowing = make(chan struct{})
-	}
-}
-
-func (l *Link) gate() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.flowing
+	release(l.port)
 }
 
 // sever returns when every socket is closed.
 func (l *Link) sever() {
-	if l.current == nil {
+	if l.hangUp == nil {
 		return
 	}
-	_ = l.current.listener.Close()
-	l.current.sever()
-	l.current.running.Wait()
-	l.current = nil
+	l.hangUp()
+	l.hangUp = nil
 	// A child that is just being forked keeps the listener open until its exec.
 	for listening(l.Addr()) {
 		time.Sleep(time.Millisecond)
@@ -137,53 +118,40 @@ func (l *Link) sever() {
 }
 
 // connect carries one connection, until it ends or ctx does.
-func (l *Link) connect(ctx context.Context, client net.Conn, lost <-chan struct{}) {
+func (l *Link) connect(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", l.upstream)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", *l.upstream.Load())
 	if err != nil {
 		return
 	}
 	defer context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })()
 	var up sync.WaitGroup
-	up.Go(func() { l.pipe(ctx, client, server, lost) })
-	l.pipe(ctx, server, client, lost)
+	up.Go(func() { l.pipe(ctx, client, server) })
+	l.pipe(ctx, server, client)
 	up.Wait()
 }
 
 // pipe carries one direction of a connection.
-func (l *Link) pipe(ctx context.Context, from, to net.Conn, lost <-chan struct{}) {
+func (l *Link) pipe(ctx context.Context, from, to net.Conn) {
 	defer to.Close()
 	buffer := make([]byte, 32<<10)
-	for {
-		n, err := from.Read(buffer)
-		if err != nil {
-			break
-		}
-		select {
-		case <-l.gate():
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		if l.await(ctx, func() bool { return !l.held.Load() || l.lost.Load() }) && !l.lost.Load() {
 			_, _ = to.Write(buffer[:n]) // if that side has gone, the other pipe finds out and passes it on
-		case <-lost:
-		case <-ctx.Done():
 		}
 	}
-	// The end of the stream waits like any byte.
-	select {
-	case <-l.gate():
-	case <-ctx.Done():
-	}
+	// The end of the stream is never lost, but it waits like any byte.
+	l.await(ctx, func() bool { return !l.held.Load() })
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+// await reports whether done became true before ctx ended.
+func (l *Link) await(ctx context.Context, done func() bool) bool {
+	for changed := l.changed.Next(); !done(); changed = l.changed.Next() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
 	}
-}
-
-func closeOnce(c chan struct{}) {
-	if !closed(c) {
-		close(c)
-	}
+	return true
 }

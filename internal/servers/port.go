@@ -24,31 +24,20 @@ type port struct {
 	lock   net.PacketConn
 }
 
-func reservePort() (port, error) {
-	ports, err := reservePorts(0)
-	if err != nil {
-		return port{}, err
-	}
-	return ports[0], nil
-}
-
-// reservePorts reserves one port at each of these distances from a random number.
-func reservePorts(offsets ...int) (ports []port, err error) {
+// reservePorts reserves n ports in a row, from a random number downwards.
+func reservePorts(n int) (ports []port, err error) {
 	for range 100 {
 		base := firstPort + rand.IntN(portCount)
-		for _, offset := range offsets {
-			p := port{number: base + offset}
-			if err = p.reserve(); err != nil {
-				break
+		for err = nil; err == nil && len(ports) < n; {
+			p := port{number: base - len(ports)}
+			if err = p.reserve(); err == nil {
+				ports = append(ports, p)
 			}
-			ports = append(ports, p)
 		}
 		if err == nil {
 			return ports, nil
 		}
-		for _, p := range ports {
-			p.release()
-		}
+		release(ports...)
 		ports = nil
 	}
 	return nil, fmt.Errorf("find a free loopback port: %w", err)
@@ -60,7 +49,7 @@ func (p *port) reserve() (err error) {
 	}
 	// A dial, because a trial listener could leak into a child that is just being forked.
 	if listening(p.addr()) {
-		p.release()
+		release(*p)
 		return errors.New("every port tried is in use")
 	}
 	return nil
@@ -70,7 +59,11 @@ func (p port) String() string { return strconv.Itoa(p.number) }
 
 func (p port) addr() string { return net.JoinHostPort(loopback, p.String()) }
 
-func (p port) release() { _ = p.lock.Close() }
+func release(ports ...port) {
+	for _, p := range ports {
+		_ = p.lock.Close()
+	}
+}
 
 func listening(addr string) bool {
 	conn, err := net.Dial("tcp", addr)

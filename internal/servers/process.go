@@ -3,6 +3,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +40,8 @@ func (g *guard) fire() error {
 	return g.shell.Wait()
 }
 
-// A process is a command in a process group of its own, led by a guard that kills the group.
-type process struct {
+// A Child is any program, run so that it cannot outlive this one. It has a process group of its own, led by a guard that kills the group.
+type Child struct {
 	cmd    *exec.Cmd
 	leader *guard
 	output tail
@@ -48,17 +49,19 @@ type process struct {
 	err    error
 }
 
-func spawn(cmd *exec.Cmd) (*process, error) {
+// StartChild starts cmd.
+func StartChild(cmd *exec.Cmd) (*Child, error) {
 	leader, err := newGuard("kill -KILL 0")
 	if err != nil {
 		return nil, err
 	}
-	p := &process{cmd: cmd, leader: leader, done: make(chan struct{})}
+	p := &Child{cmd: cmd, leader: leader, done: make(chan struct{})}
 	// Children inherit the output pipe, so Wait also covers those that leave the group,
 	// as PostgreSQL's do. They end by themselves when their parent has.
 	if cmd.Stdout == nil {
 		cmd.Stdout, cmd.Stderr = &p.output, &p.output
 	}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
 	cmd.SysProcAttr.Setpgid, cmd.SysProcAttr.Pgid = true, leader.shell.Process.Pid
 	if err := cmd.Start(); err != nil {
 		_ = leader.fire()
@@ -71,9 +74,19 @@ func spawn(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
+// Signal sends a signal to the program. It does nothing to one that has ended.
+func (p *Child) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+// Wait waits for the program to end, and kills what it left behind. Call it once.
+func (p *Child) Wait() *os.ProcessState {
+	<-p.done
+	p.kill()
+	return p.cmd.ProcessState
+}
+
 // runToEnd runs cmd and returns what it printed.
 func runToEnd(ctx context.Context, cmd *exec.Cmd) (string, error) {
-	p, err := spawn(cmd)
+	p, err := StartChild(cmd)
 	if err != nil {
 		return "", err
 	}
@@ -89,12 +102,12 @@ func runToEnd(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	return p.output.String(), nil
 }
 
-func (p *process) kill() {
+func (p *Child) kill() {
 	_ = p.leader.fire() // always reports that the leader was killed too
 	<-p.done
 }
 
-func (p *process) failure(cause error) error {
+func (p *Child) failure(cause error) error {
 	return fmt.Errorf("%s: %w\n%s", p.cmd.Path, cause, p.output.String())
 }
 

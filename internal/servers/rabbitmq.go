@@ -36,70 +36,51 @@ type RabbitMQ struct {
 	TLSURL string
 	// CAFile holds the TLS listener's self-signed certificate, for 127.0.0.1 and localhost.
 	CAFile string
-
-	erlang *erlang
-	alone  bool // no cluster shares erlang
 }
 
-// erlang is what the nodes of one cluster share.
-type erlang struct {
-	rabbitmq string
-	cookie   string
-	// Left to itself, a node would start the port mapper as a daemon that outlives it.
-	epmd *Server
-}
-
-func startErlang(ctx context.Context) (*erlang, error) {
-	rabbitmq, err := RabbitMQProgram.Path()
-	if err != nil {
-		return nil, err
-	}
-	epmd, err := launch(ctx, "epmd", 1, func(s *Server) error {
-		s.argv = []string{companion(rabbitmq, "epmd"), "-address", loopback, "-port", s.ports[0].String()}
+// startEPMD starts the port mapper that the nodes of one cluster share. Left to itself, a node would start it as a daemon that outlives it.
+// Its directory has the cluster's cookie.
+func startEPMD(ctx context.Context) (*Server, error) {
+	return launch(ctx, "epmd", RabbitMQProgram, 1, func(s *Server) error {
+		s.argv = []string{companion(s.program, "epmd"), "-address", loopback, "-port", s.ports[0].String()}
 		s.ready = func(context.Context) error { return nil } // listening is enough
-		return nil
+		return s.write(cookieFile, rand.Text())
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &erlang{rabbitmq: rabbitmq, cookie: rand.Text(), epmd: epmd}, nil
 }
+
+const cookieFile = ".erlang.cookie"
 
 // StartRabbitMQ starts a broker with the user guest.
 func StartRabbitMQ(ctx context.Context, opts RabbitMQOptions) (*RabbitMQ, error) {
-	e, err := startErlang(ctx)
+	epmd, err := startEPMD(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, err := e.startNode(ctx, opts)
-	if err != nil {
-		return nil, errors.Join(err, e.epmd.Stop())
+	r := new(RabbitMQ)
+	if err := r.launch(ctx, epmd, opts); err != nil {
+		return nil, errors.Join(err, epmd.Stop())
 	}
-	r.alone = true
+	r.helper = epmd
 	return r, nil
 }
 
-func (e *erlang) startNode(ctx context.Context, opts RabbitMQOptions) (*RabbitMQ, error) {
-	r := &RabbitMQ{erlang: e}
-	_, err := launch(ctx, "rabbitmq", 3, func(s *Server) error {
+func (r *RabbitMQ) launch(ctx context.Context, epmd *Server, opts RabbitMQOptions) error {
+	_, err := launch(ctx, "rabbitmq", RabbitMQProgram, 3, func(s *Server) error {
 		r.Server = s
-		return r.prepare(opts)
+		return r.prepare(epmd, opts)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return r, nil
+	return err
 }
 
-func (r *RabbitMQ) prepare(opts RabbitMQOptions) error {
+func (r *RabbitMQ) prepare(epmd *Server, opts RabbitMQOptions) error {
 	plain, secure, distribution := r.ports[0], r.ports[1], r.ports[2]
 	r.Node = "rabbit" + plain.String() + "@localhost"
 	r.url = "amqp://guest:guest@" + plain.addr() + "/"
-	r.argv = []string{r.erlang.rabbitmq}
+	r.argv = []string{r.program}
 	r.env = []string{
-		"PATH=" + filepath.Dir(r.erlang.rabbitmq) + ":" + os.Getenv("PATH"), // the build's own Erlang first
+		"PATH=" + filepath.Dir(r.program) + ":" + os.Getenv("PATH"), // the build's own Erlang first
 		"LC_ALL=C.UTF-8",
-		"ERL_EPMD_PORT=" + r.erlang.epmd.ports[0].String(),
+		"ERL_EPMD_PORT=" + epmd.ports[0].String(),
 		// Schedulers that spin, or are pinned to a core, starve the tests on a small machine.
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
 		"RABBITMQ_SCHEDULER_BIND_TYPE=u",
@@ -137,7 +118,7 @@ func (r *RabbitMQ) prepare(opts RabbitMQOptions) error {
 		r.write("rabbitmq.conf", config+opts.Config+"\n"),
 		r.write("advanced.config", cmp.Or(opts.Advanced, "[].")+"\n"),
 		r.write("plugins", "["+strings.Join(opts.Plugins, ",")+"].\n"),
-		r.write(".erlang.cookie", r.erlang.cookie),
+		os.Link(epmd.path(cookieFile), r.path(cookieFile)),
 	)
 }
 
@@ -149,12 +130,7 @@ ssl_options.keyfile = %s
 // Ctl runs rabbitmqctl against this node and returns what it printed. For example,
 // "set_vm_memory_high_watermark", "0" raises the memory alarm, and "0.4" clears it.
 func (r *RabbitMQ) Ctl(ctx context.Context, args ...string) (string, error) {
-	return r.tool(ctx, "rabbitmqctl", args)
-}
-
-// Queues runs rabbitmq-queues against this node and returns what it printed.
-func (r *RabbitMQ) Queues(ctx context.Context, args ...string) (string, error) {
-	return r.tool(ctx, "rabbitmq-queues", args)
+	return r.tool(ctx, "rabbitmqctl", args...)
 }
 
 // Log returns the end of what the node has logged since it was last started.
@@ -175,15 +151,6 @@ func (r *RabbitMQ) Settle(ctx context.Context) error {
 	return err
 }
 
-func (r *RabbitMQ) tool(ctx context.Context, name string, args []string) (string, error) {
-	return r.run(ctx, append([]string{companion(r.erlang.rabbitmq, name), "--silent"}, args...)...)
-}
-
-// Stop ends the node for good and removes its data.
-func (r *RabbitMQ) Stop() error {
-	err := r.Server.Stop()
-	if r.alone {
-		err = errors.Join(err, r.erlang.epmd.Stop())
-	}
-	return err
+func (r *RabbitMQ) tool(ctx context.Context, name string, args ...string) (string, error) {
+	return r.run(ctx, append([]string{companion(r.program, name), "--silent"}, args...)...)
 }

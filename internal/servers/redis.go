@@ -55,13 +55,9 @@ func StartRedisCluster(ctx context.Context) (nodes []*Server, err error) {
 }
 
 func startRedis(ctx context.Context, config func(*Server) string, flags ...string) (*Server, error) {
-	server, err := RedisProgram.Path()
-	if err != nil {
-		return nil, err
-	}
-	return launch(ctx, "redis", 2, func(s *Server) error {
+	return launch(ctx, "redis", RedisProgram, 2, func(s *Server) error {
 		s.url = "redis://" + s.Addr() + "/0"
-		s.argv = append([]string{server, s.path("redis.conf")}, flags...)
+		s.argv = append([]string{s.program, s.path("redis.conf")}, flags...)
 		s.ready = func(ctx context.Context) error {
 			client := redis.NewClient(&redis.Options{Addr: s.Addr()})
 			defer client.Close()

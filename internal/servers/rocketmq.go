@@ -18,7 +18,7 @@ type RocketMQOptions struct {
 }
 
 // A RocketMQ is one private broker, "broker-a" of "DefaultCluster", with its name server.
-// Kill and Start act on the broker alone.
+// Kill and Start act on the broker alone, and Stop on both.
 type RocketMQ struct {
 	*Server
 	// NameServer can be killed and started too. It keeps no routes on disk, so after a
@@ -42,7 +42,7 @@ func StartRocketMQ(ctx context.Context, opts RocketMQOptions) (*RocketMQ, error)
 	}
 
 	r := new(RocketMQ)
-	r.NameServer, err = launch(ctx, "rocketmq-namesrv", 1, func(s *Server) error {
+	r.NameServer, err = launch(ctx, "rocketmq-namesrv", JavaProgram, 1, func(s *Server) error {
 		s.url = "rocketmq://" + s.Addr()
 		s.ready = func(ctx context.Context) error {
 			_, err := listBrokers(ctx, s.Addr())
@@ -53,12 +53,9 @@ func StartRocketMQ(ctx context.Context, opts RocketMQOptions) (*RocketMQ, error)
 	if err != nil {
 		return nil, err
 	}
-	r.Server, err = launch(ctx, "rocketmq-broker", 0, func(s *Server) (err error) {
-		// The broker always listens on a second port, two below the first.
-		if s.ports, err = reservePorts(0, -2); err != nil {
-			return err
-		}
-		s.url = r.NameServer.url
+	// The broker always listens on a second port, two below the first.
+	r.Server, err = launch(ctx, "rocketmq-broker", JavaProgram, 3, func(s *Server) error {
+		s.url, s.helper = r.NameServer.url, r.NameServer
 		s.ready = func(ctx context.Context) error { return r.registered(ctx, s.Addr()) }
 		return prepare(s, "org.apache.rocketmq.broker.BrokerStartup", fmt.Sprintf(rocketMQProperties, r.Addr(), loopback)+opts.Properties)
 	})
@@ -73,9 +70,6 @@ func (r *RocketMQ) Addr() string { return r.NameServer.Addr() }
 
 // BrokerAddr is the host and port of the broker.
 func (r *RocketMQ) BrokerAddr() string { return r.Server.Addr() }
-
-// Stop ends both servers for good and removes their data.
-func (r *RocketMQ) Stop() error { return errors.Join(r.Server.Stop(), r.NameServer.Stop()) }
 
 // registered checks that clients can find the broker, unless the name server has been killed.
 func (r *RocketMQ) registered(ctx context.Context, broker string) error {

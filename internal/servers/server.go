@@ -20,9 +20,11 @@ const startLimit = 3 * time.Minute
 // A Server is one private server. It is safe for concurrent use.
 type Server struct {
 	url     string
+	program string // the executable
 	dir     string
-	janitor *guard // removes dir
-	ports   []port // clients use the first
+	janitor *guard  // removes dir
+	ports   []port  // clients use the first
+	helper  *Server // if set, it stops with this one
 
 	argv  []string
 	env   []string
@@ -33,13 +35,16 @@ type Server struct {
 	dump, load []string // a database's tools; the name of a file completes the last argument
 
 	mu      sync.Mutex
-	running *process
+	running *Child
 	stopped bool
 }
 
-// launch makes a server's directory, reserves its ports, has prepare fill in the rest, and starts it.
-func launch(ctx context.Context, name string, ports int, prepare func(*Server) error) (_ *Server, err error) {
+// launch finds a server's program, makes its directory, reserves its ports, has prepare fill in the rest, and starts it.
+func launch(ctx context.Context, name string, program Program, ports int, prepare func(*Server) error) (_ *Server, err error) {
 	s := new(Server)
+	if s.program, err = program.Path(); err != nil {
+		return nil, err
+	}
 	if s.dir, err = os.MkdirTemp("", "millrace-"+name+"-"); err != nil {
 		return nil, err
 	}
@@ -51,12 +56,8 @@ func launch(ctx context.Context, name string, ports int, prepare func(*Server) e
 			err = errors.Join(fmt.Errorf("start %s: %w", name, err), s.Stop())
 		}
 	}()
-	for range ports {
-		p, err := reservePort()
-		if err != nil {
-			return nil, err
-		}
-		s.ports = append(s.ports, p)
+	if s.ports, err = reservePorts(ports); err != nil {
+		return nil, err
 	}
 	if err := prepare(s); err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if s.running != nil {
 		return nil
 	}
-	p, err := spawn(s.command(s.argv))
+	p, err := StartChild(s.command(s.argv))
 	if err != nil {
 		return err
 	}
@@ -106,8 +107,11 @@ func (s *Server) Kill() {
 	}
 }
 
-// Stop ends the server for good and removes its data.
+// Stop ends the server for good and removes its data. It does nothing to a nil server.
 func (s *Server) Stop() error {
+	if s == nil {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopped {
@@ -121,16 +125,15 @@ func (s *Server) Stop() error {
 		p.kill()
 		s.running = nil
 	}
-	for _, p := range s.ports {
-		p.release()
-	}
+	release(s.ports...)
+	helperErr := s.helper.Stop()
 	if err := s.janitor.fire(); err != nil {
-		return fmt.Errorf("remove %s: %w", s.dir, err)
+		return errors.Join(fmt.Errorf("remove %s: %w", s.dir, err), helperErr)
 	}
-	return nil
+	return helperErr
 }
 
-func (s *Server) await(ctx context.Context, p *process) error {
+func (s *Server) await(ctx context.Context, p *Child) error {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	err := errors.New("not listening")

@@ -10,8 +10,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -73,13 +73,11 @@ func main() {
 		log.Fatal("no command to run: with [-start servers] [-install programs] command [arguments]")
 	}
 
-	err := run(toStart, toInstall, flag.Args())
-	if exit, ok := errors.AsType[exitCode](err); ok {
-		os.Exit(int(exit))
-	}
+	code, err := run(toStart, toInstall, flag.Args())
 	if err != nil {
 		log.Fatal(err)
 	}
+	os.Exit(code)
 }
 
 func into(list *[]need) func(string) error {
@@ -95,10 +93,10 @@ func into(list *[]need) func(string) error {
 	}
 }
 
-func run(toStart, toInstall []need, argv []string) error {
+func run(toStart, toInstall []need, argv []string) (code int, err error) {
 	for _, n := range toStart {
 		if n.start == nil {
-			return fmt.Errorf("%s is not a server: name it in -install", n.program.Package)
+			return 0, fmt.Errorf("%s is not a server: name it in -install", n.program.Package)
 		}
 		if os.Getenv(n.variable) != "" {
 			log.Printf("using the server in %s", n.variable)
@@ -106,78 +104,60 @@ func run(toStart, toInstall []need, argv []string) error {
 	}
 	toStart = slices.DeleteFunc(toStart, func(n need) bool { return os.Getenv(n.variable) != "" })
 	if err := install(slices.Concat(toStart, toInstall)); err != nil {
-		return err
+		return 0, err
 	}
 
 	ctx, cancel := signal.NotifyContext(context.Background(), endings...)
 	defer cancel()
-	started := make([]server, len(toStart))
+	started := make(chan server, len(toStart))
 	defer stop(started)
 	starting, startCtx := errgroup.WithContext(ctx)
-	for i, n := range toStart {
+	for _, n := range toStart {
 		starting.Go(func() error {
 			s, err := n.start(startCtx)
 			if err != nil {
 				return err
 			}
-			started[i] = s
+			started <- s
 			log.Printf("started %s=%s", n.variable, s.URL())
 			return os.Setenv(n.variable, s.URL())
 		})
 	}
-	err := starting.Wait()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if err != nil {
-		return err
+	if err := starting.Wait(); err != nil || ctx.Err() != nil {
+		return 0, cmp.Or(context.Cause(ctx), err)
 	}
 	return execute(argv)
 }
 
-func stop(started []server) {
-	for _, s := range started {
-		if s == nil {
-			continue
-		}
+func stop(started chan server) {
+	close(started)
+	for s := range started {
 		if err := s.Stop(); err != nil {
 			log.Print(err)
 		}
 	}
 }
 
-// An exitCode is the command's failure, which it has reported itself.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
-
 // execute passes signals on, so that the servers outlast the command's own shutdown.
-func execute(argv []string) error {
+func execute(argv []string) (code int, err error) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, endings...)
-	defer signal.Stop(signals)
-
 	cmd := attached(argv)
 	if err := cmd.Start(); err != nil {
-		return err
+		return 0, err
 	}
-	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
-	for {
-		select {
-		case s := <-signals:
-			_ = cmd.Process.Signal(s) // fails only if it has just ended
-		case err := <-done:
-			exit, ok := errors.AsType[*exec.ExitError](err)
-			if !ok {
-				return err
-			}
-			if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-				return exitCode(128 + status.Signal())
-			}
-			return exitCode(exit.ExitCode())
+	go func() {
+		for s := range signals {
+			_ = cmd.Process.Signal(s) // fails only if it has ended
 		}
+	}()
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return 0, err
 	}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal()), nil
+	}
+	return cmd.ProcessState.ExitCode(), nil
 }
 
 func attached(argv []string) *exec.Cmd {
