@@ -25,10 +25,10 @@ func TestBrokersMessageThatKillsItsProcessIsPoison(t *testing.T) {
 		for i := range orders {
 			orders[i] = order{ID: int64(i), Account: i % 4, Seq: i, Exits: i == killer}
 		}
-		require.NoError(t, st.submit(orders...))
+		st.submit(orders...)
 
 		finish(t, st, violations{Poisoned: 1})
-		require.Equal(t, killer, number(t, st, "SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
-		t.Logf("it ended %d processes", number(t, st, "SELECT COUNT(*) FROM runs"))
+		require.Equal(t, killer, st.count("SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
+		t.Logf("it ended %d processes", st.count("SELECT COUNT(*) FROM runs"))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // A verdict is what the business tables say. The violations are counted for each handler.
@@ -94,6 +95,13 @@ func judge(orders []order, effects []delivery, refunds []refund) verdict {
 		}
 	}
 	return v
+}
+
+// require fails the scenario with the examples of any violation.
+func (v verdict) require(t tester) {
+	if v.violations != (violations{}) {
+		t.Error(fmt.Sprintf("%+v\n%s", v.violations, strings.Join(v.Examples, "\n")))
+	}
 }
 
 func (v *verdict) note(count *int, d delivery, what string) {

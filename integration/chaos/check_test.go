@@ -3,6 +3,7 @@
 package main
 
 import (
+	"regexp"
 	"slices"
 	"testing"
 
@@ -42,9 +43,7 @@ func TestJudgeFindsEachViolation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			v := judge(orders, c.effects, c.refunds)
 			require.Equal(t, c.want, v.violations)
-			// The program fails by the examples.
-			r := report{storms: []*stormLine{{outcome: outcome{verdict: v}}}, errs: []*error{new(error)}}
-			require.Equal(t, c.want != violations{}, r.failure() != nil)
+			require.Equal(t, c.want != violations{}, failureOf(t, v.require) != nil)
 		})
 	}
 }
@@ -76,12 +75,38 @@ func TestJudgeFindsEachBrokenSaga(t *testing.T) {
 	}
 }
 
+// A script is a scenario that needs no server.
+type script func(tester)
+
+func (s script) play(t tester, _ uint64) { s(t) }
+func (script) String() string            { return "of a test" }
+func (script) row() string               { return "" }
+
+// failureOf returns the error with which the program would end.
+func failureOf(t *testing.T, s script) error {
+	r := &run{ctx: t.Context(), chosen: regexp.MustCompile("script"), dir: t.TempDir()}
+	playAll(r, "script", 1, "", []script{s})
+	return r.failure()
+}
+
+func TestAFatalErrorEndsTheScenarioAndFailsTheRun(t *testing.T) {
+	var did []string
+	err := failureOf(t, func(t tester) {
+		t.Cleanup(func() { did = append(did, "the first cleanup") })
+		t.Cleanup(func() {
+			did = append(did, "the second cleanup")
+			t.Fatal("cannot stop")
+		})
+		t.Fatal("stuck")
+		did = append(did, "the next step")
+	})
+	require.EqualError(t, err, "script of a test: stuck\nscript of a test: cannot stop")
+	require.Equal(t, []string{"the second cleanup", "the first cleanup"}, did)
+}
+
 func TestSlowRecoveryFailsTheRun(t *testing.T) {
-	line := &recoveryLine{pairings[0], recovery{onService: recoveryLimit}}
-	r := report{recoveries: []*recoveryLine{line}, errs: []*error{new(error)}}
-	require.NoError(t, r.failure())
-	line.recovery[onBroker] = recoveryLimit + 1
-	require.ErrorContains(t, r.failure(), "losing the broker")
+	require.NoError(t, failureOf(t, func(t tester) { requireQuick(t, "losing the service", recoveryLimit) }))
+	require.ErrorContains(t, failureOf(t, func(t tester) { requireQuick(t, "losing the broker", recoveryLimit+1) }), "losing the broker")
 }
 
 func TestScheduleFollowsItsSeed(t *testing.T) {

@@ -19,17 +19,12 @@ var impatient = spec{Lease: shortLease, Timeout: 10 * time.Second, Bystander: tr
 func TestAFrozenPeerHoldsOnlyItsOwnMessages(t *testing.T) {
 	together(t, everySetting, func(t *testing.T, set setting) {
 		st := open(t, onShared(t, set, impatient))
-		require.NoError(t, containment{failing: 20}.startTrouble(st))
-		require.NoError(t, st.allow(4))
-		require.NoError(t, st.tick())
-		require.NoError(t, st.awaitCount("SELECT COUNT(handled) FROM ticks", 1))
-		require.NoError(t, st.await("every order but the failing tenant's", func() (bool, error) {
-			left, err := st.missingEffects("account < -1")
-			return left == 0, err
-		}))
-
-		st.instances[frozenInstance].signal(syscall.SIGCONT)
-		require.NoError(t, st.exec(st.ctx, st.db, "DELETE FROM trouble"))
+		(&containment{failing: 20}).startTrouble(st)
+		st.allow(4)
+		st.tick()
+		st.awaitCount("SELECT COUNT(handled) FROM ticks", 1)
+		st.await("every order but the failing tenant's", func() (bool, error) { return st.missingEffects("account < -1") == 0, nil })
+		st.endTrouble()
 		finish(t, st, violations{})
 	})
 }
@@ -38,7 +33,7 @@ func TestAFreezePastTheTimeoutPoisonsNothing(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		const timeout = 5 * time.Second
 		st := open(t, onShared(t, setting{driver: driver}, spec{Lease: time.Minute, Timeout: timeout, Work: 300 * time.Millisecond}))
-		require.NoError(t, st.load(2))
+		st.load(2)
 		st.signalAll(syscall.SIGSTOP)
 		time.Sleep(timeout + time.Second) // how long it stands still is the point
 		st.signalAll(syscall.SIGCONT)
@@ -51,9 +46,7 @@ func TestAStalledHandlerFailsTheRun(t *testing.T) {
 	st := open(t, onShared(t, setting{driver: "postgres"}, impatient))
 	require.NoError(t, st.router.Admin().Pause(st.ctx, bystander))
 	c := containment{freeze: 3 * time.Second, maxWait: time.Second, maxHeld: time.Hour}
-	p, err := c.watch(st)
-	require.NoError(t, err)
-	require.ErrorContains(t, c.judge(p), "a message of an unrelated handler waited")
+	require.ErrorContains(t, c.judge(c.watch(st)), "a message of an unrelated handler waited")
 }
 
 func TestEachLimitOfProgressIsJudged(t *testing.T) {

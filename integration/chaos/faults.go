@@ -19,29 +19,27 @@ type blow struct {
 }
 
 // aim does the slow part beforehand, so that the blow lands under load.
-func (w *world) aim(f fault) (b blow, err error) {
+func (w *world) aim(f fault) blow {
 	switch {
 	case f.action == freeze:
 		in := w.instances[f.victim]
-		return blow{func() { in.signal(syscall.SIGSTOP) }, func() error { in.signal(syscall.SIGCONT); return nil }}, nil
+		return blow{func() { in.signal(syscall.SIGSTOP) }, func() error { in.signal(syscall.SIGCONT); return nil }}
 	case f.action == flush:
-		return blow{func() {}, func() error { return flushRedis(w.ctx, w.servers[onRedis]) }}, nil
+		return blow{func() {}, func() error { return flushRedis(w.ctx, w.servers[onRedis]) }}
 	case f.action == kill && f.target == onService:
-		return blow{w.instances[f.victim].kill, w.instances[f.victim].start}, nil
+		return blow{w.instances[f.victim].kill, w.instances[f.victim].start}
 	case f.action == kill:
-		return w.restart(w.servers[f.target]), nil
+		return w.restart(w.servers[f.target])
 	case f.action == killLeader:
 		queue := []string{"shop/ledger", "shop/balance/ordered", "shop/statement/ordered"}[f.victim]
-		err = w.await("a leader", func() (bool, error) {
-			leader, err := w.cluster.Leader(w.ctx, queue)
-			if err == nil {
-				b = w.restart(leader.Server)
-			}
+		var leader *servers.RabbitMQ
+		w.await("a leader", func() (_ bool, err error) {
+			leader, err = w.cluster.Leader(w.ctx, queue)
 			return true, err
 		})
-		return b, err
+		return w.restart(leader.Server)
 	default:
-		return w.breakLinks(f), nil
+		return w.breakLinks(f)
 	}
 }
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -46,9 +47,9 @@ func (s *shop) register() {
 func (s *shop) handle(topic router.Topic[order], name string, opts ...router.HandlerOption) {
 	opts = append(opts,
 		// The judge learns of poison as a business would.
-		topic.Compensate(s.compensation(func(ctx context.Context, tx outbox.Tx, o order, cause poison.Entry) error {
-			return s.exec(ctx, tx, "INSERT INTO refunds VALUES ($1, $2, $3)", name, o.ID, fmt.Sprintf("%s: %s", cause.Reason, cause.Error))
-		})),
+		topic.Compensate(func(ctx context.Context, tx *sql.Tx, o order, cause poison.Entry) error {
+			return s.exec(ctx, handlersTx(ctx, tx), "INSERT INTO refunds VALUES ($1, $2, $3)", name, o.ID, fmt.Sprintf("%s: %s", cause.Reason, cause.Error))
+		}),
 		// Spare attempts would hide an outage that was charged to the message.
 		router.Classify(func(err error) error {
 			if errors.Is(err, errPlanned) {
@@ -60,7 +61,9 @@ func (s *shop) handle(topic router.Topic[order], name string, opts ...router.Han
 	if s.NoDedup {
 		opts = append(opts, router.ReplaceChain(s.withoutDedup))
 	}
-	topic.Handle(s.router, name, s.handler(func(ctx context.Context, tx outbox.Tx, o order) error { return s.apply(ctx, tx, name, o) }), opts...)
+	topic.Handle(s.router, name, func(ctx context.Context, tx *sql.Tx, o order) error {
+		return s.apply(ctx, handlersTx(ctx, tx), name, o)
+	}, opts...)
 }
 
 func (s *shop) apply(ctx context.Context, tx outbox.Tx, handler string, o order) error {

@@ -23,19 +23,14 @@ type instance struct {
 	mu     sync.Mutex
 	child  *servers.Child
 	wanted bool
-	ended  chan struct{}
+	alive  sync.WaitGroup
 }
 
 func (in *instance) start() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.wanted, in.ended = true, make(chan struct{})
-	if err := in.spawn(); err != nil {
-		close(in.ended)
-		return err
-	}
-	go in.supervise(in.child)
-	return nil
+	in.wanted = true
+	return in.spawn()
 }
 
 func (in *instance) spawn() error {
@@ -52,31 +47,24 @@ func (in *instance) spawn() error {
 	child, err := servers.StartChild(cmd)
 	if err == nil {
 		in.child = child
+		in.alive.Go(func() { in.ended(child.Wait()) })
 	}
 	return err
 }
 
-// supervise starts the process again whenever a message has ended it.
-func (in *instance) supervise(child *servers.Child) {
-	for child != nil {
-		state := child.Wait()
-		in.mu.Lock()
-		var err error
-		switch child = nil; {
-		case in.wanted && state.ExitCode() == exitCode:
-			if err = in.spawn(); err == nil {
-				child = in.child
-			}
-		case in.wanted || state.ExitCode() > 0:
-			err = errors.New(state.String())
-		}
-		if err != nil {
-			in.fail(fmt.Errorf("service %d ended by itself: %w", in.spec.Instance, err))
-		}
-		if child == nil {
-			close(in.ended)
-		}
-		in.mu.Unlock()
+// ended starts the process again if a message has ended it.
+func (in *instance) ended(state *os.ProcessState) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var err error
+	switch {
+	case in.wanted && state.ExitCode() == exitCode:
+		err = in.spawn()
+	case in.wanted || state.ExitCode() > 0:
+		err = errors.New(state.String())
+	}
+	if err != nil {
+		in.fail(fmt.Errorf("service %d ended by itself: %w", in.spec.Instance, err))
 	}
 }
 
@@ -88,14 +76,13 @@ func (in *instance) signal(sig syscall.Signal) {
 	}
 }
 
-// end sends a signal that ends the process, and returns a channel that is closed once it has.
-func (in *instance) end(sig syscall.Signal) <-chan struct{} {
+// end sends a signal that ends the process, and waits until it has.
+func (in *instance) end(sig syscall.Signal) {
 	in.mu.Lock()
 	in.wanted = false
-	ended := in.ended
 	in.mu.Unlock()
 	in.signal(sig)
-	return ended
+	in.alive.Wait()
 }
 
-func (in *instance) kill() { <-in.end(syscall.SIGKILL) }
+func (in *instance) kill() { in.end(syscall.SIGKILL) }

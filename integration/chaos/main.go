@@ -6,20 +6,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"syscall"
-
-	"golang.org/x/sync/errgroup"
+	"text/tabwriter"
+	"time"
 )
 
 var (
@@ -48,8 +45,12 @@ func main() {
 	fmt.Printf("seed %d\n", *seed)
 
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	r := run(ctx, *seed, *orders, chosen, dir)
-	r.print(os.Stdout)
+	r := &run{ctx: ctx, seed: *seed, chosen: chosen, dir: dir}
+	r.playStorms(*orders)
+	r.playTheRest()
+	aligned := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprint(aligned, &r.tables)
+	_ = aligned.Flush()
 	if err := r.failure(); err != nil {
 		log.Fatalf("\n%v\n\nFAILED. The logs are in %s. For the same schedule: make chaos SEED=%d", err, dir, *seed)
 	}
@@ -59,79 +60,37 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, seed uint64, orders int, chosen *regexp.Regexp, dir string) *report {
-	r := new(report)
-	// scenario adds one to the group, with a directory for its logs.
-	scenario := func(group *errgroup.Group, name string, fn func(dir string) error) bool {
-		if !chosen.MatchString(name) {
-			return false
-		}
-		failure := new(error)
-		r.errs = append(r.errs, failure)
-		group.Go(func() error {
-			dir := filepath.Join(dir, strings.ReplaceAll(name, " ", "-"))
-			if err := errors.Join(os.Mkdir(dir, 0o700), fn(dir)); err != nil {
-				*failure = fmt.Errorf("%s: %w", name, err)
-			}
-			return nil
-		})
-		return true
-	}
-
-	// Two at a time, because each spends much of its time waiting for a fault to end.
-	var storms errgroup.Group
-	storms.SetLimit(2)
+func (r *run) playStorms(orders int) {
+	var storms []*storm
 	settings := slices.Concat([]setting{cluster}, pairings, withJava)
 	for _, set := range settings {
-		s := storm{setting: set, seed: seed, orders: (orders-1)/len(settings) + 1, pgx: set == withPgx}
-		line := &stormLine{storm: s}
-		if scenario(&storms, "storm "+s.String(), func(dir string) (err error) {
-			line.outcome, err = s.run(ctx, dir, log.New(os.Stderr, s.String()+": ", log.Ltime|log.Lmsgprefix))
-			return err
-		}) {
-			r.storms = append(r.storms, line)
-		}
+		storms = append(storms, &storm{setting: set, orders: (orders-1)/len(settings) + 1, pgx: set == withPgx, progress: os.Stderr})
 	}
-	_ = storms.Wait()
+	// Two at a time, because each spends much of its time waiting for a fault to end.
+	storms = playAll(r, "storm", 2, "Scenario\tMessages\tEffects\tFaults\tLost\tDoubled\tRolled back\tOut of order\tPoisoned\tTime", storms)
+	var messages, effects, faults int
+	for _, s := range storms {
+		messages, effects, faults = messages+s.Messages, effects+s.Effects, faults+s.faults
+	}
+	if len(storms) > 0 {
+		fmt.Fprintf(&r.tables, "Total\t%d\t%d\t%d\n", messages, effects, faults)
+	}
+	addTable(r, "Sagas\tCompleted\tUndone\tHalf done", storms, func(s *storm) string { return fmt.Sprintf("%d\t%d\t%d", s.Completed, s.Undone, s.HalfDone) })
+}
 
-	var recoveries errgroup.Group
-	recoveries.SetLimit(len(pairings))
+func (r *run) playTheRest() {
+	var recoveries []*recovery
 	for _, set := range slices.Concat(pairings, withJava) {
-		line := &recoveryLine{setting: set}
-		if scenario(&recoveries, "recovery "+set.String(), func(dir string) (err error) {
-			log.New(os.Stderr, "", log.Ltime).Printf("%s: measuring recovery", set)
-			line.recovery, err = measureRecovery(ctx, set, seed, dir)
-			return err
-		}) {
-			r.recoveries = append(r.recoveries, line)
-		}
+		recoveries = append(recoveries, &recovery{set, map[target]time.Duration{}})
 	}
-	_ = recoveries.Wait()
+	playAll(r, "recovery", len(pairings), "Caught up after\tDatabase's return\tBroker's return\tPeer's death", recoveries)
 
-	var failovers errgroup.Group
-	for _, line := range []*failoverLine{{name: "while quiet"}, {name: "under load", underLoad: true}} {
-		if scenario(&failovers, "failover "+line.name, func(dir string) (err error) {
-			log.New(os.Stderr, "", log.Ltime).Printf("promoting a replica %s", line.name)
-			line.took, err = measureFailover(ctx, line.underLoad, seed, dir)
-			return err
-		}) {
-			r.failovers = append(r.failovers, line)
-		}
-	}
-	_ = failovers.Wait()
+	playAll(r, "failover", 2, "PostgreSQL failover\tCaught up after", []*failover{{}, {underLoad: true}})
 
-	var containments errgroup.Group
-	containments.SetLimit(2)
+	var containments []*containment
 	for _, set := range pairings {
-		line := &containmentLine{setting: set}
-		if scenario(&containments, "containment "+set.String(), func(dir string) (err error) {
-			log.New(os.Stderr, "", log.Ltime).Printf("%s: measuring progress under trouble", set)
-			line.progress, err = measureContainment(ctx, set, seed, dir)
-			return err
-		}) {
-			r.containments = append(r.containments, line)
-		}
+		c := fullContainment
+		c.setting, containments = set, append(containments, &c)
 	}
-	_ = containments.Wait()
-	return r
+	playAll(r, "containment", 2, "Under trouble\tLongest unrelated wait\tOther orders done\tHeld orders done after", containments)
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -53,18 +54,26 @@ func onShared(t *testing.T, set setting, s spec) spec {
 	return s
 }
 
-// attach returns a stage whose processes have not started.
-func attach(t *testing.T, s spec) *stage {
-	t.Helper()
-	st, err := newStage(t.Context(), s, t.TempDir())
-	require.NoError(t, err)
+// withLogs is a test that has one directory for the logs of its processes.
+type withLogs struct {
+	*testing.T
+	dir string
+}
+
+func (t withLogs) TempDir() string { return t.dir }
+
+// showingLogs prints those logs if the test fails.
+func showingLogs(t *testing.T) tester {
+	dir := t.TempDir()
 	t.Cleanup(func() {
-		st.close()
-		if t.Failed() {
-			t.Log(st.logs())
+		if files, _ := os.ReadDir(dir); t.Failed() {
+			for _, file := range files {
+				text, _ := os.ReadFile(filepath.Join(dir, file.Name()))
+				t.Logf("== %s\n%s", file.Name(), text)
+			}
 		}
 	})
-	return st
+	return withLogs{t, dir}
 }
 
 const fewAccounts = 10
@@ -72,23 +81,14 @@ const fewAccounts = 10
 // open returns a running service on an empty database.
 func open(t *testing.T, s spec) *stage {
 	t.Helper()
-	st := attach(t, s)
-	require.NoError(t, st.createTables(fewAccounts))
-	require.NoError(t, st.start())
+	st := newStage(showingLogs(t), s)
+	st.open(fewAccounts)
 	return st
 }
 
 func finish(t *testing.T, st *stage, want violations) verdict {
 	t.Helper()
-	v, err := st.finish()
-	require.NoError(t, err, v.Examples)
+	v := st.finish()
 	require.Equal(t, want, v.violations, v.Examples)
 	return v
-}
-
-func number(t *testing.T, st *stage, query string) int {
-	t.Helper()
-	n, err := st.number(t.Context(), query)
-	require.NoError(t, err)
-	return n
 }

@@ -3,9 +3,9 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/timing"
@@ -18,64 +18,64 @@ const (
 	downtime = 6 * time.Second
 )
 
-// recovery is how long a service with default settings took to catch up after each loss.
-type recovery map[target]time.Duration
+// A recovery scenario kills each server and then a process, under a service with default settings.
+type recovery struct {
+	setting
+	took map[target]time.Duration
+}
 
-// measureRecovery kills each server and then a process. The clock runs from the server's return, or
-// the process's death, until the orders that were under way and some new ones have all taken effect.
-func measureRecovery(ctx context.Context, set setting, seed uint64, dir string) (took recovery, err error) {
-	w, err := newWorld(ctx, set, spec{Seed: seed, Work: 10 * time.Millisecond}, 20, dir)
-	defer func() { err = errors.Join(err, w.close()) }()
-	if err != nil {
-		return nil, err
-	}
-	took = recovery{}
-	for _, lost := range []target{onDatabase, onBroker, onService} {
-		if lost == onBroker && set.transport == overSQL {
-			continue
+var losses = []target{onDatabase, onBroker, onService}
+
+func (r *recovery) play(t tester, seed uint64) {
+	w := newWorld(t, r.setting, spec{Seed: seed, Work: 10 * time.Millisecond}, 20)
+	for _, lost := range losses {
+		if lost != onBroker || r.transport != overSQL {
+			w.lose(lost)
+			r.took[lost] = w.catchUp()
+			requireQuick(t, "losing the "+string(lost), r.took[lost])
 		}
-		if err := w.lose(lost); err != nil {
-			return took, err
-		}
-		since := time.Now()
-		if err := errors.Join(w.allow(1), w.drain()); err != nil {
-			return took, err
-		}
-		took[lost] = time.Since(since)
 	}
-	v, err := w.finish()
-	if err == nil && v.violations != (violations{}) {
-		err = fmt.Errorf("%+v", v)
+	w.finish().require(t)
+}
+
+func (r *recovery) row() string {
+	cells := []string{"-", "-", "-"}
+	for lost, took := range r.took {
+		cells[slices.Index(losses, lost)] = fmt.Sprintf("%.1fs", took.Seconds())
 	}
-	return took, err
+	return strings.Join(cells, "\t")
+}
+
+// catchUp returns how long it takes until the orders that were under way and some new ones have all taken effect.
+func (st *stage) catchUp() time.Duration {
+	since := time.Now()
+	st.allow(1)
+	st.drain()
+	return time.Since(since)
+}
+
+func requireQuick(t tester, from string, took time.Duration) {
+	if took > recoveryLimit {
+		t.Error(fmt.Sprintf("recovery from %s took %v, which is more than %v", from, took, recoveryLimit))
+	}
 }
 
 // lose returns when a server is back, or a process is dead.
-func (w *world) lose(lost target) error {
-	if err := w.load(3); err != nil {
-		return err
-	}
+func (w *world) lose(lost target) {
+	w.load(3)
 	if lost == onService {
 		// An ordered message is leased on either transport, and this lease has only just begun: the worst case.
-		owner, err := w.hang(true)
-		if err == nil {
-			owner.kill()
-		}
-		return err
+		w.hang(true).kill()
+		return
 	}
 	w.servers[lost].Kill()
 	_ = timing.Sleep(w.ctx, downtime)
-	return w.servers[lost].Start(w.ctx)
+	must(w.t, w.servers[lost].Start(w.ctx))
 }
 
 // hang submits an order whose first run never returns, and says which process is running it.
-func (st *stage) hang(keyed bool) (*instance, error) {
-	if err := st.submit(order{ID: 1, Account: -1, Keyed: keyed, Hangs: true}); err != nil {
-		return nil, err
-	}
-	if err := st.awaitCount("SELECT COUNT(*) FROM runs", 1); err != nil {
-		return nil, err
-	}
-	owner, err := st.number(st.ctx, "SELECT instance FROM runs ORDER BY id LIMIT 1")
-	return st.instances[owner], err
+func (st *stage) hang(keyed bool) *instance {
+	st.submit(order{ID: 1, Account: -1, Keyed: keyed, Hangs: true})
+	st.awaitCount("SELECT COUNT(*) FROM runs", 1)
+	return st.instances[st.count("SELECT instance FROM runs ORDER BY id LIMIT 1")]
 }

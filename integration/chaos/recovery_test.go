@@ -35,12 +35,12 @@ func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
 		for i := range orders {
 			orders[i] = order{ID: int64(i), Account: i % 4, Seq: i, Keyed: p.keyed, Exits: i == killer}
 		}
-		require.NoError(t, st.submit(orders...))
+		st.submit(orders...)
 		finish(t, st, violations{Poisoned: 1})
 
-		require.Equal(t, killer, number(t, st, "SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
+		require.Equal(t, killer, st.count("SELECT order_id FROM refunds WHERE cause LIKE 'crashed: %, 3 times'"))
 		if p.transport == overSQL { // a broker may leave copies, and each is counted for itself
-			require.LessOrEqual(t, number(t, st, "SELECT COUNT(*) FROM runs"), 5, "only its first two runs are not counted")
+			require.LessOrEqual(t, st.count("SELECT COUNT(*) FROM runs"), 5, "only its first two runs are not counted")
 		}
 	})
 }
@@ -49,24 +49,21 @@ func TestLongHandlerKeepsItsLeaseUntilKilled(t *testing.T) {
 	together(t, paths, func(t *testing.T, p path) {
 		const lease = 3 * time.Second
 		st := open(t, onShared(t, p.setting, spec{Lease: lease}))
-		owner, err := st.hang(p.keyed)
-		require.NoError(t, err)
+		owner := st.hang(p.keyed)
 
 		time.Sleep(3 * lease) // how long the handler runs is the point
-		require.Equal(t, 1, number(t, st, "SELECT COUNT(*) FROM runs"))
+		require.Equal(t, 1, st.count("SELECT COUNT(*) FROM runs"))
 		require.Zero(t, teststore.In(t, st.Driver, st.db).Queued().AtHandlers().TakenOver().Count(), "no peer has taken over")
 
 		owner.kill()
 		require.Equal(t, 2, finish(t, st, violations{}).Effects, "one in each handler of the topic")
-		require.Equal(t, 2, number(t, st, "SELECT COUNT(DISTINCT instance) FROM runs"))
+		require.Equal(t, 2, st.count("SELECT COUNT(DISTINCT instance) FROM runs"))
 	})
 }
 
 func onPrivate(t *testing.T, driver string) (*servers.Server, spec) {
 	t.Helper()
-	server, err := startDatabase(t.Context(), driver)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, server.Stop()) })
+	server := startDatabase(t, driver)
 	return server, spec{Service: "shop", Driver: driver, DSN: server.URL(), Lease: shortLease, Work: 10 * time.Millisecond}
 }
 
@@ -75,27 +72,24 @@ func TestBacklogSurvivesDumpAndRestore(t *testing.T) {
 		old, s := onPrivate(t, driver)
 		st := open(t, s)
 		// The backlog has a leased row, rows behind it in its key's order, and rows in the outbox.
-		_, err := st.hang(true)
-		require.NoError(t, err)
-		require.NoError(t, st.submit(order{ID: 2, Account: -1, Seq: 1, Keyed: true}))
-		require.NoError(t, st.load(5))
+		st.hang(true)
+		st.submit(order{ID: 2, Account: -1, Seq: 1, Keyed: true})
+		st.load(5)
 		st.signalAll(syscall.SIGSTOP) // so that none takes over from another
 		for _, in := range st.instances {
 			in.kill()
 		}
-		require.NoError(t, st.submit(order{ID: 3, Account: -1, Seq: 2, Keyed: true}, order{ID: 4}))
+		st.submit(order{ID: 3, Account: -1, Seq: 2, Keyed: true}, order{ID: 4})
 
 		fresh, s := onPrivate(t, driver)
 		require.NoError(t, old.CopyTo(t.Context(), fresh))
 		old.Kill()
-		restored := attach(t, s)
-		before, err := check(t.Context(), restored.db)
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, before.Lost, 6, "there is a backlog")
+		restored := newStage(showingLogs(t), s)
+		require.GreaterOrEqual(t, restored.verdict().Lost, 6, "there is a backlog")
 
-		require.NoError(t, restored.submit(order{ID: 5, Account: -1, Seq: 3, Keyed: true}))
-		require.NoError(t, restored.allow(10))
-		require.NoError(t, restored.start())
+		restored.submit(order{ID: 5, Account: -1, Seq: 3, Keyed: true})
+		restored.allow(10)
+		restored.start()
 		require.GreaterOrEqual(t, finish(t, restored, violations{}).Messages, 5+10*fewAccounts)
 	})
 }
@@ -104,11 +98,11 @@ func TestDatabaseOutageIsQuietAndPasses(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		server, s := onPrivate(t, driver)
 		st := open(t, s)
-		require.NoError(t, st.load(10))
+		st.load(10)
 		server.Kill()
 		time.Sleep(4 * shortLease) // how long it is away is the point
 		require.NoError(t, server.Start(t.Context()))
-		require.NoError(t, st.allow(2))
+		st.allow(2)
 		require.GreaterOrEqual(t, finish(t, st, violations{}).Messages, 12*fewAccounts)
 
 		// One line for the queues and one for each handler, in each process, every half minute.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
-	"github.com/millrace-go/millrace/router/pgxrouter"
 	"github.com/millrace-go/millrace/saga"
 )
 
@@ -64,13 +63,6 @@ func (s *shop) registerSaga() {
 	}
 	sg.OnCompleted(end(true))
 	sg.OnUndone(end(false))
-}
-
-func handlersTx(ctx context.Context, tx *sql.Tx) outbox.Tx {
-	if native, ok := pgxrouter.TxFrom(ctx); ok {
-		return pgxrouter.Tx(native)
-	}
-	return tx
 }
 
 func (s *shop) startSaga(ctx context.Context, tx outbox.Tx, o order) error {

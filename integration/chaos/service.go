@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log"
 	"log/slog"
 	"math/rand/v2"
@@ -16,7 +17,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/millrace-go/millrace/internal/timing"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -42,7 +46,7 @@ func serveIfAsked() {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	sh, err := newShop(s)
 	if err == nil && s.Pgx {
-		err = sh.openPgx()
+		sh.pool, err = pgxpool.New(context.Background(), fmt.Sprint(s.DSN, "&pool_max_conns=", poolSize))
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -92,22 +96,19 @@ func (s *shop) write(ctx context.Context) {
 	open, _ := rows(ctx, s.db, "SELECT a.id, q.seq FROM accounts a JOIN quota q ON a.seq < q.seq",
 		func(o *opening) []any { return []any{&o.account, &o.quota} })
 	for _, i := range rand.Perm(len(open)) {
-		if err := s.checkout(ctx, open[i].account, open[i].quota); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		err := s.transact(ctx, func(tx outbox.Tx, query queryRow) error {
+			return s.checkout(ctx, tx, query, open[i].account, open[i].quota)
+		})
+		if err != nil && !errors.Is(err, sql.ErrNoRows) && !errors.Is(err, errPlanned) {
 			return
 		}
 	}
 }
 
 // checkout locks the account, so its orders commit in the order of their Seq, whichever process writes them.
-func (s *shop) checkout(ctx context.Context, account, quota int) error {
-	tx, err := s.begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
+func (s *shop) checkout(ctx context.Context, tx outbox.Tx, query queryRow, account, quota int) error {
 	var seq int
-	lock := s.bind("SELECT seq FROM accounts WHERE id = $1 AND seq < $2 FOR UPDATE SKIP LOCKED")
-	if err := tx.get(ctx, &seq, lock, account, quota); err != nil {
+	if err := query("SELECT seq FROM accounts WHERE id = $1 AND seq < $2 FOR UPDATE SKIP LOCKED", account, quota).Scan(&seq); err != nil {
 		return err
 	}
 	for range min(1+rand.IntN(8), quota-seq) {
@@ -120,9 +121,9 @@ func (s *shop) checkout(ctx context.Context, account, quota int) error {
 		return err
 	}
 	if rand.IntN(10) == 0 {
-		return tx.Rollback()
+		return errPlanned // which rolls it back
 	}
-	return tx.Commit()
+	return nil
 }
 
 // draw makes an order from the seed. Only its id is new each time, so that a rolled-back order is never in the table.

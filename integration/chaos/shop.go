@@ -59,12 +59,9 @@ func (s spec) config() router.Config {
 	}
 	if s.Lease > 0 {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
-		cfg.Handlers = map[string]router.HandlerConfig{
-			ledger: {Concurrency: 4}, balance: {Concurrency: 4}, mail: {Concurrency: 2}, stats: {Concurrency: 1}, statement: {Concurrency: 1},
-		}
-		for name, handler := range cfg.Handlers {
-			handler.Timeout = s.Timeout
-			cfg.Handlers[name] = handler
+		cfg.Handlers = map[string]router.HandlerConfig{}
+		for name, concurrency := range map[string]int{ledger: 4, balance: 4, mail: 2, stats: 1, statement: 1} {
+			cfg.Handlers[name] = router.HandlerConfig{Concurrency: concurrency, Timeout: s.Timeout}
 		}
 	}
 	return cfg

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/timing"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
 )
 
@@ -25,174 +26,160 @@ const (
 )
 
 // A stage is the service's processes, and a view of their database that no link's fault reaches.
+// Its methods end the scenario on any error.
 type stage struct {
 	*shop
-	accounts, quota int
-	instances       []*instance
-
-	ctx  context.Context // ends when a process does so unasked
-	fail context.CancelCauseFunc
+	t         tester
+	ctx       context.Context // ends when a process does so unasked
+	quota     int
+	instances []*instance
 }
 
-// newStage starts nothing yet. The processes will log into dir.
-func newStage(ctx context.Context, s spec, dir string) (*stage, error) {
+// newStage starts nothing yet.
+func newStage(t tester, s spec) *stage {
 	sh, err := newShop(s)
-	if err != nil {
-		return nil, err
-	}
-	if sh.router, err = router.New(ctx, s.config(), sh.db, transports, router.WithLogger(slog.New(slog.DiscardHandler))); err != nil {
-		return nil, errors.Join(err, sh.db.Close())
-	}
-	st := &stage{shop: sh}
-	st.ctx, st.fail = context.WithCancelCause(ctx)
+	must(t, err)
+	t.Cleanup(func() { _ = sh.db.Close() })
+	sh.router, err = router.New(t.Context(), s.config(), sh.db, transports, router.WithLogger(slog.New(slog.DiscardHandler)))
+	must(t, err)
+	t.Cleanup(func() { _ = sh.router.Close() })
+
+	ctx, fail := context.WithCancelCause(t.Context())
+	t.Cleanup(func() { fail(nil) })
+	st, dir := &stage{shop: sh, t: t, ctx: ctx}, t.TempDir()
 	for s.Instance = range instances {
-		in := &instance{spec: s, log: filepath.Join(dir, fmt.Sprintf("service-%d.log", s.Instance)), fail: st.fail, ended: make(chan struct{})}
-		close(in.ended)
+		in := &instance{spec: s, log: filepath.Join(dir, fmt.Sprintf("service-%d.log", s.Instance)), fail: fail}
 		st.instances = append(st.instances, in)
+		t.Cleanup(in.kill)
 	}
-	return st, nil
+	return st
 }
 
-func (st *stage) createTables(accounts int) error {
-	st.accounts = accounts
+// must blames a process that has ended unasked, if there is one.
+func (st *stage) must(err error) {
+	must(st.t, cmp.Or(context.Cause(st.ctx), err))
+}
+
+func (st *stage) do(statement string) { st.must(st.exec(st.ctx, st.db, statement)) }
+
+func (st *stage) count(query string) int {
+	n, err := st.number(st.ctx, query)
+	st.must(err)
+	return n
+}
+
+// open creates the business tables, and starts the service.
+func (st *stage) open(accounts int) {
 	values := make([]string, accounts)
 	for i := range values {
 		values[i] = fmt.Sprintf("(%d, 0)", i)
 	}
 	for statement := range strings.SplitSeq(schema+"; INSERT INTO accounts VALUES "+strings.Join(values, ", "), ";") {
-		if err := st.exec(st.ctx, st.db, statement); err != nil {
-			return err
-		}
+		st.do(statement)
 	}
-	return nil
+	st.start()
 }
 
 // start returns when every process has subscribed.
-func (st *stage) start() error {
+func (st *stage) start() {
 	for _, in := range st.instances {
-		if err := in.start(); err != nil {
-			return err
-		}
+		st.must(in.start())
 	}
-	return st.await("the services to run", func() (bool, error) { return strings.Count(st.logs(), runningLine) >= instances, nil })
+	st.await("the services to run", func() (bool, error) { return strings.Count(st.logs(), runningLine) >= instances, nil })
 }
 
 // stop ends the processes as a deploy would.
-func (st *stage) stop() error {
+func (st *stage) stop() {
 	for _, in := range st.instances {
-		select {
-		case <-in.end(syscall.SIGTERM):
-		case <-time.After(patience):
-			<-in.end(syscall.SIGQUIT) // logs its goroutines
-		}
+		quit := time.AfterFunc(patience, func() { in.signal(syscall.SIGQUIT) }) // logs its goroutines
+		in.end(syscall.SIGTERM)
+		quit.Stop()
 	}
-	return context.Cause(st.ctx)
+	st.must(nil)
 }
 
-func (st *stage) close() {
-	for _, in := range st.instances {
-		in.kill()
-	}
-	st.fail(nil)
-	_, _ = st.router.Close(), st.db.Close()
-}
-
-func (st *stage) logs() string { return readLogs(filepath.Dir(st.instances[0].log)) }
-
-func readLogs(dir string) string {
+func (st *stage) logs() string {
 	var all strings.Builder
-	files, _ := os.ReadDir(dir)
-	for _, file := range files {
-		text, _ := os.ReadFile(filepath.Join(dir, file.Name()))
-		fmt.Fprintf(&all, "== %s\n%s", file.Name(), text)
+	for _, in := range st.instances {
+		text, _ := os.ReadFile(in.log)
+		fmt.Fprintf(&all, "== %s\n%s", filepath.Base(in.log), text)
 	}
 	return all.String()
 }
 
+const countEffects = "SELECT COUNT(*) FROM effects"
+
 var errStuck = errors.New("nothing took effect for " + patience.String())
 
 // await waits until done, for as long as effects keep coming. An error from done is taken for a database that is coming back.
-func (st *stage) await(what string, done func() (bool, error)) error {
-	for effects := -1; ; {
-		var failure error
-		for since := time.Now(); time.Since(since) < patience; {
-			ok, err := done()
-			if failure = err; ok && err == nil {
-				return nil
-			}
-			if timing.Sleep(st.ctx, 100*time.Millisecond) != nil {
-				return context.Cause(st.ctx)
-			}
+func (st *stage) await(what string, done func() (bool, error)) {
+	for effects, since := -1, time.Now(); ; st.must(timing.Sleep(st.ctx, 100*time.Millisecond)) {
+		ok, err := done()
+		if ok && err == nil {
+			return
 		}
-		now, _ := st.effects()
-		if now == effects || now == 0 {
-			return fmt.Errorf("waiting for %s: %w", what, errors.Join(errStuck, failure))
+		if time.Since(since) >= patience {
+			now, _ := st.number(st.ctx, countEffects)
+			if now == effects || now == 0 {
+				st.must(fmt.Errorf("waiting for %s: %w", what, errors.Join(errStuck, err)))
+			}
+			effects, since = now, time.Now()
 		}
-		effects = now
 	}
 }
 
-func (st *stage) effects() (int, error) { return st.number(st.ctx, "SELECT COUNT(*) FROM effects") }
-
-// awaitCount waits until a query's answer is at least n.
-func (st *stage) awaitCount(query string, n int) error {
-	return st.await(fmt.Sprintf("%s to reach %d", query, n), func() (bool, error) {
-		got, err := st.number(st.ctx, query)
+// awaitCount waits until a query's answer is at least n, and returns that answer.
+func (st *stage) awaitCount(query string, n int) (got int) {
+	st.await(fmt.Sprintf("%s to reach %d", query, n), func() (_ bool, err error) {
+		got, err = st.number(st.ctx, query)
 		return got >= n, err
 	})
+	return got
 }
 
 // allow has the writers add n orders to each account.
-func (st *stage) allow(n int) error {
+func (st *stage) allow(n int) {
 	st.quota += n
-	return st.await("the database", func() (bool, error) { return true, st.exec(st.ctx, st.db, "UPDATE quota SET seq = $1", st.quota) })
+	st.await("the database", func() (bool, error) { return true, st.exec(st.ctx, st.db, "UPDATE quota SET seq = $1", st.quota) })
 }
 
 // load is allow, and returns once the handlers are at work.
-func (st *stage) load(n int) error {
-	var before int
-	if err := st.await("the database", func() (_ bool, err error) {
-		before, err = st.effects()
-		return true, err
-	}); err != nil {
-		return err
-	}
-	if err := st.allow(n); err != nil {
-		return err
-	}
-	return st.awaitCount("SELECT COUNT(*) FROM effects", before+1)
+func (st *stage) load(n int) {
+	before := st.awaitCount(countEffects, 0)
+	st.allow(n)
+	st.awaitCount(countEffects, before+1)
 }
 
 // submit commits orders of the caller's own making.
-func (st *stage) submit(orders ...order) error {
-	tx, err := st.db.BeginTx(st.ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := st.place(st.ctx, tx, orders...); err != nil {
-		return err
-	}
-	return tx.Commit()
+func (st *stage) submit(orders ...order) {
+	st.must(st.transact(st.ctx, func(tx outbox.Tx, _ queryRow) error { return st.place(st.ctx, tx, orders...) }))
 }
 
 // drain waits until the writers are done and nothing more can take effect. Only this asks Millrace's tables.
-func (st *stage) drain() error {
-	return st.await("the backlog to drain", func() (bool, error) {
+func (st *stage) drain() {
+	st.await("the backlog to drain", func() (bool, error) {
 		left, err := st.number(st.ctx, "SELECT (SELECT COUNT(*) FROM accounts a JOIN quota q ON a.seq < q.seq) + (SELECT COUNT(*) FROM millrace_queue)")
 		if err != nil || left > 0 || len(st.Brokers) == 0 {
 			return left == 0, err
 		}
 		// What a broker has handed out cannot be counted, so a loss there shows only when patience ends.
 		v, err := check(st.ctx, st.db)
-		return v.Lost == 0, err
+		if err == nil && v.Lost > 0 {
+			err = fmt.Errorf("%+v", v)
+		}
+		return true, err
 	})
 }
 
-// finish drains, stops the service and checks. The verdict stands even if the backlog never drained.
-func (st *stage) finish() (verdict, error) {
-	drained := st.drain()
-	stopped := st.stop()
-	v, checked := check(context.WithoutCancel(st.ctx), st.db)
-	return v, cmp.Or(drained, stopped, checked)
+func (st *stage) verdict() verdict {
+	v, err := check(context.WithoutCancel(st.ctx), st.db)
+	must(st.t, err)
+	return v
+}
+
+// finish drains, stops the service and checks.
+func (st *stage) finish() verdict {
+	st.drain()
+	st.stop()
+	return st.verdict()
 }

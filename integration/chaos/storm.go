@@ -3,9 +3,8 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"io"
 	"log"
 	"time"
 
@@ -20,68 +19,58 @@ const shortLease = 1500 * time.Millisecond
 // A storm is load under a schedule of faults.
 type storm struct {
 	setting
-	seed   uint64
-	orders int
-	pgx    bool
+	orders   int
+	pgx      bool
+	progress io.Writer // hears of each fault
+
+	verdict
+	faults int
+	took   time.Duration
 }
 
-func (s storm) String() string {
+func (s *storm) String() string {
 	if s.pgx {
 		return s.setting.String() + " with pgx"
 	}
 	return s.setting.String()
 }
 
-// An outcome is a line of the table.
-type outcome struct {
-	verdict
-	faults int
-	took   time.Duration
+func (s *storm) row() string {
+	return fmt.Sprintf("%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%v",
+		s.Messages, s.Effects, s.faults, s.Lost, s.Doubled, s.RolledBack, s.OutOfOrder, s.Poisoned, s.took.Round(time.Second))
 }
 
-func (s storm) run(ctx context.Context, dir string, progress *log.Logger) (out outcome, err error) {
-	began := time.Now()
-	steps := schedule(s.setting, s.seed)
+func (s *storm) play(t tester, seed uint64) {
+	began, steps := time.Now(), schedule(s.setting, seed)
 	// Each step has a burst of its own, of about six orders for each account.
 	const burst = 6
 	accounts := (s.orders-1)/(burst*len(steps)) + 1
-	w, err := newWorld(ctx, s.setting, spec{Seed: s.seed, Lease: shortLease, Pgx: s.pgx, Sagas: true}, accounts, dir)
-	defer func() { out.took, err = time.Since(began), errors.Join(err, w.close()) }()
-	if err != nil {
-		return out, err
-	}
+	w := newWorld(t, s.setting, spec{Seed: seed, Lease: shortLease, Pgx: s.pgx, Sagas: true}, accounts)
+	defer func() { // a storm that is stuck has a verdict too
+		s.verdict, s.took = w.verdict(), time.Since(began)
+		s.require(t)
+		// A poisoned copy of a message that took effect leaves no trace in the business.
+		if entries := w.count("SELECT COUNT(*) FROM millrace_poison"); entries > s.Poisoned {
+			t.Error(fmt.Sprintf("the poison store has %d entries", entries))
+		}
+	}()
 	for i, step := range steps {
 		// Every order has at least two effects. Without this wait the faults would be over long before the work.
-		if err = w.awaitCount("SELECT COUNT(*) FROM effects", 2*accounts*burst*(i-1)); err == nil {
-			err = w.strike(step, burst, progress)
-		}
-		if err != nil {
-			out.verdict, _ = check(context.WithoutCancel(ctx), w.db)
-			return out, err
-		}
-		out.faults += len(step)
+		w.awaitCount(countEffects, 2*accounts*burst*(i-1))
+		w.strike(step, burst, log.New(s.progress, s.String()+": ", log.Ltime|log.Lmsgprefix))
+		s.faults += len(step)
 	}
-	if out.verdict, err = w.finish(); err != nil {
-		return out, err
-	}
-	// A poisoned copy of a message that took effect leaves no trace in the business.
-	if entries, err := w.number(ctx, "SELECT COUNT(*) FROM millrace_poison"); err != nil || entries > out.Poisoned {
-		return out, errors.Join(err, fmt.Errorf("the poison store has %d entries", entries))
-	}
-	return out, nil
+	w.drain()
+	w.stop()
 }
 
 // strike starts a burst of orders, and returns when the step's faults have come and gone.
-func (w *world) strike(step []fault, burst int, progress *log.Logger) (err error) {
+func (w *world) strike(step []fault, burst int, progress *log.Logger) {
 	blows := make([]blow, len(step))
 	for i, f := range step {
-		if blows[i], err = w.aim(f); err != nil {
-			return err
-		}
+		blows[i] = w.aim(f)
 	}
-	if err := w.load(burst); err != nil {
-		return err
-	}
+	w.load(burst)
 	var striking errgroup.Group
 	for i, f := range step {
 		striking.Go(func() error {
@@ -92,5 +81,5 @@ func (w *world) strike(step []fault, burst int, progress *log.Logger) (err error
 			return blows[i].end()
 		})
 	}
-	return striking.Wait()
+	must(w.t, striking.Wait())
 }

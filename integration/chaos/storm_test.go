@@ -3,7 +3,6 @@
 package main
 
 import (
-	"log"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,11 +15,9 @@ func TestShortStorm(t *testing.T) {
 
 func shortStorm(t *testing.T, set setting) {
 	const orders = 600
-	dir := t.TempDir()
-	out, err := storm{setting: set, seed: 1, orders: orders}.run(t.Context(), dir, log.New(t.Output(), "", log.Ltime))
-	if err != nil || out.violations != (violations{}) {
-		t.Fatalf("%v\n%+v\n%s", err, out.verdict, readLogs(dir))
-	}
+	out := &storm{setting: set, orders: orders, progress: t.Output()}
+	out.play(showingLogs(t), 1)
+	require.Zero(t, out.violations, out.Examples)
 	require.GreaterOrEqual(t, out.Messages, orders)
 	require.Equal(t, len(set.deck()), out.faults)
 	require.Positive(t, out.Completed)
@@ -41,7 +38,7 @@ func TestJudgeCatchesSabotage(t *testing.T) {
 		"dropped message": {spec{Drop: 3}, violations{Lost: 2}},
 	}, func(t *testing.T, c sabotage) {
 		st := open(t, onShared(t, setting{driver: "postgres"}, c.spec))
-		require.NoError(t, st.submit(orders...))
+		st.submit(orders...)
 		finish(t, st, c.want)
 	})
 }
