@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
@@ -42,11 +41,11 @@ func (m *mover) pass(ctx context.Context) error {
 		if len(rows) == 0 {
 			return nil
 		}
-		b, err := m.sort(ctx, rows)
+		send, err := m.sort(ctx, rows)
 		if err != nil {
 			return err
 		}
-		if err := m.move(ctx, b, m.cfg.Offsets.AckMessageQuery(m.cfg.Topic, rows[len(rows)-1], group)); err != nil {
+		if err := m.move(ctx, send, m.cfg.Offsets.AckMessageQuery(m.cfg.Topic, rows[len(rows)-1], group)); err != nil {
 			return err
 		}
 	}
@@ -69,48 +68,41 @@ func (m *mover) read(ctx context.Context, group string) (read []wsql.Row, err er
 	return read, rows.Err()
 }
 
-// batch is the rows of one read, sorted by what must happen to them.
-type batch struct {
-	send []forwarded
-	done int
-	bad  map[int64]error
-}
-
-// sort runs with no transaction open, so that Done can use the pool even if it has one connection.
-func (m *mover) sort(ctx context.Context, rows []wsql.Row) (batch, error) {
-	b := batch{bad: map[int64]error{}}
+// sort returns the rows to send, and notes the others in the result.
+// It runs with no transaction open, so that Done can use the pool even if it has one connection.
+func (m *mover) sort(ctx context.Context, rows []wsql.Row) (send []forwarded, err error) {
 	for _, row := range rows {
 		f, err := unwrap(row)
 		if err != nil {
-			b.bad[row.Offset] = err
+			m.result.Bad[row.Offset] = err
 			continue
 		}
 		switch done, err := m.cfg.Done(ctx, f.topic, f.msg); {
 		case err != nil:
-			return b, fmt.Errorf("ask Done about offset %d: %w", row.Offset, err)
+			return nil, fmt.Errorf("ask Done about offset %d: %w", row.Offset, err)
 		case done:
-			b.done++
+			m.result.Done++
 		case f.msg.UUID == "":
-			b.bad[row.Offset] = fmt.Errorf("%w: it has no id, so no inbox would recognise it: have Done set one", outbox.ErrInvalid)
+			m.result.Bad[row.Offset] = fmt.Errorf("%w: it has no id, so no inbox would recognise it: have Done set one", outbox.ErrInvalid)
 		default:
-			b.send = append(b.send, f)
+			send = append(send, f)
 		}
 	}
-	return b, nil
+	return send, nil
 }
 
 // move writes a batch to the outbox, deletes its rows and stores the group's offset, in one transaction.
-func (m *mover) move(ctx context.Context, b batch, ack wsql.Query) error {
+func (m *mover) move(ctx context.Context, send []forwarded, ack wsql.Query) error {
 	tx, err := m.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
 	var moved []string
-	for _, f := range b.send {
+	for _, f := range send {
 		switch err := m.box.Add(ctx, tx, f.topic, f.msg); {
 		case errors.Is(err, outbox.ErrInvalid):
-			b.bad[f.offset] = err
+			m.result.Bad[f.offset] = err
 		case err != nil:
 			return fmt.Errorf("offset %d: %w", f.offset, err)
 		default:
@@ -127,8 +119,6 @@ func (m *mover) move(ctx context.Context, b batch, ack wsql.Query) error {
 		return err
 	}
 	m.result.Moved += len(moved)
-	m.result.Done += b.done
-	maps.Copy(m.result.Bad, b.bad)
 	return nil
 }
 
