@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/admin/console"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // tradeWithConsole is trade under the operator's eye. After the audit the shop stays open until ctx ends.
@@ -46,7 +47,7 @@ func (d day) tradeWithConsole(ctx context.Context, o options, out io.Writer, log
 func (d day) stayOpen(ctx context.Context, first int) error {
 	visits, ctx := errgroup.WithContext(ctx)
 	visits.SetLimit(1000)
-	for n := 0; sleep(ctx, 200*time.Millisecond); n++ {
+	for n := 0; timing.Sleep(ctx, 200*time.Millisecond) == nil; n++ {
 		h := habitOf(n % 100) // the rare habits come round again
 		visits.Go(func() error { return d.visit(ctx, first+n, h, func() {}) })
 		if n%10 == 0 {

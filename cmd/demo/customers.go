@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 const (
@@ -110,21 +112,11 @@ func (d day) pay(ctx context.Context, p payment, h habit) error {
 }
 
 func (d day) awaitCancellation(ctx context.Context, o order) error {
-	for wait := d.paymentTimeout; sleep(ctx, wait); wait = 250 * time.Millisecond {
+	for wait := d.paymentTimeout; timing.Sleep(ctx, wait) == nil; wait = 250 * time.Millisecond {
 		var state string
 		if err := d.db.QueryRowContext(ctx, d.db.bind("SELECT state FROM shop_orders WHERE id = ?"), o.ID).Scan(&state); err != nil || state == "CANCELLED" {
 			return err
 		}
 	}
 	return ctx.Err()
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

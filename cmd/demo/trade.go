@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
 // trade serves the customers, follows their orders to the end, and reports on the books.
@@ -42,7 +44,7 @@ func (d day) trade(ctx context.Context, o options, out io.Writer) error {
 func (d day) follow(ctx context.Context, o options, out io.Writer, served func() bool) (books, error) {
 	start := time.Now()
 	shown, moved, last := start, start, ""
-	for sleep(ctx, 500*time.Millisecond) {
+	for timing.Sleep(ctx, 500*time.Millisecond) == nil {
 		closed := served() // asked first: a late payment would unbalance the books again
 		if err := d.eachPoison(ctx, d.repair); err != nil {
 			return books{}, err
