@@ -34,6 +34,9 @@ type shop struct {
 
 	refusals sync.Map // the entries that are refused after they were written
 	paused   atomic.Pointer[[]string]
+
+	stop     func()        // set by runProgram
+	released []cardPayment // the holds that the card saga has released
 }
 
 func onSQLite(t *testing.T) *shop {
@@ -145,14 +148,22 @@ func (s *shop) handler(name string) admin.HandlerStatus {
 // timerRows counts the timers in a saga's queue.
 func (s *shop) timerRows(name string) int64 { return s.handler(name).Scheduled }
 
+// runProgram returns a shop with no ledger, which can stop before the test ends.
+func runProgram(t *testing.T, db testenv.Database, cfg router.Config, opts ...router.Option) *shop {
+	pool, run := db.Open(t), &program{TB: t}
+	t.Cleanup(run.stop)
+	cfg.Database.Driver = db.Driver
+	h := routertest.NewOn(run, pool, cfg, opts...)
+	return &shop{Harness: h, t: t, admin: h.Router.Admin(), stop: run.stop}
+}
+
 // deploys returns a function that stops the last program, and returns another on the same database.
 func deploys(t *testing.T) func() *shop {
-	db, last := testenv.NewDatabase(t, "sqlite").Open(t), &program{TB: t}
-	t.Cleanup(func() { last.stop() })
+	db, last := testenv.NewDatabase(t, "sqlite"), &shop{stop: func() {}}
 	return func() *shop {
 		last.stop()
-		h := routertest.NewOn(last, db, router.Config{Database: router.DatabaseConfig{Driver: "sqlite"}}, router.WithLogger(testenv.Logger(t)))
-		return &shop{Harness: h, t: t, admin: h.Router.Admin()}
+		last = runProgram(t, db, router.Config{}, router.WithLogger(testenv.Logger(t)))
+		return last
 	}
 }
 

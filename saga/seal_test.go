@@ -28,22 +28,13 @@ var (
 	holdFunds = saga.NewAction("hold", router.NewTopic[cardPayment]("card.hold"), router.NewTopic[cardPayment]("card.release"))
 )
 
-// cardShop is one run of a program whose saga holds funds, and releases them after an hour.
-type cardShop struct {
-	*routertest.Harness
-	stop     func()
-	released []cardPayment
-}
-
-func runCardShop(t *testing.T, db testenv.Database, modes map[string]string, opts ...router.Option) *cardShop {
+// runCardShop runs a program whose saga holds funds, and releases them after an hour.
+func runCardShop(t *testing.T, db testenv.Database, modes map[string]string, opts ...router.Option) *shop {
 	return runCardShopOn(t, db, modes, cardGiven, holdFunds, opts...)
 }
 
-func runCardShopOn(t *testing.T, db testenv.Database, modes map[string]string, cardGiven router.Topic[cardPayment], holdFunds saga.Action[cardPayment], opts ...router.Option) *cardShop {
-	run := &program{TB: t}
-	cfg := router.Config{Database: router.DatabaseConfig{Driver: db.Driver}, Encryption: router.EncryptionConfig{Topics: modes}}
-	s := &cardShop{Harness: routertest.NewOn(run, db.Open(t), cfg, opts...), stop: run.stop}
-	t.Cleanup(run.stop)
+func runCardShopOn(t *testing.T, db testenv.Database, modes map[string]string, cardGiven router.Topic[cardPayment], holdFunds saga.Action[cardPayment], opts ...router.Option) *shop {
+	s := runProgram(t, db, router.Config{Encryption: router.EncryptionConfig{Topics: modes}}, opts...)
 	sg := saga.New[cardPayment](s.Router, "payment")
 	saga.Start(sg, cardGiven, func(c cardPayment) string { return c.Order }, func(_ context.Context, s *saga.Instance[cardPayment], c cardPayment) error {
 		s.State = c
