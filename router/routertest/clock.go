@@ -40,14 +40,14 @@ func (h *Harness) Advance(d time.Duration) {
 	h.start()
 	deadline := time.Now().Add(h.patience)
 	for {
-		next, found := h.awaitIdle(deadline)
-		if wait := h.untilTick(); wait > 0 && wait <= d && (!found || wait <= next) {
+		next, wait := h.awaitIdle(deadline)
+		if wait > 0 && wait <= d && (next == 0 || wait <= next) {
 			h.db.Advance(wait)
 			d, deadline = d-wait, time.Now().Add(h.patience)
 			continue
 		}
 		step := max(0, next-tick)
-		if !found || step > d {
+		if next == 0 || step > d {
 			h.db.Advance(d)
 			return
 		}
@@ -59,8 +59,8 @@ func (h *Harness) Advance(d time.Duration) {
 	}
 }
 
-// awaitIdle returns how long it is from then until the next message is due, if one ever will be.
-func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool) {
+// awaitIdle returns how long it is from then until the next message is due, and until the next tick of a schedule. Zero means never.
+func (h *Harness) awaitIdle(deadline time.Time) (nextMessage, nextTick time.Duration) {
 	h.t.Helper()
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
@@ -69,7 +69,7 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 		// So if the transport stood empty all the while, the query has missed nothing.
 		before, idle := h.transport.progress()
 		down := h.transport.down.Load()
-		ticking, _, scheduleErr := h.surveySchedules(ctx) // first, because a tick moves from its schedule to the outbox
+		ticking, untilTick, scheduleErr := h.surveySchedules(ctx) // first, because a tick moves from its schedule to the outbox
 		busy, due, err := h.survey(ctx, down)
 		if ctx.Err() != nil {
 			h.failf("the router is still busy after %s. Does a handler block? Is a transaction of the test's still open?", h.patience)
@@ -77,7 +77,7 @@ func (h *Harness) awaitIdle(deadline time.Time) (next time.Duration, found bool)
 		h.check(errors.Join(scheduleErr, err))
 		recovering := !down && h.Router.Degraded()
 		if after, _ := h.transport.progress(); !ticking && !busy && !recovering && idle && before == after {
-			return due, due > 0
+			return due, untilTick
 		}
 		time.Sleep(time.Millisecond)
 	}
@@ -115,4 +115,20 @@ func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time
 		}
 	}
 	return busy, next, errors.Join(err1, err2, err3, err4)
+}
+
+// surveySchedules wakes the schedules that have work. It says whether any has, and how long it is until the next tick, or 0.
+func (h *Harness) surveySchedules(ctx context.Context) (busy bool, next time.Duration, err error) {
+	schedules, err := tables.Schedules.All(ctx, h.db.Pool(), h.service)
+	for _, s := range schedules {
+		due, paused := s.DueAt().Sub(h.db.Local()), !s.PausedAt.IsZero()
+		switch {
+		case !s.Fire.IsZero() || !paused && due <= 0:
+			busy = true
+			h.db.Wake(tables.ScheduleName(s.Service, s.Name))
+		case !paused && (next == 0 || due < next):
+			next = due
+		}
+	}
+	return busy, next, err
 }
