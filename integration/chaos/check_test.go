@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"testing"
@@ -97,7 +98,7 @@ func TestAFatalErrorEndsTheScenarioAndFailsTheRun(t *testing.T) {
 			did = append(did, "the second cleanup")
 			t.Fatal("cannot stop")
 		})
-		t.Fatal("stuck")
+		must(t, errors.New("stuck"))
 		did = append(did, "the next step")
 	})
 	require.EqualError(t, err, "script of a test: stuck\nscript of a test: cannot stop")
