@@ -45,7 +45,6 @@ type Config struct {
 // Admin manages one service. It is safe for concurrent use, and holds nothing that needs closing.
 type Admin struct {
 	cfg    Config
-	store  *store.Store
 	db     *instance.Instance
 	outbox *outbox.Outbox
 	poison *poison.Store
@@ -66,7 +65,7 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{cfg: cfg, store: st, db: instance.Of(st), outbox: out, poison: dead, actor: processOwner()}, nil
+	return &Admin{cfg: cfg, db: instance.Of(st), outbox: out, poison: dead, actor: processOwner()}, nil
 }
 
 // Service returns the name of the service.
@@ -91,6 +90,3 @@ func processOwner() string {
 	host, _ := os.Hostname()
 	return name + "@" + host
 }
-
-// pageSize applies the default to a caller's limit.
-func pageSize(limit int) int { return cmp.Or(max(limit, 0), tables.DefaultPageSize) }

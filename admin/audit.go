@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -45,18 +44,8 @@ func (a Action) Words() string {
 // Audit returns up to limit actions (default 100), newest first. For the next page pass the last
 // one's id as before, and 0 for the first.
 func (a *Admin) Audit(ctx context.Context, before int64, limit int) ([]Action, error) {
-	if before <= 0 {
-		before = math.MaxInt64
-	}
-	rows, err := tables.Audit.List(ctx, a.db.Pool(), a.cfg.Service, before, pageSize(limit))
-	for i := range rows {
-		rows[i].Target = a.showTarget(rows[i].Target)
-	}
-	return convert(rows, actionOf), err
-}
-
-func actionOf(row tables.Action) Action {
-	return Action{ID: row.ID, At: row.At, Actor: row.Actor, Action: row.Action, Target: row.Target, Messages: row.Messages, MessageID: row.MessageID}
+	rows, err := tables.Audit.List(ctx, a.db.Pool(), a.cfg.Service, pageStart(before), pageSize(limit))
+	return convert(rows, a.showAction), err
 }
 
 // convert never returns nil, because JSON must show an empty list.
@@ -113,4 +102,9 @@ func (a *Admin) change(ctx context.Context, r *record, fn func(context.Context, 
 		}
 	}
 	return classify(err)
+}
+
+// recordOnly records an action that has no transaction of its own, such as a download.
+func (a *Admin) recordOnly(ctx context.Context, r *record, messages ...touched) error {
+	return a.change(ctx, r, func(context.Context, *sqldb.Tx) ([]touched, error) { return messages, nil })
 }

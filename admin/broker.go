@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/backends"
@@ -68,20 +67,4 @@ func (a *Admin) tallyPace(ctx context.Context, handlers []HandlerStatus, period 
 		}
 	}
 	return err
-}
-
-// behindBroker reports whether the handler, at its recent pace, needs longer than the period of [Admin.tallyPace]
-// for what the broker holds. A broker does not say how old that is.
-func (h HandlerStatus) behindBroker() bool { return h.Broker != nil && h.handled < *h.Broker }
-
-// ofBroker is the only sign of a consumer that runs, and gets neither messages nor an error from its broker.
-func (c *concerns) ofBroker(h HandlerStatus) {
-	if !h.behindBroker() || h.Paused || h.Lag() > tables.DefaultAlertLag { // those two have a line already
-		return
-	}
-	pace := fmt.Sprintf("has handled %s in the last %s", humanize.Comma(h.handled), tables.DefaultAlertLag)
-	if !h.recorded {
-		pace = "keeps no inbox, so its pace is not known"
-	}
-	c.warn("broker_backlog", "has "+counted(*h.Broker, "message")+" in the broker, and "+pace, "")
 }

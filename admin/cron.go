@@ -1,8 +1,8 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/cron"
@@ -162,7 +162,11 @@ type cronChange struct {
 func (a *Admin) changeCron(ctx context.Context, action, name string, edit func(*cronChange) error) error {
 	r := record{action: action}
 	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		row, err := a.lockCron(ctx, tx, name)
+		row, found, err := tables.Schedules.Lock(ctx, tx, a.cfg.Service, name)
+		if !found && err == nil {
+			all, err := tables.Schedules.All(ctx, tx.Querier, a.cfg.Service)
+			return nil, cmp.Or(err, a.noSuch("schedule", name, convert(all, func(s tables.Schedule) string { return s.Name })))
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -187,20 +191,4 @@ func (a *Admin) changeCron(ctx context.Context, action, name string, edit func(*
 		}
 		return c.messages, tables.Schedules.Update(ctx, tx, c.Schedule)
 	})
-}
-
-func (a *Admin) lockCron(ctx context.Context, tx *sqldb.Tx, name string) (tables.Schedule, error) {
-	row, found, err := tables.Schedules.Lock(ctx, tx, a.cfg.Service, name)
-	if found || err != nil {
-		return row, err
-	}
-	all, err := tables.Schedules.All(ctx, tx.Querier, a.cfg.Service)
-	if err != nil {
-		return row, err
-	}
-	names := "none"
-	if len(all) > 0 {
-		names = strings.Join(convert(all, func(s tables.Schedule) string { return s.Name }), ", ")
-	}
-	return row, notFound("service %s has no schedule %q: it has %s", a.cfg.Service, envelope.Clip(name, 120), names)
 }

@@ -3,8 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-
-	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // PayloadRef names a stored payload: that of a poison entry if Entry is set, and otherwise that of a message.
@@ -29,24 +27,10 @@ func (a *Admin) Download(ctx context.Context, ref PayloadRef) (*Message, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := a.auditRead(ctx, r, taken); err != nil {
+	if err := a.recordOnly(ctx, &r, taken); err != nil {
 		return nil, fmt.Errorf("record the download in the audit log, which needs the right to insert into it: %w", err)
 	}
 	return msg, nil
-}
-
-// auditRead records an action that shows a message and changes nothing.
-func (a *Admin) auditRead(ctx context.Context, r record, shown touched) error {
-	return a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return []touched{shown}, nil })
-}
-
-// unerased is [Admin.detail] for a caller that needs the payload.
-func (a *Admin) unerased(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.detail(ctx, id)
-	if err == nil && e.Erased {
-		return Detail{}, notFound("the payload of entry %d has been erased", id)
-	}
-	return e, err
 }
 
 func (a *Admin) entryPayload(ctx context.Context, ref PayloadRef) (*Message, touched, error) {
@@ -57,10 +41,9 @@ func (a *Admin) entryPayload(ctx context.Context, ref PayloadRef) (*Message, tou
 	case ref.Corrected && e.Corrected == nil:
 		return nil, touched{}, notFound("entry %d has no corrected payload", ref.Entry)
 	case ref.Corrected:
-		e.Message.Payload, e.Corrected = *e.Corrected, nil
+		e.Message.Payload = e.Corrected
 	}
-	a.showDetail(&e)
-	return e.Message, touched{Topic: e.Topic, ID: e.MessageID}, nil
+	return a.showMessage(e.Message), e.Ref(), nil
 }
 
 func (a *Admin) messagePayload(ctx context.Context, ref PayloadRef) (*Message, touched, error) {

@@ -32,31 +32,27 @@ func (e *eraser) add(ref touched, key string) *foundMessage {
 	return e.messages[ref]
 }
 
-func (e *eraser) findMessages(ctx context.Context) error {
+func (e *eraser) findMessages(ctx context.Context) (err error) {
 	for _, p := range e.places {
-		if err := e.findMessagesIn(ctx, p); err != nil {
+		if p.subs, err = tables.Subscriptions.OfHandlers(ctx, p.db.Pool(), "", ""); err != nil {
 			return err
+		}
+		if e.Key != "" {
+			if err := tables.Erasure.MessagesOf(ctx, p.db.Pool(), e.Key, func(ref touched) { e.add(ref, e.Key) }); err != nil {
+				return err
+			}
+			continue
+		}
+		logs, err := p.records(ctx, string(tables.FitID(e.MessageID)))
+		if err != nil {
+			return err
+		}
+		for ref := range logs {
+			e.add(ref, "")
 		}
 	}
 	if e.MessageID != "" && len(e.order) == 0 {
 		return notFound("no record of message %q: it was not committed, or has expired", envelope.Clip(e.MessageID, 300))
-	}
-	return nil
-}
-
-func (e *eraser) findMessagesIn(ctx context.Context, p *place) (err error) {
-	if p.subs, err = tables.Subscriptions.OfHandlers(ctx, p.db.Pool(), "", ""); err != nil {
-		return err
-	}
-	if e.Key != "" {
-		return tables.Erasure.MessagesOf(ctx, p.db.Pool(), e.Key, func(ref touched) { e.add(ref, e.Key) })
-	}
-	t, err := p.records(ctx, string(tables.FitID(e.MessageID)))
-	if err != nil {
-		return err
-	}
-	for ref := range t.logs {
-		e.add(ref, "")
 	}
 	return nil
 }

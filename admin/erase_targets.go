@@ -73,11 +73,8 @@ func (e *eraser) coversTarget(place int) func(tables.Target) bool {
 
 func (p *place) rewrite(ctx context.Context, targets []tables.Target) error {
 	for batch := range slices.Chunk(targets, eraseBatch) {
-		err := p.change(ctx, &p.record, func(ctx context.Context, tx *sqldb.Tx) (_ []touched, err error) {
-			for i := 0; i < len(batch) && err == nil; i++ {
-				err = tables.Erasure.Rewrite(ctx, tx, batch[i])
-			}
-			return nil, err
+		err := p.change(ctx, &p.record, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+			return nil, tables.Erasure.Rewrite(ctx, tx, batch)
 		})
 		if err != nil {
 			return err

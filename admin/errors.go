@@ -1,11 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -39,4 +42,9 @@ func classify(err error) error {
 		return marked{err, ErrRefused}
 	}
 	return err
+}
+
+// noSuch is the error for a handler or a schedule that the service does not have.
+func (a *Admin) noSuch(kind, name string, known []string) error {
+	return notFound("service %s has no %s %q: it has %s", a.cfg.Service, kind, envelope.Clip(name, 120), cmp.Or(strings.Join(known, ", "), "none"))
 }

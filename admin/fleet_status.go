@@ -44,7 +44,6 @@ const rateSpan = time.Minute
 type traffic struct {
 	Status
 	sent, handled map[string]float64 // by topic, and by handler
-	recorded      map[string]bool    // by handler
 }
 
 // Status reports on every service that answers within five seconds.
@@ -67,7 +66,7 @@ func (f *Fleet) Status(ctx context.Context) FleetStatus {
 		}
 		for _, h := range t.Handlers {
 			end := FlowEnd{Service: t.Service, Handler: h.Handler, Waiting: h.Backlog + h.Retries + *cmp.Or(h.Broker, new(int64)), Poison: h.Poison}
-			if t.recorded[h.Handler] {
+			if h.recorded {
 				end.Rate = new(t.handled[h.Handler])
 			}
 			flow(h.Topic).Handlers = append(flow(h.Topic).Handlers, end)
@@ -83,13 +82,6 @@ func readTraffic(ctx context.Context, a *Admin) (t traffic, err error) {
 	if t.sent, err = tables.History.Rates(ctx, a.db.Pool(), t.Service, t.At.Add(-rateSpan), t.At); err != nil {
 		return t, err
 	}
-	if t.handled, err = tables.Inbox.Rates(ctx, a.db.Pool(), t.Service, t.At.Add(-rateSpan), t.At); err != nil {
-		return t, err
-	}
-	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), t.Service, "")
-	t.recorded = map[string]bool{}
-	for _, sub := range subs {
-		t.recorded[sub.Handler] = sub.Recorded
-	}
+	t.handled, err = tables.Inbox.Rates(ctx, a.db.Pool(), t.Service, t.At.Add(-rateSpan), t.At)
 	return t, err
 }

@@ -40,14 +40,13 @@ func (w *watcher) check(ctx context.Context) error {
 
 func (w *watcher) checkService(ctx context.Context) error {
 	status, err := w.status(ctx, glance)
+	if err == nil {
+		err = w.tallyPace(ctx, status.Handlers, w.Lag)
+	}
 	if err != nil {
 		return err
 	}
-	found, err := w.findings(ctx, status)
-	if err != nil {
-		return err
-	}
-	return w.update(ctx, found, true)
+	return w.update(ctx, status.review(w.Lag).findings, true)
 }
 
 // update notes findings, and this instance's own. If they are the whole service's, it also ends the incidents that were not found for a while.
@@ -130,4 +129,12 @@ func (w *watcher) announce(ctx context.Context, tx *sqldb.Tx, alert Alert) error
 		rows = append(rows, tables.NewRow(name, string(alert.Kind), msg))
 	}
 	return tables.Queue.Insert(ctx, tx, rows...)
+}
+
+// own is the trouble that only this instance knows of.
+func (w *watcher) own() []finding {
+	if w.Degraded == nil || !w.Degraded() {
+		return nil
+	}
+	return []finding{{kind: AlertDegraded, subject: "publishing", summary: "the transport is unavailable, so direct sends go through the outbox"}}
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -116,10 +115,7 @@ func (a *Admin) Job(ctx context.Context, id int64) (Job, error) {
 
 // Jobs returns up to limit jobs (default 100), newest first. For the next page pass the last one's id as before, and 0 for the first.
 func (a *Admin) Jobs(ctx context.Context, before int64, limit int) ([]Job, error) {
-	if before <= 0 {
-		before = math.MaxInt64
-	}
-	rows, err := tables.Jobs.List(ctx, a.db.Pool(), a.cfg.Service, before, pageSize(limit))
+	rows, err := tables.Jobs.List(ctx, a.db.Pool(), a.cfg.Service, pageStart(before), pageSize(limit))
 	jobs := make([]Job, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
 		jobs[i], err = a.withFates(ctx, rows[i])

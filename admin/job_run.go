@@ -218,10 +218,18 @@ func (r *runner) resolveBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, 
 		if err != nil {
 			return err
 		}
-		if err := resolveEntry(ctx, tx, j.Action, e); err != nil {
+		switch j.Action {
+		case actionReplay:
+			err = poisonstore.Replay(ctx, tx, j.Service, id, nil)
+		case actionDiscard:
+			err = poisonstore.Discard(ctx, tx, j.Service, id)
+		default:
+			err = fmt.Errorf("this version does not know the action %q", j.Action)
+		}
+		if err != nil {
 			return err
 		}
-		messages[i] = touched{Topic: e.Topic, ID: e.MessageID}
+		messages[i] = e.Ref()
 	}
 	if j.AuditID, err = r.As(j.Actor).write(ctx, tx, record{action: j.Action, target: j.Target, id: j.AuditID}, messages...); err != nil {
 		return err

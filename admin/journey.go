@@ -45,7 +45,7 @@ func (f *Fleet) Follow(ctx context.Context, text string) Journey {
 		members = convert(sites, func(s site) *member { return s.from })
 		logs    = map[touched]*Log{}
 		known   = map[string]bool{text: true}
-		q       = clues{tables.Kin{Causes: []string{text}, Key: text, Correlations: []string{text}}}
+		q       = clues{Causes: []string{text}, Key: text, Correlations: []string{text}}
 	)
 	for round := 0; len(q.Causes) > 0; round++ {
 		answers, unchecked := ask(ctx, f, members, q.follow)
@@ -95,7 +95,7 @@ func (j *Journey) note(unchecked ...Unchecked) {
 }
 
 // clues are what one round of a search asks each database. The causes are also read as messages.
-type clues struct{ tables.Kin }
+type clues tables.Kin
 
 // leads are one database's answer.
 type leads struct {
@@ -112,14 +112,14 @@ func (c clues) follow(ctx context.Context, a *Admin) (l leads, err error) {
 	pool, service := a.db.Pool(), a.cfg.Service
 	// The queue comes before the history, so that a message which moves meanwhile is found twice rather than never.
 	var whole bool
-	if l.ids, whole, err = tables.Queue.Related(ctx, pool, c.Kin, recentRows, maxSteps+1); err != nil {
+	if l.ids, whole, err = tables.Queue.Related(ctx, pool, tables.Kin(c), recentRows, maxSteps+1); err != nil {
 		return l, err
 	}
 	if !whole {
 		l.note(service, "of the waiting messages in the database of %s, only the newest %d were searched by key, cause and correlation id", service, recentRows)
 	}
 	for _, id := range c.Causes {
-		t, err := a.records(ctx, id)
+		logs, err := a.records(ctx, id)
 		if err != nil {
 			return l, err
 		}
@@ -127,7 +127,7 @@ func (c clues) follow(ctx context.Context, a *Admin) (l leads, err error) {
 		if err != nil {
 			return l, err
 		}
-		l.logs, l.ids = slices.AppendSeq(l.logs, maps.Values(t.logs)), append(l.ids, caused...)
+		l.logs, l.ids = slices.AppendSeq(l.logs, maps.Values(logs)), append(l.ids, caused...)
 	}
 	for _, correlation := range c.Correlations {
 		found, err := tables.Correlations.Find(ctx, pool, service, correlation, recentRows, maxSteps+1)
@@ -191,7 +191,7 @@ func expectEverywhere(l *Log, sites []site) {
 	publisher := slices.IndexFunc(sites, func(s site) bool { return s.from.Service == l.Service })
 	for _, s := range sites {
 		l.expect(slices.DeleteFunc(slices.Clone(s.value), func(sub tables.Subscription) bool {
-			return sub.Topic != l.Topic || publisher >= 0 && !sites[publisher].reaches(sub)
+			return publisher >= 0 && !sites[publisher].reaches(sub)
 		}))
 	}
 }

@@ -3,8 +3,6 @@ package admin
 import (
 	"encoding/json"
 	"unicode/utf8"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 )
 
 // Message is a whole message.
@@ -18,14 +16,6 @@ type Message struct {
 	MaskedByHook bool `json:"-"`
 	// Sealed says that Payload is ciphertext. See [Admin.Unseal].
 	Sealed bool `json:"sealed,omitempty"`
-}
-
-func messageOf(msg *message.Message) *Message {
-	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Payload: Text(msg.Payload)}
-	for key, value := range msg.Metadata {
-		m.Metadata[key] = Text(value)
-	}
-	return m
 }
 
 // Text is bytes that are usually text. In JSON it is a string if it is UTF-8, and otherwise

@@ -1,8 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"math"
+
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // Page is a part of a list.
@@ -32,7 +36,13 @@ func placeAfter[Place any](after string) (place Place, err error) {
 		return place, nil
 	}
 	if encoded, err := base64.RawURLEncoding.DecodeString(after); err != nil || json.Unmarshal(encoded, &place) != nil {
-		return place, refuse("%.40q is not the start of a page of this list: begin with the first page", after)
+		return place, refuse("%.40q does not name a page of this list: pass what the page before gave, or begin with the first page", after)
 	}
 	return place, nil
 }
+
+// pageSize applies the default to a caller's limit.
+func pageSize(limit int) int { return cmp.Or(max(limit, 0), tables.DefaultPageSize) }
+
+// pageStart applies the default to the id before which a list of the newest rows begins.
+func pageStart(before int64) int64 { return cmp.Or(max(before, 0), math.MaxInt64) }

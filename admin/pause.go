@@ -5,10 +5,8 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -16,39 +14,36 @@ import (
 // Pause stops a handler in every instance, and across restarts, from taking messages. Those already
 // taken finish, and the rest wait.
 func (a *Admin) Pause(ctx context.Context, handler string) error {
-	return a.pauseHandler(ctx, handler, true)
+	return a.switchHandler(ctx, "pause", handler)
 }
 
 // Resume undoes [Admin.Pause].
 func (a *Admin) Resume(ctx context.Context, handler string) error {
-	return a.pauseHandler(ctx, handler, false)
+	return a.switchHandler(ctx, "resume", handler)
 }
 
 // PauseForwarding keeps the service's messages in its outbox. Publishing goes on.
 func (a *Admin) PauseForwarding(ctx context.Context) error {
-	return a.setPaused(ctx, tables.OutboxQueue(a.cfg.Service), "forwarding", true)
+	return a.switchQueue(ctx, "pause", tables.OutboxQueue(a.cfg.Service), "forwarding")
 }
 
 // ResumeForwarding undoes [Admin.PauseForwarding].
 func (a *Admin) ResumeForwarding(ctx context.Context) error {
-	return a.setPaused(ctx, tables.OutboxQueue(a.cfg.Service), "forwarding", false)
+	return a.switchQueue(ctx, "resume", tables.OutboxQueue(a.cfg.Service), "forwarding")
 }
 
-func (a *Admin) pauseHandler(ctx context.Context, handler string, paused bool) error {
+func (a *Admin) switchHandler(ctx context.Context, action, handler string) error {
 	sub, err := a.subscription(ctx, handler)
 	if err != nil {
 		return err
 	}
-	return a.setPaused(ctx, sub.Queue, "handler "+handler, paused)
+	return a.switchQueue(ctx, action, sub.Queue, "handler "+handler)
 }
 
-func (a *Admin) setPaused(ctx context.Context, name, target string, paused bool) error {
-	r := record{action: "resume", target: target}
-	if paused {
-		r.action = "pause"
-	}
+func (a *Admin) switchQueue(ctx context.Context, action, name, target string) error {
+	r := record{action: action, target: target}
 	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		if changed, err := tables.Pauses.Set(ctx, tx.Querier, name, paused); !changed {
+		if changed, err := tables.Pauses.Set(ctx, tx.Querier, name, action == "pause"); !changed {
 			return nil, cmp.Or(err, errAlreadyDone)
 		}
 		return nil, tables.Pauses.SetActor(ctx, tx.Querier, name, a.actor)
@@ -60,16 +55,6 @@ type Pause struct {
 	// Actor is empty for a pause that was stored under schema version 1.
 	Actor string    `json:"actor,omitempty"`
 	Since time.Time `json:"since"`
-}
-
-// pauses returns each pause by its queue.
-func (a *Admin) pauses(ctx context.Context) (map[string]*Pause, error) {
-	rows, err := tables.Pauses.Describe(ctx, a.db.Pool())
-	pauses := map[string]*Pause{}
-	for _, row := range rows {
-		pauses[row.Queue] = &Pause{Actor: row.Actor, Since: row.Since}
-	}
-	return pauses, err
 }
 
 // transportStock stands in for the transport of a handler on a stock router, which only the application knows.
@@ -104,8 +89,5 @@ func (a *Admin) subscription(ctx context.Context, handler string) (tables.Subscr
 			return sub, nil
 		}
 	}
-	if len(names) == 0 {
-		names = []string{"none"}
-	}
-	return tables.Subscription{}, notFound("service %s has no handler %q: it has %s", a.cfg.Service, envelope.Clip(handler, 120), strings.Join(names, ", "))
+	return tables.Subscription{}, a.noSuch("handler", handler, names)
 }

@@ -7,9 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/poisonstore"
-	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -143,47 +140,4 @@ func (a *Admin) addJob(ctx context.Context, action string, s Selection, rate flo
 		return err
 	})
 	return j, err
-}
-
-// resolveEntry is one step of a job.
-func resolveEntry(ctx context.Context, tx *sqldb.Tx, action string, e tables.Entry) error {
-	switch action {
-	case actionReplay:
-		return poisonstore.Replay(ctx, tx, e.Service, e.ID, nil)
-	case actionDiscard:
-		return poisonstore.Discard(ctx, tx, e.Service, e.ID)
-	}
-	return fmt.Errorf("this version does not know the action %q", action)
-}
-
-// ReplayCorrected replays one entry with another payload. The entry keeps both.
-// The mask of one of the entry's cards becomes that card again. For any other mask, or if the program's own hook
-// hides a part of the entry's payload, the error is [ErrRefused].
-// On a sealed topic, pass the plaintext: it is stored sealed, or refused if there is no key.
-func (a *Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
-	original, err := a.detail(ctx, id)
-	if err != nil {
-		return err
-	}
-	plain, err := a.plaintext(ctx, original.Topic, original.Message.Payload) // a damaged one can still be replaced
-	if seal.LacksKey(err) && a.db.Display != nil {
-		return refuse("find out whether the payload of entry %d is masked: %w", id, err)
-	}
-	if err := a.checkCorrection(plain); err != nil {
-		return err
-	}
-	if payload, err = poisonstore.Correction(ctx, a.db, a.cfg.Service, id, payload); err != nil {
-		return classify(err)
-	}
-	if len(payload) > a.cfg.MaxPayload {
-		return refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.cfg.MaxPayload)
-	}
-	r := record{action: "replay_corrected", target: fmt.Sprint("entry ", id)}
-	return a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
-		e, err := poisonstore.Get(ctx, tx.Querier, a.cfg.Service, id)
-		if err != nil {
-			return nil, err
-		}
-		return []touched{{Topic: e.Topic, ID: e.MessageID}}, poisonstore.Replay(ctx, tx, a.cfg.Service, id, payload)
-	})
 }

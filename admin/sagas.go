@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -77,57 +75,68 @@ type SagaFilter struct {
 
 // Sagas lists instances, last changed first. An instance that changes between two pages moves to the first page.
 // The cost depends on the page and on the number of sagas, and not on the number of instances.
-func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (Page[SagaInstance], error) {
+func (a *Admin) Sagas(ctx context.Context, f SagaFilter) (page Page[SagaInstance], err error) {
 	statuses, limit := allSagaStatuses, min(pageSize(f.Limit), math.MaxInt32)
 	switch {
 	case slices.Contains(allSagaStatuses, f.Status):
 		statuses = []SagaStatus{f.Status}
 	case f.Status != "":
-		return Page[SagaInstance]{}, refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
+		return page, refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
 	case f.Idle > 0:
 		statuses = openSagaStatuses
 	}
-	after, err := a.sagaPageStart(ctx, f)
-	if err != nil {
-		return Page[SagaInstance]{}, err
+	after, err := placeAfter[sagaPlace](f.After)
+	if f.After == "" && f.Idle > 0 {
+		var now time.Time
+		now, err = a.db.Now(ctx)
+		after.At = now.Add(time.Microsecond - f.Idle).UnixMicro()
 	}
+	if err != nil {
+		return page, err
+	}
+	before := time.UnixMicro(cmp.Or(after.At, math.MaxInt64/2))
 	names, err := tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service)
 	if err != nil {
-		return Page[SagaInstance]{}, fmt.Errorf("list sagas: %w", err)
+		return page, fmt.Errorf("list sagas: %w", err)
 	}
 	if only := meant(f.Saga, slices.Clone(names)); only != "" {
 		names = slices.DeleteFunc(names, func(name string) bool { return name != only })
 	}
 	if f.ID != "" {
 		found, err := a.sagasWithID(ctx, names, f.ID)
-		return Page[SagaInstance]{Items: slices.DeleteFunc(found, func(s SagaInstance) bool {
-			return !slices.Contains(statuses, s.Status) || !s.UpdatedAt.Before(after.UpdatedAt)
-		})}, err
+		page.Items = slices.DeleteFunc(found, func(s SagaInstance) bool { return !slices.Contains(statuses, s.Status) || !s.UpdatedAt.Before(before) })
+		return page, err
 	}
+
 	// The index gives each saga and status in order, so the page is a merge of their first rows.
-	found := []SagaInstance{}
+	var found []tables.Saga
 	for _, name := range names {
-		page := tables.SagaPage{Service: a.cfg.Service, Saga: name, Before: after.UpdatedAt, BeforeID: after.ID, Limit: limit + 1}
+		first := tables.SagaPage{Service: a.cfg.Service, Saga: name, Before: before, BeforeID: string(after.ID), Limit: limit + 1}
 		if name < after.Saga {
-			page.BeforeID += "\x00" // its instance with the very same id comes later in the order
+			first.BeforeID += "\x00" // its instance with the very same id comes later in the order
 		}
 		for _, status := range statuses {
-			page.Status = string(status)
-			rows, err := tables.Sagas.List(ctx, a.db.Pool(), page)
+			first.Status = string(status)
+			rows, err := tables.Sagas.List(ctx, a.db.Pool(), first)
 			if err != nil {
-				return Page[SagaInstance]{}, fmt.Errorf("list sagas: %w", err)
+				return page, fmt.Errorf("list sagas: %w", err)
 			}
-			found = append(found, convert(rows, a.sagaInstanceOf)...)
+			found = append(found, rows...)
 		}
 	}
-	slices.SortFunc(found, func(x, y SagaInstance) int {
+	slices.SortFunc(found, func(x, y tables.Saga) int {
 		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
 	})
-	if len(found) <= limit {
-		return Page[SagaInstance]{Items: found}, nil
-	}
-	last := found[limit-1]
-	return Page[SagaInstance]{found[:limit], base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d/%s/%s", last.UpdatedAt.UnixMicro(), last.Saga, last.ID))}, nil
+	found, page.Next = cut(found, limit, func(s tables.Saga) sagaPlace { return sagaPlace{s.UpdatedAt.UnixMicro(), s.Saga, []byte(s.ID)} })
+	page.Items = convert(found, a.sagaInstanceOf)
+	return page, nil
+}
+
+// sagaPlace is a place in the list of instances. Its ID is bytes, so that it survives JSON.
+type sagaPlace struct {
+	At   int64
+	Saga string
+	ID   []byte
 }
 
 // sagasWithID finds at most one instance of each saga, so it needs no paging.
@@ -144,24 +153,6 @@ func (a *Admin) sagasWithID(ctx context.Context, names []string, id string) ([]S
 		return a.sagasWithID(ctx, names, bare)
 	}
 	return found, nil
-}
-
-// sagaPageStart returns the place in the order after which the page begins.
-func (a *Admin) sagaPageStart(ctx context.Context, f SagaFilter) (SagaInstance, error) {
-	switch {
-	case f.After != "":
-		text, err1 := base64.RawURLEncoding.DecodeString(f.After)
-		parts := strings.SplitN(string(text), "/", 3)
-		micros, err2 := strconv.ParseInt(parts[0], 10, 64)
-		if err1 != nil || err2 != nil || len(parts) < 3 {
-			return SagaInstance{}, refuse("%q does not name a page: pass what the page before gave", envelope.Clip(f.After, 40))
-		}
-		return SagaInstance{UpdatedAt: time.UnixMicro(micros), Saga: parts[1], ID: parts[2]}, nil
-	case f.Idle > 0:
-		now, err := a.db.Now(ctx)
-		return SagaInstance{UpdatedAt: now.Add(time.Microsecond - f.Idle)}, err
-	}
-	return SagaInstance{UpdatedAt: time.UnixMicro(math.MaxInt64 / 2)}, nil
 }
 
 // SagaDetail is all that is stored about an instance.

@@ -22,7 +22,7 @@ type SagaCounts struct {
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 }
 
-func (a *Admin) tallySagas(ctx context.Context, t *tally, d depth) error {
+func (a *Admin) tallySagas(ctx context.Context, t *tally) error {
 	names, err := tables.Sagas.Names(ctx, a.db.Pool(), a.cfg.Service)
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (a *Admin) tallySagas(ctx context.Context, t *tally, d depth) error {
 		c := &t.Sagas[i]
 		c.Saga = name
 		counts := map[SagaStatus]*int64{SagaStuck: &c.Stuck}
-		if d.countRest {
+		if t.countRest {
 			counts[SagaRunning], counts[SagaUndoing] = &c.Running, &c.Undoing
 		}
 		for status, count := range counts {
@@ -52,24 +52,6 @@ func (a *Admin) tallySagas(ctx context.Context, t *tally, d depth) error {
 		}
 	}
 	return nil
-}
-
-func (c *concerns) ofSaga(s SagaCounts) {
-	if c.about = (Concern{Subject: "Saga " + s.Saga, Saga: s.Saga}); s.Stuck > 0 {
-		c.fail(AlertSagaStuck, "has "+counted(s.Stuck, "stuck instance")+", whose undo cannot finish", s.LastError)
-	}
-}
-
-func stuckSagas(status Status) (found []finding) {
-	for _, c := range status.Sagas {
-		if c.Stuck > 0 {
-			found = append(found, finding{
-				kind: AlertSagaStuck, subject: "saga " + c.Saga,
-				summary: fmt.Sprintf("%d stuck: see `millrace saga list --status stuck`; the last is %s", c.Stuck, envelope.Text(c.LastError, 300)),
-			})
-		}
-	}
-	return found
 }
 
 // RetryUndo sends the undo of a stuck step again. The saga's handler does that, so it waits while the service is down.

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -11,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -66,60 +65,57 @@ func stamp(t time.Time) string {
 
 // selected yields the entries, oldest first, and holds no connection in between.
 func (a *Admin) selected(ctx context.Context, s Selection) iter.Seq2[poison.Entry, error] {
-	if len(s.IDs) > 0 {
-		return a.named(ctx, s)
-	}
 	return func(yield func(poison.Entry, error) bool) {
-		filter, err := a.sqlFilter(ctx, s)
-		if err != nil {
-			yield(poison.Entry{}, fmt.Errorf("list poison: %w", err))
-			return
+		read := a.matching
+		if len(s.IDs) > 0 {
+			read = a.named
 		}
-		left, through := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64)
-		if filter.Limit = 1000; s.Group == "" && s.Error == "" {
-			filter.Limit = min(left, 1000)
-		}
-		for {
-			page, err := a.poison.List(ctx, filter)
-			if err != nil {
-				yield(poison.Entry{}, fmt.Errorf("list poison: %w", err))
-				return
-			}
-			for _, e := range page {
-				if filter.After = e.ID; e.ID > through {
-					return
-				}
-				if e.Error = a.showError(e.Error); !s.matches(e) {
-					continue
-				}
-				if left--; !yield(e, nil) || left == 0 {
-					return
-				}
-			}
-			if len(page) < filter.Limit {
-				return
-			}
+		if err := read(ctx, s, func(e poison.Entry) bool { return yield(e, nil) }); err != nil {
+			yield(poison.Entry{}, err)
 		}
 	}
 }
 
-func (a *Admin) named(ctx context.Context, s Selection) iter.Seq2[poison.Entry, error] {
-	return func(yield func(poison.Entry, error) bool) {
-		if s.String() != (Selection{IDs: s.IDs}).String() || s.All {
-			yield(poison.Entry{}, refuse("choose entries by id or by filter, not both"))
-			return
-		}
-		for _, id := range slices.Compact(slices.Sorted(slices.Values(s.IDs))) {
-			d, err := a.poison.Get(ctx, id)
-			if err != nil {
-				yield(poison.Entry{}, classify(err))
-				return
-			}
-			if d.Error = a.showError(d.Error); !yield(d.Entry, nil) {
-				return
-			}
+// named reads no bodies, which may be large.
+func (a *Admin) named(ctx context.Context, s Selection, yield func(poison.Entry) bool) error {
+	if s.String() != (Selection{IDs: s.IDs}).String() || s.All {
+		return refuse("choose entries by id or by filter, not both")
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(s.IDs))) {
+		if e, err := poisonstore.Get(ctx, a.db.Pool(), a.cfg.Service, id); err != nil || !yield(a.showEntry(e)) {
+			return classify(err)
 		}
 	}
+	return nil
+}
+
+func (a *Admin) matching(ctx context.Context, s Selection, yield func(poison.Entry) bool) error {
+	filter, err := a.sqlFilter(ctx, s)
+	left, through := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64)
+	if filter.Limit = 1000; s.Group == "" && s.Error == "" {
+		filter.Limit = min(left, 1000)
+	}
+	for err == nil {
+		var page []poison.Entry
+		if page, err = a.poison.List(ctx, filter); err != nil {
+			break
+		}
+		for _, e := range page {
+			if filter.After = e.ID; e.ID > through {
+				return nil
+			}
+			if e.Error = a.showError(e.Error); !s.matches(e) {
+				continue
+			}
+			if left--; !yield(e) || left == 0 {
+				return nil
+			}
+		}
+		if len(page) < filter.Limit {
+			return nil
+		}
+	}
+	return fmt.Errorf("list poison: %w", err)
 }
 
 // Poison returns a page of entries, oldest first. For the next, set the filter's After to the last id.
@@ -133,64 +129,4 @@ func (a *Admin) Poison(ctx context.Context, s Selection) ([]poison.Entry, error)
 		page = append(page, e)
 	}
 	return page, nil
-}
-
-// Detail is a poison entry with its message.
-type Detail struct {
-	poison.Entry
-	Attempts []poison.Attempt `json:"attempts"`
-	// Message is as it arrived.
-	Message *Message `json:"message"`
-	// Corrected is the payload that a replay used instead, if any.
-	Corrected *Text `json:"corrected,omitempty"`
-	// ReplacedBy is the entry that the message got when it failed again after a replay, and Replaces is the link back.
-	ReplacedBy int64 `json:"replaced_by,omitempty"`
-	Replaces   int64 `json:"replaces,omitempty"`
-	// Job is the one that replayed or discarded the entry, if any.
-	Job int64 `json:"job,omitempty"`
-	// Erased says that only the message's id is left: see [Admin.Erase].
-	Erased bool `json:"erased,omitempty"`
-}
-
-// Detail returns one poison entry, open or not.
-func (a *Admin) Detail(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.detail(ctx, id)
-	if err != nil {
-		return Detail{}, err
-	}
-	a.showDetail(&e)
-	return e, nil
-}
-
-// detail returns the entry as it is stored, with nothing hidden.
-func (a *Admin) detail(ctx context.Context, id int64) (Detail, error) {
-	d, err := a.poison.Get(ctx, id)
-	if err != nil {
-		return Detail{}, classify(err)
-	}
-	e := Detail{Entry: d.Entry, Attempts: append([]poison.Attempt{}, d.Attempts...), Message: messageOf(d.Message)}
-	e.Erased = d.State != poison.Open && d.Error == tables.ErasedText
-	if d.Corrected != nil {
-		e.Corrected = new(Text(d.Corrected))
-	}
-	links, err := tables.Poison.Lineage(ctx, a.db.Pool(), id)
-	e.ReplacedBy, e.Replaces, e.Job = links.ReplacedBy, links.Replaces, links.Job
-	return e, err
-}
-
-// Export yields the selected entries whole, oldest first and one in memory at a time. It stops at the first error.
-func (a *Admin) Export(ctx context.Context, s Selection) iter.Seq2[Detail, error] {
-	return func(yield func(Detail, error) bool) {
-		for brief, err := range a.selected(ctx, s) {
-			var e Detail
-			if err == nil {
-				if e, err = a.Detail(ctx, brief.ID); errors.Is(err, ErrNotFound) {
-					continue // it has just expired
-				}
-			}
-			if !yield(e, err) || err != nil {
-				return
-			}
-		}
-	}
 }

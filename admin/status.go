@@ -144,13 +144,13 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
-	status.Concerns = status.concerns()
-	return status, nil
+	return status.review(tables.DefaultAlertLag).Status, nil
 }
 
 // tally gathers a Status.
 type tally struct {
 	Status
+	depth
 	topics   map[string]*TopicStatus
 	handlers map[string]*HandlerStatus
 }
@@ -160,53 +160,76 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	subs, gates, err := a.handlers(ctx)
-	if err != nil {
-		return Status{}, err
-	}
-	pauses, err := a.pauses(ctx)
-	if err != nil {
-		return Status{}, err
-	}
-	forwarding := pauses[tables.OutboxQueue(a.cfg.Service)]
-	t := &tally{
-		Status: Status{Service: a.cfg.Service, At: now, ForwardingPaused: forwarding != nil, ForwardingPause: forwarding},
-		topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{},
-	}
-	backlogs, brokerErr := a.brokerBacklogs(ctx, subs)
-	if brokerErr != nil {
-		t.BrokerError = brokerErr.Error()
-	}
-	for i, sub := range subs {
-		t.handlers[sub.Handler] = &HandlerStatus{
-			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
-			Paused: pauses[sub.Queue] != nil, Pause: pauses[sub.Queue], Broker: backlogs[i], recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
+	t := &tally{Status: Status{Service: a.cfg.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}}
+	for _, step := range []func(context.Context, *tally) error{
+		a.tallyHandlers, a.tallyBackfills, a.tallyQueues, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
+	} {
+		if err := step(ctx, t); err != nil {
+			return Status{}, err
 		}
 	}
-	if err := a.tallyGates(ctx, t, gates); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallyBackfills(ctx, t); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallyQueues(ctx, t, d); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallyPoison(ctx, t); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallySagas(ctx, t, d); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallyInstances(ctx, t); err != nil {
-		return Status{}, err
-	}
-	if err := a.tallyUnusedNames(ctx, t, subs); err != nil {
-		return Status{}, err
-	}
 	t.Topics, t.Handlers = byName(t.topics), byName(t.handlers)
-	a.showStatus(&t.Status)
 	return t.Status, nil
+}
+
+func (a *Admin) tallyHandlers(ctx context.Context, t *tally) error {
+	subs, gates, err := a.handlers(ctx)
+	if err != nil {
+		return err
+	}
+	pauses, err := tables.Pauses.Describe(ctx, a.db.Pool())
+	if err != nil {
+		return err
+	}
+	t.ForwardingPause = (*Pause)(pauses[tables.OutboxQueue(a.cfg.Service)])
+	t.ForwardingPaused = t.ForwardingPause != nil
+	backlogs, err := a.brokerBacklogs(ctx, subs)
+	if err != nil {
+		t.BrokerError = a.showError(err.Error())
+	}
+	disconnects, err := tables.Disconnects.Current(ctx, a.db.Pool())
+	for i, sub := range subs {
+		gate, pause := gates[sub.Queue], (*Pause)(pauses[sub.Queue])
+		h := &HandlerStatus{
+			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
+			Paused: pause != nil, Pause: pause, Broker: backlogs[i], recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
+			SubscribeError: a.showError(disconnects[sub.Queue]), RateLimit: gate.Rate, BreakerFailures: gate.Failures,
+		}
+		if !gate.OpenSince.IsZero() {
+			h.Breaker = &OpenBreaker{Since: gate.OpenSince, NextProbe: gate.NextProbe, Error: a.showError(gate.Error)}
+		}
+		t.handlers[sub.Handler] = h
+	}
+	for _, name := range a.cfg.Handlers {
+		if !slices.ContainsFunc(subs, func(sub tables.Subscription) bool { return sub.Handler == name || sub.Renamed == name }) {
+			t.UnusedConfig = append(t.UnusedConfig, "handlers."+name)
+		}
+	}
+	return err
+}
+
+func (a *Admin) tallyBackfills(ctx context.Context, t *tally) error {
+	backfills, err := tables.Backfills.UnderWay(ctx, a.db.Pool())
+	for _, b := range backfills {
+		if _, service, handler := tables.SplitQueue(b.Queue); service == a.cfg.Service && t.handlers[handler] != nil {
+			t.handlers[handler].Backfill = &Backfill{StartedAt: b.StartedAt, Phase: string(b.Phase), Copied: b.Copied, Reached: b.Read.SentAt, Error: a.showError(b.Error)}
+		}
+	}
+	return err
+}
+
+// tallyUnusedTopics finds the topics in the config that nothing in the service has. Their settings do nothing.
+func (a *Admin) tallyUnusedTopics(ctx context.Context, t *tally) error {
+	if len(a.cfg.Topics) == 0 {
+		return nil
+	}
+	used, err := tables.Topics.InUse(ctx, a.db.Pool(), a.cfg.Service)
+	for _, name := range a.cfg.Topics {
+		if !slices.Contains(used, name) && t.topics[name] == nil {
+			t.UnusedConfig = append(t.UnusedConfig, "topics."+name)
+		}
+	}
+	return err
 }
 
 // counts returns the places where a message is counted. No handler means the outbox.
@@ -228,25 +251,12 @@ func (c *Counts) failed(at time.Time, text string) {
 	}
 }
 
-func (a *Admin) tallyGates(ctx context.Context, t *tally, gates map[string]tables.Gate) error {
-	disconnects, err := tables.Disconnects.Current(ctx, a.db.Pool())
-	for _, h := range t.handlers {
-		name := tables.HandlerQueue(a.cfg.Service, h.Handler)
-		gate := gates[name]
-		h.SubscribeError, h.RateLimit, h.BreakerFailures = disconnects[name], gate.Rate, gate.Failures
-		if !gate.OpenSince.IsZero() {
-			h.Breaker = &OpenBreaker{Since: gate.OpenSince, NextProbe: gate.NextProbe, Error: gate.Error}
-		}
-	}
-	return err
-}
-
 func (a *Admin) tallyPoison(ctx context.Context, t *tally) error {
 	sums, err := tables.Poison.SumOpen(ctx, a.db.Pool(), a.cfg.Service)
 	for _, sum := range sums {
 		for _, c := range t.counts(sum.Handler, sum.Topic) {
 			c.Poison, c.Unresolved, c.HeldKeys = c.Poison+sum.Count, c.Unresolved+sum.Unresolved, c.HeldKeys+sum.HeldKeys
-			if c.failed(sum.Newest, sum.Error); sum.Newest.After(c.newestPoison) {
+			if c.failed(sum.Newest, a.showError(sum.Error)); sum.Newest.After(c.newestPoison) {
 				c.newestPoison = sum.Newest
 			}
 		}
@@ -260,4 +270,16 @@ func byName[T any](m map[string]*T) []T {
 		sorted = append(sorted, *m[name])
 	}
 	return sorted
+}
+
+// Backfill describes a backfill that is under way. Its handler runs nothing until it is done.
+type Backfill struct {
+	StartedAt time.Time `json:"started_at"`
+	// Phase is "waiting" for the transport and for sends that are under way, "copying" the history, or "ordering" live messages behind it.
+	Phase string `json:"phase"`
+	// Copied counts the messages so far, and Reached is when the last row that it has read was sent.
+	Copied  int64     `json:"copied"`
+	Reached time.Time `json:"reached"`
+	// Error says why it does not move, if that is known.
+	Error string `json:"error,omitempty"`
 }

@@ -65,7 +65,7 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 			}
 		}
 		kept += len(rows)
-		return a.change(ctx, &r, func(context.Context, *sqldb.Tx) ([]touched, error) { return moved, nil })
+		return a.recordOnly(ctx, &r, moved...)
 	})
 	return kept, err
 }

@@ -22,13 +22,13 @@ var (
 	glance = depth{rows: 200}
 )
 
-func (a *Admin) tallyQueues(ctx context.Context, t *tally, d depth) error {
+func (a *Admin) tallyQueues(ctx context.Context, t *tally) error {
 	// Handlers' queues are found by their rows, so that one without a subscription is seen too.
 	queues, err := tables.Queue.Names(ctx, a.db.Pool(), tables.HandlerQueue(a.cfg.Service, ""))
 	if err != nil {
 		return err
 	}
-	groups, err := tables.Queue.Survey(ctx, a.db.Pool(), append(queues, tables.OutboxQueue(a.cfg.Service), tables.PreparedQueue(a.cfg.Service)), t.At, d.rows)
+	groups, err := tables.Queue.Survey(ctx, a.db.Pool(), append(queues, tables.OutboxQueue(a.cfg.Service), tables.PreparedQueue(a.cfg.Service)), t.At, t.rows)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (a *Admin) tallyQueues(ctx context.Context, t *tally, d depth) error {
 		}
 	}
 	for section, n := range read {
-		if n < d.rows || !d.countRest {
+		if n < t.rows || !t.countRest {
 			continue
 		}
 		all, err := tables.Queue.CountSection(ctx, a.db.Pool(), section, t.At)
@@ -103,15 +103,13 @@ func (a *Admin) tallyErrors(ctx context.Context, t *tally, ids sqldb.IDs) error 
 	rows, err := tables.Queue.ByID(ctx, a.db.Pool(), ids)
 	for _, row := range rows {
 		last := poison.Attempt{At: row.LastWait.At, Error: row.LastWait.Error}
-		if attempts := decodeAttempts(row.Attempts); last.At.IsZero() && len(attempts) > 0 {
+		if attempts := tables.DecodeAttempts[poison.Attempt](row.Attempts); last.At.IsZero() && len(attempts) > 0 {
 			last = attempts[len(attempts)-1]
 		}
 		_, _, handler := tables.SplitQueue(row.Queue)
 		for _, c := range t.counts(handler, row.Topic) {
-			c.failed(last.At, last.Error)
+			c.failed(last.At, a.showError(last.Error))
 		}
 	}
 	return err
 }
-
-var decodeAttempts = tables.DecodeAttempts[poison.Attempt]

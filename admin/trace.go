@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -134,15 +135,17 @@ func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
 // trace returns the logs of messages, by topic, without what they caused. It reads each table once.
 // With more than one id it leaves out payloads, and the attempts of poison entries.
 func (a *Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
-	t, err := a.records(ctx, ids...)
-	if err == nil {
-		err = t.subscribers(ctx)
-	}
+	found, err := a.records(ctx, ids...)
 	if err != nil {
 		return nil, err
 	}
-	logs := make([]Log, 0, len(t.logs))
-	for _, log := range t.logs {
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.db.Pool(), "", "")
+	if err != nil {
+		return nil, err
+	}
+	logs := make([]Log, 0, len(found))
+	for _, log := range found {
+		log.expect(subs)
 		log.conclude()
 		log.Can.Cancel = log.State == Scheduled && log.Service == a.cfg.Service
 		logs = append(logs, *log)

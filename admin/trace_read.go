@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -20,7 +19,7 @@ type tracer struct {
 }
 
 // records reads what the tables say of one or more messages.
-func (a *Admin) records(ctx context.Context, ids ...string) (*tracer, error) {
+func (a *Admin) records(ctx context.Context, ids ...string) (map[touched]*Log, error) {
 	t := &tracer{Admin: a, ids: ids, logs: map[touched]*Log{}}
 	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
 	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit} {
@@ -28,10 +27,7 @@ func (a *Admin) records(ctx context.Context, ids ...string) (*tracer, error) {
 			return nil, err
 		}
 	}
-	for _, l := range t.logs {
-		a.showLog(l)
-	}
-	return t, nil
+	return t.logs, nil
 }
 
 func (t *tracer) log(topic, id string) *Log {
@@ -72,7 +68,9 @@ func (t *tracer) waiting(ctx context.Context) error {
 			continue
 		}
 		l := t.log(w.Topic, w.ID)
-		l.Message = cmp.Or(l.Message, messageOf(row.Message))
+		if l.Message == nil {
+			l.Message = t.showMessage(row.Message)
+		}
 		if _, service, handler := tables.SplitQueue(row.Queue); handler != "" {
 			o := l.outcome(service, handler)
 			o.State, o.Note, o.BlockedBy, o.NextAt, o.Attempts = w.State, w.Note, w.BlockedBy, w.DueAt, append(o.Attempts, w.Attempts...)
@@ -90,9 +88,9 @@ func (t *tracer) history(ctx context.Context) error {
 	rows, err := tables.History.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, row := range rows {
 		l := t.log(row.Topic, row.MessageID)
-		if l.Attempts = append(l.Attempts, decodeAttempts(row.Attempts)...); row.Message != nil { // this is the original
+		if l.Attempts = append(l.Attempts, t.showAttempts(row.Attempts)...); row.Message != nil { // this is the original
 			l.Service, l.State, l.Note, l.CommittedAt, l.SentAt, l.DueAt = row.Service, Sent, "", row.CreatedAt, row.SentAt, time.Time{}
-			l.Message = messageOf(row.Message)
+			l.Message = t.showMessage(row.Message)
 		}
 	}
 	return err
@@ -107,18 +105,22 @@ func (t *tracer) entries(ctx context.Context) error {
 		return err
 	}
 	for _, r := range slices.Backward(refs) {
-		d, err := t.entry(ctx, r)
-		if errors.Is(err, poison.ErrNotFound) {
-			continue // it has just expired
-		} else if err != nil {
-			return err
+		var body tables.Body
+		if len(t.ids) == 1 { // a list of messages shows no bodies
+			if body, err = tables.PoisonParts.Read(ctx, t.db.Pool(), r.ID); err != nil {
+				return err
+			} else if body.Message.UUID == "" && r.MessageID != "" {
+				continue // it has just expired
+			}
 		}
+		d, attempts := t.showEntry(r), t.showAttempts(body.Attempts)
 		l, state := t.log(d.Topic, d.MessageID), entryStates[d.State]
-		if l.Key = cmp.Or(l.Key, d.Key); l.Message == nil && d.Message != nil && r.Error != tables.ErasedText {
-			l.Message = messageOf(d.Message)
+		if l.Key = cmp.Or(l.Key, d.Key); l.Message == nil && body.Message != nil && r.Error != tables.ErasedText {
+			l.Message = t.showMessage(body.Message)
 		}
-		if d.Corrected != nil {
-			l.Corrections = append(l.Corrections, Correction{Service: r.Service, Entry: d.ID, Handler: d.Handler, Payload: Text(d.Corrected)})
+		if body.Corrected != nil {
+			corrected, _ := t.showPayload(body.Corrected)
+			l.Corrections = append(l.Corrections, Correction{Service: r.Service, Entry: d.ID, Handler: d.Handler, Payload: corrected})
 		}
 		if state == Dead && r.Service == t.cfg.Service && d.Reason != poison.Unresolved && d.MessageID != "" {
 			l.Can.Resolve = true
@@ -137,27 +139,12 @@ func (t *tracer) entries(ctx context.Context) error {
 			}
 		}
 		// An attempt's time may be ahead: it is an estimate, or comes from the clock of its process.
-		if n := len(d.Attempts); n > 0 && d.Attempts[n-1].At.After(d.At) {
-			d.At = d.Attempts[n-1].At
+		if n := len(attempts); n > 0 && attempts[n-1].At.After(d.At) {
+			d.At = attempts[n-1].At
 		}
-		failures.Poison, failures.Attempts = append(failures.Poison, d.Entry), append(failures.Attempts, d.Attempts...)
+		failures.Poison, failures.Attempts = append(failures.Poison, d), append(failures.Attempts, attempts...)
 	}
 	return nil
-}
-
-// entry reads an entry's body only for the trace of a single message.
-func (t *tracer) entry(ctx context.Context, e tables.Entry) (*poison.Detail, error) {
-	if len(t.ids) > 1 {
-		return &poison.Detail{Entry: poison.Entry{
-			ID: e.ID, State: poison.State(e.State), Handler: e.Handler, Topic: e.Topic, MessageID: e.MessageID, Key: e.Key,
-			Reason: poison.Reason(e.Reason), At: e.At, ResolvedAt: e.ResolvedAt,
-		}}, nil
-	}
-	dead, err := poison.New(t.store, e.Service)
-	if err != nil {
-		return nil, err
-	}
-	return dead.Get(ctx, e.ID)
 }
 
 var inboxStates = map[string]State{tables.Handled: Consumed, tables.Discarded: Discarded, tables.Compensated: Compensated}
@@ -167,7 +154,7 @@ func (t *tracer) inbox(ctx context.Context) error {
 	for _, r := range records {
 		o := t.log(r.Topic, r.ID).outcome(r.Service, r.Handler)
 		o.State, o.Note, o.At, o.NextAt = inboxStates[r.Outcome], "", r.HandledAt, time.Time{}
-		o.Attempts = append(o.Attempts, decodeAttempts([]byte(r.Attempts))...)
+		o.Attempts = append(o.Attempts, t.showAttempts([]byte(r.Attempts))...)
 	}
 	return err
 }
@@ -176,7 +163,7 @@ func (t *tracer) audit(ctx context.Context) error {
 	actions, err := tables.Audit.ByMessage(ctx, t.db.Pool(), t.ids...)
 	for _, action := range actions {
 		l := t.log(action.Topic, action.MessageID)
-		if l.Actions = append(l.Actions, actionOf(action)); action.Action == "cancel" && l.State == "" {
+		if l.Actions = append(l.Actions, t.showAction(action)); action.Action == "cancel" && l.State == "" {
 			l.State, l.Note = Discarded, "an operator cancelled it"
 		}
 		if action.Action == tables.ActionErase {
@@ -194,15 +181,7 @@ func (l *Log) erased(at time.Time) {
 	}
 }
 
-func (t *tracer) subscribers(ctx context.Context) error {
-	subs, err := tables.Subscriptions.OfHandlers(ctx, t.db.Pool(), "", "")
-	for _, l := range t.logs {
-		l.expect(slices.DeleteFunc(slices.Clone(subs), func(sub tables.Subscription) bool { return sub.Topic != l.Topic }))
-	}
-	return err
-}
-
-// expect adds those of the topic's handlers that should get a sent message and have no record of it.
+// expect adds the handlers that should get a sent message and have no record of it.
 func (l *Log) expect(subs []tables.Subscription) {
 	if l.State != Sent && l.State != "" {
 		return
@@ -212,7 +191,7 @@ func (l *Log) expect(subs []tables.Subscription) {
 		sentAt = cmp.Or(sentAt, o.At)
 	}
 	for _, sub := range subs {
-		if !sentAt.IsZero() && sub.Since.After(sentAt) {
+		if sub.Topic != l.Topic || !sentAt.IsZero() && sub.Since.After(sentAt) {
 			continue
 		}
 		switch o := l.outcome(sub.Service, sub.Handler); {

@@ -79,7 +79,7 @@ func (a *Admin) leaveTransport(ctx context.Context, action string, empty func(ta
 // requireNoForwarding refuses while an instance may send to the old transport, where the handlers would no longer collect.
 func (a *Admin) requireNoForwarding(ctx context.Context) error {
 	outbox := tables.OutboxQueue(a.cfg.Service)
-	pauses, err := a.pauses(ctx)
+	pauses, err := tables.Pauses.Describe(ctx, a.db.Pool())
 	if err != nil || pauses[outbox] != nil {
 		return err
 	}

@@ -35,8 +35,7 @@ type Waiting struct {
 
 // waitingOf leaves the state empty for a row that Millrace has queued for itself, such as an alert.
 func (a *Admin) waitingOf(row tables.Queued) Waiting {
-	w := Waiting{Summary: Summary{ID: row.MessageID, Topic: row.Topic, Key: row.Key, CommittedAt: row.CreatedAt}, DueAt: row.DueAt, Attempts: decodeAttempts(row.Attempts)}
-	a.showAttempts(w.Attempts)
+	w := Waiting{Summary: Summary{ID: row.MessageID, Topic: row.Topic, Key: row.Key, CommittedAt: row.CreatedAt}, DueAt: row.DueAt, Attempts: a.showAttempts(row.Attempts)}
 	row.LastWait.Error = a.showError(row.LastWait.Error)
 	if w.LastError = row.LastWait.Error; w.LastError == "" && len(w.Attempts) > 0 {
 		w.LastError = w.Attempts[len(w.Attempts)-1].Error

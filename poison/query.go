@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -64,17 +63,9 @@ func (s *Store) Count(ctx context.Context, f Filter) (n int, err error) {
 
 // Get returns an entry with its message.
 func (s *Store) Get(ctx context.Context, id int64) (*Detail, error) {
-	entry, err := poisonstore.Get(ctx, s.db.Pool(), s.service, id)
+	e, body, err := poisonstore.Read(ctx, s.db.Pool(), s.service, id)
 	if err != nil {
 		return nil, err
 	}
-	return detail(ctx, s.db.Pool(), entry)
-}
-
-func detail(ctx context.Context, s sqldb.Querier, entry tables.Entry) (*Detail, error) {
-	body, err := tables.PoisonParts.Read(ctx, s, entry.ID)
-	if err != nil {
-		return nil, err
-	}
-	return &Detail{Entry: entryOf(entry), Message: body.Message, Attempts: tables.DecodeAttempts[Attempt](body.Attempts), Corrected: body.Corrected}, nil
+	return &Detail{Entry: entryOf(e), Message: body.Message, Attempts: tables.DecodeAttempts[Attempt](body.Attempts), Corrected: body.Corrected}, nil
 }

@@ -16,7 +16,11 @@ func (s *Store) Replay(ctx context.Context, id int64) error { return s.replay(ct
 // On a sealed topic, pass the plaintext: it is stored sealed.
 // A mask that the console or the CLI showed for one of the entry's cards becomes that card again. Any other mask is refused.
 func (s *Store) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
-	corrected, err := poisonstore.Correction(ctx, s.db, s.service, id, payload)
+	e, body, err := poisonstore.Read(ctx, s.db.Pool(), s.service, id)
+	if err != nil {
+		return err
+	}
+	corrected, err := poisonstore.Correction(ctx, s.db, e, body.Message.Payload, payload)
 	if err != nil {
 		return err
 	}

@@ -14,28 +14,20 @@ import (
 // Correction returns a corrected payload as [Replay] must get it: never nil, with the entry's card numbers in place of
 // their masks, and sealed if the entry or its topic is.
 // Call it before the transaction, because it may wait for a key.
-func Correction(ctx context.Context, db *instance.Instance, service string, id int64, payload []byte) ([]byte, error) {
-	e, err := Get(ctx, db.Pool(), service, id)
-	if err != nil {
-		return nil, err
-	}
-	body, err := tables.PoisonParts.Read(ctx, db.Pool(), id)
+func Correction(ctx context.Context, db *instance.Instance, e tables.Entry, original, payload []byte) (_ []byte, err error) {
 	switch {
-	case err != nil:
-		return nil, err
-	case !seal.IsSealed(body.Message.Payload) && !db.Sealer.Seals(e.Topic):
-		return unmask(body.Message.Payload, payload)
+	case !seal.IsSealed(original) && !db.Sealer.Seals(e.Topic):
+		return unmask(original, payload)
 	case seal.IsSealed(payload): // such as the intact copy from the history
 		if _, err := db.Sealer.Open(ctx, e.Topic, payload); err != nil {
 			return nil, fmt.Errorf("%w: the correction is sealed already, but: %w", envelope.ErrInvalid, err)
 		}
 		return payload, nil
 	}
-	original := body.Message.Payload
 	if seal.IsSealed(original) {
 		if original, err = db.Sealer.Open(ctx, e.Topic, original); err != nil { // a damaged one can still be replaced
 			if _, masked := unmask(nil, payload); masked != nil {
-				return nil, fmt.Errorf("%w: the correction has a mask, but entry %d does not open: %w", envelope.ErrInvalid, id, err)
+				return nil, fmt.Errorf("%w: the correction has a mask, but entry %d does not open: %w", envelope.ErrInvalid, e.ID, err)
 			}
 		}
 	}
@@ -44,7 +36,7 @@ func Correction(ctx context.Context, db *instance.Instance, service string, id i
 	}
 	sealed, err := db.Sealer.Seal(ctx, e.Topic, e.Topic, payload)
 	if err != nil {
-		return nil, fmt.Errorf("%w: entry %d or its topic is sealed, so its correction must be too: %w", envelope.ErrInvalid, id, err)
+		return nil, fmt.Errorf("%w: entry %d or its topic is sealed, so its correction must be too: %w", envelope.ErrInvalid, e.ID, err)
 	}
 	return sealed, nil
 }

@@ -26,6 +26,14 @@ func Get(ctx context.Context, s sqldb.Querier, service string, id int64) (tables
 	return e, nameMissing(id, err)
 }
 
+// Read is [Get] with the entry's body.
+func Read(ctx context.Context, s sqldb.Querier, service string, id int64) (e tables.Entry, body tables.Body, err error) {
+	if e, err = Get(ctx, s, service, id); err == nil {
+		body, err = tables.PoisonParts.Read(ctx, s, id)
+	}
+	return e, body, err
+}
+
 func nameMissing(id int64, err error) error {
 	if errors.Is(err, sql.ErrNoRows) {
 		return fmt.Errorf("%w: %d", ErrNotFound, id)

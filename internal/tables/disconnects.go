@@ -2,7 +2,6 @@ package tables
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -30,12 +29,5 @@ func (disconnects) Delete(ctx context.Context, s sqldb.Querier, queue string) er
 
 // Current returns the error of each recent report, by queue.
 func (disconnects) Current(ctx context.Context, s sqldb.Querier) (map[string]string, error) {
-	causes := map[string]string{}
-	q := sqldb.Q("SELECT queue, error FROM millrace_disconnects WHERE seen_at > {now} - $1", disconnectLife.Microseconds())
-	return causes, s.Each(ctx, q, func(rows *sql.Rows) error {
-		var queue, cause string
-		err := rows.Scan(&queue, &cause)
-		causes[queue] = cause
-		return err
-	})
+	return pairs[string, string](ctx, s, sqldb.Q("SELECT queue, error FROM millrace_disconnects WHERE seen_at > {now} - $1", disconnectLife.Microseconds()))
 }

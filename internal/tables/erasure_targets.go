@@ -35,7 +35,11 @@ func targets(ctx context.Context, s sqldb.Querier, table, action string, found f
 	})
 }
 
-// Rewrite stores the target's text in its row.
-func (erasure) Rewrite(ctx context.Context, tx *sqldb.Tx, t Target) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE "+t.table+" SET target = $2 WHERE id = $1", t.Row, []byte(t.Text)))
+// Rewrite stores each target's text in its row.
+func (erasure) Rewrite(ctx context.Context, tx *sqldb.Tx, targets []Target) error {
+	var queries []sqldb.Query
+	for _, t := range targets {
+		queries = append(queries, sqldb.Q("UPDATE "+t.table+" SET target = $2 WHERE id = $1", t.Row, []byte(t.Text)))
+	}
+	return tx.Do(ctx, queries...)
 }

@@ -78,8 +78,7 @@ func (g gates) NextStart(ctx context.Context, s sqldb.Querier, queue string) (ne
 
 // MoveNextStart reports false if another instance has moved it first.
 func (gates) MoveNextStart(ctx context.Context, s sqldb.Querier, queue string, from, to time.Time) (bool, error) {
-	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_start = $3 WHERE queue = $1 AND next_start = $2", queue, from.UnixMicro(), to.UnixMicro()))
-	return n > 0, err
+	return changed(s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_start = $3 WHERE queue = $1 AND next_start = $2", queue, from.UnixMicro(), to.UnixMicro())))
 }
 
 // OpenBreaker opens the breaker, unless it is open already.
@@ -93,8 +92,7 @@ func (g gates) OpenBreaker(ctx context.Context, s sqldb.Querier, queue string, f
 
 // StartProbe reports whether a probe is due and this caller is the one to run it. No other starts before limit has passed.
 func (gates) StartProbe(ctx context.Context, s sqldb.Querier, queue string, limit time.Duration) (bool, error) {
-	n, err := s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2 WHERE queue = $1 AND next_probe <= {now}", queue, limit.Microseconds()))
-	return n > 0, err
+	return changed(s.Exec(ctx, sqldb.Q("UPDATE millrace_gates SET next_probe = {now} + $2 WHERE queue = $1 AND next_probe <= {now}", queue, limit.Microseconds())))
 }
 
 // EndProbe leaves the breaker open, and sets the time of the next probe. An empty cause keeps the last one.

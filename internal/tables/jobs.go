@@ -116,16 +116,10 @@ func (jobs) read(ctx context.Context, s sqldb.Querier, where string, args ...any
 func (jobs) Update(ctx context.Context, tx *sqldb.Tx, j Job) error {
 	problems, _ := json.Marshal(j.Problems) // strings and integers cannot fail
 	fates, _ := json.Marshal(j.Fates)
-	orNull := func(t time.Time) any {
-		if t.IsZero() {
-			return nil
-		}
-		return t.UnixMicro()
-	}
 	return tx.Do(ctx, sqldb.Q("UPDATE millrace_jobs SET state = $2, stopped_by = $3, done = $4, skipped = $5, audit_id = $6, "+
 		"next_at = $7, takeover_at = $8, ended_at = $9, problems = $10, fates = $11 WHERE id = $1",
 		j.ID, j.State, sqldb.BytesOrNull(envelope.Text(j.StoppedBy, 200)), j.Done, j.Skipped, j.AuditID,
-		j.NextAt.UnixMicro(), orNull(j.TakeoverAt), orNull(j.EndedAt), problems, fates))
+		j.NextAt.UnixMicro(), microsOrNull(j.TakeoverAt), microsOrNull(j.EndedAt), problems, fates))
 }
 
 // Expire deletes the service's jobs that ended longer than keep ago.

@@ -35,14 +35,18 @@ func (pauses) SetActor(ctx context.Context, s sqldb.Querier, queue, actor string
 
 // A Pause is a row of [Pauses].
 type Pause struct {
-	Queue, Actor string
-	Since        time.Time
+	Actor string
+	Since time.Time
 }
 
-// Describe returns the pauses of every service.
-func (pauses) Describe(ctx context.Context, s sqldb.Querier) ([]Pause, error) {
-	return collect(ctx, s, sqldb.Q("SELECT queue, COALESCE(actor, ''), since FROM millrace_pauses"), func(rows *sql.Rows, p *Pause) error {
-		return rows.Scan(&p.Queue, &p.Actor, micros{&p.Since})
+// Describe returns the pauses of every service, by queue.
+func (pauses) Describe(ctx context.Context, s sqldb.Querier) (map[string]*Pause, error) {
+	all := map[string]*Pause{}
+	return all, s.Each(ctx, sqldb.Q("SELECT queue, COALESCE(actor, ''), since FROM millrace_pauses"), func(rows *sql.Rows) error {
+		queue, p := "", new(Pause)
+		err := rows.Scan(&queue, &p.Actor, micros{&p.Since})
+		all[queue] = p
+		return err
 	})
 }
 

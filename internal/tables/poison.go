@@ -43,6 +43,9 @@ type Entry struct {
 	At, ResolvedAt time.Time
 }
 
+// Ref names the entry's message.
+func (e Entry) Ref() MessageRef { return MessageRef{Topic: e.Topic, ID: e.MessageID} }
+
 // FitID fits an id or key of any length in its column, without making it equal to another.
 func FitID(s string) []byte {
 	if len(s) <= envelope.MaxID {

@@ -71,14 +71,8 @@ func (t sagas) Lock(ctx context.Context, tx sqldb.Querier, ref SagaRef) (Saga, e
 }
 
 func (sagas) get(ctx context.Context, s sqldb.Querier, ref SagaRef, lock string) (Saga, error) {
-	found, err := collect(ctx, s, ref.query("SELECT "+sagaColumns+", state FROM millrace_sagas"+whereSaga+lock), func(rows *sql.Rows, r *Saga) error { return r.scan(rows, &r.State) })
-	if err != nil {
-		return Saga{}, err
-	}
-	if len(found) == 0 {
-		return Saga{}, sql.ErrNoRows
-	}
-	return found[0], nil
+	q := ref.query("SELECT " + sagaColumns + ", state FROM millrace_sagas" + whereSaga + lock)
+	return only(collect(ctx, s, q, func(rows *sql.Rows, r *Saga) error { return r.scan(rows, &r.State) }))
 }
 
 // LockOrAdd is [sagas.Lock], but adds the row if it is missing. It waits for a transaction that is adding it.

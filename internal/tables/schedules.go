@@ -77,15 +77,10 @@ func ScheduleOfRole(role string) string {
 }
 
 func (s Schedule) args() []any {
-	at := func(t time.Time) any {
-		if t.IsZero() {
-			return nil
-		}
-		return t.UnixMicro()
-	}
 	return []any{
 		s.Service, s.Name, s.Topic, []byte(s.Expression), flag(s.CatchUpAll), s.CatchUpWithin.Microseconds(), s.digest(),
-		at(s.Next), at(s.Last), at(s.RetryAt), at(s.PausedAt), at(s.Fire), []byte(s.Error), sqldb.BytesOrNull(s.PausedBy),
+		microsOrNull(s.Next), microsOrNull(s.Last), microsOrNull(s.RetryAt), microsOrNull(s.PausedAt), microsOrNull(s.Fire),
+		[]byte(s.Error), sqldb.BytesOrNull(s.PausedBy),
 	}
 }
 

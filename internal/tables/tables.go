@@ -41,6 +41,14 @@ func (m micros) Scan(value any) error {
 	return nil
 }
 
+// microsOrNull is the argument for a time that may be zero.
+func microsOrNull(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return t.UnixMicro()
+}
+
 func flag(b bool) int {
 	if b {
 		return 1
