@@ -12,13 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/seal"
 )
 
@@ -49,20 +49,8 @@ var tones = map[string]string{
 	"completed": "good", "done": "good", "stuck": "bad", "undoing": "warn", "refused": "warn", "running": "info",
 }
 
-// visible spells out what a browser would hide or obey: control characters, marks that reorder text, and bytes that are not UTF-8.
-func visible(s string) string {
-	var out strings.Builder
-	for len(s) > 0 {
-		r, n := utf8.DecodeRuneInString(s)
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) && (r != utf8.RuneError || n > 1) {
-			out.WriteString(s[:n])
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:n]), `"`))
-		}
-		s = s[n:]
-	}
-	return out.String()
-}
+// visible keeps the lines of a text.
+func visible(s string) string { return mask.Visible(s, "\n\t") }
 
 // brief returns the start of an error, for a list.
 func brief(s string) string {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,9 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/rocketmq"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/store"
 )
@@ -32,7 +35,7 @@ type cli struct {
 	in       io.Reader
 	out, err io.Writer
 
-	configs configFlag
+	configs []string
 	// service chooses among the configs, and configPath is the chosen one once it has been loaded.
 	service, configPath, actor string
 	json, yes                  bool
@@ -42,11 +45,15 @@ type cli struct {
 	// transportTimeout defaults to connectTimeout.
 	transportTimeout time.Duration
 
-	all    *admin.Fleet
+	all *admin.Fleet
+	// mu guards opened once there is a fleet, whose services connect in the background.
+	mu     sync.Mutex
 	opened []io.Closer
 }
 
 func (c *cli) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, closer := range slices.Backward(c.opened) {
 		_ = closer.Close()
 	}
@@ -109,7 +116,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 }
 
 // An action is the body of a command that needs the service.
-type action func(ctx context.Context, a *admin.Admin, args []string) error
+type action func(ctx context.Context, a *admin.Admin, args []string) (report, error)
 
 func (c *cli) command(use, short string, args cobra.PositionalArgs, do action) *cobra.Command {
 	return &cobra.Command{
@@ -119,22 +126,33 @@ func (c *cli) command(use, short string, args cobra.PositionalArgs, do action) *
 			if err != nil {
 				return err
 			}
-			return do(cmd.Context(), a, args)
+			return c.print(do(cmd.Context(), a, args))
 		},
 	}
 }
 
-// handlerNames completes a handler's name from the database.
-func (c *cli) handlerNames(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-	defer cancel()
-	if a, err := c.admin(ctx); err == nil {
-		status, _ := a.Status(ctx)
-		for _, h := range status.Handlers {
-			names = append(names, h.Handler)
+// offline is [cli.command] for one that needs no admin, and takes no arguments.
+func (c *cli) offline(use, short string, do func(context.Context) (report, error)) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return c.print(do(cmd.Context())) }}
+}
+
+// completeNames completes the name of a "handler" or a "schedule" from the database.
+func (c *cli) completeNames(of string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+		defer cancel()
+		names := map[string][]string{}
+		if a, err := c.admin(ctx); err == nil {
+			status, _ := a.Status(ctx)
+			for _, h := range status.Handlers {
+				names["handler"] = append(names["handler"], h.Handler)
+			}
+			for _, s := range status.Cron {
+				names["schedule"] = append(names["schedule"], s.Name)
+			}
 		}
+		return names[of], cobra.ShellCompDirectiveNoFileComp
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // confirming gives a command the flag that [cli.confirm] heeds.
@@ -162,4 +180,11 @@ func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// useKeys reads a key only when a command needs it. A router would refuse to start without one, and most operators have none.
+func (c *cli) useKeys(st *store.Store, cfg router.EncryptionConfig) {
+	sealer := instance.Of(st).Sealer
+	sealer.Configure("", cfg.Topics, seal.Environment{CurrentID: cfg.CurrentKey, Variables: cfg.KeyVariables})
+	c.opened = append(c.opened, sealer)
 }

@@ -44,11 +44,11 @@ func (c *cli) consoleCommand() *cobra.Command {
 		c.tell("The console of %s is at %s", name, where)
 		return web.Serve(ctx, l)
 	}
-	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		return serve(ctx, a.Service(), func(cfg console.Config) (*console.Console, error) { return console.New(a, cfg) })
+	cmd := c.command("console", "Serve the web console until interrupted", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
+		return report{}, serve(ctx, a.Service(), func(cfg console.Config) (*console.Console, error) { return console.New(a, cfg) })
 	})
-	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error {
-		return serve(ctx, strings.Join(f.Services(), ", "), func(cfg console.Config) (*console.Console, error) { return console.NewFleet(f, cfg) })
+	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) (report, error) {
+		return report{}, serve(ctx, strings.Join(f.Services(), ", "), func(cfg console.Config) (*console.Console, error) { return console.NewFleet(f, cfg) })
 	})
 	cmd.Long = cmd.Short + ".\n\nIt makes a token, and prints a link that signs in with it.\nTo use a token of your own, set $" + tokenVariable + ". The console's first page then asks for it."
 	cmd.Flags().StringVar(&address, "listen", console.DefaultAddress, "the `address` to listen on")

@@ -12,26 +12,16 @@ import (
 )
 
 func (c *cli) cronCommand() *cobra.Command {
-	show := c.command("list", "List the schedules, with their next and last ticks", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	show := c.command("list", "List the schedules, with their next and last ticks", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		schedules, err := a.CronSchedules(ctx)
-		if err != nil {
-			return err
-		}
-		return c.show(schedules, func(p *page) {
-			if p.schedules(schedules); len(schedules) == 0 {
-				p.say("The service has no schedule. For delayed messages, see `millrace scheduled list`.")
-			}
-		})
+		return reportOf(schedules, (*page).schedules), err
 	})
-	skip := c.command("skip SCHEDULE", "Drop the ticks that are due and not published", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
+	skip := c.command("skip SCHEDULE", "Drop the ticks that are due and not published", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		if err := c.confirm(ctx, "Drop the ticks of %s that are due?", args[0]); err != nil {
-			return err
+			return report{}, err
 		}
 		next, err := a.SkipCron(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return c.done("Dropped the due ticks of %s. The next is at %s.", args[0], cell(next))
+		return done("Dropped the due ticks of %s. The next is at %s.", args[0], cell(next)), err
 	})
 	changes := []*cobra.Command{
 		c.cronChange("pause", "Stop a schedule in every instance", "is paused", (*admin.Admin).PauseCron),
@@ -40,49 +30,34 @@ func (c *cli) cronCommand() *cobra.Command {
 		c.fireCommand(), c.confirming(skip),
 	}
 	for _, cmd := range changes {
-		cmd.ValidArgsFunction = c.scheduleNames
+		cmd.ValidArgsFunction = c.completeNames("schedule")
 	}
 	return group("cron", "List, pause and fire schedules, which publish on a cron expression", append(changes, show)...)
 }
 
-func (c *cli) cronChange(verb, short, outcome string, change func(*admin.Admin, context.Context, string) error) *cobra.Command {
-	return c.command(verb+" SCHEDULE", short, cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
-		return c.change(a, "Schedule "+args[0]+" "+outcome+".", func(a *admin.Admin) error { return change(a, ctx, args[0]) })
+func (c *cli) cronChange(verb, short, outcome string, do func(*admin.Admin, context.Context, string) error) *cobra.Command {
+	return c.command(verb+" SCHEDULE", short, cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
+		return change(a, "Schedule "+args[0]+" "+outcome+".", func(a *admin.Admin) error { return do(a, ctx, args[0]) })
 	})
 }
 
 func (c *cli) fireCommand() *cobra.Command {
 	var tick time.Time
-	cmd := c.command("fire SCHEDULE", "Publish a tick for now, or an earlier tick", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
+	cmd := c.command("fire SCHEDULE", "Publish a tick for now, or an earlier tick", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		if err := c.confirm(ctx, "Publish a message of schedule %s?", args[0]); err != nil {
-			return err
+			return report{}, err
 		}
 		id, err := a.FireCron(ctx, args[0], tick)
-		if err != nil {
-			return err
-		}
 		text := fmt.Sprintf("Asked an instance to publish message %s. Follow it with `millrace trace`.", id)
-		return c.show(map[string]string{"result": text, "id": id}, func(p *page) { p.say("%s", text) })
+		return report{value: map[string]string{"result": text, "id": id}, write: done("%s", text).write}, err
 	})
 	cmd.Flags().TimeVar(&tick, "tick", time.Time{}, []string{time.RFC3339, "2006-01-02 15:04:05Z07:00"}, "an earlier tick's `time`, such as 2026-03-01T02:00:00+08:00 (default now)")
 	return c.confirming(cmd)
 }
 
-// scheduleNames completes a schedule's name from the database.
-func (c *cli) scheduleNames(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-	defer cancel()
-	if a, err := c.admin(ctx); err == nil {
-		schedules, _ := a.CronSchedules(ctx)
-		for _, s := range schedules {
-			names = append(names, s.Name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
 func (p *page) schedules(schedules []admin.CronSchedule) {
 	if len(schedules) == 0 {
+		p.say("The service has no schedule. For delayed messages, see `millrace scheduled list`.")
 		return
 	}
 	p.table(rows(schedules, "SCHEDULE,TOPIC,EXPRESSION,CATCH-UP,LAST TICK,NEXT TICK,NOTES", func(s admin.CronSchedule) []any {

@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,8 +21,8 @@ type eraser interface {
 func (c *cli) eraseCommand() *cobra.Command {
 	var e admin.Erasure
 	cmd := c.command("erase", "Remove the payloads, metadata and error text of a key or a message, for good", cobra.NoArgs,
-		func(ctx context.Context, a *admin.Admin, _ []string) error { return c.erase(ctx, a, e) })
-	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error { return c.erase(ctx, f, e) })
+		func(ctx context.Context, a *admin.Admin, _ []string) (report, error) { return c.erase(ctx, a, e) })
+	c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) (report, error) { return c.erase(ctx, f, e) })
 	flags := cmd.Flags()
 	flags.Var(filled[string]{&e.Key}, "key", "the messages with this key, and the saga instances with this id")
 	flags.Var(filled[string]{&e.MessageID}, "message", "the message with this id")
@@ -34,20 +32,20 @@ func (c *cli) eraseCommand() *cobra.Command {
 	return c.confirming(cmd)
 }
 
-func (c *cli) erase(ctx context.Context, from eraser, e admin.Erasure) error {
+func (c *cli) erase(ctx context.Context, from eraser, e admin.Erasure) (report, error) {
 	if !e.DryRun && !c.yes { // with --yes, the tables are searched only once
 		if err := c.confirmErasure(ctx, from, e); err != nil {
-			return err
+			return report{}, err
 		}
 	}
 	result, err := from.Erase(ctx, e)
 	if err != nil && len(result.Erased)+result.Actions == 0 {
-		return err
+		return report{}, err
 	}
-	if err = errors.Join(err, c.show(result, func(p *page) { p.erasure(result, e.DryRun) })); err == nil && len(result.Left) > 0 {
-		return exit(exitRefused, "%s left: erase again when that work has finished", countItems(result.Left))
+	if err == nil && len(result.Left) > 0 {
+		err = exit(exitRefused, "%s left: erase again when that work has finished", countItems(result.Left))
 	}
-	return err
+	return report{value: result, write: func(p *page) { p.erasure(result, e.DryRun) }, verdict: err}, nil
 }
 
 func (c *cli) confirmErasure(ctx context.Context, from eraser, e admin.Erasure) error {
@@ -65,19 +63,15 @@ func (c *cli) confirmErasure(ctx context.Context, from eraser, e admin.Erasure) 
 }
 
 func (p *page) erasure(r admin.ErasureResult, dryRun bool) {
-	switch {
-	case len(r.Erased)+r.Actions == 0:
-		p.erasureItems("LEFT", r.Left)
-		p.say("Nothing to erase.")
-	case dryRun:
-		p.erasureItems("TO ERASE", r.Erased)
-		p.erasureItems("LEFT", r.Left)
-		p.say("Dry run: would erase %s.", countErased(r))
-	default:
-		p.erasureItems("ERASED", r.Erased)
-		p.erasureItems("LEFT", r.Left)
-		p.say("Erased %s.", countErased(r))
+	head, outcome := "ERASED", "Erased "+countErased(r)
+	if len(r.Erased)+r.Actions == 0 {
+		outcome = "Nothing to erase"
+	} else if dryRun {
+		head, outcome = "TO ERASE", "Dry run: would erase "+countErased(r)
 	}
+	p.erasureItems(head, r.Erased)
+	p.erasureItems("LEFT", r.Left)
+	p.say("%s.", outcome)
 	p.say("%s", r.Note)
 }
 
@@ -97,25 +91,10 @@ func (p *page) erasureItems(head string, items []admin.ErasureItem) {
 }
 
 func countErased(r admin.ErasureResult) string {
-	if r.Actions == 0 {
-		return countItems(r.Erased)
-	}
-	return strings.TrimPrefix(countItems(r.Erased)+", the filters of "+several(r.Actions, "audited action"), ", ")
+	return words(flagged{len(r.Erased) > 0, countItems(r.Erased)}, flagged{r.Actions > 0, "the filters of " + several(r.Actions, "audited action")})
 }
 
 func countItems(items []admin.ErasureItem) string {
-	instances := 0
-	for _, item := range items {
-		if item.Saga != "" {
-			instances++
-		}
-	}
-	var parts []string
-	if n := len(items) - instances; n > 0 {
-		parts = append(parts, messages(n))
-	}
-	if instances > 0 {
-		parts = append(parts, several(instances, "saga instance"))
-	}
-	return strings.Join(parts, ", ")
+	n := len(slices.DeleteFunc(slices.Clone(items), func(item admin.ErasureItem) bool { return item.Saga != "" }))
+	return words(flagged{n > 0, messages(n)}, flagged{len(items) > n, several(len(items)-n, "saga instance")})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
@@ -71,9 +72,9 @@ type narrowing struct {
 // narrowed returns a command that has those flags.
 func (c *cli) narrowed(use, short string, args cobra.PositionalArgs, n narrowing, do action) *cobra.Command {
 	since, until := &moment{at: n.since}, &moment{at: n.until}
-	cmd := c.command(use, short, args, func(ctx context.Context, a *admin.Admin, args []string) error {
+	cmd := c.command(use, short, args, func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		if err := cmp.Or(since.resolve(ctx, a), until.resolve(ctx, a)); err != nil {
-			return err
+			return report{}, err
 		}
 		return do(ctx, a, args)
 	})
@@ -83,7 +84,7 @@ func (c *cli) narrowed(use, short string, args cobra.PositionalArgs, n narrowing
 	flags.Var(filled[string]{n.id}, "message", "only the message with this id")
 	flags.Var(since, "since", "only from this time on, by the database's clock: 90m, 2d, 2026-03-01T15:04")
 	flags.Var(until, "until", "only before this time")
-	_ = cmd.RegisterFlagCompletionFunc("handler", c.handlerNames) // the flag is there
+	_ = cmd.RegisterFlagCompletionFunc("handler", c.completeNames("handler")) // the flag is there
 	return cmd
 }
 
@@ -94,14 +95,14 @@ func (c *cli) bulkFlags(cmd *cobra.Command, b *admin.Bulk) *cobra.Command {
 }
 
 // bulk takes an action through its dry run, confirmation and progress. The verb is what it does, such as "replay".
-func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bulk, run func(admin.Bulk) (admin.Result, error)) error {
+func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bulk, run func(admin.Bulk) (admin.Result, error)) (report, error) {
 	result, err := run(admin.Bulk{DryRun: true, Rate: b.Rate})
 	if err != nil {
-		return err
+		return report{}, err
 	}
 	if todo := result.Matched - result.Skipped; !b.DryRun && todo > 0 {
 		if err := c.confirm(ctx, "%s %s of %s?", strings.ToUpper(verb[:1])+verb[1:], messages(todo), a.Service()); err != nil {
-			return err
+			return report{}, err
 		}
 		each := rate.Sometimes{Interval: time.Second}
 		b.Progress = func(r admin.Result) {
@@ -109,7 +110,10 @@ func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bul
 		}
 		result, err = run(b)
 	}
-	err = errors.Join(err, c.show(result, func(p *page) {
+	if err == nil && result.Skipped > 0 {
+		err = exit(exitRefused, "%d skipped:\n%s", result.Skipped, strings.Join(result.Problems, "\n"))
+	}
+	return report{value: result, verdict: err, write: func(p *page) {
 		if b.DryRun {
 			p.say("Dry run: would %s %s.", verb, messages(result.Matched-result.Skipped))
 		} else {
@@ -118,21 +122,12 @@ func (c *cli) bulk(ctx context.Context, a *admin.Admin, verb string, b admin.Bul
 		if result.Note != "" {
 			p.say("%s", result.Note)
 		}
-	}))
-	if err == nil && result.Skipped > 0 {
-		return exit(exitRefused, "%d skipped:\n%s", result.Skipped, strings.Join(result.Problems, "\n"))
-	}
-	return err
+	}}, nil
 }
 
 func messages(n int) string { return several(n, "message") }
 
-func several(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprint(n, " ", noun, "s")
-}
+func several(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }
 
 // clashing finds the flags in cobra's error about a group of which only one may be set.
 var clashing = regexp.MustCompile(`\[([^]]+)] were all set`)
@@ -146,4 +141,17 @@ func (c *cli) checkFlags(cmd *cobra.Command) error {
 		return fmt.Errorf("--%s cannot be used together: give only one", strings.ReplaceAll(found[1], " ", " and --"))
 	}
 	return err
+}
+
+func paging(cmd *cobra.Command, after *string, limit *int) *cobra.Command {
+	cmd.Flags().StringVar(after, "after", "", "start at this `place`, which the previous page names")
+	cmd.Flags().IntVar(limit, "limit", 100, "list at most this many")
+	return cmd
+}
+
+// newestFirst is [paging] for a list whose pages go by id.
+func newestFirst(cmd *cobra.Command, before *int64, limit *int) *cobra.Command {
+	cmd.Flags().Int64Var(before, "before", 0, "start below this `id`, for the next page")
+	cmd.Flags().IntVar(limit, "limit", 100, "list at most this many")
+	return cmd
 }

@@ -5,32 +5,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
-	"github.com/millrace-go/millrace/internal/timing"
 )
-
-// watchFleet ends well when it is interrupted.
-func (c *cli) watchFleet(ctx context.Context, f *admin.Fleet, every time.Duration) (err error) {
-	for ; ctx.Err() == nil && err == nil; _ = timing.Sleep(ctx, every) {
-		switch status := f.Status(ctx); {
-		case ctx.Err() != nil:
-		case c.json:
-			err = c.printJSON(status, "")
-		default:
-			err = c.show(status, func(p *page) { p.WriteString(pageBreak(c.out)); p.fleetStatus(status) })
-		}
-	}
-	return err
-}
-
-func (c *cli) fleetStatus(ctx context.Context, f *admin.Fleet) error {
-	status := f.Status(ctx)
-	return cmp.Or(c.show(status, func(p *page) { p.fleetStatus(status) }), incomplete(status.Unchecked))
-}
 
 // fleetStatus ends with a summary of the trouble, where it stays in view.
 func (p *page) fleetStatus(s admin.FleetStatus) {
@@ -63,21 +42,21 @@ func (p *page) fleetStatus(s admin.FleetStatus) {
 
 func (c *cli) followCommand() *cobra.Command {
 	return c.orFleet(c.command("follow ID|KEY|CORRELATION", "Follow related messages, such as an order's, through every service", cobra.ExactArgs(1),
-		func(ctx context.Context, a *admin.Admin, args []string) error {
+		func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 			f, err := c.fleet(a)
 			if err != nil {
-				return err
+				return report{}, err
 			}
 			return c.follow(ctx, f, args)
 		}), c.follow)
 }
 
-func (c *cli) follow(ctx context.Context, f *admin.Fleet, args []string) error {
+func (c *cli) follow(ctx context.Context, f *admin.Fleet, args []string) (report, error) {
 	j := f.Follow(ctx, args[0])
 	if len(j.Steps) == 0 {
-		return cmp.Or(c.tellUnchecked(j.Unchecked), exit(exitNotFound, "no message that could be searched has the id, key or correlation id %q", args[0]))
+		return report{}, cmp.Or(c.tellUnchecked(j.Unchecked), exit(exitNotFound, "no message that could be searched has the id, key or correlation id %q", args[0]))
 	}
-	return cmp.Or(c.show(j, func(p *page) { p.journey(j) }), c.tellUnchecked(j.Unchecked))
+	return report{}, cmp.Or(c.print(reportOf(j, (*page).journey), nil), c.tellUnchecked(j.Unchecked))
 }
 
 func (p *page) journey(j admin.Journey) {

@@ -10,14 +10,6 @@ import (
 	"github.com/millrace-go/millrace/admin"
 )
 
-func (c *cli) pauseCommand() *cobra.Command {
-	return c.switching("pause", "Stop a handler, or forwarding, in every instance", (*admin.Admin).Pause, (*admin.Admin).PauseForwarding)
-}
-
-func (c *cli) resumeCommand() *cobra.Command {
-	return c.switching("resume", "Undo a pause", (*admin.Admin).Resume, (*admin.Admin).ResumeForwarding)
-}
-
 func (c *cli) switching(verb, short string, handler func(*admin.Admin, context.Context, string) error, forwarding func(*admin.Admin, context.Context) error) *cobra.Command {
 	var outbox bool
 	oneTarget := func(_ *cobra.Command, args []string) error {
@@ -26,52 +18,43 @@ func (c *cli) switching(verb, short string, handler func(*admin.Admin, context.C
 		}
 		return errors.New("name one handler, or pass --forwarding")
 	}
-	cmd := c.command(verb+" HANDLER|--forwarding", short, oneTarget, func(ctx context.Context, a *admin.Admin, args []string) error {
+	cmd := c.command(verb+" HANDLER|--forwarding", short, oneTarget, func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		if outbox {
-			return c.change(a, "Forwarding is "+verb+"d.", func(a *admin.Admin) error { return forwarding(a, ctx) })
+			return change(a, "Forwarding is "+verb+"d.", func(a *admin.Admin) error { return forwarding(a, ctx) })
 		}
-		return c.change(a, "Handler "+args[0]+" is "+verb+"d.", func(a *admin.Admin) error { return handler(a, ctx, args[0]) })
+		return change(a, "Handler "+args[0]+" is "+verb+"d.", func(a *admin.Admin) error { return handler(a, ctx, args[0]) })
 	})
 	cmd.Flags().BoolVar(&outbox, "forwarding", false, "the outbox's forwarder, instead of a handler")
-	cmd.ValidArgsFunction = c.handlerNames
+	cmd.ValidArgsFunction = c.completeNames("handler")
 	return cmd
 }
 
 func (c *cli) transportCommand() *cobra.Command {
 	drain := c.command("drain", "Move what the transport holds for the stopped service into its database", cobra.NoArgs,
-		func(ctx context.Context, a *admin.Admin, _ []string) error {
+		func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 			moved, err := a.DrainTransport(ctx)
-			if err != nil {
-				return err
-			}
-			return c.done("Moved %s into the database. The service can now start on another transport.", messages(moved))
+			return done("Moved %s into the database. The service can now start on another transport.", messages(moved)), err
 		})
 	abandon := c.command("abandon", "Leave a transport that is gone, without looking at what it holds", cobra.NoArgs,
-		func(ctx context.Context, a *admin.Admin, _ []string) error {
+		func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 			if err := c.confirm(ctx, "Leave behind whatever the transport still holds for %s?", a.Service()); err != nil {
-				return err
+				return report{}, err
 			}
-			if err := a.AbandonTransport(ctx); err != nil {
-				return err
-			}
-			return c.done("The service can now start on another transport. After that, `millrace resend` finds what was left behind.")
+			return done("The service can now start on another transport. After that, `millrace resend` finds what was left behind."), a.AbandonTransport(ctx)
 		})
 	return group("transport", "Leave a transport, before a switch to another", drain, c.confirming(abandon))
 }
 
 func (c *cli) subscriptionCommand() *cobra.Command {
 	remove := c.command("remove HANDLER", "Stop collecting for a handler; what it still holds becomes poison", cobra.ExactArgs(1),
-		func(ctx context.Context, a *admin.Admin, args []string) error {
+		func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 			if err := c.confirm(ctx, "Remove the subscription of %s, which must be stopped everywhere?", args[0]); err != nil {
-				return err
+				return report{}, err
 			}
 			kept, err := a.RemoveSubscription(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return c.done("Removed %s, and put %s in the poison store.", args[0], messages(kept))
+			return done("Removed %s, and put %s in the poison store.", args[0], messages(kept)), err
 		})
-	remove.ValidArgsFunction = c.handlerNames
+	remove.ValidArgsFunction = c.completeNames("handler")
 
 	order := func(_ *cobra.Command, args []string) error {
 		if args[1] != "ordered" && args[1] != "unordered" {
@@ -80,16 +63,13 @@ func (c *cli) subscriptionCommand() *cobra.Command {
 		return nil
 	}
 	set := c.command("set HANDLER ordered|unordered", "Change whether a stopped handler is ordered", cobra.MatchAll(cobra.ExactArgs(2), order),
-		func(ctx context.Context, a *admin.Admin, args []string) error {
+		func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 			moved, err := a.SetOrdered(ctx, args[0], args[1] == "ordered")
-			if err != nil {
-				return err
-			}
-			return c.done("Handler %s is %s. Moved %s from the broker to its own queue.", args[0], args[1], messages(moved))
+			return done("Handler %s is %s. Moved %s from the broker to its own queue.", args[0], args[1], messages(moved)), err
 		})
 	set.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
-			return c.handlerNames(cmd, args, typed)
+			return c.completeNames("handler")(cmd, args, typed)
 		}
 		return []string{"ordered", "unordered"}, cobra.ShellCompDirectiveNoFileComp
 	}

@@ -10,17 +10,14 @@ import (
 )
 
 func (c *cli) instancesCommand() *cobra.Command {
-	return c.command("instances", "List the running instances, and those that ended recently", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	return c.command("instances", "List the running instances, and those that ended recently", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		instances, err := a.Instances(ctx)
-		if err != nil {
-			return err
-		}
 		const none = "No instance has reported."
-		return list(c, instances, none, "HOST,PID,VERSION,STATE,STARTED,LAST SEEN,RUNS", func(in admin.Instance) []any {
+		return list(instances, none, "HOST,PID,VERSION,STATE,STARTED,LAST SEEN,RUNS", func(in admin.Instance) []any {
 			runs := words(flagged{in.Forwards, "forwarder"}, flagged{len(in.Handlers) > 0, "handlers " + strings.Join(in.Handlers, " ")},
 				flagged{len(in.Schedules) > 0, "schedules " + strings.Join(in.Schedules, " ")})
 			return []any{in.Host, in.PID, in.Version, in.State, in.StartedAt, in.SeenAt, runs}
-		})
+		}), err
 	})
 }
 
@@ -30,13 +27,4 @@ func absence(p admin.Presence) flagged {
 		return flagged{true, "NO INSTANCE since " + cell(p.Since)}
 	}
 	return flagged{p.State == admin.RunUnknown, "no heartbeat"}
-}
-
-// instances says who is running. The status's concerns say who is not.
-func (p *page) instances(s admin.Status) {
-	if n := s.Presence.Instances; n > 0 {
-		p.say("Instances running: %d. See `millrace instances`.", n)
-	} else if s.Presence.Absent() {
-		p.say("NO INSTANCE IS RUNNING.")
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 
 	_ "github.com/go-sql-driver/mysql"
@@ -55,15 +56,18 @@ func (c *cli) root() *cobra.Command {
 		root.Version = build.Main.Version
 	}
 	flags := root.PersistentFlags()
-	c.configs.paths = []string{cmp.Or(os.Getenv("MILLRACE_CONFIG"), "millrace.yaml")}
-	flags.VarP(&c.configs, "config", "c", "the service's config `file`, also $MILLRACE_CONFIG; repeat it for several services")
+	config := cmp.Or(os.Getenv("MILLRACE_CONFIG"), "millrace.yaml")
+	flags.StringArrayVarP(&c.configs, "config", "c", []string{config}, "the service's config `file`, also $MILLRACE_CONFIG; repeat it for several services")
+	flags.Lookup("config").DefValue = strconv.Quote(config) // and not a list
 	flags.Var(filled[string]{&c.service}, "service", "the `name` of the service to work on, among several configs")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.StringVar(&c.actor, "actor", os.Getenv("MILLRACE_ACTOR"), "the `name` to record changes under, also $MILLRACE_ACTOR (default user@host)")
 	root.AddCommand(
 		c.statusCommand(), c.orFleet(c.traceCommand(), c.follow), c.orFleet(c.searchCommand(), c.follow), c.followCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
 		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(), c.eraseCommand(),
-		c.pauseCommand(), c.resumeCommand(), c.subscriptionCommand(), c.transportCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
+		c.switching("pause", "Stop a handler, or forwarding, in every instance", (*admin.Admin).Pause, (*admin.Admin).PauseForwarding),
+		c.switching("resume", "Undo a pause", (*admin.Admin).Resume, (*admin.Admin).ResumeForwarding),
+		c.subscriptionCommand(), c.transportCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),
 		c.migrateCommand(), c.configCommand(), c.consoleCommand(),
 	)
 	return root

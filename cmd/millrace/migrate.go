@@ -13,14 +13,8 @@ import (
 
 func (c *cli) migrateCommand() *cobra.Command {
 	return group("migrate", "Create or update Millrace's tables",
-		&cobra.Command{
-			Use: "apply", Short: "Apply the pending migrations, to the SQL bus too", Args: cobra.NoArgs,
-			RunE: func(cmd *cobra.Command, _ []string) error { return c.migrate(cmd.Context(), true) },
-		},
-		&cobra.Command{
-			Use: "status", Short: "List the pending migrations", Args: cobra.NoArgs,
-			RunE: func(cmd *cobra.Command, _ []string) error { return c.migrate(cmd.Context(), false) },
-		},
+		c.offline("apply", "Apply the pending migrations, to the SQL bus too", func(ctx context.Context) (report, error) { return c.migrate(ctx, true) }),
+		c.offline("status", "List the pending migrations", func(ctx context.Context) (report, error) { return c.migrate(ctx, false) }),
 		c.sqlCommand())
 }
 
@@ -33,29 +27,27 @@ type schema struct {
 	config router.DatabaseConfig
 }
 
-func (c *cli) migrate(ctx context.Context, apply bool) error {
+func (c *cli) migrate(ctx context.Context, apply bool) (report, error) {
 	cfg, err := c.config()
 	if err != nil {
-		return err
+		return report{}, err
 	}
 	schemas := []*schema{{Database: "service", config: cfg.Database}}
 	if bus, ok := cfg.Transport.Bus(); ok {
 		schemas = append(schemas, &schema{Database: "bus", config: bus})
 	}
-	behind := false
-	for _, s := range schemas {
-		if err := c.examine(ctx, s, apply); err != nil {
-			return err
-		}
-		behind = behind || len(s.Pending) > 0
-	}
-	err = list(c, schemas, "", "DATABASE,APPLIED NOW,PENDING", func(s *schema) []any {
+	r := list(schemas, "", "DATABASE,APPLIED NOW,PENDING", func(s *schema) []any {
 		return []any{s.Database, strings.Join(s.Applied, " "), strings.Join(s.Pending, " ")}
 	})
-	if err == nil && behind {
-		return exit(exitAttention, "migrations are pending: run `millrace migrate apply`")
+	for _, s := range schemas {
+		if err := c.examine(ctx, s, apply); err != nil {
+			return report{}, err
+		}
+		if len(s.Pending) > 0 {
+			r.verdict = exit(exitAttention, "migrations are pending: run `millrace migrate apply`")
+		}
 	}
-	return err
+	return r, nil
 }
 
 func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
@@ -80,20 +72,20 @@ func (c *cli) sqlCommand() *cobra.Command {
 	var tables store.Config
 	var from int
 	var goose bool
-	cmd := &cobra.Command{Use: "sql", Short: "Print the migrations, for goose, Flyway or a DBA", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+	cmd := c.offline("sql", "Print the migrations, for goose, Flyway or a DBA", func(context.Context) (report, error) {
 		if tables.Driver == "" {
 			cfg, err := c.config()
 			if err != nil {
-				return err
+				return report{}, err
 			}
 			tables.Driver, tables.Schema = cfg.Database.Driver, cmp.Or(tables.Schema, cfg.Database.Schema)
 		}
 		steps, err := tables.Migrations()
 		if err != nil {
-			return exit(exitUsage, "%w", err)
+			return report{}, exit(exitUsage, "%w", err)
 		}
 		if from < 1 || from > len(steps) {
-			return exit(exitUsage, "--from %d: the versions are 1 to %d", from, len(steps))
+			return report{}, exit(exitUsage, "--from %d: the versions are 1 to %d", from, len(steps))
 		}
 		type script struct {
 			Version int    `json:"version"`
@@ -104,15 +96,15 @@ func (c *cli) sqlCommand() *cobra.Command {
 		for _, step := range steps[from-1:] {
 			scripts = append(scripts, script(step))
 		}
-		return c.show(scripts, func(p *page) {
+		return report{value: scripts, write: func(p *page) {
 			if goose {
 				p.say("-- +goose Up")
 			}
 			for _, s := range scripts {
 				p.WriteString("-- Millrace " + s.Name + "\n" + s.SQL)
 			}
-		})
-	}}
+		}}, nil
+	})
 	cmd.Flags().StringVar(&tables.Driver, "driver", "", "mysql, postgres or sqlite (default the config's)")
 	cmd.Flags().StringVar(&tables.Schema, "schema", "", "the schema of the tables (default the config's, unless --driver is given)")
 	cmd.Flags().IntVar(&from, "from", 1, "start at this `version`")
@@ -121,17 +113,15 @@ func (c *cli) sqlCommand() *cobra.Command {
 }
 
 func (c *cli) configCommand() *cobra.Command {
-	return group("config", "Check the config file", &cobra.Command{
-		Use: "check", Short: "Validate the config and print it with its defaults, secrets hidden; it connects to nothing", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			cfg, err := c.config()
-			if err != nil {
-				return err
-			}
-			if err := cfg.Check(transports...); err != nil {
-				return exit(exitUsage, "%s: %w", c.configPath, err)
-			}
-			return c.show(cfg, func(p *page) { p.WriteString(lines(cfg.String(), "") + "\n") })
-		},
-	})
+	const short = "Validate the config and print it with its defaults, secrets hidden; it connects to nothing"
+	return group("config", "Check the config file", c.offline("check", short, func(context.Context) (report, error) {
+		cfg, err := c.config()
+		if err != nil {
+			return report{}, err
+		}
+		if err := cfg.Check(transports...); err != nil {
+			return report{}, exit(exitUsage, "%s: %w", c.configPath, err)
+		}
+		return report{value: cfg, write: func(p *page) { p.WriteString(lines(cfg.String(), "") + "\n") }}, nil
+	}))
 }

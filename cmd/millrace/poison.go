@@ -18,7 +18,12 @@ import (
 
 func (c *cli) poisonCommand() *cobra.Command {
 	return group("poison", "Inspect and resolve the messages that failed for good",
-		c.groupsCommand(), c.listCommand(), c.showCommand(), c.exportCommand(), c.replayCommand(), c.discardCommand())
+		c.reading("groups", "Count entries by handler and error", groups),
+		c.reading("list", "List entries, oldest first and 100 at a time", entries),
+		c.reading("export", "Print whole entries as JSON, one to a line", c.export),
+		c.showCommand(),
+		c.resolveCommand("replay", "Give messages back to the handler that failed them"),
+		c.resolveCommand("discard", "Give up on messages for good, and free their keys"))
 }
 
 // entryIDs reads a command's arguments into a selection.
@@ -52,9 +57,9 @@ func (c *cli) selecting(name, short string, s *admin.Selection, do action) *cobr
 }
 
 // reading is selecting for a command that can see resolved entries too.
-func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin, admin.Selection) error) *cobra.Command {
+func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin, admin.Selection) (report, error)) *cobra.Command {
 	var s admin.Selection
-	cmd := c.selecting(name, short, &s, func(ctx context.Context, a *admin.Admin, _ []string) error { return do(ctx, a, s) })
+	cmd := c.selecting(name, short, &s, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) { return do(ctx, a, s) })
 	cmd.Flags().BoolVar(&s.AnyState, "resolved", false, "include entries that were replayed, discarded or compensated")
 	return cmd
 }
@@ -70,83 +75,65 @@ func noPoison(s admin.Selection) string {
 
 func handlerOf(name string) string { return cmp.Or(name, "(outbox)") }
 
-func (c *cli) groupsCommand() *cobra.Command {
-	return c.reading("groups", "Count entries by handler and error", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
-		groups, err := a.Groups(ctx, s)
+func groups(ctx context.Context, a *admin.Admin, s admin.Selection) (report, error) {
+	found, err := a.Groups(ctx, s)
+	return list(found, noPoison(s), "GROUP,COUNT,HANDLER,TOPIC,REASON,HELD KEYS,LATEST,ERROR", func(g admin.Group) []any {
+		return []any{g.ID, g.Count, handlerOf(g.Handler), g.Topic, g.Reason, int64(g.HeldKeys), g.Latest.At, brief(g.Pattern)}
+	}), err
+}
+
+func entries(ctx context.Context, a *admin.Admin, s admin.Selection) (report, error) {
+	s.Limit = cmp.Or(max(s.Limit, 0), 100)
+	found, err := a.Poison(ctx, s)
+	r := list(found, noPoison(s), "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
+		return []any{e.ID, e.At, e.State, handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
+	})
+	if len(found) == s.Limit {
+		r.hint = fmt.Sprintf("There may be more: add --after %d, or see `millrace poison groups`.", found[len(found)-1].ID)
+	}
+	return r, err
+}
+
+func (c *cli) export(ctx context.Context, a *admin.Admin, s admin.Selection) (report, error) {
+	for entry, err := range a.Export(ctx, s) {
+		if err == nil {
+			err = c.printJSON(entry, "")
+		}
 		if err != nil {
-			return err
+			return report{}, err
 		}
-		return list(c, groups, noPoison(s), groupHeads, groupRow)
-	})
-}
-
-const groupHeads = "GROUP,COUNT,HANDLER,TOPIC,REASON,HELD KEYS,LATEST,ERROR"
-
-func groupRow(g admin.Group) []any {
-	return []any{g.ID, g.Count, handlerOf(g.Handler), g.Topic, g.Reason, int64(g.HeldKeys), g.Latest.At, brief(g.Pattern)}
-}
-
-func (c *cli) listCommand() *cobra.Command {
-	return c.reading("list", "List entries, oldest first and 100 at a time", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
-		s.Limit = cmp.Or(max(s.Limit, 0), 100)
-		entries, err := a.Poison(ctx, s)
-		if err != nil {
-			return err
-		}
-		if len(entries) == s.Limit {
-			defer c.tell("There may be more: add --after %d, or see `millrace poison groups`.", entries[len(entries)-1].ID)
-		}
-		return list(c, entries, noPoison(s), "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
-			return []any{e.ID, e.At, e.State, handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
-		})
-	})
-}
-
-func (c *cli) exportCommand() *cobra.Command {
-	return c.reading("export", "Print whole entries as JSON, one to a line", func(ctx context.Context, a *admin.Admin, s admin.Selection) error {
-		for entry, err := range a.Export(ctx, s) {
-			if err != nil {
-				return err
-			}
-			if err := c.printJSON(entry, ""); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	}
+	return report{}, nil
 }
 
 func (c *cli) showCommand() *cobra.Command {
 	var s admin.Selection
 	var raw, unseal bool
 	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
-		func(ctx context.Context, a *admin.Admin, _ []string) error {
+		func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 			if raw && !unseal {
 				msg, err := a.Download(ctx, admin.PayloadRef{Entry: s.IDs[0]})
-				if err != nil {
-					return err
-				}
-				return c.printPayload(msg)
+				return report{}, c.printPayload(msg, err)
 			}
 			read := a.Detail
 			if unseal {
 				read = a.Unseal
 			}
 			entry, err := read(ctx, s.IDs[0])
-			if err != nil {
-				return err
-			}
 			if raw {
-				return c.printPayload(entry.Message)
+				return report{}, c.printPayload(entry.Message, err)
 			}
-			return c.show(entry, func(p *page) { p.entry(entry) })
+			return reportOf(entry, (*page).entry), err
 		})
 	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal; the audit log records this")
 	cmd.Flags().BoolVar(&unseal, "unseal", false, "open a sealed payload, with the key from the config; the audit log records this")
 	return cmd
 }
 
-func (c *cli) printPayload(msg *admin.Message) error {
+func (c *cli) printPayload(msg *admin.Message, err error) error {
+	if err != nil {
+		return err
+	}
 	if msg.Sealed {
 		c.tell("This payload is sealed. Add --unseal for its plaintext.")
 	}
@@ -157,7 +144,7 @@ func (c *cli) printPayload(msg *admin.Message) error {
 	if isTerminal(c.out) {
 		payload = lines(payload, "") + "\n"
 	}
-	_, err := io.WriteString(c.out, payload)
+	_, err = io.WriteString(c.out, payload)
 	return err
 }
 

@@ -4,36 +4,26 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/mattn/go-isatty"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/mask"
 )
 
 // line escapes whatever a terminal would act on rather than show, as Go does in a string.
-func line(s string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
+func line(s string) string { return mask.Visible(s, "") }
 
 // lines keeps line breaks, and indents after each so that no text can pass for a line of ours.
 func lines(s, indent string) string {
@@ -83,6 +73,19 @@ func (p *page) table(rows ...[]any) {
 	_ = w.Flush() // into memory
 }
 
+// section adds a table after an empty line, unless it has only its heads.
+func (p *page) section(rows [][]any) {
+	if len(rows) > 1 {
+		p.say("")
+		p.table(rows...)
+	}
+}
+
+// fields lays out pairs of label and value, less the empty ones.
+func (p *page) fields(pairs ...[]any) {
+	p.table(slices.DeleteFunc(pairs, func(pair []any) bool { return cell(pair[1]) == "" })...)
+}
+
 func cell(value any) string {
 	switch v := value.(type) {
 	case time.Time:
@@ -103,26 +106,72 @@ func cell(value any) string {
 	return fmt.Sprint(value)
 }
 
-// show prints a result, as JSON or as write lays it out.
-func (c *cli) show(result any, write func(*page)) error {
-	if c.json {
-		return c.printJSON(result, "  ")
-	}
-	var p page
-	write(&p)
-	_, err := p.WriteTo(c.out)
-	return err
+// A report is the result of a command. The zero report prints nothing.
+type report struct {
+	// value is printed as JSON, or else write lays it out.
+	value any
+	write func(*page)
+	// hint follows on standard error.
+	hint string
+	// verdict is the command's error, although it has a result.
+	verdict error
 }
 
-// list prints items as a table, whose heads are separated by commas.
-func list[T any](c *cli, items []T, none, heads string, row func(T) []any) error {
-	return c.show(items, func(p *page) {
+// print takes what a command has returned.
+func (c *cli) print(r report, err error) error {
+	switch {
+	case err != nil || r.write == nil:
+		return err
+	case c.json:
+		err = c.printJSON(r.value, "  ")
+	default:
+		var p page
+		r.write(&p)
+		_, err = p.WriteTo(c.out)
+	}
+	if r.hint != "" {
+		c.tell("%s", r.hint)
+	}
+	return errors.Join(r.verdict, err)
+}
+
+// reportOf is for a value that has a layout of its own.
+func reportOf[T any](value T, write func(*page, T)) report {
+	return report{value: value, write: func(p *page) { write(p, value) }}
+}
+
+// continuedAt names the next page of a list, if there is one.
+func (r report) continuedAt(next string) report {
+	if next != "" {
+		r.hint = "There are more: add --after " + next
+	}
+	return r
+}
+
+// list reports items as a table, whose heads are separated by commas.
+func list[T any](items []T, none, heads string, row func(T) []any) report {
+	return report{value: items, write: func(p *page) {
 		if len(items) == 0 {
 			p.say("%s", none)
 		} else {
 			p.table(rows(items, heads, row)...)
 		}
-	})
+	}}
+}
+
+// done reports a change.
+func done(format string, args ...any) report {
+	text := fmt.Sprintf(format, args...)
+	return report{value: map[string]string{"result": text}, write: func(p *page) { p.say("%s", text) }}
+}
+
+// change calls do, and reports the outcome, or that it was so already.
+func change(a *admin.Admin, outcome string, do func(*admin.Admin) error) (report, error) {
+	changed, err := a.Changed(do)
+	if !changed {
+		outcome = "Already done. " + outcome
+	}
+	return done("%s", outcome), err
 }
 
 func rows[T any](items []T, heads string, row func(T) []any) [][]any {
@@ -134,24 +183,6 @@ func rows[T any](items []T, heads string, row func(T) []any) [][]any {
 		all = append(all, row(item))
 	}
 	return all
-}
-
-// done reports a change.
-func (c *cli) done(format string, args ...any) error {
-	text := fmt.Sprintf(format, args...)
-	return c.show(map[string]string{"result": text}, func(p *page) { p.say("%s", text) })
-}
-
-// change calls do, and reports the outcome, or that it was so already.
-func (c *cli) change(a *admin.Admin, outcome string, do func(*admin.Admin) error) error {
-	changed, err := a.Changed(do)
-	switch {
-	case err != nil:
-		return err
-	case !changed:
-		return c.done("Already done. %s", outcome)
-	}
-	return c.done("%s", outcome)
 }
 
 // printJSON also escapes the control characters that JSON allows in a string.

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -14,72 +15,101 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-type resolver func(context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
-
-// resolve shows what is selected, and then acts on no more than was confirmed.
-func (c *cli) resolve(ctx context.Context, a *admin.Admin, verb string, s admin.Selection, b admin.Bulk, resolve resolver) error {
-	return c.bulk(ctx, a, verb, b, func(step admin.Bulk) (admin.Result, error) {
-		result, err := resolve(ctx, s, step)
-		if s.Through = result.Through; err != nil || !step.DryRun || result.Matched == 0 || c.json || c.yes && !b.DryRun {
-			return result, err
-		}
-		return result, c.showGroups(ctx, a, s)
-	})
+// A resolution is one run of `poison replay` or `poison discard`.
+type resolution struct {
+	*cli
+	admin.Selection
+	admin.Bulk
+	verb   string
+	detach bool
+	// file has a corrected payload.
+	file string
 }
 
-func (c *cli) showGroups(ctx context.Context, a *admin.Admin, s admin.Selection) error {
-	groups, err := a.Groups(ctx, s)
+func (c *cli) resolveCommand(verb, short string) *cobra.Command {
+	r := &resolution{cli: c, verb: verb}
+	cmd := c.selecting(verb, short, &r.Selection, r.run)
+	cmd.Flags().BoolVar(&r.detach, "detach", false, "only start the job, and leave the work to a running instance or console")
+	if verb == "replay" {
+		cmd.Flags().Var(filled[string]{&r.file}, "payload", "replay one entry with the payload in this `file`, or - for standard input; the original is kept")
+		cmd.MarkFlagsMutuallyExclusive("payload", "detach")
+	}
+	return c.bulkFlags(cmd, &r.Bulk)
+}
+
+// run says which job it has started, and how that stands at the end.
+func (r *resolution) run(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
+	resolve, start := a.Replay, a.StartReplay
+	if r.verb == "discard" {
+		if resolve, start = a.Discard, a.StartDiscard; r.Reason == poison.Unresolved {
+			r.tell("These are prepared messages. To discard them rolls them back.")
+		}
+	}
+	if r.file != "" {
+		return r.correct(ctx, a)
+	}
+	if r.detach && !r.DryRun {
+		if err := r.confirmJob(ctx, a, resolve); err != nil {
+			return report{}, err
+		}
+		j, err := start(ctx, r.Selection, r.Rate)
+		return report{value: j, write: done("Started job %d. See `millrace jobs show %[1]d`.", j.ID).write}, err
+	}
+	var id int64
+	r.Started = func(job int64) { id = job; r.tell("This is job %d. An interrupt stops it.", job) }
+	result, err := r.bulk(ctx, a, r.verb, r.Bulk, func(b admin.Bulk) (admin.Result, error) { return r.step(ctx, a, resolve, b) })
+	if id != 0 && r.verb == "replay" {
+		if j, failure := a.Job(ctx, id); failure == nil {
+			result.hint = fmt.Sprintf("So far: %s. For the outcome, run `millrace jobs show %d --wait`.", j.Words(), id)
+		}
+	}
+	return result, err
+}
+
+type resolver func(context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
+
+// step is a dry run or the real one. A dry run shows what is selected, and the real one acts on no more than that.
+func (r *resolution) step(ctx context.Context, a *admin.Admin, resolve resolver, b admin.Bulk) (admin.Result, error) {
+	result, err := resolve(ctx, r.Selection, b)
+	if r.Through = result.Through; err != nil || !b.DryRun || result.Matched == 0 || r.json || r.yes && !r.DryRun {
+		return result, err
+	}
+	return result, r.print(groups(ctx, a, r.Selection))
+}
+
+// confirmJob refuses an empty selection, which would take in entries that nobody has seen.
+func (r *resolution) confirmJob(ctx context.Context, a *admin.Admin, resolve resolver) error {
+	dry, err := r.step(ctx, a, resolve, admin.Bulk{DryRun: true, Rate: r.Rate})
 	if err != nil {
 		return err
 	}
-	return list(c, groups, "", groupHeads, groupRow)
+	if dry.Matched == dry.Skipped {
+		return exit(exitRefused, "no selected entry is open, so no job was started")
+	}
+	return r.confirm(ctx, "Start a job to %s %s of %s?", r.verb, messages(dry.Matched-dry.Skipped), a.Service())
 }
 
-func (c *cli) discardCommand() *cobra.Command {
-	var s admin.Selection
-	var b admin.Bulk
-	var detach bool
-	return detaching(c.bulkFlags(c.selecting("discard", "Give up on messages for good, and free their keys", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		if s.Reason == poison.Unresolved {
-			c.tell("These are prepared messages. To discard them rolls them back.")
+func (r *resolution) correct(ctx context.Context, a *admin.Admin) (report, error) {
+	if len(r.IDs) != 1 {
+		return report{}, exit(exitUsage, "--payload corrects one entry: name it by its number")
+	}
+	entry, err := a.Detail(ctx, r.IDs[0])
+	if err != nil {
+		return report{}, err
+	}
+	payload, err := r.correction(r.file, entry.Message.Payload)
+	if err != nil {
+		return report{}, exit(exitUsage, "--payload: %w", err)
+	}
+	return r.bulk(ctx, a, "correct and replay", r.Bulk, func(b admin.Bulk) (admin.Result, error) {
+		if b.DryRun {
+			return r.step(ctx, a, a.Replay, b)
 		}
-		return c.runJob(ctx, a, "discard", s, b, detach)
-	}), &b), &detach)
-}
-
-func (c *cli) replayCommand() *cobra.Command {
-	var s admin.Selection
-	var b admin.Bulk
-	var file string
-	var detach bool
-	cmd := c.selecting("replay", "Give messages back to the handler that failed them", &s, func(ctx context.Context, a *admin.Admin, _ []string) error {
-		if file == "" {
-			return c.runJob(ctx, a, "replay", s, b, detach)
+		if err := a.ReplayCorrected(ctx, entry.ID, payload); err != nil {
+			return admin.Result{Matched: 1}, err
 		}
-		if len(s.IDs) != 1 {
-			return exit(exitUsage, "--payload corrects one entry: name it by its number")
-		}
-		entry, err := a.Detail(ctx, s.IDs[0])
-		if err != nil {
-			return err
-		}
-		payload, err := c.correction(file, entry.Message.Payload)
-		if err != nil {
-			return exit(exitUsage, "--payload: %w", err)
-		}
-		return c.resolve(ctx, a, "correct and replay", s, b, func(ctx context.Context, s admin.Selection, step admin.Bulk) (admin.Result, error) {
-			if step.DryRun {
-				return a.Replay(ctx, s, step)
-			}
-			if err := a.ReplayCorrected(ctx, entry.ID, payload); err != nil {
-				return admin.Result{Matched: 1}, err
-			}
-			return admin.Result{Matched: 1, Done: 1}, nil
-		})
+		return admin.Result{Matched: 1, Done: 1}, nil
 	})
-	cmd.Flags().Var(filled[string]{&file}, "payload", "replay one entry with the payload in this `file`, or - for standard input; the original is kept")
-	detaching(cmd, &detach).MarkFlagsMutuallyExclusive("payload", "detach")
-	return c.bulkFlags(cmd, &b)
 }
 
 // correction reads a payload, less a byte order mark that only an editor put there.

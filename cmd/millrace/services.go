@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,34 +16,17 @@ import (
 // fleetTransportTimeout is shorter than a fleet's patience, so that a bus which hangs does not look like a database that is down.
 const fleetTransportTimeout = 3 * time.Second
 
-// configFlag is --config. Its first use replaces the default, and each further one adds a service.
-type configFlag struct {
-	paths []string
-	set   bool
-}
-
-func (*configFlag) Type() string     { return "string" }
-func (f *configFlag) String() string { return strings.Join(f.paths, ", ") }
-
-func (f *configFlag) Set(path string) error {
-	if !f.set {
-		f.paths, f.set = nil, true
-	}
-	f.paths = append(f.paths, path)
-	return nil
-}
-
 // many reports whether the command is about several services.
-func (c *cli) many() bool { return len(c.configs.paths) > 1 && c.service == "" }
+func (c *cli) many() bool { return len(c.configs) > 1 && c.service == "" }
 
 func (c *cli) loadConfigs() (configs []router.Config, names []string, _ error) {
-	for _, path := range c.configs.paths {
+	for _, path := range c.configs {
 		cfg, err := router.LoadConfig(path)
 		if err != nil {
 			return nil, nil, exit(exitUsage, "%w", err)
 		}
 		if i := slices.Index(names, cfg.Service); i >= 0 {
-			return nil, nil, exit(exitUsage, "%s and %s are both for service %s: give each service once", c.configs.paths[i], path, cfg.Service)
+			return nil, nil, exit(exitUsage, "%s and %s are both for service %s: give each service once", c.configs[i], path, cfg.Service)
 		}
 		configs, names = append(configs, cfg), append(names, cfg.Service)
 	}
@@ -65,7 +47,7 @@ func (c *cli) config() (router.Config, error) {
 	case i < 0:
 		return router.Config{}, exit(exitUsage, "--service %s: the configs are for %s", c.service, strings.Join(names, ", "))
 	}
-	c.configPath = c.configs.paths[i]
+	c.configPath = c.configs[i]
 	return configs[i], nil
 }
 
@@ -80,8 +62,7 @@ func (c *cli) fleet(opened *admin.Admin) (*admin.Fleet, error) {
 	}
 	members := make([]admin.FleetMember, len(names))
 	for i, name := range names {
-		l := &lateService{parent: c, path: c.configs.paths[i]}
-		members[i], c.opened = admin.FleetMember{Service: name, Open: l.open}, append(c.opened, l)
+		members[i] = admin.FleetMember{Service: name, Open: func(ctx context.Context) (*admin.Admin, error) { return c.openMember(ctx, c.configs[i]) }}
 		if opened != nil && opened.Service() == name {
 			members[i].Open = func(context.Context) (*admin.Admin, error) { return opened, nil }
 		}
@@ -90,36 +71,18 @@ func (c *cli) fleet(opened *admin.Admin) (*admin.Fleet, error) {
 	return c.all, err
 }
 
-// lateService connects in the background, and may still be trying when the program ends.
-type lateService struct {
-	parent *cli
-	path   string
-
-	mu        sync.Mutex
-	connected *cli
-}
-
-func (l *lateService) open(ctx context.Context) (*admin.Admin, error) {
-	own := &cli{err: l.parent.err, actor: l.parent.actor, configs: configFlag{paths: []string{l.path}}, transportTimeout: fleetTransportTimeout}
+// openMember runs in the background, and may still be trying when the program ends.
+func (c *cli) openMember(ctx context.Context, config string) (*admin.Admin, error) {
+	own := &cli{err: c.err, actor: c.actor, configs: []string{config}, transportTimeout: fleetTransportTimeout}
 	a, err := own.admin(ctx)
 	if err != nil {
 		own.close()
 		return nil, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.connected = own
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.opened = append(c.opened, own.opened...)
 	return a, nil
-}
-
-// Close closes what open has connected.
-func (l *lateService) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.connected != nil {
-		l.connected.close()
-	}
-	return nil
 }
 
 // anyAdmin returns a service that answers, for its clock.
@@ -139,7 +102,7 @@ func (c *cli) anyAdmin(ctx context.Context) (*admin.Admin, error) {
 }
 
 // orFleet gives a command another body for when it is about several services.
-func (c *cli) orFleet(cmd *cobra.Command, do func(ctx context.Context, f *admin.Fleet, args []string) error) *cobra.Command {
+func (c *cli) orFleet(cmd *cobra.Command, do func(ctx context.Context, f *admin.Fleet, args []string) (report, error)) *cobra.Command {
 	one := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !c.many() {
@@ -149,7 +112,7 @@ func (c *cli) orFleet(cmd *cobra.Command, do func(ctx context.Context, f *admin.
 		if err != nil {
 			return err
 		}
-		return do(cmd.Context(), f, args)
+		return c.print(do(cmd.Context(), f, args))
 	}
 	return cmd
 }

@@ -17,48 +17,45 @@ import (
 func (c *cli) statusCommand() *cobra.Command {
 	var watch bool
 	var every time.Duration
-	cmd := c.command("status", "Show what waits, for each topic and handler", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	show := func(ctx context.Context, look func(context.Context) (report, error)) (report, error) {
 		if watch {
-			return c.watch(ctx, a, max(every, 100*time.Millisecond))
+			return report{}, c.watch(ctx, max(every, 100*time.Millisecond), look)
 		}
-		status, err := a.Status(ctx)
-		if err != nil {
-			return err
-		}
-		return c.show(status, func(p *page) { p.status(status) })
+		return look(ctx)
+	}
+	cmd := c.command("status", "Show what waits, for each topic and handler", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
+		return show(ctx, func(ctx context.Context) (report, error) {
+			status, err := a.Status(ctx)
+			return reportOf(status, (*page).status), err
+		})
 	})
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep it live; with --json, one line for each update")
 	cmd.Flags().DurationVar(&every, "every", 2*time.Second, "the time between updates")
-	return c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) error {
-		if watch {
-			return c.watchFleet(ctx, f, max(every, 100*time.Millisecond))
-		}
-		return c.fleetStatus(ctx, f)
+	return c.orFleet(cmd, func(ctx context.Context, f *admin.Fleet, _ []string) (report, error) {
+		return show(ctx, func(ctx context.Context) (report, error) {
+			status := f.Status(ctx)
+			return report{value: status, write: func(p *page) { p.fleetStatus(status) }, verdict: incomplete(status.Unchecked)}, nil
+		})
 	})
 }
 
 // watch outlasts outages, and ends well when it is interrupted.
-func (c *cli) watch(ctx context.Context, a *admin.Admin, every time.Duration) error {
-	for ; ctx.Err() == nil; _ = timing.Sleep(ctx, every) {
+func (c *cli) watch(ctx context.Context, every time.Duration, look func(context.Context) (report, error)) (err error) {
+	for ; err == nil && ctx.Err() == nil; _ = timing.Sleep(ctx, every) {
 		asking, cancel := context.WithTimeout(ctx, connectTimeout)
-		status, err := a.Status(asking)
+		r, outage := look(asking)
 		cancel()
 		switch {
 		case ctx.Err() != nil:
-			return nil
-		case err != nil:
-			c.tell("millrace: %s", line(mask.Secrets(err.Error())))
-			continue
+		case outage != nil:
+			c.tell("millrace: %s", line(mask.Secrets(outage.Error())))
 		case c.json:
-			err = c.printJSON(status, "")
+			err = c.printJSON(r.value, "")
 		default:
-			err = c.show(status, func(p *page) { p.WriteString(pageBreak(c.out)); p.status(status) })
-		}
-		if err != nil {
-			return err
+			err = c.print(report{write: func(p *page) { p.WriteString(pageBreak(c.out)); r.write(p) }}, nil)
 		}
 	}
-	return nil
+	return err
 }
 
 func pageBreak(w io.Writer) string {
@@ -70,7 +67,11 @@ func pageBreak(w io.Writer) string {
 
 func (p *page) status(s admin.Status) {
 	p.say("Service %s at %s", s.Service, cell(s.At))
-	p.instances(s)
+	if n := s.Presence.Instances; n > 0 { // the concerns say who is not running
+		p.say("Instances running: %d. See `millrace instances`.", n)
+	} else if s.Presence.Absent() {
+		p.say("NO INSTANCE IS RUNNING.")
+	}
 	if s.ForwardingPaused {
 		p.say("Forwarding is PAUSED.")
 	}
@@ -102,7 +103,9 @@ func (p *page) status(s admin.Status) {
 		p.say("")
 		p.schedules(s.Cron)
 	}
-	p.sagas(s.Sagas)
+	p.section(rows(s.Sagas, "SAGA,RUNNING,UNDOING,STUCK,LAST ERROR", func(s admin.SagaCounts) []any {
+		return []any{s.Saga, s.Running, s.Undoing, s.Stuck, brief(s.LastError)}
+	}))
 
 	failures := [][]any{{"LAST ERROR OF", "AT", "ERROR"}}
 	failed := func(name string, n admin.Counts) {
@@ -122,10 +125,7 @@ func (p *page) status(s admin.Status) {
 			failures = append(failures, []any{"subscription of " + h.Handler, s.At, brief(h.SubscribeError)})
 		}
 	}
-	if len(failures) > 1 {
-		p.say("")
-		p.table(failures...)
-	}
+	p.section(failures)
 }
 
 func age(n admin.Counts) string {
@@ -153,16 +153,11 @@ func words(all ...flagged) string {
 func (c *cli) auditCommand() *cobra.Command {
 	var before int64
 	var limit int
-	cmd := c.command("audit", "List what operators have changed, newest first", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	cmd := c.command("audit", "List what operators have changed, newest first", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		actions, err := a.Audit(ctx, before, limit)
-		if err != nil {
-			return err
-		}
-		return list(c, actions, "Nothing has been changed.", "ID,AT,WHO,ACTION,MESSAGES,TARGET", func(x admin.Action) []any {
+		return list(actions, "Nothing has been changed.", "ID,AT,WHO,ACTION,MESSAGES,TARGET", func(x admin.Action) []any {
 			return []any{x.ID, x.At, x.Actor, x.Words(), int64(x.Messages), x.Target}
-		})
+		}), err
 	})
-	cmd.Flags().Int64Var(&before, "before", 0, "start below this `id`, for the next page")
-	cmd.Flags().IntVar(&limit, "limit", 100, "list at most this many")
-	return cmd
+	return newestFirst(cmd, &before, &limit)
 }

@@ -13,19 +13,16 @@ import (
 )
 
 func (c *cli) traceCommand() *cobra.Command {
-	return c.command("trace ID", "Follow a message from its commit to each handler", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
+	return c.command("trace ID", "Follow a message from its commit to each handler", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		logs, err := a.Trace(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return c.show(logs, func(p *page) {
+		return report{value: logs, write: func(p *page) {
 			for i, log := range logs {
 				if i > 0 {
 					p.say("")
 				}
 				p.log(log)
 			}
-		})
+		}}, err
 	})
 }
 
@@ -33,46 +30,25 @@ func (c *cli) searchCommand() *cobra.Command {
 	var after string
 	var limit int
 	var caused bool
-	cmd := c.command("search ID|KEY", "Find messages by id or key", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
+	cmd := c.command("search ID|KEY", "Find messages by id or key", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		search, none := a.Search, "no message has the id or key %q"
 		if caused {
 			search, none = a.Caused, "message %q has caused none"
 		}
 		found, err := search(ctx, args[0], after, limit)
-		if err != nil {
-			return err
+		if err == nil && len(found.Items) == 0 {
+			err = exit(exitNotFound, none, args[0])
 		}
-		if len(found.Items) == 0 {
-			return exit(exitNotFound, none, args[0])
-		}
-		defer c.tellNext(found.Next)
-		return c.show(found.Items, func(p *page) { p.summaries("ID", found.Items) })
+		return list(found.Items, "", "ID,"+summaryHeads, summaryRow).continuedAt(found.Next), err
 	})
 	cmd.Flags().BoolVar(&caused, "caused", false, "list the messages that the message with this id has caused")
 	return paging(cmd, &after, &limit)
 }
 
-func paging(cmd *cobra.Command, after *string, limit *int) *cobra.Command {
-	cmd.Flags().StringVar(after, "after", "", "start at this `place`, which the previous page names")
-	cmd.Flags().IntVar(limit, "limit", 100, "list at most this many")
-	return cmd
-}
+const summaryHeads = "TOPIC,KEY,STATE,WRITTEN,WAITS FOR"
 
-func (c *cli) tellNext(next string) {
-	if next != "" {
-		c.tell("There are more: add --after %s", next)
-	}
-}
-
-func (p *page) summaries(head string, found []admin.Summary) {
-	p.table(rows(found, head+",TOPIC,KEY,STATE,WRITTEN,WAITS FOR", func(s admin.Summary) []any {
-		return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt, s.BlockedBy}
-	})...)
-}
-
-// fields lays out pairs of label and value, less the empty ones.
-func (p *page) fields(pairs ...[]any) {
-	p.table(slices.DeleteFunc(pairs, func(pair []any) bool { return cell(pair[1]) == "" })...)
+func summaryRow(s admin.Summary) []any {
+	return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt, s.BlockedBy}
 }
 
 func (p *page) log(l admin.Log) {
@@ -80,20 +56,11 @@ func (p *page) log(l admin.Log) {
 		[]any{"Message", l.ID}, []any{"Topic", l.Topic}, []any{"Key", l.Key}, []any{"State", l.State}, []any{"Note", l.Note},
 		[]any{"Waits for", l.BlockedBy}, []any{"Due", l.DueAt}, []any{"Caused by", l.CausedBy}, []any{"Correlation", l.Correlation},
 	)
-	if events := timeline(l); len(events) > 0 {
-		p.say("")
-		p.table(rows(events, "AT,WHERE,WHAT", func(e event) []any { return []any{e.at, e.where, e.what} })...)
-	}
-	if len(l.Handlers) > 0 {
-		p.say("")
-		p.table(rows(l.Handlers, "HANDLER,STATE,FAILED ATTEMPTS,NEXT ATTEMPT,NOTE", func(o admin.Outcome) []any {
-			return []any{o.Service + "/" + o.Handler, o.State, int64(len(o.Attempts)), o.NextAt, words(flagged{o.Note != "", o.Note}, flagged{o.BlockedBy != "", "behind " + o.BlockedBy})}
-		})...)
-	}
-	if len(l.Caused) > 0 {
-		p.say("")
-		p.summaries("CAUSED", l.Caused)
-	}
+	p.section(rows(timeline(l), "AT,WHERE,WHAT", func(e event) []any { return []any{e.at, e.where, e.what} }))
+	p.section(rows(l.Handlers, "HANDLER,STATE,FAILED ATTEMPTS,NEXT ATTEMPT,NOTE", func(o admin.Outcome) []any {
+		return []any{o.Service + "/" + o.Handler, o.State, int64(len(o.Attempts)), o.NextAt, words(flagged{o.Note != "", o.Note}, flagged{o.BlockedBy != "", "behind " + o.BlockedBy})}
+	}))
+	p.section(rows(l.Caused, "CAUSED,"+summaryHeads, summaryRow))
 	if l.MoreCaused != "" {
 		p.say("It caused more: see `millrace search --caused`.")
 	}

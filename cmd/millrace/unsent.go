@@ -31,19 +31,15 @@ func (c *cli) preparedCommand() *cobra.Command {
 
 func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Command {
 	l := admin.WaitingFilter{State: state}
-	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) error {
+	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		found, err := a.Waiting(ctx, l)
-		if err != nil {
-			return err
-		}
-		defer c.tellNext(found.Next)
 		none := "None."
 		if l.Topic+l.ID != "" {
 			none = noMatch
 		}
-		return list(c, found.Items, none, "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {
+		return list(found.Items, none, "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {
 			return []any{w.ID, w.Topic, w.Key, w.State, w.CommittedAt, w.DueAt, brief(cmp.Or(w.LastError, w.Note))}
-		})
+		}).continuedAt(found.Next), err
 	})
 	cmd.Flags().StringVar(&l.Topic, "topic", "", "only this topic")
 	cmd.Flags().StringVar(&l.ID, "message", "", "only the message with this id")
@@ -52,10 +48,10 @@ func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Comman
 
 type messageChange func(a *admin.Admin, ctx context.Context, topic, id string) error
 
-func (c *cli) messageCommand(verb, short, outcome string, change messageChange) *cobra.Command {
+func (c *cli) messageCommand(verb, short, outcome string, do messageChange) *cobra.Command {
 	var topic string
-	cmd := c.command(verb+" ID", short, cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) error {
-		return c.change(a, "Message "+args[0]+" "+outcome+".", func(a *admin.Admin) error { return change(a, ctx, topic, args[0]) })
+	cmd := c.command(verb+" ID", short, cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
+		return change(a, "Message "+args[0]+" "+outcome+".", func(a *admin.Admin) error { return do(a, ctx, topic, args[0]) })
 	})
 	cmd.Flags().StringVar(&topic, "topic", "", "the message's topic, if its id was used on several")
 	return cmd
