@@ -25,7 +25,7 @@ func (v *visit) admit() (ok bool) {
 	case v.name == "signin":
 		v.signIn()
 	case slices.Contains(signInAssets, v.name):
-		_ = v.asset() // it answers its own errors
+		_, _ = v.asset() // it answers its own errors
 	default:
 		if name := v.signedIn(); name != "" {
 			v.operator = name + " (console, " + (&url.URL{Host: v.r.RemoteAddr}).Hostname() + ")"

@@ -49,7 +49,7 @@ type Console struct {
 	history history
 	notices notices
 	// routes is the package's, which its own functions cannot name.
-	routes map[string]func(*visit) error
+	routes map[string]handler
 	// templates parses them on first use, so that a console which nobody opens costs nothing.
 	templates func() *template.Template
 	// clockOffset is how many nanoseconds the database's clock is ahead of this process's.
@@ -95,7 +95,7 @@ const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // routes has every page in one directory, so that relative links hold under any prefix and behind any proxy.
-var routes = map[string]func(*visit) error{
+var routes = map[string]handler{
 	"GET ":            (*visit).overview,
 	"GET poison":      (*visit).groups,
 	"GET entries":     (*visit).entries,
@@ -103,8 +103,8 @@ var routes = map[string]func(*visit) error{
 	"GET payload":     (*visit).download,
 	"GET message":     (*visit).message,
 	"GET search":      (*visit).search,
-	"GET scheduled":   (*visit).scheduled,
-	"GET prepared":    (*visit).prepared,
+	"GET scheduled":   (*visit).waiting,
+	"GET prepared":    (*visit).waiting,
 	"GET waiting":     (*visit).waiting,
 	"GET sagas":       (*visit).sagas,
 	"GET saga":        (*visit).saga,
@@ -133,7 +133,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 
 	_, name := path.Split(r.URL.Path)
-	v := &visit{Console: c, w: w, r: r, name: name}
+	v := &visit{Console: c, ctx: r.Context(), w: w, r: r, name: name}
 	if !v.admit() {
 		return
 	}
@@ -151,10 +151,8 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case c.cfg.HidePayloads && (name == "payload" || name == "correct" || name == "unseal"):
 		err = problem{http.StatusForbidden, "this console shows no payloads: use the millrace command, or a console that does"}
 	default:
-		if err = r.ParseForm(); err != nil {
-			err = problem{http.StatusBadRequest, "the request cannot be read: " + err.Error()}
-		} else {
-			err = serve(v)
+		if err = v.parseForm(); err == nil {
+			err = v.answer(serve(v))
 		}
 	}
 	if err != nil {

@@ -29,64 +29,46 @@ func (e entry) Can() admin.Choices {
 	return admin.Choices{Settle: open && prepared, Resolve: open && !prepared}
 }
 
-func (v *visit) readEntry() (admin.Detail, error) {
-	id, err := v.number("entry")
-	if err != nil {
-		return admin.Detail{}, err
-	}
-	return v.admin.Detail(v.r.Context(), id)
+func (e entry) page(status int) page {
+	return page{template: "entry", Title: fmt.Sprint("Poison entry ", e.ID), Here: link("entry", nil, "entry", e.ID), Data: e, status: status}
 }
 
-func (v *visit) showEntry(e entry, status int) error {
-	return v.show("entry", page{Title: fmt.Sprint("Poison entry ", e.ID), Here: link("entry", nil, "entry", e.ID), Data: e, status: status})
-}
-
-func (v *visit) entry() error {
-	e, err := v.readEntry()
-	if err != nil {
-		return err
-	}
-	return v.showEntry(entry{Detail: e}, http.StatusOK)
+func (v *visit) entry() (page, error) {
+	e, err := v.admin.Detail(v.ctx, v.number.entry)
+	return entry{Detail: e}.page(http.StatusOK), err
 }
 
 // unseal is a POST, so that no link or prefetch shows the plaintext.
-func (v *visit) unseal() error {
-	id, err := v.number("entry")
-	if err != nil {
-		return err
-	}
-	e, err := v.admin.As(v.operator).Unseal(v.r.Context(), id)
-	if err != nil {
-		return err
-	}
-	return v.showEntry(entry{Detail: e}, http.StatusOK)
+func (v *visit) unseal() (page, error) {
+	e, err := v.admin.As(v.operator).Unseal(v.ctx, v.number.entry)
+	return entry{Detail: e}.page(http.StatusOK), err
 }
 
 // correct serves both Replay buttons of an entry, so that neither can lose an edit. With no edit it asks about a plain replay.
-func (v *visit) correct() error {
-	e, err := v.readEntry()
+func (v *visit) correct() (page, error) {
+	e, err := v.admin.Detail(v.ctx, v.number.entry)
 	if err == nil && e.Message.Sealed { // the draft is compared with the plaintext, and a refusal shows that again
-		e, err = v.admin.As(v.operator).Unseal(v.r.Context(), e.ID)
+		e, err = v.admin.As(v.operator).Unseal(v.ctx, e.ID)
 	}
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	if !v.r.PostForm.Has("payload") {
-		return problem{http.StatusBadRequest, "the form has no payload"}
+		return page{}, problem{http.StatusBadRequest, "the form has no payload"}
 	}
 	// A browser sends every line break as CRLF.
 	draft, here := strings.ReplaceAll(v.r.PostForm.Get("payload"), "\r\n", "\n"), link("entry", nil, "entry", e.ID)
 	if draft == bodyOf(e.Message.Payload).Text {
-		return v.redirect(link("confirm", nil, "do", "replay", "entry", e.ID, "back", here))
+		return page{redirect: link("confirm", nil, "do", "replay", "entry", e.ID, "back", here)}, nil
 	}
 	syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(draft), new(json.RawMessage)))
 	if broken && json.Valid([]byte(e.Message.Payload)) {
 		number, column, line := locate(draft, int(syntax.Offset)-1)
 		why := fmt.Sprintf("The original is JSON and this is not. Line %d, column %d: %s", number, column, syntax)
-		return v.showEntry(entry{e, draft, why, line}, http.StatusBadRequest)
+		return entry{e, draft, why, line}.page(http.StatusBadRequest), nil
 	}
-	if err := v.admin.As(v.operator).ReplayCorrected(v.r.Context(), e.ID, []byte(draft)); err != nil {
-		return v.showEntry(entry{Detail: e, Draft: draft, Problem: mask.Secrets(err.Error())}, statusOf(err))
+	if err := v.admin.As(v.operator).ReplayCorrected(v.ctx, e.ID, []byte(draft)); err != nil {
+		return entry{Detail: e, Draft: draft, Problem: mask.Secrets(err.Error())}.page(statusOf(err)), nil
 	}
 	return v.announce(here, notice{Tone: "good", Text: "Replayed message " + e.MessageID + " with the corrected payload."})
 }
@@ -100,15 +82,11 @@ func locate(text string, offset int) (number, column int, line string) {
 }
 
 // download gives the bytes of an entry's payload, or of a message's. They are exact unless a part is masked.
-func (v *visit) download() error {
-	id, err := v.number("entry")
+func (v *visit) download() (page, error) {
+	ref := admin.PayloadRef{Entry: v.number.entry, Corrected: v.get("corrected") != "", Topic: v.get("topic"), ID: v.get("id")}
+	msg, err := v.admin.As(v.operator).Download(v.ctx, ref)
 	if err != nil {
-		return err
-	}
-	ref := admin.PayloadRef{Entry: id, Corrected: v.get("corrected") != "", Topic: v.get("topic"), ID: v.get("id")}
-	msg, err := v.admin.As(v.operator).Download(v.r.Context(), ref)
-	if err != nil {
-		return err
+		return page{}, err
 	}
 	var suffix string
 	if ref.Corrected {
@@ -120,7 +98,7 @@ func (v *visit) download() error {
 	v.w.Header().Set("Content-Type", "application/octet-stream")
 	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": fileName(msg, suffix)}))
 	_, _ = v.w.Write([]byte(msg.Payload)) // the browser has left
-	return nil
+	return page{}, nil
 }
 
 var notInFileNames = regexp.MustCompile(`[^\pL\pN_-]+`)

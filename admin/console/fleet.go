@@ -23,7 +23,7 @@ func NewFleet(fleet *admin.Fleet, cfg Config) (*Console, error) {
 }
 
 // fleetRoutes are the pages that belong to no one service.
-var fleetRoutes = map[string]func(*visit) error{
+var fleetRoutes = map[string]handler{
 	"GET ":            (*visit).topicMap,
 	"GET follow":      (*visit).follow,
 	"GET console.css": (*visit).asset,
@@ -47,7 +47,7 @@ func (v *visit) enter() error {
 	if v.root = "../"; path.Ext(v.name) != "" { // an asset, which the page about a missing database needs too
 		return nil
 	}
-	a, err := v.fleet.Admin(v.r.Context(), service)
+	a, err := v.fleet.Admin(v.ctx, service)
 	if err != nil && !errors.Is(err, admin.ErrNotFound) {
 		return problem{http.StatusServiceUnavailable, err.Error()}
 	} else if err != nil {
@@ -104,11 +104,11 @@ type stop struct {
 // Indent stops growing, so that a long chain fits a phone.
 func (s step) Indent() int { return min(s.Depth, 4) }
 
-func (v *visit) follow() error {
+func (v *visit) follow() (page, error) {
 	text := v.get("q")
-	found := v.fleet.Follow(v.r.Context(), text)
+	found := v.fleet.Follow(v.ctx, text)
 	if bare := strings.Trim(text, " \t\"'"); len(found.Steps) == 0 && bare != text {
-		found = v.fleet.Follow(v.r.Context(), bare)
+		found = v.fleet.Follow(v.ctx, bare)
 	}
 	j := journey{Unchecked: found.Unchecked}
 	for _, s := range found.Steps {
@@ -126,5 +126,5 @@ func (v *visit) follow() error {
 		}
 		j.Steps = append(j.Steps, one)
 	}
-	return v.render("follow", page{Title: "Journey", Data: j})
+	return page{template: "follow", Title: "Journey", Data: j}, nil
 }

@@ -15,26 +15,30 @@ import (
 const atOnce = 100
 
 // startJob ends a bulk action on its job's page. Only a small discard, whose outcome is known at once, returns to where it began.
-func (v *visit) startJob(do action, s admin.Selection, rate float64) error {
-	j, err := do.start(v.admin.As(v.operator), v.r.Context(), s, rate)
+func (v *visit) startJob(do action) (page, error) {
+	s, err := v.selection()
+	if err != nil {
+		return page{}, err
+	}
+	j, err := do.start(v.admin.As(v.operator), v.ctx, s, float64(v.number.rate))
 	if errors.Is(err, admin.ErrRefused) && v.noneOpen(s) {
 		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
 	} else if err != nil {
-		return err
+		return page{}, err
 	}
 	v.carryOn(j.ID)
-	for do.Final && rate == 0 && j.Matched <= atOnce && j.State == admin.JobRunning && !j.Unattended {
-		if err := timing.Sleep(v.r.Context(), 20*time.Millisecond); err != nil {
-			return err
+	for do.Final && j.Rate == 0 && j.Matched <= atOnce && j.State == admin.JobRunning && !j.Unattended {
+		if err := timing.Sleep(v.ctx, 20*time.Millisecond); err != nil {
+			return page{}, err
 		}
-		if j, err = v.admin.Job(v.r.Context(), j.ID); err != nil {
-			return err
+		if j, err = v.admin.Job(v.ctx, j.ID); err != nil {
+			return page{}, err
 		}
 	}
 	if j.Succeeded() {
 		return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(j.Done, "message"), s)})
 	}
-	return v.redirect(link("job", nil, "job", j.ID, "back", v.back("")))
+	return page{redirect: link("job", nil, "job", j.ID, "back", v.back(""))}, nil
 }
 
 // servingKey is the key, in a request's context, of the context that [Console.Serve] was given.
@@ -42,7 +46,7 @@ type servingKey struct{}
 
 // carryOn works on a job after the request has ended.
 func (v *visit) carryOn(id int64) {
-	ctx, serving := v.r.Context().Value(servingKey{}).(context.Context)
+	ctx, serving := v.ctx.Value(servingKey{}).(context.Context)
 	if !serving {
 		ctx = context.Background()
 	}
@@ -107,44 +111,27 @@ func (j jobView) Left() string {
 	return length(time.Duration(min(float64(j.Matched-j.Position())/j.Rate, 1e9) * float64(time.Second)))
 }
 
-func (v *visit) job() error {
-	id, err := v.number("job")
-	if err != nil {
-		return err
-	}
-	j, err := v.admin.Job(v.r.Context(), id)
-	if err != nil {
-		return err
-	}
-	return v.show("job", page{Title: fmt.Sprint("Job ", id), Data: v.viewJob(j)})
+func (v *visit) job() (page, error) {
+	j, err := v.admin.Job(v.ctx, v.number.job)
+	return page{template: "job", Title: fmt.Sprint("Job ", j.ID), Data: v.viewJob(j)}, err
 }
 
-func (v *visit) jobs() error {
-	before, err := v.number("before")
-	if err != nil {
-		return err
-	}
-	jobs, err := v.admin.Jobs(v.r.Context(), before, pageSize+1)
-	if err != nil {
-		return err
-	}
+func (v *visit) jobs() (page, error) {
+	jobs, err := v.admin.Jobs(v.ctx, v.number.before, pageSize+1)
 	views := make([]jobView, len(jobs))
 	for i, j := range jobs {
 		views[i] = v.viewJob(j)
 	}
-	return v.show("jobs", page{Title: "Jobs", Data: paged(views, func(j jobView) int64 { return j.ID })})
+	return page{template: "jobs", Title: "Jobs", Data: paged(views, func(j jobView) int64 { return j.ID })}, err
 }
 
-func (v *visit) stopJob() error {
-	id, err := v.number("job")
-	if err != nil {
-		return err
-	}
+func (v *visit) stopJob() (page, error) {
+	id := v.number.job
 	n := notice{Tone: "good", Text: fmt.Sprintf("Stopped job %d. The entries that it had not reached are still open.", id)}
-	if err := v.admin.As(v.operator).StopJob(v.r.Context(), id); errors.Is(err, admin.ErrRefused) {
+	if err := v.admin.As(v.operator).StopJob(v.ctx, id); errors.Is(err, admin.ErrRefused) {
 		n = notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."}
 	} else if err != nil {
-		return err
+		return page{}, err
 	}
 	return v.announce(v.back(link("job", nil, "job", id)), n)
 }

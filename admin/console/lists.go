@@ -8,51 +8,37 @@ import (
 )
 
 // search lists the messages that have an id or key, that a message caused, or that an action touched.
-func (v *visit) search() error {
-	ctx, after := v.r.Context(), v.get("after")
-	action, err := v.number("action")
+func (v *visit) search() (page, error) {
 	var found admin.Page[admin.Summary]
-	switch {
-	case err != nil:
-	case action != 0:
-		found, err = v.admin.Touched(ctx, action, after, pageSize)
+	var err error
+	switch after := v.get("after"); {
+	case v.number.action != 0:
+		found, err = v.admin.Touched(v.ctx, v.number.action, after, pageSize)
 	case v.get("cause") != "":
-		found, err = v.admin.Caused(ctx, v.get("cause"), after, pageSize)
+		found, err = v.admin.Caused(v.ctx, v.get("cause"), after, pageSize)
 	default:
-		if found, err = v.admin.Search(ctx, v.get("q"), after, pageSize); err == nil && len(found.Items) == 1 && after == "" && v.get("done") == "" {
-			return v.redirect(link("message", nil, "id", found.Items[0].ID))
+		if found, err = v.admin.Search(v.ctx, v.get("q"), after, pageSize); len(found.Items) == 1 && after == "" && v.get("done") == "" {
+			return page{redirect: link("message", nil, "id", found.Items[0].ID)}, err
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return v.show("search", page{Title: "Search", Data: found})
-}
-
-func (v *visit) scheduled() error {
-	return v.list("Scheduled", admin.WaitingFilter{State: admin.Scheduled})
-}
-
-func (v *visit) prepared() error {
-	return v.list("Prepared", admin.WaitingFilter{State: admin.Prepared})
-}
-
-// waiting lists a handler's queue, or the outbox.
-func (v *visit) waiting() error {
-	handler := v.get("handler")
-	return v.list("Waiting for "+cmp.Or(visible(handler), "the forwarder"), admin.WaitingFilter{Handler: handler, Troubled: v.get("troubled") != ""})
+	return page{template: "search", Title: "Search", Data: found}, err
 }
 
 // searchReach keeps a page quick when its filter matches little of a very long queue.
 const searchReach = 200_000
 
-func (v *visit) list(title string, l admin.WaitingFilter) error {
-	l.Topic, l.ID, l.After, l.Limit, l.Reach = v.get("topic"), v.get("id"), v.get("after"), pageSize, searchReach
-	found, err := v.admin.Waiting(v.r.Context(), l)
-	if err != nil {
-		return err
+// waiting lists the scheduled messages, the prepared ones, a handler's queue or the outbox.
+func (v *visit) waiting() (page, error) {
+	l := admin.WaitingFilter{Topic: v.get("topic"), ID: v.get("id"), After: v.get("after"), Limit: pageSize, Reach: searchReach}
+	title := sections[v.name]
+	if v.name == "waiting" {
+		l.Handler, l.Troubled = v.get("handler"), v.get("troubled") != ""
+		title = "Waiting for " + cmp.Or(visible(l.Handler), "the forwarder")
+	} else {
+		l.State = admin.State(v.name)
 	}
-	return v.show(v.name, page{Title: title, Data: found})
+	found, err := v.admin.Waiting(v.ctx, l)
+	return page{template: v.name, Title: title, Data: found}, err
 }
 
 // filters are the parameters that narrow a list. On the page of a handler's queue, the handler is none.
@@ -140,14 +126,7 @@ func subjectOf(a admin.Action) string {
 	return ""
 }
 
-func (v *visit) audit() error {
-	before, err := v.number("before")
-	if err != nil {
-		return err
-	}
-	done, err := v.admin.Audit(v.r.Context(), before, pageSize+1)
-	if err != nil {
-		return err
-	}
-	return v.show("audit", page{Title: "Audit log", Data: paged(done, func(a admin.Action) int64 { return a.ID })})
+func (v *visit) audit() (page, error) {
+	done, err := v.admin.Audit(v.ctx, v.number.before, pageSize+1)
+	return page{template: "audit", Title: "Audit log", Data: paged(done, func(a admin.Action) int64 { return a.ID })}, err
 }

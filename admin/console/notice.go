@@ -44,13 +44,13 @@ func (n *notices) take(ticket string) (one notice) {
 }
 
 // announce ends an action: it goes to one of the console's addresses, and shows the banner there.
-func (v *visit) announce(to string, n notice) error {
+func (v *visit) announce(to string, n notice) (page, error) {
 	address, err := url.Parse(to)
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	to = link(address.Path, address.Query(), "done", v.notices.put(n))
-	return v.redirect(strings.TrimSuffix(to+"#"+address.EscapedFragment(), "#"))
+	return page{redirect: strings.TrimSuffix(to+"#"+address.EscapedFragment(), "#")}, nil
 }
 
 // back returns the address that an action was started from, with its filter and place, or else fallback.

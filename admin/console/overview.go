@@ -14,19 +14,17 @@ type overview struct {
 	Span   span
 }
 
-func (v *visit) overview() error {
-	status, err := v.admin.Status(v.r.Context())
+func (v *visit) overview() (page, error) {
+	status, err := v.admin.Status(v.ctx)
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	o := overview{Status: status, Total: total(status), Spans: spans[:]}
 	which := max(0, slices.IndexFunc(spans[:], func(s span) bool { return s.Name == v.get("span") }))
 	o.Span = spans[which]
 	v.history.note(status.At, backlog{status.Outbox.Backlog, o.Total.Backlog - status.Outbox.Backlog})
-	if o.Charts, err = v.history.charts(v.r.Context(), v.admin, which, status.At); err != nil {
-		return err
-	}
-	return v.show("overview", page{Title: "Overview", Data: o})
+	o.Charts, err = v.history.charts(v.ctx, v.admin, which, status.At)
+	return page{template: "overview", Title: "Overview", Data: o}, err
 }
 
 // total adds the handlers' counts to the outbox's.

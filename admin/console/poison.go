@@ -13,7 +13,7 @@ const pageSize = 50
 
 // selection reads the parameters that every poison page and action shares.
 func (v *visit) selection() (s admin.Selection, err error) {
-	s = admin.Selection{Group: v.get("group"), All: v.get("all") != "", Filter: poison.Filter{
+	s = admin.Selection{Group: v.get("group"), All: v.get("all") != "", Through: v.number.through, Filter: poison.Filter{
 		Handler: strings.TrimSpace(v.get("handler")), Error: strings.TrimSpace(v.get("error")), Topic: v.get("topic"), MessageID: v.get("message"),
 		Unsent: v.get("unsent") != "", State: poison.State(v.get("state")),
 	}}
@@ -24,8 +24,7 @@ func (v *visit) selection() (s admin.Selection, err error) {
 		}
 		s.IDs = append(s.IDs, id)
 	}
-	s.Through, err = v.number("through")
-	return s, err
+	return s, nil
 }
 
 type groups struct {
@@ -34,7 +33,7 @@ type groups struct {
 }
 
 func (v *visit) readGroups(s admin.Selection, limit int) (groups, error) {
-	all, err := v.admin.Groups(v.r.Context(), s)
+	all, err := v.admin.Groups(v.ctx, s)
 	g := groups{Groups: all[:min(len(all), limit)], More: max(0, len(all)-limit)}
 	for _, group := range all {
 		g.Total += group.Count
@@ -42,16 +41,13 @@ func (v *visit) readGroups(s admin.Selection, limit int) (groups, error) {
 	return g, err
 }
 
-func (v *visit) groups() error {
+func (v *visit) groups() (page, error) {
 	s, err := v.selection()
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	g, err := v.readGroups(s, pageSize)
-	if err != nil {
-		return err
-	}
-	return v.show("groups", page{Title: "Poison", Data: g})
+	return page{template: "groups", Title: "Poison", Data: g}, err
 }
 
 // listing is one page of a list. Next is the id to go on from, or 0.
@@ -68,16 +64,13 @@ func paged[T any](items []T, id func(T) int64) listing[T] {
 	return listing[T]{items[:pageSize], id(items[pageSize-1])}
 }
 
-func (v *visit) entries() error {
+func (v *visit) entries() (page, error) {
 	s, err := v.selection()
-	after, afterErr := v.number("after")
+	after, afterErr := parseNumber("after", cmp.Or(v.get("after"), "0"))
 	if err := cmp.Or(err, afterErr); err != nil {
-		return err
+		return page{}, err
 	}
 	s.After, s.Limit = after, pageSize+1
-	entries, err := v.admin.Poison(v.r.Context(), s)
-	if err != nil {
-		return err
-	}
-	return v.show("entries", page{Title: "Poison entries", Data: paged(entries, func(e poison.Entry) int64 { return e.ID })})
+	entries, err := v.admin.Poison(v.ctx, s)
+	return page{template: "entries", Title: "Poison entries", Data: paged(entries, func(e poison.Entry) int64 { return e.ID })}, err
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -18,7 +17,7 @@ type sagaList struct {
 	Statuses []admin.SagaStatus
 }
 
-func (v *visit) sagas() error {
+func (v *visit) sagas() (page, error) {
 	f := admin.SagaFilter{Saga: strings.TrimSpace(v.get("saga")), Status: admin.SagaStatus(v.get("status")), After: v.get("after"), Limit: pageSize}
 	if strings.TrimSpace(v.get("id")) != "" {
 		f.ID = v.get("id")
@@ -26,19 +25,16 @@ func (v *visit) sagas() error {
 	if idle := strings.ToLower(strings.TrimSpace(v.get("idle"))); idle != "" {
 		var err error
 		if f.Idle, err = yamlconf.ParseDuration(idle); err != nil || f.Idle <= 0 {
-			return problem{http.StatusBadRequest, fmt.Sprintf("idle is %.40q: write a time above 0, such as 90m or 2d", idle)}
+			return page{}, problem{http.StatusBadRequest, fmt.Sprintf("idle is %.40q: write a time above 0, such as 90m or 2d", idle)}
 		}
 	}
-	found, err := v.admin.Sagas(v.r.Context(), f)
+	found, err := v.admin.Sagas(v.ctx, f)
 	if err != nil {
-		return err
+		return page{}, err
 	}
-	status, err := v.admin.Status(v.r.Context())
-	if err != nil {
-		return err
-	}
+	status, err := v.admin.Status(v.ctx)
 	statuses := []admin.SagaStatus{admin.SagaStuck, admin.SagaRunning, admin.SagaUndoing, admin.SagaCompleted, admin.SagaUndone}
-	return v.show("sagas", page{Title: "Sagas", Data: sagaList{found, status.Sagas, statuses}})
+	return page{template: "sagas", Title: "Sagas", Data: sagaList{found, status.Sagas, statuses}}, err
 }
 
 type sagaView struct {
@@ -51,17 +47,14 @@ type sagaView struct {
 // Body is the application's state, ready to show.
 func (s sagaView) Body() body { return bodyOf(admin.Text(s.State)) }
 
-func (v *visit) saga() error {
-	detail, err := v.admin.Saga(v.r.Context(), v.get("saga"), v.get("id"))
+func (v *visit) saga() (page, error) {
+	detail, err := v.admin.Saga(v.ctx, v.get("saga"), v.get("id"))
 	if err != nil {
-		return err
+		return page{}, err
 	}
-	status, err := v.admin.Status(v.r.Context())
-	if err != nil {
-		return err
-	}
+	status, err := v.admin.Status(v.ctx)
 	concerns := slices.DeleteFunc(status.Concerns, func(c admin.Concern) bool { return c.Handler != detail.Saga && c.Subject != "Service "+status.Service })
-	return v.show("saga", page{Title: detail.Saga + " " + visible(detail.ID), Data: sagaView{detail, status.Presence, concerns}})
+	return page{template: "saga", Title: detail.Saga + " " + visible(detail.ID), Data: sagaView{detail, status.Presence, concerns}}, err
 }
 
 // StepButtons returns the actions on a step, which has none unless it is stuck.
@@ -75,33 +68,23 @@ func (p page) StepButtons(saga, id, step string, stuck bool) []button {
 	return []button{{"Retry the undo", "", to("act", "retry-undo"), true}, {"Mark as undone", "danger", to("confirm", "mark-undone"), false}}
 }
 
-func onStep(change func(*admin.Admin, context.Context, string, string, string) error) func(context.Context, *admin.Admin, *visit) error {
-	return func(ctx context.Context, a *admin.Admin, v *visit) error {
-		return change(a, ctx, v.get("saga"), v.get("id"), v.get("step"))
-	}
-}
-
-func (v *visit) aboutStep() (subject, while string) {
-	return fmt.Sprintf("step %s of %s %s", v.get("step"), v.get("saga"), v.get("id")), ""
-}
-
 type stepQuestion struct {
 	confirmation
 	Instance sagaView
 	Step     string
 }
 
-func (v *visit) askAboutStep(c confirmation) error {
-	detail, err := v.admin.Saga(v.r.Context(), v.get("saga"), v.get("id"))
+func (v *visit) askAboutStep(c confirmation) (page, error) {
+	detail, err := v.admin.Saga(v.ctx, v.get("saga"), v.get("id"))
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	step := v.get("step")
 	if !slices.ContainsFunc(detail.Steps, func(s admin.SagaStep) bool { return s.Name == step && s.Status == string(admin.SagaStuck) }) {
-		subject, _ := v.aboutStep()
+		subject, _ := v.subject(c.action)
 		return v.announce(c.Back, notice{Tone: "warn", Text: "Nothing was changed: " + subject + " is not stuck."})
 	}
-	return v.show("saga-confirm", page{Title: "Mark step " + step + " as undone?", Data: stepQuestion{c, sagaView{SagaDetail: detail}, step}})
+	return page{template: "saga-confirm", Title: "Mark step " + step + " as undone?", Data: stepQuestion{c, sagaView{SagaDetail: detail}, step}}, nil
 }
 
 // instanceOf returns the page of the saga instance that an action's target names, or nothing.

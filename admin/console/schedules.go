@@ -2,7 +2,6 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -43,16 +42,13 @@ type scheduleList struct {
 	Schedules []schedule
 }
 
-func (v *visit) schedules() error {
-	status, err := v.admin.Status(v.r.Context())
-	if err != nil {
-		return err
-	}
+func (v *visit) schedules() (page, error) {
+	status, err := v.admin.Status(v.ctx)
 	list := scheduleList{Presence: status.Presence}
 	for _, c := range status.Cron {
 		list.Schedules = append(list.Schedules, scheduleIn(status, c))
 	}
-	return v.show("schedules", page{Title: "Cron schedules", Data: list})
+	return page{template: "schedules", Title: "Cron schedules", Data: list}, err
 }
 
 // ScheduleButtons returns the actions that a schedule allows. Pause and Resume come last, so that they keep their place.
@@ -82,39 +78,15 @@ func (p page) ScheduleButtons(s schedule) (buttons []button) {
 	return buttons
 }
 
-// ofSchedule completes an action on a schedule.
-func ofSchedule(do action, one func(context.Context, *admin.Admin, *visit) error) action {
-	do.one, do.about, do.ask, do.back = one, (*visit).aboutSchedule, (*visit).askAboutSchedule, "schedules"
-	return do
-}
-
-func onSchedule(change func(*admin.Admin, context.Context, string) error) func(context.Context, *admin.Admin, *visit) error {
-	return func(ctx context.Context, a *admin.Admin, v *visit) error { return change(a, ctx, v.get("schedule")) }
-}
-
-func skipTicks(ctx context.Context, a *admin.Admin, v *visit) error {
-	_, err := a.SkipCron(ctx, v.get("schedule"))
-	return err
-}
-
 // fireTick takes "now" from the confirmation. So a form that is sent twice names one tick, and handlers drop the copy.
-func fireTick(ctx context.Context, a *admin.Admin, v *visit) error {
+func fireTick(a *admin.Admin, v *visit) error {
 	text := cmp.Or(strings.TrimSpace(v.get("tick")), v.get("now"))
 	tick, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
 	if err != nil {
 		return problem{http.StatusBadRequest, fmt.Sprintf("the tick is %.40q: write a time with its offset, such as 2027-03-01 02:00:00+08:00", text)}
 	}
-	_, err = a.FireCron(ctx, v.get("schedule"), tick)
+	_, err = a.FireCron(v.ctx, v.get("schedule"), tick)
 	return err
-}
-
-// aboutSchedule lets the banner of a pause, or of its end, last as long as the state does.
-func (v *visit) aboutSchedule() (subject, while string) {
-	name := v.get("schedule")
-	if state, ok := map[string]string{"pause-schedule": "paused-", "resume-schedule": "resumed-"}[v.get("do")]; ok {
-		while = state + name
-	}
-	return "schedule " + name, while
 }
 
 type scheduleQuestion struct {
@@ -124,20 +96,20 @@ type scheduleQuestion struct {
 	Now time.Time
 }
 
-func (v *visit) askAboutSchedule(c confirmation) error {
-	status, err := v.admin.Status(v.r.Context())
+func (v *visit) askAboutSchedule(c confirmation) (page, error) {
+	status, err := v.admin.Status(v.ctx)
 	if err != nil {
-		return err
+		return page{}, err
 	}
 	name := v.get("schedule")
 	i := slices.IndexFunc(status.Cron, func(s admin.CronSchedule) bool { return s.Name == name })
 	if i < 0 {
-		return problem{http.StatusNotFound, fmt.Sprintf("service %s has no schedule %.120q", status.Service, name)}
+		return page{}, problem{http.StatusNotFound, fmt.Sprintf("service %s has no schedule %.120q", status.Service, name)}
 	}
 	q := scheduleQuestion{confirmation: c, Schedule: scheduleIn(status, status.Cron[i])}
 	title := c.Verb + " schedule " + name + "?"
 	if q.Verb += " the schedule"; v.get("do") == "fire-schedule" {
 		q.Now, q.Target = status.At, link("act", v.r.Form, "now", status.At.UTC().Format(time.RFC3339Nano), "tick", "")
 	}
-	return v.show("schedule-confirm", page{Title: title, Data: q})
+	return page{template: "schedule-confirm", Title: title, Data: q}, nil
 }

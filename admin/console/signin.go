@@ -48,7 +48,7 @@ func (v *visit) signIn() {
 		form.Problem = "Give your name, for the audit log."
 	default:
 		sessions(v.cfg.Token).begin(v.w, v.r, form.Name)
-		_ = v.redirect("./" + back) // with this start, no address leads to another site
+		v.redirect("./" + back) // with this start, no address leads to another site
 		return
 	}
 	v.showSignIn(form, http.StatusUnauthorized)

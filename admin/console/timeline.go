@@ -33,16 +33,13 @@ type event struct {
 	Entry                        int64 // of this service's poison
 }
 
-func (v *visit) message() error {
-	logs, err := v.admin.Trace(v.r.Context(), v.get("id"))
-	if err != nil {
-		return err
-	}
+func (v *visit) message() (page, error) {
+	logs, err := v.admin.Trace(v.ctx, v.get("id"))
 	stories := make([]story, len(logs))
 	for i, log := range logs {
 		stories[i] = tell(log, v.admin.Service())
 	}
-	return v.show("message", page{Title: "Message " + visible(v.get("id")), Data: stories})
+	return page{template: "message", Title: "Message " + visible(v.get("id")), Data: stories}, err
 }
 
 func tell(log admin.Log, service string) story {

@@ -65,8 +65,8 @@ func worst(concerns []admin.Concern) string {
 	return ""
 }
 
-func (v *visit) topicMap() error {
-	status := v.fleet.Status(v.r.Context())
+func (v *visit) topicMap() (page, error) {
+	status := v.fleet.Status(v.ctx)
 	m, concerns := topicMap{Unchecked: status.Unchecked}, map[string][]admin.Concern{}
 	for _, name := range v.fleet.Services() {
 		row := serviceRow{Name: name, Link: v.linkIn(name, ""), Tone: "bad", State: "no answer"}
@@ -108,7 +108,7 @@ func (v *visit) topicMap() error {
 	if v.admin == nil {
 		title = "All services"
 	}
-	return v.render("map", page{Title: title, Data: m})
+	return page{template: "map", Title: title, Data: m}, nil
 }
 
 // touches reports whether one of a service's concerns is about its end of a topic.

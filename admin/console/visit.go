@@ -3,6 +3,7 @@ package console
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"html/template"
@@ -18,13 +19,19 @@ import (
 // visit is one request, and its answer.
 type visit struct {
 	*Console
+	ctx      context.Context
 	w        http.ResponseWriter
 	r        *http.Request
 	name     string // of the page
 	operator string
 	// root is the way from the page up to the pages of its fleet: "../", or empty.
 	root string
+	// number has the parameters that are numbers on every page. One that is absent is 0.
+	number struct{ entry, job, action, before, through, rate int64 }
 }
+
+// A handler returns the page to answer with. That is the zero page if it has written the answer itself.
+type handler func(*visit) (page, error)
 
 // page is what a template gets.
 type page struct {
@@ -38,9 +45,12 @@ type page struct {
 	ReadOnly bool
 	Query    url.Values
 	// Top says that the page belongs to a fleet, and not to one service. Root is as in a visit.
-	Top    bool
-	Root   string
-	status int
+	Top  bool
+	Root string
+
+	// A page has either a template or the address of a redirect.
+	template, redirect string
+	status             int
 }
 
 // sections says which tab each page lies under.
@@ -56,26 +66,42 @@ func (c *Console) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(formats).Funcs(own).ParseFS(files, "templates/*.html"))
 }
 
-// show answers with a page whose times count from the database's clock.
-func (v *visit) show(name string, p page) error {
-	now, err := v.admin.Now(v.r.Context())
-	if err != nil {
+// answer takes what a handler has returned.
+func (v *visit) answer(p page, err error) error {
+	switch {
+	case err != nil:
 		return err
+	case p.redirect != "":
+		v.redirect(p.redirect)
+		return nil
+	case p.template == "":
+		return nil
+	case p.template != "map" && p.template != "follow": // these two are a fleet's, and outlast any one database
+		now, err := v.admin.Now(v.ctx)
+		if err != nil {
+			return err
+		}
+		v.clockOffset.Store(int64(time.Until(now))) // a page's times count from the database's clock
 	}
-	v.clockOffset.Store(int64(time.Until(now)))
-	return v.render(name, p)
+	return v.render(p)
+}
+
+// redirect keeps the address relative, which [http.Redirect] would not.
+func (v *visit) redirect(to string) {
+	v.w.Header().Set("Location", to)
+	v.w.WriteHeader(http.StatusSeeOther)
 }
 
 // render needs no database.
-func (v *visit) render(name string, p page) error {
+func (v *visit) render(p page) error {
 	if p.Top, p.Root, p.Service = v.admin == nil, v.root, plural(len(v.fleet.Services()), "service"); !p.Top {
 		p.Service = v.admin.Service()
 	}
-	p.Section, p.Notice = sections[name], v.notices.take(v.get("done"))
+	p.Section, p.Notice = sections[p.template], v.notices.take(v.get("done"))
 	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
 	p.Here = cmp.Or(p.Here, link(cmp.Or(v.name, "./"), p.Query))
 	var html bytes.Buffer
-	if err := v.templates().ExecuteTemplate(&html, name+".html", p); err != nil {
+	if err := v.templates().ExecuteTemplate(&html, p.template+".html", p); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -84,16 +110,9 @@ func (v *visit) render(name string, p page) error {
 	return nil
 }
 
-// redirect keeps the address relative, which [http.Redirect] would not.
-func (v *visit) redirect(to string) error {
-	v.w.Header().Set("Location", to)
-	v.w.WriteHeader(http.StatusSeeOther)
-	return nil
-}
-
-func (v *visit) asset() error {
+func (v *visit) asset() (page, error) {
 	http.ServeFileFS(v.w, v.r, files, "assets/"+v.name)
-	return nil
+	return page{}, nil
 }
 
 // problem is an error of the request's own making.
@@ -119,26 +138,31 @@ func statusOf(err error) int {
 
 func (v *visit) fail(err error) {
 	status := statusOf(err)
-	if status == http.StatusInternalServerError && v.r.Context().Err() == nil {
+	if status == http.StatusInternalServerError && v.ctx.Err() == nil {
 		v.cfg.Logger.Error("console: cannot answer", "page", v.name, "error", err)
 	}
 	title := map[int]string{http.StatusNotFound: "Not found", http.StatusInternalServerError: "That did not work", http.StatusServiceUnavailable: "No answer"}[status]
 	if title == "" {
 		title = "Refused"
 	}
-	if text := mask.Secrets(err.Error()); v.render("problem", page{Title: title, Data: text, status: status}) != nil {
+	if text := mask.Secrets(err.Error()); v.render(page{template: "problem", Title: title, Data: text, status: status}) != nil {
 		http.Error(v.w, text, status)
 	}
 }
 
 func (v *visit) get(name string) string { return v.r.Form.Get(name) }
 
-// number reads a parameter that is 0 if absent.
-func (v *visit) number(name string) (int64, error) {
-	if v.get(name) == "" {
-		return 0, nil
+func (v *visit) parseForm() (err error) {
+	if err := v.r.ParseForm(); err != nil {
+		return problem{http.StatusBadRequest, "the request cannot be read: " + err.Error()}
 	}
-	return parseNumber(name, v.get(name))
+	n := &v.number
+	for name, into := range map[string]*int64{"entry": &n.entry, "job": &n.job, "action": &n.action, "before": &n.before, "through": &n.through, "rate": &n.rate} {
+		if *into, err = parseNumber(name, cmp.Or(v.get(name), "0")); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func parseNumber(name, text string) (int64, error) {
