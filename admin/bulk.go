@@ -59,16 +59,16 @@ func batchSize(rate float64) int {
 	return int(min(100, max(1, rate/10)))
 }
 
-// batcher applies one step to many items, in batches that each commit with their audit record.
-type batcher[T any] struct {
+// batcher applies one step to many messages, in batches that each commit with their audit record.
+type batcher struct {
 	*Admin
 	Bulk
 	record
 	Result
-	step func(context.Context, *sqldb.Tx, T) (touched, error)
+	step func(context.Context, *sqldb.Tx, sent) (touched, error)
 }
 
-func (j *batcher[T]) run(ctx context.Context, items iter.Seq2[T, error]) (Result, error) {
+func (j *batcher) run(ctx context.Context, items iter.Seq2[sent, error]) (Result, error) {
 	if err := j.check(); err != nil || j.DryRun || j.Matched == 0 {
 		return j.Result, err
 	}
@@ -89,7 +89,7 @@ func (j *batcher[T]) run(ctx context.Context, items iter.Seq2[T, error]) (Result
 }
 
 // apply runs a failed batch singly, so that one bad item stops no other.
-func (j *batcher[T]) apply(ctx context.Context, batch []T) error {
+func (j *batcher) apply(ctx context.Context, batch []sent) error {
 	err := j.change(ctx, &j.record, func(ctx context.Context, tx *sqldb.Tx) (done []touched, err error) {
 		done = make([]touched, len(batch))
 		for i := 0; i < len(batch) && err == nil; i++ {

@@ -83,8 +83,8 @@ func (g Gap) overtakes() string {
 	return ""
 }
 
-func (a *Admin) resending(target string, b Bulk) *batcher[sent] {
-	return &batcher[sent]{Admin: a, Bulk: b, record: record{action: "resend", target: target}, step: a.resendOne}
+func (a *Admin) resending(target string, b Bulk) *batcher {
+	return &batcher{Admin: a, Bulk: b, record: record{action: "resend", target: target}, step: a.resendOne}
 }
 
 func (a *Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (touched, error) {

@@ -24,7 +24,14 @@ const (
 func (a *Admin) Search(ctx context.Context, text, after string, limit int) (page Page[Summary], err error) {
 	page.Items = []Summary{}
 	for _, spelling := range spellings(text) {
-		if page, err = a.search(ctx, spelling, after, limit); err != nil {
+		page, err = a.linked(ctx, tables.ByKey, spelling, after, limit)
+		page.Items = slices.DeleteFunc(page.Items, func(s Summary) bool { return s.ID == spelling })
+		if err == nil && after == "" {
+			var logs []Log
+			logs, err = a.trace(ctx, spelling)
+			page.Items = append(convert(logs, Log.summary), page.Items...)
+		}
+		if err != nil {
 			return page, fmt.Errorf("search: %w", err)
 		}
 		if len(page.Items) > 0 {
@@ -37,17 +44,6 @@ func (a *Admin) Search(ctx context.Context, text, after string, limit int) (page
 // spellings returns text, and also text without the spaces and quotes that often come along when it is pasted from a log.
 func spellings(text string) []string {
 	return slices.DeleteFunc(slices.Compact([]string{text, strings.Trim(text, " \t\"'")}), func(s string) bool { return s == "" })
-}
-
-func (a *Admin) search(ctx context.Context, text, after string, limit int) (Page[Summary], error) {
-	page, err := a.linked(ctx, tables.ByKey, text, after, limit)
-	page.Items = slices.DeleteFunc(page.Items, func(s Summary) bool { return s.ID == text })
-	if err != nil || after != "" {
-		return page, err
-	}
-	logs, err := a.trace(ctx, text)
-	page.Items = append(convert(logs, Log.summary), page.Items...)
-	return page, err
 }
 
 // Caused returns up to limit (default 100) of the messages that the handlers of a message have published, newest first.

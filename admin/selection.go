@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -91,14 +92,17 @@ func (a *Admin) named(ctx context.Context, s Selection, yield func(poison.Entry)
 
 func (a *Admin) matching(ctx context.Context, s Selection, yield func(poison.Entry) bool) error {
 	filter, err := a.sqlFilter(ctx, s)
+	if err != nil {
+		return fmt.Errorf("list poison: %w", err)
+	}
 	left, through := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64)
 	if filter.Limit = 1000; s.Group == "" && s.Error == "" {
 		filter.Limit = min(left, 1000)
 	}
-	for err == nil {
-		var page []poison.Entry
-		if page, err = a.poison.List(ctx, filter); err != nil {
-			break
+	for {
+		page, err := a.poison.List(ctx, filter)
+		if err != nil {
+			return fmt.Errorf("list poison: %w", err)
 		}
 		for _, e := range page {
 			if filter.After = e.ID; e.ID > through {
@@ -115,7 +119,6 @@ func (a *Admin) matching(ctx context.Context, s Selection, yield func(poison.Ent
 			return nil
 		}
 	}
-	return fmt.Errorf("list poison: %w", err)
 }
 
 // Poison returns a page of entries, oldest first. For the next, set the filter's After to the last id.
@@ -130,3 +133,55 @@ func (a *Admin) Poison(ctx context.Context, s Selection) ([]poison.Entry, error)
 	}
 	return page, nil
 }
+
+// sqlFilter is the part of a selection that the database applies. [Selection.matches] is the rest.
+func (a *Admin) sqlFilter(ctx context.Context, s Selection) (poison.Filter, error) {
+	f := s.Filter
+	if f.Error = ""; f.Handler == "" && f.Topic == "" {
+		return f, nil
+	}
+	subs, _, err := a.handlers(ctx)
+	if err != nil {
+		return f, err
+	}
+	open, err := tables.Poison.SumOpen(ctx, a.db.Pool(), a.cfg.Service)
+	var handlers, topics []string
+	for _, sub := range subs {
+		handlers, topics = append(handlers, sub.Handler), append(topics, sub.Topic)
+		if sub.Renamed != "" && f.Handler == sub.Renamed {
+			f.Handler = sub.Handler
+		}
+	}
+	for _, sum := range open {
+		handlers, topics = append(handlers, sum.Handler), append(topics, sum.Topic)
+	}
+	f.Handler, f.Topic = meant(f.Handler, handlers), meant(f.Topic, topics)
+	return f, err
+}
+
+// meant returns the one known name that differs from typed only by letter case or by spaces around it. Otherwise it returns typed.
+func meant(typed string, known []string) string {
+	bare := strings.TrimSpace(typed)
+	if bare == "" {
+		return typed
+	}
+	if slices.Contains(known, bare) {
+		return bare
+	}
+	alike := slices.Compact(slices.DeleteFunc(known, func(name string) bool { return !strings.EqualFold(name, bare) }))
+	if len(alike) == 1 {
+		return alike[0]
+	}
+	return typed
+}
+
+func (s Selection) matches(e poison.Entry) bool {
+	if e.Reason == poison.Unresolved && s.Reason != poison.Unresolved || s.Group != "" && groupOf(e).ID != s.Group {
+		return false
+	}
+	part := cmp.Or(fold(s.Error), s.Error) // a blank text must not select everything
+	return part == "" || strings.Contains(fold(e.Error), part) || strings.ContainsAny(part, "#…") && strings.Contains(fold(patternOf(e.Error)), part)
+}
+
+// fold removes differences of letter case and of spacing.
+func fold(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), " ")) }

@@ -39,33 +39,26 @@ func (a *Admin) Cancel(ctx context.Context, topic, id string) error {
 // Settle decides a prepared message, even one whose checks have run out. [outbox.Unknown] asks for a check now,
 // and starts the checks again if they have run out. A decision contrary to an earlier one is [ErrRefused].
 func (a *Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
-	if action, decided := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]; decided {
-		return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-			p := tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id}
-			was, err := tables.Decisions.Lock(ctx, tx, p)
-			switch {
-			case was == decision.String():
-				return errAlreadyDone
-			case err != nil && !errors.Is(err, sql.ErrNoRows):
-				return err
-			}
+	action, decides := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]
+	return a.changeMessage(ctx, cmp.Or(action, "resume_checks"), topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
+		p := tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id}
+		switch was, err := tables.Decisions.Lock(ctx, tx, p); {
+		case err != nil && !errors.Is(err, sql.ErrNoRows):
+			return err
+		case decides && was == decision.String():
+			return errAlreadyDone
+		case decides:
 			return poisonstore.Settle(ctx, tx, p, decision.String())
-		})
-	}
-	return a.changeMessage(ctx, "resume_checks", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-		return checkNow(ctx, tx, tables.Prepared{Service: a.cfg.Service, Topic: topic, ID: id})
+		case err != nil:
+			return notFound("no message %q of %s is prepared", id, topic)
+		case was != tables.Undecided:
+			return refuse("message %q needs no check: it is already %s", id, strings.ReplaceAll(was, "_", " "))
+		}
+		return checkNow(ctx, tx, p)
 	})
 }
 
 func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
-	switch was, err := tables.Decisions.Lock(ctx, tx, p); {
-	case errors.Is(err, sql.ErrNoRows):
-		return notFound("no message %q of %s is prepared", p.ID, p.Topic)
-	case err != nil:
-		return err
-	case was != tables.Undecided:
-		return refuse("message %q needs no check: it is already %s", p.ID, strings.ReplaceAll(was, "_", " "))
-	}
 	entry, err := poisonstore.Unresolved(ctx, tx.Querier, p)
 	if err != nil {
 		return err
