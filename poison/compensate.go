@@ -57,14 +57,17 @@ func (c *compensation) try(ctx context.Context) error {
 	}
 	c.detail = d
 
+	key := tables.InboxKey{Service: c.service, Handler: d.Handler, Topic: d.Topic, ID: d.MessageID}
 	// An external handler has no transaction to wait for. Its claim keeps a copy from taking effect beside the undo.
-	key, claims := tables.InboxKey{Service: c.service, Handler: d.Handler, Topic: d.Topic, ID: d.MessageID}, c.db.NewClaims(timing.DefaultLease)
-	if got, err := claims.Take(ctx, key.ClaimID()); err != nil {
-		return fault.Outage.Mark(err)
-	} else if !got[0] && key.ID != "" {
-		return fault.ErrCopyRunning
+	if !poisonstore.IsTransactional(ctx) {
+		claims := c.db.NewClaims(timing.DefaultLease)
+		if got, err := claims.Take(ctx, key.ClaimID()); err != nil {
+			return fault.Outage.Mark(err)
+		} else if !got[0] && key.ID != "" {
+			return fault.ErrCopyRunning
+		}
+		defer claims.Release(context.WithoutCancel(ctx), key.ClaimID())
 	}
-	defer claims.Release(context.WithoutCancel(ctx), key.ClaimID())
 
 	opened := digest.Opened{Sealer: c.db.Sealer}
 	if opened.Plain, opened.Err = c.db.Sealer.Incoming(ctx, d.Topic, d.Message); fault.Of(opened.Err) == fault.Outage {

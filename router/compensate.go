@@ -75,6 +75,9 @@ func (r *Router) compensate(ctx context.Context, h *handler) {
 	consumer.Work(ctx, work, func(ctx context.Context, d *queue.Delivery) error {
 		entry := poisonstore.EntryToCompensate(d.Message)
 		d.TxLimit = r.txLimit(h)
+		if !h.external && h.deduper == nil && h.replace == nil { // another deduper or chain may hold an external inbox
+			ctx = poisonstore.Transactional(ctx)
+		}
 		err := r.poison.Compensate(ctx, entry, func(ctx context.Context, tx *sql.Tx, d *poison.Detail) error { return r.undo(ctx, tx, h, d) })
 		switch {
 		case errors.Is(err, queue.ErrCrashed):

@@ -7,9 +7,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
@@ -77,4 +81,24 @@ func TestACompensationInAnOutageHoldsUpNoOther(t *testing.T) {
 	s.Expect("refund", 1)
 	healed.Store(true)
 	s.Expect("refund", 0, 1)
+}
+
+func TestATransactionalHandlersCompensationNeedsNoClaim(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		r := s.Router()
+		s.Topic.Handle(r, "ship", func(context.Context, *sql.Tx, event) error { return middleware.Permanent(errBug) },
+			s.Topic.Compensate(func(ctx context.Context, tx *sql.Tx, e event, _ poison.Entry) error {
+				return record(ctx, tx, "refund", e.N)
+			}))
+		claims := instance.Of(r.Store()).NewClaims(time.Hour)
+		id := tables.InboxKey{Service: s.Config.Service, Handler: "ship", Topic: s.Topic.Name(), ID: "a"}.ClaimID()
+		got, err := claims.Take(s.Context(), id)
+		require.NoError(s, err)
+		require.True(s, got[0])
+		defer claims.Release(s.Context(), id)
+
+		s.Start(r)
+		s.Publish(r, 1, outbox.ID("a"))
+		s.Expect("refund", 1)
+	})
 }

@@ -65,6 +65,16 @@ func EntryToCompensate(request *message.Message) int64 {
 	return id
 }
 
+type transactionalKey struct{}
+
+// Transactional tells a compensation under ctx that its handler records each message in the transaction of its effect.
+func Transactional(ctx context.Context) context.Context {
+	return context.WithValue(ctx, transactionalKey{}, true)
+}
+
+// IsTransactional reports whether the context comes from [Transactional].
+func IsTransactional(ctx context.Context) bool { return ctx.Value(transactionalKey{}) != nil }
+
 // sourceQueue is the queue that an entry's message came from, and returns to.
 func sourceQueue(e tables.Entry) string {
 	switch {
