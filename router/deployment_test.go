@@ -294,6 +294,10 @@ func TestStartUpNamesAMissingPermission(t *testing.T) {
 		}
 		grant("SELECT", stored.Migrations())
 		limited.DB = limited.Database.Open(s)
+		_, err := router.New(s.Context(), limited.Config, limited.DB)
+		require.ErrorContains(s, err, "a secret could be sent in plaintext: grant SELECT on "+stored.Topics().Table())
+
+		grant("SELECT", stored.Topics())
 		var log logBuffer
 		awaitHealth(&limited, limited.Router(log.option()), "200 alive", "503 the database takes no writes")
 		assert.Contains(s, log.String(), "cannot publish")
@@ -304,7 +308,7 @@ func TestStartUpNamesAMissingPermission(t *testing.T) {
 		awaitHealth(&limited, publisher, "200 alive", "200 ready")
 
 		grant("SELECT, INSERT, UPDATE, DELETE", stored.Queued(), stored.KeysInUse(), stored.Poison(), stored.PoisonParts())
-		err := limited.Router().Run(testenv.Patience(s))
+		err = limited.Router().Run(testenv.Patience(s))
 		assert.ErrorContains(s, err, "the database refuses Millrace's work")
 		assert.ErrorContains(s, err, stored.Sent().Table())
 		assert.ErrorContains(s, publisher.Outbox().Forward(testenv.Patience(s), nil, outbox.ForwardConfig{}), stored.Sent().Table())

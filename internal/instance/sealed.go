@@ -2,12 +2,13 @@ package instance
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// sealedTopics is the database's [seal.Record]. It does without a permission, because a user who only publishes need not have it.
+// sealedTopics is the database's [seal.Record].
 type sealedTopics struct{ db *sqldb.DB }
 
 func (t sealedTopics) Read(ctx context.Context) (all map[string][]string, err error) {
@@ -15,18 +16,14 @@ func (t sealedTopics) Read(ctx context.Context) (all map[string][]string, err er
 		all, err = tables.Topics.Sealed(ctx, s)
 		return err
 	})
-	return all, unlessRefused(err)
+	if sqldb.IsRefusal(err) {
+		err = fmt.Errorf("without the list of sealed topics, a secret could be sent in plaintext: grant SELECT on %s: %w", tables.Topics, err)
+	}
+	return all, err
 }
 
 func (t sealedTopics) Write(ctx context.Context, service, topic string, sealed bool) error {
-	return unlessRefused(t.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
+	return t.db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
 		return tables.Topics.Set(ctx, s, service, topic, tables.TopicSealed, sealed)
-	}))
-}
-
-func unlessRefused(err error) error {
-	if sqldb.IsRefusal(err) {
-		return nil
-	}
-	return err
+	})
 }

@@ -12,6 +12,8 @@ var Topics topics
 
 type topics struct{}
 
+func (topics) String() string { return "millrace_topics" }
+
 // The facts about a topic.
 const (
 	// TopicSealed means that the service seals the topic.

@@ -93,6 +93,9 @@ func (s Stored) Claims() Set { return s.all("claims") }
 // Heartbeats has one member for each instance.
 func (s Stored) Heartbeats() Set { return s.all("instances") }
 
+// Topics is what each service does with a topic.
+func (s Stored) Topics() Set { return s.all("topics") }
+
 // Chores is the turns of periodic work.
 func (s Stored) Chores() Set { return s.all("turns") }
 
