@@ -47,7 +47,7 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 		return err
 	}
 	w := Window{Until: now.Add(-cmp.Or(cfg.After, tables.DefaultReconcileAfter))}
-	if w.Since, err = tables.Chores.Progress(ctx, a.db.Pool(), mark); err != nil {
+	if w.Since, err = tables.Marks.Get(ctx, a.db.Pool(), mark); err != nil {
 		return err
 	}
 	gaps, err := a.Reconcile(ctx, w)
@@ -84,5 +84,5 @@ func (a *Admin) catchUp(ctx context.Context, cfg ReconcileConfig) error {
 	if len(gaps) < found {
 		return nil
 	}
-	return tables.Chores.SetProgress(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
+	return tables.Marks.Set(ctx, a.db.Pool(), mark, w.Until.Add(time.Microsecond))
 }

@@ -2,8 +2,6 @@ package tables
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -34,19 +32,4 @@ func (chores) End(ctx context.Context, db *sqldb.DB, chore string, pause time.Du
 	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1", chore, pause.Microseconds()))
 	})
-}
-
-// Progress returns the time that [chores.SetProgress] stored under the name, or the zero time.
-func (chores) Progress(ctx context.Context, s sqldb.Querier, name string) (at time.Time, err error) {
-	if err = s.Get(ctx, sqldb.Q("SELECT next_at FROM millrace_turns WHERE chore = $1", name), micros{&at}); errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return at, err
-}
-
-// SetProgress stores how far a chore has come, under a name that is no chore's.
-func (chores) SetProgress(ctx context.Context, s sqldb.Querier, name string, at time.Time) error {
-	return s.Do(ctx,
-		sqldb.Q(s.InsertNew("millrace_turns (chore, next_at) VALUES ($1, $2)"), name, at.UnixMicro()),
-		sqldb.Q("UPDATE millrace_turns SET next_at = $2 WHERE chore = $1", name, at.UnixMicro()))
 }

@@ -21,7 +21,7 @@ var Correlations correlations
 type correlations struct{}
 
 const (
-	// indexedThrough, followed by the service, is the name under which [Chores] stores how far the index reaches.
+	// indexedThrough, followed by the service, is the name under which [Marks] stores how far the index reaches.
 	indexedThrough = "correlations/"
 	// A row of the history is dated before it commits. After commitTime, no earlier row can still appear.
 	commitTime = 2 * sqldb.Timeout
@@ -44,7 +44,7 @@ func (t correlations) Fill(ctx context.Context, db *sqldb.DB, service string, at
 	if err != nil {
 		return err
 	}
-	through, err := Chores.Progress(ctx, db.Pool(), indexedThrough+service)
+	through, err := Marks.Get(ctx, db.Pool(), indexedThrough+service)
 	from, end := max(through.UnixMicro(), 0), now.Add(-commitTime).UnixMicro()
 	for began := time.Now(); err == nil && from < end && time.Since(began) < atMost; {
 		to := end
@@ -108,7 +108,7 @@ func (correlations) add(ctx context.Context, db *sqldb.DB, service string, from,
 		if err := tx.Do(ctx, inserts...); err != nil {
 			return err
 		}
-		return Chores.SetProgress(ctx, tx.Querier, indexedThrough+service, time.UnixMicro(to))
+		return Marks.Set(ctx, tx.Querier, indexedThrough+service, time.UnixMicro(to))
 	})
 }
 
@@ -125,7 +125,7 @@ type Correlated struct {
 // Where there is no index it reads at most scan rows. Add the messages whose cause has that id.
 func (correlations) Find(ctx context.Context, s sqldb.Querier, service, correlation string, scan, limit int) (found Correlated, err error) {
 	// The mark is read first. If the index grows meanwhile, a message is then found twice rather than never.
-	through, err := Chores.Progress(ctx, s, indexedThrough+service)
+	through, err := Marks.Get(ctx, s, indexedThrough+service)
 	if err != nil {
 		return found, err
 	}

@@ -27,7 +27,7 @@ const (
 	ActionErase = "erase"
 	// ErasedText stands in for a text that was erased.
 	ErasedText = "(erased by an operator)"
-	// erasureLock names the row of [Chores] that is the erasure lock. Its value counts the transactions that have erased.
+	// erasureLock names the row of [Marks] that is the erasure lock. Its value counts the transactions that have erased.
 	erasureLock = "erasure"
 )
 
@@ -42,21 +42,21 @@ func (erasure) Lock(ctx context.Context, tx *sqldb.Tx) error {
 	if _, err := lockErasure(ctx, tx, "{lock}"); err != nil {
 		return err
 	}
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = next_at + 1 WHERE chore = $1", erasureLock))
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_marks SET value = value + 1 WHERE name = $1", erasureLock))
 }
 
 // count is the number that [erasure.Hold] returns, read without a lock.
 func (erasure) count(ctx context.Context, s sqldb.Querier) (n int64, err error) {
-	err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(next_at), 0) FROM millrace_turns WHERE chore = $1", erasureLock), &n)
+	err = s.Get(ctx, sqldb.Q("SELECT COALESCE(MAX(value), 0) FROM millrace_marks WHERE name = $1", erasureLock), &n)
 	return n, err
 }
 
 func lockErasure(ctx context.Context, tx *sqldb.Tx, mode string) (count int64, err error) {
-	lock := sqldb.Q("SELECT next_at FROM millrace_turns WHERE chore = $1 "+mode, erasureLock)
+	lock := sqldb.Q("SELECT value FROM millrace_marks WHERE name = $1 "+mode, erasureLock)
 	if err = tx.Get(ctx, lock, &count); !errors.Is(err, sql.ErrNoRows) {
 		return count, err
 	}
-	if err = tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, 0)"), erasureLock)); err == nil {
+	if err = tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_marks (name, value) VALUES ($1, 0)"), erasureLock)); err == nil {
 		err = tx.Get(ctx, lock, &count)
 	}
 	return count, err

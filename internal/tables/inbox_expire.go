@@ -13,7 +13,7 @@ const (
 	inboxPage = 500
 	// maxKept bounds how many expired records one clean-up reads and keeps. The next one goes on from there.
 	maxKept = 10_000
-	// inboxCursor, followed by the service, is the name under which [Chores] stores that place.
+	// inboxCursor, followed by the service, is the name under which [Marks] stores that place.
 	inboxCursor = "inbox-cleaned-to/"
 )
 
@@ -32,7 +32,7 @@ func (t inbox) Expire(ctx context.Context, db *sqldb.DB, service string, keep ti
 	if err != nil {
 		return err
 	}
-	start, err := Chores.Progress(ctx, db.Pool(), inboxCursor+service)
+	start, err := Marks.Get(ctx, db.Pool(), inboxCursor+service)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (t inbox) Expire(ctx context.Context, db *sqldb.DB, service string, keep ti
 		return err
 	}
 	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		return Chores.SetProgress(ctx, tx.Querier, inboxCursor+service, next)
+		return Marks.Set(ctx, tx.Querier, inboxCursor+service, next)
 	})
 }
 

@@ -79,6 +79,7 @@ func (s Stored) Age(d time.Duration) {
 	s.Recorded().set("handled_at = handled_at - ?", micros)
 	s.Subscriptions().set("created_at = created_at - ?", micros)
 	s.Chores().set("next_at = next_at - ?", micros)
+	s.all("marks").set("value = value - ?", micros)
 }
 
 // AgePoison makes the poison entries older.
@@ -106,7 +107,7 @@ func (s Stored) HurryJobs() { s.Jobs().set("next_at = 0, rate = 0") }
 
 // IndexCorrelationsToNow claims that a service's index by correlation id covers all of its history.
 func (s Stored) IndexCorrelationsToNow(service string) {
-	s.Chores().where("chore = ?", "correlations/"+service).set("next_at = {now}")
+	s.all("marks").where("name = ?", "correlations/"+service).set("value = {now}")
 }
 
 // SetTransport changes the kind of transport that the handlers have registered with.

@@ -20,3 +20,13 @@ CREATE TABLE IF NOT EXISTS millrace_topics (
     fact        VARBINARY(100) NOT NULL, -- 'sealed', or 'sent' if its config names the topic and it has sent a message
     PRIMARY KEY (fact, service, topic)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- How far each piece of long work has come.
+CREATE TABLE IF NOT EXISTS millrace_marks (
+    name        VARBINARY(255) NOT NULL,
+    value       BIGINT NOT NULL,
+    PRIMARY KEY (name)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+INSERT IGNORE INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
+    WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
+DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);

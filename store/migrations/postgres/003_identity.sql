@@ -20,3 +20,13 @@ CREATE TABLE millrace_topics (
     fact        text COLLATE "C" NOT NULL, -- 'sealed', or 'sent' if its config names the topic and it has sent a message
     PRIMARY KEY (fact, service, topic)
 );
+
+-- How far each piece of long work has come.
+CREATE TABLE millrace_marks (
+    name        text COLLATE "C" NOT NULL,
+    value       bigint NOT NULL,
+    PRIMARY KEY (name)
+);
+INSERT INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
+    WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
+DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
