@@ -47,14 +47,13 @@ linters:
       disable: [float-compare, require-error]
 
     # A package imports only from the rows below its own, and from its parent. From the top:
-    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, outbox, poison, backends and internal/fanout,
+    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, outbox, poison, backends,
     # internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:
         leaves:
           files:
             - "${config-path}/internal/**"
-            - "!${config-path}/internal/fanout/**"
             - "!${config-path}/internal/metrics/**"
             - "!${config-path}/internal/poisonstore/**"
             - "!${config-path}/internal/queue/**"
@@ -83,7 +82,7 @@ linters:
           files: ["${config-path}/internal/poisonstore/**", "!$test"]
           deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends]
         backends:
-          files: ["${config-path}/backends/**", "${config-path}/internal/fanout/**", "!$test"]
+          files: ["${config-path}/backends/**", "!$test"]
           deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison]
         poison:
           files: ["${config-path}/poison/**", "!$test"]

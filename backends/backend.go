@@ -22,7 +22,7 @@ var (
 	// ErrUnroutable means that no subscription would receive the message.
 	ErrUnroutable = envelope.ErrUnroutable
 	// ErrRefused means that the transport is up and will not take this message or subscription as it is.
-	ErrRefused = errors.New("refused by the transport")
+	ErrRefused = envelope.ErrRefused
 	// ErrFull is back-pressure: send the message again later.
 	ErrFull = errors.New("the transport is full")
 	// ErrDenied is an outage of one topic or subscription: the user lacks a permission, or its token

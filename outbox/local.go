@@ -5,7 +5,6 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/fanout"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -26,7 +25,7 @@ func (f *forwarder) mover() queue.Mover {
 	}
 	return func(ctx context.Context, tx *sqldb.Tx, lists [][]*queue.Delivery) ([]int, error) {
 		var (
-			copies  = fanout.New(tx, f.cfg.MaxPayload)
+			copies  = queue.NewFanout(tx, f.cfg.MaxPayload)
 			done    = make([]int, len(lists))
 			sent    []backends.Outgoing
 			answers []error
@@ -36,15 +35,14 @@ func (f *forwarder) mover() queue.Mover {
 				if envelope.Intact(d.Message) != nil {
 					break
 				}
-				out := backends.Outgoing{Topic: d.Topic, Message: d.Message}
-				answer, err := copies.Add(ctx, out)
+				answer, err := copies.Add(ctx, d.Topic, d.Message)
 				if err != nil {
 					return nil, err
 				}
 				if !envelope.CountsAsSent(d.Message, answer) {
 					break
 				}
-				sent, answers = append(sent, out), append(answers, answer)
+				sent, answers = append(sent, backends.Outgoing{Topic: d.Topic, Message: d.Message}), append(answers, answer)
 				done[i]++
 			}
 		}

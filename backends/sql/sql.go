@@ -14,8 +14,8 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
-	"github.com/millrace-go/millrace/internal/fanout"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/store"
 )
@@ -61,24 +61,19 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
 }
 
 func (b *Backend) send(ctx context.Context, parcels []*backends.Parcel) {
-	batch, answers := make([]backends.Outgoing, len(parcels)), make([]error, len(parcels))
-	for i, p := range parcels {
-		batch[i] = p.Outgoing
-	}
-	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return b.fanOut(ctx, tx, batch, answers) })
+	answers := make([]error, len(parcels))
+	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		copies := queue.NewFanout(tx, b.cfg.MaxPayload)
+		for i, p := range parcels {
+			if answers[i], err = copies.Add(ctx, p.Topic, p.Message); err != nil {
+				return err
+			}
+		}
+		return copies.Write(ctx)
+	})
 	for i, p := range parcels {
 		p.Answer(cmp.Or(err, answers[i]))
 	}
-}
-
-func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Outgoing, answers []error) (err error) {
-	copies := fanout.New(tx, b.cfg.MaxPayload)
-	for i, out := range batch {
-		if answers[i], err = copies.Add(ctx, out); err != nil {
-			return err
-		}
-	}
-	return copies.Write(ctx)
 }
 
 func (b *Backend) ping(ctx context.Context) error {

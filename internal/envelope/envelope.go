@@ -95,8 +95,11 @@ func Intact(msg *message.Message) error {
 	return checkReadable(msg)
 }
 
-// ErrUnroutable is exported by package backends.
-var ErrUnroutable = errors.New("no subscription receives this topic")
+// These are exported by package backends.
+var (
+	ErrUnroutable = errors.New("no subscription receives this topic")
+	ErrRefused    = errors.New("refused by the transport")
+)
 
 // CountsAsSent reports whether a transport's answer lets the sender be done with msg.
 // An optional message needs no subscriber.

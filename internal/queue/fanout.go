@@ -1,5 +1,4 @@
-// Package fanout is the send of the SQL transport: it copies messages into the queue of every subscription to their topics.
-package fanout
+package queue
 
 import (
 	"cmp"
@@ -7,48 +6,49 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-go/millrace/backends"
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// A Batch collects the copies that one transaction writes.
-type Batch struct {
+// A Fanout is one send of the SQL transport. It copies messages into the queue of every subscription to their topics.
+type Fanout struct {
 	tx         *sqldb.Tx
 	maxPayload int
 	routes     map[string][]string // the queues of each topic
 	rows       []tables.Row
 }
 
-// New returns an empty batch.
-func New(tx *sqldb.Tx, maxPayload int) *Batch {
-	return &Batch{tx: tx, maxPayload: maxPayload, routes: map[string][]string{}}
+// NewFanout returns one that writes in tx.
+func NewFanout(tx *sqldb.Tx, maxPayload int) *Fanout {
+	return &Fanout{tx: tx, maxPayload: maxPayload, routes: map[string][]string{}}
 }
 
-// Add returns the message's answer, as [backends.Backend.Send] gives it. After an error the transaction must be rolled back.
-func (b *Batch) Add(ctx context.Context, out backends.Outgoing) (answer, err error) {
-	if invalid := cmp.Or(envelope.CheckName("topic", out.Topic), envelope.Check(out.Message, b.maxPayload), envelope.CheckSealed(out.Message)); invalid != nil {
-		return fmt.Errorf("%w: %w", backends.ErrRefused, invalid), nil
+// Add returns the transport's answer to the message. After an error the transaction must be rolled back.
+func (f *Fanout) Add(ctx context.Context, topic string, msg *message.Message) (answer, err error) {
+	if invalid := cmp.Or(envelope.CheckName("topic", topic), envelope.Check(msg, f.maxPayload), envelope.CheckSealed(msg)); invalid != nil {
+		return fmt.Errorf("%w: %w", envelope.ErrRefused, invalid), nil
 	}
-	queues, known := b.routes[out.Topic]
+	queues, known := f.routes[topic]
 	if !known {
-		if queues, err = route(ctx, b.tx, out.Topic); err != nil {
+		if queues, err = route(ctx, f.tx, topic); err != nil {
 			return nil, err
 		}
-		b.routes[out.Topic] = queues
+		f.routes[topic] = queues
 	}
 	if len(queues) == 0 {
-		answer = fmt.Errorf("%w: %s", backends.ErrUnroutable, out.Topic)
+		answer = fmt.Errorf("%w: %s", envelope.ErrUnroutable, topic)
 	}
 	for _, name := range queues {
-		b.rows = append(b.rows, tables.NewRow(name, out.Topic, out.Message))
+		f.rows = append(f.rows, tables.NewRow(name, topic, msg))
 	}
 	return answer, nil
 }
 
 // Write inserts the copies, in the order in which their messages were added.
-func (b *Batch) Write(ctx context.Context) error { return tables.Queue.Insert(ctx, b.tx, b.rows...) }
+func (f *Fanout) Write(ctx context.Context) error { return tables.Queue.Insert(ctx, f.tx, f.rows...) }
 
 // route returns the queues that collect a topic. None of them can be removed until tx ends.
 func route(ctx context.Context, tx *sqldb.Tx, topic string) (queues []string, err error) {
