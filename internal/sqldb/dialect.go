@@ -140,7 +140,7 @@ func (db *DB) appendArg(sql []byte, args []any, arg any) ([]byte, []any) {
 		if db.dialect != Postgres {
 			return db.appendEach(sql, args, v)
 		}
-		arg = v.array()
+		arg = v.array(db.pool.isPgx)
 	case []byte:
 		if v == nil {
 			arg = []byte{} // not NULL

@@ -6,8 +6,15 @@ import "encoding/hex"
 // Elsewhere it becomes values with commas between them, so it must not be empty.
 type Texts []string
 
-// array returns the text form, which every driver can send.
-func (t Texts) array() string {
+// array returns what pgx sends as it is, or else the text form, which every driver can send.
+func (t Texts) array(pgx bool) any {
+	if pgx {
+		list := make([][]byte, len(t))
+		for i, text := range t {
+			list[i] = append([]byte{}, text...) // nil would be NULL
+		}
+		return list
+	}
 	size := 2
 	for _, text := range t {
 		size += 2*len(text) + 6
