@@ -31,7 +31,6 @@ type batch struct {
 }
 
 func (b *batch) run() {
-	defer b.letGo(nil) // also after runtime.Goexit
 	work := sqldb.Work{Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {
 		work.Verify = b.recorded
@@ -59,8 +58,14 @@ func (b *batch) run() {
 func (b *batch) leaveHung(ctx context.Context) {
 	hung := b.running.Load()
 	neverRan := b.members[slices.Index(b.members, hung)+1:]
-	if b.repaired = b.db.Persist(ctx, "take back inbox records", b.takeBack(neverRan)) == nil; b.repaired {
-		b.letGo(hung)
+	if b.repaired = b.db.Persist(ctx, "take back inbox records", b.takeBack(neverRan)) == nil; !b.repaired {
+		return
+	}
+	b.freeSlot()
+	for _, m := range b.members {
+		if m != hung {
+			m.tell(errSingly)
+		}
 	}
 }
 
@@ -68,16 +73,6 @@ func (b *batch) leaveHung(ctx context.Context) {
 func (b *batch) bar() {
 	if !b.barred.Swap(true) {
 		b.db.Log().Error("group commit is off for this handler", "handler", b.members[0].record.Handler, "error", sqldb.ErrEnded)
-	}
-}
-
-// letGo has every member but one run singly, unless it has its outcome already.
-func (b *batch) letGo(except *member) {
-	b.freeSlot()
-	for _, m := range b.members {
-		if m != except {
-			m.tell(errSingly)
-		}
 	}
 }
 
@@ -109,22 +104,26 @@ func (b *batch) recorded(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 }
 
 func (b *batch) handle(ctx context.Context, tx *sql.Tx, renewLimit func()) error {
-	for i, m := range b.members {
-		b.running.Store(m)
-		renewLimit()
-		err := cmp.Or(ctx.Err(), m.ctx.Err())
-		if err == nil {
-			err = fault.Recover(func() error { return m.handle(b.db.WithOwnTx(m.ctx, tx)) })
+	last := 0
+	err := fault.Isolate(func() error {
+		for i, m := range b.members {
+			last = i
+			b.running.Store(m)
+			renewLimit()
+			if err := cmp.Or(ctx.Err(), m.ctx.Err()); err != nil {
+				return err
+			}
+			if err := m.handle(b.db.WithOwnTx(m.ctx, tx)); err != nil || sqldb.Ended(tx) {
+				return err
+			}
 		}
-		if sqldb.Ended(tx) {
-			b.unfinished = b.members[i:]
-			return cmp.Or(err, sql.ErrTxDone)
-		}
-		if err != nil {
-			return err
-		}
+		return nil
+	})
+	if sqldb.Ended(tx) {
+		b.unfinished = b.members[last:]
+		return cmp.Or(err, sql.ErrTxDone)
 	}
-	return nil
+	return err
 }
 
 // takeBack removes the records of the members that never ran, if a handler committed them.

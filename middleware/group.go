@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -15,31 +16,34 @@ import (
 
 const maxGroup = 1000
 
-// group lets messages that are waiting for a transaction share one. Whoever gets a slot runs the
-// waiting messages, so nothing ever waits for a batch to fill. If a batch fails, each message runs again
+// group lets messages that are waiting for a transaction share one. A free slot goes to the
+// waiting messages at once, so nothing ever waits for a batch to fill. If a batch fails, each message runs again
 // by itself, and only that run can use an attempt.
 //
 // Several messages of one key can be waiting. One of them runs only when the earlier ones are done, or after them in the same batch.
 type group struct {
 	*Inbox
 	slots chan struct{}
+
 	// A handler that commits its own transaction would commit its neighbours' records with it.
 	// So sharing starts after one clean run, and ends for good if that is ever seen.
 	proven, barred atomic.Bool
 
 	mu      sync.Mutex
-	waiting []*member
+	waiting []*member // by their place in a series, and then oldest first
 }
 
-// errSingly is the outcome of a member that must run again by itself.
-var errSingly = errors.New("the batch was not committed")
+// These outcomes tell a member to run by itself.
+var (
+	errSingly  = errors.New("the batch was not committed")
+	errOwnSlot = errors.New("no other message was waiting for the slot")
+)
 
 type member struct {
 	ctx     context.Context
 	row     *queue.Delivery // nil for a message from some other subscriber
 	record  tables.Record
 	handle  func(context.Context) error
-	taken   chan struct{}
 	outcome chan error
 }
 
@@ -56,21 +60,23 @@ func newGroup(in *Inbox) *group {
 }
 
 func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
-	// A message that has failed before would only spoil another batch.
-	if record.Attempts == "" {
-		if err := g.share(&member{ctx, queue.From(ctx), record, handle, make(chan struct{}), make(chan error, 1)}); !errors.Is(err, errSingly) {
+	outcome := errSingly
+	if record.Attempts == "" { // a message that has failed before would only spoil another batch
+		outcome = g.share(&member{ctx, queue.From(ctx), record, handle, make(chan error, 1)})
+	}
+	if errors.Is(outcome, errSingly) {
+		if err := awaitTurn(ctx); err != nil {
 			return false, err
 		}
+		select {
+		case g.slots <- struct{}{}:
+		case <-ctx.Done():
+			return false, Outage(ctx.Err())
+		}
+	} else if !errors.Is(outcome, errOwnSlot) {
+		return false, outcome
 	}
-	if err := awaitTurn(ctx); err != nil {
-		return false, err
-	}
-	select {
-	case g.slots <- struct{}{}:
-	case <-ctx.Done():
-		return false, Outage(ctx.Err())
-	}
-	freeSlot := sync.OnceFunc(func() { <-g.slots })
+	freeSlot := sync.OnceFunc(g.freeSlot)
 	defer freeSlot()
 	duplicate, err := g.within(ctx, record, handle, func(context.Context) { freeSlot() })
 	if err == nil && !duplicate {
@@ -106,43 +112,27 @@ func hasTurn(row *queue.Delivery) bool {
 // share returns nil if m was committed in a batch.
 func (g *group) share(m *member) error {
 	g.mu.Lock()
-	g.waiting = append(g.waiting, m)
+	behind := sort.Search(len(g.waiting), func(i int) bool { return g.waiting[i].row.Place() > m.row.Place() })
+	g.waiting = slices.Insert(g.waiting, behind, m)
 	g.mu.Unlock()
+
 	select {
+	case outcome := <-m.outcome:
+		return outcome
 	case <-m.row.Turn():
-		g.lead(m)
+		g.dispatch()
 	case <-m.ctx.Done():
 		if g.leave(m) {
 			return errSingly
 		}
-	case <-m.taken:
 	}
 	return <-m.outcome
-}
-
-// lead starts a batch with m once a slot is free, unless another batch takes m first.
-func (g *group) lead(m *member) {
-	select {
-	case g.slots <- struct{}{}:
-		b := &batch{group: g, members: g.take(m), freeSlot: sync.OnceFunc(func() { <-g.slots })}
-		if len(b.members) < 2 {
-			b.letGo(nil)
-		} else {
-			go b.run() // not on this goroutine, or a neighbour that hangs would hold this message too
-		}
-	case <-m.taken:
-	}
 }
 
 // leave reports whether m was still waiting.
 func (g *group) leave(m *member) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.remove(m)
-}
-
-// remove is [group.leave] for a caller that has the mutex.
-func (g *group) remove(m *member) bool {
 	i := slices.Index(g.waiting, m)
 	if i >= 0 {
 		g.waiting = slices.Delete(g.waiting, i, i+1)
@@ -150,20 +140,39 @@ func (g *group) remove(m *member) bool {
 	return i >= 0
 }
 
-// take removes the leader and those who have waited longest, or nobody if the leader is in a batch already.
-func (g *group) take(leader *member) []*member {
+func (g *group) freeSlot() {
+	<-g.slots
+	g.dispatch()
+}
+
+// dispatch gives each free slot to the members that may run.
+func (g *group) dispatch() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.remove(leader) {
-		return nil
+	for {
+		select {
+		case g.slots <- struct{}{}:
+		default:
+			return
+		}
+		switch taken := g.take(); len(taken) {
+		case 0:
+			<-g.slots
+			return
+		case 1:
+			taken[0].tell(errOwnSlot)
+		default:
+			go (&batch{group: g, members: taken, freeSlot: sync.OnceFunc(g.freeSlot)}).run()
+		}
 	}
+}
+
+// take removes the members of one batch. It needs the mutex.
+func (g *group) take() (taken []*member) {
 	size := g.cfg.GroupCommit
 	if !g.proven.Load() || g.barred.Load() {
 		size = 1
 	}
-	// The messages of a key may have arrived in any order.
-	slices.SortStableFunc(g.waiting, func(a, b *member) int { return a.row.Place() - b.row.Place() })
-	taken := []*member{leader}
 	g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
 		joins := len(taken) < size && (hasTurn(m.row) || slices.ContainsFunc(taken, func(earlier *member) bool { return m.row.Follows(earlier.row) }))
 		if joins {
@@ -171,8 +180,5 @@ func (g *group) take(leader *member) []*member {
 		}
 		return joins
 	})
-	for _, m := range taken {
-		close(m.taken)
-	}
 	return taken
 }

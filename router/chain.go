@@ -49,8 +49,7 @@ func (r *Router) chain(h *handler) ([]message.HandlerMiddleware, error) {
 		return nil, err
 	}
 	// The engine's way to survive runtime.Goexit starts the chain again, which only the usual chain is known to allow.
-	// Under group commit, or with another deduper, the goroutine may serve other messages too.
-	if c.Recover = queue.Recover; h.replace != nil || h.groupCommit > 1 || h.deduper != nil {
+	if c.Recover = queue.Recover; h.replace != nil || h.deduper != nil {
 		c.Recover = middleware.Recover
 	}
 	c.Timeout = func(next message.HandlerFunc) message.HandlerFunc {

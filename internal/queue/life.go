@@ -157,7 +157,9 @@ func (h *Handler) Report(next message.HandlerFunc) message.HandlerFunc {
 				d.end(d.answer(outcomeOf(err)))
 			}
 		}()
-		growStack()
+		if h.cfg.Overlap == 0 { // under group commit, the chain's inner part runs on the batch's goroutine
+			growStack(false)
+		}
 		out, err = next(msg)
 		returned = true
 		return out, err
@@ -273,19 +275,16 @@ func (d *Delivery) answerTransport(o outcome) {
 func (c *Consumer) awaitEnds(ctx context.Context) { _ = c.begun.Acquire(ctx, math.MaxInt32) }
 
 // growStack makes room for the chain and one database call in one step. Go copies a stack each time that it must grow,
-// and doing that deep inside the chain took a tenth of the process's time.
-func growStack() { reserve(false) }
-
-// reserve is never asked to touch its frame, which would cost time.
+// and doing that deep inside the chain took a tenth of the process's time. It is never asked to touch its frame.
 //
 //go:noinline
-func reserve(touch bool) byte {
+func growStack(touch bool) byte {
 	if touch {
-		var frame [20 << 10]byte
+		var frame [12 << 10]byte
 		return read(&frame)
 	}
 	return 0
 }
 
 //go:noinline
-func read(frame *[20 << 10]byte) byte { return frame[0] }
+func read(frame *[12 << 10]byte) byte { return frame[0] }
