@@ -23,7 +23,7 @@ var (
 	runs     = flag.Int("runs", 3, "how many runs each median is taken of")
 	scale    = flag.Float64("scale", 1, "multiply every number of messages by this")
 	limit    = flag.Duration("limit", 10*time.Minute, "fail a trial that takes longer than this")
-	profiles = flag.String("cpuprofile", "", "write a CPU profile of each trial to this `directory`")
+	profiles = flag.String("cpuprofile", "", "write profiles of each trial's CPU time and allocations to this `directory`")
 
 	ctx = context.Background()
 )

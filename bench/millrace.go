@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/millrace-go/millrace/outbox"
@@ -127,17 +128,37 @@ func (s service) flow(work load) result {
 
 func consume(n int, opts ...router.HandlerOption) trial {
 	return func(l *lab) result {
-		subscriber := l.service("amqp", 32)
-		subscriber.handle(insertWork)
-		subscriber.start()()
-		l.flood(n)
-
 		s := l.service("amqp", 32)
 		s.handle(insertWork, opts...)
-		start := startWatch()
-		s.start()
-		return s.awaitEffects(start, n)
+		return s.workOffFlood(n)
 	}
+}
+
+func consumeOnPgx(n int) trial {
+	return func(l *lab) result {
+		s := l.serviceOf(must(pgxrouter.New(ctx, l.config("amqp", 32), l.pgxPool(), warningsOnly)))
+		s.handleOnPgx(s.handling)
+		return s.workOffFlood(n)
+	}
+}
+
+func (s service) handleOnPgx(note func(id string)) {
+	s.topic.Handle(s.Router, "work", pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, _ []byte) error {
+		id := router.Message(ctx).ID
+		note(id)
+		_, err := tx.Exec(ctx, "INSERT INTO effects (id) VALUES ($1)", id)
+		return err
+	}))
+}
+
+func (s service) workOffFlood(n int) result {
+	subscriber := s.service("amqp", 32)
+	subscriber.handle(insertWork)
+	subscriber.start()()
+	s.flood(n)
+	start := startWatch()
+	s.start()
+	return s.awaitEffects(start, n)
 }
 
 // backlog starts from a full outbox on the SQL transport, so its time includes forwarding.

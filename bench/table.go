@@ -59,6 +59,16 @@ func groups() []group {
 			},
 		},
 		{
+			"pgx", postgres,
+			[]trial{consumeOnPgx(scaled(12_000)), stockConsume(scaled(12_000))},
+			func(_ string, r []result) []row {
+				return []row{
+					atLeast(1.2, "Consume with the inbox and one insert, on `pgxrouter`", r[0], r[1], "stock"),
+					cpuAtMost(1.1, "The program's CPU time for such a message", r[0], r[1], "stock"),
+				}
+			},
+		},
+		{
 			"sql", mysql,
 			append([]trial{backlog(scaled(8000), slowWork)}, eachStock(func(s stock) trial { return s.backlog(scaled(400)) })...),
 			func(_ string, r []result) []row {

@@ -118,6 +118,9 @@ func runTrial(groups []group) {
 		check(os.MkdirAll(*profiles, 0o750))
 		check(pprof.StartCPUProfile(must(os.Create(filepath.Join(*profiles, o.String()+".pprof")))))
 		defer pprof.StopCPUProfile()
+		defer func() {
+			check(pprof.Lookup("allocs").WriteTo(must(os.Create(filepath.Join(*profiles, o.String()+".allocs"))), 0))
+		}()
 	}
 	l := openLab(o.Driver, o.Lab)
 	r := groups[slices.IndexFunc(groups, func(g group) bool { return g.name == o.Group })].trials[o.Trial](l)

@@ -15,7 +15,6 @@ import (
 	"github.com/riverqueue/river"
 
 	"github.com/millrace-go/millrace/outbox"
-	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/router/pgxrouter"
 )
 
@@ -78,12 +77,7 @@ func runPublisher() {
 
 func startPgxHandler(l *lab, handled *calls) {
 	s := l.pgxService(l.pgxPool())
-	s.topic.Handle(s.Router, "work", pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, _ []byte) error {
-		id := router.Message(ctx).ID
-		handled.note(id)
-		_, err := tx.Exec(ctx, "INSERT INTO effects (id) VALUES ($1)", id)
-		return err
-	}))
+	s.handleOnPgx(handled.note)
 	s.start()
 }
 

@@ -131,12 +131,9 @@ func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bo
 }
 
 // runWork waits for one of the handler's share of connections, and runs the transaction.
-func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Work) (err error) {
-	if work.Release, err = queue.From(ctx).Connection(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler)); err != nil {
-		return Outage(err)
-	}
-	work.Isolation, work.Limit = in.cfg.Isolation, queue.From(ctx).LimitOr(in.cfg.TxLimit)
-	return in.db.RunWork(ctx, work)
+func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Work) error {
+	work.Isolation, work.Limit = in.cfg.Isolation, in.cfg.TxLimit
+	return queue.From(ctx).RunWork(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler), work)
 }
 
 // within runs the handler in a transaction of its own.

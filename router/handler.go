@@ -74,12 +74,8 @@ func (r *Router) inTx(ctx context.Context, h *handler, fn func(context.Context, 
 	if tx, ok := store.TxFrom(ctx); ok {
 		return fn(ctx, tx)
 	}
-	release, err := queue.From(ctx).Connection(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, h.name))
-	if err != nil {
-		return middleware.Outage(err)
-	}
-	return r.db().RunWork(ctx, sqldb.Work{
-		Release: release, Isolation: h.isolation, Limit: h.txLimit,
+	return queue.From(ctx).RunWork(ctx, r.db(), tables.HandlerQueue(r.cfg.Service, h.name), sqldb.Work{
+		Isolation: h.isolation, Limit: h.txLimit,
 		Run: func(ctx context.Context, tx *sql.Tx, _ func()) error { return fn(ctx, tx) },
 	})
 }

@@ -62,6 +62,13 @@ func (p *Permits) Acquire(ctx context.Context, handler string) (release func(), 
 	}
 }
 
+// OthersWait reports whether anyone but the handler is waiting for a permit.
+func (p *Permits) OthersWait(handler string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.waiting, func(r *request) bool { return r.handler != handler })
+}
+
 func (p *Permits) add(handler string, permits int) {
 	before, known := p.held[handler]
 	p.held[handler], p.free = before+permits, p.free-permits

@@ -1,14 +1,17 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -34,22 +37,33 @@ func (d *Delivery) Redact() mask.Hook {
 	return d.consumer.db.Redact
 }
 
-// Connection returns a permit for a transaction of the named queue's handler: the one that the gate took, or else a new one.
-func (d *Delivery) Connection(ctx context.Context, db *instance.Instance, queue string) (release func(), err error) {
-	if d != nil && d.consumer.db == db {
-		if release := d.connection.Swap(nil); release != nil {
-			return *release, nil
+// RunWork runs a transaction of the named queue's handler, with the permit that the gate took, or else with a new one.
+func (d *Delivery) RunWork(ctx context.Context, db *instance.Instance, queue string, work sqldb.Work) (err error) {
+	var permit *func()
+	if d != nil {
+		if work.Limit = cmp.Or(work.Limit, d.TxLimit); d.consumer.db == db {
+			permit = d.connection.Swap(nil)
 		}
 	}
-	return db.Connections.Acquire(ctx, queue)
-}
-
-// LimitOr returns limit, or else [Delivery.TxLimit].
-func (d *Delivery) LimitOr(limit time.Duration) time.Duration {
-	if d == nil || limit > 0 {
-		return limit
+	if permit == nil {
+		if work.Release, err = db.Connections.Acquire(ctx, queue); err != nil {
+			return fault.Outage.Mark(err)
+		}
+		return db.RunWork(ctx, work)
 	}
-	return d.TxLimit
+
+	madeWay := false
+	if work.Release = *permit; d.handler.ready != nil {
+		work.Relay = sqldb.Relay{Ready: d.handler.ready, Wanted: d.handler.nextIsWaiting, MakeWay: func() {
+			madeWay = true
+			(*permit)()
+			d.freeSlotAndPermit()
+		}}
+	}
+	if err = db.RunWork(ctx, work); err != nil && madeWay { // it may run again at once
+		d.takeSlot(ctx)
+	}
+	return err
 }
 
 // IsProbe reports whether the message runs to find out if an open breaker can close.

@@ -29,6 +29,8 @@ func (h *Handler) awaitGate(ctx context.Context) (rows int, err error) {
 // passGate waits until the message may start. It returns false, and holds nothing, if the message
 // should go back to where it came from.
 func (h *Handler) passGate(d *Delivery) bool {
+	h.atGate.Add(1)
+	defer h.atGate.Add(-1)
 	ctx := h.taking
 	unwanted := func() bool { return ctx.Err() != nil || h.consumer.Paused() || d.Message.Context().Err() != nil }
 	for {
@@ -46,6 +48,11 @@ func (h *Handler) passGate(d *Delivery) bool {
 		}
 		d.freeSlotAndPermit()
 	}
+}
+
+// nextIsWaiting reports whether a message of this handler would get the slot and the permit that another gives up now.
+func (h *Handler) nextIsWaiting() bool {
+	return (h.pumping.Load() || h.atGate.Load() > 0) && !h.db.Connections.OthersWait(h.queue)
 }
 
 // takeConnectionWithinRate asks the rate limit last, because a wait after that would let several messages start at the same moment.

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -70,6 +71,9 @@ type Handler struct {
 	first func(context.Context) error // see StartAfter
 	slots chan struct{}               // one for each running message
 	out   chan *message.Message
+	// These are for the [sqldb.Relay]. Ready is nil if the handler has none.
+	ready  chan driver.Tx
+	atGate atomic.Int32
 
 	// A stop ends these in this order: no message starts, the running ones are cancelled, and nobody waits for them.
 	taking, work, abandoned context.Context
@@ -120,6 +124,9 @@ func NewHandler(db *instance.Instance, cfg HandlerConfig) *Handler {
 		slots: make(chan struct{}, cfg.Concurrency), out: make(chan *message.Message),
 		stores: rate.NewLimiter(rate.Every(storeGap), storeBurst), endSubscription: func() {}, disconnectLog: rate.Sometimes{Interval: 30 * time.Second},
 		closeStock: func() error { return nil },
+	}
+	if db.Adapter() != nil && cfg.Rate == 0 && cfg.Breaker.Failures == 0 { // those could keep the next message waiting
+		h.ready = make(chan driver.Tx, cfg.Concurrency)
 	}
 	if cfg.Stock != nil { // the router and its owner may both close it at once, which not every subscriber survives
 		h.closeStock = sync.OnceValue(cfg.Stock.Close)

@@ -40,7 +40,7 @@ type Tx struct {
 }
 
 // begin starts a transaction, and calls release when that has ended or could not start.
-func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error) {
+func (db *DB) begin(ctx context.Context, s settings, relay Relay, release func()) (*Tx, error) {
 	if db.dialect == SQLite {
 		if err := db.writer.lock(ctx); err != nil {
 			release()
@@ -48,6 +48,9 @@ func (db *DB) begin(ctx context.Context, s settings, release func()) (*Tx, error
 		}
 		releasePermit := release
 		release = func() { db.writer.unlock(); releasePermit() }
+	}
+	if db.Adapter() != nil {
+		ctx = context.WithValue(ctx, relayKey{}, relay)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	tx := &Tx{ctx: ctx, abort: cancel, tooSlow: time.AfterFunc(Timeout, cancel)}

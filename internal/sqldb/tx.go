@@ -44,7 +44,7 @@ func (db *DB) txOnce(ctx context.Context, permit Permit, fn func(context.Context
 	if err != nil {
 		return err
 	}
-	tx, err := db.begin(ctx, ownSettings, release)
+	tx, err := db.begin(ctx, ownSettings, Relay{}, release)
 	if err != nil {
 		return err
 	}

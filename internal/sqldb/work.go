@@ -17,6 +17,7 @@ import (
 type Work struct {
 	// Release gives back the caller's permit to use a connection. It is called as soon as the transaction has ended.
 	Release   func()
+	Relay     Relay
 	Isolation sql.IsolationLevel
 	// Limit is how long Run may take. Then the transaction is rolled back, so that code which hangs
 	// frees its locks and its connection. If the process is frozen, the server does that. Zero sets no limit.
@@ -49,7 +50,7 @@ func (db *DB) RunWork(ctx context.Context, w Work) error {
 		s.maxIdle = w.Limit + 250*time.Millisecond // so that a process which is alive gets there first
 		s.maxStatement = s.maxIdle
 	}
-	tx, err := db.begin(ctx, s, w.Release)
+	tx, err := db.begin(ctx, s, w.Relay, w.Release)
 	if err != nil {
 		return fault.Outage.Mark(fmt.Errorf("begin a transaction: %w", err))
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
 // closeTimeout bounds saying goodbye to a server that may not answer.
@@ -26,19 +28,24 @@ func (a adapter) MaxConns() int                    { return int(a.pool.Stat().Ma
 func (a adapter) Reset()                           { a.pool.Reset() }
 
 func (a adapter) Connect(ctx context.Context) (driver.Conn, error) {
+	if c := takeOver(ctx); c != nil {
+		return c, nil
+	}
 	pooled, err := a.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &conn{statements: statements{pooled}, pooled: pooled}, nil
+	return &conn{statements: statements{pooled}, pooled: pooled, acquired: time.Now()}, nil
 }
 
 // conn is one of the pool's connections, until Close. Package sql makes one call on it at a time.
 type conn struct {
 	statements
-	pooled  *pgxpool.Conn // nil after cut
-	tx      *transaction  // the open one, or nil
-	discard bool
+	pooled   *pgxpool.Conn // nil after cut, or after the next transaction has taken it over
+	acquired time.Time
+	last     *transaction // the one whose COMMIT this connection must still send, or nil
+	tx       *transaction // the open one, or nil
+	discard  bool
 }
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
@@ -54,27 +61,44 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 	if opts.ReadOnly {
 		options.AccessMode = pgx.ReadOnly
 	}
-	inner, err := c.pooled.Conn().BeginTx(ctx, options)
-	if err != nil {
-		return nil, err
+	relay, own := sqldb.RelayIn(ctx)
+	if c.tx = (&transaction{ctx: ctx, conn: c, options: options, relay: relay}); !own {
+		if err := c.begin(ctx); err != nil {
+			c.tx = nil
+			return nil, err
+		}
 	}
-	c.tx = &transaction{ctx: ctx, conn: c, inner: inner}
-	c.on = &guardedTx{inner: inner, guard: &c.tx.guard}
 	return c.tx, nil
+}
+
+// Prepare is not that of [statements], whose statements would not send a BEGIN that is still due.
+func (c *conn) Prepare(query string) (driver.Stmt, error) {
+	if c.tx != nil {
+		if err := c.begin(c.tx.ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.statements.Prepare(query)
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	if len(args) == 1 {
 		if request, ok := args[0].Value.(*txRequest); ok {
 			request.tx = c.tx
-			return driver.ResultNoRows, nil
+			return driver.ResultNoRows, c.begin(ctx)
 		}
+	}
+	if c.tx != nil && c.tx.inner == nil {
+		return c.beginWith(ctx, query, appendValues(nil, args))
 	}
 	result, err := c.statements.ExecContext(ctx, query, args)
 	return result, c.retryable(ctx, err)
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if err := c.begin(ctx); err != nil {
+		return nil, err
+	}
 	rows, err := c.statements.QueryContext(ctx, query, args)
 	return rows, c.retryable(ctx, err)
 }
@@ -93,7 +117,7 @@ func (c *conn) Close() error {
 	if c.pooled == nil {
 		return nil
 	}
-	if c.discard { // the pool drops a closed connection
+	if c.commitLast(); c.discard { // the pool drops a closed connection
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		_ = c.pooled.Conn().Close(ctx)

@@ -3,6 +3,7 @@ package pgxrouter
 import (
 	"context"
 	"database/sql"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -13,17 +14,24 @@ import (
 // transaction is one that Millrace has begun through package sql.
 // Its connection goes back to the pool only if no handler can reach it any more.
 type transaction struct {
-	ctx   context.Context
-	conn  *conn
-	inner pgx.Tx
-	guard guard
+	ctx     context.Context
+	conn    *conn
+	options pgx.TxOptions
+	inner   pgx.Tx // nil until BEGIN is sent
+	guard   guard
+
+	// These are for relay.go.
+	relay   sqldb.Relay
+	taken   atomic.Bool // someone is sending the COMMIT
+	ended   chan struct{}
+	outcome error
 }
 
 func (t *transaction) Commit() error {
 	busy, exposed := t.guard.end()
 	if !busy && !exposed {
 		defer t.leaveConn()
-		return t.inner.Commit(t.ctx)
+		return t.commitOrRelay()
 	}
 	pg := t.inner.Conn().PgConn()
 	busy = busy || pg.IsBusy()
@@ -41,6 +49,9 @@ func (t *transaction) Rollback() error {
 	busy, exposed := t.guard.end()
 	if !busy && !exposed {
 		defer t.leaveConn()
+		if t.inner == nil {
+			return nil
+		}
 		return t.inner.Rollback(t.ctx)
 	}
 	defer t.conn.cut(true)
