@@ -64,7 +64,7 @@ type LaneRow struct {
 func (queue) HeadsOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs, limit int) (map[int64][]LaneRow, error) {
 	head := func(lane string) string {
 		// The range keeps PostgreSQL on the index of lanes, as in firstOfLane.
-		return fmt.Sprintf("(SELECT lane, id, size, ready_at, lease = 0 AND expiries = 0 AND reason IS NULL AND ready_at <= {now} AS untouched, due_at = %d AS parked "+
+		return fmt.Sprintf("(SELECT lane, id, size, ready_at, lease = 0 AND takeovers = 0 AND reason IS NULL AND ready_at <= {now} AS untouched, due_at = %d AS parked "+
 			"FROM millrace_queue%s WHERE lane %s ORDER BY lane, id LIMIT $2) h", never, tx.Index("millrace_queue_lane"), tx.Pick("= ", "BETWEEN "+lane+" AND ", "= ")+lane)
 	}
 	heads := map[int64][]LaneRow{}

@@ -49,7 +49,7 @@ type DueRow struct {
 
 // LockDue locks the rows that have been due longest, and skips those that are locked already.
 func (queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, limit int) ([]DueRow, error) {
-	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, expiries, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
+	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, takeovers, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
 		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", name, limit)
 	var lease, ready, now int64
 	return collect(ctx, tx.Querier, q, func(rows *sql.Rows, r *DueRow) error {
@@ -88,7 +88,7 @@ func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int6
 
 // CountExpiry notes that the rows' leases have run out.
 func (queue) CountExpiry(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "expiries = expiries + 1, reason = NULLIF(reason, $2)"), ids, ReasonOverdue))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "takeovers = takeovers + 1, reason = NULLIF(reason, $2)"), ids, ReasonOverdue))
 }
 
 // Lease leases rows that the caller has locked, or renews their leases.
@@ -115,7 +115,7 @@ func (queue) Release(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int
 func (queue) Postpone(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, p Postponement) error {
 	set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5"
 	if p.Attempts != "" {
-		set += ", attempts = $6, expiries = 0, crashes = 0"
+		set += ", attempts = $6, takeovers = 0, crashes = 0"
 	}
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, set)+" AND r.lease = $2",
 		ids, token, delayMicros(p.After), p.Reason, sqldb.BytesOrNull(p.Wait.encode()), []byte(p.Attempts)))

@@ -50,10 +50,10 @@ func (s Set) EverClaimed() Set { return s.where("lease <> 0") }
 func (s Set) GivenBack() Set { return s.where("lease = -1") }
 
 // TakenOver keeps the queued messages whose lease has run out at least once.
-func (s Set) TakenOver() Set { return s.where("expiries > 0") }
+func (s Set) TakenOver() Set { return s.where("takeovers > 0") }
 
 // TakenOverTimes keeps those whose lease has run out exactly n times.
-func (s Set) TakenOverTimes(n int) Set { return s.where("expiries = ?", n) }
+func (s Set) TakenOverTimes(n int) Set { return s.where("takeovers = ?", n) }
 
 // Crashed keeps the queued messages that are blamed for the death of a process.
 func (s Set) Crashed() Set { return s.where("crashes > 0") }

@@ -30,3 +30,10 @@ CREATE TABLE IF NOT EXISTS millrace_marks (
 INSERT IGNORE INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
     WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
 DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+
+-- No index has a lease's end, so that a claim changes no index.
+-- With msg_id, log_id names the row of the history that has this row's metadata and payload.
+-- The rows of an outbox take turns by topic.
+-- An earlier release would misread those columns. Without the name "expiries" its claims fail.
+ALTER TABLE millrace_queue ADD COLUMN leased_until BIGINT, ADD COLUMN log_id BIGINT, ADD COLUMN turn BIGINT,
+    ADD KEY millrace_queue_turn (turn, id), RENAME COLUMN expiries TO takeovers;

@@ -30,3 +30,13 @@ CREATE TABLE millrace_marks (
 INSERT INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
     WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
 DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+
+-- No index has a lease's end, so that a claim changes no index.
+ALTER TABLE millrace_queue ADD COLUMN leased_until INTEGER;
+-- With msg_id, the row of the history that has this row's metadata and payload.
+ALTER TABLE millrace_queue ADD COLUMN log_id INTEGER;
+-- The rows of an outbox take turns by topic.
+ALTER TABLE millrace_queue ADD COLUMN turn INTEGER;
+CREATE INDEX millrace_queue_turn ON millrace_queue (turn, id) WHERE turn IS NOT NULL;
+-- An earlier release would misread those columns. Without this name its claims fail.
+ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;

@@ -30,3 +30,14 @@ CREATE TABLE millrace_marks (
 INSERT INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
     WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
 DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+
+-- No index has a lease's end, so that a claim changes no index. That needs free space in each page.
+ALTER TABLE millrace_queue SET (fillfactor = 50);
+ALTER TABLE millrace_queue ADD COLUMN leased_until bigint;
+-- With msg_id, the row of the history that has this row's metadata and payload.
+ALTER TABLE millrace_queue ADD COLUMN log_id bigint;
+-- The rows of an outbox take turns by topic.
+ALTER TABLE millrace_queue ADD COLUMN turn bigint;
+CREATE INDEX millrace_queue_turn ON millrace_queue (turn, (id + 0)) WHERE turn IS NOT NULL;
+-- An earlier release would misread those columns. Without this name its claims fail.
+ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
