@@ -136,10 +136,11 @@ func groups() []group {
 		},
 		{
 			"wake", postgres,
-			[]trial{wake("pgx", scaled(60)), wake("river", scaled(60)), wake("sql", scaled(60))},
+			[]trial{wake("pgx", scaled(60)), wake("river", scaled(60)), wake("sql", scaled(60)), wake("notify", scaled(60))},
 			func(_ string, r []result) []row {
 				return []row{
 					atMost(4, "Commit in one process to a handler in another, p50, with `pgxrouter`", r[0], r[1], "River"),
+					atMost(3, "The same with `database/sql` and `pgxrouter.Notify`", r[3], r[1], "River"),
 					atMost(0, "The same with `database/sql`, which only polls", r[2], r[1], "River"),
 				}
 			},

@@ -15,6 +15,7 @@ import (
 	"github.com/riverqueue/river"
 
 	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/router/pgxrouter"
 )
 
@@ -32,9 +33,10 @@ var wakers = map[string]struct {
 	startHandler func(*lab, *calls)
 	publisher    func(*lab) publishFunc
 }{
-	"pgx":   {startPgxHandler, pgxPublisher},
-	"sql":   {startSQLHandler, sqlPublisher},
-	"river": {startRiverHandler, riverPublisher},
+	"pgx":    {startPgxHandler, pgxPublisher},
+	"sql":    {sqlHandler(), sqlPublisher()},
+	"notify": {sqlHandler(pgxrouter.Notify()), sqlPublisher(pgxrouter.Notify())},
+	"river":  {startRiverHandler, riverPublisher},
 }
 
 // assignment is what the second process must publish. It answers with the time of each commit.
@@ -89,25 +91,33 @@ func pgxPublisher(l *lab) publishFunc {
 	}
 }
 
-func startSQLHandler(l *lab, handled *calls) {
-	s := l.service("sql", 0)
-	s.handle(func(l *lab, tx *sql.Tx, id string) error {
-		handled.note(id)
-		return l.insertEffect(tx, id)
-	})
-	s.start()
+func (l *lab) serviceWith(opts []router.Option) service {
+	return l.serviceOf(must(router.New(ctx, l.config("sql", 0), l.db, append(opts, warningsOnly)...)))
 }
 
-func sqlPublisher(l *lab) publishFunc {
-	s := l.service("sql", 0)
-	return func(id string) (at time.Time) {
-		l.transact(func(tx *sql.Tx) error {
-			check(l.insertOrder(tx))
-			check(s.topic.Publish(ctx, s.Router, tx, payload, outbox.ID(id)))
-			at = time.Now()
-			return nil
+func sqlHandler(opts ...router.Option) func(*lab, *calls) {
+	return func(l *lab, handled *calls) {
+		s := l.serviceWith(opts)
+		s.handle(func(l *lab, tx *sql.Tx, id string) error {
+			handled.note(id)
+			return l.insertEffect(tx, id)
 		})
-		return at
+		s.start()
+	}
+}
+
+func sqlPublisher(opts ...router.Option) func(*lab) publishFunc {
+	return func(l *lab) publishFunc {
+		s := l.serviceWith(opts)
+		return func(id string) (at time.Time) {
+			l.transact(func(tx *sql.Tx) error {
+				check(l.insertOrder(tx))
+				check(s.topic.Publish(ctx, s.Router, tx, payload, outbox.ID(id)))
+				at = time.Now()
+				return nil
+			})
+			return at
+		}
 	}
 }
 

@@ -52,7 +52,7 @@ type DatabaseConfig struct {
 	// MaxHandlerConnections bounds the open transactions of all the handlers of a process, who share it fairly.
 	// Default: a quarter of the server's connection limit, and at most three quarters of the pool. SQLite always has one.
 	MaxHandlerConnections int `yaml:"max_handler_connections"`
-	// Notify says whether a router from package pgxrouter wakes other processes with LISTEN and NOTIFY. Other routers only poll.
+	// Notify says whether a router from package pgxrouter, or with pgxrouter.Notify, wakes other processes with LISTEN and NOTIFY. Other routers only poll.
 	// It is "auto", "always" or "never". Default "auto", which notifies but does not listen through a pooler.
 	Notify string `yaml:"notify"`
 }

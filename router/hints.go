@@ -2,23 +2,31 @@ package router
 
 import (
 	"context"
-	"log/slog"
+	"database/sql"
 
 	"github.com/millrace-go/millrace/internal/instance"
 )
 
-// notifier is the driver of package pgxrouter. The router knows it only by this method, and so imports no driver.
-type notifier interface {
-	Listener(log *slog.Logger, evenThroughPooler bool) instance.Listener
+// WithNotifier is how package pgxrouter gives a router its listener, so that this package imports no driver.
+// Applications use pgxrouter.Notify.
+func WithNotifier(notifier instance.Notifier) Option {
+	return func(r *Router) { r.notifier = notifier }
 }
 
-// openHints wakes other processes, and is woken by them, if the driver can listen.
-func (r *Router) openHints(ctx context.Context) error {
-	driver, ok := r.db().Adapter().(notifier)
-	if !ok || r.cfg.Database.Notify == notifyNever {
+// openHints wakes other processes, and is woken by them, if the router can listen.
+func (r *Router) openHints(ctx context.Context, db *sql.DB) error {
+	notifier := r.notifier
+	if adapter, ok := r.db().Adapter().(instance.Notifier); ok {
+		notifier = adapter
+	}
+	if notifier == nil || r.cfg.Database.Notify == notifyNever {
 		return nil
 	}
-	listen, stop, err := r.db().StartHints(ctx, driver.Listener(r.log, r.cfg.Database.Notify == notifyAlways))
+	listener, err := notifier.Listener(ctx, db, r.log, r.cfg.Database.Notify == notifyAlways)
+	if err != nil {
+		return err
+	}
+	listen, stop, err := r.db().StartHints(ctx, listener)
 	if err != nil {
 		return err
 	}

@@ -57,6 +57,7 @@ type Router struct {
 	keys      Keys
 	sealed    []string // from WithSealed
 	redact    *redact.Hooks
+	notifier  instance.Notifier
 
 	programVersion string
 	tracerProvider trace.TracerProvider
@@ -153,7 +154,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	if err := r.openSealer(ctx); err != nil {
 		return err
 	}
-	if err := r.openHints(ctx); err != nil {
+	if err := r.openHints(ctx, db); err != nil {
 		return err
 	}
 	if r.poison, err = poison.New(r.store, cfg.Service); err != nil {

@@ -2,7 +2,9 @@ package instance
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -27,6 +29,11 @@ const (
 type Listener interface {
 	// Listen passes the payload of each notification to hear, through any outage, until ctx ends.
 	Listen(ctx context.Context, channel string, hear func(queue string))
+}
+
+// A Notifier makes the listener for a database, or says why that database can have none.
+type Notifier interface {
+	Listener(ctx context.Context, db *sql.DB, log *slog.Logger, evenThroughPooler bool) (Listener, error)
 }
 
 // hinter tells other processes about due rows in the queues that this process does not consume.

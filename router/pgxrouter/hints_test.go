@@ -4,17 +4,20 @@ package pgxrouter_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/internal/timing"
 	"github.com/millrace-go/millrace/router"
 	"github.com/millrace-go/millrace/router/pgxrouter"
@@ -138,6 +141,61 @@ func TestListenerReconnectsAndStaysOutsideThePool(t *testing.T) {
 
 	publish(s, publisher, 1)
 	testenv.Receive(t, woken)
+}
+
+func TestNotifyWakesARouterOnDatabaseSQL(t *testing.T) {
+	t.Parallel()
+	s := testshop.New(t, testenv.NewDatabase(t, "postgres"), "sql", pgxrouter.Notify())
+	s.DB.SetMaxOpenConns(1)
+	woken, publisher := wakes(s, idleWorker(s), tables.OutboxQueue(s.Config.Service)), s.Router()
+	first := awaitListener(s, 0)
+	s.Numbers("SELECT pg_terminate_backend($1)::int", first)
+	awaitListener(s, first)
+
+	s.Publish(publisher, 1)
+	testenv.Receive(t, woken)
+}
+
+func TestNotifyFollowsAChangeOfCredentials(t *testing.T) {
+	t.Parallel()
+	s := testshop.New(t, testenv.NewDatabase(t, "postgres"), "sql", pgxrouter.Notify())
+	owner, old := *s, testenv.Name(t, "old")
+	owner.Exec("CREATE ROLE " + old + " LOGIN SUPERUSER")
+	s.Router() // so that the role owns no table
+	t.Cleanup(func() { _, err := owner.DB.ExecContext(context.Background(), "DROP ROLE "+old); assert.NoError(t, err) })
+	config, err := pgx.ParseConfig(s.Database.DSN)
+	require.NoError(t, err)
+	var expired atomic.Bool
+	s.DB = stdlib.OpenDB(*config, stdlib.OptionBeforeConnect(func(_ context.Context, c *pgx.ConnConfig) error {
+		if !expired.Load() {
+			c.User = old
+		}
+		return nil
+	}))
+	t.Cleanup(func() { _ = s.DB.Close() })
+	s.DB.SetMaxOpenConns(1)
+	idleWorker(s)
+	first := awaitListener(&owner, 0)
+
+	expired.Store(true)
+	owner.Exec("ALTER ROLE " + old + " NOLOGIN")
+	owner.Numbers("SELECT pg_terminate_backend($1)::int", first)
+	awaitListener(&owner, first)
+}
+
+func TestNotifyRefusesOtherDatabases(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"mysql", "sqlite"} {
+		db := testenv.NewDatabase(t, driver).Open(t)
+		cfg := router.Config{Service: "shop", Database: router.DatabaseConfig{Driver: driver}}
+		_, err := router.New(t.Context(), cfg, db, pgxrouter.Notify())
+		require.ErrorContains(t, err, "pgxrouter.Notify needs PostgreSQL")
+
+		cfg.Database.Notify = "never"
+		r, err := router.New(t.Context(), cfg, db, pgxrouter.Notify())
+		require.NoError(t, err)
+		require.NoError(t, r.Close())
+	}
 }
 
 func TestHintsOfOthersDoNoHarm(t *testing.T) {

@@ -2,15 +2,16 @@ package pgxrouter
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/instance"
@@ -28,21 +29,32 @@ var (
 
 // listener has a connection of its own, so that it takes none from the handlers.
 type listener struct {
-	config            *pgxpool.Config
+	// config returns how to connect. Refused says that the server did not accept the last login.
+	config            func(ctx context.Context, refused bool) (*pgx.ConnConfig, error)
 	log               *slog.Logger
 	evenThroughPooler bool
 }
 
 // Listener is how package router finds out that this driver can listen.
-func (a adapter) Listener(log *slog.Logger, evenThroughPooler bool) instance.Listener {
-	return listener{a.pool.Config(), log, evenThroughPooler}
+func (a adapter) Listener(_ context.Context, _ *sql.DB, log *slog.Logger, evenThroughPooler bool) (instance.Listener, error) {
+	return listener{a.connConfig, log, evenThroughPooler}, nil
+}
+
+func (a adapter) connConfig(ctx context.Context, _ bool) (*pgx.ConnConfig, error) {
+	config := a.pool.Config() // a copy
+	if config.BeforeConnect == nil {
+		return config.ConnConfig, nil
+	}
+	return config.ConnConfig, config.BeforeConnect(ctx, config.ConnConfig) // it may fetch a password
 }
 
 func (l listener) Listen(ctx context.Context, channel string, hear func(queue string)) {
 	warn, pauses := rate.Sometimes{Interval: time.Minute}, timing.Backoff()
-	for {
+	for refused := false; ; {
 		began := time.Now()
-		err := l.listen(ctx, channel, hear)
+		err := l.listen(ctx, channel, hear, refused)
+		answer, ok := errors.AsType[*pgconn.PgError](err)
+		refused = ok && strings.HasPrefix(answer.Code, "28") // invalid authorization
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -60,8 +72,8 @@ func (l listener) Listen(ctx context.Context, channel string, hear func(queue st
 }
 
 // listen returns when its connection has failed or ctx has ended.
-func (l listener) listen(ctx context.Context, channel string, hear func(string)) error {
-	pg, err := l.connect(ctx, hear)
+func (l listener) listen(ctx context.Context, channel string, hear func(string), refused bool) error {
+	pg, err := l.connect(ctx, hear, refused)
 	if err != nil {
 		return err
 	}
@@ -86,14 +98,12 @@ func (l listener) listen(ctx context.Context, channel string, hear func(string))
 	}
 }
 
-func (l listener) connect(ctx context.Context, hear func(string)) (*pgconn.PgConn, error) {
+func (l listener) connect(ctx context.Context, hear func(string), refused bool) (*pgconn.PgConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, sqldb.Timeout)
 	defer cancel()
-	config := l.config.ConnConfig.Copy()
-	if l.config.BeforeConnect != nil { // it may fetch a password
-		if err := l.config.BeforeConnect(ctx, config); err != nil {
-			return nil, err
-		}
+	config, err := l.config(ctx, refused)
+	if err != nil {
+		return nil, err
 	}
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { hear(n.Payload) }
 	// The application's own choice may make the end of a wait slow.

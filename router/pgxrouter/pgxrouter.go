@@ -5,7 +5,7 @@
 // transaction in [Tx]. Everything else is as in package router.
 //
 // Processes that use this package wake each other with LISTEN and NOTIFY. That is only a hint: polling
-// finds every message without it. See [router.DatabaseConfig].
+// finds every message without it. [Notify] does the same for a router on database/sql. See [router.DatabaseConfig].
 package pgxrouter
 
 import (
