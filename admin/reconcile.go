@@ -79,8 +79,8 @@ func (g *Gap) add(s sent) {
 }
 
 // Reconcile compares what the service sent with the records of every handler in this database,
-// whichever service it belongs to. It cannot judge a handler that keeps no inbox, nor a message
-// that was sent directly. It reads the whole window once for each handler.
+// whichever service it belongs to. It cannot judge a handler that keeps no inbox.
+// It reads the whole window once for each handler.
 //
 // [Fleet.Reconcile] also checks other databases, and names what it cannot judge.
 func (a *Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {

@@ -46,7 +46,7 @@ type Log struct {
 	Can       Choices `json:"can"`
 	// PreparedAt is set for a prepared message. That has no CommittedAt until it is committed.
 	PreparedAt time.Time `json:"prepared_at,omitzero"`
-	// Service published it. That is unknown for a message that was sent directly, came from another
+	// Service published it. That is unknown for a message that came from another
 	// database, or has left the history.
 	Service string `json:"service,omitempty"`
 	// CommittedAt is when its transaction wrote it, and SentAt when the transport first confirmed it.
@@ -120,7 +120,7 @@ func (a *Admin) Trace(ctx context.Context, id string) ([]Log, error) {
 		return nil, fmt.Errorf("trace: %w", err)
 	}
 	if len(logs) == 0 {
-		return nil, notFound("no record of message %q: it was not committed, or went out directly and is not handled yet, or has expired", envelope.Clip(id, 300))
+		return nil, notFound("no record of message %q: it was not committed, or has expired", envelope.Clip(id, 300))
 	}
 	caused, err := a.Caused(ctx, id, "", 0)
 	if err != nil {

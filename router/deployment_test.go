@@ -307,6 +307,13 @@ func TestStartUpNamesAMissingPermission(t *testing.T) {
 		limited.Publish(publisher, 0)
 		awaitHealth(&limited, publisher, "200 alive", "200 ready")
 
+		sender := limited
+		sender.UseBus("sqlite")
+		route, err := s.Topic.Send(s.Context(), sender.Router(), event{}, outbox.Optional())
+		require.NoError(s, err)
+		assert.Equal(s, middleware.ViaOutbox, route, "the forwarder records what this user may not")
+		s.AwaitLog("Send goes by the outbox")
+
 		grant("SELECT, INSERT, UPDATE, DELETE", stored.Queued(), stored.KeysInUse(), stored.Poison(), stored.PoisonParts())
 		err = limited.Router().Run(testenv.Patience(s))
 		assert.ErrorContains(s, err, "the database refuses Millrace's work")

@@ -50,6 +50,7 @@ type Router struct {
 	transport string
 	linked    []backends.Transport
 	direct    *middleware.ConfirmPublisher
+	recorder  *recorder
 	redis     redis.UniversalClient
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
@@ -167,7 +168,8 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 		return fmt.Errorf("transport: %w", err)
 	}
 	r.tracing = tracing.New(r.tracerProvider, backends.TraitsOf(r.backend).System, r.db().Redact)
-	if r.direct, err = middleware.NewConfirmPublisher(r.observed(), middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
+	r.recorder = r.newRecorder(ctx)
+	if r.direct, err = middleware.NewConfirmPublisher(r.recorder, middleware.ConfirmPublisherConfig{Outbox: r.outbox, Probe: cfg.Outbox.Probe, Logger: r.log}); err != nil {
 		return err
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -16,7 +17,8 @@ import (
 
 // Send publishes with no transaction: it waits for the transport's confirm, and retries. While the
 // transport is unavailable it writes to the outbox instead. It says which way the message went, and
-// fails only if both ways fail.
+// fails only if both ways fail. Either way the message is recorded in the history. Send waits at most 100 ms for
+// that: if the database is slower, the record waits in memory, and [Router.Close] waits for it.
 //
 // A keyed or delayed message always goes by the outbox, and so does any on the SQL transport in the
 // service's own database. Inside a transactional handler it goes in that transaction, if that is on r's database.
@@ -48,5 +50,24 @@ func (t Topic[T]) send(ctx context.Context, r *Router, msg *message.Message) (mi
 	if err := cmp.Or(envelope.FixDeadline(msg.Metadata, r.db().Time), envelope.Check(envelope.Stamp(ctx, msg), int(r.cfg.Limits.Payload))); err != nil {
 		return "", fmt.Errorf("send to %s: %w", t.name, err)
 	}
+	if r.recorder.denied != nil && r.leaveToForwarder(ctx, t.name, msg) == nil {
+		return middleware.ViaOutbox, nil
+	}
 	return r.direct.Send(ctx, t.name, msg)
+}
+
+// leaveToForwarder is for a database user that may not record a direct send. It gives up soon, so that Send works without the database.
+func (r *Router) leaveToForwarder(ctx context.Context, topic string, msg *message.Message) error {
+	r.recorder.noteDenied.Do(func() {
+		r.log.Warn("Send goes by the outbox, because the database user may not record a direct send: see Least permissions in docs/production.md", "error", r.recorder.denied)
+	})
+	patience := time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	msg = msg.Copy()
+	msg.SetContext(ctx)
+	return r.outbox.Publish(topic, msg)
 }

@@ -24,8 +24,15 @@ func (c Copier) closeGap(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.DB.Write(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		return tables.Backfills.StartCopying(ctx, s, c.Queue)
+	return c.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		if b, err := tables.Backfills.TryLock(ctx, tx, c.Queue); err != nil || b == nil {
+			return err
+		}
+		// Direct sends are recorded under this lock. So each is in the history now, or will see that it comes too late.
+		if err := tables.Erasure.Lock(ctx, tx); err != nil {
+			return err
+		}
+		return tables.Backfills.StartCopying(ctx, tx.Querier, c.Queue)
 	})
 }
 

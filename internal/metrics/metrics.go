@@ -18,6 +18,9 @@ const maxTopics = 200
 
 // Set counts what this process does.
 type Set struct {
+	// Unrecorded counts the direct sends that the history lacks.
+	Unrecorded prometheus.Counter
+
 	service string
 
 	sent, sendErrors, checks                               *prometheus.CounterVec
@@ -50,6 +53,7 @@ func New(service string) *Set {
 	}
 	m.sent = counter("millrace_sent_total", "Messages that the transport confirmed.", "topic")
 	m.sendErrors = counter("millrace_send_errors_total", "Tries at sending a message that failed.", "topic", "cause")
+	m.Unrecorded = counter("millrace_unrecorded_total", "Direct sends that could not be written to the history.").WithLabelValues()
 	m.checks = counter("millrace_prepared_checks_total", "Checks of prepared messages.", "topic", "decision")
 	m.consumed = counter("millrace_consumed_total", "Messages that took effect.", "handler", "topic")
 	m.consumeErrors = counter("millrace_consume_errors_total", "Attempts that failed or were cut short.", "handler", "topic")
