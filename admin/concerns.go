@@ -15,7 +15,7 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker", "broker_backlog", "no_id" and "config".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker", "broker_backlog", "no_id", "old_snapshot" and "config".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
@@ -81,6 +81,9 @@ func (s Status) review(lag time.Duration) *review {
 	if s.BrokerError != "" {
 		r.about = Concern{Subject: "The broker"}
 		r.warn("broker", "did not answer, so its backlog is not counted", s.BrokerError)
+	}
+	if s.snapshot != nil {
+		r.ofSnapshot(s.snapshot)
 	}
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(r.Concerns, func(a, b Concern) int { return cmp.Compare(rank[a.Serious], rank[b.Serious]) })

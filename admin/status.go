@@ -41,6 +41,8 @@ type Status struct {
 	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
 	// are in no topic, and count as backlog if due, and otherwise as scheduled or as retries.
 	Partial bool `json:"partial"`
+
+	snapshot *tables.Snapshot
 }
 
 // Counts describes the messages of an outbox, a topic or a handler.
@@ -144,6 +146,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
+	status.snapshot = a.oldSnapshot(ctx, status.At)
 	return status.review(tables.DefaultAlertLag).Status, nil
 }
 

@@ -69,6 +69,7 @@ func startPostgres(ctx context.Context, tool string, args ...string) (*Server, e
 		s.argv = []string{
 			s.program, "-D", s.path("data"), "-h", loopback, "-p", s.ports[0].String(), "-k", "", "-N", "500",
 			"-c", "dynamic_shared_memory_type=mmap", // a kill leaves nothing in /dev/shm
+			"-c", "max_prepared_transactions=2",
 		}
 		s.dump = []string{companion(s.program, "pg_dump"), "--dbname=" + s.url, "--file="}
 		s.load = []string{companion(s.program, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}

@@ -40,6 +40,9 @@ func (p *Pair) URL() string {
 	return strings.Replace(p.primary.url, p.primary.Addr(), p.link.Addr(), 1)
 }
 
+// ReplicaURL goes to the replica.
+func (p *Pair) ReplicaURL() string { return p.replica.url }
+
 // FailOver makes the primary read-only, promotes the replica once it has every commit, and sends new
 // connections there. Open connections stay with the old primary, as they do when a DNS name changes.
 func (p *Pair) FailOver(ctx context.Context) error {
