@@ -79,7 +79,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	// Ordered keeps a key from having two messages unconfirmed, so a failed send cannot be overtaken.
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
-		Queue: o.queue, Ordered: true, Series: true, Move: f.mover(), History: o.cfg.Service, Lease: cfg.Lease,
+		Queue: o.queue, Ordered: true, Series: true, Turns: true, Move: f.mover(), History: o.cfg.Service, Lease: cfg.Lease,
 		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * batches, Bytes: cfg.BatchBytes * batches,
 	})
 	defer o.poisonLog.Flush()

@@ -35,7 +35,7 @@ func (f *forwarder) mover() queue.Mover {
 				if envelope.Intact(d.Message) != nil {
 					break
 				}
-				answer, err := copies.Add(ctx, d.Topic, d.Message)
+				answer, err := copies.Add(ctx, d.Topic, d.Message, d.ID)
 				if err != nil {
 					return nil, err
 				}

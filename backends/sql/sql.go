@@ -61,19 +61,24 @@ func New(ctx context.Context, st *store.Store, cfg Config) (*Backend, error) {
 }
 
 func (b *Backend) send(ctx context.Context, parcels []*backends.Parcel) {
-	answers := make([]error, len(parcels))
-	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		copies := queue.NewFanout(tx, b.cfg.MaxPayload)
-		for i, p := range parcels {
-			if answers[i], err = copies.Add(ctx, p.Topic, p.Message); err != nil {
-				return err
-			}
-		}
-		return copies.Write(ctx)
-	})
+	batch, answers := make([]backends.Outgoing, len(parcels)), make([]error, len(parcels))
+	for i, p := range parcels {
+		batch[i] = p.Outgoing
+	}
+	err := b.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return b.fanOut(ctx, tx, batch, answers) })
 	for i, p := range parcels {
 		p.Answer(cmp.Or(err, answers[i]))
 	}
+}
+
+func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Outgoing, answers []error) (err error) {
+	copies := queue.NewFanout(tx, b.cfg.MaxPayload)
+	for i, out := range batch {
+		if answers[i], err = copies.Add(ctx, out.Topic, out.Message, 0); err != nil {
+			return err
+		}
+	}
+	return copies.Write(ctx)
 }
 
 func (b *Backend) ping(ctx context.Context) error {

@@ -98,13 +98,12 @@ func (r *Runner) redefined(row tables.Schedule, now time.Time) tables.Schedule {
 func (r *Runner) Run(ctx context.Context) {
 	wake := timing.NewSignal()
 	defer r.db.Watch(&instance.Watch{
-		Name: tables.ScheduleName(r.Service, r.Name), Expression: tables.Schedules.WorkExpression(r.Service, r.Name, r.Definition),
-		Wake: wake.Raise, Eager: func() bool { return false },
-		Answer: func(work int) {
+		Name: tables.ScheduleName(r.Service, r.Name), Wake: wake.Raise, Eager: func() bool { return false },
+		Ask: instance.Always(tables.Schedules.WorkExpression(r.Service, r.Name, r.Definition), func(work int64) {
 			if work != 0 {
 				wake.Raise()
 			}
-		},
+		}),
 	})()
 	for wake.Wait(ctx) == nil {
 		switch more, err := r.step(ctx); {

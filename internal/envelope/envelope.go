@@ -86,7 +86,9 @@ const OverLimit = "millrace_over_limit"
 
 // Intact returns an error if msg was damaged in storage, is [OverLimit] or is [Unreadable].
 func Intact(msg *message.Message) error {
-	if _, damaged := msg.Metadata[Corrupt]; damaged {
+	if stored, damaged := msg.Metadata[Corrupt]; stored == LogDeleted {
+		return errors.New("the payload and the metadata are lost, because someone has deleted its row of the history: restore that from a backup, and replay with that payload")
+	} else if damaged {
 		return errors.New("the stored metadata is corrupt: a replay goes on without it")
 	}
 	if cause := msg.Metadata[OverLimit]; cause != "" {
@@ -94,6 +96,9 @@ func Intact(msg *message.Message) error {
 	}
 	return checkReadable(msg)
 }
+
+// LogDeleted is what [Corrupt] holds if the message's content was in a row of the history that has gone.
+const LogDeleted = "deleted"
 
 // These are exported by package backends.
 var (

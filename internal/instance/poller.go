@@ -21,16 +21,21 @@ const (
 
 // Watch is a question that the poller keeps asking. One query asks for all watches.
 type Watch struct {
-	Name       string
-	Expression string      // an SQL expression with an integer value and no arguments
-	Answer     func(int)   // takes that value; must not block
-	Wake       func()      // called by [Instance.Wake]; must not block
-	Eager      func() bool // whether an early answer would be of use now
+	Name string
+	// Ask returns an SQL expression with an integer value, and adds its arguments to q. It also returns what takes that value. Neither may block.
+	Ask   func(q *sqldb.Query) (expression string, answer func(int64))
+	Wake  func()      // called by [Instance.Wake]; must not block
+	Eager func() bool // whether an early answer would be of use now
 
 	nudged    time.Time
 	nudges    int       // since it was last asked
 	notBefore time.Time // the earliest time of an early poll
 	hinted    time.Time // when another process's hint last woke it, or will
+}
+
+// Always is a [Watch.Ask] whose expression never changes.
+func Always(expression string, answer func(int64)) func(*sqldb.Query) (string, func(int64)) {
+	return func(*sqldb.Query) (string, func(int64)) { return expression, answer }
 }
 
 type poller struct {
@@ -170,21 +175,22 @@ func (db *Instance) poll(ctx context.Context, changed timing.Signal) {
 func (db *Instance) ask(ctx context.Context, watches []*Watch) error {
 	// A row has room for some 1,600 columns on PostgreSQL.
 	for watches := range slices.Chunk(watches, 500) {
-		expressions := make([]string, len(watches))
-		answers := make([]int, len(watches))
-		dest := make([]any, len(watches))
+		var q sqldb.Query
+		expressions, answers := make([]string, len(watches)), make([]func(int64), len(watches))
+		values, dest := make([]int64, len(watches)), make([]any, len(watches))
 		for i, w := range watches {
-			expressions[i], dest[i] = w.Expression, &answers[i]
+			expressions[i], answers[i] = w.Ask(&q)
+			dest[i] = &values[i]
 		}
-		expressions, dest = append(expressions, tables.WritableExpression()), append(dest, new(int))
+		q.SQL = "SELECT " + strings.Join(append(expressions, tables.WritableExpression()), ", ")
 		ctx, cancel := context.WithTimeout(ctx, sqldb.Timeout/3)
-		err := db.Pool().Get(ctx, sqldb.Q("SELECT "+strings.Join(expressions, ", ")), dest...)
+		err := db.Pool().Get(ctx, q, append(dest, new(int))...)
 		cancel()
 		if err != nil {
 			return err
 		}
-		for i, w := range watches {
-			w.Answer(answers[i])
+		for i, answer := range answers {
+			answer(values[i])
 		}
 	}
 	return nil

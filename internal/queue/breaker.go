@@ -45,11 +45,11 @@ func startBreaker(db *instance.Instance, queue string, cfg BreakerConfig, log *s
 	}
 	b = &breaker{BreakerConfig: cfg, db: db, queue: queue, log: log, state: tables.BreakerOpen}
 	return b, db.Watch(&instance.Watch{
-		Name: queue, Expression: tables.Gates.BreakerExpression(queue), Answer: b.polled, Wake: func() {}, Eager: b.blocksAll,
+		Name: queue, Ask: instance.Always(tables.Gates.BreakerExpression(queue), b.polled), Wake: func() {}, Eager: b.blocksAll,
 	})
 }
 
-func (b *breaker) polled(answer int) {
+func (b *breaker) polled(answer int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.writes == 0 && !b.wrote {

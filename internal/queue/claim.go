@@ -61,18 +61,19 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 }
 
 func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look int, move bool) (got claimed, err error) {
-	candidates, err := c.candidates(ctx, tx, look)
+	rows, byTurn, err := c.lockDue(ctx, tx, look)
 	if err != nil {
 		return got, err
 	}
-	got.more = len(candidates) == look
+	got.more, got.deferred = len(rows) == look, byTurn
+	candidates := c.candidates(rows)
 	candidates = slices.DeleteFunc(candidates, c.holds) // this consumer has them already, and is late in renewing their leases
 	candidates, lanes, err := keepHolders(ctx, tx, c.cfg.Queue, candidates)
 	if err != nil {
 		return got, err
 	}
-	if got.deferred = move && len(lanes.fresh) > 0; got.deferred {
-		candidates = lanes.withoutFresh(candidates)
+	if move && len(lanes.fresh) > 0 {
+		got.deferred, candidates = true, lanes.withoutFresh(candidates)
 	}
 	taken, left := fit(candidates, space)
 	got.capped = len(taken) < len(candidates)
@@ -130,9 +131,33 @@ func (c *Consumer) holds(d *Delivery) bool {
 	return c.held[d.ID] != nil
 }
 
-// candidates locks due rows, and reads only what choosing among them needs.
-func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*Delivery, error) {
-	rows, err := tables.Queue.LockDue(ctx, tx, c.cfg.Queue, limit)
+// lockDue locks the oldest rows that are due. If those have filled a claim, each other topic gets a claim before they do again.
+func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int) (rows []tables.DueRow, byTurn bool, err error) {
+	for len(c.round) > 0 {
+		if rows, err = tables.Queue.LockTurns(ctx, tx, c.cfg.Queue, c.round[0], limit); len(rows) == limit {
+			c.round[0].After = rows[limit-1].Turn
+		} else {
+			c.round = c.round[1:]
+		}
+		if err != nil || len(rows) > 0 {
+			return rows, true, err
+		}
+	}
+	first := c.db.Time().UnixMicro()
+	from, found := c.bookmark.search(false)
+	if rows, err = tables.Queue.LockDue(ctx, tx, c.cfg.Queue, from, limit); err != nil {
+		return nil, false, err
+	}
+	if len(rows) > 0 {
+		first = rows[0].Due
+	}
+	if found(first); c.cfg.Turns && len(rows) == limit {
+		c.round = tables.OtherTurns(c.cfg.Queue, rows[0].Turn)
+	}
+	return rows, false, nil
+}
+
+func (c *Consumer) candidates(rows []tables.DueRow) []*Delivery {
 	found := make([]*Delivery, len(rows))
 	for i, row := range rows {
 		d := &Delivery{
@@ -143,7 +168,7 @@ func (c *Consumer) candidates(ctx context.Context, tx *sqldb.Tx, limit int) ([]*
 			d.lane = row.Lane
 		}
 	}
-	return found, err
+	return found
 }
 
 // fit takes rows while there is room, and returns the room that is left. The last one may exceed the bound in bytes,

@@ -35,6 +35,8 @@ type Config struct {
 	Series bool
 	// Overlap is how many rows of a series [Consumer.Feed] offers at once. Default 1. With more, the caller must keep their order: see [Delivery.Turn].
 	Overlap int
+	// Turns lets the topics of a backlog take turns.
+	Turns bool
 	// Move, if set, is tried before a row is leased.
 	Move Mover
 	// Limit and Bytes bound the unsettled deliveries. The last row taken may exceed Bytes. A series counts as one row.
@@ -65,8 +67,10 @@ type Consumer struct {
 
 	begun *semaphore.Weighted // one for each delivery that has begun and not ended
 
-	claiming chan struct{} // held by the one caller of Next that is claiming
-	window   int           // how many rows beyond its room the next claim looks at
+	claiming chan struct{}  // held by the one caller of Next that is claiming
+	window   int            // how many rows beyond its room the next claim looks at
+	round    []tables.Turns // those that have not had a claim since the oldest rows had one
+	bookmark bookmark
 
 	length     seriesLength
 	seriesTime time.Duration
@@ -95,19 +99,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 		begun: semaphore.NewWeighted(math.MaxInt32), claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
 		overdueLog: mask.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
-	c.watch = &instance.Watch{
-		Name:       cfg.Queue,
-		Expression: tables.Queue.ReadinessExpression(db.DB, cfg.Queue),
-		Answer: func(answer int) {
-			readiness := tables.Readiness(answer)
-			c.paused.Store(readiness == tables.QueuePaused)
-			if c.running.Store(readiness != tables.QueuePaused); readiness == tables.SomethingDue {
-				c.wake()
-			}
-		},
-		Wake:  c.wake,
-		Eager: c.eager.Load,
-	}
+	c.watch = &instance.Watch{Name: cfg.Queue, Ask: c.ask, Wake: c.wake, Eager: c.eager.Load}
 	c.eager.Store(true)
 	c.length.set(firstSeries)
 	c.unwatch = db.Watch(c.watch)
@@ -118,6 +110,25 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 	background.Go(c.flushAcks(ctx))
 	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait(); c.overdueLog.Flush() }
 	return c
+}
+
+// ask is the consumer's question to the poller.
+func (c *Consumer) ask(q *sqldb.Query) (string, func(int64)) {
+	began := c.db.Time().UnixMicro()
+	from, found := c.bookmark.search(true)
+	return tables.Queue.FirstDueExpression(c.db.DB, q, c.cfg.Queue, from), func(first int64) {
+		c.paused.Store(first == tables.QueuePaused)
+		c.running.Store(first != tables.QueuePaused)
+		switch first {
+		case tables.QueuePaused:
+			found(0)
+		case tables.NothingDue:
+			found(began)
+		default:
+			found(first)
+			c.wake()
+		}
+	}
 }
 
 func (c *Consumer) wake() {

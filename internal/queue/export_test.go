@@ -9,8 +9,20 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-// Drain claims all that can be claimed now, a few rows at a time and whatever the consumer's limit.
-func (c *Consumer) Drain(rows int) (all []*Delivery, err error) {
+// Drain claims all that can be claimed after a sweep, a few rows at a time and whatever the consumer's limit.
+func (c *Consumer) Drain(rows int) ([]*Delivery, error) {
+	c.bookmark.rewind(&Delivery{Now: time.UnixMicro(0)})
+	return c.DrainFromBookmark(rows)
+}
+
+// DrainRecent is [Consumer.Drain] from a bookmark that has passed all but the last minutes.
+func (c *Consumer) DrainRecent(rows int) ([]*Delivery, error) {
+	c.bookmark.at = c.db.Time().Add(-10 * time.Minute).UnixMicro()
+	return c.DrainFromBookmark(rows)
+}
+
+// DrainFromBookmark is [Consumer.Drain] with no sweep.
+func (c *Consumer) DrainFromBookmark(rows int) (all []*Delivery, err error) {
 	for {
 		claimed, err := c.claim(room{rows: rows, bytes: math.MaxInt})
 		if all = append(all, claimed...); err != nil || len(claimed) == 0 && c.window == 0 {
@@ -20,7 +32,11 @@ func (c *Consumer) Drain(rows int) (all []*Delivery, err error) {
 }
 
 // Probe is what the poller asks for this consumer.
-func (c *Consumer) Probe() string { return c.watch.Expression }
+func (c *Consumer) Probe() (q sqldb.Query) {
+	expression, _ := c.ask(&q)
+	q.SQL = "SELECT " + expression
+	return q
+}
 
 // StopPolling leaves the database alone unless the test calls the consumer.
 func (c *Consumer) StopPolling() { c.unwatch() }

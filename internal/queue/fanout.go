@@ -27,7 +27,8 @@ func NewFanout(tx *sqldb.Tx, maxPayload int) *Fanout {
 }
 
 // Add returns the transport's answer to the message. After an error the transaction must be rolled back.
-func (f *Fanout) Add(ctx context.Context, topic string, msg *message.Message) (answer, err error) {
+// If the transaction also writes the message to the history, log is its id there. Otherwise it is 0.
+func (f *Fanout) Add(ctx context.Context, topic string, msg *message.Message, log int64) (answer, err error) {
 	if invalid := cmp.Or(envelope.CheckName("topic", topic), envelope.Check(msg, f.maxPayload), envelope.CheckSealed(msg)); invalid != nil {
 		return fmt.Errorf("%w: %w", envelope.ErrRefused, invalid), nil
 	}
@@ -42,7 +43,9 @@ func (f *Fanout) Add(ctx context.Context, topic string, msg *message.Message) (a
 		answer = fmt.Errorf("%w: %s", envelope.ErrUnroutable, topic)
 	}
 	for _, name := range queues {
-		f.rows = append(f.rows, tables.NewRow(name, topic, msg))
+		row := tables.NewRow(name, topic, msg)
+		row.Log = log
+		f.rows = append(f.rows, row)
 	}
 	return answer, nil
 }

@@ -94,6 +94,13 @@ func (l lanes) park(ctx context.Context, tx *sqldb.Tx) (int, error) {
 	return len(ids), tables.Queue.Park(ctx, tx, ids)
 }
 
+// passOn is [passOn] for the lanes of rows that the consumer has removed. The next rows were due at about the same time.
+func (c *Consumer) passOn(ctx context.Context, tx *sqldb.Tx, gone []*Delivery) error {
+	keyed := slices.DeleteFunc(slices.Clone(gone), func(d *Delivery) bool { return d.lane == 0 })
+	tx.OnEnd(func(bool) { c.bookmark.rewind(keyed...) })
+	return passOn(ctx, tx, c.cfg.Queue, lanesOf(keyed))
+}
+
 // passOn makes the next row of each lane its holder, after the last one has left the queue.
 func passOn(ctx context.Context, tx *sqldb.Tx, queue string, lanes sqldb.IDs) error {
 	if len(lanes) == 0 {

@@ -33,7 +33,7 @@ func (c *Consumer) renew() {
 		if kept, err = c.lockOurs(ctx, tx, slow); err != nil {
 			return err
 		}
-		return tables.Queue.Lease(ctx, tx, idsOf(kept), c.token, c.cfg.Lease)
+		return tables.Queue.Renew(ctx, tx, idsOf(kept), c.token, c.cfg.Lease)
 	})
 	if err != nil {
 		if c.ctx.Err() == nil {

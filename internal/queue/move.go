@@ -41,5 +41,5 @@ func (c *Consumer) move(ctx context.Context, tx *sqldb.Tx, taken []*Delivery) (m
 		return nil, nil, fmt.Errorf("%w: %w", errMove, err)
 	}
 	left = slices.DeleteFunc(taken, func(d *Delivery) bool { return d.settled.Load() })
-	return moved, left, passOn(ctx, tx, c.cfg.Queue, lanesOf(moved))
+	return moved, left, c.passOn(ctx, tx, moved)
 }

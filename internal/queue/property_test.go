@@ -28,6 +28,7 @@ func TestQueueAgreesWithModel(t *testing.T) {
 				series := i == 0 || rapid.Bool().Draw(rt, "series") // during a deploy, one of them has none
 				m.consumers[i] = queue.NewConsumer(in.DB, queue.Config{Queue: m.name, Ordered: true, Series: series, Lease: lease})
 				m.consumers[i].SetSeriesTime(time.Hour)
+				m.consumers[i].StopPolling()
 				defer m.consumers[i].Close()
 			}
 			rt.Repeat(rapid.StateMachineActions(m))
@@ -100,10 +101,19 @@ func (m *machine) CommitLate(t *rapid.T) {
 
 func (m *machine) Claim(t *rapid.T) {
 	owner := rapid.IntRange(1, 2).Draw(t, "consumer")
-	got, err := m.consumers[owner-1].Drain(rapid.IntRange(1, 5).Draw(t, "room"))
+	drain, sweep := m.consumers[owner-1].DrainRecent, rapid.Bool().Draw(t, "sweep")
+	if sweep {
+		drain = m.consumers[owner-1].Drain
+	}
+	got, err := drain(rapid.IntRange(1, 5).Draw(t, "room"))
 	require.NoError(t, err)
+	for _, key := range []string{"a", "b"} { // with no sweep, a claim may miss any row, but what it takes must have its turn
+		if !sweep && m.in.Stored().KeysInUse().InLane(m.name, "topic", key).Count() > 0 {
+			m.seat(key)
+		}
+	}
 	want := m.claim(owner, func(r *modelRow) bool {
-		return slices.ContainsFunc(m.held, func(h held) bool { return h.leased() == r && h.owner == owner })
+		return !sweep && !slices.Contains(teststore.IDs(got), r.id) || slices.ContainsFunc(m.held, func(h held) bool { return h.leased() == r && h.owner == owner })
 	})
 	require.Len(t, teststore.IDs(got), len(want))
 	for _, r := range want {
@@ -156,6 +166,15 @@ func (m *machine) Finish(t *rapid.T) {
 		m.followed++
 	}
 	m.held = append(m.held, h)
+}
+
+// Flow makes the usual course of things more likely, without which few keys would be free for a series.
+func (m *machine) Flow(t *rapid.T) {
+	m.Insert(t)
+	m.Claim(t)
+	for range len(m.held) {
+		m.Finish(t)
+	}
 }
 
 func (m *machine) TakeTooLong(t *rapid.T) {

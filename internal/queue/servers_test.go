@@ -4,11 +4,14 @@ package queue_test
 
 import (
 	"database/sql"
+	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -33,6 +36,63 @@ func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
 			claim(t, c, "higher")
 		})
 	}
+}
+
+func TestALateCommitBehindTheBookmarkIsFoundAndNotOvertaken(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"mysql", "postgres"} {
+		t.Run(driver, func(t *testing.T) {
+			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
+			cfg := ordered
+			cfg.Limit = 10
+			c, slow := in.Consume(cfg), in.Begin()
+			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.InsertQuery(job("first", "k"))))
+			in.DB.Advance(24 * time.Hour)
+			in.Enqueue(job("other", ""))
+			require.NoError(t, c.Finish(t.Context(), in.Next(c, 1)))
+
+			require.NoError(t, slow.Commit())
+			in.Enqueue(job("second", "k"))
+			for _, id := range []string{"first", "second"} {
+				claimed := in.Next(c, 1)
+				require.Equal(t, []string{id}, teststore.IDs(claimed))
+				require.NoError(t, c.Finish(t.Context(), claimed))
+			}
+		})
+	}
+}
+
+func TestClaimsDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
+	t.Parallel()
+	const finished = 2000
+	database := testenv.NewDatabase(t, "postgres")
+	in := teststore.Open(t, database, 1)
+	c := in.Consume(queue.Config{Queue: jobs})
+	c.StopPolling()
+	report, err := database.Open(t).BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+	require.NoError(t, err)
+	defer report.Rollback()
+	_, err = report.Exec("SELECT 1")
+	require.NoError(t, err)
+
+	entriesReadBy := func(drain func(int) ([]*queue.Delivery, error), rows int) int {
+		read := func() (n int) {
+			in.Do("SELECT pg_stat_force_next_flush()")
+			require.NoError(t, in.DB.Pool().Get(t.Context(), sqldb.Q("SELECT pg_stat_get_tuples_returned('millrace_queue_due'::regclass)"), &n))
+			return n
+		}
+		before := read()
+		in.Enqueue(slices.Repeat([]tables.Row{job("any", "")}, rows)...)
+		claimed, err := drain(rows)
+		require.NoError(t, err)
+		require.Len(t, claimed, rows)
+		require.NoError(t, c.Finish(t.Context(), claimed))
+		return read() - before
+	}
+	entriesReadBy(c.Drain, finished)
+	in.DB.Advance(time.Hour)
+	require.GreaterOrEqual(t, entriesReadBy(c.Drain, 1), finished, "a sweep walks them")
+	require.Less(t, entriesReadBy(c.DrainFromBookmark, 1), 20)
 }
 
 // The server's own counters say how many rows the probe, a claim and a finish read.
@@ -66,7 +126,7 @@ func TestBacklogIsNotScanned(t *testing.T) {
 				require.NoError(t, consumer.Finish(t.Context(), claim(t, consumer, "b")))
 			}
 			look := func() {
-				in.Do("SELECT " + consumer.Probe())
+				require.NoError(t, in.DB.Pool().Do(t.Context(), consumer.Probe()))
 				_, _, err := tables.Queue.Cancel(t.Context(), in.DB.Pool(), jobs, "topic", "none")
 				require.NoError(t, err)
 			}

@@ -114,7 +114,7 @@ func (c *Consumer) finish(ctx context.Context, tx *sqldb.Tx, ours []*Delivery) (
 	if err := c.remove(ctx, tx, ours, followers); err != nil {
 		return err
 	}
-	return passOn(ctx, tx, c.cfg.Queue, lanesOf(ours))
+	return c.passOn(ctx, tx, ours)
 }
 
 // remove deletes rows that are done. The caller must have locked each unleased row, or the holder that it follows.
@@ -145,6 +145,7 @@ func (c *Consumer) Release(ctx context.Context, deliveries ...*Delivery) error {
 }
 
 func (c *Consumer) release(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
+	tx.OnEnd(func(bool) { c.bookmark.rewind(deliveries...) })
 	return tables.Queue.Release(ctx, tx, idsOf(deliveries), c.token)
 }
 
@@ -168,7 +169,7 @@ func (d *Delivery) MoveToPoison(ctx context.Context, holdKey bool, store func(ct
 			if _, err := store(ctx, tx, 0); err != nil {
 				return err
 			}
-			return passOn(ctx, tx, c.cfg.Queue, lanesOf(only))
+			return c.passOn(ctx, tx, only)
 		}
 		entry, err := store(ctx, tx, d.lane)
 		if err != nil {

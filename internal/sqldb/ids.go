@@ -38,10 +38,13 @@ func (db *DB) among(t Table, list string) (from, where string) {
 }
 
 // Select reads columns of the listed rows.
-func (db *DB) Select(t Table, columns string) string {
+func (db *DB) Select(t Table, columns string) string { return db.SelectJoined(t, columns, "") }
+
+// SelectJoined is [DB.Select] with a join to another table.
+func (db *DB) SelectJoined(t Table, columns, join string) string {
 	// MySQL 8 refuses FOR UPDATE beside a bare JSON_TABLE.
 	from, where := db.among(t, "(SELECT value FROM "+db.List()+") k")
-	return "SELECT " + columns + " FROM " + from + where
+	return "SELECT " + columns + " FROM " + from + join + where
 }
 
 // Update changes the listed rows.

@@ -2,8 +2,8 @@ package tables
 
 import (
 	"context"
-	"fmt"
 	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -24,8 +24,9 @@ func (hints) Send(ctx context.Context, s sqldb.Querier, channel string, queues [
 	return s.Do(ctx, sqldb.Q("SELECT pg_notify($1, name) FROM unnest(string_to_array($2, ' ')) name", channel, strings.Join(queues, " ")))
 }
 
-// SendIfDue sends a hint if the queue has a due row, and reports whether it did.
+// SendIfDue sends a hint if the queue has a row that became due in the last second, and reports whether it did.
 func (hints) SendIfDue(ctx context.Context, s sqldb.Querier, channel, queue string) (bool, error) {
-	due := fmt.Sprintf("%s = %d", Queue.ReadinessExpression(s.DB, queue), SomethingDue)
-	return changed(s.Exec(ctx, sqldb.Q("SELECT pg_notify($1, $2) WHERE "+due, channel, queue)))
+	q := sqldb.Q("", channel, queue)
+	q.SQL = "SELECT pg_notify($1, $2) WHERE " + Queue.FirstDueExpression(s.DB, &q, queue, s.Time().Add(-time.Second).UnixMicro()) + " >= 0"
+	return changed(s.Exec(ctx, q))
 }

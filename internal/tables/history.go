@@ -62,7 +62,13 @@ func (history) CountSteps(ctx context.Context, s sqldb.Querier, service string, 
 	return steps.count(ctx, s, "millrace_history"+s.Index("PRIMARY"), "sent_at", service)
 }
 
-// Expire deletes the service's rows that are older than keep.
+// Expire deletes the service's rows that are older than keep. A message that still waits for a handler first gets its own content.
 func (history) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
-	return expire(ctx, db, "millrace_history", "sent_at", service, keep)
+	now, err := db.Now(ctx)
+	for cutoff, before := now.Add(-keep).UnixMicro(), int64(0); err == nil && before != cutoff; {
+		if before, err = Queue.copyFromLog(ctx, db, service, cutoff); err == nil {
+			err = expireBefore(ctx, db, "millrace_history", "sent_at", service, before)
+		}
+	}
+	return err
 }

@@ -15,7 +15,7 @@ import (
 // Queue holds every waiting message: outboxes, handlers' queues, prepared messages and compensations.
 //
 // A row's lease is 0 if it was never claimed, -1 if it was given back, and otherwise the token of the
-// consumer that has it. While it is leased, its due time is the end of the lease.
+// consumer that has it. The lease ends at leased_until, or at the due time if that is NULL.
 var Queue queue
 
 type queue struct{}
@@ -52,6 +52,8 @@ type Row struct {
 	// The row is due after the postponement, or At if that is set.
 	Postponement
 	At time.Time
+	// Log, if set, is the id of the message's row in [History]. The queue then stores no metadata and no payload.
+	Log int64
 
 	placed bool // by a backfill
 }
@@ -69,6 +71,21 @@ func (r *Row) Schedule() (err error) {
 	return err
 }
 
+// content returns what the row itself stores of its message.
+func (r Row) content() (metadata, payload []byte) {
+	if r.Log != 0 {
+		return nil, nil
+	}
+	return encodeMetadata(r.Message.Metadata), r.Message.Payload
+}
+
+func (r Row) storedSize() int {
+	if r.Log != 0 {
+		return 3 * envelope.MaxID
+	}
+	return envelope.Size(r.Message) + len(r.Attempts)
+}
+
 // Batches splits rows into groups that one INSERT can carry on any server.
 func Batches(rows []Row) [][]Row {
 	const maxRows, maxBytes = 100, 256 << 10
@@ -76,7 +93,7 @@ func Batches(rows []Row) [][]Row {
 	for len(rows) > 0 {
 		n, total := 0, 0
 		for ; n < min(len(rows), maxRows); n++ {
-			if total += envelope.Size(rows[n].Message) + len(rows[n].Attempts); total > maxBytes && n > 0 {
+			if total += rows[n].storedSize(); total > maxBytes && n > 0 {
 				break
 			}
 		}
@@ -109,9 +126,9 @@ func (q queue) InsertOne(ctx context.Context, tx *sqldb.Tx, row Row) (int64, err
 
 // InsertQuery is the statement that queues one of [Batches]. It meets no unique index, so it waits for nobody.
 func (queue) InsertQuery(rows ...Row) sqldb.Query {
-	q := sqldb.Query{Args: make([]any, 0, 13*len(rows))}
+	q := sqldb.Query{Args: make([]any, 0, 15*len(rows))}
 	sql := append(make([]byte, 0, 200+100*len(rows)),
-		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES "...)
+		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, turn, log_id, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES "...)
 	for i, row := range rows {
 		if i > 0 {
 			sql = append(sql, ", "...)
@@ -132,11 +149,12 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 		sql = append(sql, "({now}, "+due+", "+ready...)
 
 		msg := row.Message
+		metadata, payload := row.content()
 		for _, arg := range [...]any{
-			row.Queue, sqldb.OrNull(row.Lane), envelope.Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait.encode()),
+			row.Queue, sqldb.OrNull(row.Lane), sqldb.OrNull(row.turn()), sqldb.OrNull(row.Log), envelope.Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait.encode()),
 			row.Topic, []byte(msg.UUID),
 			sqldb.BytesOrNull(linkValue(msg, envelope.Key)), sqldb.BytesOrNull(linkValue(msg, envelope.Causation)),
-			encodeMetadata(msg.Metadata), []byte(msg.Payload),
+			metadata, payload,
 		} {
 			if arg == nil && len(rows) == 1 { // the server has less to do, and there are only a few such statements to prepare
 				sql = append(sql, ", NULL"...)
@@ -155,20 +173,23 @@ func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
 	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed }) {
 		return q.InsertQuery(rows...)
 	}
-	var lanes, sizes sqldb.Ints
+	var lanes, turns, logs, sizes sqldb.Ints
 	var queues, topics, ids, keys, causes, metadata, payloads sqldb.Texts
 	for _, row := range rows {
 		msg := row.Message
 		lanes, sizes = append(lanes, row.Lane), append(sizes, int64(envelope.Size(msg)))
 		queues, topics, ids = append(queues, row.Queue), append(topics, row.Topic), append(ids, msg.UUID)
 		keys, causes = append(keys, linkValue(msg, envelope.Key)), append(causes, linkValue(msg, envelope.Causation))
-		metadata, payloads = append(metadata, string(encodeMetadata(msg.Metadata))), append(payloads, string(msg.Payload))
+		turns, logs = append(turns, row.turn()), append(logs, row.Log)
+		encoded, payload := row.content()
+		metadata, payloads = append(metadata, string(encoded)), append(payloads, string(payload))
 	}
-	return sqldb.Q(`INSERT INTO millrace_queue (created_at, due_at, ready_at, lane, size, queue, topic, msg_id, msg_key, cause_id, metadata, payload)
-		SELECT (SELECT {now}), (SELECT {now}), (SELECT {now}), NULLIF(lane, 0), size, convert_from(queue, 'UTF8'), convert_from(topic, 'UTF8'), id, NULLIF(key, ''), NULLIF(cause, ''), metadata, payload
-		FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[], $9::bytea[])
-		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, place) ORDER BY place`,
-		lanes, sizes, queues, topics, ids, keys, causes, metadata, payloads)
+	return sqldb.Q(`INSERT INTO millrace_queue (created_at, due_at, ready_at, lane, turn, log_id, size, queue, topic, msg_id, msg_key, cause_id, metadata, payload)
+		SELECT (SELECT {now}), (SELECT {now}), (SELECT {now}), NULLIF(lane, 0), NULLIF(turn, 0), NULLIF(log, 0), size,
+			convert_from(queue, 'UTF8'), convert_from(topic, 'UTF8'), id, NULLIF(key, ''), NULLIF(cause, ''), metadata, payload
+		FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[], $9::bytea[], $10::bigint[], $11::bigint[])
+		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, turn, log, place) ORDER BY place`,
+		lanes, sizes, queues, topics, ids, keys, causes, metadata, payloads, turns, logs)
 }
 
 func linkValue(msg *message.Message, key string) string {

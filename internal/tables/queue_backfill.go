@@ -120,7 +120,7 @@ func (queue) TryLockLeases(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) (ma
 	for _, id := range existing {
 		states[id] = LeaseState{Busy: true}
 	}
-	return states, tx.Each(ctx, sqldb.Q(tx.Select(queueByID, "r.id, r.lease, r.due_at <= {now}")+" {trylock}", ids), func(rows *sql.Rows) error {
+	return states, tx.Each(ctx, sqldb.Q(tx.Select(queueByID, "r.id, r.lease, "+claimable)+" {trylock}", ids), func(rows *sql.Rows) error {
 		var id int64
 		var state LeaseState
 		err := rows.Scan(&id, &state.Token, &state.Due)

@@ -16,7 +16,7 @@ import (
 
 // Park keeps rows from being claimed until [queue.Unpark].
 func (queue) Park(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "due_at = $2"), ids, never))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "due_at = $2, "+outOfLine), ids, never))
 }
 
 // Unpark makes those of the rows that are parked due again.

@@ -17,29 +17,29 @@ import (
 // NeverLeased stands in for the token of a row that was never leased.
 const NeverLeased int64 = 0
 
-// Readiness is the value of [queue.ReadinessExpression].
-type Readiness int
+// claimable is the SQL for: the row is due, and no consumer has it.
+const claimable = "due_at <= {now} AND " + leaseOver
 
-// What a poll can find.
+// leaseOver is also true of a row that was never leased.
+const leaseOver = "COALESCE(leased_until, 0) <= {now}"
+
+// These are the values of [queue.FirstDueExpression] that are not a time.
 const (
-	NothingDue Readiness = iota
-	SomethingDue
-	QueuePaused
+	NothingDue  int64 = -1
+	QueuePaused int64 = -2
 )
 
-// ReadinessExpression is an SQL expression for the poller. Queue names are made of validated names, so they are safe to quote.
-func (queue) ReadinessExpression(db *sqldb.DB, name string) string {
-	// Each database finds the earliest due time in one index entry, but only with its own wording.
-	rows := " FROM millrace_queue WHERE queue = '" + name + "'"
-	least := "(SELECT MIN(due_at)" + rows + ")"
-	firstDue := db.Pick(least, "(SELECT due_at"+rows+" ORDER BY due_at LIMIT 1)", least)
-	return fmt.Sprintf("CASE WHEN %s THEN %d WHEN %s <= {now} THEN %d ELSE %d END", Pauses.expression(name), QueuePaused, firstDue, SomethingDue, NothingDue)
+// FirstDueExpression is an SQL expression for the due time of the first row that can be claimed, leaving out those that were due before from.
+// Queue names are made of validated names, so they are safe to quote.
+func (queue) FirstDueExpression(db *sqldb.DB, q *sqldb.Query, name string, from int64) string {
+	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE COALESCE((SELECT due_at FROM millrace_queue%s WHERE queue = '%s' AND due_at >= %s AND %s ORDER BY due_at LIMIT 1), %d) END",
+		Pauses.expression(name), QueuePaused, db.Index("millrace_queue_due"), name, q.Arg(from), claimable, NothingDue)
 }
 
 // A DueRow has only what a consumer needs to choose among rows.
 type DueRow struct {
-	ID, Lane int64
-	Size     int
+	ID, Lane, Turn, Due int64
+	Size                int
 	// First says that nobody has claimed the row before, and Expired that its last lease ran out.
 	First, Expired    bool
 	Expiries, Crashes int
@@ -47,13 +47,22 @@ type DueRow struct {
 	ReadyAt, Now time.Time
 }
 
-// LockDue locks the rows that have been due longest, and skips those that are locked already.
-func (queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, limit int) ([]DueRow, error) {
-	q := sqldb.Q("SELECT id, COALESCE(lane, 0), size, lease, takeovers, crashes, ready_at, {now} FROM millrace_queue"+tx.Index("millrace_queue_due")+
-		" WHERE queue = $1 AND due_at <= {now} ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", name, limit)
+// LockDue locks the rows that have been due longest, but not before from. It skips those that are locked already.
+func (q queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, from int64, limit int) ([]DueRow, error) {
+	return q.lock(ctx, tx, "millrace_queue_due", "queue = $1 AND due_at >= $3", "due_at", name, limit, from)
+}
+
+// LockTurns is [queue.LockDue] for the rows of the first turns in the range.
+func (q queue) LockTurns(ctx context.Context, tx *sqldb.Tx, name string, turns Turns, limit int) ([]DueRow, error) {
+	return q.lock(ctx, tx, "millrace_queue_turn", unindexedQueue(tx.DB)+" = $1 AND turn > $3 AND turn < $4", "turn", name, limit, turns.After, turns.Before)
+}
+
+func (queue) lock(ctx context.Context, tx *sqldb.Tx, index, where, order string, args ...any) ([]DueRow, error) {
+	q := sqldb.Q("SELECT id, COALESCE(lane, 0), COALESCE(turn, 0), due_at, size, lease, takeovers, crashes, ready_at, {now} FROM millrace_queue"+tx.Index(index)+
+		" WHERE "+where+" AND "+claimable+" ORDER BY "+order+", "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", args...)
 	var lease, ready, now int64
 	return collect(ctx, tx.Querier, q, func(rows *sql.Rows, r *DueRow) error {
-		err := rows.Scan(&r.ID, &r.Lane, &r.Size, &lease, &r.Expiries, &r.Crashes, &ready, &now)
+		err := rows.Scan(&r.ID, &r.Lane, &r.Turn, &r.Due, &r.Size, &lease, &r.Expiries, &r.Crashes, &ready, &now)
 		r.First, r.Expired, r.ReadyAt, r.Now = lease == NeverLeased && r.Expiries == 0, lease > 0, time.UnixMicro(ready), time.UnixMicro(now)
 		return err
 	})
@@ -71,7 +80,7 @@ type Content struct {
 // Load returns the content of those rows that exist.
 func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int64]Content, error) {
 	found := make(map[int64]Content, len(ids))
-	q := sqldb.Q(s.Select(queueByID, "r.id, r.topic, r.attempts, r.last_wait, r.msg_id, r.metadata, r.payload"), ids)
+	q := sqldb.Q(s.SelectJoined(queueByID, "r.id, r.topic, r.attempts, r.last_wait, r.msg_id, "+metadataOfRow+", "+payloadOfRow, withLog(s.DB)), ids)
 	return found, s.Each(ctx, q, func(rows *sql.Rows) error {
 		var (
 			id                        int64
@@ -91,10 +100,18 @@ func (queue) CountExpiry(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "takeovers = takeovers + 1, reason = NULLIF(reason, $2)"), ids, ReasonOverdue))
 }
 
-// Lease leases rows that the caller has locked, or renews their leases.
+// Lease leases rows that the caller has locked. It changes no index, so the rows keep their place among those that are due.
 func (queue) Lease(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, length time.Duration) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = $2, due_at = {now} + $3"), ids, token, length.Microseconds()))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = $2, leased_until = {now} + $3"), ids, token, length.Microseconds()))
 }
+
+// Renew is [queue.Lease] for rows that take a while. It moves them out of the way of claims.
+func (queue) Renew(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, length time.Duration) error {
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = $2, due_at = {now} + $3, "+outOfLine), ids, token, length.Microseconds()))
+}
+
+// outOfLine goes with each change of a due time. From then on, that time alone says when the row can be claimed.
+const outOfLine = "leased_until = NULL, turn = NULL"
 
 // LockLeased locks the rows that are still leased with the token, and returns them.
 func (queue) LockLeased(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64) (sqldb.IDs, error) {
@@ -108,12 +125,12 @@ func (queue) DeleteLeased(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, toke
 
 // Release gives rows back, to be claimed again in their old place.
 func (queue) Release(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3)")+" AND r.lease = $2", ids, token, ReasonOverdue))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3), "+outOfLine)+" AND r.lease = $2", ids, token, ReasonOverdue))
 }
 
 // Postpone gives rows back, to be claimed again later.
 func (queue) Postpone(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, p Postponement) error {
-	set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5"
+	set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5, " + outOfLine
 	if p.Attempts != "" {
 		set += ", attempts = $6, takeovers = 0, crashes = 0"
 	}
@@ -123,7 +140,7 @@ func (queue) Postpone(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token in
 
 // MarkOverdue notes that the row's run has passed its timeout. It also leases a row that is new.
 func (queue) MarkOverdue(ctx context.Context, tx *sqldb.Tx, id, token int64, lease time.Duration) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET reason = $3, lease = $2, due_at = {now} + $4 WHERE id = $1 AND lease IN (0, $2)",
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET reason = $3, lease = $2, due_at = {now} + $4, "+outOfLine+" WHERE id = $1 AND lease IN (0, $2)",
 		id, token, ReasonOverdue, lease.Microseconds()))
 }
 

@@ -89,9 +89,12 @@ func expire(ctx context.Context, db *sqldb.DB, table, column, service string, ke
 	if err != nil {
 		return err
 	}
+	return expireBefore(ctx, db, table, column, service, now.Add(-keep).UnixMicro())
+}
+
+func expireBefore(ctx context.Context, db *sqldb.DB, table, column, service string, cutoff int64) error {
 	const batch = 1000
 	var (
-		cutoff  = now.Add(-keep).UnixMicro()
 		expired = " FROM " + table + " WHERE service = $1 AND " + column + " < $2 ORDER BY " + column + " LIMIT $3"
 		remove  = db.Pick("DELETE"+expired,
 			"DELETE FROM "+table+" WHERE ctid = ANY(ARRAY(SELECT ctid"+expired+" {trylock}))",

@@ -27,7 +27,7 @@ import (
 func wakes(s *shop, r *router.Router, queue string) timing.Signal {
 	woken := timing.NewSignal()
 	s.Cleanup(instance.Of(r.Store()).Watch(&instance.Watch{
-		Name: queue, Expression: "0", Answer: func(int) {}, Wake: woken.Raise, Eager: func() bool { return false },
+		Name: queue, Ask: instance.Always("0", func(int64) {}), Wake: woken.Raise, Eager: func() bool { return false },
 	}))
 	return woken
 }

@@ -16,7 +16,7 @@ func (s Set) Delete() {
 }
 
 // MakeDue ends the wait of queued messages.
-func (s Set) MakeDue() { s.set("due_at = 0") }
+func (s Set) MakeDue() { s.set("due_at = 0, leased_until = NULL") }
 
 // GiveBack makes queued messages look as if an instance had taken them and let them go.
 func (s Set) GiveBack() { s.set("lease = -1") }
@@ -36,7 +36,7 @@ func (s Set) MoveTo(queue, topic, key string) {
 
 // Double adds a copy of each queued message.
 func (s Set) Double() {
-	const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload"
+	const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload, log_id"
 	s.change("INSERT INTO " + s.Table() + " (" + columns + ") SELECT " + columns + " FROM " + s.Table())
 }
 
@@ -44,7 +44,7 @@ func (s Set) Double() {
 func (s Set) SetAttempts(list string) { s.set("attempts = ?", []byte(list)) }
 
 // DamageMetadata gives queued messages metadata that does not parse.
-func (s Set) DamageMetadata() { s.set("metadata = ?", []byte("999:\xffgarbage")) }
+func (s Set) DamageMetadata() { s.set("log_id = NULL, metadata = ?", []byte("999:\xffgarbage")) }
 
 // DamageTopic gives queued messages a topic that is not valid.
 func (s Set) DamageTopic() { s.set("topic = 'not a topic'") }

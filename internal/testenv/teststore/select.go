@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // The methods in this file narrow a set, or read from it. One that does not fit the kind of the set fails the test.
@@ -62,10 +64,12 @@ func (s Set) Crashed() Set { return s.where("crashes > 0") }
 func (s Set) CrashedTimes(n int) Set { return s.where("crashes = ?", n) }
 
 // DueAfter keeps the queued messages whose wait, or lease, ends after a time.
-func (s Set) DueAfter(at time.Time) Set { return s.where("due_at > ?", at.UnixMicro()) }
+func (s Set) DueAfter(at time.Time) Set {
+	return s.where("COALESCE(leased_until, due_at) > ?", at.UnixMicro())
+}
 
 // Due keeps the queued messages that may be claimed now.
-func (s Set) Due() Set { return s.where("due_at <= {now}") }
+func (s Set) Due() Set { return s.where("COALESCE(leased_until, due_at) <= {now}") }
 
 // PutOff keeps the queued messages that nobody holds, and that are due after more than d from now.
 func (s Set) PutOff(d time.Duration) Set {
@@ -102,6 +106,14 @@ func (s Set) Open() Set { return s.where("state = 'open'") }
 
 // HeldBy keeps the keys whose turn the delivery with this id has.
 func (s Set) HeldBy(id int64) Set { return s.where("holder = ?", id) }
+
+// InLane keeps the messages, or the turn, of one key in a queue.
+func (s Set) InLane(queue, topic, key string) Set {
+	return s.where("lane = ?", tables.Lane(queue, topic, key))
+}
+
+// WithOwnPayload keeps the queued messages that have a copy of their payload.
+func (s Set) WithOwnPayload() Set { return s.where("LENGTH(payload) > 0") }
 
 // Orphaned keeps the keys whose turn belongs to a message that is no longer queued.
 func (s Set) Orphaned() Set {
