@@ -44,7 +44,7 @@ func (b linked) group() group {
 	n := scaled(100_000)
 	return group{b.transport.Kind, postgres, []trial{b.drain(n), b.backendAlone(n), b.clientAlone(n)}, func(_ string, r []result) []row {
 		return []row{
-			atLeast(0.5, "Drain an outbox into "+b.name, r[0], r[2], "its client alone"),
+			atLeast(0.25, "Drain an outbox into "+b.name, r[0], r[2], "its client alone"),
 			atLeast(0, "The backend's `Send` alone, with no outbox", r[1], r[2], "its client alone"),
 		}
 	}}

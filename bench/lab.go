@@ -54,6 +54,10 @@ func createLab(driver string) (name string) {
 
 func removeLab(driver, name string) {
 	onServer(driver, fmt.Sprintf(dialects[driver].drop, name))
+	removeQueues(name)
+}
+
+func removeQueues(name string) {
 	broker := must(amqp091.Dial(os.Getenv("AMQP_URL")))
 	defer broker.Close()
 	ch := must(broker.Channel())

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -31,7 +32,7 @@ func groups() []group {
 			func(_ string, r []result) []row {
 				return []row{
 					besideFastestStock(15, "Drain an outbox into RabbitMQ", r[0], r[2:]),
-					atLeast(0, "The same, as a share of the broker's limit", r[0], r[1], "broker alone"),
+					atLeast(0.8, "The same, as a share of the broker's limit", r[0], r[1], "broker alone"),
 				}
 			},
 		},
@@ -42,7 +43,7 @@ func groups() []group {
 			append([]trial{flow("amqp", plain), flow("amqp", keyed)}, eachStock(func(s stock) trial { return s.flow(small, shortPoll) })...),
 			func(_ string, r []result) []row {
 				return []row{
-					besideFastestStock(3, "End to end: 16 writers, 16 handlers", r[0], r[2:]),
+					besideFastestStock(3.5, "End to end: 16 writers, 16 handlers", r[0], r[2:]),
 					atLeast(0.6, "The same, ordered, 1,000 keys", r[1], r[0], "unordered"),
 				}
 			},
@@ -101,7 +102,7 @@ func groups() []group {
 			},
 			func(_ string, r []result) []row {
 				return []row{
-					atLeast(1, "SQL transport, end to end, concurrency 32", r[0], r[1], "River"),
+					atLeast(2.5, "SQL transport, end to end, concurrency 32", r[0], r[1], "River"),
 					atLeast(0, "The same", r[0], r[2], "DBOS"),
 					atLeast(1, "SQL transport, working off a backlog", r[3], r[4], "River"),
 					atLeast(0, "The same", r[3], r[5], "DBOS"),
@@ -127,11 +128,35 @@ func groups() []group {
 				return []row{atLeast(0.5, "One key, while another connection holds a transaction open", r[0], r[1], "without it").checked(r[1])}
 			},
 		},
+		besideSnapshot("sql", "Server CPU for a message at 300 a second beside an old snapshot, SQL transport", "sql", 0, both),
+		besideSnapshot("amqp", "The same on RabbitMQ", "amqp", 0, postgres),
+		besideSnapshot("ordered", "The same on the SQL transport, ordered, 1,000 keys", "sql", 1000, postgres),
+		{
+			"written", postgres,
+			[]trial{written(scaled(10_000), payload), written(1, noise(20_000_000))},
+			func(_ string, r []result) []row {
+				return []row{
+					bytesAtMost(3000, "WAL for a message with two handlers, SQL transport", r[0].Value, r[0]),
+					bytesAtMost(750, "What the tables and indexes keep of it", r[0].Tail, r[0]),
+					bytesAtMost(25_000_000, "WAL for such a message of 20 MB", r[1].Value, r[1]),
+				}
+			},
+		},
+		{
+			"urgent", both,
+			[]trial{urgent(scaled(100_000))},
+			func(_ string, r []result) []row {
+				return []row{row{
+					"One message that is committed after 100,000 of another topic", fmt.Sprintf("%.0f ms", r[0].Value), fmt.Sprintf("all of them %.0f ms", r[0].Tail),
+					fmt.Sprintf("1/%.0f", math.Floor(r[0].Tail/r[0].Value)), "≤ 1/20", metOrMissed(20*r[0].Value <= r[0].Tail),
+				}.checked(r[0])}
+			},
+		},
 		{
 			"external", postgres,
 			[]trial{external(scaled(60_000)), riverExternal(scaled(60_000))},
 			func(_ string, r []result) []row {
-				return []row{atLeast(1.3, "External handler that does nothing, concurrency 200", r[0], r[1], "River")}
+				return []row{atLeast(2, "External handler that does nothing, concurrency 200", r[0], r[1], "River")}
 			},
 		},
 		{

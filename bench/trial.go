@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/pprof"
 	"slices"
+	"strings"
 )
 
 // A trial measures one thing in a new lab. Each run of it has a process of its own, so that a panic or a hang
@@ -38,7 +39,7 @@ type group struct {
 // inTurn runs the trials in turn, several times over, and returns the median of each.
 func (g group) inTurn(driver string) []result {
 	results := make([][]result, len(g.trials))
-	for range *runs {
+	for run := 0; run == 0 || run < *runs && !strings.HasPrefix(g.name, snapshotGroups); run++ {
 		for i := range g.trials {
 			if slices.ContainsFunc(results[i], isBroken) {
 				continue
