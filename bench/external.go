@@ -53,7 +53,7 @@ func external(n int) trial {
 
 		s, start := newHandler(), startWatch()
 		return handled.awaitRecords(l, start, n, s.start(),
-			"SELECT COALESCE(MAX(id), 0) FROM millrace_queue", "SELECT COUNT(*) FROM millrace_inbox WHERE outcome = 'handled'")
+			"SELECT COALESCE(MAX(id), 0) FROM millrace_queue", "SELECT COUNT(*) FROM millrace_inbox_records WHERE outcome IS NULL")
 	}
 }
 

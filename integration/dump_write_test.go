@@ -25,8 +25,9 @@ func (s *dumped) dump(steps []store.Migration) []byte {
 	for _, step := range steps {
 		out.WriteString(step.SQL)
 	}
-	for _, match := range createTable.FindAllStringSubmatch(out.String(), -1) {
-		if table := match[1]; table != stored.Migrations().Table() {
+	script := out.String()
+	for _, match := range createTable.FindAllStringSubmatch(script, -1) {
+		if table := match[1]; table != stored.Migrations().Table() && !regexp.MustCompile(`DROP TABLE `+table+`\b`).MatchString(script) {
 			require.NoError(s, db.Pool().Each(s.Context(), sqldb.Q("SELECT * FROM "+table), func(rows *sql.Rows) error {
 				_, err := fmt.Fprintf(out, "INSERT INTO %s VALUES (%s);\n", table, strings.Join(s.literals(db.DB, rows), ", "))
 				return err

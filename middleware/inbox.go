@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/digest"
@@ -121,10 +122,7 @@ func recordedAttempts(ctx context.Context) string {
 // insert writes the records first in a transaction, so that a concurrent duplicate cannot run until that has ended.
 // A duplicate that has a queue waits there: the other transaction may belong to a frozen process.
 func insert(ctx context.Context, tx *sqldb.Tx, records ...tables.Record) (all bool, err error) {
-	if !queue.From(ctx).HasQueue() {
-		return tables.Inbox.Insert(ctx, tx.Querier, records...)
-	}
-	if all, err = tables.Inbox.InsertNoWait(ctx, tx, records...); errors.Is(err, sqldb.ErrLocked) {
+	if all, err = tables.Inbox.InsertFirst(ctx, tx, !queue.From(ctx).HasQueue(), records...); errors.Is(err, sqldb.ErrLocked) {
 		return false, fault.ErrCopyRunning
 	}
 	return all, err
@@ -135,6 +133,9 @@ func (in *Inbox) runWork(ctx context.Context, key tables.InboxKey, work sqldb.Wo
 	work.Isolation, work.Limit = in.cfg.Isolation, in.cfg.TxLimit
 	return queue.From(ctx).RunWork(ctx, in.db, tables.HandlerQueue(key.Service, key.Handler), work)
 }
+
+// errNoRecord means that the handler has never had a message in this database, or that a copy's record has just been deleted.
+var errNoRecord = fmt.Errorf("%w", fault.ErrCopyRunning)
 
 // within runs the handler in a transaction of its own.
 func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(context.Context) error, onLimit func(context.Context)) (duplicate bool, err error) {
@@ -147,7 +148,7 @@ func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(c
 				return first, err
 			}
 			if earlier, err = tables.Inbox.Among(ctx, tx.Querier, record.InboxKey); err == nil && len(earlier) == 0 {
-				err = fault.ErrCopyRunning // the record has just been deleted
+				err = errNoRecord
 			}
 			return false, err
 		},
@@ -158,7 +159,16 @@ func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(c
 			return tables.Inbox.Has(ctx, tx.Querier, record.InboxKey)
 		}
 	}
-	if err = in.runWork(ctx, record.InboxKey, work); err != nil || len(earlier) == 0 {
+	if err = in.runWork(ctx, record.InboxKey, work); errors.Is(err, errNoRecord) {
+		// In the handler's transaction, the registration would hold up its other messages.
+		err = Outage(in.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+			return tables.Inbox.Register(ctx, tx.Querier, record.InboxKey)
+		}))
+		if err == nil {
+			err = in.runWork(ctx, record.InboxKey, work)
+		}
+	}
+	if err != nil || len(earlier) == 0 {
 		return false, err
 	}
 	return isCopy(ctx, earlier[record.InboxKey])

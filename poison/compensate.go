@@ -74,7 +74,13 @@ func (c *compensation) try(ctx context.Context) error {
 		return opened.Err
 	}
 	content := digest.Of(d.Message, opened)
-	done, err := tables.Inbox.Among(ctx, c.db.Pool(), key)
+	var done map[tables.InboxKey]string
+	err = c.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		if done, err = tables.Inbox.Among(ctx, tx.Querier, key); err != nil || key.Handler == "" {
+			return err
+		}
+		return tables.Inbox.Register(ctx, tx.Querier, key) // in undo's transaction, it would hold up the handler's other messages
+	})
 	if err != nil {
 		return fault.Outage.Mark(err)
 	}

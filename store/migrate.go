@@ -19,8 +19,7 @@ import (
 //go:embed migrations
 var migrationFiles embed.FS
 
-// Migration is one step of the schema. Steps only add, so the previous release keeps running
-// while the next is deployed.
+// Migration is one step of the schema. The changelog says whether the previous release must stop first.
 type Migration struct {
 	Version int
 	// Name is the file's name, such as "001_core.sql".
@@ -97,7 +96,7 @@ func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error 
 
 	for {
 		err := migrateOnce(ctx, pool, db)
-		if !sqldb.IsLockTimeout(err) {
+		if !sqldb.IsLockTimeout(err) && !sqldb.IsConflict(err) {
 			return err
 		}
 		db.Trouble("migrate: a long transaction is using a table that must change", err)
@@ -128,6 +127,10 @@ func migrateOnce(ctx context.Context, pool *sql.DB, db *sqldb.DB) error {
 }
 
 func apply(ctx context.Context, s sqldb.Querier, tx *sql.Tx) (err error) {
+	// The application's limit is for its own statements. A copy of a large table takes longer, and so does the wait for a peer that makes one.
+	if err = s.Do(ctx, sqldb.Q(s.Pick("SELECT 1", "SET LOCAL statement_timeout = 0", "SELECT 1"))); err != nil {
+		return err
+	}
 	var locked int
 	if err = s.Get(ctx, tables.Migrations.LockQuery(s.DB), &locked); err != nil {
 		return err
@@ -159,12 +162,37 @@ func apply(ctx context.Context, s sqldb.Querier, tx *sql.Tx) (err error) {
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	for _, step := range steps {
-		for statement := range strings.SplitSeq(strings.TrimSuffix(step.SQL, ";\n"), ";\n") {
-			if _, err := tx.ExecContext(ctx, statement); err != nil && !sqldb.IsDuplicateColumn(err) {
+		statements := strings.Split(strings.TrimSuffix(step.SQL, ";\n"), ";\n")
+		for i, statement := range statements {
+			progress := func() {
+				s.Log().Info("migrating", "migration", step.Name, "statement", i+1, "of", len(statements), "elapsed", time.Since(began).Round(time.Second))
+			}
+			if isUpgrade := steps[0].Version > 1; isUpgrade {
+				progress()
+			}
+			if err := execute(ctx, tx, statement, progress); err != nil && !sqldb.IsAlreadyDone(statement, err) {
 				return fmt.Errorf("%s: %w", step.Name, err)
 			}
 		}
 	}
 	return nil
+}
+
+// execute calls progress every few seconds while the statement runs.
+func execute(ctx context.Context, tx *sql.Tx, statement string, progress func()) error {
+	done := make(chan error)
+	go func() {
+		_, err := tx.ExecContext(ctx, statement)
+		done <- err
+	}()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(5 * time.Second):
+			progress()
+		}
+	}
 }

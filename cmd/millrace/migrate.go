@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,8 @@ func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
 	if err != nil {
 		return err
 	}
-	cfg := store.Config{Driver: s.config.Driver, Schema: s.config.Schema, Logger: c.logger()}
+	withProgress := slog.New(slog.NewTextHandler(c.err, nil))
+	cfg := store.Config{Driver: s.config.Driver, Schema: s.config.Schema, Logger: withProgress}
 	steps, err := cfg.Pending(ctx, db)
 	s.Applied, s.Pending = []string{}, []string{}
 	for _, step := range steps {

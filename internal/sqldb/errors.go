@@ -102,8 +102,9 @@ func IsLockTimeout(err error) bool {
 	return ok && e.SQLState() == "55P03"
 }
 
-// IsDuplicateColumn reports whether MySQL has added the column already, in a migration that did not finish.
-func IsDuplicateColumn(err error) bool {
+// IsAlreadyDone reports whether MySQL has added or renamed the statement's column already, in a migration that did not finish.
+func IsAlreadyDone(statement string, err error) bool {
+	const duplicateColumn, unknownColumn = 1060, 1054
 	e, ok := errors.AsType[*mysql.MySQLError](err)
-	return ok && e.Number == 1060
+	return ok && (e.Number == duplicateColumn || e.Number == unknownColumn && strings.Contains(statement, "RENAME COLUMN"))
 }

@@ -33,7 +33,10 @@ func CheckWork(ctx context.Context, tx *sqldb.Tx, handles bool) error {
 	if !handles {
 		return nil
 	}
-	if err := insertNothing(ctx, tx.Querier, "millrace_inbox", "service"); err != nil {
+	if err := insertNothing(ctx, tx.Querier, "millrace_inbox_subscribers", "service"); err != nil {
+		return err
+	}
+	if _, err := Inbox.InsertFirst(ctx, tx, true, Record{}); err != nil { // no subscriber has empty names
 		return err
 	}
 	return Claims.Release(ctx, tx.Querier, nil, 1)
@@ -56,5 +59,5 @@ func WithoutTransactions(ctx context.Context, s sqldb.Querier) ([]string, error)
 	}
 	return sqldb.Column[string](ctx, s, inSchema(s.DB, "SELECT CONCAT(t.table_name, ' (', t.engine, ')') FROM information_schema.tables t "+
 		"JOIN information_schema.engines e ON e.engine = t.engine WHERE t.table_schema = %s AND e.transactions = 'NO' "+
-		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas')"))
+		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox_records', 'millrace_inbox_subscribers', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas')"))
 }

@@ -18,9 +18,9 @@ func (chores) Start(ctx context.Context, db *sqldb.DB, chore string, interval ti
 		return false, err
 	}
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		ours, err = changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1 AND next_at <= {now}", chore, interval.Microseconds())))
+		ours, err = changed(tx.Exec(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE name = $1 AND next_at <= {now}", chore, interval.Microseconds())))
 		if err == nil && !ours {
-			ours, err = changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (chore, next_at) VALUES ($1, {now} + $2)"), chore, interval.Microseconds())))
+			ours, err = changed(tx.Exec(ctx, sqldb.Q(tx.InsertNew("millrace_turns (name, next_at) VALUES ($1, {now} + $2)"), chore, interval.Microseconds())))
 		}
 		return err
 	})
@@ -30,6 +30,6 @@ func (chores) Start(ctx context.Context, db *sqldb.DB, chore string, interval ti
 // End makes the chore due after a pause, in place of the interval that it was started with.
 func (chores) End(ctx context.Context, db *sqldb.DB, chore string, pause time.Duration) error {
 	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE chore = $1", chore, pause.Microseconds()))
+		return tx.Do(ctx, sqldb.Q("UPDATE millrace_turns SET next_at = {now} + $2 WHERE name = $1", chore, pause.Microseconds()))
 	})
 }

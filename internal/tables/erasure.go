@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/digest"
@@ -193,19 +194,22 @@ func (v survey) poison(ctx context.Context) error {
 }
 
 func (v survey) inbox(ctx context.Context) error {
-	var service, handler string
-	var attempts, sum []byte
-	return v.each(ctx, v.from("millrace_inbox", "PRIMARY", "service, handler, attempts, digest"), func(r *Remains) {
-		r.DoneAt = append(r.DoneAt, HandlerQueue(service, handler))
-		record := InboxKey{Service: service, Handler: handler, Topic: r.Topic, ID: r.ID}
-		if mark := digest.KeyMarkOf(string(sum)); len(sum) > 0 && (mark == "" || r.owns(mark == digest.KeyMark(r.Key))) {
-			r.summed = append(r.summed, record)
+	records, err := Inbox.read(ctx, v.Querier, v.ids, "")
+	for _, record := range records {
+		r := v.of[MessageRef{Topic: record.Topic, ID: record.ID}]
+		if r == nil {
+			continue
 		}
-		marked := bytes.HasPrefix(attempts, []byte(keyMarkStart))
-		if len(attempts) > 0 && (!marked || r.owns(bytes.HasPrefix(attempts, []byte(keyMark(r.Key))))) {
-			r.failed = append(r.failed, record)
+		r.DoneAt = append(r.DoneAt, HandlerQueue(record.Service, record.Handler))
+		if mark := digest.KeyMarkOf(record.Digest); record.Digest != "" && (mark == "" || r.owns(mark == digest.KeyMark(r.Key))) {
+			r.summed = append(r.summed, record.InboxKey)
 		}
-	}, &service, &handler, &attempts, &sum)
+		marked := strings.HasPrefix(record.Attempts, keyMarkStart)
+		if record.Attempts != "" && (!marked || r.owns(strings.HasPrefix(record.Attempts, keyMark(r.Key)))) {
+			r.failed = append(r.failed, record.InboxKey)
+		}
+	}
+	return err
 }
 
 func (v survey) audit(ctx context.Context) error {
@@ -231,7 +235,7 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 			failedAt = append(failedAt, HandlerQueue(k.Service, k.Handler))
 		}
 		for _, k := range slices.Concat(r.failed, r.summed) {
-			queries = append(queries, sqldb.Q("UPDATE millrace_inbox SET attempts = NULL, digest = NULL WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4", id, k.Service, k.Handler, k.Topic))
+			queries = append(queries, k.query("UPDATE millrace_inbox_records SET attempts = NULL, digest = NULL"))
 		}
 		for _, row := range r.sent {
 			queries = append(queries,

@@ -35,12 +35,15 @@ func keyDigest(key string) string {
 // MessagesOf calls found for each row of a message with the key, in every service. No index has the keys of
 // the queue and the inbox, because that would slow every message. So it reads those two tables whole.
 func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, found func(MessageRef)) error {
-	read := func(rows *sql.Rows) error {
-		var ref MessageRef
-		err := rows.Scan(&ref.Topic, &ref.ID)
-		found(ref)
-		return err
+	reader := func(unpack func(string) string) func(*sql.Rows) error {
+		return func(rows *sql.Rows) error {
+			var topic, id string
+			err := rows.Scan(&topic, &id)
+			found(MessageRef{Topic: topic, ID: unpack(id)})
+			return err
+		}
 	}
+	read := reader(func(id string) string { return id })
 	// The order is that of a message's way, so that one which moves meanwhile is found twice rather than never.
 	clipped := []byte(envelope.Clip(key, envelope.MaxID))
 	queued := walk[int64]{table: "millrace_queue", by: "id", columns: "topic, msg_id"}
@@ -52,8 +55,8 @@ func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, foun
 	if err != nil {
 		return err
 	}
-	handled := walk[[]byte]{table: "millrace_inbox", by: "msg_id", columns: "topic, msg_id"}
-	return handled.each(ctx, s, sqldb.Q("("+contains(s.DB, "attempts", "$1")+" OR SUBSTR(digest, 9, 8) = $2)", []byte(keyMark(key)), []byte(digest.KeyMark(key))), read)
+	handled := walk[[]byte]{table: "millrace_inbox_records", by: "packed_id", columns: "(SELECT topic FROM millrace_inbox_subscribers WHERE id = subscriber), packed_id"}
+	return handled.each(ctx, s, sqldb.Q("("+contains(s.DB, "attempts", "$1")+" OR SUBSTR(digest, 9, 8) = $2)", []byte(keyMark(key)), []byte(digest.KeyMark(key))), reader(unpackID))
 }
 
 // A walk reads a table along its primary key, without locks. Each statement covers a few thousand rows, however few of them match.

@@ -1,10 +1,11 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -22,13 +23,6 @@ const (
 	Compensated = "compensated"
 )
 
-// InboxKey names one message at one handler.
-type InboxKey struct{ Service, Handler, Topic, ID string }
-
-func (k InboxKey) query(sql string) sqldb.Query {
-	return sqldb.Q(sql+" FROM millrace_inbox WHERE msg_id = $1 AND service = $2 AND handler = $3 AND topic = $4", []byte(k.ID), k.Service, k.Handler, k.Topic)
-}
-
 // Record is a row of [Inbox].
 type Record struct {
 	InboxKey
@@ -40,41 +34,94 @@ type Record struct {
 }
 
 // Insert writes records, and reports whether all were new. It waits for a transaction that is
-// writing the same key.
+// writing the same key. It calls [inbox.Register] if it has to.
 func (t inbox) Insert(ctx context.Context, s sqldb.Querier, records ...Record) (bool, error) {
-	n, err := s.Exec(ctx, t.insertQuery(s.DB, records))
-	return int(n) == len(records), err
-}
-
-// InsertNoWait is [inbox.Insert], but returns [sqldb.ErrLocked] where that would wait.
-func (t inbox) InsertNoWait(ctx context.Context, tx *sqldb.Tx, records ...Record) (bool, error) {
-	return tx.InsertNoWait(ctx, t.insertQuery(tx.DB, records), len(records))
-}
-
-// insertQuery inserts in the order of the ids, so that statements with the same records do not deadlock.
-func (inbox) insertQuery(db *sqldb.DB, records []Record) (q sqldb.Query) {
-	const into = "millrace_inbox (handled_at, msg_id, service, handler, topic, outcome, attempts, digest) "
-	if len(records) > 1 {
-		records = slices.Clone(records)
-		slices.SortFunc(records, func(a, b Record) int { return strings.Compare(a.ID, b.ID) })
+	added := 0
+	for _, alike := range byKind(records) {
+		q := t.insertQuery(s.DB, alike)
+		n, err := s.Exec(ctx, q)
+		if err == nil && n == 0 {
+			if err = t.Register(ctx, s, alike[0].InboxKey); err == nil {
+				n, err = s.Exec(ctx, q)
+			}
+		}
+		if err != nil {
+			return false, err
+		}
+		added += int(n)
 	}
+	return added == len(records), nil
+}
+
+// InsertFirst is [inbox.Insert] for the start of a handler's transaction. It writes nothing for a subscriber that has not registered.
+// Unless wait is set, it returns [sqldb.ErrLocked] where it would wait.
+func (t inbox) InsertFirst(ctx context.Context, tx *sqldb.Tx, wait bool, records ...Record) (all bool, err error) {
+	for _, alike := range byKind(records) {
+		if q := t.insertQuery(tx.DB, alike); wait {
+			var n int64
+			n, err = tx.Exec(ctx, q)
+			all = int(n) == len(alike)
+		} else {
+			all, err = tx.InsertNoWait(ctx, q, len(alike))
+		}
+		if !all {
+			break
+		}
+	}
+	return all, err
+}
+
+// byKind makes lists of the records that differ only in their ids and digests. It sorts them,
+// so that transactions with the same records do not deadlock.
+func byKind(records []Record) (lists [][]Record) {
+	if len(records) == 1 {
+		return [][]Record{records}
+	}
+	records = slices.Clone(records)
+	slices.SortFunc(records, func(a, b Record) int {
+		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Handler, b.Handler), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.ID, b.ID))
+	})
+	for len(records) > 0 {
+		first, n := records[0], 1
+		for n < len(records) && records[n].subscriber() == first.subscriber() && records[n].Outcome == first.Outcome && records[n].Attempts == first.Attempts {
+			n++
+		}
+		lists, records = append(lists, records[:n]), records[n:]
+	}
+	return lists
+}
+
+// insertQuery takes one list of [byKind].
+func (inbox) insertQuery(db *sqldb.DB, records []Record) sqldb.Query {
 	first := records[0]
-	alike := !slices.ContainsFunc(records, func(r Record) bool { r.ID, r.Digest = first.ID, first.Digest; return r != first })
-	if db.Dialect() == sqldb.Postgres && len(records) > 1 && alike { // it plans each length of a VALUES list again, on each connection
+	q := sqldb.Q("", first.Service, first.Handler, first.Topic, nil, sqldb.BytesOrNull(first.Attempts))
+	if first.Outcome != Handled {
+		q.Args[3] = first.Outcome
+	}
+	var values, list string
+	switch {
+	case len(records) == 1:
+		values = "{now}, " + q.Arg([]byte(PackID(first.ID))) + ", " + q.Arg([]byte(first.Digest))
+	case db.Dialect() == sqldb.Postgres:
 		ids, digests := make(sqldb.Texts, len(records)), make(sqldb.Texts, len(records))
 		for i, r := range records {
-			ids[i], digests[i] = r.ID, r.Digest
+			ids[i], digests[i] = PackID(r.ID), r.Digest
 		}
-		return sqldb.Q(db.InsertNew(into+"SELECT (SELECT {now}), id, $2::text, $3::text, $4::text, $5::text, $6::bytea, digest FROM unnest($1::bytea[], $7::bytea[]) r(id, digest)"),
-			ids, first.Service, first.Handler, first.Topic, first.Outcome, sqldb.BytesOrNull(first.Attempts), digests)
+		values, list = "(SELECT {now}), k.id, k.digest", ", unnest("+q.Arg(ids)+"::bytea[], "+q.Arg(digests)+"::bytea[]) k(id, digest)"
+	default:
+		var rows []byte
+		for _, r := range records {
+			rows = fmt.Appendf(rows, `,["%x","%x"]`, PackID(r.ID), r.Digest)
+		}
+		json := "[" + string(rows[1:]) + "]"
+		if values = "{now}, " + db.Pick("UNHEX(k.id), UNHEX(k.digest)", "", "unhex(k.value ->> 0), unhex(k.value ->> 1)"); db.Dialect() == sqldb.MySQL {
+			list = ", JSON_TABLE('" + json + "', '$[*]' COLUMNS (id VARCHAR(512) PATH '$[0]', digest VARCHAR(512) PATH '$[1]')) k"
+		} else {
+			list = ", json_each(" + q.Arg(json) + ") k"
+		}
 	}
-	values := make([]string, len(records))
-	for i, r := range records {
-		values[i] = "({now}, " + strings.Join([]string{
-			q.Arg([]byte(r.ID)), q.Arg(r.Service), q.Arg(r.Handler), q.Arg(r.Topic), q.Arg(r.Outcome), q.Arg(sqldb.BytesOrNull(r.Attempts)), q.Arg([]byte(r.Digest)),
-		}, ", ") + ")"
-	}
-	q.SQL = db.InsertNew(into + "VALUES " + strings.Join(values, ", "))
+	q.SQL = db.InsertNew("millrace_inbox_records (handled_at, packed_id, digest, subscriber, outcome, attempts) SELECT " + values +
+		", n.id, $4, $5 FROM millrace_inbox_subscribers n" + list + subscriberNamed("$1", "$2", "$3"))
 	return q
 }
 
@@ -82,21 +129,21 @@ func (inbox) insertQuery(db *sqldb.DB, records []Record) (q sqldb.Query) {
 func (inbox) Among(ctx context.Context, s sqldb.Querier, keys ...InboxKey) (map[InboxKey]string, error) {
 	ids := map[InboxKey]sqldb.Texts{}
 	for _, key := range keys {
-		handler := InboxKey{Service: key.Service, Handler: key.Handler, Topic: key.Topic}
-		ids[handler] = append(ids[handler], key.ID)
+		ids[key.subscriber()] = append(ids[key.subscriber()], PackID(key.ID))
 	}
 	found := map[InboxKey]string{}
 	for key, list := range ids {
-		const where = " WHERE service = $2 AND handler = $3 AND topic = $4 AND msg_id "
+		where := " WHERE subscriber = " + numberOf("$2", "$3", "$4") + " AND packed_id "
 		// On PostgreSQL a plan that was made for an empty inbox would go on scanning it. The subquery makes it look up each id.
-		byID := "SELECT id, digest FROM unnest($1::bytea[]) id, LATERAL (SELECT COALESCE(digest, '') AS digest FROM millrace_inbox" + where + "= id LIMIT 1) r"
-		inList := "SELECT msg_id, COALESCE(digest, '') FROM millrace_inbox" + s.Index("PRIMARY") + where + "IN ($1)"
+		byID := "SELECT k.id, digest FROM unnest($1::bytea[]) k(id), LATERAL (SELECT COALESCE(digest, '') AS digest FROM millrace_inbox_records" + where + "= k.id LIMIT 1) r"
+		inList := "SELECT packed_id, COALESCE(digest, '') FROM millrace_inbox_records" + s.Index("PRIMARY") + where + "IN ($1)"
 		done, err := pairs[string, string](ctx, s, sqldb.Q(s.Pick(inList, byID, inList), list, key.Service, key.Handler, key.Topic))
 		if err != nil {
 			return nil, err
 		}
-		for key.ID = range done {
-			found[key] = done[key.ID]
+		for id, digest := range done {
+			key.ID = unpackID(id)
+			found[key] = digest
 		}
 	}
 	return found, nil
@@ -105,37 +152,32 @@ func (inbox) Among(ctx context.Context, s sqldb.Querier, keys ...InboxKey) (map[
 // Has reports whether the key has a record.
 func (inbox) Has(ctx context.Context, s sqldb.Querier, key InboxKey) (bool, error) {
 	var n int
-	err := s.Get(ctx, key.query("SELECT COUNT(*)"), &n)
+	err := s.Get(ctx, key.query("SELECT COUNT(*) FROM millrace_inbox_records"), &n)
 	return n > 0, err
 }
 
 // HandledAt returns when the key's record was written, in microseconds, or 0 if it has none.
 func (inbox) HandledAt(ctx context.Context, s sqldb.Querier, key InboxKey) (at int64, err error) {
-	err = s.Get(ctx, key.query("SELECT COALESCE(MAX(handled_at), 0)"), &at)
+	err = s.Get(ctx, key.query("SELECT COALESCE(MAX(handled_at), 0) FROM millrace_inbox_records"), &at)
 	return at, err
 }
 
 // Delete removes the key's record.
 func (inbox) Delete(ctx context.Context, s sqldb.Querier, key InboxKey) error {
-	return s.Do(ctx, key.query("DELETE"))
+	return s.Do(ctx, key.query("DELETE FROM millrace_inbox_records"))
 }
 
 // ByMessage returns the messages' records in every service.
-func (inbox) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Record, error) {
-	q := ofMessages(s.DB, "SELECT msg_id, service, handler, topic, outcome, handled_at, COALESCE(attempts, '') FROM millrace_inbox"+s.Index("PRIMARY"), "msg_id, service", ids)
+func (t inbox) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Record, error) {
+	return t.read(ctx, s, ids, fmt.Sprint(" ORDER BY packed_id, service, handler, topic LIMIT ", maxPerMessage*len(ids)))
+}
+
+func (inbox) read(ctx context.Context, s sqldb.Querier, ids []string, order string) ([]Record, error) {
+	q := sqldb.Q("SELECT packed_id, service, handler, topic, COALESCE(outcome, '"+Handled+"'), handled_at, COALESCE(attempts, ''), COALESCE(digest, '') FROM "+
+		namedRecords(s.DB)+" WHERE "+among(s.DB, "packed_id")+order, packIDs(ids))
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Record) error {
-		return rows.Scan(&r.ID, &r.Service, &r.Handler, &r.Topic, &r.Outcome, micros{&r.HandledAt}, &r.Attempts)
+		err := rows.Scan(&r.ID, &r.Service, &r.Handler, &r.Topic, &r.Outcome, micros{&r.HandledAt}, &r.Attempts, &r.Digest)
+		r.ID = unpackID(r.ID)
+		return err
 	})
-}
-
-// CountRecent counts the handler's records of the last period, and stops at limit.
-func (inbox) CountRecent(ctx context.Context, s sqldb.Querier, service, handler string, period time.Duration, limit int64) (n int64, err error) {
-	err = s.Get(ctx, sqldb.Q("SELECT COUNT(*) FROM (SELECT 1 FROM millrace_inbox"+s.Index("millrace_inbox_age")+
-		" WHERE service = $1 AND handled_at > {now} - $2 AND handler = $3 LIMIT $4) recent", service, period.Microseconds(), handler, limit), &n)
-	return n, err
-}
-
-// CountSteps counts the service's records in each step of time.
-func (inbox) CountSteps(ctx context.Context, s sqldb.Querier, service string, steps Steps) ([]int64, error) {
-	return steps.count(ctx, s, "millrace_inbox"+s.Index("millrace_inbox_age"), "handled_at", service)
 }

@@ -74,7 +74,7 @@ func (poison) Fates(ctx context.Context, s sqldb.Querier, j Job) (Fates, error) 
 		when string
 	}{
 		{failedAgain, replacement(s.DB) + " IS NOT NULL"},
-		{handled, has("millrace_inbox", "PRIMARY", unindexed(s.DB, "x.service")+" = p.service AND x.handler = p.handler AND x.outcome = '"+Handled+"'")},
+		{handled, "(" + recordOf(s.DB, "p.msg_id", "p.service", "p.handler", "p.topic") + " AND x.outcome IS NULL) > 0"},
 		{retrying, has("millrace_queue", "millrace_queue_msg", queued+" AND x.attempts IS NOT NULL")},
 		{waiting, has("millrace_queue", "millrace_queue_msg", queued)},
 		{handled, "p.handler = '' AND " + has("millrace_history", "millrace_history_msg", "x.sent_at + 0 >= p.resolved_at")},

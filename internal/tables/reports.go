@@ -91,26 +91,13 @@ func (w Window) pageAfter(db *sqldb.DB, last Sent, limit int, withMetadata bool)
 		where += " AND h.topic = " + q.Arg(w.Topic)
 	}
 	if sub := w.MissedBy; sub != nil && !w.Elsewhere {
-		handler := "x.service = " + q.Arg(sub.Service) + " AND x.handler = " + q.Arg(sub.Handler)
-		where += none("millrace_inbox", "PRIMARY", handler) + none("millrace_queue", "millrace_queue_msg", "x.queue = "+q.Arg(sub.Queue)) +
-			none("millrace_poison", "millrace_poison_msg", handler+" AND x.state = 'open'")
+		service, handler := q.Arg(sub.Service), q.Arg(sub.Handler)
+		where += " AND (" + recordOf(db, "h.msg_id", service, handler, q.Arg(sub.Topic)) + ") = 0" + none("millrace_queue", "millrace_queue_msg", "x.queue = "+q.Arg(sub.Queue)) +
+			none("millrace_poison", "millrace_poison_msg", "x.service = "+service+" AND x.handler = "+handler+" AND x.state = 'open'")
 	}
 	// The sum keeps the planner on the index of ids.
 	where += none("millrace_history", "millrace_history_msg", "x.service = h.service AND x.sent_at + 0 BETWEEN "+q.Arg(w.Since.UnixMicro())+" AND h.sent_at - 1")
 	q.SQL = fmt.Sprintf("SELECT h.sent_at, h.created_at, h.id, h.topic, h.msg_id, %s FROM millrace_history h WHERE h.service = $1 "+
 		"AND h.sent_at >= $2 AND (h.sent_at > $2 OR h.id > $3) AND h.sent_at <= $4%s ORDER BY h.sent_at, h.id LIMIT %d", metadata, where, limit)
 	return q
-}
-
-// expiredWithCopies selects a page of old inbox records, each with the number of its message's rows in the history and the queue.
-// An erasure's row in the audit log counts in place of the history that it has deleted.
-func expiredWithCopies(db *sqldb.DB, service string, from, cutoff time.Time, skip int) sqldb.Query {
-	copies := func(table, and string) string {
-		return "(SELECT COUNT(*) FROM " + table + " x" + db.Index(table+"_msg") + " WHERE x.msg_id = i.msg_id AND x.topic = i.topic" + and + ")"
-	}
-	return sqldb.Q("SELECT i.msg_id, i.handler, i.topic, i.handled_at, "+copies("millrace_history", "")+" + "+copies("millrace_queue", "")+
-		" + "+copies("millrace_audit", " AND x.action = '"+ActionErase+"'")+
-		" FROM (SELECT msg_id, handler, topic, handled_at FROM millrace_inbox"+db.Index("millrace_inbox_age")+
-		" WHERE service = $1 AND handled_at >= $2 AND handled_at < $3 ORDER BY handled_at LIMIT $4 OFFSET $5) i ORDER BY i.handled_at",
-		service, from.UnixMicro(), cutoff.UnixMicro(), inboxPage, skip)
 }

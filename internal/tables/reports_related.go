@@ -52,15 +52,39 @@ func (queue) Related(ctx context.Context, s sqldb.Querier, k Kin, scan, limit in
 // Traced returns those of the ids that the handler has a trace of: in its inbox, its queue or its open poison.
 // It is one statement, so it cannot miss a message that moves meanwhile. The ids must not be empty.
 func Traced(ctx context.Context, s sqldb.Querier, sub Subscription, ids []string) (map[string]bool, error) {
-	from := func(table, index, where string) string {
-		if s.Dialect() == sqldb.Postgres { // the subquery makes it look up each id
-			return "SELECT k.id, 1 = 1 FROM unnest($1::bytea[]) k(id) WHERE (SELECT COUNT(*) FROM " + table + " WHERE msg_id = k.id AND topic = $2 AND " + where + ") > 0"
-		}
-		return "SELECT msg_id, 1 = 1 FROM " + table + s.Index(index) + " WHERE msg_id IN ($1) AND topic = $2 AND " + where
+	q := sqldb.Q(listedIn(s.DB, "millrace_queue", unindexed(s.DB, "queue")+" = $5")+" UNION ALL "+
+		listedIn(s.DB, "millrace_poison", unindexed(s.DB, "service")+" = $3 AND handler = $4 AND state = 'open'")+" UNION ALL "+
+		listed(s.DB, "1 = 1", "$6", "millrace_inbox_records"+s.Index("PRIMARY"), "packed_id", "subscriber = "+numberOf("$3", "$4", "$2")),
+		sqldb.Texts(ids), sub.Topic, sub.Service, sub.Handler, sub.Queue, packIDs(ids))
+	return foundIDs(ctx, s, q)
+}
+
+// listed selects those ids of a list that have a row in a table, each with the value of isPacked.
+func listed(db *sqldb.DB, isPacked, list, table, column, where string) string {
+	if db.Dialect() == sqldb.Postgres { // the subquery makes it look up each id
+		return "SELECT k.id, " + isPacked + " FROM unnest(" + list + "::bytea[]) k(id) WHERE (SELECT COUNT(*) FROM " + table + " WHERE " + column + " = k.id AND " + where + ") > 0"
 	}
-	handler := unindexed(s.DB, "service") + " = $3 AND handler = $4"
-	return pairs[string, bool](ctx, s, sqldb.Q(from("millrace_inbox", "PRIMARY", handler)+" UNION ALL "+from("millrace_queue", "millrace_queue_msg", unindexed(s.DB, "queue")+" = $5")+
-		" UNION ALL "+from("millrace_poison", "millrace_poison_msg", handler+" AND state = 'open'"), sqldb.Texts(ids), sub.Topic, sub.Service, sub.Handler, sub.Queue))
+	return "SELECT " + column + ", " + isPacked + " FROM " + table + " WHERE " + column + " IN (" + list + ") AND " + where
+}
+
+// listedIn is [listed] for a table of messages, with the ids in $1 and their topic in $2.
+func listedIn(db *sqldb.DB, table, where string) string {
+	return listed(db, "1 = 0", "$1", table+db.Index(table+"_msg"), "msg_id", "topic = $2 AND "+where)
+}
+
+// foundIDs runs a union of [listed].
+func foundIDs(ctx context.Context, s sqldb.Querier, q sqldb.Query) (map[string]bool, error) {
+	found := map[string]bool{}
+	return found, s.Each(ctx, q, func(rows *sql.Rows) error {
+		var id string
+		var isPacked bool
+		err := rows.Scan(&id, &isPacked)
+		if isPacked {
+			id = unpackID(id)
+		}
+		found[id] = true
+		return err
+	})
 }
 
 // Topics returns the topics of the window's rows.
@@ -79,20 +103,14 @@ func (w Window) Topics(ctx context.Context, s sqldb.Querier) ([]string, error) {
 // Rates returns the messages a second that the service has sent on each topic since a time.
 // A topic that was used only before that has the rate 0.
 func (history) Rates(ctx context.Context, s sqldb.Querier, service string, since, now time.Time) (map[string]float64, error) {
-	return rates(ctx, s, "SELECT topic AS name, sent_at AS moment FROM millrace_history"+s.Index("PRIMARY")+" WHERE service = $1 ORDER BY sent_at", service, since, now)
-}
-
-// Rates returns the messages a second that each of the service's handlers has recorded since a time.
-func (inbox) Rates(ctx context.Context, s sqldb.Querier, service string, since, now time.Time) (map[string]float64, error) {
-	return rates(ctx, s, "SELECT handler AS name, handled_at AS moment FROM millrace_inbox"+s.Index("millrace_inbox_age")+
-		" WHERE service = $1 AND handled_at > $2 ORDER BY handled_at", service, since, now)
+	return rates(ctx, s, sqldb.Q("SELECT topic AS name, sent_at AS moment FROM millrace_history"+s.Index("PRIMARY")+" WHERE service = $1 ORDER BY sent_at", service), since, now)
 }
 
 // rates reads a bounded sample of the newest rows. If that does not reach back to since, the rates are those of the time that it covers.
-func rates(ctx context.Context, s sqldb.Querier, rows, service string, since, now time.Time) (map[string]float64, error) {
+func rates(ctx context.Context, s sqldb.Querier, q sqldb.Query, since, now time.Time) (map[string]float64, error) {
 	const sample = 10_000
 	found, read, oldest := map[string]float64{}, 0, now
-	q := sqldb.Q("SELECT name, COUNT(*), COUNT(CASE WHEN moment > $2 THEN 1 END), MIN(moment) FROM ("+rows+" DESC LIMIT $3) newest GROUP BY name", service, since.UnixMicro(), sample)
+	q.SQL = "SELECT name, COUNT(*), COUNT(CASE WHEN moment > " + q.Arg(since.UnixMicro()) + " THEN 1 END), MIN(moment) FROM (" + q.SQL + " DESC LIMIT " + q.Arg(sample) + ") newest GROUP BY name"
 	err := s.Each(ctx, q, func(rows *sql.Rows) error {
 		var name string
 		var all, recent int

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -62,7 +64,9 @@ func (s Stored) SendCrowd(service, topic string, c Crowd) {
 
 // RecordCrowd adds to the inbox that a handler has handled messages.
 func (s Stored) RecordCrowd(service, handler, topic string, c Crowd) {
-	s.Recorded().fill(c, "service, handler, topic, outcome, msg_id, handled_at", "$1, $2, $3, 'handled', "+s.numbered("m", "n")+", "+c.at(), service, handler, topic)
+	require.NoError(s.t, tables.Inbox.Register(s.t.Context(), s.db.Pool(), tables.InboxKey{Service: service, Handler: handler, Topic: topic}))
+	subscriber := column[int64](s.Subscribers().By(service, handler).On(topic), "id", "")[0]
+	s.Recorded().fill(c, "subscriber, packed_id, handled_at", fmt.Sprintf("%d, %s, %s", subscriber, s.numbered("m", "n"), c.at()))
 }
 
 // QueueCrowd adds messages to a service's outbox. Their ids begin with "w". Half of them are due now, and the others in a day.
@@ -84,8 +88,17 @@ func (s Stored) SagaCrowd(service, saga string, stuckEvery int, c Crowd) {
 		service, saga, c.payload(), []byte("{}"))
 }
 
-// SendRecorded adds to a service's history each message that is in its inbox.
+// SendIDs adds messages with these ids to a service's history, sent long ago.
+func (s Stored) SendIDs(service, topic string, ids ...string) {
+	for i, id := range ids {
+		s.do("INSERT INTO "+s.Sent().Table()+" (service, sent_at, id, created_at, topic, msg_id, metadata, payload) VALUES ($1, 1, $2, 1, $3, $4, $5, $5)",
+			service, i+1, topic, []byte(id), []byte{})
+	}
+}
+
+// SendRecorded adds to a service's history each message that is in its inbox. The ids must be too short to be packed.
 func (s Stored) SendRecorded(service string) {
 	s.Recorded().where("service = ?", service).change("INSERT INTO " + s.Sent().Table() + " (service, sent_at, id, created_at, topic, msg_id, metadata, payload) " +
-		"SELECT service, handled_at, ROW_NUMBER() OVER (), handled_at, topic, msg_id, msg_id, msg_id FROM " + s.Recorded().Table())
+		"SELECT service, handled_at, ROW_NUMBER() OVER (), handled_at, topic, packed_id, packed_id, packed_id FROM " + s.Recorded().Table() +
+		" JOIN " + s.Subscribers().Table() + " ON id = subscriber")
 }

@@ -11,13 +11,26 @@ import (
 // The methods in this file narrow a set, or read from it. One that does not fit the kind of the set fails the test.
 
 // WithID keeps the records of one message.
-func (s Set) WithID(id string) Set { return s.where("msg_id = ?", []byte(id)) }
+func (s Set) WithID(id string) Set {
+	if s.table == records {
+		return s.where("packed_id = ?", []byte(tables.PackID(id)))
+	}
+	return s.where("msg_id = ?", []byte(id))
+}
+
+// named is for a condition on the service, the handler or the topic, which an inbox record has through its subscriber.
+func (s Set) named(condition string, args ...any) Set {
+	if s.table == records {
+		condition = "subscriber IN (SELECT id FROM " + s.stored.Subscribers().Table() + " WHERE " + condition + ")"
+	}
+	return s.where(condition, args...)
+}
 
 // WithKey keeps the messages of one key.
 func (s Set) WithKey(key string) Set { return s.where("msg_key = ?", []byte(key)) }
 
 // On keeps the records of one topic.
-func (s Set) On(topic string) Set { return s.where("topic = ?", topic) }
+func (s Set) On(topic string) Set { return s.named("topic = ?", topic) }
 
 // CausedBy keeps the messages that a handler published for another message.
 func (s Set) CausedBy(id string) Set { return s.where("cause_id = ?", []byte(id)) }
@@ -92,11 +105,11 @@ func (s Set) AtFirstAttempt() Set { return s.where("attempts IS NULL") }
 
 // By keeps the inbox records of one handler.
 func (s Set) By(service, handler string) Set {
-	return s.where("service = ? AND handler = ?", service, handler)
+	return s.named("service = ? AND handler = ?", service, handler)
 }
 
 // As keeps the inbox records with one outcome, such as "handled".
-func (s Set) As(outcome string) Set { return s.where("outcome = ?", outcome) }
+func (s Set) As(outcome string) Set { return s.where("COALESCE(outcome, 'handled') = ?", outcome) }
 
 // WithoutDigest keeps the inbox records that know nothing of their message's content.
 func (s Set) WithoutDigest() Set { return s.where("digest IS NULL") }

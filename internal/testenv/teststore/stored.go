@@ -55,7 +55,12 @@ func (s Stored) Queued() Set { return s.all("queue") }
 func (s Stored) Sent() Set { return s.all("history") }
 
 // Recorded is the inbox: one record for each message that a handler is done with.
-func (s Stored) Recorded() Set { return s.all("inbox") }
+func (s Stored) Recorded() Set { return s.all(records) }
+
+const records = "inbox_records"
+
+// Subscribers is the handlers that the inbox has given a number, once for each topic.
+func (s Stored) Subscribers() Set { return s.all("inbox_subscribers") }
 
 // Poison is the poison entries, in any state.
 func (s Stored) Poison() Set { return s.all("poison") }

@@ -1,5 +1,12 @@
--- What each handled message held, so that a second message with its id is noticed.
-ALTER TABLE millrace_inbox ADD COLUMN digest VARBINARY(255);
+-- A run that was killed may have dropped the old inbox already. Then this makes an empty one for the statements below.
+CREATE TABLE IF NOT EXISTS millrace_inbox (
+    old_id VARBINARY(255) PRIMARY KEY, service VARBINARY(100), handler VARBINARY(100), topic VARBINARY(100),
+    outcome VARBINARY(20), handled_at BIGINT, attempts LONGBLOB
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+-- An earlier release must neither read nor write the inbox from here on. This waits for its open transactions.
+ALTER TABLE millrace_inbox RENAME COLUMN msg_id TO old_id;
+-- Nor may it start a clean-up, which would delete history that a waiting message needs.
+ALTER TABLE millrace_turns RENAME COLUMN chore TO name;
 
 -- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
 ALTER TABLE millrace_subscriptions ADD COLUMN renamed VARBINARY(100);
@@ -27,9 +34,9 @@ CREATE TABLE IF NOT EXISTS millrace_marks (
     value       BIGINT NOT NULL,
     PRIMARY KEY (name)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
-INSERT IGNORE INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
-    WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
-DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+INSERT IGNORE INTO millrace_marks (name, value) SELECT name, next_at FROM millrace_turns
+    WHERE name = 'erasure' OR name LIKE 'correlations/%' OR name LIKE 'reconciled/%';
+DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR name LIKE 'inbox-cleaned-to/%';
 
 -- No index has a lease's end, so that a claim changes no index.
 -- With msg_id, log_id names the row of the history that has this row's metadata and payload.
@@ -37,3 +44,31 @@ DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
 -- An earlier release would misread those columns. Without the name "expiries" its claims fail.
 ALTER TABLE millrace_queue ADD COLUMN leased_until BIGINT, ADD COLUMN log_id BIGINT, ADD COLUMN turn BIGINT,
     ADD KEY millrace_queue_turn (turn, id), RENAME COLUMN expiries TO takeovers;
+
+-- The inbox moves to narrow records. A subscriber is one handler of one topic.
+CREATE TABLE IF NOT EXISTS millrace_inbox_subscribers (
+    id          INT NOT NULL UNIQUE,
+    service     VARBINARY(100) NOT NULL,
+    handler     VARBINARY(100) NOT NULL,
+    topic       VARBINARY(100) NOT NULL,
+    PRIMARY KEY (service, handler, topic)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+CREATE TABLE IF NOT EXISTS millrace_inbox_records (
+    handled_at  BIGINT NOT NULL,
+    subscriber  INT NOT NULL,
+    packed_id   VARBINARY(256) NOT NULL, -- 16 bytes for a UUID. Any other id of 16 bytes or more has a zero added.
+    digest      VARBINARY(255), -- of the message, so that a second message with its id is noticed
+    outcome     VARBINARY(20), -- NULL if it was handled
+    attempts    LONGBLOB,
+    PRIMARY KEY (packed_id, subscriber),
+    KEY millrace_inbox_records_age (subscriber, handled_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+/*M! SET STATEMENT max_statement_time = 0 FOR */ INSERT IGNORE INTO millrace_inbox_subscribers (id, service, handler, topic)
+    SELECT ROW_NUMBER() OVER (ORDER BY service, handler, topic), service, handler, topic
+    FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names;
+/*M! SET STATEMENT max_statement_time = 0 FOR */ INSERT IGNORE INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, packed_id)
+    SELECT handled_at, n.id, NULLIF(outcome, 'handled'), attempts, CASE WHEN LENGTH(old_id) < 16 THEN old_id
+        WHEN old_id LIKE '________-____-____-____-____________' AND LENGTH(REPLACE(old_id, '-', '')) = 32 AND HEX(old_id) REGEXP '^(3[0-9]|6[1-6]|2D)*$'
+        THEN UNHEX(REPLACE(old_id, '-', '')) ELSE CONCAT(old_id, X'00') END
+    FROM millrace_inbox o STRAIGHT_JOIN millrace_inbox_subscribers n ON n.service = o.service AND n.handler = o.handler AND n.topic = o.topic;
+DROP TABLE millrace_inbox;

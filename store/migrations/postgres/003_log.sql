@@ -1,5 +1,7 @@
--- What each handled message held, so that a second message with its id is noticed.
-ALTER TABLE millrace_inbox ADD COLUMN digest bytea;
+-- An earlier release must neither read nor write the inbox from here on. This waits for its open transactions.
+ALTER TABLE millrace_inbox RENAME COLUMN msg_id TO old_id;
+-- Nor may it start a clean-up, which would delete history that a waiting message needs.
+ALTER TABLE millrace_turns RENAME COLUMN chore TO name;
 
 -- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
 ALTER TABLE millrace_subscriptions ADD COLUMN renamed text COLLATE "C";
@@ -27,9 +29,9 @@ CREATE TABLE millrace_marks (
     value       bigint NOT NULL,
     PRIMARY KEY (name)
 );
-INSERT INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
-    WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
-DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+INSERT INTO millrace_marks (name, value) SELECT name, next_at FROM millrace_turns
+    WHERE name = 'erasure' OR name LIKE 'correlations/%' OR name LIKE 'reconciled/%';
+DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR name LIKE 'inbox-cleaned-to/%';
 
 -- No index has a lease's end, so that a claim changes no index. That needs free space in each page.
 ALTER TABLE millrace_queue SET (fillfactor = 50);
@@ -41,3 +43,36 @@ ALTER TABLE millrace_queue ADD COLUMN turn bigint;
 CREATE INDEX millrace_queue_turn ON millrace_queue (turn, (id + 0)) WHERE turn IS NOT NULL;
 -- An earlier release would misread those columns. Without this name its claims fail.
 ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
+
+-- The inbox moves to narrow records. A subscriber is one handler of one topic.
+-- This is one statement, so that a tool which goes on after an error cannot drop records that it has not copied.
+-- Its semicolons begin their lines, because tools split a script at those that end a line.
+DO $$ BEGIN
+CREATE TABLE millrace_inbox_subscribers (
+    id          integer NOT NULL UNIQUE,
+    service     text COLLATE "C" NOT NULL,
+    handler     text COLLATE "C" NOT NULL,
+    topic       text COLLATE "C" NOT NULL,
+    PRIMARY KEY (service, handler, topic)
+)
+; CREATE TABLE millrace_inbox_records (
+    handled_at  bigint NOT NULL,
+    subscriber  integer NOT NULL,
+    packed_id   bytea NOT NULL, -- 16 bytes for a UUID. Any other id of 16 bytes or more has a zero added.
+    digest      bytea, -- of the message, so that a second message with its id is noticed
+    outcome     text, -- NULL if it was handled
+    attempts    bytea
+)
+; INSERT INTO millrace_inbox_subscribers (id, service, handler, topic)
+    SELECT ROW_NUMBER() OVER (ORDER BY service, handler, topic), service, handler, topic
+    FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names
+; INSERT INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, packed_id)
+    SELECT handled_at, n.id, NULLIF(outcome, 'handled'), attempts, CASE WHEN length(old_id) < 16 THEN old_id
+        WHEN old_id LIKE '________-____-____-____-____________' AND length(btrim(old_id, '0123456789abcdef-')) = 0
+            AND length(replace(encode(old_id, 'escape'), '-', '')) = 32
+        THEN decode(replace(encode(old_id, 'escape'), '-', ''), 'hex') ELSE old_id || decode('00', 'hex') END
+    FROM millrace_inbox o JOIN millrace_inbox_subscribers n ON n.service = o.service AND n.handler = o.handler AND n.topic = o.topic
+; ALTER TABLE millrace_inbox_records ADD PRIMARY KEY (packed_id, subscriber)
+; CREATE INDEX millrace_inbox_records_age ON millrace_inbox_records (((subscriber::bigint << 32) + (handled_at >> 22)))
+; DROP TABLE millrace_inbox
+; END $$;

@@ -1,5 +1,7 @@
--- What each handled message held, so that a second message with its id is noticed.
-ALTER TABLE millrace_inbox ADD COLUMN digest BLOB;
+-- An earlier release must neither read nor write the inbox from here on. This waits for its open transactions.
+ALTER TABLE millrace_inbox RENAME COLUMN msg_id TO old_id;
+-- Nor may it start a clean-up, which would delete history that a waiting message needs.
+ALTER TABLE millrace_turns RENAME COLUMN chore TO name;
 
 -- A renamed handler's name in the code, and when the handler last got a message that had no id of its own.
 ALTER TABLE millrace_subscriptions ADD COLUMN renamed TEXT;
@@ -27,9 +29,9 @@ CREATE TABLE millrace_marks (
     value       INTEGER NOT NULL,
     PRIMARY KEY (name)
 );
-INSERT INTO millrace_marks (name, value) SELECT chore, next_at FROM millrace_turns
-    WHERE chore = 'erasure' OR chore LIKE 'correlations/%' OR chore LIKE 'inbox-cleaned-to/%' OR chore LIKE 'reconciled/%';
-DELETE FROM millrace_turns WHERE chore IN (SELECT name FROM millrace_marks);
+INSERT INTO millrace_marks (name, value) SELECT name, next_at FROM millrace_turns
+    WHERE name = 'erasure' OR name LIKE 'correlations/%' OR name LIKE 'reconciled/%';
+DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR name LIKE 'inbox-cleaned-to/%';
 
 -- No index has a lease's end, so that a claim changes no index.
 ALTER TABLE millrace_queue ADD COLUMN leased_until INTEGER;
@@ -40,3 +42,32 @@ ALTER TABLE millrace_queue ADD COLUMN turn INTEGER;
 CREATE INDEX millrace_queue_turn ON millrace_queue (turn, id) WHERE turn IS NOT NULL;
 -- An earlier release would misread those columns. Without this name its claims fail.
 ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
+
+-- The inbox moves to narrow records. A subscriber is one handler of one topic.
+CREATE TABLE millrace_inbox_subscribers (
+    id          INTEGER NOT NULL UNIQUE,
+    service     TEXT NOT NULL,
+    handler     TEXT NOT NULL,
+    topic       TEXT NOT NULL,
+    PRIMARY KEY (service, handler, topic)
+) WITHOUT ROWID;
+CREATE TABLE millrace_inbox_records (
+    handled_at  INTEGER NOT NULL,
+    subscriber  INTEGER NOT NULL,
+    packed_id   BLOB NOT NULL, -- 16 bytes for a UUID. Any other id of 16 bytes or more has a zero added.
+    digest      BLOB, -- of the message, so that a second message with its id is noticed
+    outcome     TEXT, -- NULL if it was handled
+    attempts    BLOB,
+    PRIMARY KEY (packed_id, subscriber)
+) WITHOUT ROWID;
+INSERT INTO millrace_inbox_subscribers (id, service, handler, topic)
+    SELECT ROW_NUMBER() OVER (ORDER BY service, handler, topic), service, handler, topic
+    FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names;
+INSERT INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, packed_id)
+    SELECT handled_at, n.id, NULLIF(outcome, 'handled'), attempts, CASE WHEN LENGTH(old_id) < 16 THEN old_id
+        WHEN LENGTH(old_id) = 36 AND CAST(old_id AS TEXT) LIKE '________-____-____-____-____________'
+            AND lower(hex(unhex(old_id, '-'))) = replace(old_id, '-', '') AND LENGTH(unhex(old_id, '-')) = 16
+        THEN unhex(old_id, '-') ELSE unhex(hex(old_id) || '00') END
+    FROM millrace_inbox o JOIN millrace_inbox_subscribers n ON n.service = o.service AND n.handler = o.handler AND n.topic = o.topic;
+CREATE INDEX millrace_inbox_records_age ON millrace_inbox_records (subscriber, handled_at);
+DROP TABLE millrace_inbox;

@@ -1,0 +1,109 @@
+package tables
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/millrace-go/millrace/internal/sqldb"
+)
+
+// This file has the two halves of a record's key, which keep it small: the packed id, and the number of the subscriber.
+
+// InboxKey names one message at one handler.
+type InboxKey struct{ Service, Handler, Topic, ID string }
+
+// subscriber is the key without its id.
+func (k InboxKey) subscriber() InboxKey { k.ID = ""; return k }
+
+// query ends a statement on the key's record. It uses $1 to $4.
+func (k InboxKey) query(start string) sqldb.Query {
+	return sqldb.Q(start+" WHERE packed_id = $1 AND subscriber = "+numberOf("$2", "$3", "$4"), []byte(PackID(k.ID)), k.Service, k.Handler, k.Topic)
+}
+
+// subscriberNamed ends a query on the subscriber n, whose names are SQL expressions.
+func subscriberNamed(service, handler, topic string) string {
+	return " WHERE n.service = " + service + " AND n.handler = " + handler + " AND n.topic = " + topic
+}
+
+// numberOf is the SQL for a subscriber's number, which is NULL until it has registered. Each statement looks the number up.
+// A number that a process remembered could be another handler's after the database is restored.
+func numberOf(service, handler, topic string) string {
+	return "(SELECT n.id FROM millrace_inbox_subscribers n" + subscriberNamed(service, handler, topic) + ")"
+}
+
+// namedRecords is a FROM item with the records and the names of their subscribers, for a query by id.
+func namedRecords(db *sqldb.DB) string {
+	return "millrace_inbox_records" + db.Index("PRIMARY") + db.Pick(" STRAIGHT_JOIN", " JOIN", " JOIN") + " millrace_inbox_subscribers n ON n.id = subscriber + 0"
+}
+
+// Register gives the key's subscriber a number, unless it has one. The handler's other messages wait until that is committed.
+func (inbox) Register(ctx context.Context, s sqldb.Querier, k InboxKey) error {
+	for range 5 {
+		if err := s.Get(ctx, sqldb.Q("SELECT n.id FROM millrace_inbox_subscribers n"+subscriberNamed("$1", "$2", "$3"), k.Service, k.Handler, k.Topic), new(int64)); !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		// A random number needs no lock and no sequence. If it is taken, nothing is inserted.
+		insert := sqldb.Q(s.InsertNew("millrace_inbox_subscribers (id, service, handler, topic) VALUES ($1, $2, $3, $4)"), rand.IntN(math.MaxInt32), k.Service, k.Handler, k.Topic) //nolint:gosec // it is no secret
+		if n, err := s.Exec(ctx, insert); err != nil || n > 0 {
+			return err
+		}
+	}
+	return errors.New("the database stores no new row in millrace_inbox_subscribers: check its triggers and rules")
+}
+
+const uuidBytes = 16
+
+// PackID returns an id as the inbox stores it. This is a stored format, which [packed] and migration 003 have in SQL.
+// A UUID in its usual lower-case form becomes 16 bytes. No other id has that length, because one of 16 bytes or more gets a zero at its end.
+func PackID(id string) string {
+	if len(id) < uuidBytes {
+		return id
+	}
+	if len(id) == 36 && id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-' && !strings.ContainsAny(id, "ABCDEF") {
+		var uuid [uuidBytes]byte
+		if _, err := hex.Decode(uuid[:], []byte(id[:8]+id[9:13]+id[14:18]+id[19:23]+id[24:])); err == nil {
+			return string(uuid[:])
+		}
+	}
+	return id + "\x00"
+}
+
+func packIDs(ids []string) sqldb.Texts {
+	list := make(sqldb.Texts, len(ids))
+	for i, id := range ids {
+		list[i] = PackID(id)
+	}
+	return list
+}
+
+func unpackID(id string) string {
+	switch {
+	case len(id) < uuidBytes:
+		return id
+	case len(id) > uuidBytes:
+		return id[:len(id)-1]
+	}
+	h := hex.EncodeToString([]byte(id))
+	return h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:]
+}
+
+// packed is [PackID] for a column.
+func packed(db *sqldb.DB, column string) string {
+	const dashes = " LIKE '________-____-____-____-____________' AND "
+	return strings.ReplaceAll("CASE WHEN LENGTH(@) < 16 THEN @ WHEN "+db.Pick(
+		"@"+dashes+"LENGTH(REPLACE(@, '-', '')) = 32 AND HEX(@) REGEXP '^(3[0-9]|6[1-6]|2D)*$' THEN UNHEX(REPLACE(@, '-', '')) ELSE CONCAT(@, X'00')",
+		"@"+dashes+"length(btrim(@, '0123456789abcdef-')) = 0 AND length(replace(encode(@, 'escape'), '-', '')) = 32 "+
+			"THEN decode(replace(encode(@, 'escape'), '-', ''), 'hex') ELSE @ || decode('00', 'hex')",
+		"LENGTH(@) = 36 AND CAST(@ AS TEXT)"+dashes+"lower(hex(unhex(@, '-'))) = replace(@, '-', '') AND LENGTH(unhex(@, '-')) = 16 THEN unhex(@, '-') ELSE unhex(hex(@) || '00')",
+	)+" END", "@", column)
+}
+
+// recordOf is a subquery that counts the record x of a message at a subscriber. The arguments are SQL expressions.
+func recordOf(db *sqldb.DB, id, service, handler, topic string) string {
+	return "SELECT COUNT(*) FROM millrace_inbox_records x" + db.Index("PRIMARY") + " WHERE x.packed_id = " + packed(db, id) + " AND x.subscriber = " + numberOf(service, handler, topic)
+}
