@@ -21,6 +21,9 @@ func TestTheManualSaysWhatErasureDoesWithEachTable(t *testing.T) {
 	checked := 0
 	for _, step := range steps {
 		for _, match := range regexp.MustCompile(`CREATE TABLE millrace_(\w+)`).FindAllStringSubmatch(step.SQL, -1) {
+			if match[1] == "inbox" { // migration 003 drops it
+				continue
+			}
 			checked++
 			assert.Regexp(t, "(?m)^\\|[^|]*`"+match[1]+"`", string(page), "table %s", match[1])
 		}
