@@ -160,11 +160,7 @@ func (in *Inbox) within(ctx context.Context, record tables.Record, handle func(c
 		}
 	}
 	if err = in.runWork(ctx, record.InboxKey, work); errors.Is(err, errNoRecord) {
-		// In the handler's transaction, the registration would hold up its other messages.
-		err = Outage(in.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-			return tables.Inbox.Register(ctx, tx.Querier, record.InboxKey)
-		}))
-		if err == nil {
+		if err = Outage(tables.Inbox.Register(ctx, in.db.DB, record.InboxKey)); err == nil {
 			err = in.runWork(ctx, record.InboxKey, work)
 		}
 	}

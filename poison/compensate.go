@@ -74,13 +74,10 @@ func (c *compensation) try(ctx context.Context) error {
 		return opened.Err
 	}
 	content := digest.Of(d.Message, opened)
-	var done map[tables.InboxKey]string
-	err = c.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
-		if done, err = tables.Inbox.Among(ctx, tx.Querier, key); err != nil || key.Handler == "" {
-			return err
-		}
-		return tables.Inbox.Register(ctx, tx.Querier, key) // in undo's transaction, it would hold up the handler's other messages
-	})
+	done, err := tables.Inbox.Among(ctx, c.db.Pool(), key)
+	if err == nil && len(done) == 0 {
+		err = tables.Inbox.Register(ctx, c.db.DB, key)
+	}
 	if err != nil {
 		return fault.Outage.Mark(err)
 	}

@@ -100,6 +100,9 @@ func (r *Router) subscribe(ctx context.Context) error {
 			Tags: h.tags, Transport: r.transport, Renamed: h.renamed,
 		}, h.cfg.Backfill)
 		if err == nil {
+			err = tables.Inbox.Register(ctx, r.db().DB, tables.InboxKey{Service: r.cfg.Service, Handler: h.name, Topic: h.topic})
+		}
+		if err == nil {
 			err = r.findBackfill(ctx, h)
 		}
 		if err == nil {

@@ -34,14 +34,14 @@ type Record struct {
 }
 
 // Insert writes records, and reports whether all were new. It waits for a transaction that is
-// writing the same key. It calls [inbox.Register] if it has to.
+// writing the same key. It registers a subscriber that has no number yet.
 func (t inbox) Insert(ctx context.Context, s sqldb.Querier, records ...Record) (bool, error) {
 	added := 0
 	for _, alike := range byKind(records) {
 		q := t.insertQuery(s.DB, alike)
 		n, err := s.Exec(ctx, q)
 		if err == nil && n == 0 {
-			if err = t.Register(ctx, s, alike[0].InboxKey); err == nil {
+			if err = t.register(ctx, s, alike[0].InboxKey); err == nil {
 				n, err = s.Exec(ctx, q)
 			}
 		}

@@ -41,8 +41,13 @@ func namedRecords(db *sqldb.DB) string {
 	return "millrace_inbox_records" + db.Index("PRIMARY") + db.Pick(" STRAIGHT_JOIN", " JOIN", " JOIN") + " millrace_inbox_subscribers n ON n.id = subscriber + 0"
 }
 
-// Register gives the key's subscriber a number, unless it has one. The handler's other messages wait until that is committed.
-func (inbox) Register(ctx context.Context, s sqldb.Querier, k InboxKey) error {
+// Register gives the key's subscriber a number, unless it has one. Call it outside the transaction
+// of user code, which would keep the handler's other messages waiting for the number.
+func (t inbox) Register(ctx context.Context, db *sqldb.DB, k InboxKey) error {
+	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return t.register(ctx, tx.Querier, k) })
+}
+
+func (inbox) register(ctx context.Context, s sqldb.Querier, k InboxKey) error {
 	for range 5 {
 		if err := s.Get(ctx, sqldb.Q("SELECT n.id FROM millrace_inbox_subscribers n"+subscriberNamed("$1", "$2", "$3"), k.Service, k.Handler, k.Topic), new(int64)); !errors.Is(err, sql.ErrNoRows) {
 			return err

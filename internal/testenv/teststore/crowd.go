@@ -64,7 +64,7 @@ func (s Stored) SendCrowd(service, topic string, c Crowd) {
 
 // RecordCrowd adds to the inbox that a handler has handled messages.
 func (s Stored) RecordCrowd(service, handler, topic string, c Crowd) {
-	require.NoError(s.t, tables.Inbox.Register(s.t.Context(), s.db.Pool(), tables.InboxKey{Service: service, Handler: handler, Topic: topic}))
+	require.NoError(s.t, tables.Inbox.Register(s.t.Context(), s.db, tables.InboxKey{Service: service, Handler: handler, Topic: topic}))
 	subscriber := column[int64](s.Subscribers().By(service, handler).On(topic), "id", "")[0]
 	s.Recorded().fill(c, "subscriber, packed_id, handled_at", fmt.Sprintf("%d, %s, %s", subscriber, s.numbered("m", "n"), c.at()))
 }
