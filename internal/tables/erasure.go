@@ -35,12 +35,12 @@ const (
 // Hold keeps erasures waiting until tx ends. Call it before reading rows of the history that tx will copy.
 // It returns a number that changes with each erasure.
 func (erasure) Hold(ctx context.Context, tx *sqldb.Tx) (int64, error) {
-	return lockErasure(ctx, tx, tx.Pick("LOCK IN SHARE MODE", "FOR SHARE", ""))
+	return lockErasure(ctx, tx, "pg_advisory_xact_lock_shared", tx.Pick("LOCK IN SHARE MODE", "", ""))
 }
 
 // Lock waits for the transactions that have called [erasure.Hold], and keeps others out.
 func (erasure) Lock(ctx context.Context, tx *sqldb.Tx) error {
-	if _, err := lockErasure(ctx, tx, "{lock}"); err != nil {
+	if _, err := lockErasure(ctx, tx, "pg_advisory_xact_lock", "{lock}"); err != nil {
 		return err
 	}
 	return tx.Do(ctx, sqldb.Q("UPDATE millrace_marks SET value = value + 1 WHERE name = $1", erasureLock))
@@ -52,7 +52,13 @@ func (erasure) count(ctx context.Context, s sqldb.Querier) (n int64, err error) 
 	return n, err
 }
 
-func lockErasure(ctx context.Context, tx *sqldb.Tx, mode string) (count int64, err error) {
+func lockErasure(ctx context.Context, tx *sqldb.Tx, function, mode string) (count int64, err error) {
+	// PostgreSQL lets new sharers of a row pass a writer that waits, so a stream of direct sends could keep an erasure out for ever.
+	if tx.Dialect() == sqldb.Postgres {
+		if err := tx.Do(ctx, sqldb.Q("SELECT "+function+"($1::text::regclass::oid::bigint)", tx.SchemaPrefix()+"millrace_marks")); err != nil {
+			return 0, err
+		}
+	}
 	lock := sqldb.Q("SELECT value FROM millrace_marks WHERE name = $1 "+mode, erasureLock)
 	if err = tx.Get(ctx, lock, &count); !errors.Is(err, sql.ErrNoRows) {
 		return count, err
