@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sort"
 	"sync"
 	"sync/atomic"
 
@@ -30,13 +29,13 @@ type group struct {
 	proven, barred atomic.Bool
 
 	mu      sync.Mutex
-	waiting []*member // by their place in a series, and then oldest first
+	waiting []*member // oldest first
 }
 
 // These outcomes tell a member to run by itself.
 var (
 	errSingly  = errors.New("the batch was not committed")
-	errOwnSlot = errors.New("no other message was waiting for the slot")
+	errOwnSlot = errors.New("the message has a slot of its own")
 )
 
 type member struct {
@@ -44,6 +43,7 @@ type member struct {
 	row     *queue.Delivery // nil for a message from some other subscriber
 	record  tables.Record
 	handle  func(context.Context) error
+	alone   bool
 	outcome chan error
 }
 
@@ -60,20 +60,12 @@ func newGroup(in *Inbox) *group {
 }
 
 func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
+	// A message that has failed before would only spoil another batch.
 	outcome := errSingly
-	if record.Attempts == "" { // a message that has failed before would only spoil another batch
-		outcome = g.share(&member{ctx, queue.From(ctx), record, handle, make(chan error, 1)})
+	for alone := record.Attempts != ""; errors.Is(outcome, errSingly); alone = true {
+		outcome = g.await(&member{ctx, queue.From(ctx), record, handle, alone, make(chan error, 1)})
 	}
-	if errors.Is(outcome, errSingly) {
-		if err := awaitTurn(ctx); err != nil {
-			return false, err
-		}
-		select {
-		case g.slots <- struct{}{}:
-		case <-ctx.Done():
-			return false, Outage(ctx.Err())
-		}
-	} else if !errors.Is(outcome, errOwnSlot) {
+	if !errors.Is(outcome, errOwnSlot) {
 		return false, outcome
 	}
 	freeSlot := sync.OnceFunc(g.freeSlot)
@@ -109,24 +101,24 @@ func hasTurn(row *queue.Delivery) bool {
 	}
 }
 
-// share returns nil if m was committed in a batch.
-func (g *group) share(m *member) error {
+// await returns nil if m was committed in a batch.
+func (g *group) await(m *member) error {
 	g.mu.Lock()
-	behind := sort.Search(len(g.waiting), func(i int) bool { return g.waiting[i].row.Place() > m.row.Place() })
-	g.waiting = slices.Insert(g.waiting, behind, m)
+	g.waiting = append(g.waiting, m)
 	g.mu.Unlock()
-
-	select {
-	case outcome := <-m.outcome:
-		return outcome
-	case <-m.row.Turn():
-		g.dispatch()
-	case <-m.ctx.Done():
-		if g.leave(m) {
-			return errSingly
+	for turn := m.row.Turn(); ; turn = nil {
+		select {
+		case outcome := <-m.outcome:
+			return outcome
+		case <-turn:
+			g.dispatch()
+		case <-m.ctx.Done():
+			if g.leave(m) {
+				return Outage(m.ctx.Err())
+			}
+			return <-m.outcome
 		}
 	}
-	return <-m.outcome
 }
 
 // leave reports whether m was still waiting.
@@ -167,18 +159,27 @@ func (g *group) dispatch() {
 	}
 }
 
-// take removes the members of one batch. It needs the mutex.
-func (g *group) take() (taken []*member) {
-	size := g.cfg.GroupCommit
-	if !g.proven.Load() || g.barred.Load() {
-		size = 1
+// take removes the member that has waited longest of those that may run, and the others of its batch. It needs the mutex.
+func (g *group) take() []*member {
+	first := slices.IndexFunc(g.waiting, func(m *member) bool { return hasTurn(m.row) })
+	if first < 0 {
+		return nil
 	}
-	g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
-		joins := len(taken) < size && (hasTurn(m.row) || slices.ContainsFunc(taken, func(earlier *member) bool { return m.row.Follows(earlier.row) }))
-		if joins {
-			taken = append(taken, m)
-		}
-		return joins
-	})
+	taken := []*member{g.waiting[first]}
+	if g.waiting = slices.Delete(g.waiting, first, first+1); taken[0].alone || !g.proven.Load() || g.barred.Load() {
+		return taken
+	}
+	// The messages of a key may have arrived in any order, so one pass may not find all that can follow.
+	for before := 0; before < len(taken) && len(taken) < g.cfg.GroupCommit; {
+		before = len(taken)
+		g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
+			joins := len(taken) < g.cfg.GroupCommit && !m.alone &&
+				(hasTurn(m.row) || slices.ContainsFunc(taken, func(earlier *member) bool { return m.row.Follows(earlier.row) }))
+			if joins {
+				taken = append(taken, m)
+			}
+			return joins
+		})
+	}
 	return taken
 }

@@ -138,3 +138,22 @@ func (b *books) checkAutocommit(t *testing.T) {
 		assert.True(t, on)
 	}
 }
+
+func TestMessagesThatRunAgainDoNotGoAheadOfOneThatWaits(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		b := newBooks(in, grouped)
+		var runs []string // one transaction runs at a time
+		var waiting <-chan error
+		note := func(msg *message.Message) error { runs = append(runs, msg.UUID); return nil }
+		assert.Empty(t, b.together(t, func(msg *message.Message) error {
+			if waiting != nil {
+				return note(msg)
+			}
+			waiting = start(chain(note, b.dedup), newMessage(t.Context(), "new"))
+			testenv.Eventually(t, "the new message to line up", func() bool { return b.inbox.Waiting() == 1 })
+			return errors.New("this spoils the batch")
+		}, abcd...))
+		require.NoError(t, testenv.Receive(t, waiting))
+		assert.Equal(t, "new", runs[0])
+	})
+}

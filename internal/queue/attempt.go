@@ -53,7 +53,7 @@ func (d *Delivery) RunWork(ctx context.Context, db *instance.Instance, queue str
 	}
 
 	madeWay := false
-	if work.Release = *permit; d.handler.ready != nil {
+	if work.Release = *permit; d.handler.ready != nil && work.Before != nil { // otherwise the last COMMIT would wait for user code
 		work.Relay = sqldb.Relay{Ready: d.handler.ready, Wanted: d.handler.nextIsWaiting, MakeWay: func() {
 			madeWay = true
 			(*permit)()

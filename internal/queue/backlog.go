@@ -88,7 +88,7 @@ func (h *Handler) countRoom(ctx context.Context, s sqldb.Querier) (int, error) {
 	share := max(1, h.cfg.MaxStored/sharesPerBound)
 	full := h.cfg.MaxStored - share + 1
 	movable, err := tables.Queue.CountMovable(ctx, s, tables.Census{
-		Queue: h.queue, From: h.consumer.bookmark.back(time.Minute), Limit: full, Horizon: max(h.cfg.Lease, h.cfg.AckDelay) + time.Second,
+		Queue: h.queue, Limit: full, Horizon: max(h.cfg.Lease, h.cfg.AckDelay) + time.Second,
 		// A lane grows this long only while it is held. If it counted once it is free, all other keys would wait until it has caught up.
 		LongLane: 2 * (h.cfg.MaxStored + moveRows),
 	})

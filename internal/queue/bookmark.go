@@ -75,10 +75,3 @@ func (b *bookmark) rewind(to ...*Delivery) {
 		b.at, b.rewinds = min(b.at, d.Now.Add(-d.Waited).UnixMicro()), b.rewinds+1
 	}
 }
-
-// back returns the due time that lies d before the bookmark.
-func (b *bookmark) back(d time.Duration) int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.at - d.Microseconds()
-}

@@ -109,17 +109,9 @@ func (d *Delivery) Turn() <-chan struct{} {
 	return d.turn
 }
 
-// Place counts the rows before d in its series. It is 0 for nil.
-func (d *Delivery) Place() int {
-	if d == nil {
-		return 0
-	}
-	return d.place
-}
-
 // Follows reports whether d comes right after other in a series. Either may be nil.
 func (d *Delivery) Follows(other *Delivery) bool {
-	return d.Place() > 0 && other != nil && other.series == d.series && other.place == d.place-1
+	return d != nil && d.place > 0 && other != nil && other.series == d.series && other.place == d.place-1
 }
 
 // Dropped reports whether the row was given back because its series ended before it. It is false for nil.
@@ -279,7 +271,7 @@ func (c *Consumer) passLease(ctx context.Context, tx *sqldb.Tx, done []*Delivery
 	if err := c.remove(ctx, tx, done[:1], done[1:]); err != nil {
 		return false, err
 	}
-	if err := tables.Queue.Lease(ctx, tx, sqldb.IDs{next.ID}, c.token, c.cfg.Lease); err != nil {
+	if err := tables.Queue.Renew(ctx, tx, sqldb.IDs{next.ID}, c.token, c.cfg.Lease); err != nil {
 		return false, err
 	}
 	return true, tables.Holders.GiveToNext(ctx, tx, next.lane, next.ID)

@@ -185,3 +185,13 @@ func TestALongSeriesLeavesRoomForOtherKeys(t *testing.T) {
 		require.Equal(t, []string{"other"}, teststore.IDs(in.Next(c, 1)))
 	})
 }
+
+func TestAFollowerThatHasTheLeaseIsTakenOver(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		enqueueKey(in, "k", "a", "slow", "c")
+		c := inSeries(in, ordered)
+		goOn(t, c, claim(t, c, "a")[0], "slow").TakeTooLong()
+		in.DB.Advance(2 * lease) // its process has died
+		claim(t, in.Consume(ordered), "slow")
+	})
+}

@@ -3,7 +3,9 @@
 package queue_test
 
 import (
+	"context"
 	"database/sql"
+	"errors"
 	"slices"
 	"strconv"
 	"testing"
@@ -62,6 +64,28 @@ func TestALateCommitBehindTheBookmarkIsFoundAndNotOvertaken(t *testing.T) {
 	}
 }
 
+// A claim that is open may belong to a frozen process.
+func TestAnOpenClaimHoldsUpNoOtherRow(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"mysql", "postgres"} {
+		t.Run(driver, func(t *testing.T) {
+			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
+			c := in.Consume(queue.Config{Queue: jobs, Limit: 10, Lease: lease})
+			in.Enqueue(job("leased", ""))
+			leased := claim(t, c, "leased")
+			in.Enqueue(job("a", ""), job("b", ""), job("free", ""))
+			require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, frozen *sqldb.Tx) error {
+				rows, err := tables.Queue.LockDue(ctx, frozen, jobs, 0, 2)
+				require.Len(t, rows, 2)
+				require.NoError(t, c.Finish(t.Context(), leased))
+				free, err2 := c.Drain(1)
+				require.Equal(t, []string{"free"}, teststore.IDs(free))
+				return errors.Join(err, err2) // the commit fails if the server has had to end this transaction
+			}))
+		})
+	}
+}
+
 func TestClaimsDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
 	t.Parallel()
 	const finished = 2000
@@ -115,10 +139,18 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			analyze := func() {
 				in.Do(in.DB.Pick("ANALYZE TABLE", "ANALYZE", "") + " " + in.Stored().Queued().Table() + ", " + in.Stored().KeysInUse().Table())
 			}
-			requireFew := func(what string, work func()) {
+			isFew := func(work func()) bool {
 				before := rowsRead(t, in)
 				work()
-				require.Less(t, rowsRead(t, in)-before, backlog/10, what)
+				return rowsRead(t, in)-before < backlog/10
+			}
+			// Until its purge, MySQL may count the index entries that the parked rows have left. A scan would never get cheaper.
+			requireFew := func(what string, work func()) {
+				if c.driver == "mysql" {
+					testenv.Eventually(t, "few rows to be read by "+what, func() bool { return isFew(work) })
+				} else {
+					require.True(t, isFew(work), what)
+				}
 			}
 			cycle := func() {
 				in.Enqueue(job("a", "free"), job("b", "free"), job("later", "stuck"))
@@ -148,10 +180,10 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			analyze()
 			requireFew("claims", cycle)
 			requireFew("the probe", look)
-			requireFew("passing the stuck key on", func() {
+			require.True(t, isFew(func() {
 				require.NoError(t, consumer.Finish(t.Context(), holder))
 				claim(t, consumer, "later")
-			})
+			}), "passing the stuck key on")
 		})
 	}
 }

@@ -17,7 +17,7 @@ func CheckPublish(ctx context.Context, s sqldb.Querier) error {
 func CheckWork(ctx context.Context, tx *sqldb.Tx, handles bool) error {
 	for _, step := range []func() error{
 		func() error { return CheckPublish(ctx, tx.Querier) },
-		func() error { _, err := Queue.LockDue(ctx, tx, "", 0, 1); return err },
+		func() error { _, err := Queue.TryLockLeases(ctx, tx, nil); return err },
 		func() error { return Queue.Lease(ctx, tx, nil, 1, 0) },
 		func() error { _, err := Queue.DeleteLeased(ctx, tx, nil, 1); return err },
 		func() error { return History.CopyFromQueue(ctx, tx, "", nil, 1) },

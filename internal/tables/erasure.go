@@ -117,7 +117,8 @@ func (erasure) Survey(ctx context.Context, s sqldb.Querier, messages []Sought) (
 		v.of[m.MessageRef], v.ids = all[i], append(v.ids, m.ID)
 	}
 	// What waits is read first, so that a message which moves on meanwhile is seen twice rather than never.
-	for _, read := range []func(context.Context) error{v.waiting, v.history, v.poison, v.inbox, v.audit} {
+	// It is read again after the history, because a copy that was sent meanwhile needs its row there.
+	for _, read := range []func(context.Context) error{v.waiting, v.history, v.waiting, v.poison, v.inbox, v.audit} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}

@@ -17,8 +17,6 @@ type Census struct {
 	Queue string
 	// Limit is the count at which it may stop.
 	Limit int
-	// From is the earliest due time that is read.
-	From int64
 	// Horizon is the longest lease or rest. Rows that are due later than that are not read.
 	Horizon time.Duration
 	// LongLane is the length from which a lane's parked rows are left out.
@@ -33,9 +31,9 @@ func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (tot
 	counted := map[int64]int{}
 	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*),
 			MAX(CASE WHEN reason IS NULL AND id = (SELECT o.holder FROM millrace_holders o WHERE o.lane = r.lane) THEN 1 ELSE 0 END)
-		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at >= $5 AND due_at <= {now} + $2
+		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at <= {now} + $2
 			AND (reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
-		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit, c.From,
+		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit,
 	), func(rows *sql.Rows) error {
 		var lane int64
 		var n, moves int

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -57,9 +58,34 @@ func (q queue) LockTurns(ctx context.Context, tx *sqldb.Tx, name string, turns T
 	return q.lock(ctx, tx, "millrace_queue_turn", unindexedQueue(tx.DB)+" = $1 AND turn > $3 AND turn < $4", "turn", name, limit, turns.After, turns.Before)
 }
 
-func (queue) lock(ctx context.Context, tx *sqldb.Tx, index, where, order string, args ...any) ([]DueRow, error) {
-	q := sqldb.Q("SELECT id, COALESCE(lane, 0), COALESCE(turn, 0), due_at, size, lease, takeovers, crashes, ready_at, {now} FROM millrace_queue"+tx.Index(index)+
-		" WHERE "+where+" AND "+claimable+" ORDER BY "+order+", "+tx.Pick("id", "id + 0", "id")+" LIMIT $2 {trylock}", args...)
+func (queue) lock(ctx context.Context, tx *sqldb.Tx, index, where, order, name string, limit int, bounds ...any) (locked []DueRow, err error) {
+	const columns = "id, COALESCE(lane, 0), COALESCE(turn, 0), due_at, size, lease, takeovers, crashes, ready_at, {now}"
+	search := " FROM millrace_queue" + tx.Index(index) + " WHERE " + where + " AND " + claimable + " ORDER BY " + order + ", " + tx.Pick("id", "id + 0", "id") + " LIMIT $2"
+	args := append([]any{name, limit}, bounds...)
+	if tx.Dialect() != sqldb.MySQL {
+		return dueRows(ctx, tx, sqldb.Q("SELECT "+columns+search+" {trylock}", args...))
+	}
+	// MySQL keeps a lock on each index entry that a locking search passes, so it would hold up the consumers that have those rows.
+	for passed := 0; err == nil && len(locked) < limit; passed += limit {
+		var ids sqldb.IDs
+		if ids, err = tx.IDs(ctx, sqldb.Q(fmt.Sprintf("SELECT id%s OFFSET %d", search, passed), args...)); len(ids) == 0 {
+			break
+		}
+		var rows []DueRow
+		rows, err = dueRows(ctx, tx, sqldb.Q(tx.Select(queueByID, columns)+" AND "+claimable+" LIMIT $2 {trylock}", sqldb.Ints(without(ids, locked)), limit-len(locked)))
+		if locked = append(locked, rows...); len(ids) < limit {
+			break
+		}
+	}
+	return locked, err
+}
+
+// without leaves out the rows of an earlier page, which a row that has committed since can push into this one.
+func without(ids sqldb.IDs, rows []DueRow) sqldb.IDs {
+	return slices.DeleteFunc(ids, func(id int64) bool { return slices.ContainsFunc(rows, func(r DueRow) bool { return r.ID == id }) })
+}
+
+func dueRows(ctx context.Context, tx *sqldb.Tx, q sqldb.Query) ([]DueRow, error) {
 	var lease, ready, now int64
 	return collect(ctx, tx.Querier, q, func(rows *sql.Rows, r *DueRow) error {
 		err := rows.Scan(&r.ID, &r.Lane, &r.Turn, &r.Due, &r.Size, &lease, &r.Expiries, &r.Crashes, &ready, &now)
@@ -100,12 +126,12 @@ func (queue) CountExpiry(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "takeovers = takeovers + 1, reason = NULLIF(reason, $2)"), ids, ReasonOverdue))
 }
 
-// Lease leases rows that the caller has locked. It changes no index, so the rows keep their place among those that are due.
+// Lease leases due rows that the caller has locked. It changes no index, so the rows keep their place.
 func (queue) Lease(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, length time.Duration) error {
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = $2, leased_until = {now} + $3"), ids, token, length.Microseconds()))
 }
 
-// Renew is [queue.Lease] for rows that take a while. It moves them out of the way of claims.
+// Renew is [queue.Lease] for rows that take a while, or are parked. It moves them out of the way of claims.
 func (queue) Renew(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, length time.Duration) error {
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = $2, due_at = {now} + $3, "+outOfLine), ids, token, length.Microseconds()))
 }

@@ -20,7 +20,10 @@ const closeTimeout = time.Second
 
 // adapter is the database/sql driver through which Millrace uses the pool. The one in pgx/v5/stdlib
 // cannot take a connection out of the pool, which is the only safe end for one that a handler may still use.
-type adapter struct{ pool *pgxpool.Pool }
+type adapter struct {
+	pool   *pgxpool.Pool
+	relays bool // see [mayRelay]
+}
 
 func (a adapter) Driver() driver.Driver            { return a }
 func (a adapter) Open(string) (driver.Conn, error) { return a.Connect(context.Background()) }
@@ -35,17 +38,17 @@ func (a adapter) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{statements: statements{pooled}, pooled: pooled, acquired: time.Now()}, nil
+	return &conn{statements: statements{pooled}, pooled: pooled, acquired: time.Now(), relays: a.relays}, nil
 }
 
 // conn is one of the pool's connections, until Close. Package sql makes one call on it at a time.
 type conn struct {
 	statements
-	pooled   *pgxpool.Conn // nil after cut, or after the next transaction has taken it over
-	acquired time.Time
-	last     *transaction // the one whose COMMIT this connection must still send, or nil
-	tx       *transaction // the open one, or nil
-	discard  bool
+	pooled          *pgxpool.Conn // nil after cut, or after the next transaction has taken it over
+	acquired        time.Time
+	last            *transaction // the one whose COMMIT this connection must still send, or nil
+	tx              *transaction // the open one, or nil
+	relays, discard bool
 }
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
@@ -62,6 +65,9 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 		options.AccessMode = pgx.ReadOnly
 	}
 	relay, own := sqldb.RelayIn(ctx)
+	if !c.relays {
+		relay.Ready = nil
+	}
 	if c.tx = (&transaction{ctx: ctx, conn: c, options: options, relay: relay}); !own {
 		if err := c.begin(ctx); err != nil {
 			c.tx = nil

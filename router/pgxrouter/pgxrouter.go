@@ -42,7 +42,9 @@ func New(ctx context.Context, cfg router.Config, pool *pgxpool.Pool, opts ...rou
 
 // OpenDB is for the parts of Millrace that take a *sql.DB, such as routertest.NewOn and store.New.
 // Handlers on them get a pgx.Tx too. The pool alone limits the connections, and closing the result leaves the pool open.
-func OpenDB(pool *pgxpool.Pool) *sql.DB { return sqldb.OpenAdapter(adapter{pool}) }
+func OpenDB(pool *pgxpool.Pool) *sql.DB {
+	return sqldb.OpenAdapter(adapter{pool, mayRelay(pool.Config())})
+}
 
 // Handler adapts fn for [router.Topic.Handle], on a router from [New].
 //

@@ -6,9 +6,11 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -22,6 +24,13 @@ const (
 	// relayFor is how long one connection is passed on. Then the pool, or a pooler, can give it to someone else.
 	relayFor = 100 * time.Millisecond
 )
+
+// mayRelay is false if the pool's hooks must see a connection between transactions.
+// It is also false if pgx would describe each statement first, inside the last transaction.
+func mayRelay(c *pgxpool.Config) bool {
+	return c.PrepareConn == nil && c.AfterRelease == nil && c.BeforeAcquire == nil && //nolint:staticcheck // users may still set it
+		c.ConnConfig.DefaultQueryExecMode != pgx.QueryExecModeDescribeExec
+}
 
 // begin sends a BEGIN that is still due, by itself.
 func (c *conn) begin(ctx context.Context) error {
@@ -42,16 +51,13 @@ func (c *conn) began(inner pgx.Tx) {
 
 // beginWith sends BEGIN together with a statement.
 func (c *conn) beginWith(ctx context.Context, query string, args []any) (driver.Result, error) {
-	if c.last != nil && c.last.options != c.tx.options {
-		c.commitLast()
-	}
-	last, options := c.last, c.tx.options
-	if c.last = nil; last != nil {
-		options.BeginQuery = "COMMIT AND CHAIN"
-	}
 	var batch pgx.Batch
-	batch.BeginTx(options)
+	batch.BeginTx(c.tx.options)
 	batch.Queue(query, args...)
+	last := c.last
+	if c.last = nil; last != nil { // not COMMIT AND CHAIN, which would pass on what the last handler has set
+		batch.QueuedQueries = slices.Insert(batch.QueuedQueries, 0, &pgx.QueuedQuery{SQL: "commit"})
+	}
 	results := c.pooled.Conn().SendBatch(ctx, &batch)
 	if _, err := results.Exec(); err != nil {
 		_ = results.Close()
@@ -68,6 +74,7 @@ func (c *conn) beginWith(ctx context.Context, query string, args []any) (driver.
 	}
 	if last != nil {
 		last.end(nil)
+		_, _ = results.Exec() // BEGIN, whose error the next result repeats
 	}
 	c.began(results.Tx())
 	tag, err := results.Exec()
@@ -122,7 +129,7 @@ func takeOver(ctx context.Context) *conn {
 		if !last.taken.Swap(true) {
 			pooled := last.conn.pooled
 			last.conn.pooled = nil
-			return &conn{statements: statements{pooled}, pooled: pooled, acquired: last.conn.acquired, last: last}
+			return &conn{statements: statements{pooled}, pooled: pooled, acquired: last.conn.acquired, relays: true, last: last}
 		}
 		select { // it has given up its place, so starting beside it would exceed the handler's concurrency
 		case <-last.ended:

@@ -4,14 +4,17 @@ package pgxrouter_test
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
@@ -51,7 +54,7 @@ func TestBeginAndCommitTravelWithTheInboxRecord(t *testing.T) {
 	s.Stored().Queued().Await(0)
 
 	assert.Len(t, s.Numbers("SELECT n FROM effects"), 200)
-	chained := log.Count("together: COMMIT AND CHAIN; INSERT")
+	chained := log.Count("together: commit; INSERT")
 	assert.Positive(t, chained)
 	assert.Equal(t, 200, chained+log.Count("together: begin isolation level read committed; INSERT"))
 }
@@ -81,4 +84,61 @@ func TestARefusedCommitCostsTheNextMessageNothing(t *testing.T) {
 		assert.Contains(t, entry.Error, "the database rejected the handler's transaction")
 	}
 	assert.EqualValues(t, 100, runs.Load())
+}
+
+func TestNothingOfOneTransactionReachesTheNext(t *testing.T) {
+	for name, c := range map[string]struct {
+		pool func(*pgxpool.Config)
+		last string
+	}{
+		"a session that a hook resets": {func(c *pgxpool.Config) {
+			c.AfterRelease = func(c *pgx.Conn) bool { _, err := c.Exec(context.Background(), "RESET app.tenant"); return err == nil }
+		}, "SET app.tenant = 'acme'"},
+		"a search path": {func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec }, "SET LOCAL search_path = acme"},
+		"read only":     {func(*pgxpool.Config) {}, "SET TRANSACTION READ ONLY"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t, c.pool)
+			s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Concurrency: 1, Prefetch: 40}}
+			var runs atomic.Int64
+			r := serve(s, func(ctx context.Context, tx pgx.Tx, _ int) error {
+				runs.Add(1)
+				var tenant string
+				assert.NoError(t, tx.QueryRow(ctx, "SELECT COALESCE(current_setting('app.tenant', true), '')").Scan(&tenant))
+				assert.Empty(t, tenant)
+				_, err := tx.Exec(ctx, c.last)
+				return err
+			})
+			backlog(s, r, 40)
+			s.Stored().Queued().Await(0)
+			assert.EqualValues(t, 40, runs.Load())
+			assert.Zero(t, s.Logs.Count("outage"))
+		})
+	}
+}
+
+type noDedup struct{}
+
+func (noDedup) Once(ctx context.Context, _ middleware.Key, handle func(context.Context) error) (bool, error) {
+	return false, handle(ctx)
+}
+
+// With no inbox, and limits that are strict enough, Millrace sends no statement before the handler.
+func TestACommitNeverWaitsForTheNextHandler(t *testing.T) {
+	s := newShop(t, func(c *pgxpool.Config) {
+		c.ConnConfig.RuntimeParams["statement_timeout"] = "10s"
+		c.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
+	})
+	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Concurrency: 1, Prefetch: 40}}
+	var started atomic.Int64
+	r := s.Router()
+	paid.Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, n int) error {
+		assert.Len(t, s.Numbers("SELECT n FROM effects"), int(started.Add(1)-1))
+		_, err := tx.ExecContext(ctx, insertEffect, n)
+		return err
+	}, router.DedupWith(noDedup{}))
+	s.Start(r)
+	backlog(s, r, 40)
+	s.Stored().Queued().Await(0)
+	assert.EqualValues(t, 40, started.Load())
 }
