@@ -27,6 +27,7 @@ func written(n int, body []byte) trial {
 		}
 		stop := s.start()
 		const position = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
+		empty := l.compactedSize()
 		must(l.db.Exec("CHECKPOINT"))
 		before := l.count(position)
 		for range n {
@@ -36,15 +37,18 @@ func written(n int, body []byte) trial {
 		stop()
 		must(l.db.Exec("VACUUM millrace_queue"))
 		wal := l.count(position) - before
-
-		const tables = " FROM pg_tables WHERE schemaname = current_schema() AND tablename LIKE 'millrace%'"
-		var names string
-		check(l.db.QueryRow("SELECT string_agg(tablename, ', ')" + tables).Scan(&names))
-		must(l.db.Exec("VACUUM FULL " + names))
-		kept := l.count("SELECT SUM(pg_total_relation_size(tablename::text))::bigint" + tables)
+		kept := l.compactedSize() - empty
 		faults := int(handled.Load()) - 2*n
 		return result{Value: float64(wal / n), Tail: float64(kept / n), Faults: max(faults, -faults), Of: n}
 	}
+}
+
+func (l *lab) compactedSize() int {
+	const tables = " FROM pg_tables WHERE schemaname = current_schema() AND tablename LIKE 'millrace%'"
+	var names string
+	check(l.db.QueryRow("SELECT string_agg(tablename, ', ')" + tables).Scan(&names))
+	must(l.db.Exec("VACUUM FULL " + names))
+	return l.count("SELECT SUM(pg_total_relation_size(tablename::text))::bigint" + tables)
 }
 
 // noise does not compress.

@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/store"
 )
 
 // The database goes back to a time before any handler had a message, under a process that keeps running on a pool of one.
@@ -26,6 +27,7 @@ func TestHandlersKeepTheirOwnRecordsAfterARestore(t *testing.T) {
 						duplicate, err := inbox.Once(t.Context(), middleware.Key{Service: service, Handler: name, Topic: topic, ID: "1"}, func(context.Context) error { return nil })
 						require.NoError(t, err)
 						require.Equal(t, wantDuplicate, duplicate)
+						require.NoError(t, in.Store.Clean(t.Context(), service, store.Retention{}))
 						require.Equal(t, 1, in.Stored().Recorded().By(service, name).Count())
 					}
 				}

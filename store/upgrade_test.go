@@ -76,6 +76,10 @@ func (old *oldDatabase) requireWhole() {
 	require.NoError(old, err)
 	require.ElementsMatch(old.T, old.records, found)
 	require.Equal(old, len(found), old.Recorded().Count())
+	db, key := instance.Of(st).DB, tables.InboxKey{Service: "shop", Handler: "stock", Topic: "paid"}
+	require.NoError(old, tables.Inbox.Register(old.Context(), db, key))
+	_, quick := db.Subscribers.Load(key)
+	require.Equal(old, old.driver != "sqlite", quick, "on a server, a migrated handler's number needs no lookup")
 	require.Error(old, old.record(old.pool, handled("shop", "too late")), "an old instance must fail")
 }
 

@@ -21,6 +21,7 @@ type settings struct {
 	noAutocommit bool
 	// useIndexes is [DB.Index] for PostgreSQL. A healthy queue is nearly empty, so PostgreSQL caches plans
 	// that scan it. After a burst it would keep using those until the next ANALYZE.
+	// With those choices gone, one plan serves all arguments, so it is not made again for each list of ids.
 	useIndexes bool
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,8 @@ type DB struct {
 	// Display is the user's hook for what operators are shown. Millrace's own masking comes first, unless RawDisplay is set.
 	Display    mask.Hook
 	RawDisplay bool
+	// Subscribers has the numbers of the inbox's subscribers that need no lookup. It belongs to package tables.
+	Subscribers sync.Map
 	Clock
 
 	pool     *pool

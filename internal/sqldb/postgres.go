@@ -30,7 +30,7 @@ func (l *postgresLimits) expression(s settings) string {
 	limit("idle_in_transaction_session_timeout", s.maxIdle, l.idle)
 	limit("statement_timeout", s.maxStatement, l.statement)
 	if s.useIndexes {
-		changes = append(changes, setLocal("enable_seqscan", "off"), setLocal("enable_bitmapscan", "off"), setLocal("jit", "off"))
+		changes = append(changes, setLocal("enable_seqscan", "off"), setLocal("enable_bitmapscan", "off"), setLocal("jit", "off"), setLocal("plan_cache_mode", "force_generic_plan"))
 	}
 	return strings.Join(changes, " AND ")
 }

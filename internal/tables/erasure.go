@@ -242,7 +242,7 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 			failedAt = append(failedAt, HandlerQueue(k.Service, k.Handler))
 		}
 		for _, k := range slices.Concat(r.failed, r.summed) {
-			queries = append(queries, k.query("UPDATE millrace_inbox_records SET attempts = NULL, digest = NULL"))
+			queries = append(queries, k.query(tx.DB, "UPDATE millrace_inbox_records SET attempts = NULL, digest = NULL"))
 		}
 		for _, row := range r.sent {
 			queries = append(queries,

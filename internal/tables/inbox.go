@@ -41,7 +41,7 @@ func (t inbox) Insert(ctx context.Context, s sqldb.Querier, records ...Record) (
 		q := t.insertQuery(s.DB, alike)
 		n, err := s.Exec(ctx, q)
 		if err == nil && n == 0 {
-			if err = t.register(ctx, s, alike[0].InboxKey); err == nil {
+			if _, err = t.register(ctx, s, alike[0].InboxKey); err == nil {
 				n, err = s.Exec(ctx, q)
 			}
 		}
@@ -94,9 +94,9 @@ func byKind(records []Record) (lists [][]Record) {
 // insertQuery takes one list of [byKind].
 func (inbox) insertQuery(db *sqldb.DB, records []Record) sqldb.Query {
 	first := records[0]
-	q := sqldb.Q("", first.Service, first.Handler, first.Topic, nil, sqldb.BytesOrNull(first.Attempts))
+	q := sqldb.Q("", nil, sqldb.BytesOrNull(first.Attempts))
 	if first.Outcome != Handled {
-		q.Args[3] = first.Outcome
+		q.Args[0] = first.Outcome
 	}
 	var values, list string
 	switch {
@@ -120,8 +120,13 @@ func (inbox) insertQuery(db *sqldb.DB, records []Record) sqldb.Query {
 			list = ", json_each(" + q.Arg(json) + ") k"
 		}
 	}
-	q.SQL = db.InsertNew("millrace_inbox_records (handled_at, packed_id, digest, subscriber, outcome, attempts) SELECT " + values +
-		", n.id, $4, $5 FROM millrace_inbox_subscribers n" + list + subscriberNamed("$1", "$2", "$3"))
+	const into = "millrace_inbox_records (handled_at, packed_id, digest, outcome, attempts, subscriber) "
+	if n, known := db.Subscribers.Load(first.subscriber()); known && len(records) == 1 {
+		q.SQL = db.InsertNew(into + "VALUES (" + values + ", $1, $2, " + q.Arg(n) + ")")
+		return q
+	}
+	q.SQL = db.InsertNew(into + "SELECT " + values + ", $1, $2, n.id FROM millrace_inbox_subscribers n" + list +
+		subscriberNamed(q.Arg(first.Service), q.Arg(first.Handler), q.Arg(first.Topic)))
 	return q
 }
 
@@ -133,11 +138,12 @@ func (inbox) Among(ctx context.Context, s sqldb.Querier, keys ...InboxKey) (map[
 	}
 	found := map[InboxKey]string{}
 	for key, list := range ids {
-		where := " WHERE subscriber = " + numberOf("$2", "$3", "$4") + " AND packed_id "
+		q := sqldb.Q("", list)
+		where := " WHERE subscriber = " + key.number(s.DB, &q) + " AND packed_id "
 		// On PostgreSQL a plan that was made for an empty inbox would go on scanning it. The subquery makes it look up each id.
 		byID := "SELECT k.id, digest FROM unnest($1::bytea[]) k(id), LATERAL (SELECT COALESCE(digest, '') AS digest FROM millrace_inbox_records" + where + "= k.id LIMIT 1) r"
 		inList := "SELECT packed_id, COALESCE(digest, '') FROM millrace_inbox_records" + s.Index("PRIMARY") + where + "IN ($1)"
-		done, err := pairs[string, string](ctx, s, sqldb.Q(s.Pick(inList, byID, inList), list, key.Service, key.Handler, key.Topic))
+		done, err := pairs[string, string](ctx, s, sqldb.Q(s.Pick(inList, byID, inList), q.Args...))
 		if err != nil {
 			return nil, err
 		}
@@ -152,19 +158,19 @@ func (inbox) Among(ctx context.Context, s sqldb.Querier, keys ...InboxKey) (map[
 // Has reports whether the key has a record.
 func (inbox) Has(ctx context.Context, s sqldb.Querier, key InboxKey) (bool, error) {
 	var n int
-	err := s.Get(ctx, key.query("SELECT COUNT(*) FROM millrace_inbox_records"), &n)
+	err := s.Get(ctx, key.query(s.DB, "SELECT COUNT(*) FROM millrace_inbox_records"), &n)
 	return n > 0, err
 }
 
 // HandledAt returns when the key's record was written, in microseconds, or 0 if it has none.
 func (inbox) HandledAt(ctx context.Context, s sqldb.Querier, key InboxKey) (at int64, err error) {
-	err = s.Get(ctx, key.query("SELECT COALESCE(MAX(handled_at), 0) FROM millrace_inbox_records"), &at)
+	err = s.Get(ctx, key.query(s.DB, "SELECT COALESCE(MAX(handled_at), 0) FROM millrace_inbox_records"), &at)
 	return at, err
 }
 
 // Delete removes the key's record.
 func (inbox) Delete(ctx context.Context, s sqldb.Querier, key InboxKey) error {
-	return s.Do(ctx, key.query("DELETE FROM millrace_inbox_records"))
+	return s.Do(ctx, key.query(s.DB, "DELETE FROM millrace_inbox_records"))
 }
 
 // ByMessage returns the messages' records in every service.

@@ -25,6 +25,11 @@ func (inbox) Expire(ctx context.Context, db *sqldb.DB, service string, keep time
 	if err != nil {
 		return err
 	}
+	for key := range db.Subscribers.Range { // a restore may have removed one that this process still writes for
+		if err := Inbox.Register(ctx, db, key.(InboxKey)); err != nil {
+			return err
+		}
+	}
 	all, err := subscribersOf(ctx, db.Pool(), service)
 	for _, sub := range all {
 		if err == nil {

@@ -2,11 +2,11 @@ package tables
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"math"
-	"math/rand/v2"
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -20,9 +20,26 @@ type InboxKey struct{ Service, Handler, Topic, ID string }
 // subscriber is the key without its id.
 func (k InboxKey) subscriber() InboxKey { k.ID = ""; return k }
 
-// query ends a statement on the key's record. It uses $1 to $4.
-func (k InboxKey) query(start string) sqldb.Query {
-	return sqldb.Q(start+" WHERE packed_id = $1 AND subscriber = "+numberOf("$2", "$3", "$4"), []byte(PackID(k.ID)), k.Service, k.Handler, k.Topic)
+// query ends a statement on the key's record.
+func (k InboxKey) query(db *sqldb.DB, start string) sqldb.Query {
+	q := sqldb.Q("", []byte(PackID(k.ID)))
+	q.SQL = start + " WHERE packed_id = $1 AND subscriber = " + k.number(db, &q)
+	return q
+}
+
+// hash is the number that a subscriber gets, unless another has it. Migration 003 has this in SQL.
+func (k InboxKey) hash() int64 {
+	sum := sha256.Sum256([]byte(k.Service + " " + k.Handler + " " + k.Topic))
+	return int64(binary.BigEndian.Uint32(sum[:]) >> 1)
+}
+
+// number is the SQL for the subscriber's number. Looking it up costs a tenth of a message's time, so a process remembers it if it is the hash.
+// Any other number could be another handler's after the database is restored.
+func (k InboxKey) number(db *sqldb.DB, q *sqldb.Query) string {
+	if n, known := db.Subscribers.Load(k.subscriber()); known {
+		return q.Arg(n)
+	}
+	return numberOf(q.Arg(k.Service), q.Arg(k.Handler), q.Arg(k.Topic))
 }
 
 // subscriberNamed ends a query on the subscriber n, whose names are SQL expressions.
@@ -30,8 +47,7 @@ func subscriberNamed(service, handler, topic string) string {
 	return " WHERE n.service = " + service + " AND n.handler = " + handler + " AND n.topic = " + topic
 }
 
-// numberOf is the SQL for a subscriber's number, which is NULL until it has registered. Each statement looks the number up.
-// A number that a process remembered could be another handler's after the database is restored.
+// numberOf looks a subscriber's number up. That is NULL until it has registered.
 func numberOf(service, handler, topic string) string {
 	return "(SELECT n.id FROM millrace_inbox_subscribers n" + subscriberNamed(service, handler, topic) + ")"
 }
@@ -44,21 +60,30 @@ func namedRecords(db *sqldb.DB) string {
 // Register gives the key's subscriber a number, unless it has one. Call it outside the transaction
 // of user code, which would keep the handler's other messages waiting for the number.
 func (t inbox) Register(ctx context.Context, db *sqldb.DB, k InboxKey) error {
-	return db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return t.register(ctx, tx.Querier, k) })
+	var n int64
+	err := db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
+		n, err = t.register(ctx, tx.Querier, k)
+		return err
+	})
+	if err == nil && n == k.hash() {
+		db.Subscribers.Store(k.subscriber(), n)
+	}
+	return err
 }
 
-func (inbox) register(ctx context.Context, s sqldb.Querier, k InboxKey) error {
-	for range 5 {
-		if err := s.Get(ctx, sqldb.Q("SELECT n.id FROM millrace_inbox_subscribers n"+subscriberNamed("$1", "$2", "$3"), k.Service, k.Handler, k.Topic), new(int64)); !errors.Is(err, sql.ErrNoRows) {
-			return err
+func (inbox) register(ctx context.Context, s sqldb.Querier, k InboxKey) (n int64, err error) {
+	for try := range int64(5) {
+		if err := s.Get(ctx, sqldb.Q("SELECT n.id FROM millrace_inbox_subscribers n"+subscriberNamed("$1", "$2", "$3"), k.Service, k.Handler, k.Topic), &n); !errors.Is(err, sql.ErrNoRows) {
+			return n, err
 		}
-		// A random number needs no lock and no sequence. If it is taken, nothing is inserted.
-		insert := sqldb.Q(s.InsertNew("millrace_inbox_subscribers (id, service, handler, topic) VALUES ($1, $2, $3, $4)"), rand.IntN(math.MaxInt32), k.Service, k.Handler, k.Topic) //nolint:gosec // it is no secret
-		if n, err := s.Exec(ctx, insert); err != nil || n > 0 {
-			return err
+		// If the number is taken, nothing is inserted.
+		n = k.hash() ^ try
+		insert := sqldb.Q(s.InsertNew("millrace_inbox_subscribers (id, service, handler, topic) VALUES ($1, $2, $3, $4)"), n, k.Service, k.Handler, k.Topic)
+		if added, err := s.Exec(ctx, insert); err != nil || added > 0 {
+			return n, err
 		}
 	}
-	return errors.New("the database stores no new row in millrace_inbox_subscribers: check its triggers and rules")
+	return 0, errors.New("the database stores no new row in millrace_inbox_subscribers: check its triggers and rules")
 }
 
 const uuidBytes = 16

@@ -32,8 +32,10 @@ func (queue) copyFromLog(ctx context.Context, db *sqldb.DB, service string, cuto
 	err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
 		err := tx.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT sent_at + 1"+history+" WHERE service = $1 AND sent_at < $2 ORDER BY sent_at LIMIT 1 OFFSET $3), $2)", service, cutoff, page), &before)
 		if err == nil {
-			ids, err = tx.IDs(ctx, sqldb.Q("SELECT r.id"+history+db.Pick(" STRAIGHT_JOIN", " JOIN", " CROSS JOIN")+" millrace_queue r"+db.Index("millrace_queue_msg")+
-				" ON r.msg_id = h.msg_id AND r.log_id = h.id WHERE h.service = $1 AND h.sent_at < $2", service, before))
+			const points = " r.msg_id = h.msg_id AND r.log_id = h.id"
+			join := db.Pick(" STRAIGHT_JOIN millrace_queue r FORCE INDEX (millrace_queue_msg) ON"+points, // each of these keeps the history on the outside
+				", LATERAL (SELECT id FROM millrace_queue r WHERE"+points+" OFFSET 0) r", " CROSS JOIN millrace_queue r ON"+points)
+			ids, err = tx.IDs(ctx, sqldb.Q("SELECT r.id"+history+join+" WHERE h.service = $1 AND h.sent_at < $2", service, before))
 		}
 		return err
 	})

@@ -64,8 +64,9 @@ CREATE TABLE IF NOT EXISTS millrace_inbox_records (
     KEY millrace_inbox_records_age (subscriber, handled_at)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 /*M! SET STATEMENT max_statement_time = 0 FOR */ INSERT IGNORE INTO millrace_inbox_subscribers (id, service, handler, topic)
-    SELECT ROW_NUMBER() OVER (ORDER BY service, handler, topic), service, handler, topic
-    FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names;
+    SELECT CASE WHEN COUNT(*) OVER (PARTITION BY hashed) = 1 THEN hashed ELSE -CAST(ROW_NUMBER() OVER (ORDER BY service, handler, topic) AS SIGNED) END, service, handler, topic
+    FROM (SELECT CAST(CAST(CONV(LEFT(SHA2(CONCAT_WS(' ', service, handler, topic), 256), 8), 16, 10) AS UNSIGNED) >> 1 AS SIGNED) AS hashed,
+        service, handler, topic FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names) numbered;
 /*M! SET STATEMENT max_statement_time = 0 FOR */ INSERT IGNORE INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, packed_id)
     SELECT handled_at, n.id, NULLIF(outcome, 'handled'), attempts, CASE WHEN LENGTH(old_id) < 16 THEN old_id
         WHEN old_id LIKE '________-____-____-____-____________' AND LENGTH(REPLACE(old_id, '-', '')) = 32 AND HEX(old_id) REGEXP '^(3[0-9]|6[1-6]|2D)*$'

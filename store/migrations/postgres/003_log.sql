@@ -35,7 +35,11 @@ DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR na
 
 -- No index has a lease's end, so that a claim changes no index. That needs free space in each page.
 ALTER TABLE millrace_queue SET (fillfactor = 50);
-ALTER TABLE millrace_queue ADD COLUMN leased_until bigint;
+-- The token moves next to it, because the WAL has all of a row that lies between two changed columns.
+ALTER TABLE millrace_queue RENAME COLUMN lease TO old_lease;
+ALTER TABLE millrace_queue ADD COLUMN lease bigint NOT NULL DEFAULT 0, ADD COLUMN leased_until bigint;
+UPDATE millrace_queue SET lease = old_lease WHERE old_lease <> 0;
+ALTER TABLE millrace_queue DROP COLUMN old_lease;
 -- With msg_id, the row of the history that has this row's metadata and payload.
 ALTER TABLE millrace_queue ADD COLUMN log_id bigint;
 -- The rows of an outbox take turns by topic.
@@ -64,8 +68,9 @@ CREATE TABLE millrace_inbox_subscribers (
     attempts    bytea
 )
 ; INSERT INTO millrace_inbox_subscribers (id, service, handler, topic)
-    SELECT ROW_NUMBER() OVER (ORDER BY service, handler, topic), service, handler, topic
-    FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names
+    SELECT CASE WHEN COUNT(*) OVER (PARTITION BY hashed) = 1 THEN hashed ELSE -CAST(ROW_NUMBER() OVER (ORDER BY service, handler, topic) AS bigint) END, service, handler, topic
+    FROM (SELECT ('x' || left(encode(sha256(convert_to(service || ' ' || handler || ' ' || topic, 'UTF8')), 'hex'), 8))::bit(32)::bigint >> 1 AS hashed,
+        service, handler, topic FROM (SELECT DISTINCT service, handler, topic FROM millrace_inbox) names) numbered
 ; INSERT INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, packed_id)
     SELECT handled_at, n.id, NULLIF(outcome, 'handled'), attempts, CASE WHEN length(old_id) < 16 THEN old_id
         WHEN old_id LIKE '________-____-____-____-____________' AND length(btrim(old_id, '0123456789abcdef-')) = 0
