@@ -144,7 +144,7 @@ func TestMessagesThatRunAgainDoNotGoAheadOfOneThatWaits(t *testing.T) {
 		b := newBooks(in, grouped)
 		var runs []string // one transaction runs at a time
 		var waiting <-chan error
-		note := func(msg *message.Message) error { runs = append(runs, msg.UUID); return nil }
+		var note message.NoPublishHandlerFunc = func(msg *message.Message) error { runs = append(runs, msg.UUID); return nil }
 		assert.Empty(t, b.together(t, func(msg *message.Message) error {
 			if waiting != nil {
 				return note(msg)
