@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
 	sqlbackend "github.com/millrace-go/millrace/backends/sql"
+	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
@@ -130,7 +131,8 @@ func TestALateRecordDoesNotUndoAnErasure(t *testing.T) {
 
 		finish()
 		assert.Zero(s, s.Stored().Sent().Count())
-		sendDirectly(s, r, 0) // a new message with that id
+		instance.Of(r.Store()).Advance(time.Hour) // a send in the same millisecond would count as erased
+		sendDirectly(s, r, 0)                     // a new message with that id
 		awaitHistory(s, 1)
 	})
 }
