@@ -63,12 +63,18 @@ func (history) CountSteps(ctx context.Context, s sqldb.Querier, service string, 
 }
 
 // Expire deletes the service's rows that are older than keep. A message that still waits for a handler first gets its own content.
-func (history) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
+func (t history) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
 	now, err := db.Now(ctx)
 	for cutoff, before := now.Add(-keep).UnixMicro(), int64(0); err == nil && before != cutoff; {
 		if before, err = Queue.copyFromLog(ctx, db, service, cutoff); err == nil {
-			err = expireBefore(ctx, db, "millrace_history", "sent_at", service, before)
+			err = t.deleteBefore(ctx, db, service, before)
 		}
 	}
 	return err
+}
+
+// deleteBefore leaves the rows that a queue points at. With a retention of seconds, such a row can commit after [queue.copyFromLog] has looked.
+func (history) deleteBefore(ctx context.Context, db *sqldb.DB, service string, before int64) error {
+	return expireBefore(ctx, db, "millrace_history", "sent_at", service, before,
+		" AND (SELECT COUNT(*) FROM millrace_queue r"+db.Index("millrace_queue_msg")+" WHERE r.msg_id = millrace_history.msg_id AND r.log_id = millrace_history.id) = 0")
 }

@@ -89,13 +89,14 @@ func expire(ctx context.Context, db *sqldb.DB, table, column, service string, ke
 	if err != nil {
 		return err
 	}
-	return expireBefore(ctx, db, table, column, service, now.Add(-keep).UnixMicro())
+	return expireBefore(ctx, db, table, column, service, now.Add(-keep).UnixMicro(), "")
 }
 
-func expireBefore(ctx context.Context, db *sqldb.DB, table, column, service string, cutoff int64) error {
+// expireBefore is [expire] with a cutoff. Unless it is empty, "and" is one more condition.
+func expireBefore(ctx context.Context, db *sqldb.DB, table, column, service string, cutoff int64, and string) error {
 	const batch = 1000
 	var (
-		expired = " FROM " + table + " WHERE service = $1 AND " + column + " < $2 ORDER BY " + column + " LIMIT $3"
+		expired = " FROM " + table + " WHERE service = $1 AND " + column + " < $2" + and + " ORDER BY " + column + " LIMIT $3"
 		remove  = db.Pick("DELETE"+expired,
 			"DELETE FROM "+table+" WHERE ctid = ANY(ARRAY(SELECT ctid"+expired+" {trylock}))",
 			"DELETE FROM "+table+" WHERE rowid IN (SELECT rowid"+expired+")")
