@@ -22,7 +22,6 @@ const maxGroup = 1000
 // Several messages of one key can be waiting. One of them runs only when the earlier ones are done, or after them in the same batch.
 type group struct {
 	*Inbox
-	slots chan struct{}
 
 	// A handler that commits its own transaction would commit its neighbours' records with it.
 	// So sharing starts after one clean run, and ends for good if that is ever seen.
@@ -30,6 +29,7 @@ type group struct {
 
 	mu      sync.Mutex
 	waiting []*member // oldest first
+	free    int       // slots
 }
 
 // These outcomes tell a member to run by itself.
@@ -56,7 +56,7 @@ func (m *member) tell(outcome error) {
 }
 
 func newGroup(in *Inbox) *group {
-	return &group{Inbox: in, slots: make(chan struct{}, cmp.Or(in.cfg.Concurrency, queue.DefaultConcurrency))}
+	return &group{Inbox: in, free: cmp.Or(in.cfg.Concurrency, queue.DefaultConcurrency)}
 }
 
 func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
@@ -111,7 +111,7 @@ func (g *group) await(m *member) error {
 		case outcome := <-m.outcome:
 			return outcome
 		case <-turn:
-			g.dispatch()
+			g.dispatch(0)
 		case <-m.ctx.Done():
 			if g.leave(m) {
 				return Outage(m.ctx.Err())
@@ -132,24 +132,15 @@ func (g *group) leave(m *member) bool {
 	return i >= 0
 }
 
-func (g *group) freeSlot() {
-	<-g.slots
-	g.dispatch()
-}
+func (g *group) freeSlot() { g.dispatch(1) }
 
-// dispatch gives each free slot to the members that may run.
-func (g *group) dispatch() {
+// dispatch takes back that many slots, and gives each free one to the members that may run.
+func (g *group) dispatch(freed int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for {
-		select {
-		case g.slots <- struct{}{}:
-		default:
-			return
-		}
+	for g.free += freed; g.free > 0; g.free-- {
 		switch taken := g.take(); len(taken) {
 		case 0:
-			<-g.slots
 			return
 		case 1:
 			taken[0].tell(errOwnSlot)

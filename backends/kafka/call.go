@@ -86,8 +86,6 @@ func isRejected(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }
 
-func refusal(cause error) error { return fmt.Errorf("%w: %w", backends.ErrRefused, cause) }
-
 // explain says what failed, and marks a missing permission.
 func explain(action string, err error) error {
 	switch {

@@ -98,7 +98,7 @@ func (b *backend) declareOnce(ctx context.Context, r *registration) (kadm.TopicI
 // startGroup commits the offsets of a group that has none.
 func (b *backend) startGroup(ctx context.Context, r *registration, topic kadm.TopicDetail) (map[int32]progress, error) {
 	if r.group.Existing {
-		return nil, refusal(errors.New("the group is marked as existing, but it has no offsets for the topic: " +
+		return nil, backends.Refusal(errors.New("the group is marked as existing, but it has no offsets for the topic: " +
 			"check its name, or set its offsets with kafka-consumer-groups --reset-offsets"))
 	}
 	first, err := b.firstOffsets(ctx, r)

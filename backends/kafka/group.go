@@ -9,9 +9,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-go/millrace/backends"
 )
 
-var errInUse = refusal(errors.New("the group has consumers: stop them, and if one was killed, wait for its lease to end"))
+var errInUse = backends.Refusal(errors.New("the group has consumers: stop them, and if one was killed, wait for its lease to end"))
 
 // A standing is a group's progress in a topic. It has no partitions if the subscription does not exist.
 type standing struct {

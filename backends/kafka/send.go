@@ -125,19 +125,19 @@ func (b *backend) sendAlone(ctx context.Context, r *route, partition int32, msg 
 	err, size := b.alone.send(ctx, record)[0], sizeOf(r.name, msg)
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge) && size > int(b.largestRecord()):
-		return refusal(fmt.Errorf("the message has about %d bytes, and limits.payload is %d", size, b.cfg.MaxPayload))
+		return backends.Refusal(fmt.Errorf("the message has about %d bytes, and limits.payload is %d", size, b.cfg.MaxPayload))
 	case errors.Is(err, kerr.MessageTooLarge):
 		limit := ""
 		if known := r.limit.Load(); known > 0 {
 			limit = fmt.Sprintf(" of %d", known)
 		}
-		return refusal(fmt.Errorf("the message has about %d bytes, which is over the topic's max.message.bytes%s", size, limit))
+		return backends.Refusal(fmt.Errorf("the message has about %d bytes, which is over the topic's max.message.bytes%s", size, limit))
 	case errors.Is(err, kerr.RecordListTooLarge):
-		return refusal(fmt.Errorf("the message has about %d bytes, which is over the topic's segment.bytes", size))
+		return backends.Refusal(fmt.Errorf("the message has about %d bytes, which is over the topic's segment.bytes", size))
 	case errors.Is(err, kerr.InvalidRecord) && msg.Metadata[envelope.Key] == "":
-		return refusal(fmt.Errorf("the message has no key, which a compacted topic needs: %w", err))
+		return backends.Refusal(fmt.Errorf("the message has no key, which a compacted topic needs: %w", err))
 	case isRejected(err):
-		return refusal(err)
+		return backends.Refusal(err)
 	}
 	return err
 }

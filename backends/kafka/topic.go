@@ -28,7 +28,7 @@ func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, part
 		return detail, err
 	}
 	if topic.Existing {
-		return detail, refusal(errors.New("the topic is marked as existing, but Kafka does not have it"))
+		return detail, backends.Refusal(errors.New("the topic is marked as existing, but Kafka does not have it"))
 	}
 	replicas := b.cfg.Replicas
 	if replicas == 0 {
@@ -43,9 +43,9 @@ func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, part
 	created, err := b.admin.CreateTopic(ctx, int32(partitions), int16(replicas), configs, topic.Name)
 	switch {
 	case errors.Is(err, kerr.InvalidTopicException):
-		return detail, refusal(fmt.Errorf("%s: Kafka does not tell '.' from '_', so give the topic another name in the config", created.ErrMessage))
+		return detail, backends.Refusal(fmt.Errorf("%s: Kafka does not tell '.' from '_', so give the topic another name in the config", created.ErrMessage))
 	case isAny(err, kerr.InvalidReplicationFactor, kerr.InvalidPartitions, kerr.InvalidConfig, kerr.PolicyViolation):
-		return detail, refusal(fmt.Errorf("create the topic: %w: %s", err, created.ErrMessage))
+		return detail, backends.Refusal(fmt.Errorf("create the topic: %w: %s", err, created.ErrMessage))
 	case err != nil && !errors.Is(err, kerr.TopicAlreadyExists):
 		return detail, fmt.Errorf("create the topic: %w", err)
 	}

@@ -121,7 +121,7 @@ func (c *Consumer) ask(q *sqldb.Query) (string, func(int64)) {
 		c.running.Store(first != tables.QueuePaused)
 		switch first {
 		case tables.QueuePaused:
-			found(0)
+			found(0) // nothing was searched, so begin at the start after the pause
 		case tables.NothingDue:
 			found(began)
 		default:

@@ -25,12 +25,12 @@ func (inbox) Expire(ctx context.Context, db *sqldb.DB, service string, keep time
 	if err != nil {
 		return err
 	}
-	for key := range db.Subscribers.Range { // a restore may have removed one that this process still writes for
-		if err := Inbox.Register(ctx, db, key.(InboxKey)); err != nil {
-			return err
+	all, err := subscribersOf(ctx, db.Pool(), service)
+	for key, id := range db.Subscribers.Range { // a restore may have removed one that this process still writes for
+		if k := key.(InboxKey); err == nil && k.Service == service && !slices.ContainsFunc(all, func(sub subscriber) bool { return sub.id == id }) {
+			err = Inbox.Register(ctx, db, k)
 		}
 	}
-	all, err := subscribersOf(ctx, db.Pool(), service)
 	for _, sub := range all {
 		if err == nil {
 			err = sub.expire(ctx, db, now.Add(-keep))

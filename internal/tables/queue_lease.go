@@ -19,10 +19,7 @@ import (
 const NeverLeased int64 = 0
 
 // claimable is the SQL for: the row is due, and no consumer has it.
-const claimable = "due_at <= {now} AND " + leaseOver
-
-// leaseOver is also true of a row that was never leased.
-const leaseOver = "COALESCE(leased_until, 0) <= {now}"
+const claimable = "due_at <= {now} AND COALESCE(leased_until, 0) <= {now}"
 
 // These are the values of [queue.FirstDueExpression] that are not a time.
 const (
