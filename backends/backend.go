@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -72,6 +73,9 @@ type Outgoing struct {
 	Message *message.Message
 }
 
+// HealingTopic is the topic of the subscriptions that are Transient. All services share it.
+const HealingTopic = "millrace_healing"
+
 // Subscription is one handler's durable share of a topic.
 type Subscription struct {
 	Service, Handler, Topic string
@@ -79,6 +83,10 @@ type Subscription struct {
 	// Ordered asks that messages of one key first arrive in the order they were sent, across
 	// all consumers. Millrace never nacks the messages of an ordered subscription.
 	Ordered bool
+
+	// Transient marks the subscription through which services heal what the transport has lost. Its messages are
+	// worthless after a minute, so the transport should not keep them for a service that has stopped.
+	Transient bool
 
 	// Prefetch bounds the unacknowledged messages of one consumer. Zero means the backend's default.
 	Prefetch int
@@ -95,6 +103,22 @@ type Manager interface {
 	// order and in batches, and deletes it. A batch leaves the transport only after keep has
 	// returned nil. Stop the subscription's consumers first. Removing twice is no error.
 	Remove(ctx context.Context, sub Subscription, keep func([]*message.Message) error) error
+}
+
+// Inspector is implemented by backends that can tell how their broker may lose a subscription's messages.
+type Inspector interface {
+	// Inspect asks the broker. It changes nothing, and needs no consumer.
+	Inspect(ctx context.Context, sub Subscription) (Storage, error)
+}
+
+// Storage is how a broker keeps the messages of a subscription.
+type Storage struct {
+	// Retention is the age at which the broker deletes an unread message. Zero means never, or not known.
+	Retention time.Duration
+	// Oldest is when the broker took the oldest unread message. It is zero if there is none, or if Retention is zero.
+	Oldest time.Time
+	// Risks has a sentence for each setting by which the broker can lose a confirmed message. Each names the fix.
+	Risks []string
 }
 
 // DeadLetterSource is implemented by backends whose broker can give up on a message by itself.
