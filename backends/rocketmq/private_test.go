@@ -39,7 +39,7 @@ func TestOnAPrivateBroker(t *testing.T) {
 	url := "rocketmq://millrace:right-secret@" + server.Addr() + "/DefaultCluster"
 	configure := func(f *fixture, setting string) {
 		const updateBrokerConfig = 25
-		_, err := f.backend.client.Call(f.ctx, server.BrokerAddr(), updateBrokerConfig, nil, []byte(setting))
+		_, err := f.backend.client.Call(f.ctx, server.Brokers[0].Addr(), updateBrokerConfig, nil, []byte(setting))
 		require.NoError(f, err)
 	}
 
@@ -91,7 +91,7 @@ func TestOnAPrivateBroker(t *testing.T) {
 		f.declare()
 		configure(f, "flushDiskType=ASYNC_FLUSH")
 		defer configure(f, "flushDiskType=SYNC_FLUSH")
-		f.backend.warnIfNotDurable(server.BrokerAddr())
+		f.backend.warnIfNotDurable(server.Brokers[0].Addr())
 		f.awaitLog("set flushDiskType=SYNC_FLUSH")
 	})
 

@@ -29,7 +29,12 @@ func NewLink(upstream string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{port: ports[0]}
+	return linkOn(ports[0], upstream)
+}
+
+// linkOn takes over the reserved port.
+func linkOn(p port, upstream string) (*Link, error) {
+	l := &Link{port: p}
 	l.upstream.Store(&upstream)
 	if err := l.Heal(); err != nil {
 		release(l.port)

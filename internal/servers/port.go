@@ -20,6 +20,7 @@ const (
 // A port is a TCP port set aside for one listener. The UDP port of the same number
 // is held as a lock, which other processes see and which ends with this one.
 type port struct {
+	host   string
 	number int
 	lock   net.PacketConn
 }
@@ -29,7 +30,7 @@ func reservePorts(n int) (ports []port, err error) {
 	for range 100 {
 		base := firstPort + rand.IntN(portCount)
 		for err = nil; err == nil && len(ports) < n; {
-			p := port{number: base - len(ports)}
+			p := port{host: loopback, number: base - len(ports)}
 			if err = p.reserve(); err == nil {
 				ports = append(ports, p)
 			}
@@ -57,7 +58,7 @@ func (p *port) reserve() (err error) {
 
 func (p port) String() string { return strconv.Itoa(p.number) }
 
-func (p port) addr() string { return net.JoinHostPort(loopback, p.String()) }
+func (p port) addr() string { return net.JoinHostPort(p.host, p.String()) }
 
 func release(ports ...port) {
 	for _, p := range ports {
