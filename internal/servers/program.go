@@ -26,6 +26,7 @@ var (
 	RedisProgram     = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
 	JavaProgram      = Program{Package: "default-jdk-headless", places: []string{"javac"}}
 	MavenProgram     = Program{Package: "maven", places: []string{"mvn"}}
+	GoProgram        = Program{Package: "golang", places: []string{"go"}} // builds NATS
 	PgBouncerProgram = Program{Package: "pgbouncer", places: []string{"pgbouncer", "/usr/sbin/pgbouncer"}}
 	ChromiumProgram  = Program{Package: "chromium", places: []string{"chromium"}}
 	PromtoolProgram  = Program{Package: "prometheus", places: []string{"promtool"}}

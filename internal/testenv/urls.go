@@ -16,7 +16,7 @@ const advice = "run `make integration` or `make integration-brokers`, which star
 // defaultPorts holds the URL schemes that the environment may use.
 var defaultPorts = map[string]string{
 	"amqp": "5672", "amqps": "5671",
-	"kafka": "9092", "rocketmq": "9876",
+	"kafka": "9092", "rocketmq": "9876", "nats": "4222",
 	"postgres": "5432", "postgresql": "5432",
 	"redis": "6379", "rediss": "6379",
 }

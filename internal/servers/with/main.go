@@ -4,7 +4,7 @@
 //
 //	with -start amqp,mysql,postgres,redis -install chromium,promtool go test ./...
 //
-// The command finds the servers in AMQP_URL, KAFKA_URL, ROCKETMQ_URL, MYSQL_DSN,
+// The command finds the servers in AMQP_URL, KAFKA_URL, ROCKETMQ_URL, NATS_URL, MYSQL_DSN,
 // POSTGRES_URL and REDIS_URL. A server whose variable is already set is not started.
 // Missing programs are installed from Debian's packages.
 package main
@@ -52,6 +52,9 @@ var needs = map[string]need{
 	"rocketmq": {servers.JavaProgram, "ROCKETMQ_URL", func(ctx context.Context) (server, error) {
 		return servers.StartRocketMQ(ctx, servers.RocketMQOptions{FullSpeed: *fullSpeed})
 	}},
+	"nats": {servers.GoProgram, "NATS_URL", func(ctx context.Context) (server, error) {
+		return servers.StartNATS(ctx, servers.NATSOptions{})
+	}},
 	"mysql":     {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
 	"postgres":  {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
 	"redis":     {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
@@ -66,7 +69,7 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("with: ")
 	var toStart, toInstall []need
-	flag.Func("start", "comma-separated `servers` to start: amqp, kafka, rocketmq, mysql, postgres, redis", into(&toStart))
+	flag.Func("start", "comma-separated `servers` to start: amqp, kafka, rocketmq, nats, mysql, postgres, redis", into(&toStart))
 	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, pgbouncer, promtool", into(&toInstall))
 	flag.Parse()
 	if flag.NArg() == 0 {
