@@ -16,14 +16,14 @@ NESTED := admin/console/browsertest backends/kafka/stocktest backends/rocketmq/p
 GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
-SERVERS := amqp,mysql,postgres,redis
+SERVERS := amqp,mysql,postgres,redis,nats
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promtool \
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
-.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq
+.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq demo-nats
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -32,7 +32,7 @@ help: ## List the targets
 test: race-detector ## Run the tests on SQLite, with no servers
 	$(GO_TEST) -- $(PKGS)
 
-integration: race-detector bin/with ## Run the tests on RabbitMQ, MariaDB, PostgreSQL and Redis, installing any that is missing
+integration: race-detector bin/with ## Run the tests on RabbitMQ, NATS, MariaDB, PostgreSQL and Redis, installing any that is missing
 	$(SUITE)
 
 integration-brokers: SERVERS := $(SERVERS),kafka,rocketmq
@@ -64,7 +64,7 @@ compat-baseline: ## Make today's code the release that compat compares with
 	go test -vet=off -count=1 ./integration/compat -update
 
 bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about 23 minutes; BENCH='-only mysql/drain' picks rows)
-	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq go -C bench run . $(BENCH)
+	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq,nats go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
 	go run ./cmd/demo
@@ -78,7 +78,8 @@ demo-sql: bin/with ## Run it on MariaDB alone, changing only the config's transp
 
 demo-kafka: ## Run it on Kafka, MariaDB and Redis, changing only the config's transport (needs Java)
 demo-rocketmq: ## The same on RocketMQ
-demo-kafka demo-rocketmq: demo-%: bin/with
+demo-nats: ## The same on NATS JetStream, with no Java
+demo-kafka demo-rocketmq demo-nats: demo-%: bin/with
 	sed 's/kind: amqp/kind: $*/; s/AMQP_URL/$(shell echo $* | tr a-z A-Z)_URL/' $(CONFIG) > bin/$*.yaml
 	bin/with -start $*,mysql,redis go run ./cmd/demo --config bin/$*.yaml --orders $(ORDERS)
 

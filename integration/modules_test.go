@@ -115,15 +115,17 @@ var notLibrary = regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b
 
 func TestOnlyItsBackendLinksABrokersClient(t *testing.T) {
 	t.Parallel()
-	found := linked(t, `rocketmq/internal/remoting|franz-go`)
+	found := linked(t, `rocketmq/internal/remoting|franz-go|nats-io`)
 	for _, program := range []string{"cmd/millrace", "cmd/demo"} {
-		assert.ElementsMatch(t, []string{"rocketmq/internal/remoting", "franz-go"}, found[program])
+		assert.ElementsMatch(t, []string{"rocketmq/internal/remoting", "franz-go", "nats-io"}, found[program])
 	}
 	assert.Empty(t, found["examples/quickstart"])
 	for pkg, clients := range found {
 		switch {
 		case strings.HasPrefix(pkg, "backends/kafka"):
 			assert.Equal(t, []string{"franz-go"}, clients, pkg)
+		case strings.HasPrefix(pkg, "backends/nats"):
+			assert.Equal(t, []string{"nats-io"}, clients, pkg)
 		case strings.HasPrefix(pkg, "backends/rocketmq"):
 			assert.NotContains(t, clients, "franz-go", pkg)
 		case !notLibrary.MatchString(pkg):

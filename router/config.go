@@ -65,9 +65,9 @@ type TransportConfig struct {
 	// URL is the broker. URLs lists further nodes of its cluster, tried in turn.
 	URL  string   `yaml:"url"`
 	URLs []string `yaml:"urls"`
-	// TLS adjusts amqps://, kafkas:// and rocketmqs:// connections.
+	// TLS adjusts connections whose URL asks for TLS, such as amqps:// or kafkas://.
 	TLS TLSConfig `yaml:"tls"`
-	// Partitions and Replicas describe the topics that Millrace creates on Kafka or RocketMQ. Default: the backend's.
+	// Partitions and Replicas describe the topics that Millrace creates on a linked broker. Default: the backend's.
 	Partitions int `yaml:"partitions"`
 	Replicas   int `yaml:"replicas"`
 	// QueueType is "quorum" or "classic". Default "quorum".
@@ -189,7 +189,7 @@ type TopicConfig struct {
 	RoutingKey string `yaml:"routing_key"`
 	// Existing says that someone else owns the exchange or the topic, so Millrace does not create it.
 	Existing bool `yaml:"existing"`
-	// Name is the topic's name on Kafka or RocketMQ. Default: one that the backend derives.
+	// Name is the topic's name on a linked broker, such as Kafka. Default: one that the backend derives.
 	Name string `yaml:"name"`
 }
 
@@ -214,7 +214,7 @@ type HandlerConfig struct {
 	Retry RetryConfig `yaml:"retry"`
 	// Queue adjusts the handler's AMQP queue. Other transports ignore it.
 	Queue QueueConfig `yaml:"queue"`
-	// Group adjusts the handler's consumer group on Kafka or RocketMQ. Other transports ignore it.
+	// Group adjusts the handler's consumer group on a linked broker, such as Kafka. Other transports ignore it.
 	Group GroupConfig `yaml:"group"`
 	// Rate is how many attempts may start in a second, over all instances. Default: no limit.
 	Rate Rate `yaml:"rate"`

@@ -34,7 +34,7 @@ func (t TransportConfig) nodes() []string {
 
 func (k *configCheck) transport(t TransportConfig) TransportConfig {
 	if t.Kind == "" && (t.URL != "" || len(t.URLs) > 0 || k.file.Has("transport.url") || k.file.Has("transport.urls")) {
-		k.fail("transport.kind", "is required beside a broker's URL: write amqp, kafka or rocketmq to use the broker, or sql to ignore it")
+		k.fail("transport.kind", "is required beside a broker's URL: write one of %s to use the broker, or sql to ignore it", strings.Join(transportKinds[1:], ", "))
 	}
 	// A program may link a transport of its own. A kind that is also the URL's scheme is no typing mistake.
 	if nodes := t.nodes(); t.Kind == "" || len(nodes) == 0 || !hasScheme(nodes[0], t.Kind) {
