@@ -17,7 +17,7 @@ func TestBrokersShortStorm(t *testing.T) {
 // These brokers do not count deliveries, and take an ack only a moment later. So a killer could make copies of itself without end.
 func TestBrokersMessageThatKillsItsProcessIsPoison(t *testing.T) {
 	together(t, map[string]string{"kafka": "kafka", "rocketmq": "rocketmq"}, func(t *testing.T, kind string) {
-		s := onShared(t, setting{driver: "postgres"}, spec{Lease: shortLease})
+		s := onShared(t, setting{"postgres", overSQL}, spec{Lease: shortLease})
 		s.Brokers = []string{testenv.BrokerURL(t, kind)}
 		st := open(t, s)
 		const killer = 4

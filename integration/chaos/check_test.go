@@ -112,7 +112,7 @@ func TestSlowRecoveryFailsTheRun(t *testing.T) {
 
 func TestScheduleFollowsItsSeed(t *testing.T) {
 	total := 0
-	for _, set := range slices.Concat([]setting{cluster}, pairings, withJava) {
+	for _, set := range slices.Concat(stormy, withJava) {
 		steps := schedule(set, 1)
 		require.Equal(t, steps, schedule(set, 1))
 		require.NotEqual(t, steps, schedule(set, 2))
@@ -124,7 +124,7 @@ func TestScheduleFollowsItsSeed(t *testing.T) {
 				require.Greater(t, f.hold, shortLease)
 			}
 		}
-		require.ElementsMatch(t, set.deck(), dealt)
+		require.ElementsMatch(t, set.transport.faults, dealt)
 		total += len(dealt)
 	}
 	require.GreaterOrEqual(t, total, 50)

@@ -32,7 +32,7 @@ func TestAFrozenPeerHoldsOnlyItsOwnMessages(t *testing.T) {
 func TestAFreezePastTheTimeoutPoisonsNothing(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		const timeout = 5 * time.Second
-		st := open(t, onShared(t, setting{driver: driver}, spec{Lease: time.Minute, Timeout: timeout, Work: 300 * time.Millisecond}))
+		st := open(t, onShared(t, setting{driver, overSQL}, spec{Lease: time.Minute, Timeout: timeout, Work: 300 * time.Millisecond}))
 		st.load(2)
 		st.signalAll(syscall.SIGSTOP)
 		time.Sleep(timeout + time.Second) // how long it stands still is the point
@@ -43,7 +43,7 @@ func TestAFreezePastTheTimeoutPoisonsNothing(t *testing.T) {
 
 func TestAStalledHandlerFailsTheRun(t *testing.T) {
 	t.Parallel()
-	st := open(t, onShared(t, setting{driver: "postgres"}, impatient))
+	st := open(t, onShared(t, setting{"postgres", overSQL}, impatient))
 	require.NoError(t, st.router.Admin().Pause(st.ctx, bystander))
 	c := containment{freeze: 3 * time.Second, maxWait: time.Second, maxHeld: time.Hour}
 	require.ErrorContains(t, c.judge(c.watch(st)), "a message of an unrelated handler waited")

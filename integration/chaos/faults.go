@@ -25,19 +25,18 @@ func (w *world) aim(f fault) blow {
 		in := w.instances[f.victim]
 		return blow{func() { in.signal(syscall.SIGSTOP) }, func() error { in.signal(syscall.SIGCONT); return nil }}
 	case f.action == flush:
-		return blow{func() {}, func() error { return flushRedis(w.ctx, w.servers[onRedis]) }}
+		return blow{func() {}, func() error { return flushRedis(w.ctx, w.servers[onRedis][0]) }}
 	case f.action == kill && f.target == onService:
 		return blow{w.instances[f.victim].kill, w.instances[f.victim].start}
 	case f.action == kill:
-		return w.restart(w.servers[f.target])
+		return w.restart(w.servers[f.target][f.node%len(w.servers[f.target])])
 	case f.action == killLeader:
-		queue := []string{"shop/ledger", "shop/balance/ordered", "shop/statement/ordered"}[f.victim]
-		var leader *servers.RabbitMQ
+		var leader *servers.Server
 		w.await("a leader", func() (_ bool, err error) {
-			leader, err = w.cluster.Leader(w.ctx, queue)
+			leader, err = w.broker.leader(w.ctx, f.victim)
 			return true, err
 		})
-		return w.restart(leader.Server)
+		return w.restart(leader)
 	default:
 		return w.breakLinks(f)
 	}
@@ -50,8 +49,10 @@ func (w *world) restart(server *servers.Server) blow {
 func (w *world) breakLinks(f fault) blow {
 	var links []*servers.Link
 	for i, from := range w.links {
-		if f.victim == i || f.victim == everyone {
-			links = append(links, from[f.target]...)
+		for node, link := range from[f.target] {
+			if (f.victim == i || f.victim == everyone) && (node == f.node%len(from[f.target]) || f.node == everyone) {
+				links = append(links, link)
+			}
 		}
 	}
 	harm := map[action]func(*servers.Link){cut: (*servers.Link).Cut, stall: (*servers.Link).Stall, halfOpen: (*servers.Link).HalfOpen}[f.action]

@@ -21,8 +21,11 @@ import (
 
 var (
 	pairings = []setting{{"mysql", overAMQP}, {"postgres", overAMQP}, {"mysql", overSQL}, {"postgres", overSQL}}
-	cluster  = setting{"postgres", overCluster}
 	withJava = []setting{{"postgres", overKafka}, {"mysql", overRocketMQ}}
+	// stormy has the slowest first.
+	stormy = slices.Concat(
+		[]setting{{"postgres", overCluster}, {"postgres", overKafkaCluster}, {"mysql", overRocketMQPair}}, pairings, []setting{{"mysql", overBus}},
+	)
 	// The storm in this setting runs on a pgx pool. TestShortStorm has the same setting on database/sql.
 	withPgx = setting{"postgres", overSQL}
 )
@@ -32,7 +35,7 @@ func main() {
 	log.SetFlags(0)
 	seed := flag.Uint64("seed", uint64(rand.Uint32()), "reproduces a schedule of faults")
 	orders := flag.Int("orders", 100_000, "how many orders are committed, over all scenarios")
-	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm SQL', cluster, recovery, failover or containment")
+	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm Kafka', 'storm SQL bus', sabotage, recovery, failover or containment")
 	flag.Parse()
 	chosen, err := regexp.Compile("(?i)" + *only)
 	if err != nil || *orders < 1 {
@@ -62,9 +65,8 @@ func main() {
 
 func (r *run) playStorms(orders int) {
 	var storms []*storm
-	settings := slices.Concat([]setting{cluster}, pairings, withJava)
-	for _, set := range settings {
-		storms = append(storms, &storm{setting: set, orders: (orders-1)/len(settings) + 1, pgx: set == withPgx, progress: os.Stderr})
+	for _, set := range stormy {
+		storms = append(storms, &storm{setting: set, orders: (orders-1)/len(stormy) + 1, pgx: set == withPgx, progress: os.Stderr})
 	}
 	// Two at a time, because each spends much of its time waiting for a fault to end.
 	storms = playAll(r, "storm", 2, "Scenario\tMessages\tEffects\tFaults\tLost\tDoubled\tRolled back\tOut of order\tPoisoned\tTime", storms)

@@ -68,9 +68,9 @@ func (w *world) lose(lost target) {
 		w.hang(true).kill()
 		return
 	}
-	w.servers[lost].Kill()
+	w.servers[lost][0].Kill()
 	_ = timing.Sleep(w.ctx, downtime)
-	must(w.t, w.servers[lost].Start(w.ctx))
+	must(w.t, w.servers[lost][0].Start(w.ctx))
 }
 
 // hang submits an order whose first run never returns, and says which process is running it.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"time"
 )
@@ -16,6 +17,8 @@ const (
 	killLeader action = "kill the leading"
 	freeze     action = "freeze"
 	flush      action = "flush"
+	purge      action = "purge"
+	wipe       action = "wipe"
 	cut        action = "cut the link to"
 	stall      action = "stall the link to"
 	halfOpen   action = "half-open the link to"
@@ -30,6 +33,8 @@ type fault struct {
 	target target
 	// victim is the process that suffers, or for killLeader picks the queue.
 	victim int
+	// node picks one of the target's servers, whatever their number.
+	node int
 	// The fault begins after delay, once the handlers are busy, and ends after hold.
 	delay, hold time.Duration
 }
@@ -42,53 +47,36 @@ func (f fault) String() string {
 	case link && f.victim != everyone:
 		whom = fmt.Sprintf(" from service %d", f.victim)
 	}
+	if f.hold == 0 {
+		return fmt.Sprintf("%s %s", f.action, f.target)
+	}
 	return fmt.Sprintf("%s %s%s for %v", f.action, f.target, whom, f.hold)
 }
 
-// deck lists the faults that a setting can suffer, the commonest in life more than once.
-func (s setting) deck() []fault {
-	killBroker, killService := fault{action: kill, target: onBroker}, fault{action: kill, target: onService}
-	deck := []fault{killService, killService, {action: freeze, target: onService}}
-	linked := []target{onDatabase, onRedis}
-	switch s.transport {
-	case overCluster:
-		leader := fault{action: killLeader, target: onBroker}
-		return []fault{leader, leader, leader, killService}
-	case overKafka:
-		return append(deck, killService, killBroker, killBroker, fault{action: kill, target: onDatabase})
-	case overRocketMQ:
-		return append(deck, killService, killBroker, killBroker, fault{action: kill, target: onDatabase}, fault{action: kill, target: onNameServer})
-	case overAMQP:
-		linked = append(linked, onBroker)
-	}
-	deck = append(deck, fault{action: flush, target: onRedis})
-	for _, target := range linked {
-		for _, action := range []action{kill, cut, stall, halfOpen} {
-			deck = append(deck, fault{action: action, target: target})
-		}
-	}
-	return deck
+func (f fault) mayJoin(other fault) bool {
+	return f.target != other.target && !f.losesMessages() && !other.losesMessages()
 }
 
-// schedule deals the whole deck, shuffled. The faults of one step overlap.
+// schedule deals the setting's faults, shuffled. The faults of one step overlap. One that loses messages has a step to itself.
 func schedule(s setting, seed uint64) (steps [][]fault) {
-	dice := rand.New(rand.NewPCG(seed, uint64(len(s.driver)<<8|int(s.transport))))
+	dice := rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(s.String())))))
 	between := func(from, to time.Duration) time.Duration {
 		return (from + time.Duration(dice.Int64N(int64(to-from)))).Truncate(time.Millisecond)
 	}
-	deck := s.deck()
+	deck := s.transport.faults
 	for _, i := range dice.Perm(len(deck)) {
 		f := deck[i]
 		f.victim, f.delay, f.hold = dice.IntN(instances), between(0, shortLease/8), between(shortLease/4, 2*shortLease)
+		f.node = dice.IntN(6)
 		switch {
 		case f.action == freeze:
 			f.hold = between(3*shortLease/2, 2*shortLease)
-		case f.action == flush:
+		case f.action == flush || f.losesMessages():
 			f.hold = 0
 		case f.target != onService && f.action != killLeader && dice.IntN(3) == 0:
 			f.victim = everyone
 		}
-		if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && steps[last][0].target != f.target && dice.IntN(2) == 0 {
+		if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && f.mayJoin(steps[last][0]) && dice.IntN(2) == 0 {
 			steps[last] = append(steps[last], f)
 		} else {
 			steps = append(steps, []fault{f})

@@ -69,7 +69,9 @@ func (s *shop) serve(ctx context.Context) (err error) {
 	if s.router, err = s.newRouter(ctx, opts...); err != nil {
 		return err
 	}
-	s.register()
+	if !s.NoHandlers {
+		s.register()
+	}
 
 	var writers sync.WaitGroup
 	defer writers.Wait()

@@ -23,7 +23,7 @@ import (
 type spec struct {
 	Service     string
 	Driver, DSN string
-	Brokers     []string // none means the SQL transport
+	Brokers     []string // none means the SQL transport in the service's own database
 	Redis       string
 	Instance    int
 	Seed        uint64
@@ -38,6 +38,8 @@ type spec struct {
 	Bystander bool
 	// Sagas makes some orders start a saga.
 	Sagas bool
+	// NoHandlers makes the process only publish.
+	NoHandlers bool
 	// Pgx runs the router, the handlers and the checkouts on a pgx pool.
 	Pgx bool
 
@@ -56,6 +58,9 @@ func (s spec) config() router.Config {
 	if len(s.Brokers) > 0 {
 		kind, _, _ := strings.Cut(s.Brokers[0], ":")
 		cfg.Transport = router.TransportConfig{Kind: kind, URLs: s.Brokers}
+		if kind == "postgres" {
+			cfg.Transport = router.TransportConfig{Kind: "sql", Driver: kind, DSN: s.Brokers[0]}
+		}
 	}
 	if s.Lease > 0 {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}

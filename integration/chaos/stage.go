@@ -107,7 +107,10 @@ func (st *stage) logs() string {
 	return all.String()
 }
 
-const countEffects = "SELECT COUNT(*) FROM effects"
+const (
+	countEffects      = "SELECT COUNT(*) FROM effects"
+	countOpenAccounts = "SELECT COUNT(*) FROM accounts a JOIN quota q ON a.seq < q.seq"
+)
 
 var errStuck = errors.New("nothing took effect for " + patience.String())
 
@@ -158,7 +161,7 @@ func (st *stage) submit(orders ...order) {
 // drain waits until the writers are done and nothing more can take effect. Only this asks Millrace's tables.
 func (st *stage) drain() {
 	st.await("the backlog to drain", func() (bool, error) {
-		left, err := st.number(st.ctx, "SELECT (SELECT COUNT(*) FROM accounts a JOIN quota q ON a.seq < q.seq) + (SELECT COUNT(*) FROM millrace_queue)")
+		left, err := st.number(st.ctx, "SELECT ("+countOpenAccounts+") + (SELECT COUNT(*) FROM millrace_queue)")
 		if err != nil || left > 0 || len(st.Brokers) == 0 {
 			return left == 0, err
 		}

@@ -66,6 +66,11 @@ func (s *storm) play(t tester, seed uint64) {
 
 // strike starts a burst of orders, and returns when the step's faults have come and gone.
 func (w *world) strike(step []fault, burst int, progress *log.Logger) {
+	if f := step[0]; f.losesMessages() {
+		progress.Print(f)
+		w.destroy(f.action, burst)
+		return
+	}
 	blows := make([]blow, len(step))
 	for i, f := range step {
 		blows[i] = w.aim(f)

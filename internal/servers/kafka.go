@@ -7,6 +7,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // KafkaOptions changes how Kafka starts. The zero value works.
@@ -17,6 +22,8 @@ type KafkaOptions struct {
 	TLS bool
 	// ClientCertificates makes the TLS listener also require the certificate in [Kafka.CertFile].
 	ClientCertificates bool
+	// Links is the length of [Kafka.Links].
+	Links int
 	// Properties is appended to server.properties. The last value of a key counts.
 	Properties string
 	// FullSpeed is for benchmarks. See [JavaProject.Command].
@@ -26,6 +33,8 @@ type KafkaOptions struct {
 // A Kafka is one private node, which is both broker and controller.
 type Kafka struct {
 	*Server
+	// Links are further ways in. A client that starts at one reaches every node through that node's link with the same index.
+	Links []*Link
 
 	// The fields below are set with the TLS option.
 
@@ -37,10 +46,30 @@ type Kafka struct {
 	CAFile string
 	// CertFile and KeyFile hold the only client certificate that the TLS listener trusts.
 	CertFile, KeyFile string
+
+	id         int
+	controller port
+	formatter  []string // a command line
 }
+
+// A KafkaCluster is three nodes, each both broker and controller. It works while one is down.
+type KafkaCluster struct{ Nodes []*Kafka }
 
 // StartKafka starts a node that creates no topic by itself.
 func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
+	c, err := startKafkaNodes(ctx, 1, opts)
+	if err != nil {
+		return nil, err
+	}
+	return c.Nodes[0], nil
+}
+
+// StartKafkaCluster starts three nodes with the same options.
+func StartKafkaCluster(ctx context.Context, opts KafkaOptions) (*KafkaCluster, error) {
+	return startKafkaNodes(ctx, 3, opts)
+}
+
+func startKafkaNodes(ctx context.Context, nodes int, opts KafkaOptions) (*KafkaCluster, error) {
 	if opts.ClientCertificates && !opts.TLS {
 		return nil, errors.New("start kafka: ClientCertificates needs TLS")
 	}
@@ -48,19 +77,92 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := new(Kafka)
-	_, err = launch(ctx, "kafka", JavaProgram, 3, func(s *Server) error {
-		k.Server = s
-		return k.prepare(ctx, project, opts)
+	controllers, err := reservePorts(nodes)
+	if err != nil {
+		return nil, err
+	}
+	c, clusterID := new(KafkaCluster), newClusterID()
+	var voters []string
+	for i, controller := range controllers {
+		c.Nodes = append(c.Nodes, &Kafka{id: i + 1, controller: controller})
+		voters = append(voters, fmt.Sprintf("%d@%s", i+1, controller.addr()))
+	}
+	err = c.together(ctx, func(ctx context.Context, k *Kafka) error {
+		_, err := launch(ctx, "kafka", JavaProgram, 2+opts.Links, func(s *Server) error {
+			k.Server = s
+			if err := k.prepare(project, voters, opts); err != nil {
+				return err
+			}
+			return k.format(ctx, clusterID)
+		})
+		return err
 	})
-	return k, err
+	if err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
 }
 
-func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOptions) error {
+// together is for starting, because a node waits until most of its peers are up.
+func (c *KafkaCluster) together(ctx context.Context, do func(context.Context, *Kafka) error) error {
+	all, ctx := errgroup.WithContext(ctx)
+	for _, k := range c.Nodes {
+		all.Go(func() error { return do(ctx, k) })
+	}
+	return all.Wait()
+}
+
+// Wipe kills every node, and starts a new, empty cluster at the same addresses.
+func (c *KafkaCluster) Wipe(ctx context.Context) error {
+	for _, k := range c.Nodes {
+		k.Kill()
+	}
+	clusterID := newClusterID()
+	return c.together(ctx, func(ctx context.Context, k *Kafka) error {
+		if err := k.format(ctx, clusterID); err != nil {
+			return err
+		}
+		return k.Start(ctx)
+	})
+}
+
+// Stop ends every node for good and removes its data.
+func (c *KafkaCluster) Stop() (err error) {
+	for _, k := range c.Nodes {
+		err = errors.Join(err, k.Stop())
+	}
+	return err
+}
+
+// Wipe is [KafkaCluster.Wipe] for a node that has no peers.
+func (k *Kafka) Wipe(ctx context.Context) error { return (&KafkaCluster{[]*Kafka{k}}).Wipe(ctx) }
+
+// Stop ends the node and its links for good, and removes its data.
+func (k *Kafka) Stop() error {
+	for _, link := range k.Links {
+		link.Close()
+	}
+	defer release(k.controller)
+	return k.Server.Stop()
+}
+
+func newClusterID() string { return rand.Text()[:21] + "A" }
+
+// format gives the node an empty disk.
+func (k *Kafka) format(ctx context.Context, clusterID string) error {
+	if err := os.RemoveAll(k.path("data")); err != nil {
+		return err
+	}
+	_, err := k.run(ctx, slices.Concat(k.formatter, []string{"--cluster-id", clusterID})...)
+	return err
+}
+
+func (k *Kafka) prepare(project JavaProject, voters []string, opts KafkaOptions) error {
 	const quiet, file = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "server.properties"
-	plain, secure, controller := k.ports[0], k.ports[1], k.ports[2]
+	plain, secure := k.ports[0], k.ports[1]
 	k.url = "kafka://" + plain.addr()
 	k.argv = project.Command(k.dir, opts.FullSpeed, quiet, "kafka.Kafka", file)
+	k.formatter = project.Command(k.dir, false, quiet, "kafka.tools.StorageTool", "format", "--config", file)
 	k.ready = func(ctx context.Context) error {
 		if opts.TLS && !listening(secure.addr()) {
 			return errors.New("the TLS listener is not up")
@@ -70,7 +172,6 @@ func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOpti
 		return err
 	}
 
-	format := project.Command(k.dir, false, quiet, "kafka.tools.StorageTool", "format", "--config", file, "--cluster-id", rand.Text()[:21]+"A")
 	listeners, extra := "PLAINTEXT://"+plain.addr(), ""
 	if opts.Fsync {
 		extra += "log.flush.interval.messages=1\n"
@@ -84,33 +185,42 @@ func (k *Kafka) prepare(ctx context.Context, project JavaProject, opts KafkaOpti
 		listeners += ",SASL_SSL://" + k.TLSAddr
 		extra += fmt.Sprintf(kafkaTLSProperties, k.CertFile, k.User, k.Password)
 		for _, mechanism := range []string{"SCRAM-SHA-256", "SCRAM-SHA-512"} {
-			format = append(format, "--add-scram", fmt.Sprintf("%s=[name=%s,password=%s]", mechanism, k.User, k.Password))
+			k.formatter = append(k.formatter, "--add-scram", fmt.Sprintf("%s=[name=%s,password=%s]", mechanism, k.User, k.Password))
 		}
 	}
 	if opts.ClientCertificates {
 		extra += "listener.name.sasl_ssl.ssl.client.auth=required\n"
 	}
-	if err := k.write(file, fmt.Sprintf(kafkaProperties, listeners, controller.addr(), k.path("data"))+extra+opts.Properties+"\n"); err != nil {
-		return err
+	// Each link has a listener of its own, because Kafka tells a client the addresses of the listener that it came through.
+	advertised, protocols := listeners, ""
+	for i, behind := range k.ports[2:] {
+		link, err := NewLink(behind.addr())
+		if err != nil {
+			return err
+		}
+		k.Links = append(k.Links, link)
+		listeners += fmt.Sprintf(",LINK%d://%s", i, behind.addr())
+		advertised += fmt.Sprintf(",LINK%d://%s", i, link.Addr())
+		protocols += fmt.Sprintf(",LINK%d:PLAINTEXT", i)
 	}
-	_, err := k.run(ctx, format...)
-	return err
+	return k.write(file, fmt.Sprintf(kafkaProperties,
+		k.id, listeners, k.controller.addr(), advertised, strings.Join(voters, ","), protocols, k.path("data"), len(voters))+extra+opts.Properties+"\n")
 }
 
-const kafkaProperties = `node.id=1
+const kafkaProperties = `node.id=%d
 process.roles=broker,controller
-listeners=%[1]s,CONTROLLER://%[2]s
-advertised.listeners=%[1]s
+listeners=%s,CONTROLLER://%s
+advertised.listeners=%s
 controller.listener.names=CONTROLLER
-controller.quorum.voters=1@%[2]s
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
-log.dirs=%[3]s
+controller.quorum.voters=%s
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL%s
+log.dirs=%s
 auto.create.topics.enable=false
 
 # Above Millrace's largest message.
 message.max.bytes=8388608
 
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor=%d
 offsets.topic.num.partitions=2
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1

@@ -133,6 +133,15 @@ func (r *RabbitMQ) Ctl(ctx context.Context, args ...string) (string, error) {
 	return r.tool(ctx, "rabbitmqctl", args...)
 }
 
+// Wipe kills a node that has no peers, and starts it on an empty disk.
+func (r *RabbitMQ) Wipe(ctx context.Context) error {
+	r.Kill()
+	if err := os.RemoveAll(r.path("data")); err != nil {
+		return err
+	}
+	return r.Start(ctx)
+}
+
 // Log returns the end of what the node has logged since it was last started.
 func (r *RabbitMQ) Log() string {
 	r.mu.Lock()
