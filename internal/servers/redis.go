@@ -4,6 +4,7 @@ package servers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -15,13 +16,30 @@ import (
 
 // StartRedis starts Redis with its append-only file on.
 func StartRedis(ctx context.Context) (*Server, error) {
-	return startRedis(ctx, func(*Server) string { return "appendonly yes" })
+	return StartRedisWith(ctx, "appendonly yes")
+}
+
+// StartRedisWith starts Redis with these lines in its config. Without any, it keeps nothing on disk.
+func StartRedisWith(ctx context.Context, config ...string) (*Server, error) {
+	return startRedis(ctx, func(*Server) string { return strings.Join(config, "\n") })
+}
+
+// StartRedisTLS starts Redis with a second port for TLS. It returns that port's URL, and the file of the certificate.
+func StartRedisTLS(ctx context.Context) (s *Server, url, caFile string, err error) {
+	var unwritten error
+	s, err = startRedis(ctx, func(s *Server) string {
+		url, caFile = "rediss://"+s.ports[1].addr(), s.path("cert.pem")
+		unwritten = writeCertificate(caFile, s.path("key.pem"))
+		return "tls-port " + s.ports[1].String() + "\ntls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no"
+	})
+	return s, url, caFile, errors.Join(unwritten, err)
 }
 
 // StartSentinel starts one sentinel, which knows primary by the name "main".
 func StartSentinel(ctx context.Context, primary *Server) (*Server, error) {
 	return startRedis(ctx, func(*Server) string {
-		return "sentinel monitor main " + loopback + " " + primary.ports[0].String() + " 1"
+		return "sentinel monitor main " + loopback + " " + primary.ports[0].String() + " 1\n" +
+			"sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000"
 	}, "--sentinel")
 }
 
