@@ -19,8 +19,10 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-// pullTime is how long the server keeps a request for messages.
-const pullTime = 3 * time.Second
+const (
+	pullTime = 3 * time.Second        // how long the server keeps a request for messages
+	patience = pullTime + callTimeout // after this, the other side of such a request counts as gone
+)
 
 var errSilent = errors.New("the server does not answer a request for messages")
 
@@ -31,7 +33,6 @@ type reader struct {
 	window *backends.Window
 	share  *backends.Share
 	inbox  string
-	pulls  int
 	pin    string
 	freed  timing.Signal
 
@@ -78,11 +79,11 @@ func (r *reader) run(ctx context.Context) error {
 	}
 	r.share = r.window.Open(ctx)
 	var extending sync.WaitGroup
-	interval := r.config().AckWait / 3
+	interval := r.consumer.CachedInfo().Config.AckWait / 3
 	extending.Go(func() { timing.Every(ctx, interval, func() { r.tellAll((*nats.Msg).InProgress) }) })
 
-	for err = subscription.SetPendingLimits(-1, -1); err == nil; {
-		err = r.pull(ctx, arrivals)
+	if err = subscription.SetPendingLimits(-1, -1); err == nil { // the requests are the bound
+		err = r.read(ctx, arrivals)
 	}
 	cancel()
 	extending.Wait()
@@ -90,20 +91,56 @@ func (r *reader) run(ctx context.Context) error {
 	return err
 }
 
-func (r *reader) config() jetstream.ConsumerConfig { return r.consumer.CachedInfo().Config }
-
-// group is the consumer's priority group, if it has one.
-func (r *reader) group() string { return cmp.Or(r.config().PriorityGroups...) }
-
-// pull asks for as many messages as the window has room for, and passes them on.
-func (r *reader) pull(ctx context.Context, arrivals <-chan *nats.Msg) error {
-	room, err := r.awaitRoom(ctx)
-	if err != nil {
-		return err
+// read keeps one request open while the window has room. In a cluster the end of a request
+// can overtake its messages, so those are welcome at any time.
+func (r *reader) read(ctx context.Context, arrivals <-chan *nats.Msg) (err error) {
+	silence := time.NewTimer(patience)
+	defer silence.Stop()
+	for wanted, pulls, reply := 0, 0, ""; err == nil; {
+		if wanted <= 0 {
+			pulls++
+			reply = r.inbox + strconv.Itoa(pulls)
+			if wanted, err = r.pull(reply); err != nil {
+				break
+			}
+			silence.Reset(patience)
+		}
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-r.freed:
+		case <-silence.C:
+			if wanted > 0 {
+				err = errSilent
+			}
+		case m := <-arrivals:
+			status, reason := m.Header.Get("Status"), m.Header.Get("Description")
+			switch {
+			case m.Reply != "":
+				wanted, err = wanted-1, r.deliver(ctx, m)
+				silence.Reset(patience)
+			case m.Subject != reply || reason == "Batch Completed":
+			case status == "423": // another instance has the pin now
+				wanted, r.pin = 0, ""
+			case status == "408" || reason == "Message Size Exceeds MaxBytes" || reason == "Leadership Change":
+				wanted = 0
+			default:
+				err = fmt.Errorf("the server answers a request for messages with %s %s", status, reason)
+			}
+		}
 	}
-	r.pulls++
-	cfg, reply := r.config(), r.inbox+strconv.Itoa(r.pulls)
-	room = within(room, cfg.MaxRequestBatch)
+	return err
+}
+
+// pull asks for as many messages as the window has room for.
+func (r *reader) pull(reply string) (wanted int, _ error) {
+	info := r.consumer.CachedInfo()
+	r.mu.Lock()
+	wanted = within(r.window.Prefetch-len(r.held), info.Config.MaxRequestBatch)
+	r.mu.Unlock()
+	if wanted <= 0 {
+		return 0, nil
+	}
 	largest := int(r.Conn().MaxPayload()) + 4096 // the server also counts the subjects
 	request, _ := json.Marshal(struct {
 		Batch    int           `json:"batch"`
@@ -111,59 +148,15 @@ func (r *reader) pull(ctx context.Context, arrivals <-chan *nats.Msg) error {
 		Expires  time.Duration `json:"expires"`
 		Group    string        `json:"group,omitempty"`
 		Pin      string        `json:"id,omitempty"`
-	}{room, within(max(r.window.PrefetchBytes, largest), cfg.MaxRequestMaxBytes), within(pullTime, cfg.MaxRequestExpires), r.group(), r.pin})
-	info := r.consumer.CachedInfo()
-	err = r.Conn().PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+info.Stream+"."+info.Name, reply, request)
-
-	silence := time.NewTimer(pullTime + callTimeout)
-	defer silence.Stop()
-	for err == nil && room > 0 {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-silence.C:
-			return errSilent
-		case m := <-arrivals:
-			if m.Reply != "" {
-				room, err = room-1, r.deliver(ctx, m)
-				silence.Reset(pullTime + callTimeout)
-			} else if m.Subject == reply {
-				return r.ended(m.Header.Get("Status"), m.Header.Get("Description"))
-			}
-		}
-	}
-	return err
+	}{
+		wanted, within(max(r.window.PrefetchBytes, largest), info.Config.MaxRequestMaxBytes),
+		within(pullTime, info.Config.MaxRequestExpires), cmp.Or(info.Config.PriorityGroups...), r.pin,
+	})
+	return wanted, r.Conn().PublishRequest(jetstream.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+info.Stream+"."+info.Name, reply, request)
 }
 
 // within applies a limit, of which zero means none.
 func within[N int | time.Duration](n, limit N) N { return min(n, cmp.Or(limit, n)) }
-
-func (r *reader) awaitRoom(ctx context.Context) (room int, _ error) {
-	for ctx.Err() == nil {
-		r.mu.Lock()
-		room = r.window.Prefetch - len(r.held)
-		r.mu.Unlock()
-		if room > 0 {
-			break
-		}
-		select {
-		case <-r.freed:
-		case <-ctx.Done():
-		}
-	}
-	return room, ctx.Err()
-}
-
-// ended reads why the server has ended a request.
-func (r *reader) ended(status, reason string) error {
-	switch {
-	case status == "423": // another instance has the pin now
-		r.pin = ""
-	case status != "408" && !slices.Contains([]string{"Message Size Exceeds MaxBytes", "Batch Completed", "Leadership Change"}, reason):
-		return fmt.Errorf("the server answers a request for messages with %s %s", status, reason)
-	}
-	return nil
-}
 
 func (r *reader) deliver(ctx context.Context, m *nats.Msg) error {
 	meta, err := m.Metadata()
@@ -239,7 +232,8 @@ func (r *reader) leave(ctx context.Context, subscription *nats.Subscription) {
 		<-drained.Done()
 	}
 	r.tellAll((*nats.Msg).Nak)
-	if _ = r.Conn().FlushWithContext(ctx); r.config().PriorityPolicy == jetstream.PriorityPolicyPinned && r.pin != "" {
-		_ = r.stream.UnpinConsumer(ctx, r.consumer.CachedInfo().Name, r.group()) // or else the pin expires
+	_ = r.Conn().FlushWithContext(ctx)
+	if info := r.consumer.CachedInfo(); info.Config.PriorityPolicy == jetstream.PriorityPolicyPinned {
+		_ = r.stream.UnpinConsumer(ctx, info.Name, cmp.Or(info.Config.PriorityGroups...)) // or else the pin expires
 	}
 }

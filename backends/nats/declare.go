@@ -107,7 +107,7 @@ func (b *backend) consumerConfig(sub backends.Subscription, name string, s sourc
 		cfg.InactiveThreshold = transientLife
 	}
 	if sub.Ordered { // one instance reads at a time. That only saves copies: see reader.catchUp.
-		cfg.PriorityPolicy, cfg.PriorityGroups, cfg.PinnedTTL = jetstream.PriorityPolicyPinned, []string{"ordered"}, pullTime+callTimeout
+		cfg.PriorityPolicy, cfg.PriorityGroups, cfg.PinnedTTL = jetstream.PriorityPolicyPinned, []string{"ordered"}, patience
 	}
 	return cfg
 }

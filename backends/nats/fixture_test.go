@@ -5,6 +5,7 @@ package nats_test
 import (
 	"context"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -78,7 +79,7 @@ func (f *fixture) consume(b backend) (_ <-chan *message.Message, stop func()) {
 
 // admin is the server's own client.
 func (f *fixture) admin() jetstream.JetStream {
-	conn, err := client.Connect(f.settings.URLs[0])
+	conn, err := client.Connect(strings.Join(f.settings.URLs, ","))
 	require.NoError(f, err)
 	f.Cleanup(conn.Close)
 	js, err := jetstream.New(conn)
