@@ -30,7 +30,8 @@ type Core struct {
 	closing  sync.Once
 	mu       sync.Mutex // also orders the start of a call against Close
 	deferred map[Subscription]*deferred
-	epoch    atomic.Uint64 // counts the calls of Defer. What was being declared during one may be gone again.
+	failing  map[*Window]error // consumers whose last session has failed
+	epoch    atomic.Uint64     // counts the calls of Defer. What was being declared during one may be gone again.
 }
 
 var _ message.SubscribeInitializer = (*Core)(nil)
@@ -43,7 +44,7 @@ func NewCore(owner Backend, driver Driver) *Core {
 	}
 	c := &Core{
 		driver: driver, owner: owner, closed: fmt.Errorf("%s: the backend is closed", driver.Name),
-		lanes: lanes{byName: map[laneName]*lane{}}, deferred: map[Subscription]*deferred{},
+		lanes: lanes{byName: map[laneName]*lane{}}, deferred: map[Subscription]*deferred{}, failing: map[*Window]error{},
 	}
 	if owner == nil {
 		c.owner = c
@@ -129,6 +130,7 @@ func (c *Core) inGroup(topic string) Subscription {
 type deferred struct {
 	Subscription
 	turn *semaphore.Weighted // held during a try
+	err  error               // of the last try, under the core's mutex
 }
 
 func (s Subscription) identity() Subscription {
@@ -143,7 +145,7 @@ func (c *Core) Declare(ctx context.Context, sub Subscription) error {
 		return err
 	}
 	defer done()
-	if err = c.try(ctx, sub, c.driver.Declare); err != nil && !errors.Is(err, ErrRefused) && c.addDeferred(sub) {
+	if err = c.try(ctx, sub, c.driver.Declare); err != nil && !errors.Is(err, ErrRefused) && c.addDeferred(sub, err) {
 		c.calls.Go(func() {
 			for pauses := timing.Backoff(); timing.Sleep(c.life, pauses.NextBackOff()) == nil; {
 				if c.CatchUp(c.life, sub) == nil {
@@ -158,17 +160,44 @@ func (c *Core) Declare(ctx context.Context, sub Subscription) error {
 // Defer says that the transport may have lost a subscription. It is declared again before its topic's next send, or by [Core.CatchUp].
 func (c *Core) Defer(sub Subscription) {
 	c.epoch.Add(1)
-	c.addDeferred(sub)
+	c.addDeferred(sub, nil)
 }
 
 // CatchUp declares a subscription now, if it is deferred.
 func (c *Core) CatchUp(ctx context.Context, sub Subscription) error {
 	err := c.tryDeferred(ctx, sub, c.driver.Redeclare)
-	if errors.Is(err, ErrRefused) { // the subscription's refusal is not a message's
-		c.driver.Logger.Error("the transport refuses a subscription", "transport", c.driver.Name, "handler", sub.Handler, "topic", sub.Topic, "error", err)
-		return nil
+	if errors.Is(err, ErrRefused) {
+		return lateRefusal(err.Error())
 	}
 	return err
+}
+
+// A lateRefusal is an outage of the subscription's topic. As an ErrRefused, it would make poison of the topic's messages.
+type lateRefusal string
+
+func (r lateRefusal) Error() string { return string(r) }
+func (lateRefusal) Unwrap() error   { return ErrDenied }
+
+// SubscribeError says why a subscription cannot be declared or consumed now, or returns nil.
+// It leaves out outages, unless the driver has no Ping by which an operator could see them.
+func (c *Core) SubscribeError(sub Subscription) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var causes []error
+	if d := c.deferred[sub.identity()]; d != nil {
+		causes = append(causes, d.err)
+	}
+	for w, err := range c.failing {
+		if w.identity() == sub.identity() {
+			causes = append(causes, err)
+		}
+	}
+	for _, err := range causes {
+		if err != nil && (!isOutage(err) || c.driver.Ping == nil) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Forget stops the tries to declare a subscription. A [Manager] calls it before it removes one.
@@ -207,23 +236,25 @@ func (c *Core) tryDeferred(ctx context.Context, sub Subscription, declare func(c
 	return c.try(ctx, sub, declare)
 }
 
-// try calls declare. After a success or a refusal the subscription is no longer deferred.
+// try calls declare. After a success the subscription is no longer deferred.
 func (c *Core) try(ctx context.Context, sub Subscription, declare func(context.Context, Subscription) error) error {
 	epoch := c.epoch.Load()
 	err := declare(ctx, sub)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if (err == nil || errors.Is(err, ErrRefused)) && epoch == c.epoch.Load() {
+	if err == nil && epoch == c.epoch.Load() {
 		delete(c.deferred, sub.identity())
+	} else if d := c.deferred[sub.identity()]; d != nil && ctx.Err() == nil {
+		d.err = err
 	}
 	return err
 }
 
-func (c *Core) addDeferred(sub Subscription) (isNew bool) {
+func (c *Core) addDeferred(sub Subscription, cause error) (isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if isNew = c.deferred[sub.identity()] == nil; isNew {
-		c.deferred[sub.identity()] = &deferred{sub, semaphore.NewWeighted(1)}
+		c.deferred[sub.identity()] = &deferred{sub, semaphore.NewWeighted(1), cause}
 	}
 	return isNew
 }

@@ -152,3 +152,29 @@ func TestALossDuringADeclarationIsNotOverlooked(t *testing.T) {
 	}
 	assert.Equal(t, []string{"declare", "send", "send"}, calls)
 }
+
+func TestALateRefusalHoldsItsTopicUntilItEnds(t *testing.T) {
+	t.Parallel()
+	var answer atomic.Pointer[error]
+	backend := backends.NewCore(nil, backends.Driver{
+		Declare: func(context.Context, backends.Subscription) error { return *answer.Load() },
+		Send:    func(_ context.Context, parcels []*backends.Parcel) { backends.AnswerAll(parcels, nil) },
+		Ping:    func(context.Context) error { return nil },
+	})
+	defer func() { assert.NoError(t, backend.Close()) }()
+	answer.Store(new(errors.New("down")))
+	require.Error(t, backend.Declare(t.Context(), inventory))
+	assert.NoError(t, backend.SubscribeError(inventory), "an outage is not the subscription's own")
+
+	answer.Store(new(backends.Refusal(errors.New("no such group"))))
+	for range 2 {
+		err := backend.Send(t.Context(), outgoing("a"))[0]
+		require.ErrorContains(t, err, "no such group")
+		assert.NotErrorIs(t, err, backends.ErrRefused, "the message must wait, and not become poison")
+	}
+	assert.ErrorIs(t, backend.SubscribeError(inventory), backends.ErrRefused)
+
+	answer.Store(new(error))
+	testenv.Eventually(t, "a try that needs no send", func() bool { return backend.SubscribeError(inventory) == nil })
+	assert.NoError(t, backend.Send(t.Context(), outgoing("a"))[0])
+}

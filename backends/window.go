@@ -20,6 +20,8 @@ const (
 	defaultPrefetch = 64
 	// A session that has lasted this long has worked. It is also the pause after a denial, which takes a person to end.
 	longSession = 5 * time.Second
+	// A session that has lasted this long has subscribed, if it does not say so itself.
+	steadySession = 2 * time.Second
 )
 
 // A Window holds the unacknowledged messages of one consumer, within its prefetch. A driver fills it through [Window.Open].
@@ -27,6 +29,7 @@ type Window struct {
 	// Subscription has the driver's defaults for Prefetch and PrefetchBytes.
 	Subscription
 
+	core         *Core
 	out          chan *message.Message
 	count, bytes *semaphore.Weighted
 	shares       sync.WaitGroup
@@ -46,7 +49,7 @@ func (c *Core) ConsumeWith(ctx context.Context, sub Subscription, consumer func(
 	sub.PrefetchBytes = cmp.Or(max(sub.PrefetchBytes, 0), c.driver.PrefetchBytes)
 	log := c.driver.Logger.With("transport", c.driver.Name, "handler", sub.Handler, "topic", sub.Topic)
 	w := &Window{
-		Subscription: sub, out: make(chan *message.Message, sub.Prefetch), started: make(chan error, 1),
+		Subscription: sub, core: c, out: make(chan *message.Message, sub.Prefetch), started: make(chan error, 1),
 		count: semaphore.NewWeighted(int64(sub.Prefetch)), bytes: semaphore.NewWeighted(int64(sub.PrefetchBytes)),
 		trouble: mask.NewLine(log, slog.LevelWarn, "consuming is interrupted; trying until it resumes"),
 	}
@@ -76,10 +79,11 @@ func (c *Core) ConsumeWith(ctx context.Context, sub Subscription, consumer func(
 func (w *Window) run(ctx context.Context, session Session) {
 	defer close(w.out)
 	defer w.trouble.Flush()
+	defer w.setFailure(nil)
 	for pauses := timing.Backoff(); ; {
 		began := time.Now()
 		connected, disconnect := context.WithCancel(ctx)
-		err := session(connected)
+		err := w.runSession(connected, session)
 		disconnect()
 		w.shares.Wait()
 		w.start(err)
@@ -100,6 +104,23 @@ func (w *Window) run(ctx context.Context, session Session) {
 	}
 }
 
+// runSession keeps the last session's error for [Core.SubscribeError], until this one is seen to work.
+func (w *Window) runSession(ctx context.Context, session Session) (err error) {
+	defer func() { w.setFailure(err) }()
+	if !w.core.driver.AwaitStart {
+		defer time.AfterFunc(steadySession, func() { w.setFailure(nil) }).Stop()
+	}
+	return session(ctx)
+}
+
+func (w *Window) setFailure(err error) {
+	w.core.mu.Lock()
+	defer w.core.mu.Unlock()
+	if w.core.failing[w] = err; err == nil {
+		delete(w.core.failing, w)
+	}
+}
+
 // takeBack drops the messages that nobody has received. It leaves those of an ordered
 // subscription, because a reader that is still at work could get the message after one that was dropped.
 func (w *Window) takeBack() {
@@ -112,7 +133,10 @@ func (w *Window) takeBack() {
 }
 
 // Started lets Consume return: see [Driver.AwaitStart].
-func (w *Window) Started() { w.start(nil) }
+func (w *Window) Started() {
+	w.setFailure(nil)
+	w.start(nil)
+}
 
 func (w *Window) start(err error) {
 	select {

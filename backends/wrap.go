@@ -18,6 +18,7 @@ import (
 //   - A message counts as sent when Publish returns nil. Turn the publisher's confirms on. A message
 //     that no subscription receives is lost, unless the publisher's error matches [ErrUnroutable].
 //   - Every error is an outage, to be tried again without end, unless it matches [ErrRefused].
+//     While a subscription cannot be made, the router is not ready, and its status has the error.
 //   - A topic's messages are published one at a time. A Publish that hangs is abandoned, not interrupted.
 //     Close waits for the Pub/Sub's own.
 //   - A consumer that stops nacks the messages it holds, those of an Ordered subscription too.

@@ -27,7 +27,7 @@ func (r *Router) keep(doing string, loop func(context.Context) error) {
 
 // planLoops chooses the loops that the config asks for. Schedules and compensations add their own.
 func (r *Router) planLoops() {
-	r.loops = append(r.loops, r.clean, r.collectDeadLetters)
+	r.loops = append(r.loops, r.clean, r.collectDeadLetters, r.reportSubscriptions)
 	r.keep("forward the outbox", r.forward)
 	r.keep("check prepared messages", r.check)
 	r.keep("carry on jobs", r.admin.RunJobs)
