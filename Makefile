@@ -23,7 +23,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promto
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
-.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq demo-nats
+.PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq demo-nats demo-redis
 .DELETE_ON_ERROR:
 
 help: ## List the targets
@@ -64,7 +64,7 @@ compat-baseline: ## Make today's code the release that compat compares with
 	go test -vet=off -count=1 ./integration/compat -update
 
 bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about 23 minutes; BENCH='-only mysql/drain' picks rows)
-	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq,nats go -C bench run . $(BENCH)
+	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq,nats,redis go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
 	go run ./cmd/demo
@@ -79,9 +79,10 @@ demo-sql: bin/with ## Run it on MariaDB alone, changing only the config's transp
 demo-kafka: ## Run it on Kafka, MariaDB and Redis, changing only the config's transport (needs Java)
 demo-rocketmq: ## The same on RocketMQ
 demo-nats: ## The same on NATS JetStream, with no Java
-demo-kafka demo-rocketmq demo-nats: demo-%: bin/with
+demo-redis: ## The same on Redis Streams
+demo-kafka demo-rocketmq demo-nats demo-redis: demo-%: bin/with
 	sed 's/kind: amqp/kind: $*/; s/AMQP_URL/$(shell echo $* | tr a-z A-Z)_URL/' $(CONFIG) > bin/$*.yaml
-	bin/with -start $*,mysql,redis go run ./cmd/demo --config bin/$*.yaml --orders $(ORDERS)
+	bin/with $(foreach server,$(sort $* mysql redis),-start $(server)) go run ./cmd/demo --config bin/$*.yaml --orders $(ORDERS)
 
 bin/with:
 	@go build -o $@ ./internal/servers/with

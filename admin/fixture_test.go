@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testshop"
@@ -43,7 +44,7 @@ func eachShop(t *testing.T, test func(t *testing.T, s *shop)) {
 }
 
 func newShop(t *testing.T, db testenv.Database, transport router.TransportConfig) *shop {
-	s := &shop{Shop: testshop.New(t, db, "sql", router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport))}
+	s := &shop{Shop: testshop.New(t, db, "sql", router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport))}
 	s.topic, s.Config.Transport = router.NewTopic[[]byte](s.Topic.Name()), transport
 	s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Hour}
 	s.r = s.Router()

@@ -16,7 +16,7 @@ import (
 var (
 	databaseDrivers = []string{"mysql", "postgres", "sqlite"}
 	notifyModes     = []string{"auto", notifyAlways, notifyNever}
-	transportKinds  = []string{kindSQL, kindAMQP, "kafka", "rocketmq", "nats"}
+	transportKinds  = []string{kindSQL, kindAMQP, "kafka", "rocketmq", "nats", "redis"}
 	redisModes      = []string{"single", "cluster", "sentinel"}
 	alertFormats    = []string{"json", "slack", "dingtalk", "wecom"}
 )

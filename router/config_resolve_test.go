@@ -37,7 +37,7 @@ func TestConfigProblemsNameFileLineAndFix(t *testing.T) {
 		"transport: {url: amqp://mq}":                "3: transport.kind: is required beside a broker's URL",
 		"transport: {kind: '${EMPTY}'}":              "3: transport.kind: is empty",
 		"transport: {kind: amqp}":                    "3: transport.url: is required when kind is amqp",
-		"transport: {kind: ampq, url: amqp://mq}":    "3: transport.kind: must be one of sql, amqp, kafka, rocketmq, nats",
+		"transport: {kind: ampq, url: amqp://mq}":    "3: transport.kind: must be one of sql, amqp, kafka, rocketmq, nats, redis",
 		"transport: {kind: kafka}":                   "3: transport.url: is required when kind is kafka: write kafka://HOST:PORT",
 		"transport: {kind: kafka, url: amqp://mq}":   "3: transport.url: must start with kafka:// or kafkas://",
 		kafka + "topics: {a: {name: '${EMPTY}'}}":    "4: topics.a.name: is empty",

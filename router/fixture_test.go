@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -73,7 +74,7 @@ func onSQLite(t *testing.T) *shop {
 }
 
 func newShop(t *testing.T, database testenv.Database, transport string) *shop {
-	s := testshop.New(t, database, transport, router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport))
+	s := testshop.New(t, database, transport, router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport))
 	s.DB.SetMaxOpenConns(8)
 	return s
 }

@@ -50,7 +50,7 @@ func TestConfigSelectsALinkedTransport(t *testing.T) {
 
 func TestATransportThatIsNotLinkedNamesItsImport(t *testing.T) {
 	s := onSQLite(t)
-	for _, kind := range []string{"kafka", "rocketmq", "nats"} {
+	for _, kind := range []string{"kafka", "rocketmq", "nats", "redis"} {
 		s.Config.Transport = router.TransportConfig{Kind: kind, URL: kind + "://127.0.0.1:1"}
 		_, err := router.New(t.Context(), s.Config, s.DB)
 		assert.ErrorContains(t, err, `import "github.com/millrace-go/millrace/backends/`+kind+`", and pass router.WithTransports(`+kind+`.Transport)`)

@@ -116,7 +116,7 @@ func TestOneTraceRunsFromTheCommitThroughRetriesAndReplay(t *testing.T) {
 		require.Len(s, failed.Links(), 1)
 		assert.Equal(s, failed.Parent(), failed.Links()[0].SpanContext)
 		assert.Subset(s, attributes(failed), map[attribute.Key]string{
-			"messaging.system":         map[string]string{"sql": "millrace", "amqp": "rabbitmq", "kafka": "kafka", "rocketmq": "rocketmq", "nats": "nats"}[s.Config.Transport.Kind],
+			"messaging.system":         map[string]string{"sql": "millrace", "amqp": "rabbitmq", "kafka": "kafka", "rocketmq": "rocketmq", "nats": "nats", "redis": "redis"}[s.Config.Transport.Kind],
 			"messaging.operation.type": "process", "messaging.destination.name": s.Topic.Name(),
 			"messaging.message.id": "ORDER:7", "messaging.message.body.size": "7",
 		})

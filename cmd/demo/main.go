@@ -28,6 +28,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/router"
 )
@@ -89,7 +90,7 @@ func run(ctx context.Context, o options, out io.Writer, log *slog.Logger) error 
 	if err := s.db.createTables(ctx); err != nil {
 		return err
 	}
-	if s.router, err = router.New(ctx, cfg, db, router.WithLogger(log), router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport)); err != nil {
+	if s.router, err = router.New(ctx, cfg, db, router.WithLogger(log), router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport)); err != nil {
 		return err
 	}
 	s.register()

@@ -19,6 +19,7 @@ import (
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
@@ -29,7 +30,7 @@ import (
 
 const connectTimeout = 15 * time.Second
 
-var transports = []backends.Transport{kafka.Transport, rocketmq.Transport, nats.Transport}
+var transports = []backends.Transport{kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport}
 
 // cli is one run of the program. Results go to out, and everything else to err.
 type cli struct {

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/examples/recipes"
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -72,7 +73,7 @@ func openShards(t *testing.T, kind string, n int) (recipes.Shards, []*teststore.
 			t.Cleanup(func() { testenv.WipeAMQP(t, service, service+".credit", "credit") })
 		}
 	}
-	shards, err := recipes.OpenShards(t.Context(), cfg, pools, router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport))
+	shards, err := recipes.OpenShards(t.Context(), cfg, pools, router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport))
 	require.NoError(t, err)
 	return shards, dbs
 }
