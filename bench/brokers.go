@@ -50,6 +50,22 @@ func (b linked) group() group {
 	}}
 }
 
+// endToEnd compares the broker with its stock Pub/Sub, under a hand-written outbox and inbox.
+func (b linked) endToEnd(theirs pubSub, work, stockWork load) group {
+	ours := func(l *lab) result {
+		cfg := l.config(b.transport.Kind, work.handlers)
+		cfg.Transport.URL = b.url()
+		s := l.serviceOf(must(router.New(ctx, cfg, l.db, warningsOnly, router.WithTransports(b.transport))))
+		s.handle(insertWork)
+		s.start()
+		return s.flow(work)
+	}
+	trials := append([]trial{ours}, eachStock(func(s stock) trial { return s.flow(theirs, stockWork, shortPoll) })...)
+	return group{b.transport.Kind, postgres, trials, func(_ string, r []result) []row {
+		return []row{besideFastestStock(2, "End to end on "+b.name+": 16 writers, 16 handlers", r[0], r[1:])}
+	}}
+}
+
 // subscribe makes the lab's topic and a subscription. It returns the backend, and a function that counts what the broker holds.
 func (b linked) subscribe(l *lab) (_ backends.Backend, queued func() int) {
 	backend := must(b.transport.New(backends.Settings{URLs: []string{b.url()}, Service: l.name, Topics: map[string]backends.Resource{l.name: {Name: l.name}}}))

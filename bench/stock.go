@@ -33,8 +33,15 @@ func (s stock) outbox(l *lab, tx *sql.Tx) message.Publisher {
 	return forwarder.NewPublisher(s.writer(l, tx), forwarder.PublisherConfig{ForwarderTopic: stockTopic})
 }
 
-func (l *lab) stockForward(from message.Subscriber) {
-	to := must(wamqp.NewPublisher(l.stockAMQP(), silent))
+// A pubSub makes the lab's topic on a broker, and returns stock Watermill's publisher and subscriber for it.
+type pubSub func(*lab) (message.Publisher, message.Subscriber)
+
+func stockRabbitMQ(l *lab) (message.Publisher, message.Subscriber) {
+	l.declare()
+	return must(wamqp.NewPublisher(l.stockAMQP(), silent)), must(wamqp.NewSubscriber(l.stockAMQP(), silent))
+}
+
+func (l *lab) stockForward(from message.Subscriber, to message.Publisher) {
 	f := must(forwarder.NewForwarder(from, to, silent, forwarder.Config{ForwarderTopic: stockTopic}))
 	go func() { check(f.Run(ctx)) }()
 	<-f.Running()
@@ -83,17 +90,17 @@ func (s stock) drain(n int) trial {
 		reader := s.reader(l, shortPoll)
 		l.stockFill(s.outbox, l.name, n)
 		start := startWatch()
-		l.stockForward(reader)
+		l.stockForward(reader, must(wamqp.NewPublisher(l.stockAMQP(), silent)))
 		return l.awaitQueued(start, n)
 	}
 }
 
-func (s stock) flow(work load, poll time.Duration) trial {
+func (s stock) flow(over pubSub, work load, poll time.Duration) trial {
 	return func(l *lab) result {
-		l.declare()
+		publisher, subscriber := over(l)
 		m := &meter{lab: l}
-		m.stockHandle(must(wamqp.NewSubscriber(l.stockAMQP(), silent)), l.name, work.handlers, insertWork)
-		l.stockForward(s.reader(l, poll))
+		m.stockHandle(subscriber, l.name, work.handlers, insertWork)
+		l.stockForward(s.reader(l, poll), publisher)
 		return m.drive(work, func(tx *sql.Tx, id string, _ int) error {
 			return s.outbox(l, tx).Publish(l.name, message.NewMessage(id, payload))
 		})

@@ -40,7 +40,7 @@ func groups() []group {
 		onRocketMQ.group(),
 		{
 			"flow", both,
-			append([]trial{flow("amqp", plain), flow("amqp", keyed)}, eachStock(func(s stock) trial { return s.flow(small, shortPoll) })...),
+			append([]trial{flow("amqp", plain), flow("amqp", keyed)}, eachStock(func(s stock) trial { return s.flow(stockRabbitMQ, small, shortPoll) })...),
 			func(_ string, r []result) []row {
 				return []row{
 					besideFastestStock(3.5, "End to end: 16 writers, 16 handlers", r[0], r[2:]),
@@ -48,6 +48,7 @@ func groups() []group {
 				}
 			},
 		},
+		onNATS.endToEnd(stockNATS, plain, small),
 		{
 			"consume", both,
 			[]trial{consume(scaled(12_000)), stockConsume(scaled(12_000)), consume(scaled(40_000), grouped)},
@@ -78,7 +79,7 @@ func groups() []group {
 		},
 		{
 			"latency", both,
-			[]trial{flow("amqp", paced), stockV4.flow(paced, time.Second)},
+			[]trial{flow("amqp", paced), stockV4.flow(stockRabbitMQ, paced, time.Second)},
 			func(_ string, r []result) []row {
 				return []row{
 					quicker(50, "Commit to handler at 100 a second, p50", r[0].Value, r[1].Value).checked(r[0], r[1]),
