@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -83,10 +82,10 @@ func TestAnAckFromBeforeAWipeDoesNotSettleAnotherMessage(t *testing.T) {
 	f.send(b, 1, 1)
 	old := testenv.Receive(t, messages)
 
-	require.NoError(t, server.Wipe())
+	server.Kill()
 	_, err := b.Backlog(t.Context(), f.sub)
 	require.Error(t, err)
-	require.NoError(t, server.Start(t.Context()))
+	require.NoError(t, server.Wipe(t.Context()))
 	f.sendSoon(b, "new")
 	assert.Equal(t, "new", testenv.Receive(t, messages).UUID)
 	old.Ack()
@@ -115,11 +114,10 @@ func TestAStalledLinkIsReplaced(t *testing.T) {
 
 func TestAClusterLosesNothingWithItsLeader(t *testing.T) {
 	t.Parallel()
-	nodes, err := servers.StartNATSCluster(t.Context())
-	for _, node := range nodes {
-		t.Cleanup(func() { assert.NoError(t, node.Stop()) })
-	}
+	cluster, err := servers.StartNATSCluster(t.Context(), true)
 	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
+	nodes := cluster.Nodes
 	f := newFixture(t, nodes[0].URL(), nodes[1].URL(), nodes[2].URL())
 	f.sub.Ordered, f.sub.Prefetch, f.settings.Lease = true, 4, 2*time.Second
 	b := f.open()
@@ -129,8 +127,12 @@ func TestAClusterLosesNothingWithItsLeader(t *testing.T) {
 	assert.Empty(t, storage.Risks)
 	sent := f.send(b, 1, 20)
 
-	leader := strings.TrimPrefix(f.stream().CachedInfo().Cluster.Leader, "n")
-	nodes[slices.Index([]string{"0", "1", "2"}, leader)].Kill()
+	leader := nodes[slices.Index([]string{"n0", "n1", "n2"}, f.stream().CachedInfo().Cluster.Leader)]
+	settings := f.settings
+	settings.URLs = []string{leader.URL()} // it learns of the others
+	b = open(t, settings)
+	require.NoError(t, b.Ping(t.Context()))
+	leader.Kill()
 	testenv.Eventually(t, "a count, which is never too low", func() bool {
 		count, err := b.Backlog(t.Context(), f.sub)
 		require.True(t, err != nil || count == 20, "it counts %d", count)

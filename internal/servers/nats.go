@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/timing"
@@ -58,42 +57,82 @@ func StartNATS(ctx context.Context, opts NATSOptions) (*NATS, error) {
 	return n, err
 }
 
-// Wipe kills the server and deletes all that it has stored. Start brings it back empty.
-func (n *NATS) Wipe() error {
+// Wipe kills the server, and starts it again with no data.
+func (n *NATS) Wipe(ctx context.Context) error {
+	if err := n.erase(); err != nil {
+		return err
+	}
+	return n.Start(ctx)
+}
+
+func (n *NATS) erase() error {
 	n.Kill()
 	return os.RemoveAll(n.path("data"))
 }
 
-// StartNATSCluster starts three nodes, whose names are their indexes after an n. Stop the nodes even after an error.
-func StartNATSCluster(ctx context.Context) (nodes []*NATS, _ error) {
+// A NATSCluster is three nodes, named n0 to n2.
+type NATSCluster struct{ Nodes []*NATS }
+
+// StartNATSCluster starts the nodes and joins them. With advertise they tell clients of each other, so a client can go around a [Link].
+func StartNATSCluster(ctx context.Context, advertise bool) (*NATSCluster, error) {
 	ports, err := reservePorts(3)
 	if err != nil {
 		return nil, err
 	}
-	var routes []string
+	c, routes := new(NATSCluster), ""
 	for _, p := range ports {
-		routes = append(routes, fmt.Sprintf("%q", "nats://"+p.addr()))
+		routes += fmt.Sprintf("%q\n", "nats://"+p.addr())
 	}
 	for i, p := range ports {
 		node, err := StartNATS(ctx, NATSOptions{
-			Config: fmt.Sprintf("server_name: n%d\ncluster {name: millrace, listen: %q, routes: [%s]}", i, p.addr(), strings.Join(routes, ", ")),
+			Config: fmt.Sprintf("server_name: n%d\ncluster {name: millrace, listen: %q, no_advertise: %t, routes: [%s]}", i, p.addr(), !advertise, routes),
 		})
 		if err != nil {
 			release(ports[i:]...)
-			return nodes, err
+			return nil, errors.Join(err, c.Stop())
 		}
-		node.ports, nodes = append(node.ports, p), append(nodes, node)
+		node.ports, c.Nodes = append(node.ports, p), append(c.Nodes, node)
 	}
+	if err := c.Settle(ctx); err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+// Settle waits until every node knows the leader, and has caught up.
+func (c *NATSCluster) Settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
-	for _, node := range nodes {
+	for _, node := range c.Nodes {
 		for err := natsHealth(ctx, node.Server, ""); err != nil; err = natsHealth(ctx, node.Server, "") {
 			if timing.Sleep(ctx, 50*time.Millisecond) != nil {
-				return nodes, errors.Join(ctx.Err(), err)
+				return errors.Join(ctx.Err(), err)
 			}
 		}
 	}
-	return nodes, nil
+	return nil
+}
+
+// Wipe kills the nodes, and starts them again with no data.
+func (c *NATSCluster) Wipe(ctx context.Context) (err error) {
+	for _, node := range c.Nodes {
+		err = errors.Join(err, node.erase())
+	}
+	for _, node := range c.Nodes {
+		err = errors.Join(err, node.Start(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	return c.Settle(ctx)
+}
+
+// Stop ends every node for good and removes its data.
+func (c *NATSCluster) Stop() (err error) {
+	for _, node := range c.Nodes {
+		err = errors.Join(err, node.Stop())
+	}
+	return err
 }
 
 func natsHealth(ctx context.Context, s *Server, query string) error {
