@@ -87,7 +87,7 @@ func (schemaAdapter) UnmarshalMessage(wsql.Scanner) (wsql.Row, error) {
 func (schemaAdapter) SubscribeIsolationLevel() sql.IsolationLevel { return sql.LevelDefault }
 
 func (o *Outbox) statement(rows []tables.Row) wsql.Query {
-	query, args := o.db.Bind(tables.Queue.InsertQuery(rows...))
+	query, args := o.db.Bind(tables.Queue.OrderedInsertQuery(o.db.DB, rows...))
 	return wsql.Query{Query: query, Args: args}
 }
 

@@ -53,6 +53,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		{"audit log", tables.Audit.Expire, resolved},
 		{"heartbeats", tables.Instances.Expire, keepInstances},
 		{"claims", tables.Claims.Expire, time.Minute},
+		{"records of free keys", tables.Holders.Expire, 10 * time.Minute},
 		{"poison store", tables.Poison.Expire, resolved},
 	} {
 		if err := table.expire(ctx, instance.Of(s).DB, service, table.keep); err != nil {

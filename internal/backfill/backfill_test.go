@@ -94,7 +94,7 @@ func commitLate(t *testing.T, copying bool) {
 		in.Enqueue(tables.NewRow(outbox, "paid", named("late")))
 		done := make(chan error, 1)
 		require.NoError(t, in.Peer().DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
-			rows, err := tables.Queue.LockDue(ctx, tx, outbox, 0, 1)
+			rows, err := tables.Queue.LockDue(ctx, tx, outbox, tables.DueTimes{}, 1)
 			require.NoError(t, err)
 			ids := sqldb.IDs{rows[0].ID}
 			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased))

@@ -26,6 +26,7 @@ type claimed struct {
 // claim leases due rows in one short transaction. A stop does not interrupt it. If it did, the commit
 // could succeed unseen, and its rows would wait until their lease ends.
 func (c *Consumer) claim(room room) ([]*Delivery, error) {
+	c.snapshotCheck.Do(c.checkForOldSnapshot)
 	var got claimed
 	look := room.rows + c.window
 	try := func(move bool) error {
@@ -61,11 +62,11 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 }
 
 func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look int, move bool) (got claimed, err error) {
-	rows, byTurn, err := c.lockDue(ctx, tx, look)
+	rows, leftOut, err := c.lockDue(ctx, tx, look)
 	if err != nil {
 		return got, err
 	}
-	got.more, got.deferred = len(rows) == look, byTurn
+	got.more, got.deferred = len(rows) == look, leftOut
 	candidates := c.candidates(rows)
 	candidates = slices.DeleteFunc(candidates, c.holds) // this consumer has them already, and is late in renewing their leases
 	candidates, lanes, err := keepHolders(ctx, tx, c.cfg.Queue, candidates)
@@ -132,29 +133,24 @@ func (c *Consumer) holds(d *Delivery) bool {
 }
 
 // lockDue locks the oldest rows that are due. If those have filled a claim, each other topic gets a claim before they do again.
-func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int) (rows []tables.DueRow, byTurn bool, err error) {
-	for len(c.round) > 0 {
-		if rows, err = tables.Queue.LockTurns(ctx, tx, c.cfg.Queue, c.round[0], limit); len(rows) == limit {
-			c.round[0].After = rows[limit-1].Turn
-		} else {
-			c.round = c.round[1:]
-		}
-		if err != nil || len(rows) > 0 {
-			return rows, true, err
-		}
+// It reports whether it has searched only a part of the queue.
+func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int) (rows []tables.DueRow, leftOut bool, err error) {
+	if rows, err = c.turns.lockNext(ctx, tx, c.cfg.Queue, limit); err != nil || len(rows) > 0 {
+		return rows, true, err
 	}
-	first := c.db.Time().UnixMicro()
-	from, found := c.bookmark.search(false)
-	if rows, err = tables.Queue.LockDue(ctx, tx, c.cfg.Queue, from, limit); err != nil {
+	s := c.bookmark.beginClaim(c.db.Time())
+	if rows, err = tables.Queue.LockDue(ctx, tx, c.cfg.Queue, s.DueTimes, limit); err != nil {
+		c.bookmark.fail(s)
 		return nil, false, err
 	}
+	first := tables.NothingDue
 	if len(rows) > 0 {
 		first = rows[0].Due
 	}
-	if found(first); c.cfg.Turns && len(rows) == limit {
-		c.round = tables.OtherTurns(c.cfg.Queue, rows[0].Turn)
+	if c.cfg.Turns && len(rows) == limit {
+		c.turns.beginRound(c.cfg.Queue, rows, c.oldSnapshot.Load())
 	}
-	return rows, false, nil
+	return rows, c.bookmark.endClaim(s, first, len(rows) == limit), nil
 }
 
 func (c *Consumer) candidates(rows []tables.DueRow) []*Delivery {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -67,10 +68,13 @@ type Consumer struct {
 
 	begun *semaphore.Weighted // one for each delivery that has begun and not ended
 
-	claiming chan struct{}  // held by the one caller of Next that is claiming
-	window   int            // how many rows beyond its room the next claim looks at
-	round    []tables.Turns // those that have not had a claim since the oldest rows had one
+	claiming chan struct{} // held by the one caller of Next that is claiming
+	window   int           // how many rows beyond its room the next claim looks at
+	turns    turns
 	bookmark bookmark
+
+	oldSnapshot   atomic.Bool // see [tables.HasOldSnapshot]
+	snapshotCheck rate.Sometimes
 
 	length     seriesLength
 	seriesTime time.Duration
@@ -97,7 +101,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 		db: db, cfg: cfg, token: rand.Int64() | 1, seriesTime: min(seriesTime, cfg.Lease/4),
 		due: timing.NewSignal(), room: timing.NewSignal(), flush: timing.NewSignal(),
 		begun: semaphore.NewWeighted(math.MaxInt32), claiming: make(chan struct{}, 1), held: map[int64]*Delivery{},
-		overdueLog: mask.NewLine(db.Log(), slog.LevelError, overdueText),
+		snapshotCheck: rate.Sometimes{Interval: 2 * time.Second}, overdueLog: mask.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
 	c.watch = &instance.Watch{Name: cfg.Queue, Ask: c.ask, Wake: c.wake, Eager: c.eager.Load}
 	c.eager.Store(true)
@@ -114,21 +118,28 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 
 // ask is the consumer's question to the poller.
 func (c *Consumer) ask(q *sqldb.Query) (string, func(int64)) {
-	began := c.db.Time().UnixMicro()
-	from, found := c.bookmark.search(true)
-	return tables.Queue.FirstDueExpression(c.db.DB, q, c.cfg.Queue, from), func(first int64) {
+	s := c.bookmark.beginPoll(c.db.Time())
+	return tables.Queue.FirstDueExpression(c.db.DB, q, c.cfg.Queue, s.DueTimes), func(first int64) {
 		c.paused.Store(first == tables.QueuePaused)
 		c.running.Store(first != tables.QueuePaused)
-		switch first {
-		case tables.QueuePaused:
-			found(0) // nothing was searched, so begin at the start after the pause
-		case tables.NothingDue:
-			found(began)
-		default:
-			found(first)
+		if more := c.bookmark.endPoll(s, first); more || first >= 0 {
 			c.wake()
 		}
 	}
+}
+
+// checkForOldSnapshot only chooses between two correct ways to work, so after an error the last answer stands.
+func (c *Consumer) checkForOldSnapshot() {
+	if !c.cfg.Ordered || c.db.Dialect() != sqldb.Postgres {
+		return
+	}
+	_ = c.db.Read(c.ctx, func(ctx context.Context, s sqldb.Querier) error {
+		found, err := tables.HasOldSnapshot(ctx, s)
+		if err == nil {
+			c.oldSnapshot.Store(found)
+		}
+		return err
+	})
 }
 
 func (c *Consumer) wake() {

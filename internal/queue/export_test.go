@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -24,18 +26,52 @@ func (c *Consumer) DrainRecent(rows int) ([]*Delivery, error) {
 // DrainFromBookmark is [Consumer.Drain] with no sweep.
 func (c *Consumer) DrainFromBookmark(rows int) (all []*Delivery, err error) {
 	for {
-		claimed, err := c.claim(room{rows: rows, bytes: math.MaxInt})
-		if all = append(all, claimed...); err != nil || len(claimed) == 0 && c.window == 0 {
+		claimed, err := c.Claim(rows)
+		if all = append(all, claimed...); err != nil || len(claimed) == 0 && c.window == 0 && !c.bookmark.crossing {
 			return all, err
 		}
 	}
 }
+
+// Claim is one claim.
+func (c *Consumer) Claim(rows int) ([]*Delivery, error) {
+	return c.claim(room{rows: rows, bytes: math.MaxInt})
+}
+
+// Rewind moves the bookmark back to d.
+func (c *Consumer) Rewind(d *Delivery) { c.bookmark.rewind(d) }
 
 // Probe is what the poller asks for this consumer.
 func (c *Consumer) Probe() (q sqldb.Query) {
 	expression, _ := c.ask(&q)
 	q.SQL = "SELECT " + expression
 	return q
+}
+
+// Poll asks what the poller would, with a sweep, and reports whether it has found a row.
+func (c *Consumer) Poll(ctx context.Context) (found bool, err error) {
+	var q sqldb.Query
+	var first int64
+	c.bookmark.nextSweep = time.Time{}
+	expression, answer := c.ask(&q)
+	q.SQL = "SELECT " + expression
+	if err := c.db.Pool().Get(ctx, q, &first); err != nil {
+		return false, err
+	}
+	answer(first)
+	return first >= 0, nil
+}
+
+// LosePoll is a poll that has timed out.
+func (c *Consumer) LosePoll() {
+	c.Probe()
+	c.bookmark.openPoll = time.Now().Add(-sqldb.Timeout / 3)
+}
+
+// SetOldSnapshot replaces what the consumer would find out.
+func (c *Consumer) SetOldSnapshot(old bool) {
+	c.snapshotCheck = rate.Sometimes{First: 1}
+	c.snapshotCheck.Do(func() { c.oldSnapshot.Store(old) })
 }
 
 // StopPolling leaves the database alone unless the test calls the consumer.

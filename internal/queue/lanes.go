@@ -98,16 +98,20 @@ func (l lanes) park(ctx context.Context, tx *sqldb.Tx) (int, error) {
 func (c *Consumer) passOn(ctx context.Context, tx *sqldb.Tx, gone []*Delivery) error {
 	keyed := slices.DeleteFunc(slices.Clone(gone), func(d *Delivery) bool { return d.lane == 0 })
 	tx.OnEnd(func(bool) { c.bookmark.rewind(keyed...) })
-	return passOn(ctx, tx, c.cfg.Queue, lanesOf(keyed))
+	return passOn(ctx, tx, c.cfg.Queue, lanesOf(keyed), c.oldSnapshot.Load())
 }
 
 // passOn makes the next row of each lane its holder, after the last one has left the queue.
-func passOn(ctx context.Context, tx *sqldb.Tx, queue string, lanes sqldb.IDs) error {
+func passOn(ctx context.Context, tx *sqldb.Tx, queue string, lanes sqldb.IDs, oldSnapshot bool) error {
 	if len(lanes) == 0 {
 		return nil
 	}
+	free := tables.Holders.Delete
+	if oldSnapshot {
+		free = tables.Holders.Vacate
+	}
 	// The delete waits for any claim that is parking rows, so the next statement sees what that parked.
-	if err := tables.Holders.Delete(ctx, tx, lanes); err != nil {
+	if err := free(ctx, tx, lanes); err != nil {
 		return err
 	}
 	next, parked, err := tables.Queue.FirstOfLanes(ctx, tx, lanes)
@@ -148,7 +152,7 @@ func (k HeldKey) Release(ctx context.Context, tx *sqldb.Tx) error {
 	if holds, err := tables.Holders.LockForEntry(ctx, tx, k.Lane, k.Entry); err != nil || !holds {
 		return err
 	}
-	return passOn(ctx, tx, k.Queue, sqldb.IDs{k.Lane})
+	return passOn(ctx, tx, k.Queue, sqldb.IDs{k.Lane}, false)
 }
 
 // endOrder frees every row of a queue that will no longer be consumed in order. Its consumers must have stopped.

@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"database/sql"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,12 +24,14 @@ func TestQueueAgreesWithModel(t *testing.T) {
 			service := testenv.Name(t, "service")
 			dead, err := poison.New(in.Store, service)
 			require.NoError(rt, err)
-			m := &machine{in: in, dead: dead, name: tables.HandlerQueue(service, "h"), model: model{turn: map[string]*modelRow{}}}
+			m := &machine{in: in, dead: dead, name: tables.HandlerQueue(service, "h"), model: model{turn: map[string]*modelRow{}}, open: map[*modelRow]*sql.Tx{}}
+			defer m.rollBack()
 			for i := range m.consumers {
 				series := i == 0 || rapid.Bool().Draw(rt, "series") // during a deploy, one of them has none
 				m.consumers[i] = queue.NewConsumer(in.DB, queue.Config{Queue: m.name, Ordered: true, Series: series, Lease: lease})
 				m.consumers[i].SetSeriesTime(time.Hour)
 				m.consumers[i].StopPolling()
+				m.consumers[i].SetOldSnapshot(in.Driver == "postgres")
 				defer m.consumers[i].Close()
 			}
 			rt.Repeat(rapid.StateMachineActions(m))
@@ -49,7 +52,8 @@ type machine struct {
 
 	inserted, followed  int
 	uncommitted, buried []*modelRow
-	held                []held // some of these leases have been lost
+	open                map[*modelRow]*sql.Tx // on PostgreSQL, the transactions of the uncommitted rows
+	held                []held                // some of these leases have been lost
 }
 
 type held struct {
@@ -84,18 +88,47 @@ func (m *machine) Insert(t *rapid.T) {
 		if unusual := rapid.IntRange(0, 3).Draw(t, "unusual") == 3; unusual && key == "" {
 			row.After = someDelay(t)
 			r.due = m.now + row.After
-		} else if unusual { // it takes its id now, and is seen later
-			row.Queue, row.Lane, r.unseen = m.name+"/late", 0, true
-			m.uncommitted = append(m.uncommitted, r)
+		} else if unusual && len(m.open) < 3 { // it takes its id now, and is seen later
+			r.unseen, m.uncommitted = true, append(m.uncommitted, r)
 		}
-		m.in.Enqueue(row)
-		m.rows = append(m.rows, r)
+		switch m.rows = append(m.rows, r); {
+		case !r.unseen:
+			m.in.Enqueue(row)
+		case m.in.Driver == "postgres": // there the search of a lane depends on which transactions are open
+			m.open[r] = m.in.Begin()
+			require.NoError(t, m.in.DB.On(m.open[r]).Do(t.Context(), tables.Queue.OrderedInsertQuery(m.in.DB.DB, row)))
+		default:
+			row.Queue, row.Lane = m.name+"/late", 0
+			m.in.Enqueue(row)
+		}
+	}
+}
+
+func (m *machine) rollBack() {
+	for _, tx := range m.open {
+		_ = tx.Rollback()
+	}
+}
+
+// OldSnapshot changes how a consumer searches, and what it leaves of a free key. Neither may change what it claims.
+func (m *machine) OldSnapshot(t *rapid.T) {
+	c := m.consumers[rapid.IntRange(0, 1).Draw(t, "consumer")]
+	switch n := rapid.IntRange(0, 5).Draw(t, "change"); n {
+	case 0:
+		require.NoError(t, tables.Holders.Expire(t.Context(), m.in.DB.DB, "", 0))
+	default:
+		c.SetOldSnapshot(n > 1 && m.in.Driver == "postgres")
 	}
 }
 
 func (m *machine) CommitLate(t *rapid.T) {
 	r := pop(t, &m.uncommitted)
-	m.in.Stored().Queued().InQueue(m.name+"/late").WithID(r.id).MoveTo(m.name, "topic", r.key)
+	if tx := m.open[r]; tx != nil {
+		require.NoError(t, tx.Commit())
+		delete(m.open, r)
+	} else {
+		m.in.Stored().Queued().InQueue(m.name+"/late").WithID(r.id).MoveTo(m.name, "topic", r.key)
+	}
 	r.unseen = false
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -27,7 +26,7 @@ func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
 		t.Run(driver, func(t *testing.T) {
 			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
 			c, slow := in.Consume(ordered), in.Begin()
-			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.InsertQuery(job("low", "k"), job("keyless", ""))))
+			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.OrderedInsertQuery(in.DB.DB, job("low", "k"), job("keyless", ""))))
 			in.Enqueue(job("high", "k"), job("higher", "k"))
 			high := claim(t, c, "high")
 
@@ -48,7 +47,7 @@ func TestALateCommitBehindTheBookmarkIsFoundAndNotOvertaken(t *testing.T) {
 			cfg := ordered
 			cfg.Limit = 10
 			c, slow := in.Consume(cfg), in.Begin()
-			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.InsertQuery(job("first", "k"))))
+			require.NoError(t, in.DB.On(slow).Do(t.Context(), tables.Queue.OrderedInsertQuery(in.DB.DB, job("first", "k"))))
 			in.DB.Advance(24 * time.Hour)
 			in.Enqueue(job("other", ""))
 			require.NoError(t, c.Finish(t.Context(), in.Next(c, 1)))
@@ -75,7 +74,7 @@ func TestAnOpenClaimHoldsUpNoOtherRow(t *testing.T) {
 			leased := claim(t, c, "leased")
 			in.Enqueue(job("a", ""), job("b", ""), job("free", ""))
 			require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, frozen *sqldb.Tx) error {
-				rows, err := tables.Queue.LockDue(ctx, frozen, jobs, 0, 2)
+				rows, err := tables.Queue.LockDue(ctx, frozen, jobs, tables.DueTimes{}, 2)
 				require.Len(t, rows, 2)
 				require.NoError(t, c.Finish(t.Context(), leased))
 				free, err2 := c.Drain(1)
@@ -84,39 +83,6 @@ func TestAnOpenClaimHoldsUpNoOtherRow(t *testing.T) {
 			}))
 		})
 	}
-}
-
-func TestClaimsDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
-	t.Parallel()
-	const finished = 2000
-	database := testenv.NewDatabase(t, "postgres")
-	in := teststore.Open(t, database, 1)
-	c := in.Consume(queue.Config{Queue: jobs})
-	c.StopPolling()
-	report, err := database.Open(t).BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
-	require.NoError(t, err)
-	defer report.Rollback()
-	_, err = report.Exec("SELECT 1")
-	require.NoError(t, err)
-
-	entriesReadBy := func(drain func(int) ([]*queue.Delivery, error), rows int) int {
-		read := func() (n int) {
-			in.Do("SELECT pg_stat_force_next_flush()")
-			require.NoError(t, in.DB.Pool().Get(t.Context(), sqldb.Q("SELECT pg_stat_get_tuples_returned('millrace_queue_due'::regclass)"), &n))
-			return n
-		}
-		before := read()
-		in.Enqueue(slices.Repeat([]tables.Row{job("any", "")}, rows)...)
-		claimed, err := drain(rows)
-		require.NoError(t, err)
-		require.Len(t, claimed, rows)
-		require.NoError(t, c.Finish(t.Context(), claimed))
-		return read() - before
-	}
-	entriesReadBy(c.Drain, finished)
-	in.DB.Advance(time.Hour)
-	require.GreaterOrEqual(t, entriesReadBy(c.Drain, 1), finished, "a sweep walks them")
-	require.Less(t, entriesReadBy(c.DrainFromBookmark, 1), 20)
 }
 
 // The server's own counters say how many rows the probe, a claim and a finish read.

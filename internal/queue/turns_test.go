@@ -21,6 +21,7 @@ func TestEachTopicOfABacklogGetsAClaimInEachRound(t *testing.T) {
 			name := tables.OutboxQueue(testenv.Name(t, "service"))
 			c := queue.NewConsumer(in.DB, queue.Config{Queue: name, Ordered: true, Turns: true, Limit: batch, Lease: lease})
 			defer c.Close()
+			c.SetOldSnapshot(in.Driver == "postgres" && rapid.Bool().Draw(rt, "old snapshot"))
 			waiting, next := map[string][]string{}, 0
 			for _, burst := range rapid.SliceOfN(rapid.IntRange(1, 10*batch), 1, 4).Draw(rt, "bursts") {
 				topic := rapid.SampledFrom([]string{"paid", "viewed", "urgent"}).Draw(rt, "topic")

@@ -27,6 +27,6 @@ func (hints) Send(ctx context.Context, s sqldb.Querier, channel string, queues [
 // SendIfDue sends a hint if the queue has a row that became due in the last second, and reports whether it did.
 func (hints) SendIfDue(ctx context.Context, s sqldb.Querier, channel, queue string) (bool, error) {
 	q := sqldb.Q("", channel, queue)
-	q.SQL = "SELECT pg_notify($1, $2) WHERE " + Queue.FirstDueExpression(s.DB, &q, queue, s.Time().Add(-time.Second).UnixMicro()) + " >= 0"
+	q.SQL = "SELECT pg_notify($1, $2) WHERE " + Queue.FirstDueExpression(s.DB, &q, queue, DueTimes{From: s.Time().Add(-time.Second).UnixMicro()}) + " >= 0"
 	return changed(s.Exec(ctx, q))
 }

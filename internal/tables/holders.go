@@ -29,10 +29,26 @@ func Lane(queue, topic, key string) int64 {
 	return int64(binary.BigEndian.Uint64(sum[:])>>1) | 1
 }
 
+// holderOf is an expression for a lane's holder, or NULL.
+func holderOf(db *sqldb.DB, lane string) string {
+	if db.Dialect() == sqldb.Postgres {
+		return ofNewestVersion(lane, "NULLIF(o.holder, 0)")
+	}
+	return "(SELECT o.holder FROM millrace_holders o WHERE o.lane = " + lane + ")"
+}
+
+// selectHolders is [sqldb.DB.Select] for those of the listed lanes that have a holder.
+func selectHolders(db *sqldb.DB, columns string) string {
+	if db.Dialect() == sqldb.Postgres {
+		return "SELECT " + columns + " FROM millrace_holders r WHERE " + newestVersions + " AND r.holder <> 0"
+	}
+	return db.Select(holdersByLane, columns)
+}
+
 // Read returns the holder of each lane that has one, and the lowest id of each that has none.
 func (holders) Read(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) (held, free map[int64]int64, err error) {
 	held, free = map[int64]int64{}, map[int64]int64{}
-	q := sqldb.Q("SELECT k.value, (SELECT o.holder FROM millrace_holders o WHERE o.lane = k.value), "+Queue.firstOfLane(tx.DB, "k.value", "h.id")+" FROM "+tx.List(), lanes)
+	q := sqldb.Q("SELECT k.value, "+holderOf(tx.DB, "k.value")+", "+Queue.firstOfLane(tx.DB, "h.id")+" FROM "+tx.List(), lanes)
 	return held, free, tx.Each(ctx, q, func(rows *sql.Rows) error {
 		var lane int64
 		var holder, first sql.NullInt64
@@ -48,19 +64,17 @@ func (holders) Read(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) (held, f
 
 // TryLock returns the holders of those lanes that it could lock.
 func (holders) TryLock(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) (map[int64]int64, error) {
-	return pairs[int64, int64](ctx, tx.Querier, sqldb.Q(tx.Select(holdersByLane, "r.lane, r.holder")+" {trylock}", lanes))
+	return pairs[int64, int64](ctx, tx.Querier, sqldb.Q(selectHolders(tx.DB, "r.lane, r.holder")+" {trylock}", lanes))
 }
 
 // Insert gives lanes their holders. It returns [sqldb.ErrConflict] if one has a holder already.
 func (holders) Insert(ctx context.Context, tx *sqldb.Tx, queue string, byLane map[int64]int64) error {
+	insert := insertHolders
+	if tx.Dialect() == sqldb.Postgres {
+		insert = fillOrInsertHolders
+	}
 	for lanes := range slices.Chunk(slices.Sorted(maps.Keys(byLane)), 250) {
-		q := sqldb.Q("", queue)
-		values := make([]string, len(lanes))
-		for i, lane := range lanes {
-			values[i] = "($1, " + q.Arg(lane) + ", " + q.Arg(byLane[lane]) + ")"
-		}
-		q.SQL = tx.InsertNew("millrace_holders (queue, lane, holder) VALUES " + strings.Join(values, ", "))
-		n, err := tx.Exec(ctx, q)
+		n, err := insert(ctx, tx, queue, lanes, byLane)
 		if err != nil {
 			return err
 		}
@@ -69,6 +83,16 @@ func (holders) Insert(ctx context.Context, tx *sqldb.Tx, queue string, byLane ma
 		}
 	}
 	return nil
+}
+
+func insertHolders(ctx context.Context, tx *sqldb.Tx, queue string, lanes []int64, byLane map[int64]int64) (int64, error) {
+	q := sqldb.Q("", queue)
+	values := make([]string, len(lanes))
+	for i, lane := range lanes {
+		values[i] = "($1, " + q.Arg(lane) + ", " + q.Arg(byLane[lane]) + ")"
+	}
+	q.SQL = tx.InsertNew("millrace_holders (queue, lane, holder) VALUES " + strings.Join(values, ", "))
+	return tx.Exec(ctx, q)
 }
 
 // Delete leaves lanes without a holder.
@@ -81,9 +105,15 @@ func (holders) DeleteAll(ctx context.Context, tx *sqldb.Tx, queue string) error 
 	return tx.Do(ctx, sqldb.Q("DELETE FROM millrace_holders WHERE queue = $1", queue))
 }
 
+// isLane is the SQL for: r is the record of the lane in $1.
+func isLane(db *sqldb.DB) string {
+	const plain = "r.lane = $1"
+	return db.Pick(plain, "r.ctid = "+ofNewestVersion("$1", "o.ctid"), plain)
+}
+
 // GiveToNext makes another row the lane's holder.
 func (holders) GiveToNext(ctx context.Context, tx *sqldb.Tx, lane, row int64) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders SET holder = $1 WHERE lane = $2", row, lane))
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders AS r SET holder = $2 WHERE "+isLane(tx.DB)+" AND r.holder <> 0", lane, row))
 }
 
 // GiveToEntry makes a poison entry the lane's holder.
@@ -93,11 +123,11 @@ func (t holders) GiveToEntry(ctx context.Context, tx *sqldb.Tx, lane, entry int6
 
 // GiveToRow makes a row the lane's holder, if the poison entry still is.
 func (holders) GiveToRow(ctx context.Context, tx *sqldb.Tx, lane, entry, row int64) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders SET holder = $1 WHERE lane = $2 AND holder = $3", row, lane, -entry))
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_holders AS r SET holder = $3 WHERE "+isLane(tx.DB)+" AND r.holder = $2", lane, -entry, row))
 }
 
 // LockForEntry reports whether the poison entry is the lane's holder, and locks the lane if so.
 func (holders) LockForEntry(ctx context.Context, tx *sqldb.Tx, lane, entry int64) (bool, error) {
-	lanes, err := tx.IDs(ctx, sqldb.Q("SELECT lane FROM millrace_holders WHERE lane = $1 AND holder = $2 {lock}", lane, -entry))
+	lanes, err := tx.IDs(ctx, sqldb.Q("SELECT r.lane FROM millrace_holders r WHERE "+isLane(tx.DB)+" AND r.holder = $2 {lock}", lane, -entry))
 	return len(lanes) > 0, err
 }

@@ -121,14 +121,31 @@ func (q queue) Insert(ctx context.Context, tx *sqldb.Tx, rows ...Row) error {
 
 // InsertOne queues a row and returns its id.
 func (q queue) InsertOne(ctx context.Context, tx *sqldb.Tx, row Row) (int64, error) {
-	return tx.Insert(ctx, q.InsertQuery(row))
+	return tx.Insert(ctx, q.OrderedInsertQuery(tx.DB, row))
 }
 
-// InsertQuery is the statement that queues one of [Batches]. It meets no unique index, so it waits for nobody.
-func (queue) InsertQuery(rows ...Row) sqldb.Query {
+// InsertQuery is [queue.OrderedInsertQuery] for a queue that is not ordered.
+func (queue) InsertQuery(rows ...Row) sqldb.Query { return insertQuery(rows, false) }
+
+// OrderedInsertQuery is the statement that queues one of [Batches]. It meets no unique index, so it waits for nobody.
+func (queue) OrderedInsertQuery(db *sqldb.DB, rows ...Row) sqldb.Query {
+	return insertQuery(rows, db.Dialect() == sqldb.Postgres && slices.ContainsFunc(rows, func(r Row) bool { return r.Lane != 0 }))
+}
+
+func insertQuery(rows []Row, needsNumber bool) sqldb.Query {
 	q := sqldb.Query{Args: make([]any, 0, 15*len(rows))}
 	sql := append(make([]byte, 0, 200+100*len(rows)),
-		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, turn, log_id, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) VALUES "...)
+		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, turn, log_id, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) "...)
+	start, open, end := "VALUES ", "({now}, ", ")"
+	// PostgreSQL computes a row of a list before it takes the row's id, but not the only row.
+	switch {
+	case !needsNumber:
+	case len(rows) == 1:
+		start, open, end = "SELECT ", "{now}, ", " WHERE "+numberFirst
+	default:
+		open = "(CASE WHEN " + numberFirst + " THEN {now} END, "
+	}
+	sql = append(sql, start...)
 	for i, row := range rows {
 		if i > 0 {
 			sql = append(sql, ", "...)
@@ -146,7 +163,7 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 		if row.placed {
 			due = placedDue
 		}
-		sql = append(sql, "({now}, "+due+", "+ready...)
+		sql = append(sql, open+due+", "+ready...)
 
 		msg := row.Message
 		metadata, payload := row.content()
@@ -162,7 +179,7 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 				sql = append(append(sql, ", "...), q.Arg(arg)...)
 			}
 		}
-		sql = append(sql, ')')
+		sql = append(sql, end...)
 	}
 	q.SQL = string(sql)
 	return q
@@ -171,7 +188,7 @@ func (queue) InsertQuery(rows ...Row) sqldb.Query {
 // insertBatchQuery passes plain rows to PostgreSQL as arrays, because it plans each length of a VALUES list again, on each connection.
 func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
 	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed }) {
-		return q.InsertQuery(rows...)
+		return q.OrderedInsertQuery(db, rows...)
 	}
 	var lanes, turns, logs, sizes sqldb.Ints
 	var queues, topics, ids, keys, causes, metadata, payloads sqldb.Texts
@@ -188,7 +205,7 @@ func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
 		SELECT (SELECT {now}), (SELECT {now}), (SELECT {now}), NULLIF(lane, 0), NULLIF(turn, 0), NULLIF(log, 0), size,
 			convert_from(queue, 'UTF8'), convert_from(topic, 'UTF8'), id, NULLIF(key, ''), NULLIF(cause, ''), metadata, payload
 		FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[], $9::bytea[], $10::bigint[], $11::bigint[])
-		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, turn, log, place) ORDER BY place`,
+		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, turn, log, place) WHERE `+numberFirst+` ORDER BY place`,
 		lanes, sizes, queues, topics, ids, keys, causes, metadata, payloads, turns, logs)
 }
 

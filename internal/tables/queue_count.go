@@ -30,7 +30,7 @@ func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (tot
 	var moving sqldb.IDs
 	counted := map[int64]int{}
 	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*),
-			MAX(CASE WHEN reason IS NULL AND id = (SELECT o.holder FROM millrace_holders o WHERE o.lane = r.lane) THEN 1 ELSE 0 END)
+			MAX(CASE WHEN reason IS NULL AND id = `+holderOf(s.DB, "r.lane")+` THEN 1 ELSE 0 END)
 		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at <= {now} + $2
 			AND (reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
 		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit,
@@ -60,8 +60,7 @@ func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (tot
 
 // laneLengths counts the rows of each lane, up to limit.
 func (queue) laneLengths(ctx context.Context, s sqldb.Querier, lanes sqldb.IDs, limit int) (map[int64]int, error) {
-	// The range keeps PostgreSQL on the index of lanes, as in firstOfLane.
-	rows := " FROM millrace_queue h" + s.Index("millrace_queue_lane") + " WHERE h.lane " + s.Pick("=", "BETWEEN k.value AND", "=") + " k.value"
+	rows := " FROM millrace_queue h" + s.Index("millrace_queue_lane") + " WHERE " + inLane(s.DB, "k.value")
 	length := fmt.Sprintf("(SELECT COUNT(*) FROM (SELECT 1%s ORDER BY h.lane, h.id LIMIT %d) l)", rows, limit)
 	if s.Dialect() == sqldb.MySQL { // there a derived table cannot see k
 		length = fmt.Sprintf("COALESCE((SELECT %d%s LIMIT 1 OFFSET %d), (SELECT COUNT(*)%s))", limit, rows, limit-1, rows)

@@ -33,7 +33,7 @@ func (queue) UnparkAll(ctx context.Context, tx *sqldb.Tx, name string) error {
 // FirstOfLanes returns the lowest id in each lane that has rows, and those of these ids that are parked.
 func (q queue) FirstOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) (first map[int64]int64, parked sqldb.IDs, err error) {
 	minusIfParked := fmt.Sprintf("CASE WHEN h.due_at = %d THEN -h.id ELSE h.id END", never)
-	first, err = pairs[int64, int64](ctx, tx.Querier, sqldb.Q("SELECT k.value, COALESCE("+q.firstOfLane(tx.DB, "k.value", minusIfParked)+", 0) FROM "+tx.List(), lanes))
+	first, err = pairs[int64, int64](ctx, tx.Querier, sqldb.Q("SELECT k.value, COALESCE("+q.firstOfLane(tx.DB, minusIfParked)+", 0) FROM "+tx.List(), lanes))
 	for lane, id := range first {
 		if id == 0 {
 			delete(first, lane)
@@ -44,11 +44,10 @@ func (q queue) FirstOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) 
 	return first, parked, err
 }
 
-// firstOfLane is an expression for a value of h, the row with the lowest id in a lane. It reads one index entry, however long the lane is.
-func (queue) firstOfLane(db *sqldb.DB, lane, value string) string {
-	// Given "lane = …", PostgreSQL may walk the primary key. Given "ORDER BY id", MySQL sorts the lane.
-	return "(SELECT CASE WHEN h.lane = " + lane + " THEN " + value + " END FROM millrace_queue h" + db.Index("millrace_queue_lane") +
-		" WHERE h.lane " + db.Pick("=", ">=", "=") + " " + lane + " ORDER BY h.lane, h.id LIMIT 1)"
+// firstOfLane is an expression for a value of h, the row with the lowest id in the lane k.value. It reads one index entry, however long the lane is.
+func (queue) firstOfLane(db *sqldb.DB, value string) string {
+	// Given "ORDER BY id", MySQL sorts the lane.
+	return "(SELECT " + value + " FROM millrace_queue h" + db.Index("millrace_queue_lane") + " WHERE " + inLane(db, "k.value") + " ORDER BY h.lane, h.id LIMIT 1)"
 }
 
 // A LaneRow has what a consumer needs to choose the rows that follow a holder.
@@ -63,9 +62,8 @@ type LaneRow struct {
 // HeadsOfLanes returns up to limit rows of each lane, lowest id first. It locks nothing.
 func (queue) HeadsOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs, limit int) (map[int64][]LaneRow, error) {
 	head := func(lane string) string {
-		// The range keeps PostgreSQL on the index of lanes, as in firstOfLane.
 		return fmt.Sprintf("(SELECT lane, id, size, ready_at, lease = 0 AND takeovers = 0 AND reason IS NULL AND ready_at <= {now} AS untouched, due_at = %d AS parked "+
-			"FROM millrace_queue%s WHERE lane %s ORDER BY lane, id LIMIT $2) h", never, tx.Index("millrace_queue_lane"), tx.Pick("= ", "BETWEEN "+lane+" AND ", "= ")+lane)
+			"FROM millrace_queue h%s WHERE %s ORDER BY lane, id LIMIT $2) h", never, tx.Index("millrace_queue_lane"), inLane(tx.DB, lane))
 	}
 	heads := map[int64][]LaneRow{}
 	for some := range slices.Chunk(lanes, 100) {

@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -27,11 +28,16 @@ const (
 	QueuePaused int64 = -2
 )
 
-// FirstDueExpression is an SQL expression for the due time of the first row that can be claimed, leaving out those that were due before from.
+// DueTimes is a range of due times. It includes From, and not Until. An Until of 0 is no end.
+type DueTimes struct{ From, Until int64 }
+
+func (d DueTimes) until() int64 { return cmp.Or(d.Until, never) }
+
+// FirstDueExpression is an SQL expression for the due time of the first row in the range that can be claimed.
 // Queue names are made of validated names, so they are safe to quote.
-func (queue) FirstDueExpression(db *sqldb.DB, q *sqldb.Query, name string, from int64) string {
-	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE COALESCE((SELECT due_at FROM millrace_queue%s WHERE queue = '%s' AND due_at >= %s AND %s ORDER BY due_at LIMIT 1), %d) END",
-		Pauses.expression(name), QueuePaused, db.Index("millrace_queue_due"), name, q.Arg(from), claimable, NothingDue)
+func (queue) FirstDueExpression(db *sqldb.DB, q *sqldb.Query, name string, in DueTimes) string {
+	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE COALESCE((SELECT due_at FROM millrace_queue%s WHERE queue = '%s' AND due_at >= %s AND due_at < %s AND %s ORDER BY due_at LIMIT 1), %d) END",
+		Pauses.expression(name), QueuePaused, db.Index("millrace_queue_due"), name, q.Arg(in.From), q.Arg(in.until()), claimable, NothingDue)
 }
 
 // A DueRow has only what a consumer needs to choose among rows.
@@ -45,14 +51,15 @@ type DueRow struct {
 	ReadyAt, Now time.Time
 }
 
-// LockDue locks the rows that have been due longest, but not before from. It skips those that are locked already.
-func (q queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, from int64, limit int) ([]DueRow, error) {
-	return q.lock(ctx, tx, "millrace_queue_due", "queue = $1 AND due_at >= $3", "due_at", name, limit, from)
+// LockDue locks the rows in the range that have been due longest. It skips those that are locked already.
+func (q queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, in DueTimes, limit int) ([]DueRow, error) {
+	return q.lock(ctx, tx, "millrace_queue_due", "queue = $1 AND due_at >= $3 AND due_at < $4", "due_at", name, limit, in.From, in.until())
 }
 
 // LockTurns is [queue.LockDue] for the rows of the first turns in the range.
 func (q queue) LockTurns(ctx context.Context, tx *sqldb.Tx, name string, turns Turns, limit int) ([]DueRow, error) {
-	return q.lock(ctx, tx, "millrace_queue_turn", unindexedQueue(tx.DB)+" = $1 AND turn > $3 AND turn < $4", "turn", name, limit, turns.After, turns.Before)
+	start := tx.Pick("turn >= $3", "(turn, id + 0) >= ($3, $5) AND id + 0 >= $6", "turn >= $3")
+	return q.lock(ctx, tx, "millrace_queue_turn", unindexedQueue(tx.DB)+" = $1 AND "+start+" AND turn < $4", "turn", name, limit, turns.After+1, turns.Before, turns.StartID, turns.MinID)
 }
 
 func (queue) lock(ctx context.Context, tx *sqldb.Tx, index, where, order, name string, limit int, bounds ...any) (locked []DueRow, err error) {

@@ -52,6 +52,6 @@ func Linked(ctx context.Context, s sqldb.Querier, link Link, value string, after
 
 // HoldingMessages returns the id of the message that holds each lane. A lane that has no holder may be missing.
 func HoldingMessages(ctx context.Context, s sqldb.Querier, lanes sqldb.IDs) (map[int64]string, error) {
-	return pairs[int64, string](ctx, s, sqldb.Q(s.Select(holdersByLane, "r.lane, COALESCE((SELECT q.msg_id FROM millrace_queue q WHERE q.id = r.holder), "+
+	return pairs[int64, string](ctx, s, sqldb.Q(selectHolders(s.DB, "r.lane, COALESCE((SELECT q.msg_id FROM millrace_queue q WHERE q.id = r.holder), "+
 		"(SELECT p.msg_id FROM millrace_poison p WHERE p.id = -r.holder), '')"), lanes))
 }

@@ -25,16 +25,26 @@ const (
 	ManyDead        = 50_000
 )
 
-// postgresSnapshot finds the oldest holder. Every later snapshot is as old as a transaction that has written, so of equals that one comes first.
-// A snapshot in another database, a vacuum and a slot's catalog_xmin keep no rows of the queue.
-const postgresSnapshot = `SELECT kind, name, COALESCE(who, ''), COALESCE(application, ''), (date_part('epoch', since) * 1000000)::bigint, dead FROM (
+// postgresSnapshots lists what keeps dead rows. A snapshot in another database, a vacuum and a slot's catalog_xmin keep no rows of the queue.
+const postgresSnapshots = `(
 	SELECT CASE WHEN pid IN (SELECT pid FROM pg_stat_replication) THEN 'standby' ELSE 'transaction' END AS kind, pid::text AS name, usename::text AS who,
 		application_name AS application, xact_start AS since, age(x.id) AS age, x.rank
 	FROM pg_stat_activity, LATERAL (VALUES (backend_xid, 0), (CASE WHEN datname IS NULL OR datname = current_database() THEN backend_xmin END, 1)) x(id, rank)
 	WHERE pid <> pg_backend_pid() AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
 	UNION ALL SELECT 'prepared', gid, owner::text, NULL, prepared, age(transaction), 0 FROM pg_prepared_xacts
 	UNION ALL SELECT 'slot', slot_name::text, NULL, NULL, NULL, age(xmin), 1 FROM pg_replication_slots
-) holders, pg_stat_get_dead_tuples($1::text::regclass) dead
+) holders`
+
+// HasOldSnapshot reports whether PostgreSQL keeps the dead rows of so many transactions that lookups should take care to skip them.
+func HasOldSnapshot(ctx context.Context, s sqldb.Querier) (found bool, err error) {
+	const transactions = 2000
+	err = s.Get(ctx, sqldb.Q("SELECT COUNT(*) > 0 FROM "+postgresSnapshots+" WHERE age >= $1", transactions), &found)
+	return found, err
+}
+
+// postgresSnapshot finds the oldest holder. Every later snapshot is as old as a transaction that has written, so of equals that one comes first.
+const postgresSnapshot = `SELECT kind, name, COALESCE(who, ''), COALESCE(application, ''), (date_part('epoch', since) * 1000000)::bigint, dead
+FROM ` + postgresSnapshots + `, pg_stat_get_dead_tuples($1::text::regclass) dead
 WHERE dead >= $2 AND age > 0 AND (since IS NOT NULL OR age >= $3) ORDER BY age DESC, rank, since LIMIT 1`
 
 // mysqlSnapshot finds the oldest transaction that can have a snapshot, if the server has a backlog of rows to purge.

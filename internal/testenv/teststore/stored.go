@@ -72,7 +72,7 @@ func (s Stored) PoisonParts() Set { return s.all("poison_parts") }
 func (s Stored) PoisonBodies() Set { return s.PoisonParts().where("part = 'id'") }
 
 // KeysInUse is the keys whose turn a message or a poison entry has.
-func (s Stored) KeysInUse() Set { return s.all("holders") }
+func (s Stored) KeysInUse() Set { return s.all("holders").where("holder <> 0") }
 
 // Decisions is what became of each prepared message.
 func (s Stored) Decisions() Set { return s.all("decisions") }

@@ -48,6 +48,13 @@ CREATE INDEX millrace_queue_turn ON millrace_queue (turn, (id + 0)) WHERE turn I
 -- An earlier release would misread those columns. Without this name its claims fail.
 ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
 
+-- Beside an old snapshot, a lane's record moves to a new version each time that the lane becomes free. A holder of 0 means none.
+ALTER TABLE millrace_holders ADD COLUMN version bigint NOT NULL DEFAULT 0,
+    ADD COLUMN low bigint, -- no row of the lane has a lower id, or will commit with one
+    ADD COLUMN next_low bigint, ADD COLUMN next_after bigint, -- the next value of low, and the transaction that noted it
+    ADD COLUMN home oid, -- this table, because the ids of a copy may start again
+    DROP CONSTRAINT millrace_holders_pkey, ADD PRIMARY KEY (lane, version);
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 -- This is one statement, so that a tool which goes on after an error cannot drop records that it has not copied.
 -- Its semicolons begin their lines, because tools split a script at those that end a line.
