@@ -82,25 +82,42 @@ func someDelay(t *rapid.T) time.Duration {
 
 func (m *machine) Insert(t *rapid.T) {
 	for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a", "b", ""}), 1, 6).Draw(t, "keys") {
-		m.inserted++
-		r := &modelRow{id: strconv.Itoa(m.inserted), key: key}
-		row := tables.NewRow(m.name, "topic", job(r.id, key).Message)
-		if unusual := rapid.IntRange(0, 3).Draw(t, "unusual") == 3; unusual && key == "" {
-			row.After = someDelay(t)
-			r.due = m.now + row.After
-		} else if unusual && len(m.open) < 3 { // it takes its id now, and is seen later
-			r.unseen, m.uncommitted = true, append(m.uncommitted, r)
-		}
-		switch m.rows = append(m.rows, r); {
-		case !r.unseen:
-			m.in.Enqueue(row)
-		case m.in.Driver == "postgres": // there the search of a lane depends on which transactions are open
-			m.open[r] = m.in.Begin()
-			require.NoError(t, m.in.DB.On(m.open[r]).Do(t.Context(), tables.Queue.OrderedInsertQuery(m.in.DB.DB, row)))
-		default:
-			row.Queue, row.Lane = m.name+"/late", 0
-			m.in.Enqueue(row)
-		}
+		m.insert(t, key, rapid.IntRange(0, 3).Draw(t, "unusual") == 3)
+	}
+}
+
+func (m *machine) insert(t *rapid.T, key string, unusual bool) {
+	m.inserted++
+	r := &modelRow{id: strconv.Itoa(m.inserted), key: key}
+	row := tables.NewRow(m.name, "topic", job(r.id, key).Message)
+	if unusual && key == "" {
+		row.After = someDelay(t)
+		r.due = m.now + row.After
+	} else if unusual && len(m.open) < 3 { // it takes its id now, and is seen later
+		r.unseen, m.uncommitted = true, append(m.uncommitted, r)
+	}
+	switch m.rows = append(m.rows, r); {
+	case !r.unseen:
+		m.in.Enqueue(row)
+	case m.in.Driver == "postgres": // there the search of a lane depends on which transactions are open
+		m.open[r] = m.in.Begin()
+		require.NoError(t, m.in.DB.On(m.open[r]).Do(t.Context(), tables.Queue.OrderedInsertQuery(m.in.DB.DB, row)))
+	default:
+		row.Queue, row.Lane = m.name+"/late", 0
+		m.in.Enqueue(row)
+	}
+}
+
+// PassALateRow lets a key become free a few times before a row of it commits. Each time may raise the bound on its ids.
+func (m *machine) PassALateRow(t *rapid.T) {
+	key := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key")
+	m.insert(t, key, true)
+	for range 2 {
+		m.insert(t, key, false)
+		m.work(t)
+	}
+	if len(m.uncommitted) > 0 {
+		m.CommitLate(t)
 	}
 }
 
@@ -204,6 +221,10 @@ func (m *machine) Finish(t *rapid.T) {
 // Flow makes the usual course of things more likely, without which few keys would be free for a series.
 func (m *machine) Flow(t *rapid.T) {
 	m.Insert(t)
+	m.work(t)
+}
+
+func (m *machine) work(t *rapid.T) {
 	m.Claim(t)
 	for range len(m.held) {
 		m.Finish(t)
