@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,9 @@ import (
 
 // transientLife is how long the server keeps a transient subscription's messages, and its consumer when nobody reads.
 const transientLife = time.Minute
+
+// tooOld matches the servers that cannot pin a client. They would ignore that setting.
+var tooOld = regexp.MustCompile(`^2\.(\d|10)\.`)
 
 // A source is a subscription as the server has it.
 type source struct {
@@ -37,6 +41,9 @@ func (b *backend) open(ctx context.Context, sub backends.Subscription) (s source
 		return s, err
 	}
 	err = b.call(ctx, fmt.Sprintf("declare consumer %q of subject %q", group.Name, topic.Name), func(ctx context.Context, l *link) (err error) {
+		if version := l.Conn().ConnectedServerVersion(); tooOld.MatchString(version) {
+			return backends.Refusal(fmt.Errorf("the server is version %s: upgrade it to 2.11 or later", version))
+		}
 		s = source{link: l, subject: topic.Name}
 		s.stream, err = l.streamOf(ctx, topic.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) && !topic.Existing && !group.Existing {
