@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/millrace-go/millrace/backends/kafka"
+	"github.com/millrace-go/millrace/backends/nats"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -123,7 +124,7 @@ type shop struct {
 
 const poolSize = 12
 
-var transports = router.WithTransports(kafka.Transport, rocketmq.Transport)
+var transports = router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport)
 
 func newShop(s spec) (*shop, error) {
 	db, err := s.config().Database.Open()
