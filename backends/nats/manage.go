@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"regexp"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -67,10 +68,7 @@ func (s source) unacked(ctx context.Context, after, before uint64) iter.Seq2[*je
 			yield(nil, err)
 			return
 		}
-		floor := info.AckFloor.Stream
-		if info.NumAckPending == 0 {
-			floor = info.Delivered.Stream
-		}
+		floor, since := s.floorOf(info)
 		s.stream.CachedInfo().Config.AllowDirect = false // or the client would ask a replica, which may be behind
 		for after = max(after, floor); after+1 < before; {
 			raw, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(cmp.Or(info.Config.FilterSubject, ">")))
@@ -80,12 +78,30 @@ func (s source) unacked(ctx context.Context, after, before uint64) iter.Seq2[*je
 			case err != nil:
 				yield(nil, err)
 				return
-			case reads(info.Config, raw.Subject) && !yield(raw, nil):
+			case reads(info.Config, raw.Subject) && !raw.Time.Before(since) && !yield(raw, nil):
 				return
 			}
 			after = raw.Sequence
 		}
 	}
+}
+
+// lacksFloor matches the servers that do not say where a consumer has started, until its first ack.
+var lacksFloor = regexp.MustCompile(`^2\.1[12]\.`)
+
+// floorOf returns a number and a time up to which a consumer wants no more messages.
+func (s source) floorOf(info *jetstream.ConsumerInfo) (floor uint64, since time.Time) {
+	switch cfg := info.Config; {
+	case info.NumAckPending == 0:
+		return info.Delivered.Stream, since
+	case info.AckFloor.Stream > 0 || !lacksFloor.MatchString(s.Conn().ConnectedServerVersion()):
+		return info.AckFloor.Stream, since
+	case cfg.DeliverPolicy == jetstream.DeliverNewPolicy:
+		return 0, info.Created
+	case cfg.OptStartTime != nil:
+		return 0, *cfg.OptStartTime
+	}
+	return max(info.Config.OptStartSeq, 1) - 1, since
 }
 
 // Backlog implements [backends.Manager]. It also counts the messages that consumers hold.
