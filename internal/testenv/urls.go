@@ -89,26 +89,26 @@ func hostPort(u *url.URL) string {
 // brokers is set by the build tag of that name, for the tests that need Java.
 var brokers bool
 
-// Transports lists the kinds of transport under test: SQL, with the integration build tag also AMQP,
+// Transports lists the kinds of transport under test: SQL, with the integration build tag also AMQP and Redis,
 // and with the brokers tag also the two that need Java.
 func Transports() []string {
 	switch {
 	case brokers:
-		return []string{"sql", "amqp", "kafka", "rocketmq"}
+		return []string{"sql", "amqp", "kafka", "rocketmq", "redis"}
 	case integration:
-		return []string{"sql", "amqp"}
+		return []string{"sql", "amqp", "redis"}
 	}
 	return []string{"sql"}
 }
 
 // EachTransport runs test as parallel subtests, on each of the [Transports] with a private database.
-// Kafka and RocketMQ each get one kind of database, because their tests are slow. The others get every kind.
+// SQL and AMQP get every kind of database. The others get one, to keep the suite short.
 func EachTransport(t *testing.T, test func(t *testing.T, kind string, database Database)) {
 	t.Helper()
 	for _, kind := range Transports() {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql"}[kind]; one {
+			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql", "redis": "postgres"}[kind]; one {
 				test(t, kind, NewDatabase(t, driver))
 				return
 			}
