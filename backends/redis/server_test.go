@@ -116,7 +116,10 @@ func TestWorkGoesOnAfterAFailover(t *testing.T) {
 
 func TestADeadNodeOfAClusterStopsOnlyItsTopics(t *testing.T) {
 	nodes := startCluster(t)
-	f := on(t, "redis://"+nodes[0].Addr()+"?mode=cluster")
+	for _, node := range nodes {
+		on(t, node.URL()).do(append(shopUser, "+info", "+cluster|slots")...)
+	}
+	f := on(t, "redis://shop:s3cret@"+nodes[0].Addr()+"?mode=cluster")
 	single, b := on(t, nodes[0].URL()).open(), f.open()
 	var byNode [2]backends.Subscription
 	for i := range 8 {
@@ -140,9 +143,12 @@ func TestADeadNodeOfAClusterStopsOnlyItsTopics(t *testing.T) {
 	f.take(messages, 0, 1)
 }
 
+// shopUser has the permissions that the manual lists, except +info.
+var shopUser = []any{"ACL", "SETUSER", "shop", "on", ">s3cret", "~millrace:topic:*", "+@stream", "+@scripting", "+@connection", "+exists", "+del", "+time"}
+
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	f, server := private(t)
-	f.do("ACL", "SETUSER", "shop", "on", ">s3cret", "~millrace:topic:*", "+@stream", "+@scripting", "+@connection", "+exists", "+del", "+time")
+	f.do(shopUser...)
 	f.url = "redis://shop:s3cret@" + server.Addr()
 	b := f.open()
 	require.ErrorIs(t, b.Declare(t.Context(), f.sub), backends.ErrDenied)
