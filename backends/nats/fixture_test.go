@@ -72,7 +72,7 @@ func (f *fixture) consume(b backend) (_ <-chan *message.Message, stop func()) {
 	require.NoError(f, err)
 	return messages, func() {
 		cancel()
-		for range messages { //nolint:revive // it waits for the close
+		for range messages { // until it closes
 		}
 	}
 }
