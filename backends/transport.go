@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"time"
@@ -31,7 +32,23 @@ type Settings struct {
 	// Lease is about how long a silent consumer may keep its messages from its peers.
 	Lease  time.Duration
 	Logger *slog.Logger
+	// Memory is nil if the backend has no database.
+	Memory Memory
 }
+
+// Memory keeps a backend's notes in the service's database, where they outlive a process, and a broker that is away or wiped.
+// All instances of the service share them. `millrace transport retire` deletes the notes about one broker.
+type Memory interface {
+	// Load returns the notes on a subject.
+	Load(ctx context.Context, subject string) (map[Note]int64, error)
+	// Save adds or replaces notes, all or none.
+	Save(ctx context.Context, subject string, notes map[Note]int64) error
+	// Forget deletes the notes on a subject.
+	Forget(ctx context.Context, subject string) error
+}
+
+// A Note names one number about one broker. Its Name, like a subject, is a short word with no slash.
+type Note struct{ Broker, Name string }
 
 // A Resource is a topic or a consumer group in a broker.
 type Resource struct {

@@ -28,7 +28,7 @@ func (c Config) Check(transports ...backends.Transport) error {
 	if c.Transport.TLS != (TLSConfig{}) {
 		unread = &tls.Config{}
 	}
-	backend, err := c.newBroker(transports, unread, slog.New(slog.DiscardHandler))
+	backend, err := c.newBroker(transports, unread, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return fmt.Errorf("config: transport: %w", err)
 	}
@@ -39,7 +39,7 @@ func (c Config) Check(transports ...backends.Transport) error {
 func isLinked(kind string) bool { return kind != kindSQL && kind != kindAMQP }
 
 // newBroker hands the config to the backend of its kind, which checks it and does not connect.
-func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config, log *slog.Logger) (backends.Backend, error) {
+func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config, memory backends.Memory, log *slog.Logger) (backends.Backend, error) {
 	t := c.Transport
 	if t.Kind == kindAMQP {
 		return c.newAMQP(tlsConfig, log)
@@ -51,7 +51,7 @@ func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config
 	s := backends.Settings{
 		URLs: t.nodes(), TLS: tlsConfig, Service: c.Service, Partitions: t.Partitions, Replicas: t.Replicas,
 		Topics: map[string]backends.Resource{}, Groups: map[string]backends.Resource{},
-		MaxPayload: int(c.Limits.Payload), Lease: c.Lease, Logger: log,
+		MaxPayload: int(c.Limits.Payload), Lease: c.Lease, Logger: log, Memory: memory,
 	}
 	for name, topic := range c.Topics {
 		s.Topics[name] = backends.Resource{Name: topic.Name, Existing: topic.Existing}

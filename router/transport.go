@@ -43,7 +43,7 @@ func (r *Router) newBackend(ctx context.Context, cfg Config) (backends.Backend, 
 		if err != nil {
 			return nil, err
 		}
-		return cfg.newBroker(r.linked, tlsConfig, r.log)
+		return cfg.newBroker(r.linked, tlsConfig, brokerMemory{r.db().DB, cfg.Service}, r.log)
 	case isShared:
 		bus, err := shared.Open()
 		if err != nil {

@@ -24,7 +24,11 @@ func (marks) Get(ctx context.Context, s sqldb.Querier, name string) (at time.Tim
 
 // Set stores a time under the name.
 func (marks) Set(ctx context.Context, s sqldb.Querier, name string, at time.Time) error {
+	return Marks.set(ctx, s, name, at.UnixMicro())
+}
+
+func (marks) set(ctx context.Context, s sqldb.Querier, name string, value int64) error {
 	return s.Do(ctx,
-		sqldb.Q(s.InsertNew("millrace_marks (name, value) VALUES ($1, $2)"), name, at.UnixMicro()),
-		sqldb.Q("UPDATE millrace_marks SET value = $2 WHERE name = $1", name, at.UnixMicro()))
+		sqldb.Q(s.InsertNew("millrace_marks (name, value) VALUES ($1, $2)"), name, value),
+		sqldb.Q("UPDATE millrace_marks SET value = $2 WHERE name = $1", name, value))
 }
