@@ -42,7 +42,7 @@ func (c *cli) transportCommand() *cobra.Command {
 			}
 			return done("The service can now start on another transport. After that, `millrace resend` finds what was left behind."), a.AbandonTransport(ctx)
 		})
-	return group("transport", "Leave a transport, before a switch to another", drain, c.confirming(abandon))
+	return group("transport", "Leave a transport, or one of its brokers", drain, c.confirming(abandon), c.retireCommand())
 }
 
 func (c *cli) subscriptionCommand() *cobra.Command {
