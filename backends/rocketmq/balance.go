@@ -17,10 +17,11 @@ const (
 )
 
 // A broker stores an offset for any queue id, and its tools show only those of real queues.
-// The members of a group share two kinds of notes that way.
+// The members of a group share three kinds of notes that way.
 const (
-	seenNotes = 1 << 20 // plus a queue's id: no consumer has seen the messages from this offset on
-	beatNotes = 2 << 20 // plus a member's place in the sorted list: a number that changes while it lives
+	seenNotes  = 1 << 20 // plus a queue's id: no consumer has seen the messages from this offset on
+	beatNotes  = 2 << 20 // plus a member's place in the sorted list: a number that changes while it lives
+	stampNotes = 3 << 20 // plus a queue's id, and again 1<<20 further on: see [position]
 )
 
 func note(q remoting.Queue, id int) remoting.Queue {
@@ -36,9 +37,9 @@ type beat struct {
 
 // balance starts and stops readers, so that this consumer reads its part of the topic. If it fails, the readers go on.
 func (c *consumer) balance(ctx, graced context.Context) error {
-	route, err := c.routes.get(ctx, c.topic.Name)
+	route, err := c.routes.use(ctx, c.topic.Name)
 	queues := route.readQueues(c.topic.Name)
-	if err != nil || !slices.Equal(queues, c.declared) || c.lost.Swap(false) {
+	if c.lost.Swap(false) || err != nil || !slices.Equal(queues, c.declared) || !c.topic.Existing && slices.ContainsFunc(route, isLost) {
 		if err := c.register(ctx, c.subscription); err != nil {
 			return err
 		}
@@ -51,6 +52,9 @@ func (c *consumer) balance(ctx, graced context.Context) error {
 	ids, err := c.liveMembers(graced, queues) // a join that we abandon could be answered after we have left
 	if err != nil {
 		return err
+	}
+	if !slices.Contains(ids, c.id) { // a broker ignores the members of a group that it does not have
+		c.lost.Store(true)
 	}
 	mine := part(queues, slices.Index(ids, c.id), len(ids))
 	for q, r := range c.readers {

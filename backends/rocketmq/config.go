@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
@@ -24,11 +25,12 @@ const (
 // config is checked settings, with their defaults.
 type config struct {
 	backends.Settings
-	names       backends.Names
-	nameServers []string
-	cluster     string
-	connection  remoting.Options
-	maxAhead    int64 // how far a reader may go past a message that is not acked
+	names         backends.Names
+	nameServers   []string
+	cluster       string
+	connection    remoting.Options
+	maxAhead      int64         // how far a reader may go past a message that is not acked
+	transientLife time.Duration // for how long a message of a transient subscription is worth reading
 }
 
 func newConfig(s backends.Settings) (config, error) {
@@ -46,8 +48,11 @@ func newConfig(s backends.Settings) (config, error) {
 	}
 	s.Partitions, s.Lease, s.Logger = cmp.Or(s.Partitions, defaultQueues), cmp.Or(s.Lease, timing.DefaultLease), mask.Logger(s.Logger)
 	s.MaxPayload = cmp.Or(s.MaxPayload, envelope.DefaultMaxPayload)
+	if s.Memory == nil {
+		s.Memory = newProcessMemory()
+	}
 	names, badName := s.Names(naming(maxTopicName), naming(maxGroupName))
-	cfg := config{Settings: s, names: names, maxAhead: 100_000}
+	cfg := config{Settings: s, names: names, maxAhead: 100_000, transientLife: time.Minute}
 	badURL := cfg.readURLs()
 	return cfg, cmp.Or(badURL, badName)
 }

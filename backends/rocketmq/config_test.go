@@ -86,6 +86,9 @@ func TestASyncMasterIsNotEnough(t *testing.T) {
 			name, value, _ := strings.Cut(setting, "=")
 			broker[name] = value
 		}
-		assert.Equal(t, want, waitsForReplica(broker), settings)
+		broker["flushDiskType"] = "ASYNC_FLUSH"
+		assert.Equal(t, want, len(risks(broker)) == 0, settings)
+		broker["flushDiskType"] = "SYNC_FLUSH"
+		assert.Equal(t, want || broker["enableControllerMode"] == "", len(risks(broker)) == 0, settings)
 	}
 }

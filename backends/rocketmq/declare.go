@@ -17,9 +17,8 @@ func (b *backend) declare(ctx context.Context, sub backends.Subscription) error 
 	if err != nil {
 		return err
 	}
-	if err = b.register(ctx, s); remoting.HasCode(err, remoting.UnknownRequest) {
-		err = fmt.Errorf("%w: the server does not know a request that Millrace needs: "+
-			"the URL must lead to a name server of RocketMQ 5, and not to a broker, a proxy or version 4: %w", backends.ErrRefused, err)
+	if err = b.register(ctx, s); errors.Is(err, remoting.ErrUnsupported) {
+		err = backends.Refusal(err)
 	}
 	switch {
 	case err != nil:
@@ -31,106 +30,78 @@ func (b *backend) declare(ctx context.Context, sub backends.Subscription) error 
 }
 
 // register creates what is missing of the topic, the group and the group's offsets.
-//
-// A broker that dies loses the offsets of its last 5 s. So the time of the first registration is
-// kept in the group's settings, which are written at once, and a missing offset is found from that time.
+// It leaves out a broker that is away, because the group's start there follows from its start on the others.
 func (b *backend) register(ctx context.Context, s subscription) error {
-	route, err := b.routes.get(ctx, s.topic.Name)
-	if errors.Is(err, errNoTopic) {
-		if s.topic.Existing {
-			return fmt.Errorf("%w: the topic is marked existing, but %w", backends.ErrRefused, err)
-		}
-		route, err = b.routes.create(ctx, s.topic.Name, b.cfg.Partitions)
-	}
+	route, err := b.ensureTopic(ctx, s)
 	if err != nil {
 		return err
 	}
-	// This comes first. If a peer finishes registering meanwhile, we see its offsets or start no later than it does.
-	now := map[string]int64{}
+	g, err := b.survey(ctx, s, route)
+	if err != nil {
+		return err
+	}
+	if s.group.Existing && !g.known { // by default a broker creates any group that it is asked about
+		return cmp.Or(route.away(s.topic.Name), fmt.Errorf("%w: the group is marked existing, but it has no offsets for the topic: "+
+			"check its name, or set its offsets with mqadmin resetOffsetByTime", backends.ErrRefused))
+	}
+	added, err := g.findStart(ctx)
+	if err != nil {
+		return err
+	}
+	if len(added) > 0 {
+		if err := b.cfg.Memory.Save(ctx, s.subject(), added); err != nil {
+			return fmt.Errorf("save the group's start: %w", err)
+		}
+	}
 	for _, share := range route.reachable() {
-		last, err := b.client.LastStored(ctx, share.Addr, s.topic.Name)
-		if remoting.HasCode(err, remoting.NoSuchTopic) {
-			b.routes.forget(s.topic.Name, share.Broker)
-		}
-		if err != nil {
-			return err
-		}
-		now[share.Addr] = last + 1
-	}
-	state, err := b.inspect(ctx, s, route)
-	if err != nil {
-		return err
-	}
-	for addr, settings := range state.settings {
-		now[addr] = cmp.Or(state.since(addr), now[addr])
-		switch {
-		case s.group.Existing && state.since(addr) == 0 && len(route.reachable()) < len(route):
-			return fmt.Errorf("a broker of topic %q is away, and the others have no offsets of the group", s.topic.Name)
-		case s.group.Existing && state.since(addr) == 0: // by default a broker creates any group that it is asked about
-			return fmt.Errorf("%w: the group is marked existing, but it has no offsets for the topic: "+
-				"check its name, or set its offsets with mqadmin resetOffsetByTime", backends.ErrRefused)
+		switch settings := g.settings[share.Broker]; {
 		case s.group.Existing && settings == nil:
-			return fmt.Errorf("%w: the group is marked existing, but the broker at %s does not have it", backends.ErrRefused, addr)
+			return fmt.Errorf("%w: the group is marked existing, but broker %q does not have it", backends.ErrRefused, share.Broker)
 		case !s.group.Existing && settings.Since(s.topic.Name) == 0:
-			if err := b.client.SaveGroup(ctx, addr, s.group.Name, settings, s.topic.Name, now[addr]); err != nil {
+			if err := b.client.SaveGroup(ctx, share.Addr, s.group.Name, settings, s.topic.Name, g.since[share.Broker]); err != nil {
 				return err
 			}
 		}
 	}
-	for q, offset := range state.offsets {
+	for q, offset := range g.offsets {
 		if offset >= 0 {
 			continue
 		}
-		if offset, err = b.client.OffsetAt(ctx, q, now[q.Addr]); err != nil {
-			return err
+		at, err := b.resume(ctx, s, q, g.start)
+		if err == nil {
+			err = at.save(ctx, b.client, q, s.group.Name, 0)
 		}
-		if err := b.client.Commit(ctx, q, s.group.Name, offset); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// groupState is what the brokers have of a subscription.
-type groupState struct {
-	subscription
-	settings map[string]remoting.GroupConfig // by address, and nil where the group does not exist
-	offsets  map[remoting.Queue]int64        // -1 where there is none
-}
-
-func (b *backend) inspect(ctx context.Context, s subscription, route shares) (state groupState, err error) {
-	state = groupState{s, map[string]remoting.GroupConfig{}, map[remoting.Queue]int64{}}
-	// A peer writes the settings first. Reading them last means that its offsets never show without them.
-	for _, q := range route.readQueues(s.topic.Name) {
-		if state.offsets[q], err = b.client.Offset(ctx, q, s.group.Name); err != nil {
-			return state, err
+// ensureTopic returns a route that the brokers themselves have just confirmed.
+func (b *backend) ensureTopic(ctx context.Context, s subscription) (shares, error) {
+	topic, queues := s.topic.Name, b.cfg.Partitions
+	if s.transient {
+		queues = 1
+	}
+	route, err := b.routes.get(ctx, topic)
+	switch {
+	case errors.Is(err, errNoTopic) && s.topic.Existing:
+		return nil, fmt.Errorf("%w: the topic is marked existing, but %w", backends.ErrRefused, err)
+	case errors.Is(err, errNoTopic), s.transient && len(route) > 0 && len(route.reachable()) == 0: // its messages need no order, so any broker will do
+		route, err = b.routes.create(ctx, topic, queues)
+	case len(route) > 0:
+		if route, err = b.routes.probe(ctx, topic, route); err == nil && !s.topic.Existing {
+			route, err = b.routes.restore(ctx, topic, route)
 		}
 	}
-	for _, share := range route.reachable() {
-		if state.settings[share.Addr], err = b.client.Group(ctx, share.Addr, s.group.Name); err != nil {
-			return state, err
-		}
+	if err != nil {
+		return nil, err
 	}
-	return state, nil
-}
-
-// since returns the time from which the group collects on a broker, or 0 if it has never been registered.
-func (g groupState) since(addr string) int64 {
-	if !g.group.Existing { // someone else's group may use the field for another time
-		since := g.settings[addr].Since(g.topic.Name)
-		for _, settings := range g.settings { // the broker may have joined later
-			since = cmp.Or(since, settings.Since(g.topic.Name))
-		}
-		if since != 0 {
-			return since
-		}
+	if len(route.reachable()) == 0 {
+		return nil, cmp.Or(route.away(topic), fmt.Errorf("%w %q", errNoTopic, topic))
 	}
-	for _, offset := range g.offsets {
-		if offset >= 0 {
-			return 1 // Another client has read the topic, so a queue without an offset is all unread.
-		}
-	}
-	return 0
+	return route, b.routes.layouts.save(ctx, topic, route)
 }
 
 // retryPrefix begins the name of the topic in which a broker keeps what a group's consumers have failed on.

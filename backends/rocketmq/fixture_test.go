@@ -41,7 +41,7 @@ func newFixture(t *testing.T) *fixture {
 func fixtureAt(t testing.TB, url string) *fixture {
 	f := &fixture{TB: t, ctx: t.Context()}
 	f.sub = backends.Subscription{Service: testenv.Name(t, "service"), Handler: "handler", Topic: testenv.Name(t, "order.paid")}
-	f.settings = backends.Settings{URLs: []string{url}, Service: f.sub.Service, Partitions: 1, Logger: slog.New(slog.NewTextHandler(f, nil))}
+	f.settings = backends.Settings{URLs: []string{url}, Service: f.sub.Service, Partitions: 1, Memory: newProcessMemory(), Logger: slog.New(slog.NewTextHandler(f, nil))}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(f.logged())
@@ -109,6 +109,12 @@ func (f *fixture) linked() (*backend, *testenv.Link) {
 	b.routes.nameServers = []string{nameServer.Addr()}
 	b.routes.learn(topic, route)
 	return b, link
+}
+
+func (f *fixture) configure(broker, setting string) {
+	const updateBrokerConfig = 25
+	_, err := f.backend.client.Call(f.ctx, broker, updateBrokerConfig, nil, []byte(setting))
+	require.NoError(f, err)
 }
 
 func (f *fixture) consume(b *backend) <-chan *message.Message {

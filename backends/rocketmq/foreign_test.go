@@ -154,13 +154,17 @@ func TestABatchThatTheBrokerStoresWholeIsSplit(t *testing.T) {
 	f.send(sized("after", 1))
 	require.NoError(t, f.backend.client.Commit(f.ctx, f.firstQueue(), group, 1))
 
-	got := f.take(f.consume(f.backend), 3)
+	messages := f.consume(f.backend)
+	got := f.take(messages, 3)
 	for i, want := range []string{"b", "c"} {
 		assert.Equal(t, []string{want, want}, []string{string(got[i].Payload), got[i].Metadata[envelope.Key]})
 	}
 	assert.NotEqual(t, got[0].UUID, got[1].UUID)
 	assert.Equal(t, "after", got[2].UUID)
 	f.awaitBacklog(0)
+	pause()
+	f.send(sized("later", 1))
+	assert.Equal(t, []string{"later"}, f.take(messages, 1).IDs())
 	assert.NotContains(t, f.logged(), "level=ERROR")
 }
 

@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,20 +19,27 @@ const removePasses = 5
 
 // Backlog counts from the committed offsets, so it includes the messages that consumers hold.
 func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (int64, error) {
-	s, route, err := b.locate(ctx, sub)
+	s, route, err := b.locate(ctx, sub, b.routes.get)
 	if err != nil {
+		return 0, err
+	}
+	g, err := b.survey(ctx, s, route)
+	if err != nil || !g.known {
+		return 0, err
+	}
+	if _, err := g.findStart(ctx); err != nil {
 		return 0, err
 	}
 	var total atomic.Int64
 	var queues errgroup.Group
 	queues.SetLimit(16)
-	for _, q := range route.readQueues(s.topic.Name) {
+	for q := range g.offsets {
 		queues.Go(func() error {
-			offset, err := b.client.Offset(ctx, q, s.group.Name)
-			if err != nil || offset < 0 {
+			at, err := b.resume(ctx, s, q, g.start)
+			if err != nil {
 				return err
 			}
-			waiting, err := b.countFrom(ctx, q, offset)
+			waiting, err := b.countFrom(ctx, q, at.offset)
 			total.Add(waiting)
 			return err
 		})
@@ -52,25 +60,22 @@ func (b *backend) countFrom(ctx context.Context, q remoting.Queue, offset int64)
 	return max(end-max(offset, first), 0), err
 }
 
-// locate returns a route whose brokers are all there, or an empty one if the topic does not exist.
-func (b *backend) locate(ctx context.Context, sub backends.Subscription) (subscription, shares, error) {
+// locate returns a route whose brokers are all there. None of them need have the topic.
+func (b *backend) locate(ctx context.Context, sub backends.Subscription, find func(context.Context, string) (shares, error)) (subscription, shares, error) {
 	s, err := b.cfg.subscription(sub)
 	if err != nil {
 		return s, nil, err
 	}
-	route, err := b.routes.get(ctx, s.topic.Name)
+	route, err := find(ctx, s.topic.Name)
 	if errors.Is(err, errNoTopic) {
-		return s, nil, nil
+		err = nil
 	}
-	if len(route.reachable()) < len(route) {
-		return s, nil, fmt.Errorf("a broker of topic %q is away", s.topic.Name)
-	}
-	return s, route, err
+	return s, route, cmp.Or(err, route.away(s.topic.Name))
 }
 
 // Remove empties an existing group, and leaves it to its owner.
 func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
-	s, route, err := b.locate(ctx, sub)
+	s, route, err := b.locate(ctx, sub, b.routes.lookUp)
 	if err != nil {
 		return err
 	}
@@ -87,38 +92,46 @@ func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 		return err
 	}
 
-	state, err := b.inspect(ctx, s, route)
-	if err != nil {
+	if err := b.emptyAll(ctx, s, route, keep); err != nil {
+		return err
+	}
+	// This comes first. If it came last and failed, the group would be gone, and a new one would read from its start.
+	if err := b.cfg.Memory.Forget(ctx, s.subject()); err != nil || s.group.Existing {
+		return err
+	}
+	return b.deleteGroup(ctx, s, route)
+}
+
+func (b *backend) emptyAll(ctx context.Context, s subscription, route shares, keep func([]*message.Message) error) error {
+	g, err := b.survey(ctx, s, route)
+	if err != nil || s.group.Existing && !g.known {
+		return err
+	}
+	if _, err := g.findStart(ctx); err != nil || !g.known {
 		return err
 	}
 	for pass, found := 0, true; found && pass < removePasses; pass++ {
 		found = false
 		for _, q := range route.readQueues(s.topic.Name) {
-			if err := b.empty(ctx, state, q, func(messages []*message.Message) error { found = true; return keep(messages) }); err != nil {
+			if err := b.empty(ctx, g, q, func(messages []*message.Message) error { found = true; return keep(messages) }); err != nil {
 				return err
 			}
 		}
 	}
-	if s.group.Existing {
-		return nil
-	}
-	return b.deleteGroup(ctx, s, route)
+	return nil
 }
 
-// empty passes on what a queue holds for the group now, and moves the offset in state.
-func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue, keep func([]*message.Message) error) error {
-	offset := state.offsets[q]
-	end, err := b.client.EndOffset(ctx, q)
-	if err == nil && offset < 0 {
-		if state.since(q.Addr) == 0 {
-			return nil
-		}
-		offset, err = b.client.OffsetAt(ctx, q, state.since(q.Addr))
+// empty passes on what a queue holds for the group now.
+func (b *backend) empty(ctx context.Context, g *group, q remoting.Queue, keep func([]*message.Message) error) error {
+	at, err := b.resume(ctx, g.subscription, q, g.start)
+	if err != nil {
+		return err
 	}
-	source := puller{client: b.client, log: b.cfg.Logger, queue: q, group: state.group.Name}
-	for err == nil && offset < end {
+	end, err := b.client.EndOffset(ctx, q)
+	source := puller{client: b.client, log: b.cfg.Logger, queue: q, group: g.group.Name}
+	for turn := 0; err == nil && at.offset < end; turn++ {
 		var records []remoting.Record
-		if records, offset, err = source.pull(ctx, offset); err != nil {
+		if records, at, err = source.pull(ctx, at); err != nil {
 			return err
 		}
 		messages := make([]*message.Message, len(records))
@@ -130,8 +143,7 @@ func (b *backend) empty(ctx context.Context, state groupState, q remoting.Queue,
 				return err
 			}
 		}
-		state.offsets[q] = offset
-		err = b.client.Commit(ctx, q, state.group.Name, offset)
+		err = at.save(ctx, b.client, q, g.group.Name, turn)
 	}
 	return err
 }

@@ -23,11 +23,12 @@ var (
 // subscription is a subscription under its names in RocketMQ.
 type subscription struct {
 	topic, group backends.Resource
+	transient    bool
 }
 
 func (c *config) subscription(sub backends.Subscription) (subscription, error) {
 	topic, group, err := c.names.Of(sub)
-	return subscription{topic, group}, err
+	return subscription{topic, group, sub.Transient}, err
 }
 
 func naming(limit int) backends.Naming {

@@ -4,13 +4,16 @@ package rocketmq
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 	"github.com/millrace-go/millrace/internal/servers"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
@@ -21,6 +24,9 @@ authenticationEnabled=true
 authenticationProvider=org.apache.rocketmq.auth.authentication.provider.DefaultAuthenticationProvider
 authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider
 initAuthenticationUser={"username":"millrace","password":"right-secret"}
+authorizationEnabled=true
+authorizationProvider=org.apache.rocketmq.auth.authorization.provider.DefaultAuthorizationProvider
+authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider
 autoCreateSubscriptionGroup=false
 flushConsumerOffsetInterval=3600000
 maxMessageSize=131072
@@ -37,11 +43,7 @@ func TestOnAPrivateBroker(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Stop()) })
 	url := "rocketmq://millrace:right-secret@" + server.Addr() + "/DefaultCluster"
-	configure := func(f *fixture, setting string) {
-		const updateBrokerConfig = 25
-		_, err := f.backend.client.Call(f.ctx, server.Brokers[0].Addr(), updateBrokerConfig, nil, []byte(setting))
-		require.NoError(f, err)
-	}
+	configure := func(f *fixture, setting string) { f.configure(server.Brokers[0].Addr(), setting) }
 
 	t.Run("WrongSecretIsDenied", func(t *testing.T) {
 		f := fixtureAt(t, url)
@@ -86,13 +88,59 @@ func TestOnAPrivateBroker(t *testing.T) {
 		assert.NotErrorIs(t, answer, backends.ErrRefused)
 	})
 
-	t.Run("AsyncFlushIsLogged", func(t *testing.T) {
+	t.Run("AMissingPermissionIsNamed", func(t *testing.T) {
+		f := fixtureAt(t, url)
+		as := func(user, actions string) *backend {
+			const createUser, createACL = 3001, 3006
+			_, err := f.backend.client.Call(f.ctx, server.Brokers[0].Addr(), createUser, remoting.Fields{"username": user}, []byte(`{"password":"secret","userType":"Normal"}`))
+			require.NoError(t, err)
+			entry := `{"resource":"%s:*","actions":[` + actions + `],"decision":"Allow"}`
+			_, err = f.backend.client.Call(f.ctx, server.Brokers[0].Addr(), createACL, remoting.Fields{"subject": "User:" + user},
+				fmt.Appendf(nil, `{"subject":"User:%s","policies":[{"entries":[`+entry+","+entry+`]}]}`, user, "Topic", "Group"))
+			require.NoError(t, err)
+			f.settings.URLs = []string{"rocketmq://" + user + ":secret@" + server.Addr()}
+			return f.open()
+		}
+		for missing, actions := range map[string]string{"Get": `"Pub","Sub"`, "Create": `"Pub","Sub","Get"`} {
+			b := as("without"+missing, actions)
+			err := b.Declare(f.ctx, f.sub)
+			require.ErrorIs(t, err, backends.ErrDenied)
+			assert.ErrorContains(t, err, "needs the permission "+missing)
+			require.NoError(t, b.Close())
+		}
+		b := as("enough", `"Pub","Sub","Get","Create"`)
+		require.NoError(t, b.Declare(f.ctx, f.sub))
+		assert.ErrorContains(t, f.answers(as("sender", `"Pub"`), sized("m", 1))[0], "needs the permission Get")
+		require.NoError(t, f.answers(b, sized("m", 1))[0])
+		f.take(f.consume(b), 1)
+		_, err := b.Inspect(f.ctx, f.sub)
+		assert.NoError(t, err)
+	})
+
+	t.Run("Inspect", func(t *testing.T) {
 		f := fixtureAt(t, url)
 		f.declare()
+		configure(f, "fileReservedTime=48")
+		defer configure(f, "fileReservedTime=0\nflushDiskType=SYNC_FLUSH")
+		inspect := func() backends.Storage {
+			storage, err := f.backend.Inspect(f.ctx, f.sub)
+			require.NoError(t, err)
+			return storage
+		}
+		f.send(sized("handled", 1))
+		f.handleAndStop(1)
+		assert.Equal(t, backends.Storage{Retention: 48 * time.Hour}, inspect())
+
+		pause()
+		before := time.Now()
+		f.send(sized("oldest", 1))
+		pause()
+		f.send(sized("newest", 1))
 		configure(f, "flushDiskType=ASYNC_FLUSH")
-		defer configure(f, "flushDiskType=SYNC_FLUSH")
-		f.backend.warnIfNotDurable(server.Brokers[0].Addr())
-		f.awaitLog("set flushDiskType=SYNC_FLUSH")
+		storage := inspect()
+		assert.WithinRange(t, storage.Oldest, before.Add(-2*time.Millisecond), time.Now().Add(-shortestLoss*time.Millisecond))
+		require.Len(t, storage.Risks, 1)
+		assert.Contains(t, storage.Risks[0], "set flushDiskType=SYNC_FLUSH")
 	})
 
 	// A broker deletes nothing in its first minute.

@@ -15,42 +15,48 @@ type puller struct {
 	queue  remoting.Queue
 	group  string
 
-	atEnd      bool  // the last pull left nothing behind, so the next one waits
-	lastStored int64 // when the broker stored the last record that was pulled
+	atEnd bool // the last pull left nothing behind, so the next one waits
 }
 
-// pull returns the records from an offset on, and the offset to go on with.
-func (p *puller) pull(ctx context.Context, offset int64) (records []remoting.Record, next int64, err error) {
-	pulled, err := p.client.Pull(ctx, p.queue, p.group, offset, p.atEnd)
-	records = pulled.Records
-	if err == nil && len(records) == 0 && offset > pulled.End {
-		pulled.Next, err = p.findPlace(ctx)
-	}
+const wentBackwards = "the queue went backwards: RocketMQ lost messages, or an operator moved the group's offset"
+
+// shortestLoss is less than a broker needs to lose a log and take messages again, in milliseconds.
+// So a record that follows the last within this time is from the same log.
+const shortestLoss = 50
+
+// pull returns the records from a position on, and the position to go on with.
+func (p *puller) pull(ctx context.Context, from position) (records []remoting.Record, next position, err error) {
+	waited := p.atEnd
+	p.atEnd = false
+	pulled, err := p.client.Pull(ctx, p.queue, p.group, from.offset, waited)
 	if err != nil {
-		return nil, offset, err
+		return nil, from, err
 	}
-	switch missing := pulled.Next - offset - int64(len(records)); {
+	records, next = pulled.Records, position{pulled.Next, from.asOf}
+	if len(records) == 0 || records[0].StoredAt > from.asOf+shortestLoss {
+		// The broker would have us go on past the messages that it has taken since a loss.
+		if valid, err := from.check(ctx, p.client, p.queue); err != nil {
+			return nil, from, err
+		} else if valid != from {
+			records, next = nil, valid
+		}
+	}
+	for _, record := range records {
+		next.asOf = max(next.asOf, record.StoredAt)
+	}
+	switch missing := next.offset - from.offset - int64(len(records)); {
 	case missing > 0:
-		p.logJump("messages were lost: RocketMQ deleted them before they were read, or an operator moved the group's offset", offset, pulled.Next, "lost", missing)
+		p.logJump("messages were lost: RocketMQ deleted them before they were read, or an operator moved the group's offset", from.offset, next.offset, "lost", missing)
+		var tails map[int]remoting.Tail
+		tails, err = p.client.Tails(ctx, p.queue.Addr, p.queue.Topic)
+		next.asOf = max(next.asOf, tails[p.queue.ID].StoredAt)
 	case missing < 0:
-		p.logJump("the queue went backwards: RocketMQ lost messages, or an operator moved the group's offset", offset, pulled.Next)
-	case len(records) == 0 && (p.atEnd || offset < pulled.End):
+		p.logJump(wentBackwards, from.offset, next.offset)
+	case len(records) == 0 && (waited || from.offset < pulled.End):
 		err = timing.Sleep(ctx, commitGap) // in case the broker answers at once each time
 	}
-	if p.atEnd = pulled.Next >= pulled.End; len(records) > 0 {
-		p.lastStored = records[len(records)-1].StoredAt
-	}
-	return records, pulled.Next, err
-}
-
-// findPlace goes by time in a queue that has become shorter than our offset.
-// The broker would have us go on at its end, past the messages that it has taken since.
-func (p *puller) findPlace(ctx context.Context) (int64, error) {
-	settings, err := p.client.Group(ctx, p.queue.Addr, p.group)
-	if err != nil {
-		return 0, err
-	}
-	return p.client.OffsetAt(ctx, p.queue, max(p.lastStored, settings.Since(p.queue.Topic)))
+	p.atEnd = next.offset >= pulled.End
+	return records, next, err
 }
 
 func (p *puller) logJump(text string, from, to int64, more ...any) {

@@ -19,10 +19,8 @@ const (
 	handoverWait  = 3 * time.Second // for that consumer's lock
 	lockEvery     = 5 * time.Second
 	lockTrusted   = 30 * time.Second      // half of the time for which a broker keeps it
-	commitGap     = 10 * time.Millisecond // between two commits of one queue
+	commitGap     = 20 * time.Millisecond // between two commits of one queue
 )
-
-var errNoOffset = errors.New("the group has no offset in a queue")
 
 // A reader delivers one queue's messages in order, from the committed offset on.
 //
@@ -40,8 +38,12 @@ type reader struct {
 
 	cursorMu sync.Mutex
 	cursor   offsets.Cursor
+	asOf     int64 // see [position]
+
+	commits int // they run one at a time
 
 	// Only read's goroutine uses these.
+	source    puller
 	unseen    int64 // no consumer has seen the messages from here on, as far as we know
 	announced int64 // the value of the queue's note
 	exclusive bool  // unseen was read under the lock, and the lock has been held since
@@ -49,6 +51,7 @@ type reader struct {
 
 func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, wait bool) *reader {
 	r := &reader{consumer: c, queue: q, due: timing.NewSignal(), advanced: timing.NewSignal()}
+	r.source = puller{client: c.conns, log: c.log, queue: q, group: c.group.Name}
 	var taking context.Context
 	taking, r.stop = context.WithCancel(ctx)
 	c.starting.Add(1)
@@ -69,7 +72,7 @@ func (c *consumer) startReader(ctx, graced context.Context, q remoting.Queue, wa
 
 func (r *reader) retry(ctx context.Context, try func() error) error {
 	return timing.Retry(ctx, try, func(err error) {
-		if errors.Is(err, errNoOffset) || remoting.HasCode(err, remoting.NoSuchTopic, remoting.NoSuchGroup) {
+		if errors.Is(err, errNotRegistered) || remoting.HasCode(err, remoting.NoSuchTopic, remoting.NoSuchGroup) {
 			r.lost.Store(true)
 		}
 		r.report(ctx, err)
@@ -89,14 +92,27 @@ func (r *reader) takeOver(ctx, graced context.Context, wait bool) error {
 			return err
 		}
 	}
-	offset, err := r.conns.Offset(ctx, r.queue, r.group.Name)
+	start, err := r.loadStart(ctx, r.subscription)
 	if err != nil {
 		return err
 	}
-	if offset < 0 {
-		return errNoOffset
+	saved, err := r.conns.Offset(ctx, r.queue, r.group.Name)
+	if err != nil {
+		return err
 	}
-	r.move(func(c *offsets.Cursor) { *c = offsets.Cursor{Set: offsets.Set{Offset: offset}, Next: offset} })
+	at, err := r.resume(ctx, r.subscription, r.queue, start)
+	if err == nil && at.offset < saved {
+		r.source.logJump(wentBackwards, saved, at.offset)
+	}
+	if err == nil && r.transient {
+		at, err = r.skipOld(ctx, r.queue, at)
+	}
+	if err != nil {
+		return err
+	}
+	r.move(func(c *offsets.Cursor) {
+		*c, r.asOf = offsets.Cursor{Set: offsets.Set{Offset: at.offset}, Next: at.offset}, at.asOf
+	})
 	return r.readSeen(ctx)
 }
 
@@ -140,34 +156,37 @@ func (r *reader) move(change func(*offsets.Cursor)) {
 	}
 }
 
-// place returns the offset before which every message is acked, and the offset to pull from.
-func (r *reader) place() (acked, next int64) {
+// place returns the position before which every message is acked, and the one to pull from.
+func (r *reader) place() (acked, next position) {
 	r.cursorMu.Lock()
 	defer r.cursorMu.Unlock()
-	return r.cursor.Offset, r.cursor.Next
+	return position{r.cursor.Offset, r.asOf}, position{r.cursor.Next, r.asOf}
 }
 
 func (r *reader) read(taking context.Context, share *backends.Share) {
-	source := puller{client: r.conns, log: r.log, queue: r.queue, group: r.group.Name}
 	for taking.Err() == nil {
 		var records []remoting.Record
-		var next int64
+		var next position
+		_, from := r.place()
 		if r.retry(taking, func() (err error) {
-			_, from := r.place()
-			records, next, err = source.pull(taking, from)
+			records, next, err = r.source.pull(taking, from)
 			if err == nil && len(records) > 0 {
-				err = r.announce(taking, next)
+				err = r.announce(taking, next.offset)
 			}
 			return err
 		}) != nil {
 			return
 		}
+		if next.offset < from.offset { // other messages may have these offsets now
+			r.unseen, r.exclusive = 0, false
+		}
+		r.move(func(*offsets.Cursor) { r.asOf = next.asOf })
 		for _, record := range records {
 			if r.awaitOldest(taking, record.Offset) != nil || !r.deliver(share, record) {
 				return
 			}
 		}
-		r.move(func(c *offsets.Cursor) { c.MoveTo(next) })
+		r.move(func(c *offsets.Cursor) { c.MoveTo(next.offset) })
 	}
 }
 
@@ -193,8 +212,9 @@ func (r *reader) deliver(share *backends.Share, record remoting.Record) bool {
 // awaitOldest bounds how many acked messages would come again after a crash, behind one that is not acked.
 func (r *reader) awaitOldest(ctx context.Context, offset int64) error {
 	for warned := false; ; warned = true {
-		oldest, next := r.place()
-		if oldest == next || offset-oldest < r.cfg.maxAhead {
+		acked, next := r.place()
+		oldest := acked.offset
+		if acked == next || offset-oldest < r.cfg.maxAhead {
 			return nil
 		}
 		if !warned {
@@ -227,7 +247,11 @@ func (r *reader) keep(ctx, graced context.Context) {
 
 func (r *reader) commit(ctx context.Context) error {
 	acked, _ := r.place()
-	return r.conns.Commit(ctx, r.queue, r.group.Name, acked)
+	err := acked.save(ctx, r.conns, r.queue, r.group.Name, r.commits)
+	if err == nil {
+		r.commits++
+	}
+	return err
 }
 
 // leaveNotes tells the next reader exactly where this one has stopped.

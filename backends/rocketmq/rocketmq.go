@@ -20,7 +20,7 @@ import (
 )
 
 // Transport is the kind "rocketmq". Its URLs name the name servers, as rocketmq://access-key:secret-key@host:9876,
-// or with rocketmqs:// for TLS. Its backend is also a [backends.Manager] and a [message.SubscribeInitializer].
+// or with rocketmqs:// for TLS. Its backend is also a [backends.Manager], a [backends.Inspector] and a [message.SubscribeInitializer].
 var Transport = backends.Transport{Kind: "rocketmq", New: newBackend}
 
 type backend struct {
@@ -29,11 +29,14 @@ type backend struct {
 	client *remoting.Client // each consumer has another, because a broker knows a member by its connection
 	routes *routes
 
-	routable  sync.Map // a topic -> the time when it was last seen to have a group
-	inspected sync.Map // the brokers whose settings have been looked at
+	routable sync.Map // a topic -> the time when it was last seen to have a group
+	failed   sync.Map // a broker -> the time when a send to it last failed
 }
 
-var _ backends.Manager = (*backend)(nil)
+var (
+	_ backends.Manager   = (*backend)(nil)
+	_ backends.Inspector = (*backend)(nil)
+)
 
 func newBackend(settings backends.Settings) (backends.Backend, error) {
 	cfg, err := newConfig(settings)
@@ -45,12 +48,12 @@ func newBackend(settings backends.Settings) (backends.Backend, error) {
 		Name: "rocketmq", Group: cfg.Service, Logger: cfg.Logger, PrefetchBytes: envelope.DefaultPrefetchBytes, AwaitStart: true,
 		Declare: b.declare, Send: b.send, Consumer: b.consumer, Ping: b.ping, Close: func() error { b.client.Close(); return nil },
 	})
-	b.routes = &routes{client: b.client, nameServers: cfg.nameServers, cluster: cfg.cluster, start: b.Go, known: map[string]*route{}}
+	b.routes = &routes{client: b.client, nameServers: cfg.nameServers, cluster: cfg.cluster, start: b.Go, known: map[string]*route{}, layouts: newLayouts(cfg.Memory)}
 	return b, nil
 }
 
 func (b *backend) Traits() backends.Traits {
-	return backends.Traits{System: "rocketmq", OneQueue: true, AckDelay: 10 * commitGap}
+	return backends.Traits{System: "rocketmq", OneQueue: true, AckDelay: 5 * commitGap}
 }
 
 // ping succeeds if a broker answers. It needs no name server once it knows a broker.

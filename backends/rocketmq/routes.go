@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/backends/rocketmq/internal/remoting"
 )
@@ -25,6 +27,7 @@ type routes struct {
 	nameServers []string
 	cluster     string
 	start       func(context.Context, func(context.Context)) error
+	layouts     *layouts
 	preferred   atomic.Int64 // the name server to ask first
 
 	mu      sync.Mutex
@@ -33,16 +36,35 @@ type routes struct {
 }
 
 type route struct {
-	shares  shares // replaced, never changed
-	checked time.Time
+	shares         shares    // replaced, never changed
+	found, checked time.Time // when it was looked up, and when that was last tried
 }
 
 // shares is sorted by broker. A broker that has gone away keeps its place with no address, so that no key moves.
+// So does one that has lost the topic. One that is away and has no queues may or may not have the topic.
 type shares []remoting.Share
 
-// reachable leaves out the brokers that are away.
+func isAway(share remoting.Share) bool { return share.Addr == "" }
+func isLost(share remoting.Share) bool { return share.Lost }
+
+// reachable leaves out the brokers that are away, or have lost the topic.
 func (s shares) reachable() shares {
-	return slices.DeleteFunc(slices.Clone(s), func(share remoting.Share) bool { return share.Addr == "" })
+	return slices.DeleteFunc(slices.Clone(s), func(share remoting.Share) bool { return share.Addr == "" || share.Lost })
+}
+
+// away returns an error if a broker is away.
+func (s shares) away(topic string) error {
+	for _, share := range s {
+		if share.Addr == "" {
+			return fmt.Errorf("broker %q of topic %q is away: start it, or if it is gone for good, run `millrace transport retire %[1]s`", share.Broker, topic)
+		}
+	}
+	return nil
+}
+
+// unsure reports whether the number of the topic's queues is unknown, and with it the queue of every key.
+func (s shares) unsure() bool {
+	return slices.ContainsFunc(s, func(share remoting.Share) bool { return share.Addr == "" && share.WriteQueues == 0 })
 }
 
 // readQueues lists the queues that a consumer can read now.
@@ -55,7 +77,7 @@ func (s shares) readQueues(topic string) (queues []remoting.Queue) {
 	return queues
 }
 
-// get returns a route that has a reachable broker. It returns errNoTopic only if the brokers themselves have said so.
+// get fails unless the route has a reachable broker. It returns errNoTopic only if the brokers themselves have said so.
 func (r *routes) get(ctx context.Context, topic string) (shares, error) {
 	r.mu.Lock()
 	known := cmp.Or(r.known[topic], &route{})
@@ -73,96 +95,154 @@ func (r *routes) get(ctx context.Context, topic string) (shares, error) {
 	return found, nil
 }
 
-func (r *routes) lookUp(ctx context.Context, topic string) (shares, error) {
-	var found shares
-	err := r.ask(ctx, func(nameServer string) (err error) {
-		found, err = r.client.Route(ctx, nameServer, topic)
-		return err
-	})
-	if remoting.HasCode(err, remoting.NoSuchTopic) {
-		// A name server also says this while it has not heard from the topic's brokers.
-		found, err = r.askBrokers(ctx, topic)
+// use is get for a caller that will send or consume. It saves the topic's layout first.
+func (r *routes) use(ctx context.Context, topic string) (shares, error) {
+	found, err := r.get(ctx, topic)
+	if err != nil {
+		return found, err
 	}
+	r.mu.Lock()
+	known := cmp.Or(r.known[topic], &route{})
+	r.mu.Unlock()
+	if time.Since(known.found) > routeLife { // an operator may have retired a broker of it since
+		return found, nil
+	}
+	return found, r.layouts.save(ctx, topic, known.shares)
+}
+
+// lookUp also returns the route with an error that says that no broker of it is reachable.
+func (r *routes) lookUp(ctx context.Context, topic string) (shares, error) {
+	expected, err := r.layouts.expected(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
-	if found = r.learn(topic, found); len(found) == 0 {
-		return nil, fmt.Errorf("%w %q", errNoTopic, topic)
-	} else if len(found.reachable()) == 0 {
-		return nil, fmt.Errorf("the brokers of topic %q are away", topic)
+	var found shares
+	err = r.ask(ctx, func(nameServer string) (err error) {
+		found, err = r.client.Route(ctx, nameServer, topic)
+		return err
+	})
+	if err != nil && !remoting.HasCode(err, remoting.NoSuchTopic) {
+		return nil, err
+	}
+	for _, share := range found {
+		delete(expected, share.Broker)
+	}
+	// A name server knows nothing of a broker that it has not heard from lately.
+	if len(found) == 0 || len(expected) > 0 {
+		others, err := r.askBrokers(ctx, topic, expected, len(found) == 0)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, others...)
+	}
+	if r.learn(topic, found); len(found.reachable()) == 0 {
+		return found, cmp.Or(found.away(topic), fmt.Errorf("%w %q", errNoTopic, topic))
 	}
 	return found, nil
 }
 
-func (r *routes) askBrokers(ctx context.Context, topic string) (found shares, err error) {
-	brokers, err := r.brokers(ctx)
-	for _, broker := range brokers {
-		switch share, err := r.client.Share(ctx, broker, topic); {
-		case err == nil:
-			found = append(found, share)
-		case remoting.HasCode(err, remoting.NoSuchTopic):
-			r.forget(topic, broker.Broker)
-		default:
-			return nil, err
+// askBrokers asks the expected brokers for their shares, and with all set, the cluster's others too.
+func (r *routes) askBrokers(ctx context.Context, topic string, expected map[string]int, all bool) (found shares, err error) {
+	listed, err := r.brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	addrs := map[string]string{}
+	for _, broker := range listed {
+		addrs[broker.Broker] = broker.Addr
+		if _, known := expected[broker.Broker]; all && !known && !r.isForeign(broker) {
+			expected[broker.Broker] = 0
 		}
 	}
-	return found, err
+	for broker, queues := range expected {
+		found = append(found, remoting.Share{Broker: broker, Addr: addrs[broker], ReadQueues: queues, WriteQueues: queues})
+	}
+	found, err = r.probe(ctx, topic, found)
+	return slices.DeleteFunc(found, func(share remoting.Share) bool { return share.Lost && share.WriteQueues == 0 }), err
 }
 
-// learn adds to what is known of a topic, and returns all of that.
-func (r *routes) learn(topic string, found shares) shares {
+// probe asks brokers for their own shares, all at once. One that does not answer counts as away, though a name server lists it for two minutes.
+func (r *routes) probe(ctx context.Context, topic string, brokers shares) (shares, error) {
+	found := slices.Clone(brokers)
+	var asking errgroup.Group
+	for i, broker := range brokers {
+		asking.Go(func() (err error) {
+			if broker.Addr == "" {
+				return nil
+			}
+			found[i], err = r.client.Share(ctx, broker, topic)
+			// With one broker, its own error says more than "away".
+			if err == nil || len(brokers) == 1 && broker.WriteQueues > 0 || errors.Is(err, backends.ErrDenied) || errors.Is(err, remoting.ErrUnsupported) {
+				return err
+			}
+			found[i].Addr = ""
+			return ctx.Err()
+		})
+	}
+	return found, asking.Wait()
+}
+
+// learn makes found the topic's route.
+func (r *routes) learn(topic string, found shares) {
+	slices.SortFunc(found, func(a, b remoting.Share) int { return cmp.Compare(a.Broker, b.Broker) })
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	known := cmp.Or(r.known[topic], &route{})
-	for _, old := range known.shares {
-		if !slices.ContainsFunc(found, func(s remoting.Share) bool { return s.Broker == old.Broker }) {
-			old.Addr = ""
-			found = append(found, old)
-		}
-	}
-	if len(found) > 0 {
-		slices.SortFunc(found, func(a, b remoting.Share) int { return cmp.Compare(a.Broker, b.Broker) })
-		known.shares, known.checked = found, time.Now()
-		r.known[topic] = known
-	}
-	return found
-}
-
-// forget notes that a broker has said that it does not have the topic.
-func (r *routes) forget(topic, broker string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if known := r.known[topic]; known != nil {
-		known.shares = slices.DeleteFunc(slices.Clone(known.shares), func(s remoting.Share) bool { return s.Broker == broker })
+	if len(found) == 0 {
+		delete(r.known, topic)
+	} else {
+		r.known[topic] = &route{shares: found, found: time.Now(), checked: time.Now()}
 	}
 }
 
-// create puts a topic on every broker of the cluster.
-func (r *routes) create(ctx context.Context, topic string, queues int) (created shares, err error) {
+// create puts a new topic on every broker of the cluster that answers.
+func (r *routes) create(ctx context.Context, topic string, queues int) (shares, error) {
 	brokers, err := r.brokers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(brokers, func(b remoting.Share) bool { return b.Cluster != brokers[0].Cluster }) {
+	if brokers = slices.DeleteFunc(brokers, r.isForeign); slices.ContainsFunc(brokers, func(b remoting.Share) bool { return b.Cluster != brokers[0].Cluster }) {
 		return nil, fmt.Errorf("%w: the name server has several clusters: to create topic %q, name one in the URL, as rocketmq://host:port/%s",
 			backends.ErrRefused, topic, brokers[0].Cluster)
 	}
-	for _, share := range brokers {
-		share.ReadQueues, share.WriteQueues, share.Permission = queues, queues, remoting.Readable|remoting.Writable
-		if err := r.client.SaveTopic(ctx, topic, share); err != nil {
-			return nil, fmt.Errorf("create topic %q: %w", topic, err)
-		}
-		created = append(created, share)
+	for i := range brokers {
+		brokers[i].ReadQueues, brokers[i].WriteQueues = queues, queues
 	}
-	return r.learn(topic, created), nil
+	if brokers, err = r.probe(ctx, topic, brokers); err != nil {
+		return nil, err
+	}
+	return r.restore(ctx, topic, slices.DeleteFunc(brokers, isAway))
 }
 
-// brokers returns the cluster's brokers that have a master. There is at least one.
+// restore creates the shares that are lost.
+func (r *routes) restore(ctx context.Context, topic string, route shares) (shares, error) {
+	if !slices.ContainsFunc(route, isLost) {
+		return route, nil
+	}
+	route = slices.Clone(route)
+	for i := range route {
+		if share := &route[i]; share.Lost {
+			share.Lost, share.Permission = false, remoting.Readable|remoting.Writable
+			if err := r.client.SaveTopic(ctx, topic, *share); err != nil {
+				return nil, fmt.Errorf("create topic %q: %w", topic, err)
+			}
+		}
+	}
+	r.learn(topic, route)
+	return route, nil
+}
+
+// isForeign reports whether a broker belongs to another cluster than the URL names.
+func (r *routes) isForeign(broker remoting.Share) bool {
+	return r.cluster != "" && broker.Cluster != r.cluster
+}
+
+// brokers returns the brokers that have a master. At least one is in our cluster.
 func (r *routes) brokers(ctx context.Context) (brokers shares, err error) {
+	var own shares
 	err = r.ask(ctx, func(nameServer string) error {
 		all, err := r.client.Brokers(ctx, nameServer)
-		brokers = slices.DeleteFunc(all, func(b remoting.Share) bool { return b.Addr == "" || r.cluster != "" && b.Cluster != r.cluster })
-		if err == nil && len(brokers) == 0 {
+		brokers = slices.DeleteFunc(all, isAway)
+		if own = slices.DeleteFunc(slices.Clone(brokers), r.isForeign); err == nil && len(own) == 0 {
 			return fmt.Errorf("%s knows no broker that is up in cluster %q", nameServer, cmp.Or(r.cluster, "*"))
 		}
 		return err
@@ -172,7 +252,7 @@ func (r *routes) brokers(ctx context.Context) (brokers shares, err error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.masters = brokers
+	r.masters = own
 	return brokers, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 	"unicode/utf16"
@@ -20,6 +19,7 @@ import (
 const (
 	batchBytes   = 256 << 10 // for one request, well under a broker's maxMessageSize
 	routableLife = 500 * time.Millisecond
+	avoidFor     = 5 * time.Second // after a failed send, messages without a key go to other brokers
 )
 
 // A parcel is one message of a send, in RocketMQ's form.
@@ -34,7 +34,7 @@ func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
 	topic := resource.Name
 	var route shares
 	if err == nil {
-		route, err = b.routes.get(ctx, topic)
+		route, err = b.routes.use(ctx, topic)
 	}
 	if errors.Is(err, errNoTopic) {
 		err = fmt.Errorf("%w: %w", backends.ErrUnroutable, err)
@@ -64,7 +64,11 @@ func (b *backend) checkRoutable(ctx context.Context, topic string, route shares)
 		return b.client.HasGroup(ctx, remoting.Queue{Topic: topic, Broker: share.Broker, Addr: share.Addr})
 	})
 	if !found {
-		return cmp.Or(err, fmt.Errorf("%w: RocketMQ's topic %q has no consumer group", backends.ErrUnroutable, topic))
+		if err == nil {
+			// The topic may be half made, so the route of the first routed send must be a new one.
+			b.routes.learn(topic, nil)
+		}
+		return cmp.Or(err, route.away(topic), fmt.Errorf("%w: RocketMQ's topic %q has no consumer group", backends.ErrUnroutable, topic))
 	}
 	b.routable.Store(topic, asked)
 	return nil
@@ -75,9 +79,13 @@ func (b *backend) distribute(topic string, route shares, parcels []*backends.Par
 	var all, open []remoting.Queue
 	closed := map[string]error{}
 	for _, share := range route {
-		if share.Addr == "" {
-			closed[share.Broker] = fmt.Errorf("broker %q of topic %q is away", share.Broker, topic)
-		} else if share.Permission&remoting.Writable == 0 {
+		switch {
+		case share.Addr == "":
+			closed[share.Broker] = shares{share}.away(topic)
+		case share.Lost:
+			closed[share.Broker] = fmt.Errorf("broker %q has lost topic %q: start a handler of the topic or create it again, "+
+				"or if the broker has given it up, run `millrace transport retire %[1]s`", share.Broker, topic)
+		case share.Permission&remoting.Writable == 0:
 			closed[share.Broker] = fmt.Errorf("%w: topic %q is not writable on broker %q", backends.ErrDenied, topic, share.Broker)
 		}
 		for id := range min(share.WriteQueues, share.ReadQueues) { // nobody would read the others
@@ -91,13 +99,17 @@ func (b *backend) distribute(topic string, route shares, parcels []*backends.Par
 		backends.AnswerAll(parcels, cmp.Or(closed[route.reachable()[0].Broker], fmt.Errorf("%w: topic %q has no queue to write to", backends.ErrDenied, topic)))
 		return nil
 	}
-	if working := slices.DeleteFunc(slices.Clone(open), func(q remoting.Queue) bool { return b.Stuck(laneOf(q)) }); len(working) > 0 {
+	if working := slices.DeleteFunc(slices.Clone(open), b.avoids); len(working) > 0 {
 		open = working
 	}
+	unsure := route.unsure()
 	byQueue, turn := map[remoting.Queue][]*backends.Parcel{}, rand.N(len(open))
 	for _, p := range parcels {
 		var q remoting.Queue
-		if key := p.Message.Metadata[envelope.Key]; key != "" {
+		if key := p.Message.Metadata[envelope.Key]; key != "" && unsure {
+			p.Answer(route.away(topic))
+			continue
+		} else if key != "" {
 			q = all[queueOfKey(key, len(all))]
 		} else {
 			// A consumer reads neighbouring queues, so take turns between the two halves.
@@ -113,6 +125,12 @@ func (b *backend) distribute(topic string, route shares, parcels []*backends.Par
 	return byQueue
 }
 
+// avoids reports whether a message that has a choice should not go to the queue.
+func (b *backend) avoids(q remoting.Queue) bool {
+	failed, ok := b.failed.Load(q.Broker)
+	return ok && time.Since(failed.(time.Time)) < avoidFor || b.Stuck(laneOf(q))
+}
+
 // queueOfKey agrees with the Java client's SelectMessageQueueByHash, so that both can send the messages of one key.
 func queueOfKey(key string, queues int) int {
 	var hash int32
@@ -125,7 +143,6 @@ func queueOfKey(key string, queues int) int {
 
 // sendToQueue makes one request at a time, and stops at an outage, so that no message overtakes another.
 func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, batch []*backends.Parcel) {
-	b.warnIfNotDurable(q.Addr)
 	parcels := make([]parcel, 0, len(batch))
 	for _, p := range batch {
 		if encoded, size, err := encode(q.Topic, p.Message); err != nil {
@@ -153,40 +170,10 @@ func (b *backend) sendToQueue(ctx context.Context, q remoting.Queue, batch []*ba
 		case remoting.HasCode(err, remoting.IllegalMessage):
 			parcels[0].Answer(fmt.Errorf("%w: the payload is %d bytes: check the broker's maxMessageSize: %w", backends.ErrRefused, len(messages[0].Body), err))
 		default:
-			if remoting.HasCode(err, remoting.NoSuchTopic) {
-				b.routes.forget(q.Topic, q.Broker)
-			}
+			b.failed.Store(q.Broker, time.Now())
 			backends.AnswerAll(batch, fmt.Errorf("send to topic %q: %w", q.Topic, err))
 			return
 		}
 		parcels, singly = parcels[len(messages):], singly-1
 	}
-}
-
-// warnIfNotDurable looks once at each broker. It says nothing if the user may not read the settings.
-func (b *backend) warnIfNotDurable(addr string) {
-	if _, inspected := b.inspected.LoadOrStore(addr, true); inspected {
-		return
-	}
-	_ = b.Go(context.Background(), func(ctx context.Context) { // it fails only after Close
-		settings, _ := b.client.BrokerConfig(ctx, addr)
-		if settings["flushDiskType"] == "ASYNC_FLUSH" && !waitsForReplica(settings) {
-			b.cfg.Logger.Warn("the RocketMQ broker confirms messages before they are on its disk, so a power cut can lose them: set flushDiskType=SYNC_FLUSH", "broker", addr)
-		}
-	})
-}
-
-// waitsForReplica does not go by the role alone: a SYNC_MASTER counts itself among its inSyncReplicas, which is 1 by default.
-func waitsForReplica(settings map[string]string) bool {
-	several := func(name string) bool {
-		n, _ := strconv.Atoi(settings[name])
-		return n >= 2
-	}
-	switch {
-	case settings["enableDLegerCommitLog"] == "true":
-		return true
-	case settings["enableControllerMode"] == "true" && settings["allAckInSyncStateSet"] == "true", settings["enableAutoInSyncReplicas"] == "true" && several("inSyncReplicas"):
-		return settings["brokerRole"] == "SYNC_MASTER" && several("minInSyncReplicas")
-	}
-	return settings["brokerRole"] == "SYNC_MASTER" && several("inSyncReplicas")
 }

@@ -129,18 +129,32 @@ func TestKeysStayWithABrokerThatIsAway(t *testing.T) {
 	f := newFixture(t)
 	f.declare()
 	topic, _ := f.names()
-	here := f.route()
-	away := here[0]
-	away.Broker = "broker-z"
-	b, _ := f.linked()
-	b.routes.learn(topic, shares{away})
-	b.routes.learn(topic, here)
+	require.NoError(t, f.settings.Memory.Save(f.ctx, layoutSubject, notes{{Broker: "broker-z", Name: nickname(topic)}: 1}))
+	b := f.open()
 
 	sent := numbered("m", 4)
 	sent[0].Metadata[envelope.Key], sent[1].Metadata[envelope.Key] = "1", "2"
 	answers := f.answers(b, sent...)
 	assert.ErrorContains(t, answers[0], `broker "broker-z"`)
 	assert.Equal(t, make([]error, 3), answers[1:])
+}
+
+func TestABrokerThatIsAwayMayHaveANewTopic(t *testing.T) {
+	f := newFixture(t)
+	memory := newProcessMemory()
+	require.NoError(t, memory.Save(f.ctx, layoutSubject, notes{{Broker: "broker-z", Name: nickname("another")}: 1}))
+	f.settings.Memory = memory
+	b := f.open()
+	answer := f.answers(b, sized("optional", 1))[0]
+	require.ErrorContains(t, answer, "retire broker-z")
+	require.NotErrorIs(t, answer, backends.ErrUnroutable)
+
+	f.declare()
+	sent := numbered("m", 2)
+	sent[0].Metadata[envelope.Key] = "1"
+	answers := f.answers(b, sent...)
+	assert.ErrorContains(t, answers[0], "retire broker-z", "the number of queues is not known")
+	assert.NoError(t, answers[1])
 }
 
 // The servers of the tests also take TLS, with a certificate that they sign themselves.

@@ -78,7 +78,7 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	}
 	response, err := conn.exchange(ctx, timeoutOf(code), request)
 	if err == nil && response.Code != 0 {
-		err = &Error{Code: response.Code, Remark: response.Remark}
+		err = &Error{Code: response.Code, Remark: response.Remark, request: code}
 	}
 	if err != nil {
 		return response, fmt.Errorf("%s: %w", addr, err)
@@ -95,13 +95,15 @@ func (c *Client) tell(ctx context.Context, addr string, code int, fields Fields,
 // The servers' JSON has keys that are numbers without quotes.
 var bareKey = regexp.MustCompile(`([{,])(\d+):`)
 
+func quoteKeys(body []byte) []byte { return bareKey.ReplaceAll(body, []byte(`$1"$2":`)) }
+
 // query makes a request whose answer has JSON in its body.
 func query[T any](ctx context.Context, c *Client, addr string, code int, fields Fields, body []byte) (answer T, err error) {
 	response, err := c.Call(ctx, addr, code, fields, body)
 	if err != nil {
 		return answer, err
 	}
-	if err := json.Unmarshal(bareKey.ReplaceAll(response.Body, []byte(`$1"$2":`)), &answer); err != nil {
+	if err := json.Unmarshal(quoteKeys(response.Body), &answer); err != nil {
 		return answer, fmt.Errorf("%s: read the answer to request %d: %w", addr, code, err)
 	}
 	return answer, nil
@@ -111,7 +113,7 @@ func timeoutOf(code int) time.Duration {
 	switch code {
 	case requestPull:
 		return holdPull + 2*callTimeout // the broker looks at the pulls that it holds only every 5 s
-	case requestSend, requestCreateTopic, requestDeleteTopic, requestSaveGroup, requestDeleteGroup, requestGroupConfig, requestTopicStats, requestOffsetAt:
+	case requestSend, requestCreateTopic, requestDeleteTopic, requestSaveGroup, requestDeleteGroup, requestGroupConfig, requestTopicStats, requestTimeSpans, requestOffsetAt:
 		return diskTimeout
 	}
 	return callTimeout

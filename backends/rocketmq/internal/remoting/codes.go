@@ -35,6 +35,7 @@ const (
 	requestDeleteTopic   = 215
 	requestDeleteRoute   = 216
 	requestGroupsOfTopic = 300
+	requestTimeSpans     = 303
 	requestTopicConfig   = 351
 	requestGroupConfig   = 352
 )
@@ -42,12 +43,12 @@ const (
 // The codes of answers.
 const (
 	SystemError    = 1
-	UnknownRequest = 3
 	IllegalMessage = 13
 	NoSuchTopic    = 17
 	NoSuchGroup    = 26
 
 	busy           = 2
+	unknownRequest = 3
 	flushTimeout   = 10
 	noReplica      = 11
 	replicaTimeout = 12
@@ -65,22 +66,50 @@ var explanations = map[int]string{
 	replicaTimeout: "FLUSH_SLAVE_TIMEOUT: the broker's replica did not confirm the message in time",
 }
 
+// A broker that denies a request names the topic or the group, but not the permission of ACL 2 that it wanted.
+var permissions = map[string][]int{
+	"Pub":    {requestSend},
+	"Sub":    {requestPull, requestOffset, requestCommit, requestLeave, requestMembers, requestLock, requestUnlock},
+	"Get":    {requestOffsetAt, requestEndOffset, requestFirstOffset, requestTopicStats, requestGroupsOfTopic, requestTimeSpans, requestTopicConfig, requestGroupConfig},
+	"Create": {requestCreateTopic},
+	"Delete": {requestDeleteGroup, requestDeleteTopic},
+}
+
+// ErrUnsupported means that the server is no name server or broker of a version that Millrace can use.
+var ErrUnsupported = errors.New("the URL must lead to a name server of RocketMQ 5.1.1 or later, and not to a broker, a proxy or an older version")
+
 // Error is a server's answer other than success.
 type Error struct {
-	Code   int
-	Remark string
+	Code    int
+	Remark  string
+	request int
 }
 
 func (e *Error) Error() string {
 	if explanation, ok := explanations[e.Code]; ok {
 		return explanation
 	}
-	return fmt.Sprintf("code %d: %s", e.Code, envelope.Text(e.Remark, 400))
+	text := fmt.Sprintf("code %d: %s", e.Code, envelope.Text(e.Remark, 400))
+	if e.Code == unknownRequest {
+		return fmt.Sprintf("%v: %s", ErrUnsupported, text)
+	}
+	for permission, requests := range permissions {
+		if e.Code == noPermission && strings.Contains(e.Remark, "no permission to access") && slices.Contains(requests, e.request) {
+			return fmt.Sprintf("the user needs the permission %s: %s", permission, text)
+		}
+	}
+	return text
 }
 
 // Is gives an answer its meaning in the contract of a backend.
 func (e *Error) Is(target error) bool {
-	return e.Code == noPermission && target == backends.ErrDenied || e.Code == busy && target == backends.ErrFull
+	switch e.Code {
+	case noPermission:
+		return target == backends.ErrDenied
+	case unknownRequest: // it is not a message's fault
+		return target == backends.ErrDenied || target == ErrUnsupported
+	}
+	return e.Code == busy && target == backends.ErrFull
 }
 
 // isSystemError recognises an answer that has no code of its own.

@@ -13,6 +13,9 @@ func (c *Client) HasGroup(ctx context.Context, q Queue) (bool, error) {
 	if len(answer.GroupList) == 1 && answer.GroupList[0] == q.Topic {
 		// Once a topic has had a consumer, RocketMQ 5.3.3 lists the topic's own name as a group until it restarts.
 		offset, err := c.Offset(ctx, q, q.Topic)
+		if HasCode(err, noPermission) { // on a group of that name
+			return false, nil
+		}
 		return err == nil && offset >= 0, err
 	}
 	return len(answer.GroupList) > 0, err

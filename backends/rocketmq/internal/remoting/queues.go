@@ -8,10 +8,9 @@ import (
 )
 
 const (
-	templateTopic = "TBW102" // requests must name it
-	holdPull      = 10 * time.Second
-	recheckAfter  = 100 * time.Millisecond
-	pullCount     = 256 // a broker's default settings allow only 32
+	holdPull     = 5 * time.Second
+	recheckAfter = 100 * time.Millisecond
+	pullCount    = 256 // a broker's default settings allow only 32
 )
 
 // A Queue is one of the logs that make up a topic.
@@ -43,22 +42,33 @@ func (c *Client) EndOffset(ctx context.Context, q Queue) (int64, error) {
 	return c.offset(ctx, q, requestEndOffset, Fields{})
 }
 
-// OffsetAt returns the offset of the first message that was stored at or after a time, in milliseconds.
-func (c *Client) OffsetAt(ctx context.Context, q Queue, at int64) (int64, error) {
-	offset, err := c.offset(ctx, q, requestOffsetAt, Fields{"timestamp": strconv.FormatInt(at, 10)})
-	if HasCode(err, SystemError) { // a broker fails on an empty queue of the type BatchCQ
-		if end, unknown := c.EndOffset(ctx, q); unknown == nil && end == 0 {
-			return 0, nil
-		}
+// FirstAfter returns the offset of the first message that was stored after a time, in milliseconds, but no more than limit.
+func (c *Client) FirstAfter(ctx context.Context, q Queue, at, limit int64) (int64, error) {
+	search := func() (int64, error) {
+		return c.offset(ctx, q, requestOffsetAt, Fields{"timestamp": strconv.FormatInt(at+1, 10)})
 	}
-	return offset, err
+	offset, err := search()
+	if err == nil && offset >= limit {
+		return limit, nil
+	}
+	if err != nil && !HasCode(err, SystemError) {
+		return 0, err
+	}
+	// In a queue of the type BatchCQ, the search fails if it is empty, and finds the last batch if nothing is newer.
+	tails, err := c.Tails(ctx, q.Addr, q.Topic)
+	if tail := tails[q.ID]; err != nil || tail.StoredAt <= at {
+		return min(tail.End, limit), err
+	}
+	offset, err = search()
+	return min(offset, limit), err
 }
 
 // Send appends messages to a queue, all or none. Every status but SEND_OK is an error.
 func (c *Client) Send(ctx context.Context, q Queue, messages []*Message) error {
 	var body []byte
 	fields := q.with(Fields{
-		"producerGroup": "millrace", "defaultTopic": templateTopic, "defaultTopicQueueNums": "4",
+		// With RocketMQ's template as the default topic, a wiped broker would make the topic again, with other queues and no group.
+		"producerGroup": "millrace", "defaultTopic": q.Topic, "defaultTopicQueueNums": "4",
 		"sysFlag": "0", "flag": "0", "bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10),
 	})
 	if len(messages) == 1 {

@@ -1,12 +1,16 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // The bits of a topic's permission.
@@ -24,6 +28,7 @@ type Share struct {
 	ReadQueues  int            `json:"readQueueNums"`
 	WriteQueues int            `json:"writeQueueNums"`
 	Permission  int            `json:"perm"`
+	Lost        bool           `json:"-"` // the broker answers, and no longer has the topic
 }
 
 // Brokers asks a name server for all its brokers, in the order of their names.
@@ -49,17 +54,28 @@ func (c *Client) Route(ctx context.Context, nameServer, topic string) ([]Share, 
 	return answer.QueueDatas, err
 }
 
-// Share asks a broker for its own part of a topic.
+// oldestVersion is 5.1.1. Before it, a search by time finds the nearest message, so a consumer could skip or repeat some.
+const oldestVersion = 435
+
+// Share asks a broker for its own part of a topic. If it has none, it returns broker as Lost.
 func (c *Client) Share(ctx context.Context, broker Share, topic string) (Share, error) {
-	share, err := query[Share](ctx, c, broker.Addr, requestTopicConfig, Fields{"topic": topic}, nil)
-	share.Broker, share.Addr = broker.Broker, broker.Addr
-	return share, err
+	response, err := c.Call(ctx, broker.Addr, requestTopicConfig, Fields{"topic": topic}, nil)
+	broker.Lost = HasCode(err, NoSuchTopic)
+	switch {
+	case response != nil && response.Version > 0 && response.Version < oldestVersion:
+		return broker, fmt.Errorf("broker %q is too old: %w", broker.Broker, ErrUnsupported)
+	case broker.Lost:
+		return broker, nil
+	case err == nil:
+		err = json.Unmarshal(quoteKeys(response.Body), &broker)
+	}
+	return broker, err
 }
 
 // SaveTopic creates or changes a broker's share of a topic.
 func (c *Client) SaveTopic(ctx context.Context, topic string, share Share) error {
 	return c.tell(ctx, share.Addr, requestCreateTopic, Fields{
-		"topic": topic, "defaultTopic": templateTopic, "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false",
+		"topic": topic, "defaultTopic": "TBW102", "topicFilterType": "SINGLE_TAG", "topicSysFlag": "0", "order": "false",
 		"readQueueNums": strconv.Itoa(share.ReadQueues), "writeQueueNums": strconv.Itoa(share.WriteQueues), "perm": strconv.Itoa(share.Permission),
 	}, nil)
 }
@@ -75,22 +91,47 @@ func (c *Client) DeleteRoute(ctx context.Context, nameServer, topic string) erro
 }
 
 // The statistics are not JSON, because their keys are objects.
-var storeTime = regexp.MustCompile(`"lastUpdateTimestamp":(\d+)`)
+var queueStats = regexp.MustCompile(`(\{[^{}]*\}):(\{[^{}]*\})`)
 
-// LastStored returns when a broker stored its newest message of a topic, in milliseconds by its own clock, or 0.
-func (c *Client) LastStored(ctx context.Context, addr, topic string) (newest int64, err error) {
+// A Tail is where a queue ends.
+type Tail struct {
+	// End is the offset that the next message will get.
+	End int64 `json:"maxOffset"`
+	// StoredAt is when the broker stored the newest message, in milliseconds by its own clock. It is below 1 if there is none.
+	StoredAt int64 `json:"lastUpdateTimestamp"`
+}
+
+// Tails returns the tail of each queue that a broker has of a topic, by the queue's id.
+func (c *Client) Tails(ctx context.Context, addr, topic string) (map[int]Tail, error) {
 	response, err := c.Call(ctx, addr, requestTopicStats, Fields{"topic": topic}, nil)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	for _, match := range storeTime.FindAllSubmatch(response.Body, -1) {
-		at, err := strconv.ParseInt(string(match[1]), 10, 64)
-		if err != nil {
-			return 0, err
+	tails := map[int]Tail{}
+	for _, match := range queueStats.FindAllSubmatch(response.Body, -1) {
+		var queue struct{ QueueID int }
+		var tail Tail
+		if err := cmp.Or(json.Unmarshal(match[1], &queue), json.Unmarshal(match[2], &tail)); err != nil {
+			return nil, fmt.Errorf("%s: read the statistics of topic %q: %w", addr, topic, err)
 		}
-		newest = max(newest, at)
+		tails[queue.QueueID] = tail
 	}
-	return newest, nil
+	if len(tails) == 0 {
+		return nil, fmt.Errorf("%s: the statistics of topic %q name no queue", addr, topic)
+	}
+	return tails, nil
+}
+
+// Delay returns how long a group's oldest unread message has waited on a broker, or 0 if there is none.
+func (c *Client) Delay(ctx context.Context, addr, topic, group string) (longest time.Duration, _ error) {
+	type span struct{ MinTimeStamp, DelayTime int64 }
+	answer, err := query[struct{ ConsumeTimeSpanSet []span }](ctx, c, addr, requestTimeSpans, Fields{"topic": topic, "group": group}, nil)
+	for _, queue := range answer.ConsumeTimeSpanSet {
+		if queue.MinTimeStamp > 0 { // for a message that it has deleted, the broker counts from 1970
+			longest = max(longest, min(time.Duration(queue.DelayTime)*time.Millisecond, time.Since(time.UnixMilli(queue.MinTimeStamp))))
+		}
+	}
+	return longest, err
 }
 
 // BrokerConfig returns a broker's settings.
