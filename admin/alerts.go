@@ -30,6 +30,8 @@ const (
 	AlertDisconnected AlertKind = "disconnected" // an instance cannot subscribe a handler to the transport
 	AlertNoInstance   AlertKind = "no_instance"  // no instance runs the service, its forwarder or a handler
 	AlertSchedule     AlertKind = "schedule"     // a schedule is overdue, or cannot make its message
+	AlertMissing      AlertKind = "missing"      // a handler misses messages, and healing does not bring them
+	AlertRetention    AlertKind = "retention"    // a handler's backlog has used half the time for which the broker or the publisher keeps it
 	AlertSagaStuck    AlertKind = "saga_stuck"   // a saga has instances whose undo cannot finish
 )
 

@@ -35,13 +35,29 @@ func (a *Admin) onOwnTransport(sub tables.Subscription) bool {
 	return a.cfg.Transport == "" || a.cfg.Transport == sub.Transport
 }
 
-// brokerBacklogs returns a count for each subscription, or nil where there is none, and the first failure.
-func (a *Admin) brokerBacklogs(ctx context.Context, subs []tables.Subscription) ([]*int64, error) {
+// inBroker is what the broker says of a subscription. The backlog is nil if it has none, or does not answer.
+type inBroker struct {
+	backlog      *int64
+	storage      backends.Storage
+	storageError string
+}
+
+// askBroker asks about each subscription, and returns the first failure. With none to ask about, it checks that the broker is there.
+func (a *Admin) askBroker(ctx context.Context, subs []tables.Subscription) ([]inBroker, error) {
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	counts := make([]*int64, len(subs))
+	found := make([]inBroker, len(subs))
 	var asking errgroup.Group
 	asking.SetLimit(8)
+	silent := func(err error) error {
+		if err != nil {
+			return fmt.Errorf("the broker did not answer: %w", err)
+		}
+		return nil
+	}
+	if len(subs) == 0 && a.cfg.Backend != nil {
+		return nil, silent(a.cfg.Backend.Ping(ctx))
+	}
 	for i, sub := range subs {
 		asking.Go(func() error {
 			manager, err := a.manager(sub)
@@ -50,13 +66,18 @@ func (a *Admin) brokerBacklogs(ctx context.Context, subs []tables.Subscription) 
 			}
 			n, err := manager.Backlog(ctx, onBroker(sub))
 			if err != nil {
-				return fmt.Errorf("the broker did not answer: %w", err)
+				return silent(err)
 			}
-			counts[i] = &n
+			found[i].backlog = &n
+			if inspector, ok := manager.(backends.Inspector); ok {
+				if found[i].storage, err = inspector.Inspect(ctx, onBroker(sub)); err != nil {
+					found[i].storageError = err.Error()
+				}
+			}
 			return nil
 		})
 	}
-	return counts, asking.Wait()
+	return found, asking.Wait()
 }
 
 // tallyPace counts what each handler has handled in the last period, up to what the broker holds for it.

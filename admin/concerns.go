@@ -15,7 +15,7 @@ import (
 
 // A Concern is something in a [Status] that needs an operator. Subject and Text make one sentence.
 type Concern struct {
-	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker", "broker_backlog", "no_id", "old_snapshot" and "config".
+	// Kind is an [AlertKind], or one of "retrying", "postponed", "paused", "backfill", "no_heartbeat", "broker", "broker_backlog", "no_id", "unchecked", "old_snapshot" and "config".
 	Kind string `json:"kind"`
 	// Serious says that it is a failure, and not only a wait.
 	Serious bool `json:"serious"`
@@ -214,6 +214,8 @@ func (r *review) ofHandler(h HandlerStatus) {
 	}
 	r.ofQueue(h.Counts, h.Pause, h.RateLimit)
 	r.ofBroker(h)
+	r.ofStorage(h)
+	r.ofHealing(h)
 	if !h.NoIDAt.IsZero() && r.At.Sub(h.NoIDAt) < noIDShownFor {
 		r.warn("no_id", "gets messages with no id of their own, so an event that is sent twice takes effect twice: give it router.DeriveID", "")
 	}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -71,7 +72,7 @@ func (s *sent) fetch(ctx context.Context) error {
 		return nil
 	}
 	return s.from.db.Read(ctx, func(ctx context.Context, q sqldb.Querier) (err error) {
-		if s.message, err = tables.History.Message(ctx, q, s.Sent); errors.Is(err, sql.ErrNoRows) {
+		if s.message, err = heal.Read(ctx, q, s.Sent); errors.Is(err, sql.ErrNoRows) {
 			s.message, err = nil, nil
 		}
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -31,6 +32,8 @@ type Gap struct {
 	Broker *int64 `json:"broker"`
 
 	sub tables.Subscription
+	// unlinked says that healing cannot put each of the messages in its place among those of its key.
+	unlinked bool
 	// from has the history, and home the handler's records. They differ only if their databases do.
 	from, home *Admin
 }
@@ -56,14 +59,18 @@ func (g *Gap) count(ctx context.Context, w Window) error {
 		g.add(s)
 	}
 	if g.Missing > 0 {
-		backlog, _ := g.home.brokerBacklogs(ctx, []tables.Subscription{g.sub}) // a nil count says that it failed
-		g.Broker = backlog[0]
+		broker, _ := g.home.askBroker(ctx, []tables.Subscription{g.sub}) // a nil count says that it failed
+		ledgers, err := heal.Statuses(ctx, g.home.db.Pool(), g.Service)
+		_, isHealed := ledgers[g.sub.Queue]
+		g.Broker, g.unlinked = broker[0].backlog, g.unlinked || !isHealed
+		return err
 	}
 	return nil
 }
 
 func (g *Gap) add(s sent) {
 	const named = 20
+	g.unlinked = g.unlinked || !heal.IsInLine(s.Number)
 	if g.Last = s.SentAt; g.Missing == 0 {
 		g.First = g.Last
 	}

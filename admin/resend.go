@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -18,9 +19,8 @@ const (
 // Resend puts what [Admin.Reconcile] finds into the queues of the handlers that miss it, in the order
 // it was sent. It needs no broker, and the inbox drops a message that was only late.
 //
-// Unless the window allows reordering, the messages of an ordered handler are skipped, and named in the result,
-// because they would overtake what its transport still holds. They are resent once the backend,
-// as a [backends.Manager], reports that it holds nothing for the handler.
+// An ordered handler gets each message in its place, as with healing. Messages that were sent without healing have no
+// such place. Unless the window allows reordering, they are skipped until the transport holds nothing for the handler.
 func (a *Admin) Resend(ctx context.Context, w Window, b Bulk) (Result, error) {
 	w, err := a.closed(ctx, w)
 	if err != nil {
@@ -73,7 +73,7 @@ func (a *Admin) resend(ctx context.Context, w Window, gaps []Gap, b Bulk) (Resul
 // overtakes says why a resend could break the handler's order, or returns "".
 func (g Gap) overtakes() string {
 	switch {
-	case !g.sub.Ordered || g.sub.Transport == tables.TransportLocal: // there, nothing lies between the outbox and its queue
+	case !g.sub.Ordered || !g.unlinked || g.sub.Transport == tables.TransportLocal: // there, nothing lies between the outbox and its queue
 		return ""
 	case g.Broker == nil:
 		return "its transport did not say whether it still holds messages for it: once you know that it holds none, resend with --allow-reordering"
@@ -93,12 +93,16 @@ func (a *Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (touched, e
 	}
 	msg, err := s.message, error(nil)
 	if s.from == nil {
-		msg, err = tables.History.Message(ctx, tx.Querier, s.Sent)
+		msg, err = heal.Read(ctx, tx.Querier, s.Sent)
 	}
 	if msg == nil || errors.Is(err, sql.ErrNoRows) {
 		return touched{}, notFound("message %q has just left the history", s.MessageID)
 	} else if err != nil {
 		return touched{}, err
 	}
-	return touched{Topic: s.Topic, ID: s.MessageID}, tables.Queue.Insert(ctx, tx, tables.NewRow(s.queue, s.Topic, msg))
+	sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, s.queue) // the outbox has none
+	if sub.Queue = s.queue; err == nil {
+		err = heal.Queue(ctx, tx, sub, tables.NewRow(s.queue, s.Topic, msg))
+	}
+	return touched{Topic: s.Topic, ID: s.MessageID}, err
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -18,6 +20,8 @@ type Status struct {
 	At time.Time `json:"at"`
 	// Concerns lists what needs an operator, the most serious first. It is empty if all is clear.
 	Concerns []Concern `json:"concerns"`
+	// Notes say what is not checked, and which settings let the broker lose messages. They last, and may be meant, so they are no concerns.
+	Notes []string `json:"notes,omitempty"`
 	// Presence says whether any instance is running, and Forwarder whether any forwards the outbox. Instances lists the running ones.
 	Presence  Presence   `json:"presence"`
 	Forwarder Presence   `json:"forwarder"`
@@ -123,7 +127,14 @@ type HandlerStatus struct {
 	Backfill *Backfill `json:"backfill,omitempty"`
 	// SubscribeError is set while some instance cannot subscribe the handler to the transport.
 	SubscribeError string `json:"subscribe_error,omitempty"`
+	// Healed counts the messages that the transport lost and that have come again. Early is the part of Blocked that waits for a missing message.
+	Healed int64 `json:"healed"`
+	Early  int64 `json:"early"`
 	Counts
+
+	ledger       *heal.Status
+	storage      backends.Storage
+	storageError string
 
 	recorded bool  // it keeps an inbox
 	handled  int64 // see [Admin.tallyPace]
@@ -165,7 +176,7 @@ func (a *Admin) status(ctx context.Context, d depth) (Status, error) {
 	}
 	t := &tally{Status: Status{Service: a.cfg.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}}
 	for _, step := range []func(context.Context, *tally) error{
-		a.tallyHandlers, a.tallyBackfills, a.tallyQueues, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
+		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
 	} {
 		if err := step(ctx, t); err != nil {
 			return Status{}, err
@@ -186,7 +197,7 @@ func (a *Admin) tallyHandlers(ctx context.Context, t *tally) error {
 	}
 	t.ForwardingPause = (*Pause)(pauses[tables.OutboxQueue(a.cfg.Service)])
 	t.ForwardingPaused = t.ForwardingPause != nil
-	backlogs, err := a.brokerBacklogs(ctx, subs)
+	broker, err := a.askBroker(ctx, subs)
 	if err != nil {
 		t.BrokerError = a.showError(err.Error())
 	}
@@ -195,7 +206,8 @@ func (a *Admin) tallyHandlers(ctx context.Context, t *tally) error {
 		gate, pause := gates[sub.Queue], (*Pause)(pauses[sub.Queue])
 		h := &HandlerStatus{
 			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
-			Paused: pause != nil, Pause: pause, Broker: backlogs[i], recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
+			Paused: pause != nil, Pause: pause, Broker: broker[i].backlog, storage: broker[i].storage, storageError: a.showError(broker[i].storageError),
+			recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
 			SubscribeError: a.showError(disconnects[sub.Queue]), RateLimit: gate.Rate, BreakerFailures: gate.Failures,
 		}
 		if !gate.OpenSince.IsZero() {

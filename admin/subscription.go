@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -42,6 +43,9 @@ func (a *Admin) RemoveSubscription(ctx context.Context, handler string) (kept in
 		if _, err := a.evacuateAll(ctx, manager, sub); err != nil {
 			return 0, classify(err)
 		}
+	}
+	if err := heal.Free(ctx, a.db.DB, name); err != nil {
+		return 0, err
 	}
 	r := record{action: "remove", target: "handler " + handler}
 	err = a.change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
@@ -91,6 +95,9 @@ func (a *Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (m
 		if moved, err = a.replace(ctx, manager, sub); err != nil {
 			return moved, classify(err)
 		}
+	}
+	if err := heal.Free(ctx, a.db.DB, sub.Queue); err != nil {
+		return moved, err
 	}
 	r := record{action: "set_unordered", target: "handler " + handler}
 	if ordered {
@@ -149,7 +156,7 @@ func (a *Admin) evacuate(ctx context.Context, manager backends.Manager, sub tabl
 			}
 		}
 		moved += len(messages)
-		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
+		return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return heal.Queue(ctx, tx, sub, rows...) })
 	}
 	if err = manager.Remove(ctx, onBroker(sub), keep); err == nil && !backends.TraitsOf(a.cfg.Backend).FinalRemove {
 		// A sender that had just read the subscription may still be writing to its queue.

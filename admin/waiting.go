@@ -49,7 +49,9 @@ func (a *Admin) waitingOf(row tables.Queued) Waiting {
 		w.State, w.Note = stateAtHandler(row, len(w.Attempts) > 0)
 	}
 	if row.Parked {
-		w.Note = "it waits for an earlier message of its key"
+		if w.Note = "it waits for an earlier message of its key"; row.Lane == 0 {
+			w.Note += ", which has not come from the transport"
+		}
 	}
 	return w
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -79,7 +80,7 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	// Ordered keeps a key from having two messages unconfirmed, so a failed send cannot be overtaken.
 	f.consumer = queue.NewConsumer(o.db, queue.Config{
-		Queue: o.queue, Ordered: true, Series: true, Turns: true, Move: f.mover(), History: o.cfg.Service, Lease: cfg.Lease,
+		Queue: o.queue, Ordered: true, Series: true, Turns: true, Move: f.mover(), Log: logOf(to), History: o.cfg.Service, Lease: cfg.Lease,
 		Batch: cfg.Batch, BatchBytes: cfg.BatchBytes, Limit: cfg.Batch * batches, Bytes: cfg.BatchBytes * batches,
 	})
 	defer o.poisonLog.Flush()
@@ -93,6 +94,14 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	}
 	senders.Wait()
 	f.late.Wait()
+	return nil
+}
+
+// logOf returns what numbers the messages. Only a router has that, because only a router can send them again.
+func logOf(to Sender) *heal.Log {
+	if numbering, ok := to.(interface{ Log() *heal.Log }); ok {
+		return numbering.Log()
+	}
 	return nil
 }
 
@@ -203,6 +212,7 @@ func (f *forwarder) failed(ctx context.Context, d *queue.Delivery, err error) (p
 }
 
 func (o *Outbox) toPoison(ctx context.Context, d *queue.Delivery, reason poison.Reason, cause error, attempts []poison.Attempt) {
+	heal.Peel(d.Message)
 	topic := d.Topic
 	if envelope.CheckName("topic", topic) != nil {
 		topic = "corrupt" // the cause quotes it

@@ -50,6 +50,7 @@ const (
 	Removed      Reason = "removed"               // it was waiting when its subscription was removed
 	Conflict     Reason = tables.ReasonConflict   // another message has used its id; a replay handles it under an id of its own
 	Keyless      Reason = "keyless"               // it has no key, and its handler is ordered
+	Lost         Reason = tables.ReasonLost       // it stands for messages that the transport has lost, and that cannot be healed
 
 	// The broker dead-lettered it.
 	Rejected      Reason = "rejected"

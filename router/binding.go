@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -110,6 +111,7 @@ func (r *Router) withoutStrays(ctx context.Context, h *handler, messages <-chan 
 				}
 				continue
 			}
+			heal.Peel(msg)
 			// This waits out an outage. After any other error the message comes again.
 			if r.addPoisonTo(ctx, r.poison, poison.Failure{
 				Handler: h.name, Topic: h.topic, Message: msg, Reason: poison.Invalid,

@@ -15,6 +15,7 @@ type Config struct {
 	Prepared  PreparedConfig  `yaml:"prepared"`
 	Retention RetentionConfig `yaml:"retention"`
 	Limits    LimitsConfig    `yaml:"limits"`
+	Healing   HealingConfig   `yaml:"healing"`
 	Reconcile ReconcileConfig `yaml:"reconcile"`
 	Alerts    AlertsConfig    `yaml:"alerts"`
 	Redact    RedactConfig    `yaml:"redact"`

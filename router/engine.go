@@ -29,13 +29,14 @@ func (r *Router) newEngine(h *handler) *queue.Handler {
 		r.db().Connections.Expect(tables.HandlerQueue(r.cfg.Service, h.name))
 	}
 	_, keepsBacklog := r.backend.(backends.Manager)
+	h.receiver = r.receiver(h)
 	return queue.NewHandler(r.db(), queue.HandlerConfig{
 		Service: r.cfg.Service, Name: h.name, Topic: h.topic, Ordered: h.ordered, NeedsKey: h.ordered && !h.allowKeyless, Takes: h.takes,
 		// A crash repeats a series. Only the inbox keeps that from running a key's messages again after later ones.
 		Series:      h.deduper == nil && h.replace == nil,
 		Overlap:     2 * h.groupCommit, // so that the next batch is ready when one commits
 		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
-		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), IsFirstDelivery: backends.IsFirstDelivery,
+		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), IsFirstDelivery: backends.IsFirstDelivery, Receiver: h.receiver,
 		Reject: func(ctx context.Context, msg *message.Message, cause error) error {
 			f := poison.Failure{Handler: h.name, Topic: h.topic, Message: msg, Reason: poison.Invalid, Error: cause.Error()}
 			if errors.Is(cause, envelope.ErrKeyless) {

@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -25,6 +26,7 @@ type handler struct {
 	fn          message.HandlerFunc
 	cfg         HandlerConfig
 	engine      *queue.Handler
+	receiver    *heal.Receiver // nil unless the handler is healed
 	// needsTx says that fn needs a transaction, even if the inbox does not open one.
 	needsTx bool
 	// txLimit is how long its transaction may stay open, or zero if it has no timeout.

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -100,8 +101,9 @@ func (r *Router) collectDeadLetters(ctx context.Context) {
 
 // addDeadLetter asks the subscription whether to compensate, since the handler may be another process's.
 func (r *Router) addDeadLetter(ctx context.Context, f poison.Failure) error {
+	label, queue := heal.Peel(f.Message), tables.HandlerQueue(r.cfg.Service, f.Handler)
 	err := r.db().Persist(ctx, "read a subscription", func(ctx context.Context, tx *sqldb.Tx) error {
-		sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, tables.HandlerQueue(r.cfg.Service, f.Handler))
+		sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, queue)
 		f.Compensate = sub.Compensates
 		return err
 	})
@@ -111,7 +113,10 @@ func (r *Router) addDeadLetter(ctx context.Context, f poison.Failure) error {
 	if h := r.handlerNamed(f.Handler); h != nil && h.preferID != nil {
 		_ = h.replaceID(f.Message) // the message is poison either way
 	}
-	return r.addPoison(ctx, f)
+	if err := r.addPoison(ctx, f); err != nil {
+		return err
+	}
+	return heal.Dropped(ctx, r.db().DB, queue, label)
 }
 
 // nameOrUnknown keeps a letter from someone else's queue from being refused by the store.

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/metrics"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -50,6 +51,9 @@ func (r *Router) observed() backends.Backend {
 func (b observedBackend) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	return b.observe(ctx, batch, b.Backend.Send)
 }
+
+// Log lets the forwarder number its messages.
+func (b observedBackend) Log() *heal.Log { return b.r.numbers }
 
 // Stream lets the forwarder have each answer as it arrives, if the backend can do that.
 func (b observedBackend) Stream() backends.Stream {

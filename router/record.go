@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,12 +67,21 @@ func (r *Router) newRecorder(ctx context.Context) *recorder {
 
 func (c *recorder) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	began := time.Now()
-	answers := c.Backend.Send(ctx, batch)
+	rows, labelled := make([]tables.Row, len(batch)), slices.Clone(batch)
 	for i, out := range batch {
-		if envelope.CountsAsSent(out.Message, answers[i]) {
-			msg := out.Message.Copy()
-			msg.Payload = bytes.Clone(msg.Payload) // the caller may use its buffer again
-			c.record(ctx, tables.NewRow(tables.OutboxQueue(c.r.cfg.Service), out.Topic, msg), began)
+		if rows[i] = tables.NewRow(tables.OutboxQueue(c.r.cfg.Service), out.Topic, out.Message.Copy()); c.r.numbers != nil && c.denied == nil {
+			labelled[i].Message = out.Message.Copy()
+			labelled[i].Message.SetContext(out.Message.Context())
+			rows[i].Number = c.r.numbers.LabelDirect(out.Topic, labelled[i].Message)
+		}
+	}
+	answers := c.Backend.Send(ctx, labelled)
+	for i, row := range rows {
+		if envelope.CountsAsSent(row.Message, answers[i]) {
+			row.Message.Payload = bytes.Clone(row.Message.Payload) // the caller may use its buffer again
+			c.record(ctx, row, began)
+		} else if row.Number != 0 {
+			c.r.numbers.Abandon(row.Topic, row.Message)
 		}
 	}
 	return answers

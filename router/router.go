@@ -27,6 +27,7 @@ import (
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/cron"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/metrics"
@@ -51,6 +52,8 @@ type Router struct {
 	linked    []backends.Transport
 	direct    *middleware.ConfirmPublisher
 	recorder  *recorder
+	numbers   *heal.Log
+	healer    *heal.Healer
 	redis     redis.UniversalClient
 	admin     *admin.Admin
 	alertHook func(context.Context, admin.Alert) error
@@ -60,6 +63,7 @@ type Router struct {
 	redact    *redact.Hooks
 	notifier  instance.Notifier
 
+	cannotHeal     error // the database's user may not
 	programVersion string
 	tracerProvider trace.TracerProvider
 	tracing        *tracing.Tracer
@@ -166,6 +170,9 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	}
 	if err := r.openTransport(ctx); err != nil {
 		return fmt.Errorf("transport: %w", err)
+	}
+	if err := r.openHealer(ctx); err != nil {
+		return err
 	}
 	r.tracing = tracing.New(r.tracerProvider, backends.TraitsOf(r.backend).System, r.db().Redact)
 	r.recorder = r.newRecorder(ctx)

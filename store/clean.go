@@ -46,6 +46,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 	}{
 		{"history", tables.History.Expire, history},
 		{"index of correlation ids", tables.Correlations.Expire, history},
+		{"receipts", tables.Receipts.Expire, history + inbox},
 		{"inbox", tables.Inbox.Expire, inbox},
 		{"decisions", tables.Decisions.Expire, resolved},
 		{"sagas", tables.Sagas.Expire, resolved},

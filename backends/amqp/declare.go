@@ -66,8 +66,10 @@ func (b *Backend) declareQueue(ctx context.Context, r *remembered) error {
 		if err := conn.call(ctx, r.route.declare); err != nil {
 			return err
 		}
-		if err := b.declareDeadLetters(ctx, conn, r.sub.Service); err != nil {
-			return err
+		if !r.sub.Transient {
+			if err := b.declareDeadLetters(ctx, conn, r.sub.Service); err != nil {
+				return err
+			}
 		}
 		return conn.call(ctx, createQueue(r.Name, r.arguments()), r.binding().bind)
 	})

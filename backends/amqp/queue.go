@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	stock "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
@@ -51,6 +52,10 @@ func (q queue) checkOrder() error {
 
 func (q queue) arguments() amqp091.Table {
 	args := typeArguments(q.kind, q.DeliveryLimit)
+	if q.sub.Transient {
+		args["x-message-ttl"], args["x-expires"] = time.Minute.Milliseconds(), (2 * time.Minute).Milliseconds()
+		return args
+	}
 	args["x-dead-letter-exchange"] = deadLetterName(q.sub.Service)
 	args["x-overflow"] = q.Overflow
 	if q.kind == quorum && q.Overflow == rejectPublish {

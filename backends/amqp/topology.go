@@ -142,7 +142,7 @@ func (b *Backend) rebind(ctx context.Context) error {
 		services := map[string]bool{}
 		for _, r := range b.find(func(r *remembered) bool { return r.declared.Load() && !r.Existing }) {
 			steps = append(steps, r.binding().bind)
-			if service := r.sub.Service; !services[service] {
+			if service := r.sub.Service; !services[service] && !r.sub.Transient {
 				services[service], steps = true, append(steps, b.bindDeadLetters(service))
 			}
 		}

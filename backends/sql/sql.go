@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/store"
 )
 
@@ -75,6 +76,11 @@ func (b *Backend) fanOut(ctx context.Context, tx *sqldb.Tx, batch []backends.Out
 	copies := queue.NewFanout(tx, b.cfg.MaxPayload)
 	for i, out := range batch {
 		if answers[i], err = copies.Add(ctx, out.Topic, out.Message, 0); err != nil {
+			return err
+		}
+	}
+	if batch[0].Topic == backends.HealingTopic {
+		if err := tables.Queue.DropOld(ctx, tx, backends.HealingTopic, time.Minute); err != nil {
 			return err
 		}
 	}

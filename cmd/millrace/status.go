@@ -76,7 +76,12 @@ func (p *page) status(s admin.Status) {
 		p.say("Forwarding is PAUSED.")
 	}
 	for _, concern := range s.Concerns {
-		p.say("! %s %s.", concern.Subject, concern.Text)
+		if p.say("! %s %s.", concern.Subject, concern.Text); concern.Kind == "unchecked" { // no table below has its cause
+			p.say("  %s", brief(concern.Detail))
+		}
+	}
+	for _, note := range s.Notes {
+		p.say("%s.", strings.TrimSuffix(note, "."))
 	}
 	if s.BrokerError != "" {
 		p.say("No backlog from the broker: %s", s.BrokerError)
@@ -95,6 +100,7 @@ func (p *page) status(s admin.Status) {
 		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"}, absence(h.Presence),
 			flagged{h.Breaker != nil, "BREAKER OPEN"}, flagged{h.SubscribeError != "", "DISCONNECTED"},
 			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
+			flagged{h.Early > 0, fmt.Sprintf("%d EARLY", h.Early)}, flagged{h.Healed > 0, fmt.Sprintf("%d healed", h.Healed)},
 			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{h.Transport == "stock", "stock router"},
 			flagged{h.Renamed != "", "renamed to " + h.Renamed})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}

@@ -23,6 +23,7 @@ const (
 	Optional    = "millrace_optional"     // fine to have no subscriber
 	After       = "millrace_after"        // a delay asked of the outbox, which removes it
 	At          = "millrace_at"           // the same as a time
+	Number      = "millrace_number"       // the label of package heal
 	Causation   = "causation_id"
 	Correlation = "correlation_id" // Watermill's name for it
 	ContentType = "content_type"
@@ -38,7 +39,7 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	}
 	out := msg.Copy()
 	// A handler may have passed these on. They are about the message that it was given.
-	for _, key := range [...]string{Unordered, StandInID, UntrustedID, Uncorrected, OwnID} {
+	for _, key := range [...]string{Unordered, Number, StandInID, UntrustedID, Uncorrected, OwnID} {
 		delete(out.Metadata, key)
 	}
 	out.Metadata[PublishedAt] = time.Now().UTC().Format(time.RFC3339Nano)

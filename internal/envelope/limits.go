@@ -36,7 +36,7 @@ func CheckName(kind, name string) error {
 func Check(msg *message.Message, maxPayload int) error {
 	total, longestKey := 0, 0
 	for key, value := range msg.Metadata {
-		if strings.HasPrefix(key, AMQPPrefix) { // these are short, and are added after the publisher's check
+		if key == Number || strings.HasPrefix(key, AMQPPrefix) { // these are short, and are added after the publisher's check
 			continue
 		}
 		total += len(key) + len(value)

@@ -23,11 +23,11 @@ type Set struct {
 
 	service string
 
-	sent, sendErrors, checks                               *prometheus.CounterVec
-	consumed, consumeErrors, duplicates, retries, poisoned *prometheus.CounterVec
-	handleTime, lag                                        *prometheus.HistogramVec
-	sendTime                                               prometheus.Observer
-	all                                                    []prometheus.Collector
+	sent, sendErrors, checks                                       *prometheus.CounterVec
+	consumed, consumeErrors, duplicates, retries, poisoned, healed *prometheus.CounterVec
+	handleTime, lag                                                *prometheus.HistogramVec
+	sendTime                                                       prometheus.Observer
+	all                                                            []prometheus.Collector
 
 	mu     sync.Mutex
 	topics map[string]*topicMetrics
@@ -60,6 +60,7 @@ func New(service string) *Set {
 	m.duplicates = counter("millrace_duplicates_total", "Copies of handled messages that were dropped.", "handler", "topic")
 	m.retries = counter("millrace_retries_total", "Failed attempts that another follows.", "handler", "topic")
 	m.poisoned = counter("millrace_poisoned_total", "Messages that a handler gave up on.", "handler", "topic")
+	m.healed = counter("millrace_healed_total", "Messages that the transport lost, and that were sent again.", "handler", "topic")
 	m.handleTime = histogram("millrace_handle_duration_seconds", "Time of one attempt, with its transaction.", workBuckets, "handler", "topic")
 	m.lag = histogram("millrace_lag_seconds", "Time from a message's publishing to its first attempt.", lagBuckets, "handler", "topic")
 	m.sendTime = histogram("millrace_send_duration_seconds", "Time from sending a batch to its last answer.", workBuckets).WithLabelValues()
@@ -68,8 +69,8 @@ func New(service string) *Set {
 
 // Handler holds the series of one handler, so that counting a message looks up no labels.
 type Handler struct {
-	Consumed, Errors, Duplicates, Retries, Poisoned prometheus.Counter
-	Time, Lag                                       prometheus.Observer
+	Consumed, Errors, Duplicates, Retries, Poisoned, Healed prometheus.Counter
+	Time, Lag                                               prometheus.Observer
 }
 
 // Handler also starts each series at zero, so that a rate sees its first event.
@@ -77,7 +78,7 @@ func (m *Set) Handler(name, topic string) Handler {
 	l := prometheus.Labels{"handler": name, "topic": topic}
 	return Handler{
 		Consumed: m.consumed.With(l), Errors: m.consumeErrors.With(l), Duplicates: m.duplicates.With(l),
-		Retries: m.retries.With(l), Poisoned: m.poisoned.With(l), Time: m.handleTime.With(l), Lag: m.lag.With(l),
+		Retries: m.retries.With(l), Poisoned: m.poisoned.With(l), Healed: m.healed.With(l), Time: m.handleTime.With(l), Lag: m.lag.With(l),
 	}
 }
 

@@ -59,6 +59,9 @@ func Replay(ctx context.Context, tx *sqldb.Tx, service string, id int64, correct
 	if err != nil {
 		return err
 	}
+	if e.Reason == tables.ReasonLost {
+		return fmt.Errorf("%w: entry %d stands for lost messages, and has none to replay: repair their effects, then discard it", envelope.ErrInvalid, id)
+	}
 	body, err := tables.PoisonParts.Read(ctx, tx.Querier, id)
 	if err != nil {
 		return err

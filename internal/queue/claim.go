@@ -110,6 +110,9 @@ func (c *Consumer) lease(ctx context.Context, tx *sqldb.Tx, taken []*Delivery) e
 	if err := c.countExpiries(ctx, tx, taken); err != nil {
 		return err
 	}
+	if c.cfg.Log != nil {
+		return c.leaseNumbered(ctx, tx, taken)
+	}
 	return tables.Queue.Lease(ctx, tx, idsOf(taken), c.token, c.cfg.Lease)
 }
 

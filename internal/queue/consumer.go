@@ -21,6 +21,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -50,6 +51,8 @@ type Config struct {
 	Lease time.Duration
 	// History names the service whose history receives finished rows. Default: they are only deleted.
 	History string
+	// Log, if set, numbers the rows that are leased.
+	Log *heal.Log
 	// Gate, if set, is called before each claim. It waits until work may start, and says how many rows are worth taking.
 	Gate func(context.Context) (rows int, err error)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -43,6 +44,7 @@ type Delivery struct {
 	arrived  *message.Message // as it came, because user code may be changing Message
 	unlink   func() bool      // keeps the transport from cancelling the run
 	answered atomic.Bool
+	label    heal.Label
 
 	// These are for a delivery of a handler: see gate.go.
 	handler                   *Handler

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -41,6 +42,8 @@ type HandlerConfig struct {
 	Source func(ctx context.Context) (<-chan *message.Message, error)
 	// IsFirstDelivery reads the transport's mark in a message's context.
 	IsFirstDelivery func(context.Context) bool
+	// Receiver, if set, records what comes from the transport.
+	Receiver *heal.Receiver
 	// Stock is set for a handler on a stock router, and is the subscriber behind Source. Such a handler has no [Handler.Report],
 	// so its acks are watched. It closes with its subscriber, as Watermill expects, and does not subscribe again.
 	Stock message.Subscriber
@@ -95,6 +98,7 @@ type Handler struct {
 	disconnectLog                     rate.Sometimes
 	stores                            *rate.Limiter
 	pumping                           atomic.Bool // messages of the transport wait at the gate
+	waiting, waited                   atomic.Bool // the pump waits for the transport; it has, since the last call of Stalled
 	pumped                            timing.Broadcast
 	room                              storeRoom
 	direct                            atomic.Int64 // running messages that the transport still has
@@ -219,6 +223,12 @@ func (h *Handler) run() {
 // Disconnected reports whether the transport has closed the subscription, and no new one works yet.
 func (h *Handler) Disconnected() bool { return h.disconnected.Load() }
 
+// Stalled reports whether the handler has been too busy, or unable, to take all that the transport had since the last call.
+func (h *Handler) Stalled() bool {
+	waited := h.waited.Swap(false) || h.waiting.Load()
+	return !waited || h.disconnected.Load() || h.consumer.Paused() || h.direct.Load() >= int64(h.cfg.Prefetch)
+}
+
 // Drain takes no more messages, and lets the running ones finish.
 func (h *Handler) Drain() { h.stopTaking() }
 
@@ -247,9 +257,5 @@ func (h *Handler) Defer(ctx context.Context, msg *message.Message, p tables.Post
 	}
 	row := tables.NewRow(h.queue, h.cfg.Topic, msg)
 	row.Postponement = p
-	return h.store(ctx, row)
-}
-
-func (h *Handler) store(ctx context.Context, rows ...tables.Row) error {
-	return h.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, rows...) })
+	return h.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return tables.Queue.Insert(ctx, tx, row) })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -102,12 +103,13 @@ func (h *Handler) yieldToTransport() {
 
 // offerDirect takes a message of the transport. The handler gets a copy, so that an overdue run can
 // move into the SQL queue and stop using the transport's prefetch.
-func (h *Handler) offerDirect(msg *message.Message) bool {
-	d := &Delivery{consumer: h.consumer, Content: tables.Content{Topic: h.cfg.Topic, Message: msg.Copy()}, arrived: msg, size: envelope.Size(msg)}
+func (h *Handler) offerDirect(msg *message.Message, label heal.Label) bool {
+	d := &Delivery{consumer: h.consumer, Content: tables.Content{Topic: h.cfg.Topic, Message: msg.Copy()}, arrived: msg, label: label, size: envelope.Size(msg)}
 	if !d.begin(h.taking, context.WithoutCancel(msg.Context())) {
 		return false
 	}
 	h.direct.Add(1)
+	h.cfg.Receiver.Begin(label)
 	cancel := *d.cancel.Load()
 	if d.unlink = context.AfterFunc(msg.Context(), cancel); msg.Context().Err() != nil {
 		cancel()
@@ -262,6 +264,7 @@ func (d *Delivery) answerTransport(o outcome) {
 		return
 	}
 	d.unlink()
+	d.handler.cfg.Receiver.End(d.label, o == done)
 	switch o {
 	case done:
 		d.arrived.Ack()

@@ -7,6 +7,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/heal"
+	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
 )
@@ -25,7 +27,7 @@ const (
 )
 
 // pump reads the transport until its channel closes or the handler stops. A message goes straight to the handler,
-// unless the handler is ordered or paused, or the message was delivered before and so may have crashed a process.
+// unless the handler is ordered or paused, or the message was resent, or was delivered before and so may have crashed a process.
 // Then it moves into the SQL queue: it is stored, and then acked.
 //
 // It reports whether it has ended the subscription itself, to wait for room.
@@ -43,8 +45,8 @@ func (h *Handler) pump() (left bool) {
 		if err != nil {
 			return false
 		}
-		for _, msg := range direct {
-			if h.setPumping(true); !h.offerDirect(msg) {
+		for _, a := range direct {
+			if h.setPumping(true); !h.offerDirect(a.Message, a.Label) {
 				return false
 			}
 		}
@@ -112,6 +114,9 @@ func (h *Handler) next() *message.Message {
 	default:
 		h.setPumping(false)
 	}
+	h.waited.Store(true)
+	h.waiting.Store(true)
+	defer h.waiting.Store(false)
 	var steady <-chan time.Time
 	if h.disconnected.Load() {
 		steady = time.After(steadyAfter)
@@ -144,37 +149,41 @@ func (h *Handler) fitsInLane(ctx context.Context, msg *message.Message) bool {
 
 // storeOrKeep settles the messages that cannot run now, and returns the others. It moves even those that
 // the transport has taken back: leaving one out would let its successor overtake it.
-func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []*message.Message, err error) {
-	var moving []tables.Row
+func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []heal.Arrival, err error) {
+	var moving []heal.Arrival
 	wait := h.cfg.Ordered || h.consumer.Paused()
 	for _, msg := range batch {
+		label, wanted := h.cfg.Receiver.Arrive(msg)
 		switch invalid := envelope.Check(msg, h.cfg.MaxPayload); {
+		case !wanted:
+			msg.Ack()
 		case invalid != nil && h.cfg.Ordered && h.fitsInLane(ctx, msg):
 			msg.Metadata[envelope.OverLimit] = invalid.Error()
-			moving = append(moving, tables.NewRow(h.queue, h.cfg.Topic, msg))
+			moving = append(moving, heal.Arrival{Row: tables.NewRow(h.queue, h.cfg.Topic, msg), Label: label})
 		case invalid != nil:
 			if err := h.cfg.Reject(ctx, msg, invalid); err != nil {
 				return nil, err
 			}
+			h.cfg.Receiver.End(label, true)
 			msg.Ack()
-		case wait || !h.cfg.IsFirstDelivery(msg.Context()):
+		case wait || label.IsResent() || !h.cfg.IsFirstDelivery(msg.Context()):
 			row := tables.NewRow(h.queue, h.cfg.Topic, msg)
 			if !wait && h.cfg.AckDelay > 0 { // if it killed the process before its ack is through, each crash would store another copy
 				row.After, row.Reason = h.cfg.AckDelay, tables.ReasonResting
 			}
-			moving = append(moving, row)
+			moving = append(moving, heal.Arrival{Row: row, Label: label})
 		default:
-			direct = append(direct, msg)
+			direct = append(direct, heal.Arrival{Row: tables.Row{Message: msg}, Label: label})
 		}
 	}
 	if len(moving) > 0 {
 		h.takeRoom(len(moving))
-		if err := h.store(ctx, moving...); err != nil {
+		if err := h.db.Persist(ctx, "queue messages", func(ctx context.Context, tx *sqldb.Tx) error { return h.cfg.Receiver.Store(ctx, tx, moving) }); err != nil {
 			return nil, err
 		}
 	}
-	for _, row := range moving {
-		row.Message.Ack()
+	for _, a := range moving {
+		a.Message.Ack()
 	}
 	return direct, nil
 }

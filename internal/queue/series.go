@@ -274,7 +274,10 @@ func (c *Consumer) passLease(ctx context.Context, tx *sqldb.Tx, done []*Delivery
 	if err := tables.Queue.Renew(ctx, tx, sqldb.IDs{next.ID}, c.token, c.cfg.Lease); err != nil {
 		return false, err
 	}
-	return true, tables.Holders.GiveToNext(ctx, tx, next.lane, next.ID)
+	if err := tables.Holders.GiveToNext(ctx, tx, next.lane, next.ID); err != nil {
+		return false, err
+	}
+	return true, c.writeReceipts(ctx, tx, done)
 }
 
 // close ends the series for a consumer that stops: what was acked is to be finished, and the rest is given back.

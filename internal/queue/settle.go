@@ -114,7 +114,10 @@ func (c *Consumer) finish(ctx context.Context, tx *sqldb.Tx, ours []*Delivery) (
 	if err := c.remove(ctx, tx, ours, followers); err != nil {
 		return err
 	}
-	return c.passOn(ctx, tx, ours)
+	if err := c.passOn(ctx, tx, ours); err != nil {
+		return err
+	}
+	return c.writeReceipts(ctx, tx, slices.Concat(ours, followers))
 }
 
 // remove deletes rows that are done. The caller must have locked each unleased row, or the holder that it follows.

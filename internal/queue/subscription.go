@@ -70,7 +70,7 @@ func Unsubscribe(ctx context.Context, tx *sqldb.Tx, queue string) error {
 	if err := endOrder(ctx, tx, queue); err != nil {
 		return err
 	}
-	for _, remove := range []func(context.Context, sqldb.Querier, string) error{tables.Backfills.Delete, tables.Subscriptions.Delete, tables.Gates.Delete, tables.Disconnects.Delete} {
+	for _, remove := range []func(context.Context, sqldb.Querier, string) error{tables.Backfills.Delete, tables.Subscriptions.Delete, tables.Gates.Delete, tables.Disconnects.Delete, tables.Ledgers.Delete} {
 		if err := remove(ctx, tx.Querier, queue); err != nil {
 			return err
 		}

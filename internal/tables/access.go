@@ -21,6 +21,7 @@ func CheckWork(ctx context.Context, tx *sqldb.Tx, handles bool) error {
 		func() error { return Queue.Lease(ctx, tx, nil, 1, 0) },
 		func() error { _, err := Queue.DeleteLeased(ctx, tx, nil, 1); return err },
 		func() error { return History.CopyFromQueue(ctx, tx, "", nil, 1) },
+		func() error { return insertNothing(ctx, tx.Querier, "millrace_receipts", "service") },
 		func() error { return insertNothing(ctx, tx.Querier, "millrace_holders", "queue") },
 		func() error { return Holders.Delete(ctx, tx, nil) },
 		func() error { return insertNothing(ctx, tx.Querier, "millrace_poison", "service") },
@@ -59,5 +60,5 @@ func WithoutTransactions(ctx context.Context, s sqldb.Querier) ([]string, error)
 	}
 	return sqldb.Column[string](ctx, s, inSchema(s.DB, "SELECT CONCAT(t.table_name, ' (', t.engine, ')') FROM information_schema.tables t "+
 		"JOIN information_schema.engines e ON e.engine = t.engine WHERE t.table_schema = %s AND e.transactions = 'NO' "+
-		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox_records', 'millrace_inbox_subscribers', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas')"))
+		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox_records', 'millrace_inbox_subscribers', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas', 'millrace_receipts', 'millrace_ledgers', 'millrace_ledger_notes')"))
 }

@@ -14,6 +14,9 @@ var Audit audit
 
 type audit struct{}
 
+// ActionHeal is the action of a message that the transport had lost, and that has come again.
+const ActionHeal = "heal"
+
 // Action is a row of [Audit].
 type Action struct {
 	// Row is the id of the row, and ID that of its action.

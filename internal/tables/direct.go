@@ -38,6 +38,7 @@ func (history) AddDirect(ctx context.Context, tx *sqldb.Tx, service string, rows
 	var insert sqldb.Query
 	var values []string
 	var again []Row
+	var sent []Sending
 	for i, row := range rows {
 		msg, age := row.Message, time.Since(began[i]).Microseconds()
 		closedSince := func(id string) bool {
@@ -49,8 +50,9 @@ func (history) AddDirect(ctx context.Context, tx *sqldb.Tx, service string, rows
 		case closedSince(""):
 			again = append(again, row)
 		default:
-			values = append(values, fmt.Sprintf("({now}, {now} - %s, %s, %s, %s, %s, %s, %s, %s)",
-				insert.Arg(age), insert.Arg(service), insert.Arg(directBase+directCount.Add(1)), insert.Arg(row.Topic), insert.Arg([]byte(msg.UUID)),
+			sent = append(sent, Sending{Topic: row.Topic, Number: row.Number, Began: tx.Time().Add(-time.Since(began[i]))})
+			values = append(values, fmt.Sprintf("({now}, {now} - %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+				insert.Arg(age), insert.Arg(sqldb.OrNull(row.Number)), insert.Arg(service), insert.Arg(directBase+directCount.Add(1)), insert.Arg(row.Topic), insert.Arg([]byte(msg.UUID)),
 				insert.Arg(sqldb.BytesOrNull(linkValue(msg, envelope.Causation))), insert.Arg(encodeMetadata(msg.Metadata)), insert.Arg([]byte(msg.Payload))))
 		}
 	}
@@ -58,8 +60,11 @@ func (history) AddDirect(ctx context.Context, tx *sqldb.Tx, service string, rows
 		return err
 	}
 	// There is no key, because a message with one goes by the outbox.
-	insert.SQL = "INSERT INTO millrace_history (sent_at, created_at, service, id, topic, msg_id, cause_id, metadata, payload) VALUES " + strings.Join(values, ", ")
-	return tx.Do(ctx, insert)
+	insert.SQL = "INSERT INTO millrace_history (sent_at, created_at, number, service, id, topic, msg_id, cause_id, metadata, payload) VALUES " + strings.Join(values, ", ")
+	if err := tx.Do(ctx, insert); err != nil {
+		return err
+	}
+	return Receipts.Add(ctx, tx, service, sent)
 }
 
 // agesOfClosings returns how many microseconds ago each of the messages was last erased. Under an
@@ -85,6 +90,9 @@ func agesOfClosings(ctx context.Context, tx *sqldb.Tx, rows []Row) (map[MessageR
 // CheckDirect fails if the server does not allow [history.AddDirect].
 func (t history) CheckDirect(ctx context.Context, tx *sqldb.Tx) error {
 	if err := insertNothing(ctx, tx.Querier, "millrace_history", "service"); err != nil {
+		return err
+	}
+	if err := insertNothing(ctx, tx.Querier, "millrace_receipts", "service"); err != nil {
 		return err
 	}
 	return t.AddDirect(ctx, tx, "", nil, nil)

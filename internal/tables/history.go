@@ -19,7 +19,9 @@ type history struct{}
 type Sent struct {
 	Service, Topic, MessageID, Key string
 	// Row is the id that it had in the queue.
-	Row               int64
+	Row int64
+	// Number is set only by [FirstCopies], and is 0 if the row has none.
+	Number            int64
 	CreatedAt, SentAt time.Time
 	// Attempts and Message are set only by [history.ByMessage].
 	Attempts []byte
@@ -28,7 +30,7 @@ type Sent struct {
 
 // CopyFromQueue adds those of the rows that are still leased with the token.
 func (history) CopyFromQueue(ctx context.Context, tx *sqldb.Tx, service string, ids sqldb.IDs, token int64) error {
-	const columns = "id, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata, payload"
+	const columns = "id, number, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata, payload"
 	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_history (service, sent_at, "+columns+") "+
 		tx.Select(queueByID, "$3, {now}, r."+columns)+" AND r.lease = $2"), ids, token, service))
 }
@@ -65,6 +67,11 @@ func (history) CountSteps(ctx context.Context, s sqldb.Querier, service string, 
 // Expire deletes the service's rows that are older than keep. A message that still waits for a handler first gets its own content.
 func (t history) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
 	now, err := db.Now(ctx)
+	if err == nil { // first, so that no row is gone while healing takes that for an erasure
+		err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+			return Marks.Raise(ctx, tx, expiredMark(service), now.Add(-keep))
+		})
+	}
 	for cutoff, before := now.Add(-keep).UnixMicro(), int64(0); err == nil && before != cutoff; {
 		if before, err = Queue.copyFromLog(ctx, db, service, cutoff); err == nil {
 			err = t.deleteBefore(ctx, db, service, before)

@@ -30,6 +30,9 @@ const ReasonUnresolved = "unresolved"
 // ReasonConflict is the reason of an entry for a message whose id another message has used.
 const ReasonConflict = "conflict"
 
+// ReasonLost marks an entry that stands for messages which the transport has lost for good. It has no message to replay.
+const ReasonLost = "lost"
+
 // Entry is a row of [Poison].
 type Entry struct {
 	ID int64
@@ -89,6 +92,11 @@ func (poison) LockCopy(ctx context.Context, tx *sqldb.Tx, e Entry, msg *message.
 // Resolve gives the entry its final state.
 func (poison) Resolve(ctx context.Context, s sqldb.Querier, id int64, state string) error {
 	return s.Do(ctx, sqldb.Q("UPDATE millrace_poison SET state = $2, lane = NULL, resolved_at = {now} WHERE id = $1", id, state))
+}
+
+// StillOpen returns those of the entries that are open.
+func (poison) StillOpen(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (sqldb.IDs, error) {
+	return s.IDs(ctx, sqldb.Q(s.Select(sqldb.Table{Name: "millrace_poison", Key: "id"}, "r.id")+" AND r.state = 'open'", ids))
 }
 
 // SetError changes the error of an entry that is still open.

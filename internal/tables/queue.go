@@ -55,7 +55,11 @@ type Row struct {
 	// Log, if set, is the id of the message's row in [History]. The queue then stores no metadata and no payload.
 	Log int64
 
+	// Number is for the record of a direct send.
+	Number int64
+
 	placed bool // by a backfill
+	early  bool
 }
 
 // NewRow returns a row that is due now, in its key's lane. Only an ordered consumer looks at lanes.
@@ -160,7 +164,9 @@ func insertQuery(rows []Row, needsNumber bool) sqldb.Query {
 			due += " + " + q.Arg(delayMicros(row.After))
 		}
 		ready := due
-		if row.placed {
+		if row.early {
+			due = q.Arg(never)
+		} else if row.placed {
 			due = placedDue
 		}
 		sql = append(sql, open+due+", "+ready...)
@@ -187,7 +193,7 @@ func insertQuery(rows []Row, needsNumber bool) sqldb.Query {
 
 // insertBatchQuery passes plain rows to PostgreSQL as arrays, because it plans each length of a VALUES list again, on each connection.
 func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
-	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed }) {
+	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed || r.early }) {
 		return q.OrderedInsertQuery(db, rows...)
 	}
 	var lanes, turns, logs, sizes sqldb.Ints

@@ -105,12 +105,14 @@ type Content struct {
 	// Attempts is for [DecodeAttempts].
 	Attempts []byte
 	LastWait Wait
+	// Number is that of package heal, or 0.
+	Number int64
 }
 
 // Load returns the content of those rows that exist.
 func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int64]Content, error) {
 	found := make(map[int64]Content, len(ids))
-	q := sqldb.Q(s.SelectJoined(queueByID, "r.id, r.topic, r.attempts, r.last_wait, r.msg_id, "+metadataOfRow+", "+payloadOfRow, withLog(s.DB)), ids)
+	q := sqldb.Q(s.SelectJoined(queueByID, "r.id, COALESCE(r.number, 0), r.topic, r.attempts, r.last_wait, r.msg_id, "+metadataOfRow+", "+payloadOfRow, withLog(s.DB)), ids)
 	return found, s.Each(ctx, q, func(rows *sql.Rows) error {
 		var (
 			id                        int64
@@ -118,7 +120,7 @@ func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int6
 			payload                   []byte
 			lastWait, msgID, metadata sql.RawBytes
 		)
-		err := rows.Scan(&id, &c.Topic, &c.Attempts, &lastWait, &msgID, &metadata, &payload)
+		err := rows.Scan(&id, &c.Number, &c.Topic, &c.Attempts, &lastWait, &msgID, &metadata, &payload)
 		c.LastWait, c.Message = decodeWait(lastWait), decodeMessage(msgID, metadata, payload)
 		found[id] = c
 		return err

@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -60,6 +61,16 @@ func (queue) find(ctx context.Context, s sqldb.Querier, name, topic, id string) 
 
 // unindexedQueue is the queue's name as an expression, which cannot lead a planner to walk the whole queue.
 func unindexedQueue(db *sqldb.DB) string { return db.Pick("queue", "queue || ''", "+queue") }
+
+// DropOld deletes the rows that nobody has read within a time from the queues of a topic's subscriptions. They must have no keys.
+func (queue) DropOld(ctx context.Context, tx *sqldb.Tx, topic string, age time.Duration) error {
+	ids, err := tx.IDs(ctx, sqldb.Q("SELECT r.id FROM millrace_subscriptions s JOIN millrace_queue r"+tx.Index("millrace_queue_due")+
+		" ON r.queue = s.queue WHERE s.topic = $1 AND r.due_at < {now} - $2 LIMIT 1000", topic, age.Microseconds()))
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return tx.Do(ctx, sqldb.Q(tx.Delete(queueByID), ids))
+}
 
 // Empty passes all rows of a queue, due or not, to keep in order and in batches, and deletes each batch
 // once keep has returned nil. The queue's consumers must have stopped.

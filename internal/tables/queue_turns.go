@@ -30,6 +30,9 @@ func OtherTurns(queue string, turn int64) []Turns {
 }
 
 func (r Row) turn() int64 {
+	if r.early {
+		return earlyTurn(r.Queue)
+	}
 	if !strings.HasPrefix(r.Queue, KindOutbox+"/") || r.After > 0 || !r.At.IsZero() {
 		return 0
 	}

@@ -54,7 +54,7 @@ func FirstCopies(ctx context.Context, s sqldb.Querier, w Window) iter.Seq2[Sent,
 		for last := (row{Sent: Sent{SentAt: w.Since}}); ; {
 			rows, err := collect(ctx, s, w.pageAfter(s.DB, last.Sent, page, len(tags) > 0), func(rows *sql.Rows, r *row) error {
 				var metadata sql.RawBytes
-				err := rows.Scan(micros{&r.SentAt}, micros{&r.CreatedAt}, &r.Row, &r.Topic, &r.MessageID, &metadata)
+				err := rows.Scan(micros{&r.SentAt}, micros{&r.CreatedAt}, &r.Row, &r.Number, &r.Topic, &r.MessageID, &metadata)
 				r.Service, r.wanted = w.Service, len(tags) == 0 || slices.Contains(tags, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag])
 				return err
 			})
@@ -97,7 +97,7 @@ func (w Window) pageAfter(db *sqldb.DB, last Sent, limit int, withMetadata bool)
 	}
 	// The sum keeps the planner on the index of ids.
 	where += none("millrace_history", "millrace_history_msg", "x.service = h.service AND x.sent_at + 0 BETWEEN "+q.Arg(w.Since.UnixMicro())+" AND h.sent_at - 1")
-	q.SQL = fmt.Sprintf("SELECT h.sent_at, h.created_at, h.id, h.topic, h.msg_id, %s FROM millrace_history h WHERE h.service = $1 "+
+	q.SQL = fmt.Sprintf("SELECT h.sent_at, h.created_at, h.id, COALESCE(h.number, 0), h.topic, h.msg_id, %s FROM millrace_history h WHERE h.service = $1 "+
 		"AND h.sent_at >= $2 AND (h.sent_at > $2 OR h.id > $3) AND h.sent_at <= $4%s ORDER BY h.sent_at, h.id LIMIT %d", metadata, where, limit)
 	return q
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
@@ -38,6 +39,16 @@ func (h *Harness) Advance(d time.Duration) {
 		h.t.Fatalf("routertest: the clock cannot go back: Advance(%s)", d)
 	}
 	h.start()
+	// After that long, what is still missing will not be healed.
+	for left := 10 * healingTime; h.healer != nil && h.transport.needsHealing() && min(d, left) >= heal.Tick; d, left = d-heal.Tick, left-heal.Tick {
+		h.advance(heal.Tick)
+		h.stepHealers()
+	}
+	h.advance(d)
+}
+
+func (h *Harness) advance(d time.Duration) {
+	h.t.Helper()
 	deadline := time.Now().Add(h.patience)
 	for {
 		next, wait := h.awaitIdle(deadline)

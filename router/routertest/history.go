@@ -15,7 +15,7 @@ import (
 // Only a handler with a backfill gets it. Call it before anything that starts the router.
 func SentEarlier[T any](h *Harness, ago time.Duration, topic router.Topic[T], value T, opts ...outbox.Option) {
 	h.t.Helper()
-	if h.started || ago < 0 {
+	if h.stop != nil || ago < 0 {
 		h.t.Fatalf("routertest: SentEarlier needs a time in the past, and a router that has not started: call it before Deliver, Advance and the like")
 	}
 	msg, err := topic.Message(value, opts...)

@@ -22,6 +22,7 @@ import (
 
 	_ "modernc.org/sqlite" // the default database
 
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/router"
@@ -38,9 +39,10 @@ type Harness struct {
 	service   string
 	db        *instance.Instance
 	transport *transport
+	healer    *heal.Healer // nil if the config has it off
+	stop      func()       // set once it has started
 	crashes   crashes
-	patience  time.Duration // in real time, for the router to become idle
-	started   bool
+	patience  time.Duration     // in real time, for the router to become idle
 	stored    map[string]string // the earlier name of each renamed handler
 	topics    []string          // those that have a handler
 }
@@ -64,10 +66,15 @@ func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 // an empty database that nothing else uses.
 func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
+	return open(t, db, newTransport(), cfg, opts)
+}
+
+func open(t testing.TB, db *sql.DB, transport *transport, cfg router.Config, opts []router.Option) *Harness {
+	t.Helper()
 	cfg = forTest(cfg)
-	h := &Harness{DB: db, t: t, service: cfg.Service, transport: &transport{readers: map[string]reader{}}, stored: map[string]string{}, patience: 30 * time.Second}
+	h := &Harness{DB: db, t: t, service: cfg.Service, transport: transport, stored: map[string]string{}, patience: 30 * time.Second}
 	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))), router.WithKeys(testKeys(cfg.Encryption))}, opts...)
-	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(h.transport))...)
+	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(endpoint{transport, h}))...)
 	h.check(err)
 	t.Cleanup(func() { _ = r.Close() })
 
@@ -95,10 +102,9 @@ func forTest(cfg router.Config) router.Config {
 
 func (h *Harness) start() {
 	h.t.Helper()
-	if h.started {
+	if h.stop != nil {
 		return
 	}
-	h.started = true
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
 	var err error
@@ -106,10 +112,11 @@ func (h *Harness) start() {
 		defer close(stopped)
 		err = h.Router.Run(ctx)
 	}()
-	h.t.Cleanup(func() {
+	h.stop = func() {
 		stop()
 		<-stopped
-	})
+	}
+	h.t.Cleanup(h.stop)
 	select {
 	case <-h.Router.Running():
 	case <-stopped:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -24,6 +26,17 @@ type transport struct {
 	mu      sync.Mutex
 	log     []carried
 	readers map[string]reader // by handler
+
+	// These are for unreliable.go.
+	dice    *rand.Rand // nil while the transport is reliable
+	mangled bool
+	held    []carried // they come late
+	letters [][]byte
+	healers map[string]*heal.Healer // by service
+}
+
+func newTransport() *transport {
+	return &transport{readers: map[string]reader{}, healers: map[string]*heal.Healer{}}
 }
 
 type carried struct {
@@ -31,6 +44,8 @@ type carried struct {
 	msg   *message.Message
 	cause cause
 	only  string // the one handler that gets it, if it is not for all
+	// dropped says that no handler gets it.
+	dropped bool
 }
 
 // A cause says why a message is in the log.
@@ -44,12 +59,13 @@ const (
 
 type reader struct {
 	topic string
-	acked int // how much of the log it is done with
+	acked int  // how much of the log it is done with
+	away  bool // its consumer has stopped
 }
 
 func (r reader) unread(log []carried, handler string) (messages []*message.Message) {
 	for _, c := range log[r.acked:] {
-		if c.only == handler || c.only == "" && c.topic == r.topic {
+		if c.only == handler || c.only == "" && !c.dropped && c.topic == r.topic {
 			messages = append(messages, c.msg)
 		}
 	}
@@ -61,7 +77,17 @@ var errOutage = errors.New("routertest: the transport is down")
 func (t *transport) carry(c carried) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.log = append(t.log, c)
+	switch {
+	case c.topic == backends.HealingTopic:
+		t.letters = append(t.letters, c.msg.Payload)
+	case c.cause == published:
+		if heal.Peel(c.msg.Copy()).IsResent() {
+			c.cause = repeated
+		}
+		t.log = append(t.log, t.mangle(c)...)
+	default:
+		t.log = append(t.log, c)
+	}
 	t.grown.Raise()
 }
 
@@ -76,7 +102,7 @@ func (t *transport) state() ([]carried, map[string]reader) {
 func (t *transport) progress() (length int, idle bool) {
 	log, readers := t.state()
 	for handler, r := range readers {
-		if len(r.unread(log, handler)) > 0 {
+		if !r.away && len(r.unread(log, handler)) > 0 {
 			return len(log), false
 		}
 	}
@@ -94,21 +120,23 @@ func (t *transport) Send(ctx context.Context, batch []backends.Outgoing) []error
 }
 
 func (t *transport) Declare(_ context.Context, sub backends.Subscription) error {
-	t.advance(sub, 0)
+	t.advance(sub, 0, false)
 	return nil
 }
 
 // advance moves a handler on in the log.
-func (t *transport) advance(sub backends.Subscription, by int) {
+func (t *transport) advance(sub backends.Subscription, by int, away bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.readers[sub.Handler] = reader{sub.Topic, t.readers[sub.Handler].acked + by}
+	t.readers[sub.Handler] = reader{sub.Topic, t.readers[sub.Handler].acked + by, away}
 }
 
 func (t *transport) Consume(ctx context.Context, sub backends.Subscription) (<-chan *message.Message, error) {
 	out := make(chan *message.Message)
+	t.advance(sub, 0, false)
 	go func() {
 		defer close(out)
+		defer t.advance(sub, 0, true)
 		for ctx.Err() == nil {
 			grown := t.grown.Next()
 			log, readers := t.state()
@@ -116,7 +144,7 @@ func (t *transport) Consume(ctx context.Context, sub backends.Subscription) (<-c
 			if !offer(ctx, out, r.unread(log, sub.Handler)) {
 				continue
 			}
-			t.advance(sub, len(log)-r.acked)
+			t.advance(sub, len(log)-r.acked, false)
 			select {
 			case <-grown:
 			case <-ctx.Done():

@@ -45,6 +45,38 @@ DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR na
 ALTER TABLE millrace_queue ADD COLUMN leased_until BIGINT, ADD COLUMN log_id BIGINT, ADD COLUMN turn BIGINT,
     ADD KEY millrace_queue_turn (turn, id), RENAME COLUMN expiries TO takeovers;
 
+-- A number lets a subscriber tell what it misses. The index of keys now finds the last message of a key.
+ALTER TABLE millrace_queue ADD COLUMN number BIGINT;
+ALTER TABLE millrace_history ADD COLUMN number BIGINT, ADD KEY millrace_history_number (number),
+    DROP KEY millrace_history_key, ADD KEY millrace_history_key (msg_key, topic, service, sent_at, id);
+
+-- Which numbers were sent, up to 1024 in a row.
+CREATE TABLE IF NOT EXISTS millrace_receipts (
+    first_number BIGINT NOT NULL,
+    last_number BIGINT NOT NULL,
+    first_at    BIGINT NOT NULL,
+    sent_at     BIGINT NOT NULL,
+    service     VARBINARY(100) NOT NULL,
+    topic       VARBINARY(100) NOT NULL,
+    PRIMARY KEY (first_number),
+    KEY millrace_receipts_topic (service, topic, sent_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
+-- Which numbers each subscription has got, and the additions that wait to be folded in.
+CREATE TABLE IF NOT EXISTS millrace_ledgers (
+    queue       VARBINARY(255) NOT NULL,
+    created_at  BIGINT NOT NULL,
+    asked_at    BIGINT NOT NULL,
+    state       LONGBLOB NOT NULL,
+    PRIMARY KEY (queue)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+CREATE TABLE IF NOT EXISTS millrace_ledger_notes (
+    id          BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+    queue       VARBINARY(255) NOT NULL,
+    note        LONGBLOB NOT NULL,
+    KEY millrace_ledger_notes_queue (queue)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE IF NOT EXISTS millrace_inbox_subscribers (
     id          INT NOT NULL UNIQUE,

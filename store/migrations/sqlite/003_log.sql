@@ -43,6 +43,40 @@ CREATE INDEX millrace_queue_turn ON millrace_queue (turn, id) WHERE turn IS NOT 
 -- An earlier release would misread those columns. Without this name its claims fail.
 ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
 
+-- A number lets a subscriber tell what it misses. The index of keys now finds the last message of a key.
+ALTER TABLE millrace_queue ADD COLUMN number INTEGER;
+ALTER TABLE millrace_history ADD COLUMN number INTEGER;
+CREATE INDEX millrace_history_number ON millrace_history (number) WHERE number IS NOT NULL;
+DROP INDEX millrace_history_key;
+CREATE INDEX millrace_history_key ON millrace_history (msg_key, topic, service, sent_at, id) WHERE msg_key IS NOT NULL;
+
+-- Which numbers were sent, up to 1024 in a row.
+CREATE TABLE millrace_receipts (
+    first_number INTEGER NOT NULL,
+    last_number INTEGER NOT NULL,
+    first_at    INTEGER NOT NULL,
+    sent_at     INTEGER NOT NULL,
+    service     TEXT NOT NULL,
+    topic       TEXT NOT NULL,
+    PRIMARY KEY (first_number)
+);
+CREATE INDEX millrace_receipts_topic ON millrace_receipts (service, topic, sent_at);
+
+-- Which numbers each subscription has got, and the additions that wait to be folded in.
+CREATE TABLE millrace_ledgers (
+    queue       TEXT NOT NULL,
+    created_at  INTEGER NOT NULL,
+    asked_at    INTEGER NOT NULL,
+    state       BLOB NOT NULL,
+    PRIMARY KEY (queue)
+);
+CREATE TABLE millrace_ledger_notes (
+    id          INTEGER PRIMARY KEY,
+    queue       TEXT NOT NULL,
+    note        BLOB NOT NULL
+);
+CREATE INDEX millrace_ledger_notes_queue ON millrace_ledger_notes (queue);
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE millrace_inbox_subscribers (
     id          INTEGER NOT NULL UNIQUE,
