@@ -23,6 +23,8 @@ const (
 	maxRecount    = 2 * time.Second
 	// probeSupply is how often a full handler with an open breaker takes another batch. All that it has stored may be bad.
 	probeSupply = time.Minute
+	// Beside an old snapshot, a count begins countReach before the first row of the last one. One in each maxSweepGap begins at the start.
+	countReach = 2 * time.Second
 )
 
 // storeRoom is what the pump knows of the space in the SQL queue.
@@ -33,7 +35,9 @@ type storeRoom struct {
 	exceeded    bool
 	recountIn   time.Duration
 	lastSupply  time.Time
-	storedPause bool // a batch has been stored during this pause
+	firstDue    int64     // as the last count found it
+	countedAll  time.Time // when a count last began at the start
+	storedPause bool      // a batch has been stored during this pause
 }
 
 // takeRoom waits until there is room for more rows, or until they have been held long enough.
@@ -87,13 +91,20 @@ func (h *Handler) hasRoom(ctx context.Context) bool {
 func (h *Handler) countRoom(ctx context.Context, s sqldb.Querier) (int, error) {
 	share := max(1, h.cfg.MaxStored/sharesPerBound)
 	full := h.cfg.MaxStored - share + 1
-	movable, err := tables.Queue.CountMovable(ctx, s, tables.Census{
-		Queue: h.queue, Limit: full, Horizon: max(h.cfg.Lease, h.cfg.AckDelay) + time.Second,
+	from := h.room.firstDue - countReach.Microseconds()
+	if !h.consumer.oldSnapshot.Load() || time.Since(h.room.countedAll) > maxSweepGap {
+		from, h.room.countedAll = 0, time.Now()
+	}
+	movable, first, err := tables.Queue.CountMovable(ctx, s, tables.Census{
+		Queue: h.queue, From: from, Limit: full, Horizon: max(h.cfg.Lease, h.cfg.AckDelay) + time.Second,
 		// A lane grows this long only while it is held. If it counted once it is free, all other keys would wait until it has caught up.
 		LongLane: 2 * (h.cfg.MaxStored + moveRows),
 	})
-	if err != nil || movable >= full {
+	if err != nil {
 		return 0, err
+	}
+	if h.room.firstDue = first; movable >= full {
+		return 0, nil
 	}
 	if h.breaker.isClosed() {
 		return share, nil

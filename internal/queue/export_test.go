@@ -105,6 +105,13 @@ func (d *Delivery) PassLeaseUnseen(ctx context.Context) error {
 	})
 }
 
+// RoomCounter returns what counts the room of a handler on this consumer.
+func (c *Consumer) RoomCounter(maxStored int) func(context.Context) (int, error) {
+	h := &Handler{queue: c.cfg.Queue, consumer: c, breaker: new(breaker)}
+	h.cfg.MaxStored = maxStored
+	return func(ctx context.Context) (int, error) { return h.countRoom(ctx, c.db.Pool()) }
+}
+
 // Limiter is a handler's rate limit.
 type Limiter = limiter
 

@@ -199,6 +199,29 @@ func TestTurnsDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
 	require.Less(t, most, finished*3/4)
 }
 
+func TestCountsOfRoomDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
+	const finished, maxStored = 1000, 10
+	b := newReport(t, ordered)
+	b.Do("SELECT set_config('enable_seqscan', 'off', false), set_config('enable_bitmapscan', 'off', false)") // as on a large table
+	count, due := b.RoomCounter(maxStored), entriesOf("millrace_queue_due")
+	requireRoom := func(want int) func() {
+		return func() {
+			room, err := count(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, want, room)
+		}
+	}
+	b.pass(b.Drain, job("any", ""), finished)
+	b.DB.Advance(time.Hour)
+	require.GreaterOrEqual(t, b.counts(due, requireRoom(1)), finished, "the first count walks them")
+	b.Enqueue(slices.Repeat([]tables.Row{job("any", "k")}, maxStored)...)
+	claim(t, b.Consumer, "any")
+	for range 2 { // the bookmark passes the holder, and counts do not
+		b.DB.Advance(time.Minute)
+		require.Less(t, b.counts(due, requireRoom(0)), 5*maxStored)
+	}
+}
+
 func TestAfterATimeoutEachSearchWalksOnlyASlice(t *testing.T) {
 	const hours, eachHour = 8, 200
 	b, due := newReport(t, queue.Config{Queue: jobs}), entriesOf("millrace_queue_due")

@@ -15,6 +15,8 @@ const ReasonResting = "resting"
 // A Census says which rows [queue.CountMovable] counts.
 type Census struct {
 	Queue string
+	// From is the earliest due time that it reads.
+	From int64
 	// Limit is the count at which it may stop.
 	Limit int
 	// Horizon is the longest lease or rest. Rows that are due later than that are not read.
@@ -26,18 +28,21 @@ type Census struct {
 // CountMovable counts the rows that wait only for their turn. It leaves out those that were put off, and those that are
 // parked behind poison or behind a row that has failed or is overdue. It reads no such parked row, so their number costs nothing.
 // A row that was put off is left out even when it is due again: otherwise enough failing messages would keep all others in the broker.
-func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (total int, err error) {
+// It also returns a time before which it has found nothing.
+func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (total int, firstDue int64, err error) {
+	firstDue = s.Time().UnixMicro()
 	var moving sqldb.IDs
 	counted := map[int64]int{}
-	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*),
+	err = s.Each(ctx, sqldb.Q(`SELECT COALESCE(lane, 0), COUNT(*), MIN(due_at),
 			MAX(CASE WHEN reason IS NULL AND id = `+holderOf(s.DB, "r.lane")+` THEN 1 ELSE 0 END)
-		FROM (SELECT id, lane, reason FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at <= {now} + $2
+		FROM (SELECT id, lane, reason, due_at FROM millrace_queue`+s.Index("millrace_queue_due")+` WHERE queue = $1 AND due_at >= $5 AND due_at <= {now} + $2
 			AND (reason IS NULL OR reason = $3) ORDER BY due_at LIMIT $4) r GROUP BY lane`,
-		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit,
+		c.Queue, c.Horizon.Microseconds(), ReasonResting, c.Limit, c.From,
 	), func(rows *sql.Rows) error {
-		var lane int64
+		var lane, due int64
 		var n, moves int
-		err := rows.Scan(&lane, &n, &moves)
+		err := rows.Scan(&lane, &n, &due, &moves)
+		firstDue = min(firstDue, due)
 		if total += n; moves == 1 {
 			moving, counted[lane] = append(moving, lane), n
 		}
@@ -55,7 +60,7 @@ func (q queue) CountMovable(ctx context.Context, s sqldb.Querier, c Census) (tot
 			}
 		}
 	}
-	return total, err
+	return total, firstDue, err
 }
 
 // laneLengths counts the rows of each lane, up to limit.

@@ -40,7 +40,7 @@ func TestOnlyRowsThatCanMoveAreCounted(t *testing.T) {
 			}))
 		}
 		count := func() int {
-			n, err := tables.Queue.CountMovable(t.Context(), db.Pool(), tables.Census{Queue: "q", Limit: 100, Horizon: 2 * time.Hour, LongLane: 6})
+			n, _, err := tables.Queue.CountMovable(t.Context(), db.Pool(), tables.Census{Queue: "q", Limit: 100, Horizon: 2 * time.Hour, LongLane: 6})
 			require.NoError(t, err)
 			return n
 		}
