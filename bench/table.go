@@ -132,6 +132,8 @@ func groups() []group {
 		besideSnapshot("sql", "Server CPU for a message at 300 a second beside an old snapshot, SQL transport", "sql", 0, both),
 		besideSnapshot("amqp", "The same on RabbitMQ", "amqp", 0, postgres),
 		besideSnapshot("ordered", "The same on the SQL transport, ordered, 1,000 keys", "sql", 1000, postgres),
+		besideSnapshot("keys-amqp", "The same on RabbitMQ, ordered, 1,000 keys", "amqp", 1000, postgres),
+		largeInbox(),
 		{
 			"written", postgres,
 			[]trial{written(scaled(10_000), payload), written(1, noise(20_000_000))},
