@@ -156,7 +156,7 @@ func (m *meter) reset() {
 // Groups whose name begins with snapshotGroups take so long that they run only once.
 const snapshotGroups = "snapshot-"
 
-// largeInbox compares an empty inbox with one that is four times the size of the server's cache. Ids are random, which is the worst
+// largeInbox compares an empty inbox with one that is about four times the size of the server's cache. Ids are random, which is the worst
 // case: each lands on another page of the index. It is one trial, so that both runs have the same server.
 func largeInbox() group {
 	measure := func(l *lab) result {
@@ -190,7 +190,7 @@ func largeInbox() group {
 			return s.awaitEffects(start, n/100*100)
 		}
 		empty := run()
-		const recordBytes = 100
+		const recordBytes = 130
 		n := scaled(4 * l.count(cache) / recordBytes)
 		must(l.db.Exec("INSERT INTO millrace_inbox_records (handled_at, subscriber, packed_id, digest) " + fmt.Sprintf(records, n, math.MaxUint32/n)))
 		for _, statement := range settle {
