@@ -195,7 +195,7 @@ func idle(l *lab) result {
 		check(l.db.QueryRow("SHOW GLOBAL STATUS LIKE 'Questions'").Scan(new(string), &n))
 		return n
 	}
-	const window = 5 * time.Second
+	const window = 20 * time.Second // two rounds of healing
 	time.Sleep(time.Second)
 	before := questions()
 	time.Sleep(window)

@@ -49,11 +49,6 @@ func (r *Router) Run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	if err := r.startHealing(ctx); ctx.Err() != nil {
-		return nil
-	} else if err != nil {
-		return err
-	}
 	r.startSealing(ctx)
 	defer r.join()()
 	if err := r.defineSchedules(ctx); ctx.Err() != nil {

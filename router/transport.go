@@ -118,7 +118,10 @@ func (r *Router) subscribe(ctx context.Context) error {
 		}
 		errs[i] = err
 	}
-	if err := errors.Join(errs...); err != nil || r.transport == tables.TransportLocal {
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	if err := r.startHealing(ctx); err != nil || r.transport == tables.TransportLocal {
 		return err
 	}
 

@@ -32,3 +32,22 @@ func (marks) set(ctx context.Context, s sqldb.Querier, name string, value int64)
 		sqldb.Q(s.InsertNew("millrace_marks (name, value) VALUES ($1, $2)"), name, value),
 		sqldb.Q("UPDATE millrace_marks SET value = $2 WHERE name = $1", name, value))
 }
+
+// Once stores a value under a name that has none, and returns what is stored.
+func (marks) Once(ctx context.Context, tx *sqldb.Tx, name string, value int64) (stored int64, err error) {
+	read := sqldb.Q("SELECT value FROM millrace_marks WHERE name = $1", name)
+	if err = tx.Get(ctx, read, &stored); errors.Is(err, sql.ErrNoRows) {
+		if err = tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_marks (name, value) VALUES ($1, $2)"), name, value)); err == nil {
+			err = tx.Get(ctx, read, &stored)
+		}
+	}
+	return stored, err
+}
+
+// Raise is [marks.Set], but never goes back.
+func (t marks) Raise(ctx context.Context, tx *sqldb.Tx, name string, at time.Time) error {
+	if stored, err := t.Once(ctx, tx, name, at.UnixMicro()); err != nil || stored >= at.UnixMicro() {
+		return err
+	}
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_marks SET value = $2 WHERE name = $1 AND value < $2", name, at.UnixMicro()))
+}
