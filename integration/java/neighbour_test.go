@@ -33,6 +33,7 @@ type report struct {
 // A neighbour is the running Spring service.
 type neighbour struct {
 	placed, paid string // the topics that it sends to and receives from
+	watched      string // a topic of which it reports all that it sees
 
 	commands sync.Mutex // held from a command to its answer
 	input    io.Writer
@@ -48,9 +49,9 @@ func startNeighbour(t *testing.T) *neighbour {
 	project, err := servers.BuildJava(t.Context(), "neighbour", files)
 	require.NoError(t, err)
 
-	n := &neighbour{placed: testenv.Name(t, "placed"), paid: testenv.Name(t, "paid"), ended: make(chan struct{})}
+	n := &neighbour{placed: testenv.Name(t, "placed"), paid: testenv.Name(t, "paid"), watched: testenv.Name(t, "watched"), ended: make(chan struct{})}
 	argv := project.Command(t.TempDir(), false,
-		"-Dplaced="+n.placed, "-Dpaid="+n.paid, "-Dgroup="+testenv.Name(t, "spring"),
+		"-Dplaced="+n.placed, "-Dpaid="+n.paid, "-Dwatched="+n.watched, "-Dgroup="+testenv.Name(t, "spring"),
 		"-Drocketmq.name-server="+strings.TrimPrefix(testenv.RocketMQURL(t), "rocketmq://"),
 		"-Dspring.kafka.bootstrap-servers="+strings.TrimPrefix(testenv.KafkaURL(t), "kafka://"),
 		"shop.Neighbour")

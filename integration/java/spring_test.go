@@ -21,6 +21,12 @@ func TestSpring(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(t, spring) })
 	}
-	// This one is last. A broker goes on checking a half message for some seconds, and stores a copy for each answer.
+	for _, kind := range []string{"amqp", "kafka", "rocketmq"} {
+		t.Run(kind+"/healing", func(t *testing.T) {
+			t.Parallel()
+			healingAddsOnlyAHeader(t, spring, kind)
+		})
+	}
+	// This one is last on its topic. A broker goes on checking a half message for some seconds, and stores a copy for each answer.
 	t.Run("rocketmq/half messages", func(t *testing.T) { rocketMQHalfMessages(t, spring) })
 }

@@ -17,7 +17,7 @@ public class Neighbour {
 
     public static void main(String[] args) {
         try {
-            createTopic(System.getProperty("rocketmq.name-server"), System.getProperty("paid"));
+            createTopics(System.getProperty("rocketmq.name-server"), System.getProperty("paid"), System.getProperty("watched"));
             serve(SpringApplication.run(Neighbour.class, args));
         } catch (Exception e) {
             e.printStackTrace();
@@ -26,11 +26,13 @@ public class Neighbour {
     }
 
     /** Does what an operator does before a consumer first starts. */
-    private static void createTopic(String nameServer, String topic) throws Exception {
+    private static void createTopics(String nameServer, String... topics) throws Exception {
         var admin = new DefaultMQProducer("admin");
         admin.setNamesrvAddr(nameServer);
         admin.start();
-        admin.createTopic("DefaultCluster", topic, 2, null);
+        for (var topic : topics) {
+            admin.createTopic("DefaultCluster", topic, 2, null);
+        }
         admin.shutdown();
     }
 
@@ -57,6 +59,7 @@ public class Neighbour {
                 case "kafka send tombstone" -> kafka.sendTombstone(order);
                 case "kafka send cloud event" -> kafka.sendCloudEvent(order);
                 case "kafka start stream" -> kafka.startStream(order);
+                case "kafka watch" -> context.getBean(Watchers.class).watchKafka();
                 case "rocketmq client batch" -> rocketClient.sendBatch(orders);
                 case "rocketmq client one object" -> rocketClient.sendInOneObject(orders);
                 case "rocketmq client sharding key" -> rocketClient.sendWithShardingKey(order);
