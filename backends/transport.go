@@ -56,6 +56,8 @@ type Resource struct {
 	Name string
 	// Existing says that someone else owns it, so the backend neither creates nor deletes it.
 	Existing bool
+	// Compacted says that the broker may delete all but the last message of each key from this topic.
+	Compacted bool
 }
 
 // Traits tells the code above a backend how its transport behaves. The zero value is safe for any transport.

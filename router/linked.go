@@ -57,7 +57,7 @@ func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config
 		s.Topics[name] = backends.Resource{Name: topic.Name, Existing: topic.Existing}
 	}
 	for name, handler := range c.Handlers {
-		s.Groups[name] = backends.Resource(handler.Group)
+		s.Groups[name] = backends.Resource{Name: handler.Group.Name, Existing: handler.Group.Existing}
 	}
 	return transports[i].New(s)
 }

@@ -7,10 +7,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,9 +36,32 @@ func startKafka(t *testing.T, options servers.KafkaOptions) *servers.Kafka {
 	return server
 }
 
-func TestAKilledBrokerLosesNoConfirmedMessage(t *testing.T) {
+func TestABrokerThatIsKilledAndWiped(t *testing.T) {
 	t.Parallel()
-	server := startKafka(t, servers.KafkaOptions{Fsync: true})
+	server := startKafka(t, servers.KafkaOptions{Fsync: true, Properties: "create.topic.policy.class.name=StrictPolicy"})
+
+	// This group has acked the next two offsets, as if the kill were about to take those records.
+	f := fixtureOn(t, server.URL())
+	b := f.declared(withDatabase())
+	f.send(b, "held")
+	f.edit(b, func(p *progress) { p.Finish(1, 3) })
+	t.Run("a kill loses no confirmed message", func(t *testing.T) { testKill(t, server) })
+	f.produce("second", "third", "fourth")
+	r := f.consume(b)
+	require.Equal(t, []string{"held", "second"}, r.ids(2), "the next leader has given the acked offsets to other records")
+	r.take(2)
+
+	// Another handler is stopped during a wipe, and comes back when the topic has messages again.
+	database := withDatabase()
+	f.sub.Handler = "stopped"
+	f.declared(database)
+	require.NoError(t, server.Wipe(f.Context()))
+	testenv.Eventually(t, "a send succeeds", func() bool { return f.try(b, "after") == nil })
+	assert.Equal(t, []string{"after"}, r.ids(1), "the running handler goes on by itself")
+	assert.Equal(t, []string{"after"}, f.consume(f.declared(database)).ids(1))
+}
+
+func testKill(t *testing.T, server *servers.Kafka) {
 	f := fixtureOn(t, server.URL())
 	f.sub.Ordered = true
 	b := f.declared(func(s *backends.Settings) { s.Partitions = 2 })
@@ -86,7 +111,7 @@ func TestAKilledBrokerLosesNoConfirmedMessage(t *testing.T) {
 	assert.Equal(t, "late", testenv.Receive(t, lateMessages).UUID)
 	takeUpTo(total)
 	assert.NotContains(t, f.log(), "level=ERROR")
-	assert.NotContains(t, f.log(), "can lose confirmed messages", "this broker flushes every message")
+	assert.Empty(t, f.inspect(b).Risks, "this broker flushes every message")
 }
 
 func TestSecurity(t *testing.T) {
@@ -101,12 +126,12 @@ super.users=User:ANONYMOUS`})
 	require.NoError(t, err)
 	good := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{certificate}}
 	require.True(t, good.RootCAs.AppendCertsFromPEM(ca))
-	open := func(config *tls.Config, password, mechanism string) *backend {
-		return f.open(func(s *backends.Settings) {
+	open := func(config *tls.Config, password, mechanism string, changes ...func(*backends.Settings)) *backend {
+		return f.open(append(changes, func(s *backends.Settings) {
 			u := url.URL{Scheme: "kafkas", User: url.UserPassword(server.User, password), Host: server.TLSAddr, RawQuery: "mechanism=" + mechanism}
 			s.URLs, s.TLS = []string{u.String()}, config
 			s.Logger = slog.New(slog.NewTextHandler(f, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		})
+		})...)
 	}
 	allow := func(acl *kadm.ACLBuilder, pattern kadm.ACLPattern, operations ...kadm.ACLOperation) {
 		results, err := f.admin.CreateACLs(f.Context(), acl.Allow("User:"+server.User).ResourcePatternType(pattern).Operations(operations...))
@@ -125,17 +150,30 @@ super.users=User:ANONYMOUS`})
 	assert.ErrorContains(t, open(nil, server.Password, "").Ping(f.Context()), "certificate", "the system does not trust this broker")
 	assert.Error(t, open(&tls.Config{RootCAs: good.RootCAs}, server.Password, "").Ping(f.Context()), "there is no client certificate")
 
-	b := open(good, server.Password, "")
-	require.ErrorIs(t, b.Declare(f.Context(), f.sub), backends.ErrDenied)
-	require.ErrorIs(t, f.try(b, "denied"), backends.ErrDenied)
-
-	// These are the permissions that the manual lists, less the backup's and the right to write.
-	allow(kadm.NewACLs().Topics(f.sub.Topic), kadm.ACLPatternLiteral, kadm.OpCreate, kadm.OpRead)
-	allow(kadm.NewACLs().Groups(f.sub.Service+"/"), kadm.ACLPatternPrefixed, kadm.OpRead, kadm.OpDelete)
-	testenv.Eventually(t, "the group is declared", func() bool { return b.Declare(f.Context(), f.sub) == nil })
-	assert.Contains(t, f.log(), "starts at the end of its topic")
-	assert.Contains(t, f.log(), "cannot back up")
-	require.ErrorIs(t, f.try(b, "denied"), backends.ErrDenied)
+	alone := open(good, server.Password, "")
+	b := open(good, server.Password, "", withDatabase())
+	// The broker learns of a new permission a moment later.
+	awaitDenial := func(permission, name string, call func() error) {
+		testenv.Eventually(t, "a denial names "+permission, func() bool {
+			err := call()
+			return errors.Is(err, backends.ErrDenied) && strings.Contains(err.Error(), fmt.Sprintf("grant it %s %q", permission, name))
+		})
+	}
+	declare, send := func() error { return b.Declare(f.Context(), f.sub) }, func() error { return f.try(open(good, server.Password, ""), "denied") }
+	awaitDenial("Read on the topic", f.sub.Topic, declare)
+	awaitDenial("Write on the topic", f.sub.Topic, send)
+	allow(kadm.NewACLs().Topics(f.sub.Topic), kadm.ACLPatternLiteral, kadm.OpDescribe)
+	awaitDenial("Create on the topic", f.sub.Topic, declare)
+	allow(kadm.NewACLs().Topics(f.sub.Topic), kadm.ACLPatternLiteral, kadm.OpCreate)
+	awaitDenial("Read on the topic", f.sub.Topic, declare)
+	allow(kadm.NewACLs().Topics(f.sub.Topic), kadm.ACLPatternLiteral, kadm.OpRead)
+	awaitDenial("Read on the group", f.group, declare)
+	allow(kadm.NewACLs().Groups(f.sub.Service+"/"), kadm.ACLPatternPrefixed, kadm.OpRead)
+	testenv.Eventually(t, "the group is declared", func() bool { return declare() == nil })
+	awaitDenial("Create, Read and Write on the topic", backupTopic, func() error { return alone.Declare(f.Context(), f.sub) })
+	require.NoError(t, alone.Close())
+	assert.Contains(t, f.inspect(b).Risks[0], "grant DescribeConfigs")
+	awaitDenial("Write on the topic", f.sub.Topic, func() error { return f.try(b, "denied") })
 
 	allow(kadm.NewACLs().Topics(f.sub.Topic), kadm.ACLPatternLiteral, kadm.OpWrite)
 	testenv.Eventually(t, "a send succeeds", func() bool { return f.try(b, "allowed") == nil })
@@ -143,7 +181,12 @@ super.users=User:ANONYMOUS`})
 	assert.Equal(t, []string{"allowed"}, r.take(1))
 	f.awaitBacklog(b, 0)
 	r.stop()
-	assert.NoError(t, b.Remove(f.Context(), f.sub, func([]*message.Message) error { return errors.New("nothing is left") }))
+	remove := func() error {
+		return b.Remove(f.Context(), f.sub, func([]*message.Message) error { return errors.New("nothing is left") })
+	}
+	awaitDenial("Delete on the group", f.group, remove)
+	allow(kadm.NewACLs().Groups(f.sub.Service+"/"), kadm.ACLPatternPrefixed, kadm.OpDelete)
+	testenv.Eventually(t, "the group is removed", func() bool { return remove() == nil })
 
 	assert.Contains(t, f.log(), "Kafka client: ")
 	assert.NotContains(t, f.log(), server.Password)

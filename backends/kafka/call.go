@@ -86,13 +86,18 @@ func isRejected(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }
 
-// explain says what failed, and marks a missing permission.
+// lacks names the permission that a denial is about, unless err does so already.
+func lacks(operation, kind, name string, err error) error {
+	if !isDenied(err) || errors.Is(err, backends.ErrDenied) {
+		return err
+	}
+	return fmt.Errorf("%w: grant it %s on the %s %q: %w", backends.ErrDenied, operation, kind, name, err)
+}
+
+// explain says what failed.
 func explain(action string, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case isDenied(err) && !errors.Is(err, backends.ErrDenied):
-		err = fmt.Errorf("%w: %w", backends.ErrDenied, err)
 	}
 	return fmt.Errorf("kafka: %s: %w", action, err)
 }

@@ -29,7 +29,7 @@ func (c *consumer) commitOften(ctx context.Context, client *kgo.Client) {
 			return c.commit(ctx, client, func(p *partition) bool { return !p.closing && (p.changed || c.runsShort(p, p.Next)) })
 		}, func(err error) {
 			if !isRebalance(err) {
-				c.report("commit", err)
+				c.report("commit for", err)
 			}
 		})
 		select {
@@ -48,7 +48,7 @@ func (c *consumer) commitLast(ctx context.Context, client *kgo.Client) {
 	defer cancel()
 	passes := func(err error) bool { return isRebalance(err) || kerr.IsRetriable(err) && !isMissing(err) }
 	if err := persist(ctx, passes, func() error { return c.commit(ctx, client, func(p *partition) bool { return p.closing }) }); err != nil {
-		c.window.Report(explain("commit the last acks, whose messages will come again", err))
+		c.window.Report(c.explain("commit the last acks, whose messages will come again, for", err))
 	}
 }
 
@@ -72,8 +72,8 @@ func (c *consumer) commit(ctx context.Context, client *kgo.Client, wanted func(*
 		if reserved[p] = p.Next; !p.closing {
 			reserved[p] += c.reserve()
 		}
-		state := progress{p.Set, max(p.seen, reserved[p])}
-		marks, p.changed = append(marks, state.bookmark(id, p.epoch)), false
+		state := progress{Set: p.Set, seen: max(p.seen, reserved[p]), epoch: p.epoch, start: p.start}
+		marks, p.changed = append(marks, state.bookmark(c.topicID, id)), false
 	}
 	c.mu.Unlock()
 	if len(marks) == 0 {

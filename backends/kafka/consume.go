@@ -54,13 +54,13 @@ func (b *backend) consumer(w *backends.Window) (backends.Session, error) {
 			registration: r, backend: b, window: w, partitions: map[int32]*partition{},
 			acked: timing.NewSignal(), short: timing.NewSignal(), room: timing.NewSignal(),
 		}
-		return explain("consume", c.run(ctx))
+		return r.explain("consume", c.run(ctx))
 	}, explain("consume", err)
 }
 
 func (c *consumer) report(action string, err error) {
 	if err != nil && c.ctx.Err() == nil {
-		c.window.Report(explain(action, err))
+		c.window.Report(c.explain(action, err))
 	}
 }
 
@@ -81,7 +81,7 @@ func (c *consumer) run(ctx context.Context) (err error) {
 		kgo.WithContext(connected), kgo.ConsumerGroup(c.group.Name), kgo.ConsumeTopics(c.topic.Name),
 		kgo.SessionTimeout(silence), kgo.RebalanceTimeout(silence+2*callTimeout), kgo.HeartbeatInterval(heartbeat),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.OnOffsetsFetched(c.adopt),
+		kgo.OnOffsetsFetched(c.adopt), kgo.AdjustFetchOffsetsFn(c.discardOutdated),
 		kgo.OnPartitionsRevoked(func(_ context.Context, client *kgo.Client, revoked map[string][]int32) {
 			c.handOver(finishing, client, revoked[c.topic.Name])
 		}),
@@ -96,6 +96,9 @@ func (c *consumer) run(ctx context.Context) (err error) {
 	workers.Go(func() { timing.Every(c.ctx, inspectEvery, c.inspect) })
 	for c.ctx.Err() == nil {
 		c.poll(fetcher)
+	}
+	if errors.Is(context.Cause(c.ctx), errTopicGone) {
+		c.drop(c.owned()...) // there is nothing left to commit to
 	}
 	_ = run(finishing, func(ctx context.Context) error {
 		c.handOver(ctx, client, c.owned())
@@ -116,6 +119,7 @@ func (c *consumer) leave(client *kgo.Client, disconnect func()) {
 	id, _ := client.GroupMetadata()
 	disconnect()
 	client.CloseAllowingRebalance()
+	client.AllowRebalance() // closing polls once more, which would block one of the client's goroutines for ever
 	if err != nil && id != "" { // the client first waits for a rebalance to end, and that may wait for a dead peer
 		request := kmsg.NewPtrLeaveGroupRequest()
 		request.Group, request.MemberID, request.Members = c.group.Name, id, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
@@ -134,10 +138,9 @@ func (c *consumer) poll(client *fetcher) {
 	// No partition can come or go until AllowRebalance, so these records belong to these owners.
 	c.mu.Lock()
 	for _, fetched := range fetches {
-		c.report("fetch", fetched.Err)
+		c.report("fetch for", fetched.Err)
 		if p := c.partitions[fetched.Partition]; p != nil {
-			c.follow(p, fetched)
-			shares = append(shares, share{p, fetched.Records})
+			shares = append(shares, share{p, c.follow(p, fetched)})
 		}
 	}
 	c.mu.Unlock()
@@ -160,6 +163,10 @@ func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
 	offset := record.Offset
 	c.mu.Lock()
 	for !p.closing && c.ctx.Err() == nil {
+		if record.LeaderEpoch > p.epoch {
+			p.ForgetFrom(offset)
+			p.epoch = record.LeaderEpoch
+		}
 		if record.Attrs.IsControl() || p.Finished(offset) {
 			p.MoveTo(offset + 1)
 			p.changed = true
@@ -188,7 +195,7 @@ func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
 		Offering: func() (first bool) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			ticket, p.epoch = p.Deliver(offset), record.LeaderEpoch
+			ticket = p.Deliver(offset)
 			return offset >= p.seen
 		},
 		Settle: func(acked bool) {
@@ -207,13 +214,7 @@ func (c *consumer) deliver(p *partition, record *kgo.Record) bool {
 func (c *consumer) inspect() {
 	ctx, cancel := context.WithTimeout(c.ctx, callTimeout)
 	defer cancel()
-	topic, err := c.backend.describeTopic(ctx, c.topic.Name)
-	if isMissing(err) || err == nil && topic.ID != c.topicID {
-		c.backend.cfg.Logger.Error("a Kafka topic was deleted, and its unread messages are lost", "group", c.group.Name, "topic", c.topic.Name)
-		c.fail(errTopicGone)
-		return
-	} else if err != nil {
-		c.report("look at the topic", err)
+	if !c.lookAtTopic(ctx) {
 		return
 	}
 	extents, _ := c.backend.extents(ctx, c.topic.Name)
@@ -222,8 +223,22 @@ func (c *consumer) inspect() {
 		c.noteDeleted(p, extents[id].From)
 	}
 	c.mu.Unlock()
-	if c.backupDue() {
+	if c.backend.backupDue(c.registration) {
 		_, err := c.backend.declare(ctx, c.registration)
-		c.report("back up the offsets", err)
+		c.report("back up the offsets of", err)
 	}
+}
+
+// lookAtTopic reports whether the topic is surely still there. It ends the consumer if the topic is gone, or was made again.
+func (c *consumer) lookAtTopic(ctx context.Context) bool {
+	topic, err := c.backend.describeTopic(ctx, c.topic.Name)
+	if isMissing(err) || err == nil && topic.ID != c.topicID {
+		c.backend.lossLog(c.target).Error("a Kafka topic was deleted, with its unread messages")
+		c.fail(errTopicGone)
+		return false
+	}
+	if !errors.Is(err, context.Canceled) {
+		c.report("look at the topic of", err)
+	}
+	return err == nil
 }

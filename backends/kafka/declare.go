@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strconv"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -18,22 +18,22 @@ import (
 // A registration is a subscription that this backend was asked to declare.
 type registration struct {
 	target
-	since    time.Time
-	backedUp atomic.Pointer[time.Time]
+	since      time.Time
+	nextBackup atomic.Int64 // in Unix seconds
 
-	declaring *semaphore.Weighted // guards tried
+	declaring *semaphore.Weighted // guards the rest
 	tried     bool
+	declared  kadm.TopicDetail // the topic at the last success
 }
 
-func (r *registration) backupDue() bool {
-	last := r.backedUp.Load()
-	return !r.group.Existing && (last == nil || time.Since(*last) >= backupEvery)
+func (b *backend) backupDue(r *registration) bool {
+	return b.backsUp(r.target) && time.Now().Unix() >= r.nextBackup.Load()
 }
 
 // target finds a subscription's names in Kafka, and makes sure that there is a client.
 func (b *backend) target(sub backends.Subscription) (target, error) {
 	topic, group, err := b.names.Of(sub)
-	return target{topic, group}, cmp.Or(explain("name a subscription", err), b.connect())
+	return target{topic, group, sub.Transient}, cmp.Or(explain("name a subscription", err), b.connect())
 }
 
 func (b *backend) register(sub backends.Subscription) (*registration, error) {
@@ -52,7 +52,7 @@ func (b *backend) declareSubscription(ctx context.Context, sub backends.Subscrip
 		return err
 	}
 	_, err = b.declare(ctx, r)
-	return explain("declare "+r.String(), err)
+	return r.explain("declare", err)
 }
 
 func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, error) {
@@ -73,80 +73,75 @@ func (b *backend) declare(ctx context.Context, r *registration) (kadm.TopicID, e
 	})
 }
 
+func (b *backend) layout(r *registration) layout {
+	l := layout{
+		partitions: b.cfg.Partitions, fewestReplicas: min(r.declared.Partitions.NumReplicas(), defaultReplicas),
+		settings: []string{fmt.Sprint("max.message.bytes=", b.largestRecord())}, wishes: []string{"cleanup.policy=delete"},
+	}
+	if r.transient { // only a closed segment is deleted, and some clusters allow none below 10 minutes
+		l.partitions, l.wishes = 1, append([]string{"segment.ms=600000", "retention.ms=600000"}, l.wishes...)
+	} else if r.topic.Compacted {
+		l.wishes = []string{"cleanup.policy=compact"}
+	}
+	return l
+}
+
 func (b *backend) declareOnce(ctx context.Context, r *registration) (kadm.TopicID, error) {
-	topic, err := b.ensureTopic(ctx, r.topic, b.cfg.Partitions, map[string]*string{
-		"max.message.bytes": new(strconv.Itoa(int(b.largestRecord()))),
-	})
+	topic, err := b.ensureTopic(ctx, r.topic, b.layout(r))
+	isNew := topic.ID != r.declared.ID || topic.ID == kadm.TopicID{}
+	if err == nil && isNew {
+		err = b.vet(ctx, r.topic, topic)
+	}
 	if err != nil {
 		return topic.ID, err
 	}
-	partitions, err := b.committed(ctx, r.target)
+	partitions, err := b.committed(ctx, r.target, topic.ID)
 	if err == nil && len(partitions) == 0 {
 		partitions, err = b.startGroup(ctx, r, topic)
-		r.backedUp.Store(nil)
-	}
-	if err == nil && len(partitions) > 0 && r.backupDue() {
-		if err := b.backUp(ctx, r.target, standing{topic.ID, partitions}); err != nil {
-			b.cfg.Logger.Warn("cannot back up a Kafka group's offsets: if it has no consumer until they expire, it will skip its backlog",
-				"group", r.group.Name, "backup_topic", backupTopic, "error", err)
+		r.nextBackup.Store(0)
+	} else if err == nil && isNew {
+		if r.nextBackup.Store(0); r.group.Existing {
+			err = b.takeOver(ctx, r.target, standing{topic.ID, partitions})
 		}
-		r.backedUp.Store(new(time.Now()))
+	}
+	if err == nil && len(partitions) > 0 && b.backupDue(r) {
+		err = b.renewBackup(ctx, r, standing{topic.ID, partitions})
+	}
+	if err == nil {
+		r.declared = topic
 	}
 	return topic.ID, err
 }
 
-// startGroup commits the offsets of a group that has none.
-func (b *backend) startGroup(ctx context.Context, r *registration, topic kadm.TopicDetail) (map[int32]progress, error) {
-	if r.group.Existing {
-		return nil, backends.Refusal(errors.New("the group is marked as existing, but it has no offsets for the topic: " +
-			"check its name, or set its offsets with kafka-consumer-groups --reset-offsets"))
+// vet refuses a topic on which a subscription would lose messages.
+func (b *backend) vet(ctx context.Context, wanted backends.Resource, topic kadm.TopicDetail) error {
+	if topic.ID == (kadm.TopicID{}) {
+		return backends.Refusal(errors.New("the server gives its topics no ids, so an offset could skip the messages of a topic that was made again: " +
+			"use Kafka 2.8 or later"))
 	}
-	first, err := b.firstOffsets(ctx, r)
-	if err != nil {
-		return nil, err
+	if err := mayRead(topic); err != nil {
+		return err
 	}
-	restored, unread := b.restore(ctx, r.target, topic)
-	if unread != nil && !isDenied(unread) {
-		return nil, unread
+	config, err := b.topicConfig(ctx, wanted.Name)
+	if isDenied(err) { // Inspect reports that
+		return nil
 	}
-	// A peer may have declared the group meanwhile, and messages may have been sent since.
-	// If it has not, then the offsets above are from before any such message.
-	if partitions, err := b.committed(ctx, r.target); err != nil || len(partitions) > 0 {
-		return partitions, err
+	if config.cleans("compact") && !wanted.Compacted {
+		return backends.Refusal(errors.New("the topic is compacted, so Kafka deletes unread messages: set its cleanup.policy to delete. " +
+			"If the handler needs only the last message of each key, set topics.NAME.compacted"))
 	}
-	if restored != nil {
-		first = restored
-	}
-	switch err := b.save(ctx, r.target, standing{topic.ID, first}); {
-	case errors.Is(err, errInUse):
-		return nil, nil // the group has members, and they read a partition without an offset from its start
-	case err != nil:
-		return nil, err
-	case restored != nil:
-		b.cfg.Logger.Warn("a Kafka group's offsets have expired or were deleted: it goes on from their backup, so messages may come again",
-			"group", r.group.Name, "topic", r.topic.Name)
-	case unread != nil:
-		b.cfg.Logger.Warn("a Kafka group starts at the end of its topic: if it is not new, its offsets have expired and it skips its backlog",
-			"group", r.group.Name, "topic", r.topic.Name, "error", unread)
-	}
-	return first, nil
+	return err
 }
 
-// firstOffsets returns where the topic ended when the subscription was first declared.
-func (b *backend) firstOffsets(ctx context.Context, r *registration) (map[int32]progress, error) {
-	var listed kadm.ListedOffsets
-	ends, err := b.admin.ListEndOffsets(uncached(ctx), r.topic.Name)
-	if err = cmp.Or(err, ends.Error()); err == nil && (r.tried || time.Since(r.since) > time.Second) {
-		listed, err = b.admin.ListOffsetsAfterMilli(uncached(ctx), r.since.UnixMilli(), r.topic.Name)
-		err = cmp.Or(err, listed.Error())
+// renewBackup fails only if a person must act. An outage of the backup does not stop a subscription.
+func (b *backend) renewBackup(ctx context.Context, r *registration, s standing) error {
+	pause := backupEvery
+	if err := b.backUp(ctx, r.target, s); isAny(err, backends.ErrDenied, backends.ErrRefused) {
+		return fmt.Errorf("back up the offsets: %w", err)
+	} else if err != nil {
+		pause = time.Minute
+		b.cfg.Logger.Warn("cannot back up a Kafka group's offsets yet", "group", r.group.Name, "error", err)
 	}
-	first := map[int32]progress{}
-	for id, end := range ends[r.topic.Name] {
-		// For a partition with no later record, kadm asks for the end again, and a record may have come in between.
-		if later, ok := listed[r.topic.Name][id]; ok && later.Offset >= 0 {
-			end.Offset = min(end.Offset, later.Offset)
-		}
-		first[id] = progressAt(end.Offset, end.Offset)
-	}
-	return first, firstShardError(err)
+	r.nextBackup.Store(time.Now().Add(pause).Unix())
+	return nil
 }

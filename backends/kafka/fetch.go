@@ -134,20 +134,23 @@ func (f *fetcher) mend(p *kgo.FetchPartition) {
 	f.SetOffsets(map[string]map[int32]kgo.EpochOffset{huge.Topic: {huge.Partition: {Epoch: huge.Epoch, Offset: huge.NextOffset}}})
 }
 
-// readBatch bounds the records that read passes on at once.
-const readBatch = 500
+const (
+	readBatch = 500     // bounds the records that read passes on at once
+	bulk      = 4 << 20 // is the budget for reading many records
+)
 
 // read passes the records of the spans to each, outside any group. One call has records of one partition, in order.
-func (b *backend) read(ctx context.Context, topic string, spans map[int32]span, each func([]*kgo.Record) error) error {
+// The last call for a partition may have later records too.
+func (b *backend) read(ctx context.Context, topic string, spans map[int32]extent, budget int, each func([]*kgo.Record) error) error {
 	left, from := maps.Clone(spans), map[int32]kgo.Offset{}
-	maps.DeleteFunc(left, func(_ int32, s span) bool { return s.From >= s.To })
+	maps.DeleteFunc(left, func(_ int32, s extent) bool { return s.From >= s.To })
 	if len(left) == 0 {
 		return nil
 	}
 	for id, s := range left {
 		from[id] = kgo.NewOffset().At(s.From)
 	}
-	client, err := b.newFetcher(4<<20, kgo.WithContext(ctx), kgo.DisableFetchSessions(), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))
+	client, err := b.newFetcher(budget, kgo.WithContext(ctx), kgo.DisableFetchSessions(), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: from}))
 	if err != nil {
 		return err
 	}
@@ -172,7 +175,7 @@ func (b *backend) read(ctx context.Context, topic string, spans map[int32]span, 
 				delete(left, p.Partition)
 				client.PauseFetchPartitions(map[string][]int32{topic: {p.Partition}})
 			}
-			for records := range slices.Chunk(slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Offset >= s.To }), readBatch) {
+			for records := range slices.Chunk(p.Records, readBatch) {
 				if err := each(records); err != nil {
 					return err
 				}

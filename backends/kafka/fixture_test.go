@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/backends"
@@ -125,7 +126,9 @@ func (f *fixture) createTopic(settings ...string) {
 		configs[pair[0]] = &pair[1]
 	}
 	_, err := f.admin.CreateTopic(f.Context(), 1, 1, configs, f.sub.Topic)
-	require.NoError(f, err)
+	if !errors.Is(err, kerr.TopicAlreadyExists) { // a running consumer may be quicker
+		require.NoError(f, err)
+	}
 	testenv.Eventually(f, "the topic is ready", func() bool {
 		ends, err := f.admin.ListEndOffsets(uncached(f.Context()), f.sub.Topic)
 		return err == nil && ends.Error() == nil

@@ -103,7 +103,7 @@ func TestATombstoneIsANullValue(t *testing.T) {
 	require.True(t, envelope.IsTombstone(tombstone))
 
 	require.NoError(t, b.Publish(f.sub.Topic, tombstone.Copy()))
-	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {From: 2, To: 3}}, func(records []*kgo.Record) error {
+	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]extent{0: {From: 2, To: 3}}, bulk, func(records []*kgo.Record) error {
 		assert.Nil(t, records[0].Value)
 		assert.Equal(t, "account-7", string(records[0].Key))
 		return nil
@@ -118,7 +118,7 @@ func TestABatchThatUnpacksWithoutEndStopsNoPartition(t *testing.T) {
 	f.produce("after")
 
 	var read message.Messages
-	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]span{0: {To: 602}}, func(records []*kgo.Record) error {
+	require.NoError(t, b.read(t.Context(), f.sub.Topic, map[int32]extent{0: {To: 602}}, bulk, func(records []*kgo.Record) error {
 		for _, record := range records {
 			read = append(read, toMessage(record))
 		}

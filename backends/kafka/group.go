@@ -24,16 +24,15 @@ type standing struct {
 // A bookmark is what one commit says about one partition.
 type bookmark = kmsg.OffsetCommitRequestTopicPartition
 
-// bookmark has the epoch of the last record that was read, by which the next reader notices a log that was cut short.
-func (p progress) bookmark(partition, epoch int32) bookmark {
-	return bookmark{Partition: partition, Offset: p.Offset, Timestamp: -1, LeaderEpoch: epoch, Metadata: new(p.note())}
+func (p progress) bookmark(topic kadm.TopicID, partition int32) bookmark {
+	return bookmark{Partition: partition, Offset: p.Offset, Timestamp: -1, LeaderEpoch: p.epoch, Metadata: new(p.note(topic))}
 }
 
 // save commits from outside the group. Kafka takes that only while the group has no members.
 func (b *backend) save(ctx context.Context, t target, s standing) error {
 	var marks []bookmark
 	for id, p := range s.partitions {
-		marks = append(marks, p.bookmark(id, -1))
+		marks = append(marks, p.bookmark(s.topicID, id))
 	}
 	err := commit(ctx, b.client, t, s.topicID, "", -1, marks)
 	if isAny(err, kerr.UnknownMemberID, kerr.RebalanceInProgress) {
@@ -62,7 +61,7 @@ func commit(ctx context.Context, client *kgo.Client, t target, topicID kadm.Topi
 }
 
 // committed returns the group's progress in the partitions for which it has an offset.
-func (b *backend) committed(ctx context.Context, t target) (map[int32]progress, error) {
+func (b *backend) committed(ctx context.Context, t target, topic kadm.TopicID) (map[int32]progress, error) {
 	offsets, err := b.admin.FetchOffsets(ctx, t.group.Name)
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		err = nil
@@ -70,49 +69,8 @@ func (b *backend) committed(ctx context.Context, t target) (map[int32]progress, 
 	partitions := map[int32]progress{}
 	for id, offset := range offsets[t.topic.Name] {
 		if err = cmp.Or(err, offset.Err); offset.At >= 0 {
-			partitions[id] = readProgress(offset.At, offset.Metadata)
+			partitions[id] = readProgress(topic, offset.At, offset.LeaderEpoch, offset.Metadata)
 		}
 	}
 	return partitions, err
-}
-
-// findReader returns one of the groups that reads the topic: it has an offset there, or a member that was given
-// a partition. If it finds none and could not look at every group, it returns an error.
-func (b *backend) findReader(ctx context.Context, topic string, groups kadm.ListedGroups) (group string, err error) {
-	var classic, modern []string
-	for name, fetched := range b.admin.FetchManyOffsets(ctx, groups.Groups()...) {
-		for _, offset := range fetched.Fetched[topic] {
-			if offset.Err == nil && offset.At >= 0 {
-				return name, nil
-			}
-		}
-		switch listed := groups[name]; {
-		case errors.Is(fetched.Err, kerr.GroupIDNotFound) || fetched.Err == nil && listed.State == "Empty":
-		case fetched.Err != nil:
-			err = fetched.Err
-		case listed.GroupType == "consumer":
-			modern = append(modern, name)
-		case listed.ProtocolType == "consumer":
-			classic = append(classic, name)
-		}
-	}
-	if len(classic) > 0 {
-		described, failed := b.admin.DescribeGroups(ctx, classic...)
-		for name, group := range described {
-			if len(group.AssignedPartitions()[topic]) > 0 {
-				return name, nil
-			}
-		}
-		err = cmp.Or(err, failed)
-	}
-	if len(modern) > 0 {
-		described, failed := b.admin.DescribeConsumerGroups(ctx, modern...)
-		for name, group := range described {
-			if len(group.AssignedPartitions()[topic]) > 0 {
-				return name, nil
-			}
-		}
-		err = cmp.Or(err, failed)
-	}
-	return "", firstShardError(err)
 }

@@ -5,7 +5,7 @@
 // in-sync replicas have the record. A subscription is the consumer group "service/handler".
 // Records have watermill-kafka's wire format, so stock publishers and subscribers interoperate.
 //
-// The backend connects when it is first used, and reconnects by itself. It is also a [backends.Manager].
+// The backend connects when it is first used, and reconnects by itself. It is also a [backends.Manager] and a [backends.Inspector].
 package kafka
 
 import (
@@ -56,7 +56,10 @@ type backend struct {
 	registrations sync.Map // target -> *registration
 }
 
-var _ backends.Manager = (*backend)(nil)
+var (
+	_ backends.Manager   = (*backend)(nil)
+	_ backends.Inspector = (*backend)(nil)
+)
 
 func newBackend(cfg backends.Settings) (backends.Backend, error) {
 	cfg.Logger = mask.Logger(cfg.Logger)

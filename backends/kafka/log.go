@@ -30,3 +30,18 @@ func (l clientLog) Log(level kgo.LogLevel, text string, pairs ...any) {
 		l.log.Debug("Kafka client: "+text, slog.Group("client", pairs...))
 	}
 }
+
+// lossLog is for what Kafka has lost. Healing brings back only the messages that a Millrace service has sent.
+func (b *backend) lossLog(t target) *slog.Logger {
+	if t.transient {
+		return slog.New(slog.DiscardHandler)
+	}
+	return b.cfg.Logger.With("group", t.group.Name, "topic", t.topic.Name)
+}
+
+func (b *backend) reportLoss(t target, partition int32, records int64) {
+	if records > 0 {
+		b.lossLog(t).Error("messages are lost: Kafka deleted them unread, and only those from Millrace can be healed. Raise the topic's retention",
+			"partition", partition, "at_most", records)
+	}
+}

@@ -26,7 +26,7 @@ func (b *backend) manage(ctx context.Context, action string, sub backends.Subscr
 	if err != nil {
 		return err
 	}
-	return explain(action+" "+t.String(), call(ctx, t))
+	return t.explain(action, call(ctx, t))
 }
 
 func (b *backend) standing(ctx context.Context, t target) (standing, error) {
@@ -37,14 +37,22 @@ func (b *backend) standing(ctx context.Context, t target) (standing, error) {
 		} else if err != nil {
 			return standing{}, err
 		}
-		partitions, err := b.committed(ctx, t)
-		if err == nil && len(partitions) == 0 && !t.group.Existing {
-			if partitions, err = b.restore(ctx, t, topic); isDenied(err) {
-				err = nil
-			}
+		partitions, err := b.committed(ctx, t, topic.ID)
+		if err == nil && len(partitions) == 0 {
+			partitions, err = b.restore(ctx, t, topic)
 		}
 		return standing{topic.ID, partitions}, err
 	})
+}
+
+// standingIn also returns the topic's extents, unless the subscription does not exist.
+func (b *backend) standingIn(ctx context.Context, t target) (standing, map[int32]extent, error) {
+	s, err := b.standing(ctx, t)
+	if err != nil || len(s.partitions) == 0 {
+		return s, nil, err
+	}
+	extents, err := b.extents(ctx, t.topic.Name)
+	return s, extents, err
 }
 
 // Backlog counts the records that the group has not acked, including those that its consumers hold.
@@ -52,11 +60,7 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (backl
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err = b.manage(ctx, "count the backlog of", sub, func(ctx context.Context, t target) error {
-		s, err := b.standing(ctx, t)
-		if err != nil || len(s.partitions) == 0 {
-			return err
-		}
-		extents, err := b.extents(ctx, t.topic.Name)
+		s, extents, err := b.standingIn(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -76,7 +80,7 @@ func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 			return err
 		}
 		if b.registrations.Delete(t); t.group.Existing {
-			return nil
+			return b.dropBackup(ctx, t)
 		}
 		return b.remove(ctx, t, keep)
 	})
@@ -117,13 +121,13 @@ func (b *backend) drain(ctx context.Context, t target, s standing, keep func([]*
 	if err != nil {
 		return err
 	}
-	for id, extent := range spans {
+	for id, e := range spans {
 		p := s.partitions[id]
-		b.reportLoss(t, id, p.Unfinished(0, extent.From))
-		p.Finish(0, extent.From)
-		s.partitions[id], spans[id] = p, span{From: p.Offset, To: extent.To}
+		b.reportLoss(t, id, p.Unfinished(0, e.From))
+		p.Finish(0, e.From)
+		s.partitions[id], spans[id] = p, extent{From: p.Offset, To: e.To}
 	}
-	return b.read(ctx, t.topic.Name, spans, func(records []*kgo.Record) error {
+	return b.read(ctx, t.topic.Name, spans, bulk, func(records []*kgo.Record) error {
 		last := records[len(records)-1]
 		p := s.partitions[last.Partition]
 		var messages []*message.Message
@@ -148,8 +152,7 @@ func (b *backend) deleteGroup(ctx context.Context, t target) error {
 	defer b.route(t.topic.Name).changed.Store(new(""))
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	// Without this, a later subscription of the same name would go on where this one stopped.
-	if err := b.backUp(ctx, t, standing{}); err != nil && !isDenied(err) && !errors.Is(err, backends.ErrRefused) {
+	if err := b.dropBackup(ctx, t); err != nil {
 		return fmt.Errorf("clear the backup of the offsets: %w", err)
 	}
 	offsets, err := b.admin.FetchOffsets(ctx, t.group.Name)
@@ -168,12 +171,5 @@ func (b *backend) deleteGroup(ctx context.Context, t target) error {
 	} else if errors.Is(err, kerr.NonEmptyGroup) {
 		return errInUse
 	}
-	return firstShardError(err)
-}
-
-func (b *backend) reportLoss(t target, partition int32, records int64) {
-	if records > 0 {
-		b.cfg.Logger.Error("messages are lost: Kafka deleted them before they were handled. Resend them, and raise the topic's retention",
-			"group", t.group.Name, "topic", t.topic.Name, "partition", partition, "at_most", records)
-	}
+	return lacks("Delete", "group", t.group.Name, firstShardError(err))
 }

@@ -1,9 +1,12 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-go/millrace/backends"
 )
@@ -27,10 +30,21 @@ func topicName(topic string) string {
 }
 
 // A target is a subscription in Kafka's terms.
-type target struct{ topic, group backends.Resource }
+type target struct {
+	topic, group backends.Resource
+	transient    bool
+}
 
 func (t target) String() string {
 	return fmt.Sprintf("group %q on topic %q", t.group.Name, t.topic.Name)
+}
+
+// explain says what failed, and takes a denial for the lack of what a consumer needs.
+func (t target) explain(action string, err error) error {
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		err = lacks("Read", "group", t.group.Name, err)
+	}
+	return explain(action+" "+t.String(), lacks("Read", "topic", t.topic.Name, err))
 }
 
 func newNames(cfg backends.Settings) (backends.Names, error) {

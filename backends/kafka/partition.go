@@ -24,7 +24,8 @@ type partition struct {
 
 	offsets.Cursor
 	seen      int64 // earlier owners may have seen the records before it
-	epoch     int32
+	epoch     int32 // see [progress]
+	start     start
 	accounted int64 // every record before it was fetched, or reported as lost
 	reserved  int64 // the broker has a note that records before it may have been seen
 	changed   bool  // since the last commit
@@ -40,6 +41,9 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 	// A partition without a leader must not hold up the others, so this may stay incomplete.
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
+	if c.lookAtTopic(ctx); c.ctx.Err() != nil { // the client may have found a newer topic than the consumer
+		return context.Cause(c.ctx)
+	}
 	extents, _ := c.backend.extents(ctx, c.topic.Name)
 	member, _ := client.GroupMetadata()
 	for _, committed := range assigned {
@@ -51,17 +55,17 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 		if committed.Metadata != nil {
 			note = *committed.Metadata
 		}
-		saved := readProgress(committed.Offset, note)
+		saved := readProgress(c.topicID, committed.Offset, committed.LeaderEpoch, note)
+		extent, known := extents[committed.Partition]
+		if known {
+			saved.fit(extent)
+		}
 		p := &partition{
 			id: committed.Partition, member: member, share: c.window.Open(c.ctx),
-			Cursor: offsets.Cursor{Set: saved.Set, Next: saved.Offset}, seen: saved.seen, epoch: committed.LeaderEpoch, changed: true,
+			Cursor: offsets.Cursor{Set: saved.Set, Next: saved.Offset}, seen: saved.seen, epoch: saved.epoch, start: saved.start, changed: true,
 		}
-		if extent, known := extents[p.id]; known {
-			c.noteDeleted(p, extent.From)
-			p.Finish(0, extent.From)
-			p.ForgetFrom(max(extent.To, p.Offset))
-			p.seen = min(p.seen, extent.To) // nobody has seen a record that is not written yet
-		}
+		c.noteDeleted(p, extent.From)
+		p.Finish(0, extent.From)
 		c.mu.Lock()
 		c.partitions[p.id] = p
 		c.mu.Unlock()
@@ -70,34 +74,52 @@ func (c *consumer) adopt(ctx context.Context, client *kgo.Client, response *kmsg
 	return nil
 }
 
+// discardOutdated keeps the client from using an offset that adopt has not, because it points into a topic that was deleted.
+func (c *consumer) discardOutdated(_ context.Context, fetched map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id := range fetched[c.topic.Name] {
+		if p := c.partitions[id]; p != nil && p.Next == 0 {
+			fetched[c.topic.Name][id] = kgo.NewOffset().AtStart()
+		}
+	}
+	return fetched, nil
+}
+
 // noteDeleted reports the records before the partition's start that were never fetched.
 func (c *consumer) noteDeleted(p *partition, start int64) {
 	c.backend.reportLoss(c.target, p.id, p.Unfinished(p.accounted, start))
 	p.accounted = max(p.accounted, start)
 }
 
-// follow notices that a fetch does not go on where the last one ended. It needs mu.
-func (c *consumer) follow(p *partition, fetched kgo.FetchPartition) {
+// follow notices that a fetch does not go on where the last one ended, and returns the records to deliver. It needs mu.
+func (c *consumer) follow(p *partition, fetched kgo.FetchPartition) []*kgo.Record {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](fetched.Err); ok {
-		c.rewind(p, loss.ResetTo)
+		c.rewind(p, loss.ResetTo, -1)
 	}
-	if records := fetched.Records; len(records) > 0 {
-		c.rewind(p, records[0].Offset)
+	// If the client cannot tell how much of a log was lost, it goes back to the oldest record.
+	records := slices.DeleteFunc(fetched.Records, p.start.follows)
+	if len(records) < len(fetched.Records) {
+		c.rewind(p, min(p.start.offset, fetched.HighWatermark), p.start.epoch)
+	}
+	if len(records) > 0 {
+		c.rewind(p, records[0].Offset, -1)
 		c.noteDeleted(p, min(fetched.LogStartOffset, records[0].Offset))
 		p.accounted = max(p.accounted, records[len(records)-1].Offset+1)
 	}
+	return records
 }
 
 // rewind goes back to offset if the broker has lost the end of its log. Other records will get the lost offsets.
-func (c *consumer) rewind(p *partition, offset int64) {
+func (c *consumer) rewind(p *partition, offset int64, epoch int32) {
 	if offset < 0 || offset >= p.Next || p.closing {
 		return
 	}
-	c.backend.cfg.Logger.Error("Kafka has lost confirmed messages from the end of a partition. Resend them, and check the topic's replication",
-		"group", c.group.Name, "topic", c.topic.Name, "partition", p.id, "read_up_to", p.Next, "going_on_from", offset)
+	c.backend.lossLog(c.target).Error("Kafka has lost confirmed messages from the end of a partition: check the topic's replication",
+		"partition", p.id, "read_up_to", p.Next, "going_on_from", offset)
 	p.seen, p.accounted = max(p.seen, p.Next), offset
 	p.MoveTo(offset)
-	p.epoch, p.reserved, p.changed = -1, 0, true
+	p.epoch, p.reserved, p.changed = epoch, 0, true
 	c.acked.Raise()
 }
 

@@ -64,28 +64,32 @@ func (p *producer) send(ctx context.Context, records ...*kgo.Record) []error {
 	if slices.ContainsFunc(answers, func(err error) bool { return errors.Is(err, kerr.ClusterAuthorizationFailed) }) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.client == client {
-			p.client = nil
-			client.Close()
-		}
+		p.drop(client)
 	}
 	return answers
 }
 
-// forget is for a topic that was deleted and made again, which the client does not follow.
-func (p *producer) forget(topic string) {
-	if client, err := p.current(); err == nil {
-		client.PurgeTopicsFromProducing(topic)
+// renew is for a topic that was made again, which the client does not follow. If the whole cluster is new,
+// it may also give this client's producer id to another, and then take the records of one for copies of the other's.
+func (p *producer) renew() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drop(p.client)
+}
+
+// drop closes the client if it is the current one. It needs mu.
+func (p *producer) drop(client *kgo.Client) {
+	if client != nil && p.client == client {
+		p.client = nil
+		client.Close()
 	}
 }
 
 func (p *producer) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed = true; p.client != nil {
-		p.client.Close()
-		p.client = nil
-	}
+	p.closed = true
+	p.drop(p.client)
 }
 
 // produce returns when ctx ends, though the client may still wait for a broker.

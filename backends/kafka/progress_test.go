@@ -5,10 +5,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"pgregory.net/rapid"
 
 	"github.com/millrace-go/millrace/internal/offsets"
 )
+
+var someTopic = kadm.TopicID{1}
 
 func TestProgressAgreesWithASet(t *testing.T) {
 	const size = 40
@@ -27,7 +30,7 @@ func TestProgressAgreesWithASet(t *testing.T) {
 			for offset := from; offset < to; offset++ {
 				finished[offset] = finish
 			}
-			p = readProgress(p.Offset, p.note())
+			p = readProgress(someTopic, p.Offset, 0, p.note(someTopic))
 			var unfinished int64
 			for offset, want := range finished {
 				require.Equal(t, want, p.Finished(int64(offset)), "offset %d", offset)
@@ -46,10 +49,15 @@ func TestALongNoteLeavesOutTheLastAcks(t *testing.T) {
 	for offset := int64(1); offset < 9000; offset += 2 {
 		p.Finish(offset, offset+1)
 	}
-	assert.LessOrEqual(t, len(p.note()), maxNote)
-	read := readProgress(0, p.note())
+	assert.LessOrEqual(t, len(p.note(someTopic)), maxNote)
+	read := readProgress(someTopic, 0, 0, p.note(someTopic))
 	assert.Greater(t, len(read.Done), 400)
-	assert.Equal(t, progress{offsets.Set{Done: p.Done[:len(read.Done)]}, 9000}, read)
+	assert.Equal(t, progress{Set: offsets.Set{Done: p.Done[:len(read.Done)]}, seen: 9000, noted: true}, read)
+}
+
+func TestTheFirstReleasesNoteIsRead(t *testing.T) {
+	want := progress{Set: offsets.Set{Offset: 5, Done: []span{{From: 6, To: 8}}}, seen: 9, epoch: 3, start: start{epoch: -1}, noted: true}
+	assert.Equal(t, want, readProgress(someTopic, 5, 3, "millrace/1 at=5 seen=9 1+2"))
 }
 
 func TestAStrangeNoteIsIgnored(t *testing.T) {
@@ -57,6 +65,6 @@ func TestAStrangeNoteIsIgnored(t *testing.T) {
 		"", "sarama", "millrace/1 at=6 seen=9 1+1", "millrace/1 at=5 seen=9 1+1 x", "millrace/1 at=5 seen=9 0+1",
 		"millrace/1 at=5 seen=9 1+-1", "millrace/1 at=5 seen=9 1+9223372036854775807",
 	} {
-		assert.Equal(t, progressAt(5, unknown), readProgress(5, note), note)
+		assert.Equal(t, progressAt(5), readProgress(someTopic, 5, -1, note), note)
 	}
 }

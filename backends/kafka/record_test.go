@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
@@ -34,14 +36,13 @@ func TestAForeignRecordGetsAnIDAndKeepsItsKey(t *testing.T) {
 	assert.NoError(t, envelope.Check(toMessage(record), 1))
 }
 
-func TestWeakness(t *testing.T) {
-	type config = map[string]int64
-	of := func(replicas int, c config) string {
-		return weakness(kadm.TopicDetail{Partitions: kadm.PartitionDetails{0: {Replicas: make([]int32, replicas)}}}, c)
+func TestRisks(t *testing.T) {
+	of := func(replicas int, c topicConfig) string {
+		return strings.Join(risks(backends.Resource{}, kadm.TopicDetail{Partitions: kadm.PartitionDetails{0: {Replicas: make([]int32, replicas)}}}, c), " ")
 	}
-	assert.Empty(t, of(3, config{"min.insync.replicas": 2}))
-	assert.Empty(t, of(1, config{"min.insync.replicas": 1, "flush.messages": 1}))
+	assert.Empty(t, of(3, topicConfig{"min.insync.replicas": "2"}))
+	assert.Empty(t, of(1, topicConfig{"min.insync.replicas": "1", "flush.messages": "1"}))
 	assert.Contains(t, of(1, nil), "one replica")
-	assert.Contains(t, of(3, config{"min.insync.replicas": 1}), "min.insync.replicas")
-	assert.Contains(t, of(3, config{"min.insync.replicas": 2, "unclean.leader.election.enable": 1}), "unclean")
+	assert.Contains(t, of(3, topicConfig{"min.insync.replicas": "1"}), "min.insync.replicas")
+	assert.Contains(t, of(3, topicConfig{"min.insync.replicas": "2", "unclean.leader.election.enable": "true"}), "unclean")
 }

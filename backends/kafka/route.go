@@ -29,11 +29,10 @@ type route struct {
 	layout  atomic.Pointer[kadm.PartitionDetails]
 	limit   atomic.Int64           // max.message.bytes, or 0 if it is not known
 	changed atomic.Pointer[string] // set when this backend changes the topic's groups: to the one that it has declared, or ""
-	warning sync.Once
 
 	looking           *semaphore.Weighted // guards the rest
 	id                kadm.TopicID
-	reader            string // the group that was last found to read the topic
+	reader            kadm.ListedGroup // the one that was last found to read the topic
 	described, judged time.Time
 	configured        time.Time
 }
@@ -59,7 +58,8 @@ func (r *route) batchLimit() int32 {
 }
 
 // check returns ErrUnroutable if the topic is missing, or if it needs a reader and has none.
-func (b *backend) check(ctx context.Context, r *route, needsReader bool) error {
+func (b *backend) check(ctx context.Context, topic backends.Resource, needsReader bool) error {
+	r := b.route(topic.Name)
 	return run(ctx, func(ctx context.Context) error {
 		if err := r.looking.Acquire(ctx, 1); err != nil {
 			return err
@@ -68,7 +68,7 @@ func (b *backend) check(ctx context.Context, r *route, needsReader bool) error {
 		if err := b.checkTopic(ctx, r); err != nil || !needsReader {
 			return err
 		}
-		return b.checkReader(ctx, r)
+		return b.checkReader(ctx, r, topic)
 	})
 }
 
@@ -84,60 +84,50 @@ func (b *backend) checkTopic(ctx context.Context, r *route) error {
 		return err
 	}
 	if r.id != topic.ID && !r.described.IsZero() {
-		b.together.forget(r.name)
-		b.alone.forget(r.name)
+		b.together.renew()
+		b.alone.renew()
 		r.configured = time.Time{}
 	}
 	if began.Sub(r.configured) >= configLife {
-		b.readConfig(ctx, r, topic)
+		// A send works without the limit.
+		if config, err := b.topicConfig(ctx, r.name); err == nil || isDenied(err) {
+			r.limit.Store(config.number("max.message.bytes"))
+			r.configured = began
+		}
 	}
 	r.layout.Store(&topic.Partitions)
 	r.id, r.described = topic.ID, began
 	return nil
 }
 
-// readConfig may fail: a send needs none of what it learns.
-func (b *backend) readConfig(ctx context.Context, r *route, topic kadm.TopicDetail) {
-	config, err := b.topicConfig(ctx, r.name)
-	if err != nil && !isDenied(err) {
-		return
-	}
-	r.limit.Store(config["max.message.bytes"])
-	r.configured = time.Now()
-	if why := weakness(topic, config); why != "" {
-		r.warning.Do(func() {
-			b.cfg.Logger.Warn("a Kafka topic can lose confirmed messages if a broker fails: give it 3 replicas and min.insync.replicas=2",
-				"topic", r.name, "reason", why)
-		})
-	}
-}
-
-// checkReader looks at all of the cluster's groups only if the last reader has no offsets.
-func (b *backend) checkReader(ctx context.Context, r *route) error {
+// checkReader looks at all of the cluster's groups only if the last reader no longer counts.
+func (b *backend) checkReader(ctx context.Context, r *route, topic backends.Resource) error {
 	if own := r.changed.Swap(nil); own != nil {
-		r.reader, r.judged = cmp.Or(r.reader, *own), time.Time{}
+		r.reader.Group, r.judged = cmp.Or(r.reader.Group, *own), time.Time{}
 	}
 	if began := time.Now(); began.Sub(r.judged) >= routeLife {
-		var reader string
-		find := func(groups kadm.ListedGroups) (string, error) {
-			return askAny(ctx, func(ctx context.Context) (string, error) { return b.findReader(ctx, r.name, groups) })
+		var reader kadm.ListedGroup
+		find := func(groups kadm.ListedGroups) (kadm.ListedGroup, error) {
+			return askAny(ctx, func(ctx context.Context) (kadm.ListedGroup, error) { return b.findReader(ctx, topic, groups) })
 		}
-		if last := r.reader; last != "" {
-			reader, _ = find(kadm.ListedGroups{last: {Group: last}}) // if this fails, another group may still answer
+		if last := r.reader; last.Group != "" {
+			last.State = ""                                       // it may have changed
+			reader, _ = find(kadm.ListedGroups{last.Group: last}) // if this fails, another group may still answer
 		}
-		if reader == "" {
+		if reader.Group == "" {
 			listing, cancel := context.WithTimeout(ctx, callTimeout/2) // every broker is asked, and those that answer may be enough
 			defer cancel()
 			groups, unlisted := b.admin.ListGroups(listing)
 			var unread error
-			if reader, unread = find(groups); reader == "" && cmp.Or(unlisted, unread) != nil {
-				return fmt.Errorf("look for a group that reads the topic: %w", firstShardError(cmp.Or(unlisted, unread)))
+			if reader, unread = find(groups); reader.Group == "" && cmp.Or(unlisted, unread) != nil {
+				return fmt.Errorf("look for a group that reads the topic: %w", lacks("Describe", "groups of the topic", r.name, firstShardError(cmp.Or(unlisted, unread))))
 			}
 		}
 		r.reader, r.judged = reader, began
 	}
-	if r.reader == "" {
-		return fmt.Errorf("%w: no consumer group reads it, among those that this user may describe", backends.ErrUnroutable)
+	if r.reader.Group == "" {
+		return fmt.Errorf("%w: no consumer group reads it, among those that this user may describe. "+
+			"Another client's group counts only while it has members, unless the topic is marked as existing", backends.ErrUnroutable)
 	}
 	return nil
 }

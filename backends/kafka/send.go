@@ -28,14 +28,14 @@ func (b *backend) send(ctx context.Context, batch []*backends.Parcel) {
 	var r *route
 	if err = cmp.Or(err, b.connect()); err == nil {
 		r = b.route(topic.Name)
-		err = b.check(ctx, r, false)
+		err = b.check(ctx, topic, false)
 	}
 	if err != nil {
 		backends.AnswerAll(batch, explainSend(topic.Name, err))
 		return
 	}
 	// An optional message is sent without a reader, because an outdated "no reader" would lose it.
-	unread := sync.OnceValue(func() error { return explainSend(r.name, b.check(ctx, r, true)) })
+	unread := sync.OnceValue(func() error { return explainSend(r.name, b.check(ctx, topic, true)) })
 	layout := *r.layout.Load()
 	byPartition, keyless := map[int32][]*backends.Parcel{}, b.workingPartition(r.name, layout)
 	for _, p := range batch {
@@ -60,7 +60,7 @@ func explainSend(topic string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return explain(fmt.Sprintf("send to %q", envelope.Clip(topic, 260)), err)
+	return explain(fmt.Sprintf("send to %q", envelope.Clip(topic, 260)), lacks("Write", "topic", topic, err))
 }
 
 func laneOf(topic string, partition int32) string {

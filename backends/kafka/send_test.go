@@ -23,7 +23,7 @@ import (
 func TestABadMessageFailsNoNeighbour(t *testing.T) {
 	f := newFixture(t)
 	f.createTopic("max.message.bytes", "20000", "cleanup.policy", "compact")
-	b := f.declared(func(s *backends.Settings) { s.MaxPayload = 100_000 })
+	b := f.declared(f.compacted, func(s *backends.Settings) { s.MaxPayload = 100_000 })
 	batch := f.batch("a", "over the topic's", "b", "no key", "c", "over the service's", "bad topic", "d")
 	for _, out := range batch {
 		out.Message.Metadata[envelope.Key], out.Message.Payload = "k", make([]byte, 9000)
@@ -58,7 +58,7 @@ func TestTheLargestMessageArrivesInItsPlace(t *testing.T) {
 	assert.Equal(t, []string{"before", "largest", "after"}, f.consume(b).take(3))
 }
 
-func TestAForeignGroupMakesATopicRoutable(t *testing.T) {
+func TestAForeignGroupMakesATopicRoutableUntilItIsAbandoned(t *testing.T) {
 	f := newFixture(t)
 	b := f.open()
 	require.ErrorIs(t, f.try(b, "no topic"), backends.ErrUnroutable)
@@ -77,12 +77,15 @@ func TestAForeignGroupMakesATopicRoutable(t *testing.T) {
 
 	require.NoError(t, foreign.CommitRecords(f.Context(), records...))
 	foreign.Close()
-	f.send(f.open(), "offsets")
+	testenv.Eventually(t, "the group no longer counts", func() bool { return errors.Is(f.try(b, "abandoned"), backends.ErrUnroutable) })
 
+	theirs := func(s *backends.Settings) { s.Topics = map[string]backends.Resource{f.sub.Topic: {Existing: true}} }
+	f.send(f.open(theirs), "offsets are enough")
 	_, err := f.admin.DeleteGroup(f.Context(), f.group)
 	require.NoError(t, err)
-	testenv.Eventually(t, "the group no longer counts", func() bool { return errors.Is(f.try(b, "gone"), backends.ErrUnroutable) })
-	assert.Equal(t, 2, strings.Count(f.log(), "can lose confirmed messages"), "each of two backends warns once")
+	console := f.client(kgo.ConsumerGroup(consolePrefix+f.group), kgo.ConsumeTopics(f.sub.Topic), kgo.DisableAutoCommit())
+	require.NoError(t, console.CommitRecords(f.Context(), console.PollFetches(testenv.Patience(t)).Records()...))
+	require.ErrorIs(t, f.try(f.open(theirs), "only looked at"), backends.ErrUnroutable)
 }
 
 func TestSendEndsWithItsContextWhileTheBrokerIsSilent(t *testing.T) {

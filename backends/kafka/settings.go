@@ -22,6 +22,7 @@ import (
 
 const (
 	defaultPartitions = 8
+	defaultReplicas   = 3
 	// maxRequest is a broker's default socket.request.max.bytes. It closes the connection over a larger request.
 	maxRequest = 100 << 20
 	// recordOverhead is room for a message's id, key and metadata.

@@ -73,7 +73,7 @@ func TestAConfiguredNameIsNotSharedWithADerivedOne(t *testing.T) {
 
 	topic, group, err := n.Of(backends.Subscription{Service: "bank", Handler: "a", Topic: "order.paid"})
 	require.NoError(t, err)
-	assert.Equal(t, `group "bank/a" on topic "order.paid"`, target{topic, group}.String())
+	assert.Equal(t, `group "bank/a" on topic "order.paid"`, target{topic: topic, group: group}.String())
 }
 
 func TestTopicNamesAreLegalAndOneToOne(t *testing.T) {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,8 +23,18 @@ func (b *backend) describeTopic(ctx context.Context, name string) (kadm.TopicDet
 	return topics[name], cmp.Or(err, topics[name].Err)
 }
 
+// A layout is how to create a topic. Its settings and wishes have the form key=value.
+type layout struct {
+	partitions int
+	// fewestReplicas keeps a cluster that is still starting from being taken for a small one.
+	fewestReplicas int
+	settings       []string
+	// wishes are left out, from the first on, while the cluster's policy refuses the topic.
+	wishes []string
+}
+
 // ensureTopic creates the topic if it is missing. Its error may be that the brokers do not know the new topic yet.
-func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, partitions int, configs map[string]*string) (kadm.TopicDetail, error) {
+func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, l layout) (kadm.TopicDetail, error) {
 	detail, err := b.describeTopic(ctx, topic.Name)
 	if !isMissing(err) {
 		return detail, err
@@ -30,30 +42,60 @@ func (b *backend) ensureTopic(ctx context.Context, topic backends.Resource, part
 	if topic.Existing {
 		return detail, backends.Refusal(errors.New("the topic is marked as existing, but Kafka does not have it"))
 	}
-	replicas := b.cfg.Replicas
-	if replicas == 0 {
-		cluster, err := b.admin.BrokerMetadata(uncached(ctx))
-		if err != nil {
-			return detail, err
-		}
-		replicas = min(max(len(cluster.Brokers), 1), 3)
-	}
-	configs["min.insync.replicas"] = new(strconv.Itoa(min(replicas, 2)))
-	configs["unclean.leader.election.enable"] = new("false")
-	created, err := b.admin.CreateTopic(ctx, int32(partitions), int16(replicas), configs, topic.Name)
-	switch {
-	case errors.Is(err, kerr.InvalidTopicException):
-		return detail, backends.Refusal(fmt.Errorf("%s: Kafka does not tell '.' from '_', so give the topic another name in the config", created.ErrMessage))
-	case isAny(err, kerr.InvalidReplicationFactor, kerr.InvalidPartitions, kerr.InvalidConfig, kerr.PolicyViolation):
-		return detail, backends.Refusal(fmt.Errorf("create the topic: %w: %s", err, created.ErrMessage))
-	case err != nil && !errors.Is(err, kerr.TopicAlreadyExists):
-		return detail, fmt.Errorf("create the topic: %w", err)
+	if err := b.createTopic(ctx, topic.Name, l); err != nil {
+		return detail, fmt.Errorf("create the topic %q: %w", topic.Name, err)
 	}
 	return b.describeTopic(ctx, topic.Name)
 }
 
-// topicConfig returns the topic's settings that are numbers. True is 1.
-func (b *backend) topicConfig(ctx context.Context, name string) (map[string]int64, error) {
+// createTopic asks for 3 replicas, and then for fewer. It cannot count the brokers, because Kafka lists only those that are up.
+func (b *backend) createTopic(ctx context.Context, name string, l layout) error {
+	replicas, wishes := cmp.Or(b.cfg.Replicas, defaultReplicas), append([]string{"unclean.leader.election.enable=false"}, l.wishes...)
+	for {
+		configs := map[string]*string{"min.insync.replicas": new(strconv.Itoa(min(replicas, 2)))}
+		for _, setting := range slices.Concat(l.settings, wishes) {
+			key, value, _ := strings.Cut(setting, "=")
+			configs[key] = &value
+		}
+		created, err := b.admin.CreateTopic(ctx, int32(l.partitions), int16(replicas), configs, name)
+		switch {
+		case err == nil || errors.Is(err, kerr.TopicAlreadyExists):
+			return nil
+		case errors.Is(err, kerr.InvalidReplicationFactor) && b.cfg.Replicas == 0:
+			if replicas--; replicas < max(l.fewestReplicas, 1) {
+				return fmt.Errorf("%s If the cluster has shrunk for good, set transport.replicas", created.ErrMessage)
+			}
+		case errors.Is(err, kerr.PolicyViolation) && len(wishes) > 0:
+			wishes = wishes[1:]
+		case errors.Is(err, kerr.InvalidTopicException):
+			return backends.Refusal(fmt.Errorf("%s: Kafka does not tell '.' from '_', so give the topic another name in the config", created.ErrMessage))
+		case isAny(err, kerr.InvalidReplicationFactor, kerr.InvalidPartitions, kerr.InvalidConfig, kerr.PolicyViolation):
+			return backends.Refusal(fmt.Errorf("%w: %s", err, created.ErrMessage))
+		default:
+			return lacks("Create", "topic", name, err)
+		}
+	}
+}
+
+// mayRead finds a missing permission before a consumer does, which could only log it.
+func mayRead(topic kadm.TopicDetail) error {
+	if allowed := topic.AuthorizedOperations; len(allowed) > 0 && !slices.Contains(allowed, kadm.OpRead) {
+		return kerr.TopicAuthorizationFailed
+	}
+	return nil
+}
+
+// A topicConfig has a topic's settings, with the broker's defaults.
+type topicConfig map[string]string
+
+func (c topicConfig) number(key string) int64 {
+	n, _ := strconv.ParseInt(c[key], 10, 64) // 0 stands for a setting that is not known
+	return n
+}
+
+func (c topicConfig) cleans(policy string) bool { return strings.Contains(c["cleanup.policy"], policy) }
+
+func (b *backend) topicConfig(ctx context.Context, name string) (topicConfig, error) {
 	described, err := askAny(ctx, func(ctx context.Context) (kadm.ResourceConfigs, error) {
 		return b.admin.DescribeTopicConfigs(ctx, name)
 	})
@@ -61,42 +103,28 @@ func (b *backend) topicConfig(ctx context.Context, name string) (map[string]int6
 		return nil, firstShardError(err)
 	}
 	topic, err := described.On(name, nil)
-	numbers := map[string]int64{}
-	for _, config := range topic.Configs {
-		if number, err := strconv.ParseInt(config.MaybeValue(), 10, 64); err == nil {
-			numbers[config.Key] = number
-		} else if config.MaybeValue() == "true" {
-			numbers[config.Key] = 1
-		}
+	config := topicConfig{}
+	for _, setting := range topic.Configs {
+		config[setting.Key] = setting.MaybeValue()
 	}
-	return numbers, cmp.Or(err, topic.Err)
+	return config, cmp.Or(err, topic.Err)
 }
 
-// weakness says how the topic can lose a confirmed record, or returns "". The config is empty if the user may not read it.
-func weakness(topic kadm.TopicDetail, config map[string]int64) string {
-	replicas := topic.Partitions.NumReplicas()
-	switch {
-	case replicas > 1 && config["unclean.leader.election.enable"] == 1:
-		return "unclean.leader.election.enable is true"
-	case config["flush.messages"] == 1:
-		return ""
-	case replicas < 2:
-		return "it has one replica, and flush.messages is not 1"
-	case config["min.insync.replicas"] == 1:
-		return "min.insync.replicas is 1"
-	}
-	return ""
+// An extent is the offsets that a partition holds, from From up to To, and the epoch of its leader.
+type extent struct {
+	From, To int64
+	epoch    int32
 }
 
-// extents returns the offsets that each partition holds. With an error, it returns those that it could learn.
-func (b *backend) extents(ctx context.Context, topic string) (map[int32]span, error) {
-	return await(uncached(ctx), func(ctx context.Context) (map[int32]span, error) {
+// extents returns the extent of each partition. With an error, it returns those that it could learn.
+func (b *backend) extents(ctx context.Context, topic string) (map[int32]extent, error) {
+	return await(uncached(ctx), func(ctx context.Context) (map[int32]extent, error) {
 		starts, noStarts := b.admin.ListStartOffsets(ctx, topic)
 		ends, noEnds := b.admin.ListEndOffsets(ctx, topic)
-		extents := map[int32]span{}
+		extents := map[int32]extent{}
 		for id, end := range ends[topic] {
 			if start, ok := starts[topic][id]; ok && start.Err == nil && end.Err == nil {
-				extents[id] = span{From: start.Offset, To: end.Offset}
+				extents[id] = extent{start.Offset, end.Offset, end.LeaderEpoch}
 			}
 		}
 		return extents, firstShardError(cmp.Or(noStarts, noEnds, starts.Error(), ends.Error()))
