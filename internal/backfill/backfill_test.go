@@ -97,7 +97,7 @@ func commitLate(t *testing.T, copying bool) {
 			rows, err := tables.Queue.LockDue(ctx, tx, outbox, tables.DueTimes{}, 1)
 			require.NoError(t, err)
 			ids := sqldb.IDs{rows[0].ID}
-			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased))
+			require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "till", ids, tables.NeverLeased, 0))
 			copier := start(t, in)
 			if copying {
 				require.NoError(t, tables.Backfills.StartCopying(t.Context(), in.DB.Pool(), audit))

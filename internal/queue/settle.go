@@ -122,18 +122,20 @@ func (c *Consumer) finish(ctx context.Context, tx *sqldb.Tx, ours []*Delivery) (
 
 // remove deletes rows that are done. The caller must have locked each unleased row, or the holder that it follows.
 func (c *Consumer) remove(ctx context.Context, tx *sqldb.Tx, leased, unleased []*Delivery) error {
-	if err := c.removeWith(ctx, tx, idsOf(leased), c.token); err != nil {
+	if err := c.removeWith(ctx, tx, leased, c.token); err != nil {
 		return err
 	}
-	return c.removeWith(ctx, tx, idsOf(unleased), tables.NeverLeased)
+	return c.removeWith(ctx, tx, unleased, tables.NeverLeased)
 }
 
-func (c *Consumer) removeWith(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64) error {
+func (c *Consumer) removeWith(ctx context.Context, tx *sqldb.Tx, rows []*Delivery, token int64) error {
+	ids := idsOf(rows)
 	if len(ids) == 0 {
 		return nil
 	}
 	if c.cfg.History != "" {
-		if err := tables.History.CopyFromQueue(ctx, tx, c.cfg.History, ids, token); err != nil {
+		largest := slices.MaxFunc(rows, func(a, b *Delivery) int { return a.size - b.size })
+		if err := tables.History.CopyFromQueue(ctx, tx, c.cfg.History, ids, token, largest.size); err != nil {
 			return err
 		}
 	}

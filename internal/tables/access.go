@@ -20,7 +20,7 @@ func CheckWork(ctx context.Context, tx *sqldb.Tx, handles bool) error {
 		func() error { _, err := Queue.TryLockLeases(ctx, tx, nil); return err },
 		func() error { return Queue.Lease(ctx, tx, nil, 1, 0) },
 		func() error { _, err := Queue.DeleteLeased(ctx, tx, nil, 1); return err },
-		func() error { return History.CopyFromQueue(ctx, tx, "", nil, 1) },
+		func() error { return History.CopyFromQueue(ctx, tx, "", nil, 1, 0) },
 		func() error { return insertNothing(ctx, tx.Querier, "millrace_receipts", "service") },
 		func() error { return insertNothing(ctx, tx.Querier, "millrace_holders", "queue") },
 		func() error { return Holders.Delete(ctx, tx, nil) },

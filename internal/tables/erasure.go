@@ -188,9 +188,9 @@ func (v survey) waiting(ctx context.Context) error {
 func (v survey) history(ctx context.Context) error {
 	var row Sent
 	var metadata []byte
-	return v.eachWithKey(ctx, v.from("millrace_history", "millrace_history_msg", "msg_key, service, sent_at, id, metadata"), func(r *Remains) {
+	return v.eachWithKey(ctx, v.from("millrace_history", "millrace_history_msg", "msg_key, service, sent_at, id, metadata, large_size IS NOT NULL"), func(r *Remains) {
 		r.sent, r.SentAt, r.Tag = append(r.sent, row), row.SentAt, decodeMessage(nil, metadata, nil).Metadata[envelope.Tag]
-	}, &row.Service, micros{&row.SentAt}, &row.Row, &metadata)
+	}, &row.Service, micros{&row.SentAt}, &row.Row, &metadata, &row.hasKeeper)
 }
 
 // poison leaves out the entries that were erased, which have no digest.
@@ -245,6 +245,9 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 			queries = append(queries, k.query(tx.DB, "UPDATE millrace_inbox_records SET attempts = NULL, digest = NULL"))
 		}
 		for _, row := range r.sent {
+			if row.hasKeeper {
+				queries = append(queries, deleteKeeperQuery(row))
+			}
 			queries = append(queries,
 				sqldb.Q("DELETE FROM millrace_history WHERE service = $1 AND sent_at = $2 AND id = $3", row.Service, row.SentAt.UnixMicro(), row.Row),
 				sqldb.Q("DELETE "+tx.Pick("r ", "", "")+"FROM millrace_correlations AS r"+tx.Index("millrace_correlations_age")+

@@ -26,20 +26,34 @@ type Sent struct {
 	// Attempts and Message are set only by [history.ByMessage].
 	Attempts []byte
 	Message  *message.Message
+
+	hasKeeper bool // set only by an erasure's survey
 }
 
-// CopyFromQueue adds those of the rows that are still leased with the token.
-func (history) CopyFromQueue(ctx context.Context, tx *sqldb.Tx, service string, ids sqldb.IDs, token int64) error {
-	const columns = "id, number, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata, payload"
-	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_history (service, sent_at, "+columns+") "+
-		tx.Select(queueByID, "$3, {now}, r."+columns)+" AND r.lease = $2"), ids, token, service))
+// CopyFromQueue adds those of the rows that are still leased with the token. The caller then deletes those that still are.
+// largest is the size of the largest row.
+func (history) CopyFromQueue(ctx context.Context, tx *sqldb.Tx, service string, ids sqldb.IDs, token int64, largest int) error {
+	const columns = "id, number, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata"
+	payload := "NULL, payload"
+	if largest >= largeSize { // a peer must not take a row between its copy and its keeper
+		if _, err := Queue.LockLeased(ctx, tx, ids, token); err != nil {
+			return err
+		}
+		payload = "CASE WHEN size >= $4 THEN size END, CASE WHEN size >= $4 THEN $5 ELSE payload END"
+	}
+	err := tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_history (service, sent_at, "+columns+", large_size, payload) "+
+		tx.Select(queueByID, "$3, {now}, r."+columns+", "+payload)+" AND r.lease = $2"), ids, token, service, largeSize, []byte{}))
+	if err != nil || largest < largeSize {
+		return err
+	}
+	return keepLarge(ctx, tx, service, ids, token)
 }
 
 // ByMessage returns the messages' rows in every service, oldest first. Only a message's first row on each topic has
 // the Message, and that has its payload only if there is one id.
 func (history) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Sent, error) {
-	q := ofMessages(s.DB, "SELECT msg_id, service, topic, created_at, sent_at, attempts, metadata, "+payloadIfOne(ids)+
-		" FROM millrace_history"+s.Index("millrace_history_msg"), "sent_at", ids)
+	q := ofMessages(s.DB, "SELECT msg_id, service, topic, created_at, sent_at, attempts, "+metadataOfSent+", "+payloadIfOne(ids, payloadOfSent)+
+		" FROM millrace_history h"+s.Index("millrace_history_msg"), "sent_at", ids)
 	seen := map[MessageRef]bool{}
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Sent) error {
 		var metadata, payload []byte
@@ -54,7 +68,7 @@ func (history) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([
 // Message returns the message of one row, or [sql.ErrNoRows].
 func (history) Message(ctx context.Context, s sqldb.Querier, r Sent) (*message.Message, error) {
 	var metadata, payload []byte
-	err := s.Get(ctx, sqldb.Q("SELECT metadata, payload FROM millrace_history WHERE service = $1 AND sent_at = $2 AND id = $3",
+	err := s.Get(ctx, sqldb.Q("SELECT "+metadataOfSent+", "+payloadOfSent+" FROM millrace_history h WHERE service = $1 AND sent_at = $2 AND id = $3",
 		r.Service, r.SentAt.UnixMicro(), r.Row), &metadata, &payload)
 	return decodeMessage([]byte(r.MessageID), metadata, payload), err
 }
@@ -75,6 +89,9 @@ func (t history) Expire(ctx context.Context, db *sqldb.DB, service string, keep 
 	for cutoff, before := now.Add(-keep).UnixMicro(), int64(0); err == nil && before != cutoff; {
 		if before, err = Queue.copyFromLog(ctx, db, service, cutoff); err == nil {
 			err = t.deleteBefore(ctx, db, service, before)
+		}
+		if err == nil {
+			err = deleteKeepers(ctx, db, service, before)
 		}
 	}
 	return err

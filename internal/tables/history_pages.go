@@ -63,7 +63,7 @@ func (t history) Page(ctx context.Context, s sqldb.Querier, span Span, from Plac
 	}
 	var all []placed
 	for _, service := range services {
-		q := span.after(s.DB, "h.msg_id, h.metadata, h.payload", service, from, next.SentAt)
+		q := span.after(s.DB, "h.msg_id, "+metadataOfSent+", "+payloadOfSent, service, from, next.SentAt)
 		// The sum keeps the planner on the index of ids.
 		q.SQL += " AND (h.sent_at < $4 OR h.id <= " + q.Arg(next.Row) + ") AND h.topic = $5 AND (SELECT COUNT(*) FROM millrace_history x" + s.Index("millrace_history_msg") +
 			" WHERE x.msg_id = h.msg_id AND x.topic = h.topic AND x.sent_at + 0 < " + q.Arg(span.Since.UnixMicro()) + ") = 0"
@@ -93,7 +93,7 @@ func (history) endOfPage(ctx context.Context, s sqldb.Querier, services []string
 	}
 	var all []sized
 	for _, service := range services {
-		q := span.after(s.DB, "CASE WHEN h.topic = $5 THEN LENGTH(h.payload) + LENGTH(h.metadata) END", service, from, span.Until)
+		q := span.after(s.DB, "CASE WHEN h.topic = $5 THEN COALESCE(h.large_size, LENGTH(h.payload) + LENGTH(h.metadata)) END", service, from, span.Until)
 		q.SQL += fmt.Sprintf(" ORDER BY h.sent_at, h.id LIMIT %d", pageScan)
 		found, err := collect(ctx, s, q, func(rows *sql.Rows, r *sized) error { return rows.Scan(micros{&r.SentAt}, &r.Row, &r.size) })
 		if err != nil {

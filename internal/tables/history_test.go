@@ -20,7 +20,7 @@ func TestACleanUpLeavesAPayloadThatCommitsBetweenItsSteps(t *testing.T) {
 				row := tables.NewRow(tables.OutboxQueue("shop"), "paid", message.NewMessage(id, []byte("12.50")))
 				log, err := tables.Queue.InsertOne(ctx, tx, row)
 				require.NoError(t, err)
-				require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "shop", sqldb.IDs{log}, tables.NeverLeased))
+				require.NoError(t, tables.History.CopyFromQueue(ctx, tx, "shop", sqldb.IDs{log}, tables.NeverLeased, 0))
 				if row.Queue, row.Log = tables.HandlerQueue("shop", "ledger"), log; id == "waiting" {
 					return tables.Queue.Insert(ctx, tx, row)
 				}

@@ -90,12 +90,12 @@ func (n Numbered) compare(other Numbered) int {
 func byNumber(db *sqldb.DB, columns, service string, numbers sqldb.IDs) sqldb.Query {
 	from := db.Pick(db.List()+" STRAIGHT_JOIN millrace_history r FORCE INDEX (millrace_history_number) WHERE r.number = k.value AND r.service",
 		"millrace_history r WHERE r.number = ANY($1::bigint[]) AND r.service || ''", db.List()+" CROSS JOIN millrace_history r WHERE r.number = k.value AND +r.service")
-	return sqldb.Q("SELECT r.number, r.sent_at, r.id, r.topic, "+columns+" FROM "+from+" = $2", numbers, service)
+	return sqldb.Q("SELECT r.number, r.sent_at, r.id, r.topic, "+columns+" FROM "+from+" = $2 AND "+hasPayload("r"), numbers, service)
 }
 
 // ByNumber describes the service's rows with these numbers, oldest first.
 func (history) ByNumber(ctx context.Context, s sqldb.Querier, service string, numbers sqldb.IDs) ([]Numbered, error) {
-	q := byNumber(s.DB, fmt.Sprintf("LENGTH(r.payload) + LENGTH(r.metadata), CASE WHEN r.number >= %d THEN r.metadata END", outOfOrder), service, numbers)
+	q := byNumber(s.DB, fmt.Sprintf("COALESCE(r.large_size, LENGTH(r.payload) + LENGTH(r.metadata)), CASE WHEN r.number >= %d THEN r.metadata END", outOfOrder), service, numbers)
 	found, err := collect(ctx, s, q, func(rows *sql.Rows, n *Numbered) error {
 		var metadata sql.RawBytes
 		err := rows.Scan(&n.Number, &n.SentAt, &n.Row, &n.Topic, &n.Size, &metadata)
@@ -118,7 +118,7 @@ type Copy struct {
 // Copies returns the service's messages with these numbers, oldest first.
 func (history) Copies(ctx context.Context, s sqldb.Querier, service string, numbers sqldb.IDs) ([]Copy, error) {
 	prev := prevOf(s.DB, "r.service", " AND p.sent_at <= r.sent_at AND (p.sent_at < r.sent_at OR p.id < r.id)")
-	found, err := collect(ctx, s, byNumber(s.DB, "r.msg_id, r.metadata, r.payload, "+prev, service, numbers), func(rows *sql.Rows, c *Copy) error {
+	found, err := collect(ctx, s, byNumber(s.DB, "r.msg_id, r.metadata, "+payloadOf("r")+", "+prev, service, numbers), func(rows *sql.Rows, c *Copy) error {
 		var id, metadata, payload []byte
 		err := rows.Scan(&c.Number, &c.SentAt, &c.Row, &c.Topic, &id, &metadata, &payload, &c.Prev)
 		c.Message = decodeMessage(id, metadata, payload)

@@ -112,7 +112,7 @@ type LeaseState struct {
 
 // TryLockLeases locks those of the rows that it can, and describes all that exist.
 func (queue) TryLockLeases(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) (map[int64]LeaseState, error) {
-	existing, err := tx.IDs(ctx, sqldb.Q(tx.Select(queueByID, "r.id"), ids))
+	existing, err := tx.IDs(ctx, sqldb.Q(tx.Select(queueByID, "r.id")+" AND "+notKeeper, ids))
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (queue) TryLockLeases(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) (ma
 	for _, id := range existing {
 		states[id] = LeaseState{Busy: true}
 	}
-	return states, tx.Each(ctx, sqldb.Q(tx.Select(queueByID, "r.id, r.lease, "+claimable)+" {trylock}", ids), func(rows *sql.Rows) error {
+	return states, tx.Each(ctx, sqldb.Q(tx.Select(queueByID, "r.id, r.lease, "+claimable)+" AND "+notKeeper+" {trylock}", ids), func(rows *sql.Rows) error {
 		var id int64
 		var state LeaseState
 		err := rows.Scan(&id, &state.Token, &state.Due)

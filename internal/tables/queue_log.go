@@ -2,6 +2,9 @@ package tables
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"slices"
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -14,13 +17,13 @@ import (
 func withLog(db *sqldb.DB) string {
 	const match = "r.log_id IS NOT NULL AND h.msg_id = r.msg_id AND h.id = r.log_id"
 	plain := " LEFT JOIN millrace_history h" + db.Index("millrace_history_msg") + " ON " + match
-	return db.Pick(plain, " LEFT JOIN LATERAL (SELECT metadata, payload FROM millrace_history h WHERE h.msg_id = r.msg_id AND r.log_id IS NOT NULL AND h.id + 0 = r.log_id LIMIT 1) h ON TRUE", plain)
+	return db.Pick(plain, " LEFT JOIN LATERAL (SELECT id, sent_at, large_size, metadata, payload FROM millrace_history h WHERE h.msg_id = r.msg_id AND r.log_id IS NOT NULL AND h.id + 0 = r.log_id LIMIT 1) h ON TRUE", plain)
 }
 
 // These go with [withLog]. If someone has deleted h by hand, the metadata does not parse, so the message becomes poison.
-const (
-	metadataOfRow = "CASE WHEN r.log_id IS NULL THEN r.metadata ELSE COALESCE(h.metadata, '" + envelope.LogDeleted + "') END"
-	payloadOfRow  = "COALESCE(h.payload, r.payload)"
+var (
+	metadataOfRow = "CASE WHEN r.log_id IS NULL THEN r.metadata ELSE COALESCE(" + metadataOfSent + ", '" + envelope.LogDeleted + "') END"
+	payloadOfRow  = "COALESCE(" + payloadOfSent + ", r.payload)"
 )
 
 // copyFromLog gives their content to the rows that point at the service's oldest rows of the history, which can then be deleted.
@@ -39,16 +42,27 @@ func (queue) copyFromLog(ctx context.Context, db *sqldb.DB, service string, cuto
 		}
 		return err
 	})
-	copied := func(column string) string {
-		return column + " = (SELECT h." + column + " FROM millrace_history h" + db.Index("millrace_history_msg") + " WHERE h.msg_id = r.msg_id AND h.id + 0 = r.log_id)"
-	}
 	for ; err == nil && len(ids) > 0; ids = ids[min(len(ids), rowsPerCopy):] {
-		some := ids[:min(len(ids), rowsPerCopy)]
 		err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-			return tx.Do(ctx,
-				sqldb.Q(db.Update(queueByID, copied("metadata")+", "+copied("payload"))+" AND r.log_id IS NOT NULL", some),
-				sqldb.Q(db.Update(queueByID, "log_id = NULL"), some))
+			for _, id := range slices.Sorted(slices.Values(ids[:min(len(ids), rowsPerCopy)])) {
+				if err := copyContent(ctx, tx, id); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 	}
 	return before, err
+}
+
+// copyContent takes two statements, because a payload may be in a keeper, and MySQL cannot read the table that it updates.
+func copyContent(ctx context.Context, tx *sqldb.Tx, id int64) error {
+	var metadata, payload []byte
+	err := tx.Get(ctx, sqldb.Q(tx.SelectJoined(queueByID, metadataOfRow+", "+payloadOfRow, withLog(tx.DB)), sqldb.IDs{id}), &metadata, &payload)
+	if errors.Is(err, sql.ErrNoRows) { // it has been handled meanwhile
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET metadata = $2, payload = $3, log_id = NULL WHERE id = $1 AND log_id IS NOT NULL", id, metadata, payload))
 }

@@ -57,12 +57,8 @@ func (queue) ByID(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) ([]Queued
 
 // ByMessage describes the messages' rows in every queue, oldest first. It reads payloads only if there is one id.
 func (queue) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Queued, error) {
-	payload := "NULL"
-	if len(ids) == 1 {
-		payload = payloadOfRow
-	}
 	q := ofMessages(s.DB, "SELECT "+queuedColumns+", metadata, payload FROM (SELECT r.id, r.lane, r.queue, r.topic, r.msg_id, r.msg_key, r.created_at, r.due_at, r.lease, r.reason, r.attempts, r.last_wait, "+
-		metadataOfRow+" AS metadata, "+payload+" AS payload FROM millrace_queue r"+s.Index("millrace_queue_msg")+withLog(s.DB)+") q", "id + 0", ids)
+		metadataOfRow+" AS metadata, "+payloadIfOne(ids, payloadOfRow)+" AS payload FROM millrace_queue r"+s.Index("millrace_queue_msg")+withLog(s.DB)+") q", "id + 0", ids)
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Queued) error {
 		var metadata, payload []byte
 		err := r.scan(rows, &metadata, &payload)
@@ -148,7 +144,7 @@ func (queue) List(ctx context.Context, s sqldb.Querier, l Listing) ([]Queued, er
 
 // Soonest describes the first rows of all queues. It sorts the table, so it is for tests.
 func (queue) Soonest(ctx context.Context, s sqldb.Querier, limit int) ([]Queued, error) {
-	return queued(ctx, s, sqldb.Q("SELECT "+queuedColumns+" FROM millrace_queue ORDER BY due_at, id LIMIT $1", limit))
+	return queued(ctx, s, sqldb.Q("SELECT "+queuedColumns+" FROM millrace_queue WHERE "+notKeeper+" ORDER BY due_at, id LIMIT $1", limit))
 }
 
 // HasLiveLease reports whether some consumer is working on the queue.
@@ -172,6 +168,6 @@ type Activity struct {
 
 // Activities returns the activity of each queue that has any. It reads the whole table, so it is for tests.
 func (queue) Activities(ctx context.Context, s sqldb.Querier) ([]Activity, error) {
-	q := sqldb.Q("SELECT queue, MIN(COALESCE(leased_until, due_at)), MAX(lease) > 0 FROM millrace_queue WHERE due_at < $1 GROUP BY queue", never)
+	q := sqldb.Q("SELECT queue, MIN(COALESCE(leased_until, due_at)), MAX(lease) > 0 FROM millrace_queue WHERE due_at < $1 AND "+notKeeper+" GROUP BY queue", never)
 	return collect(ctx, s, q, func(rows *sql.Rows, a *Activity) error { return rows.Scan(&a.Queue, micros{&a.NextDue}, &a.Leased) })
 }

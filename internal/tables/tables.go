@@ -22,9 +22,9 @@ func ofMessages(db *sqldb.DB, selection, order string, ids []string) sqldb.Query
 }
 
 // payloadIfOne is the payload's column for a query on one message. A list of messages shows no payloads, so it reads none.
-func payloadIfOne(ids []string) string {
+func payloadIfOne(ids []string, payload string) string {
 	if len(ids) == 1 {
-		return "payload"
+		return payload
 	}
 	return "NULL"
 }

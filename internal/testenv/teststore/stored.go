@@ -49,7 +49,10 @@ func (s Stored) do(statement string, args ...any) {
 func (s Stored) all(table string) Set { return Set{stored: s, table: table} }
 
 // Queued is every message that waits: in an outbox, for a handler, for a decision or for a timer.
-func (s Stored) Queued() Set { return s.all("queue") }
+func (s Stored) Queued() Set { return s.all("queue").where("queue NOT LIKE 'sent/%'") }
+
+// LargePayloads is those that the history has left where they were published.
+func (s Stored) LargePayloads() Set { return s.all("queue").where("queue LIKE 'sent/%'") }
 
 // Sent is the history: the messages that a transport has taken.
 func (s Stored) Sent() Set { return s.all("history") }

@@ -77,6 +77,9 @@ CREATE TABLE IF NOT EXISTS millrace_ledger_notes (
     KEY millrace_ledger_notes_queue (queue)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 
+-- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
+ALTER TABLE millrace_history ADD COLUMN large_size BIGINT;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE IF NOT EXISTS millrace_inbox_subscribers (
     id          INT NOT NULL UNIQUE,

@@ -89,6 +89,9 @@ CREATE TABLE millrace_ledger_notes (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX millrace_ledger_notes_queue ON millrace_ledger_notes (queue);
 
+-- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
+ALTER TABLE millrace_history ADD COLUMN large_size bigint;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 -- This is one statement, so that a tool which goes on after an error cannot drop records that it has not copied.
 -- Its semicolons begin their lines, because tools split a script at those that end a line.

@@ -77,6 +77,9 @@ CREATE TABLE millrace_ledger_notes (
 );
 CREATE INDEX millrace_ledger_notes_queue ON millrace_ledger_notes (queue);
 
+-- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
+ALTER TABLE millrace_history ADD COLUMN large_size INTEGER;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE millrace_inbox_subscribers (
     id          INTEGER NOT NULL UNIQUE,
