@@ -89,14 +89,14 @@ func hostPort(u *url.URL) string {
 // brokers is set by the build tag of that name, for the tests that need Java.
 var brokers bool
 
-// Transports lists the kinds of transport under test: SQL, with the integration build tag also AMQP and Redis,
+// Transports lists the kinds of transport under test: SQL, with the integration build tag also AMQP, Redis and NATS,
 // and with the brokers tag also the two that need Java.
 func Transports() []string {
 	switch {
 	case brokers:
-		return []string{"sql", "amqp", "kafka", "rocketmq", "redis"}
+		return []string{"sql", "amqp", "kafka", "rocketmq", "redis", "nats"}
 	case integration:
-		return []string{"sql", "amqp", "redis"}
+		return []string{"sql", "amqp", "redis", "nats"}
 	}
 	return []string{"sql"}
 }
@@ -108,7 +108,7 @@ func EachTransport(t *testing.T, test func(t *testing.T, kind string, database D
 	for _, kind := range Transports() {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql", "redis": "postgres"}[kind]; one {
+			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql", "redis": "postgres", "nats": "postgres"}[kind]; one {
 				test(t, kind, NewDatabase(t, driver))
 				return
 			}
