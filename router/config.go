@@ -192,6 +192,8 @@ type TopicConfig struct {
 	Existing bool `yaml:"existing"`
 	// Name is the topic's name on a linked broker, such as Kafka. Default: one that the backend derives.
 	Name string `yaml:"name"`
+	// Compacted lets handlers read a Kafka topic that keeps only the last message of each key. What it drops is not healed.
+	Compacted bool `yaml:"compacted"`
 }
 
 // HandlerConfig tunes one handler.

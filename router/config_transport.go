@@ -108,10 +108,10 @@ func (k *configCheck) topics(c Config) map[string]TopicConfig {
 		k.name(key, "topic", name)
 		if isLinked(c.Transport.Kind) {
 			k.unused = append(k.unused, key+".exchange", key+".exchange_type", key+".routing_key")
-			topics[name] = TopicConfig{Name: t.Name, Existing: t.Existing}
+			topics[name] = TopicConfig{Name: t.Name, Existing: t.Existing, Compacted: t.Compacted && c.Transport.Kind == "kafka"}
 			continue
 		}
-		k.unused = append(k.unused, key+".name")
+		k.unused = append(k.unused, key+".name", key+".compacted")
 		topics[name] = topicOnAMQP(t.onAMQP().Resolve(name, k.under(key)))
 	}
 	return topics

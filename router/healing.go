@@ -68,8 +68,9 @@ func (r *Router) route(name string) heal.Route {
 }
 
 // receiver returns what records a handler's arrivals, or nil. Nothing says which messages are bound to an existing queue, so that is not checked.
+// Nor is a compacted topic: a message that was sent again would replace the newer one of its key.
 func (r *Router) receiver(h *handler) *heal.Receiver {
-	if r.healer == nil || r.transport == kindAMQP && h.cfg.Queue.Existing {
+	if r.healer == nil || r.transport == kindAMQP && h.cfg.Queue.Existing || r.cfg.Topics[h.topic].Compacted {
 		return nil
 	}
 	sub := heal.Subscription{

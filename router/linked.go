@@ -54,7 +54,7 @@ func (c Config) newBroker(transports []backends.Transport, tlsConfig *tls.Config
 		MaxPayload: int(c.Limits.Payload), Lease: c.Lease, Logger: log, Memory: memory,
 	}
 	for name, topic := range c.Topics {
-		s.Topics[name] = backends.Resource{Name: topic.Name, Existing: topic.Existing}
+		s.Topics[name] = backends.Resource{Name: topic.Name, Existing: topic.Existing, Compacted: topic.Compacted}
 	}
 	for name, handler := range c.Handlers {
 		s.Groups[name] = backends.Resource{Name: handler.Group.Name, Existing: handler.Group.Existing}
