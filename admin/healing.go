@@ -66,6 +66,8 @@ func (r *review) ofHealing(h HandlerStatus) {
 			r.failAndAlert(AlertMissing, fmt.Sprintf("has a gap in the messages of %s, which does not answer%s", from, behindGap(h)))
 		case p.Stuck:
 			r.failAndAlert(AlertMissing, fmt.Sprintf("misses %s of %s, and their copies do not arrive%s", counted(p.Missing, "message"), from, behindGap(h)))
+		case p.Waiting && !h.Paused:
+			r.failAndAlert(AlertMissing, fmt.Sprintf("has waited over a minute for a message of %s%s", from, behindGap(h)))
 		}
 		// A handler that is stopped does not ask, so then only the broker knows of its backlog.
 		if h.Broker != nil && *h.Broker > 0 {

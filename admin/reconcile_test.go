@@ -85,17 +85,20 @@ func TestResendAllReachesEverySubscriberOnce(t *testing.T) {
 
 func TestResendDoesNotOvertakeAnOrderedHandlersBacklog(t *testing.T) {
 	t.Parallel()
-	s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
-	s.start(router.Ordered())()
-	s.Start(s.Router())
-	s.publish("1", "first", outbox.Key("a"))
-	s.publish("2", "second", outbox.Key("a"))
-	s.awaitSent()
-	result := must(s.Resend(t.Context(), admin.Window{MessageID: "2"}, admin.Bulk{}))(t)
-	assert.Equal(t, []int{1, 0, 1}, []int{result.Matched, result.Done, result.Skipped})
-	s.start(router.Ordered())
-	s.awaitBooked(2)
-	assert.Equal(t, []string{"first", "second"}, s.booked())
+	// With healing the message waits for its place. Without, it is skipped.
+	for off, want := range map[bool][]int{false: {1, 1, 0}, true: {1, 0, 1}} {
+		s := shopOn(t, testenv.NewDatabase(t, "sqlite"), "bus")
+		s.Config.Healing.Off = off
+		s.start(router.Ordered())()
+		s.Start(s.Router())
+		s.publish("1", "first", outbox.Key("a"))
+		s.publish("2", "second", outbox.Key("a"))
+		s.awaitSent()
+		assert.Equal(t, want, counts(must(s.Resend(t.Context(), admin.Window{MessageID: "2"}, admin.Bulk{}))(t)))
+		s.start(router.Ordered())
+		s.awaitBooked(2)
+		assert.Equal(t, []string{"first", "second"}, s.booked())
+	}
 }
 
 func TestAServiceResendsOnASchedule(t *testing.T) {

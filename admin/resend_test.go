@@ -112,6 +112,7 @@ type uncounted struct{ backends.Backend }
 
 func TestResendDoesNotOvertakeOnABackendPassedInCode(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
+		s.Config.Healing.Off = true // so the messages have no numbers
 		bus := teststore.Open(t, testenv.NewDatabase(t, s.Config.Database.Driver), 0)
 		backend := func() backends.Backend { return must(sqlbackend.New(t.Context(), bus.Store, sqlbackend.Config{}))(t) }
 		start := func() (stop func()) {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-go/millrace/internal/testenv"
 )
 
 // writeKeyPair saves a self-signed certificate and its key.
@@ -49,9 +51,13 @@ func TestBadTLSFilesAreNamed(t *testing.T) {
 		"transport.tls.ca: open " + cert + ".gone": {CA: cert + ".gone"},
 		key + " holds no PEM certificate":          {CA: key},
 		"does not match":                           {Cert: cert, Key: otherKey},
-		"would connect in the clear":               {CA: cert},
+		"would connect without TLS":                {CA: cert},
 	} {
-		_, err := new(Router).newBackend(t.Context(), Config{Transport: TransportConfig{Kind: kindAMQP, URL: "amqp://127.0.0.1/", TLS: files}})
+		cfg := Config{Service: "shop", Database: DatabaseConfig{Driver: "sqlite"}, Transport: TransportConfig{Kind: kindAMQP, URL: "amqp://127.0.0.1/", TLS: files}}
+		if files.CA != cert {
+			cfg.Transport.URL = "amqps://127.0.0.1/"
+		}
+		_, err := New(t.Context(), cfg, testenv.NewDatabase(t, "sqlite").Open(t))
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -72,7 +72,7 @@ func (c *recorder) Send(ctx context.Context, batch []backends.Outgoing) []error 
 		if rows[i] = tables.NewRow(tables.OutboxQueue(c.r.cfg.Service), out.Topic, out.Message.Copy()); c.r.numbers != nil && c.denied == nil {
 			labelled[i].Message = out.Message.Copy()
 			labelled[i].Message.SetContext(out.Message.Context())
-			rows[i].Number = c.r.numbers.LabelDirect(out.Topic, labelled[i].Message)
+			rows[i].Direct = c.r.numbers.LabelDirect(out.Topic, labelled[i].Message)
 		}
 	}
 	answers := c.Backend.Send(ctx, labelled)
@@ -80,7 +80,7 @@ func (c *recorder) Send(ctx context.Context, batch []backends.Outgoing) []error 
 		if envelope.CountsAsSent(row.Message, answers[i]) {
 			row.Message.Payload = bytes.Clone(row.Message.Payload) // the caller may use its buffer again
 			c.record(ctx, row, began)
-		} else if row.Number != 0 {
+		} else if row.Direct.Number != 0 {
 			c.r.numbers.Abandon(row.Topic, row.Message)
 		}
 	}

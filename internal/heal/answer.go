@@ -24,6 +24,7 @@ const (
 	settled = time.Minute
 
 	resendRows, resendBytes = 500, 4 << 20
+	resendTimeout           = 15 * time.Second
 )
 
 // A gap is the numbers of one receipt that a subscription lacks.
@@ -75,16 +76,13 @@ func (h *Healer) reply(ctx context.Context, asker string, q question) (a answer,
 
 // findGaps compares the receipts with what the subscription has. It reports whether anything was sent on its route.
 func (in *inquiry) findGaps(ctx context.Context) (sent bool, err error) {
-	topics, err := in.topicsAt(ctx, in.q.Route.Address)
-	if err != nil {
-		return false, err
-	}
 	var listed set
-	if len(topics) > 0 {
-		// A replica that lags by less than the settling time gives the same answer, only later.
-		err = in.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) error {
-			return tables.Receipts.Each(ctx, s, in.log.service, topics, in.Since, func(r tables.Receipt) {
-				if r.First>>kindShift != routed && !in.q.Route.Takes(in.log.route(r.Topic).Key) {
+	last, err := in.lastSentTo(ctx, in.q.Route.hash())
+	if err == nil && last >= in.Since {
+		err = in.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) error {
+			in.gaps, listed = nil, nil
+			return tables.Receipts.Each(ctx, s, in.log.service, in.q.Route.hash(), in.Since, func(r tables.Receipt) {
+				if r.First>>kindShift != routed && !in.q.Route.Takes(r.Key) {
 					return
 				}
 				sent = true
@@ -100,40 +98,65 @@ func (in *inquiry) findGaps(ctx context.Context) (sent bool, err error) {
 		at := in.a.Now - ripe.Microseconds() - 1
 		in.gaps = append(in.gaps, gap{tables.Receipt{FirstAt: at, SentAt: at}, awaited})
 	}
-	return sent, err
+	return sent || last > 0 && in.Since > in.a.Now, err // our clock has gone back
+}
+
+// lookUp reads the oldest missing numbers from the history, and returns the others with their gaps.
+func (in *inquiry) lookUp(ctx context.Context, cutoff int64) (found []candidate, absent map[int64]*gap, err error) {
+	var numbers sqldb.IDs
+	absent = map[int64]*gap{}
+	for i, g := range in.gaps {
+		for n := range g.numbers.minus(in.closed).minus(in.q.Running).all() {
+			if len(numbers) == maxWant || g.FirstAt >= cutoff && g.First != 0 || in.q.Below != 0 && n >= in.q.Below {
+				break
+			}
+			numbers, absent[n] = append(numbers, n), &in.gaps[i]
+		}
+	}
+	if len(numbers) == 0 {
+		return nil, nil, nil
+	}
+	var rows []tables.Numbered
+	err = in.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+		rows, err = tables.History.ByNumber(ctx, s, in.log.service, numbers)
+		return err
+	})
+	for _, row := range rows {
+		if g := absent[row.Number]; g != nil {
+			found = append(found, candidate{row, g})
+			delete(absent, row.Number)
+		}
+	}
+	return found, absent, err
+}
+
+// A candidate is a missing message that the history has.
+type candidate struct {
+	tables.Numbered
+	gap *gap
 }
 
 // fill finds out what has become of the oldest missing numbers, and sends again those that were sent before cutoff.
 func (in *inquiry) fill(ctx context.Context, cutoff int64) error {
-	if !slices.ContainsFunc(in.gaps, func(g gap) bool { return g.FirstAt < cutoff || g.First == 0 }) {
-		return nil
-	}
-	var (
-		numbers   sqldb.IDs
-		gapOf     = map[int64]*gap{}
-		found     []tables.Numbered
-		expiredTo time.Time
-	)
-	err := in.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) error {
-		// The outbox is read first, so a row that moves to the history meanwhile is seen twice rather than never.
-		unsent, err := tables.Queue.Numbers(ctx, s, tables.OutboxQueue(in.log.service))
-		if err != nil {
+	found, absent, err := in.lookUp(ctx, cutoff)
+	var expiredTo time.Time
+	if err == nil && len(absent) > 0 {
+		var unsent sqldb.IDs
+		failure := in.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+			unsent, err = tables.Queue.Numbers(ctx, s, tables.OutboxQueue(in.log.service))
 			return err
+		})
+		if in.trouble(ctx, failure); failure != nil { // a long outbox must not keep the others from being sent
+			absent = nil
+		} else { // again, so that a row which has left the outbox meanwhile is seen twice rather than never
+			in.closed = setOf(unsent...)
+			found, absent, err = in.lookUp(ctx, cutoff)
 		}
-		in.closed, numbers = setOf(unsent...), nil
-		for i, g := range in.gaps {
-			for n := range g.numbers.minus(in.closed).minus(in.q.Running).all() {
-				if len(numbers) == maxWant || g.FirstAt >= cutoff && g.First != 0 || in.q.Below != 0 && n >= in.q.Below {
-					break
-				}
-				numbers, gapOf[n] = append(numbers, n), &in.gaps[i]
-			}
-		}
-		if found, err = tables.History.ByNumber(ctx, s, in.log.service, numbers); err == nil {
+		err = errors.Join(err, in.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
 			expiredTo, err = tables.History.ExpiredTo(ctx, s, in.log.service)
-		}
-		return err
-	})
+			return err
+		}))
+	}
 	if err != nil {
 		return err
 	}
@@ -142,18 +165,22 @@ func (in *inquiry) fill(ctx context.Context, cutoff int64) error {
 	var owed []tables.Numbered
 	expired := losses{why: "they have left the publisher's history"}
 	unsure := losses{why: "they are older than retention.inbox, so the handler may have had them"}
+	moved := losses{why: "the publisher now sends their topic to another place in the broker"}
 	for _, row := range found {
-		delete(gapOf, row.Number)
-		switch route := in.log.route(row.Topic); {
-		case row.SentAt < in.Since || route.Address != in.q.Route.Address || !in.q.Route.Takes(cmp.Or(row.RoutingKey, route.Key)):
+		route := in.log.route(row.Topic)
+		reaches := route.Address == in.q.Route.Address && in.q.Route.Takes(cmp.Or(row.RoutingKey, route.Key))
+		switch {
+		case row.SentAt < in.Since || row.gap.First == 0 && !reaches || row.RoutingKey != "" && !in.q.Route.Takes(row.RoutingKey):
 			void = append(void, row.Number)
+		case !reaches:
+			moved.add(row.Number, row.SentAt, row.SentAt)
 		case row.SentAt < in.a.Now-in.q.Forgets:
 			unsure.add(row.Number, row.SentAt, row.SentAt)
 		case row.SentAt < cutoff:
-			owed = append(owed, row)
+			owed = append(owed, row.Numbered)
 		}
 	}
-	for n, g := range gapOf {
+	for n, g := range absent {
 		switch {
 		case max(g.FirstAt, in.Since) < expiredTo.UnixMicro():
 			expired.add(n, max(g.FirstAt, in.Since), g.SentAt)
@@ -162,17 +189,18 @@ func (in *inquiry) fill(ctx context.Context, cutoff int64) error {
 		}
 	}
 	refused, err := in.resend(ctx, owed[:in.allow(min(len(owed), in.Want))])
-	// A hole frees its key. That must wait until the key's earlier messages have come.
-	if in.a.Void = setOf(void...); len(owed) == 0 {
-		in.a.Void = in.a.Void.plus(setOf(holes...))
-	}
-	in.closed = in.closed.plus(in.a.Void)
-	for _, lost := range []losses{expired, unsure, refused} {
+	for _, lost := range []losses{expired, unsure, moved, refused} {
 		if len(lost.numbers) > 0 {
 			lost.Numbers, lost.Why = setOf(lost.numbers...), lost.why
 			in.a.Lost, in.closed = append(in.a.Lost, lost.gone), in.closed.plus(lost.Numbers)
 		}
 	}
+	// A hole frees its key. That must wait until the key's earlier messages have come, or have been given up.
+	if len(owed)+len(in.a.Lost) == 0 && !in.Unsettled {
+		void = append(void, holes...)
+	}
+	in.a.Void = setOf(void...)
+	in.closed = in.closed.plus(in.a.Void)
 	return err
 }
 
@@ -221,8 +249,8 @@ func (in *inquiry) resend(ctx context.Context, rows []tables.Numbered) (refused 
 			label.put(c.Message)
 			batch[i] = Outgoing{c.Topic, c.Message}
 		}
-		for i, err := range in.Send(ctx, batch) {
-			if c := copies[i]; errors.Is(err, envelope.ErrRefused) {
+		for i, err := range in.send(ctx, batch, resendTimeout) {
+			if c := copies[i]; errors.Is(err, envelope.ErrRefused) && in.Fruitless >= stuckAfter {
 				refused.add(c.Number, c.SentAt, c.SentAt)
 			} else {
 				in.a.Resent++ // even a failed send may have arrived

@@ -1,7 +1,9 @@
 package heal
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -17,6 +19,10 @@ const (
 	firstWant, wantGrowth, maxWant = 8, 32, 20_000
 	// maxPause is the longest wait for copies that do not come.
 	maxPause = 30 * time.Second
+	// stuckAfter is how many requests in a row must be fruitless before an operator is told.
+	stuckAfter = 3
+	// staleAfter is the age of a question at which its answer is ignored.
+	staleAfter = 2 * time.Minute
 	// maxQuestionSpans keeps a question within the message size of any broker.
 	maxQuestionSpans = 50_000
 )
@@ -42,21 +48,31 @@ func (b *book) take(rep report, token int64) {
 
 func (b *book) ago(at int64) time.Duration { return time.Duration(b.Now-at) * time.Microsecond }
 
+// follow begins again if the subscription has moved to another route. It is not owed what was sent there before.
+func (b *book) follow(route Route) {
+	if b.Route != route && b.Route != (Route{}) {
+		b.Start, b.Publishers = b.Now, map[int64]*publisher{}
+	}
+	b.Route = route
+}
+
 // want returns how many messages to ask a publisher for now. It asks once for each answer, so stale questions cause no flood.
-func (b *book) want(p *publisher) int {
+func (b *book) want(p *publisher, backlog bool) int {
 	arriving := p.Got < p.Resent && b.ago(p.WantedAt) < min(quiet<<min(p.Fruitless, 8), maxPause)
-	if p.Missing == 0 || p.AnsweredAt <= p.WantedAt || arriving || b.ago(b.StalledAt) < quiet {
+	// A backlog that does not move may be another producer's, or that of a partition which is gone.
+	backlog = backlog && b.ago(max(p.MissingAt, b.StalledAt)) < maxPause
+	if p.Missing == 0 || p.AnsweredAt <= p.WantedAt || arriving || backlog || b.ago(b.StalledAt) < quiet {
 		return 0
 	}
 	return min(max(firstWant, wantGrowth*p.Got), maxWant)
 }
 
 // isTimeToAsk says yes sooner while messages are missing.
-func (b *book) isTimeToAsk() bool {
+func (b *book) isTimeToAsk(backlog bool) bool {
 	every := askEvery
 	for _, p := range b.Publishers {
 		switch {
-		case p.More && b.want(p) > 0:
+		case p.More && b.want(p, backlog) > 0:
 			return true
 		case p.Missing > 0 && b.ago(b.StalledAt) > quiet, len(p.Awaited) > 0:
 			every = quiet
@@ -65,8 +81,19 @@ func (b *book) isTimeToAsk() bool {
 	return b.ago(b.AskedAt) >= every
 }
 
-// ask returns the question of a subscription. Drained says that nothing is known to wait in the transport.
-func (b *book) ask(r *Receiver, keepInbox time.Duration, drained bool) question {
+// reading returns the oldest time, on our clock, at which any message that came lately was sent. It is 0 if none came.
+// The publishers share one queue, so the backlog of one delays the others too.
+func (b *book) reading() (oldest int64) {
+	for _, p := range b.Publishers {
+		if at := p.Reading - b.ahead(p); p.Service != "" && b.ago(p.ReadAt) <= 2*quiet && (oldest == 0 || at < oldest) {
+			oldest = at
+		}
+	}
+	return oldest
+}
+
+// ask returns the question of a subscription.
+func (b *book) ask(r *Receiver, keepInbox time.Duration, backlog bool) question {
 	q := question{Handler: r.Handler, Route: r.Route, Start: b.Start, Now: b.Now, Forgets: keepInbox.Microseconds(), Had: b.Had, Of: map[int64]part{}}
 	if len(q.Had) > maxQuestionSpans {
 		q.Had, q.Below = q.Had[:maxQuestionSpans], q.Had[maxQuestionSpans].first
@@ -74,25 +101,24 @@ func (b *book) ask(r *Receiver, keepInbox time.Duration, drained bool) question 
 	for _, h := range b.Hands {
 		q.Running = q.Running.plus(h.Numbers)
 	}
+	reading := b.reading()
 	for log, p := range b.Publishers {
 		awaited := p.Awaited.minus(b.Had)
-		pt := part{Since: p.Since, Doubt: b.doubts(log) || p.Missing > 0, Awaited: awaited[:min(len(awaited), maxWant)]}
-		if !pt.Doubt {
+		pt := part{
+			Since: p.Since, Doubt: b.doubts(log) || p.Missing > 0, Awaited: awaited[:min(len(awaited), maxWant)], Want: b.want(p, backlog),
+			Unsettled: r.Ordered && slices.ContainsFunc(b.Losses, func(lost loss) bool { return lost.Log == log && len(lost.Numbers.minus(b.Had)) == 0 }),
+		}
+		if reading != 0 {
+			pt.Reading = reading + b.ahead(p)
+		}
+		if p.DoubtAt = cmp.Or(p.DoubtAt, b.Now); !pt.Doubt {
 			p.DoubtAt = 0
-		} else if p.DoubtAt == 0 {
-			p.DoubtAt = b.Now
 		}
-		if b.ago(p.ReadAt) <= 2*quiet {
-			pt.Reading = p.Reading
-		}
-		if pt.Want = b.want(p); !drained {
-			pt.Want = 0
-		}
-		if p.More = p.More && pt.Want == 0 && drained; pt.Want > 0 {
+		if pt.Want > 0 {
 			if p.Fruitless++; p.Got > 0 || p.Resent == 0 {
 				p.Fruitless = 0
 			}
-			p.WantedAt, p.Resent, p.Got = b.Now, 0, 0
+			p.WantedAt, p.Resent, p.Got, p.More, pt.Fruitless = b.Now, 0, 0, false, p.Fruitless
 		}
 		if p.Service != "" {
 			q.Of[log] = pt
@@ -115,6 +141,9 @@ func (l *ledger) mayWant(now int64) (may bool) {
 
 // hear takes in one answer.
 func (b *book) hear(ctx context.Context, tx *sqldb.Tx, from letter, a answer) error {
+	if a.Asked > b.Now || b.ago(a.Asked) > staleAfter || a.written() > maxWant {
+		return nil
+	}
 	p := b.publisher(from.From)
 	if p.Service == "" {
 		// The publisher read its clock between the question and now. A difference that this can explain counts as none.
@@ -133,8 +162,8 @@ func (b *book) hear(ctx context.Context, tx *sqldb.Tx, from letter, a answer) er
 	if a.Asked == p.WantedAt {
 		p.Resent = a.Resent
 	}
-	if a.Missing == 0 {
-		p.Fruitless = 0
+	if p.MissingAt = cmp.Or(p.MissingAt, b.Now); a.Missing == 0 {
+		p.Fruitless, p.MissingAt = 0, 0
 	}
 	accounted := a.Void
 	for _, g := range a.Lost {
@@ -147,7 +176,10 @@ func (b *book) hear(ctx context.Context, tx *sqldb.Tx, from letter, a answer) er
 	}
 	b.found(a.Void)
 	b.writeOff(from.From, accounted)
-	p.Since = max(p.Since, a.Since)
+	// Neither a clock that jumps nor a false answer may put Since in the future, where it would hide all that is sent.
+	if p.Since = max(p.Since, min(a.Since, b.Now+b.ahead(p))); p.Since > a.Now {
+		p.Since = a.Now - settled.Microseconds()
+	}
 	return nil
 }
 

@@ -27,7 +27,7 @@ func release(ctx context.Context, db *sqldb.DB, queue string, force bool) (l *le
 				return err
 			})
 		}
-		pass.moved = pass.moved && pass.pages > 1 // within a page, one look is enough
+		pass.moved = pass.moved && (pass.pages > 1 || force) // within a page, one look is enough
 	}
 	return l, err
 }
@@ -61,6 +61,9 @@ func (p *releasePass) page(ctx context.Context, tx *sqldb.Tx) (*ledger, error) {
 		arrivals[i] = Arrival{Label: Peel(row.Message), place: i}
 	}
 	placed, early := arrange(arrivals, func(l Label) bool { return b.mayFollow(l, b.Now) || p.force && !b.Early.has(l.prev) })
+	if p.force && len(placed) == 0 && p.after == 0 && len(rows) < earlyPage { // only damaged labels can name each other in a circle
+		placed, early = early, nil
+	}
 	var ids sqldb.Ints
 	var numbers []int64
 	for size := 0; len(ids) < min(len(placed), releaseRows) && size < releaseBytes; {
@@ -85,7 +88,12 @@ func (p *releasePass) page(ctx context.Context, tx *sqldb.Tx) (*ledger, error) {
 		return b.ledger, b.save(ctx, tx)
 	}
 	for log, from := range b.Publishers {
-		from.Awaited = setOf(p.awaited[log]...)
+		switch from.Awaited = setOf(p.awaited[log]...); {
+		case len(from.Awaited) == 0:
+			from.Longest, from.LongestAt = 0, 0
+		case !from.Awaited.has(from.Longest):
+			from.Longest, from.LongestAt = from.Awaited[0].first, b.Now
+		}
 	}
 	return b.ledger, b.save(ctx, tx)
 }

@@ -32,8 +32,10 @@ const (
 	Tick = time.Second
 	// resendRate bounds the messages that one instance sends again in a second.
 	resendRate = 10_000
-	// sendTimeout keeps a transport that hangs from holding up the ledgers for long.
-	sendTimeout = 5 * time.Second
+	// letterTimeout is short, because a newer letter soon follows.
+	letterTimeout = 5 * time.Second
+	// maxLetter is the size above which a letter is split.
+	maxLetter = 256 << 10
 )
 
 // Outgoing is backends.Outgoing.
@@ -64,8 +66,8 @@ type Healer struct {
 	// deaf and mute are why letters cannot be received or sent.
 	deaf, mute atomic.Pointer[error]
 	twinAt     atomic.Int64
-	// sends has the topics that have receipts. Most questions are about others, and then cost no query.
-	sends atomic.Pointer[sentTopics]
+	// sends saves the query of most questions, which are about other topics or about quiet ones.
+	sends atomic.Pointer[lastSent]
 }
 
 // New returns the healer of a log.
@@ -92,7 +94,7 @@ func (h *Healer) Start(ctx context.Context) error {
 	for _, r := range h.receivers {
 		reports[r] = report{stalled: true} // its transport may need a moment
 	}
-	_, err := h.fold(ctx, reports, nil)
+	_, err := h.fold(ctx, reports, false)
 	return err
 }
 
@@ -129,7 +131,7 @@ func (h *Healer) close(ctx context.Context) {
 			reports[r] = report{fresh: rep.fresh}
 		}
 	}
-	_, _ = h.fold(ctx, reports, nil)
+	_, _ = h.fold(ctx, reports, false)
 }
 
 func (h *Healer) trouble(ctx context.Context, err error) {
@@ -150,14 +152,15 @@ func (h *Healer) Step(ctx context.Context) error {
 // step records what has come, and returns the questions that are due.
 func (h *Healer) step(ctx context.Context) ([]question, error) {
 	now := h.db.Time()
-	reports, drained := map[*Receiver]report{}, map[*Receiver]bool{}
+	reports := map[*Receiver]report{}
 	for _, r := range h.receivers {
 		rep, news := r.takeReport()
 		if view := r.seen(); news || !now.Before(r.nextFold) || view.isBusy() {
-			reports[r], drained[r] = rep, !h.hasTwin() && (!view.mayWant(now.UnixMicro()) || r.isDrained(ctx))
+			rep.stalled, rep.backlog = rep.stalled || h.hasTwin(), view.mayWant(now.UnixMicro()) && r.hasBacklog(ctx)
+			reports[r] = rep
 		}
 	}
-	questions, err := h.fold(ctx, reports, drained)
+	questions, err := h.fold(ctx, reports, true)
 	if err != nil {
 		for r, rep := range reports {
 			r.giveBack(rep)
@@ -170,25 +173,25 @@ func (h *Healer) step(ctx context.Context) ([]question, error) {
 // isBusy reports whether an answer or a message is expected, so that the ledger is worth reading at each tick.
 func (l *ledger) isBusy() bool {
 	for _, p := range l.Publishers {
-		if p.Missing > 0 && p.Fruitless < 3 {
+		if p.Missing > 0 && p.Fruitless < stuckAfter {
 			return true
 		}
 	}
 	return false
 }
 
-func (r *Receiver) isDrained(ctx context.Context) bool {
+func (r *Receiver) hasBacklog(ctx context.Context) bool {
 	if r.Backlog == nil {
-		return true
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, Tick)
 	defer cancel()
 	waiting, _ := r.Backlog(ctx) // a user who may not count must still be healed
-	return waiting == 0
+	return waiting > 0
 }
 
-// fold adds reports to their ledgers. Unless drained is nil, it returns the questions that are due.
-func (h *Healer) fold(ctx context.Context, reports map[*Receiver]report, drained map[*Receiver]bool) (questions []question, err error) {
+// fold adds reports to their ledgers. With mayAsk it returns the questions that are due.
+func (h *Healer) fold(ctx context.Context, reports map[*Receiver]report, mayAsk bool) (questions []question, err error) {
 	var queues []string
 	for r := range reports {
 		queues = append(queues, r.Queue)
@@ -213,10 +216,11 @@ func (h *Healer) fold(ctx context.Context, reports map[*Receiver]report, drained
 			if err != nil || b == nil {
 				return errors.Join(err, sqldb.ErrConflict)
 			}
+			b.follow(r.Route)
 			b.take(rep, h.token)
-			if b.forget(b.Now, h.KeepInbox); drained != nil && b.isTimeToAsk() {
+			if b.forget(b.Now, h.KeepInbox); mayAsk && b.isTimeToAsk(rep.backlog) {
 				b.Mute, b.AskedAt = h.muteness(), b.Now
-				questions, asked = append(questions, b.ask(r, h.KeepInbox, drained[r])), append(asked, r.Queue)
+				questions, asked = append(questions, b.ask(r, h.KeepInbox, rep.backlog)), append(asked, r.Queue)
 				err = b.reviewLosses(ctx, tx)
 			}
 			err = errors.Join(err, b.save(ctx, tx))
@@ -246,7 +250,7 @@ func (h *Healer) releaseEarly(ctx context.Context, woken bool) (err error) {
 			break
 		}
 		began := time.Now()
-		l, failure := release(ctx, h.db, r.Queue, h.log.denied.Load() || h.hasTwin())
+		l, failure := release(ctx, h.db, r.Queue, h.log.denied.Load())
 		if r.nextRelease = time.Now().Add(4 * time.Since(began)); h.db.Frozen() {
 			r.nextRelease = time.Time{}
 		}
@@ -267,7 +271,6 @@ func (h *Healer) ask(ctx context.Context, questions []question) {
 
 // post sends a letter, in several if it is large.
 func (h *Healer) post(ctx context.Context, l letter) {
-	const maxLetter = 256 << 10
 	l.From, l.Service = h.log.id, h.log.service
 	payload, err := json.Marshal(l)
 	if n := len(l.Questions) + len(l.Answers); len(payload) > maxLetter && n > 1 {
@@ -279,13 +282,17 @@ func (h *Healer) post(ctx context.Context, l letter) {
 	if err == nil {
 		msg := message.NewMessage(envelope.NewID(), payload)
 		msg.Metadata[envelope.Optional] = "1"
-		sending, cancel := context.WithTimeout(ctx, sendTimeout)
-		defer cancel()
-		if err = h.Send(sending, []Outgoing{{h.Topic, msg}})[0]; envelope.CountsAsSent(msg, err) {
+		if err = h.send(ctx, []Outgoing{{h.Topic, msg}}, letterTimeout)[0]; envelope.CountsAsSent(msg, err) {
 			err = nil
 		}
 	}
 	h.mute.Store(&err)
+}
+
+func (h *Healer) send(ctx context.Context, batch []Outgoing, timeout time.Duration) []error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return h.Send(ctx, batch)
 }
 
 // Deaf says why the service cannot subscribe to the healing topic, or with nil that it can. Denied says that this is no outage.
@@ -309,7 +316,7 @@ func (h *Healer) muteness() string {
 // Hear takes a message of the healing topic. It passes over whatever is not a letter for this service.
 func (h *Healer) Hear(ctx context.Context, payload []byte) {
 	var l letter
-	if json.Unmarshal(payload, &l) != nil || l.From == h.log.id || envelope.CheckName("service", l.Service) != nil {
+	if len(payload) > 8*maxLetter || json.Unmarshal(payload, &l) != nil || l.From == h.log.id || envelope.CheckName("service", l.Service) != nil {
 		return
 	}
 	h.noticeTwin(l)
@@ -336,34 +343,32 @@ func (h *Healer) hasTwin() bool {
 	return h.db.Local().Sub(time.UnixMicro(h.twinAt.Load())) < 3*askEvery
 }
 
-type sentTopics struct {
-	names []string
-	at    time.Time
+type lastSent struct {
+	byAddress map[int64]int64
+	read      time.Time
 }
 
-// topicsAt returns the topics that the service has sent to an address.
-func (h *Healer) topicsAt(ctx context.Context, address string) (topics []string, err error) {
+// lastSentTo returns when the service last sent to an address, or 0. That may be a few seconds old.
+func (h *Healer) lastSentTo(ctx context.Context, address int64) (int64, error) {
 	known := h.sends.Load()
-	if now := h.db.Local(); known == nil || now.Sub(known.at) >= quiet {
-		known = &sentTopics{at: now}
-		if err := h.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-			known.names, err = tables.Receipts.Topics(ctx, s, h.log.service)
+	if now := h.db.Local(); known == nil || now.Sub(known.read) >= quiet {
+		known = &lastSent{read: now}
+		if err := h.db.ReadPrimary(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+			known.byAddress, err = tables.Receipts.LastSent(ctx, s, h.log.service)
 			return err
 		}); err != nil {
-			return nil, err
+			return 0, err
 		}
 		h.sends.Store(known)
 	}
-	for _, topic := range known.names {
-		if h.log.route(topic).Address == address {
-			topics = append(topics, topic)
-		}
-	}
-	return topics, nil
+	return known.byAddress[address], nil
 }
 
 func (h *Healer) answers(ctx context.Context, l letter) (answers []answer) {
 	for _, q := range l.Questions {
+		if len(q.Route.Key) > envelope.MaxID {
+			continue
+		}
 		a, worthSaying, err := h.reply(ctx, l.Service, q)
 		if h.trouble(ctx, err); err == nil && worthSaying {
 			answers = append(answers, a)

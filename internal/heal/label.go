@@ -58,7 +58,7 @@ func Peel(msg *message.Message) (l Label) {
 		}
 		*field = int64(n)
 	}
-	if l.log == 0 || l.number == 0 {
+	if l.log == 0 || l.number == 0 || l.prev == l.number {
 		return Label{}
 	}
 	return l

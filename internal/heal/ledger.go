@@ -24,6 +24,7 @@ const (
 type ledger struct {
 	// Start is when it was made. Nothing from before is owed.
 	Start int64 `json:"start"`
+	Route Route `json:"route"`
 	// Had are the numbers that were stored, handled or filtered out, or that will never come.
 	Had set `json:"had,omitempty"`
 	// Early are those of them that are stored, and wait for an earlier message of their key.
@@ -71,16 +72,19 @@ type publisher struct {
 	// Reading is the oldest time in the labels that came shortly before ReadAt.
 	Reading int64 `json:"reading,omitempty"`
 	ReadAt  int64 `json:"read_at,omitempty"`
-	// Awaited are the numbers that early messages name, and that have not come.
-	Awaited set `json:"awaited,omitempty"`
+	// Awaited are the numbers that early messages name, and that have not come. One of them, Longest, has been awaited since LongestAt.
+	Awaited   set   `json:"awaited,omitempty"`
+	Longest   int64 `json:"longest,omitempty"`
+	LongestAt int64 `json:"longest_at,omitempty"`
 
 	// These are from the last answer. Age is that of the oldest missing message, and Keep the retention of the history.
 	AnsweredAt int64 `json:"answered_at,omitempty"`
 	Missing    int64 `json:"missing,omitempty"`
 	Age        int64 `json:"age,omitempty"`
 	Keep       int64 `json:"keep,omitempty"`
-	// DoubtAt is since when it has left a visible gap unexplained.
-	DoubtAt int64 `json:"doubt_at,omitempty"`
+	// MissingAt is since when each answer has said that something is missing. DoubtAt is since when a visible gap has had no answer.
+	MissingAt int64 `json:"missing_at,omitempty"`
+	DoubtAt   int64 `json:"doubt_at,omitempty"`
 
 	// These are about the last request to send again: how many were sent, and how many of them have filled a gap.
 	WantedAt int64 `json:"wanted_at,omitempty"`
@@ -132,6 +136,9 @@ func (l *ledger) peek(log int64) *publisher {
 	return cmp.Or(l.Publishers[log], &publisher{Start: l.Start, Since: l.Start})
 }
 
+// ahead returns how far a publisher's clock is ahead of ours.
+func (l *ledger) ahead(p *publisher) int64 { return p.Start - l.Start }
+
 // needs reports whether a resent message is one that the subscription is owed.
 func (l *ledger) needs(label Label) bool {
 	return !l.Had.has(label.number) && label.at >= l.peek(label.log).Since || l.isLost(label.number)
@@ -165,7 +172,11 @@ func (l *ledger) mayFollow(label Label, now int64) bool {
 // forget drops the series that have ended with nothing missing, and whatever has been silent for as long as the inbox remembers.
 func (l *ledger) forget(now int64, keepInbox time.Duration) {
 	for series, s := range l.Series {
-		if p := l.peek(s.Log); s.At-l.Start < p.Since-p.Start-forgetAfter.Microseconds() || s.At < now-keepInbox.Microseconds() {
+		switch p := l.publisher(s.Log); {
+		case s.At+l.ahead(p) < p.Since-forgetAfter.Microseconds():
+			delete(l.Series, series)
+		case s.At < now-keepInbox.Microseconds(): // what is forgotten must not look lost
+			p.Since = max(p.Since, s.At+l.ahead(p)+settled.Microseconds())
 			delete(l.Series, series)
 		}
 	}

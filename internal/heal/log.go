@@ -107,6 +107,12 @@ func (l *Log) next(name seriesName) int64 {
 	return s.next - 1
 }
 
+// Sending describes a message for its receipt.
+func (l *Log) Sending(topic string, number int64, began time.Time) tables.Sending {
+	route := l.route(topic)
+	return tables.Sending{Number: number, Address: route.hash(), Key: route.Key, Began: began}
+}
+
 // IsInLine reports whether a message with this number takes part in the order of its key.
 func IsInLine(number int64) bool { return number != 0 && number>>kindShift == inLine }
 
@@ -124,10 +130,10 @@ func (l *Log) label(topic string, number, at int64, prev tables.Prev) Label {
 }
 
 // LabelDirect numbers a message that is sent with no row.
-func (l *Log) LabelDirect(topic string, msg *message.Message) int64 {
-	number := l.next(nameOf(topic, msg, true))
-	l.Label(topic, msg, number, l.db.Time(), tables.Prev{})
-	return number
+func (l *Log) LabelDirect(topic string, msg *message.Message) tables.Sending {
+	number, now := l.next(nameOf(topic, msg, true)), l.db.Time()
+	l.Label(topic, msg, number, now, tables.Prev{})
+	return l.Sending(topic, number, now)
 }
 
 // Abandon ends the series of a direct send that has failed. Only a series that has ended shows that its hole is no slow send.

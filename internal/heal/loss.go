@@ -17,11 +17,8 @@ import (
 
 // What cannot be healed becomes a poison entry. So it stays in status, raises an alert, and waits for an operator.
 
-const (
-	// After so long with no answer, or so many requests whose copies have not come, an operator may free the keys that wait.
-	hopelessAfter    = 5 * time.Minute
-	hopelessRequests = 10
-)
+// hopelessAfter is how long a key waits for a message before an operator may free it.
+const hopelessAfter = 5 * time.Minute
 
 func describeLoss(publisher string, g gone) string {
 	stamp := func(at int64) string { return time.UnixMicro(at).UTC().Format(time.RFC3339) }
@@ -56,7 +53,7 @@ func (b *book) reviewLosses(ctx context.Context, tx *sqldb.Tx) error {
 		for _, lost := range b.Losses {
 			awaited = awaited.minus(lost.Numbers)
 		}
-		if len(awaited) == 0 || p.Fruitless < hopelessRequests && (p.DoubtAt == 0 || b.ago(p.DoubtAt) < hopelessAfter) {
+		if len(awaited) == 0 || b.ago(p.LongestAt) < hopelessAfter || b.ago(b.StalledAt) < quiet {
 			continue
 		}
 		text := fmt.Sprintf("messages wait for %d earlier ones of their keys, which %s does not deliver. Start it, or use `millrace resend`. If they are gone, repair their effects by hand",
@@ -80,7 +77,11 @@ func (b *book) reviewLosses(ctx context.Context, tx *sqldb.Tx) error {
 		case !slices.Contains(open, lost.Entry):
 			b.writeOff(lost.Log, lost.Numbers)
 		case len(lost.Numbers) == 0:
-			err = tables.Poison.Resolve(ctx, tx.Querier, lost.Entry, tables.Replayed)
+			_, service, _ := tables.SplitQueue(b.Queue)
+			var entry tables.Entry
+			if entry, err = tables.Poison.Lock(ctx, tx, service, lost.Entry); err == nil && entry.State == tables.Open {
+				err = tables.Poison.Resolve(ctx, tx.Querier, lost.Entry, tables.Replayed)
+			}
 		default:
 			left = append(left, lost)
 		}

@@ -286,6 +286,8 @@ type report struct {
 	fresh
 	running set
 	stalled bool
+	// backlog says that the transport holds messages for the handler, although none has come lately.
+	backlog bool
 }
 
 // takeReport also says whether the report has any news.
@@ -293,7 +295,7 @@ func (r *Receiver) takeReport() (report, bool) {
 	stalled := r.Stalled()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	rep := report{r.fresh, setOf(slices.Collect(maps.Keys(r.running))...), stalled}
+	rep := report{fresh: r.fresh, running: setOf(slices.Collect(maps.Keys(r.running))...), stalled: stalled}
 	r.fresh = newFresh()
 	news := len(rep.had)+len(rep.reading)+len(rep.running) > 0 || rep.foreign || rep.stored || stalled || r.wasRunning
 	r.wasRunning = len(rep.running) > 0

@@ -33,7 +33,8 @@ type PublisherStatus struct {
 	Missing   int64
 	Age, Keep time.Duration
 	// Stuck says that copies were sent several times, and none has come. Silent says that there is a gap, and no answer.
-	Stuck, Silent bool
+	// Waiting says that a key has waited long for a message.
+	Stuck, Silent, Waiting bool
 }
 
 // Statuses describes the ledgers of a service, by queue.
@@ -49,7 +50,8 @@ func Statuses(ctx context.Context, s sqldb.Querier, service string) (map[string]
 		for _, p := range b.Publishers {
 			one := PublisherStatus{
 				Service: p.Service, Missing: p.Missing, Keep: time.Duration(p.Keep) * time.Microsecond,
-				Stuck: p.Missing > 0 && p.Fruitless >= 3, Silent: p.DoubtAt != 0 && b.AskedAt-p.DoubtAt >= patience.Microseconds(),
+				Stuck: p.Missing > 0 && p.Fruitless >= stuckAfter, Silent: p.DoubtAt != 0 && b.AskedAt-p.DoubtAt >= patience.Microseconds(),
+				Waiting: len(p.Awaited.minus(b.Had)) > 0 && b.AskedAt-p.LongestAt >= patience.Microseconds(),
 			}
 			if p.Missing > 0 {
 				one.Age = time.Duration(p.Age)*time.Microsecond + b.ago(p.AnsweredAt)

@@ -36,7 +36,11 @@ type part struct {
 	// Doubt asks for an answer even if nothing was sent.
 	Doubt   bool `json:"doubt,omitempty"`
 	Awaited set  `json:"awaited,omitempty"`
-	// Want is how many missing messages to send again. Reading is the age of what the subscriber is reading, as a time.
+	// Unsettled says that a loss waits for an operator, so no hole may free a key yet.
+	Unsettled bool `json:"unsettled,omitempty"`
+	// Fruitless counts the requests before this one whose copies did not come.
+	Fruitless int `json:"fruitless,omitempty"`
+	// Want is how many missing messages to send again. Reading is when the messages that the subscriber is reading were sent.
 	Want    int   `json:"want,omitempty"`
 	Reading int64 `json:"reading,omitempty"`
 }
@@ -54,9 +58,18 @@ type answer struct {
 	Keep    int64 `json:"keep"`
 
 	// These answer a Want. Void numbers are not owed: never sent, erased, or not for this subscription.
-	Resent int  `json:"resent,omitempty"`
-	Void   set  `json:"void,omitempty"`
+	Resent int    `json:"resent,omitempty"`
+	Void   set    `json:"void,omitempty"`
 	Lost   []gone `json:"lost,omitempty"`
+}
+
+// written counts the numbers that the answer writes off.
+func (a answer) written() int64 {
+	all := a.Void
+	for _, g := range a.Lost {
+		all = all.plus(g.Numbers)
+	}
+	return all.count()
 }
 
 // gone names messages that cannot be sent again.

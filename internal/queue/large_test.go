@@ -39,7 +39,7 @@ func sendLarge(t *testing.T, in *teststore.Instance, service string) largeOutbox
 	small := claim(t, c, "small")[0]
 	follower := small.Next()
 	require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
-		return tables.Queue.Number(ctx, tx, sqldb.Ints{follower.ID}, sqldb.Ints{follower.ID}, tables.NeverLeased, 0)
+		return tables.Queue.Number(ctx, tx, []tables.Numbering{{ID: follower.ID, Number: follower.ID}}, tables.NeverLeased, 0)
 	}))
 	require.NoError(t, c.Finish(t.Context(), []*queue.Delivery{small, follower}))
 	waiting := tables.NewRow(jobs, "topic", large)

@@ -40,6 +40,10 @@ func (db *DB) Qualify(sql string) string {
 		}
 		// Indexes have the same prefix, but follow other words.
 		switch before[strings.LastIndexAny(strings.TrimSuffix(before, " "), " \n\t(")+1:] {
+		case "INDEX ":
+			if db.dialect == Postgres && strings.HasSuffix(before, "DROP INDEX ") {
+				out.WriteString(db.SchemaPrefix())
+			}
 		case "FROM ", "INTO ", "UPDATE ", "JOIN ", "STRAIGHT_JOIN ", "TABLE ", "EXISTS ", "ON ":
 			out.WriteString(db.SchemaPrefix())
 		}

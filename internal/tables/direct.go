@@ -50,9 +50,9 @@ func (history) AddDirect(ctx context.Context, tx *sqldb.Tx, service string, rows
 		case closedSince(""):
 			again = append(again, row)
 		default:
-			sent = append(sent, Sending{Topic: row.Topic, Number: row.Number, Began: tx.Time().Add(-time.Since(began[i]))})
+			sent = append(sent, row.Direct)
 			values = append(values, fmt.Sprintf("({now}, {now} - %s, %s, %s, %s, %s, %s, %s, %s, %s)",
-				insert.Arg(age), insert.Arg(sqldb.OrNull(row.Number)), insert.Arg(service), insert.Arg(directBase+directCount.Add(1)), insert.Arg(row.Topic), insert.Arg([]byte(msg.UUID)),
+				insert.Arg(age), insert.Arg(sqldb.OrNull(row.Direct.Number)), insert.Arg(service), insert.Arg(directBase+directCount.Add(1)), insert.Arg(row.Topic), insert.Arg([]byte(msg.UUID)),
 				insert.Arg(sqldb.BytesOrNull(linkValue(msg, envelope.Causation))), insert.Arg(encodeMetadata(msg.Metadata)), insert.Arg([]byte(msg.Payload))))
 		}
 	}

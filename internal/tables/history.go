@@ -33,7 +33,7 @@ type Sent struct {
 // CopyFromQueue adds those of the rows that are still leased with the token. The caller then deletes those that still are.
 // largest is the size of the largest row.
 func (history) CopyFromQueue(ctx context.Context, tx *sqldb.Tx, service string, ids sqldb.IDs, token int64, largest int) error {
-	const columns = "id, number, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata"
+	const columns = "id, number, prev, created_at, attempts, topic, msg_id, msg_key, cause_id, metadata"
 	payload := "NULL, payload"
 	if largest >= largeSize { // a peer must not take a row between its copy and its keeper
 		if _, err := Queue.LockLeased(ctx, tx, ids, token); err != nil {

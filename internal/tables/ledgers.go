@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
@@ -99,4 +100,13 @@ func (ledgers) TakeNotes(ctx context.Context, tx *sqldb.Tx, queues []string, tak
 		return err
 	}
 	return tx.Do(ctx, sqldb.Q(tx.Delete(sqldb.Table{Name: "millrace_ledger_notes", Key: "id"}), ids))
+}
+
+// listOf adds Millrace's own names to a query, and returns their placeholders.
+func listOf(q *sqldb.Query, names []string) string {
+	places := make([]string, len(names))
+	for i, name := range names {
+		places[i] = q.Arg(name)
+	}
+	return strings.Join(places, ", ")
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,29 +18,41 @@ import (
 
 // This file has the statements on the numbers that package heal gives to rows of the outbox. They go with a row into the history.
 
-// outOfOrder is the lowest number of a message that is outside the order of its key.
-const outOfOrder = 1 << 60
+// The two highest bits of a number are 1 for a delayed message, and 2 for one that has its own routing key.
+const firstRouted = 2 << 60
 
-// Number gives each row the number in the same place, unless it has one. With a token it also leases them, as [queue.Lease] does.
-func (queue) Number(ctx context.Context, tx *sqldb.Tx, ids, numbers sqldb.Ints, token int64, length time.Duration) error {
-	if len(ids) == 0 {
+// A Numbering gives a row its number, and that of the message before it of its key.
+type Numbering struct{ ID, Number, Prev int64 }
+
+// Number stores the numbers of locked rows. With a token it also leases them, as [queue.Lease] does.
+func (queue) Number(ctx context.Context, tx *sqldb.Tx, rows []Numbering, token int64, length time.Duration) error {
+	if len(rows) == 0 {
 		return nil
 	}
-	set := "number = COALESCE(r.number, k.given)"
+	set := "number = k.given, prev = NULLIF(k.earlier, 0)"
 	if token != NeverLeased {
-		set += ", lease = $3, leased_until = {now} + $4"
+		set += ", lease = $1, leased_until = {now} + $2"
 	}
-	text := "UPDATE millrace_queue AS r SET " + set + " FROM unnest($1::bigint[], $2::bigint[]) k(value, given) WHERE r.id = ANY($1::bigint[]) AND r.id = k.value"
-	q := sqldb.Q(text, ids, numbers, token, length.Microseconds())
-	if tx.Dialect() != sqldb.Postgres {
-		list := make([]string, len(ids))
-		for i := range ids {
-			list[i] = fmt.Sprintf("[%d,%d]", ids[i], numbers[i])
+	q := sqldb.Q("", token, length.Microseconds())
+	if tx.Dialect() == sqldb.Postgres {
+		var ids, numbers, prevs sqldb.Ints
+		for _, row := range rows {
+			ids, numbers, prevs = append(ids, row.ID), append(numbers, row.Number), append(prevs, row.Prev)
 		}
-		both := "[" + strings.Join(list, ",") + "]"
-		q.SQL = tx.Pick("UPDATE JSON_TABLE('"+both+"', '$[*]' COLUMNS (value BIGINT PATH '$[0]', given BIGINT PATH '$[1]')) k STRAIGHT_JOIN millrace_queue r FORCE INDEX (PRIMARY) SET "+set, "",
-			"UPDATE millrace_queue AS r SET "+set+" FROM (SELECT value ->> 0 AS value, value ->> 1 AS given FROM json_each("+q.Arg(both)+")) k") + " WHERE r.id = k.value"
+		q.SQL = fmt.Sprintf("UPDATE millrace_queue AS r SET %s FROM unnest(%s::bigint[], %s::bigint[], %s::bigint[]) k(value, given, earlier) WHERE r.id = ANY(%[2]s::bigint[]) AND r.id = k.value",
+			set, q.Arg(ids), q.Arg(numbers), q.Arg(prevs))
+		return tx.Do(ctx, q)
 	}
+	var list []byte
+	for _, row := range rows {
+		list = fmt.Appendf(list, ",[%d,%d,%d]", row.ID, row.Number, row.Prev)
+	}
+	all := "[" + string(list[1:]) + "]"
+	q.SQL = "UPDATE millrace_queue AS r SET " + set + " FROM (SELECT value ->> 0 AS value, value ->> 1 AS given, value ->> 2 AS earlier FROM json_each(" + q.Arg(all) + ")) k"
+	if tx.Dialect() == sqldb.MySQL {
+		q.SQL = "UPDATE JSON_TABLE('" + all + "', '$[*]' COLUMNS (value BIGINT PATH '$[0]', given BIGINT PATH '$[1]', earlier BIGINT PATH '$[2]')) k STRAIGHT_JOIN millrace_queue r FORCE INDEX (PRIMARY) SET " + set
+	}
+	q.SQL += " WHERE r.id = k.value"
 	return tx.Do(ctx, q)
 }
 
@@ -51,29 +64,29 @@ func (queue) Numbers(ctx context.Context, s sqldb.Querier, name string) (sqldb.I
 // A Prev names the message before another of its key. Number is 0 if there is none, or if it has no number.
 type Prev struct{ Number, SentAt int64 }
 
-// Scan reads [prevOf].
-func (p *Prev) Scan(value any) error {
+// Scan reads the two numbers from one text.
+func (p *Prev) Scan(value any) (err error) {
 	var text sql.NullString
 	if err := text.Scan(value); err != nil || !text.Valid {
 		return err
 	}
-	_, err := fmt.Sscan(text.String, &p.Number, &p.SentAt)
+	number, sentAt, _ := strings.Cut(text.String, " ")
+	if p.Number, err = strconv.ParseInt(number, 10, 64); err == nil {
+		p.SentAt, err = strconv.ParseInt(sentAt, 10, 64)
+	}
 	return err
 }
 
-// prevOf is an expression for the last message in the history that has the key and the topic of the row r. It reads one index entry.
-func prevOf(db *sqldb.DB, service, and string) string {
-	return "(SELECT " + db.Pick("CONCAT(p.number, ' ', p.sent_at)", "p.number || ' ' || p.sent_at", "p.number || ' ' || p.sent_at") +
-		" FROM millrace_history p" + db.Index("millrace_history_key") + " WHERE p.msg_key = r.msg_key AND p.topic = r.topic AND p.service = " + service +
-		fmt.Sprintf(" AND COALESCE(p.number, 0) < %d", outOfOrder) + and + " ORDER BY p.msg_key DESC, p.topic DESC, p.service DESC, p.sent_at DESC, p.id DESC LIMIT 1)"
-}
-
 // Prevs returns, for rows of the service's outbox that hold their keys, the last message of each key that was sent.
+// It reads one index entry for each, and those of the delayed messages that were sent since.
 func (history) Prevs(ctx context.Context, tx *sqldb.Tx, service string, ids sqldb.IDs) (map[int64]Prev, error) {
 	if len(ids) == 0 {
 		return map[int64]Prev{}, nil
 	}
-	return pairs[int64, Prev](ctx, tx.Querier, sqldb.Q(tx.Select(queueByID, "r.id, "+prevOf(tx.DB, "$2", "")), ids, service))
+	last := "(SELECT " + tx.Pick("CONCAT(p.number, ' ', p.sent_at)", "p.number || ' ' || p.sent_at", "p.number || ' ' || p.sent_at") +
+		" FROM millrace_history p" + tx.Index("millrace_history_key") + " WHERE p.msg_key = r.msg_key AND p.topic = r.topic AND p.service = $2" +
+		" AND COALESCE(p.number, 0) >> 60 <> 1 ORDER BY p.msg_key DESC, p.topic DESC, p.service DESC, p.sent_at DESC, p.id DESC LIMIT 1)"
+	return pairs[int64, Prev](ctx, tx.Querier, sqldb.Q(tx.Select(queueByID, "r.id, "+last), ids, service))
 }
 
 // Numbered describes a row of the history.
@@ -95,7 +108,7 @@ func byNumber(db *sqldb.DB, columns, service string, numbers sqldb.IDs) sqldb.Qu
 
 // ByNumber describes the service's rows with these numbers, oldest first.
 func (history) ByNumber(ctx context.Context, s sqldb.Querier, service string, numbers sqldb.IDs) ([]Numbered, error) {
-	q := byNumber(s.DB, fmt.Sprintf("COALESCE(r.large_size, LENGTH(r.payload) + LENGTH(r.metadata)), CASE WHEN r.number >= %d THEN r.metadata END", outOfOrder), service, numbers)
+	q := byNumber(s.DB, fmt.Sprintf("COALESCE(r.large_size, LENGTH(r.payload) + LENGTH(r.metadata)), CASE WHEN r.number >= %d THEN r.metadata END", firstRouted), service, numbers)
 	found, err := collect(ctx, s, q, func(rows *sql.Rows, n *Numbered) error {
 		var metadata sql.RawBytes
 		err := rows.Scan(&n.Number, &n.SentAt, &n.Row, &n.Topic, &n.Size, &metadata)
@@ -117,10 +130,10 @@ type Copy struct {
 
 // Copies returns the service's messages with these numbers, oldest first.
 func (history) Copies(ctx context.Context, s sqldb.Querier, service string, numbers sqldb.IDs) ([]Copy, error) {
-	prev := prevOf(s.DB, "r.service", " AND p.sent_at <= r.sent_at AND (p.sent_at < r.sent_at OR p.id < r.id)")
+	prev := "COALESCE(r.prev, 0), COALESCE((SELECT MAX(p.sent_at + 0) FROM millrace_history p" + s.Index("millrace_history_number") + " WHERE p.number = r.prev), 0)"
 	found, err := collect(ctx, s, byNumber(s.DB, "r.msg_id, r.metadata, "+payloadOf("r")+", "+prev, service, numbers), func(rows *sql.Rows, c *Copy) error {
 		var id, metadata, payload []byte
-		err := rows.Scan(&c.Number, &c.SentAt, &c.Row, &c.Topic, &id, &metadata, &payload, &c.Prev)
+		err := rows.Scan(&c.Number, &c.SentAt, &c.Row, &c.Topic, &id, &metadata, &payload, &c.Prev.Number, &c.Prev.SentAt)
 		c.Message = decodeMessage(id, metadata, payload)
 		return err
 	})

@@ -55,8 +55,8 @@ type Row struct {
 	// Log, if set, is the id of the message's row in [History]. The queue then stores no metadata and no payload.
 	Log int64
 
-	// Number is for the record of a direct send.
-	Number int64
+	// Direct is for the record of a direct send that has a number.
+	Direct Sending
 
 	placed bool // by a backfill
 	early  bool

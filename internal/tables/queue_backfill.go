@@ -52,7 +52,7 @@ func (q queue) TakeUnplaced(ctx context.Context, tx *sqldb.Tx, name string) (pag
 	var ids sqldb.IDs
 	bytes := 0
 	err = tx.Each(ctx, sqldb.Q("SELECT id, size FROM millrace_queue r"+tx.Index("millrace_queue_due")+" WHERE queue = $1 AND due_at > "+placedDue+
-		" AND reason IS NULL AND lease = 0 AND "+holderOf(tx.DB, "r.lane")+" IS NULL"+
+		" AND reason IS NULL AND lease = 0 AND turn IS NULL AND "+holderOf(tx.DB, "r.lane")+" IS NULL"+
 		" ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2", name, pageRows+1), func(rows *sql.Rows) error {
 		var id int64
 		var size int

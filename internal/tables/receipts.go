@@ -22,27 +22,32 @@ const PageSize = 1024
 
 // A Receipt covers the numbers from First to Last. Some may not have been sent. The others were sent between the two times.
 type Receipt struct {
-	Topic           string
+	// Key is the routing key that the config gave them.
+	Key             string
 	First, Last     int64
 	FirstAt, SentAt int64
 }
 
 // A Sending is a message that is being added to the history. Began is a time before that.
 type Sending struct {
-	Topic  string
 	Number int64
-	Began  time.Time
+	// Address is a hash of its place in the broker.
+	Address int64
+	Key     string
+	Began   time.Time
 }
 
 // Add must follow the rows of the history in their transaction, so that no row is later than its receipt.
 func (receipts) Add(ctx context.Context, tx *sqldb.Tx, service string, sent []Sending) error {
-	pages := map[int64]*Receipt{}
+	pages := map[int64]*Sending{} // each has its page's highest number and earliest time
 	for _, s := range sent {
-		first, began := s.Number&^(PageSize-1), s.Began.UnixMicro()
-		if r := pages[first]; r != nil {
-			r.Last, r.FirstAt = max(r.Last, s.Number), min(r.FirstAt, began)
+		first := s.Number &^ (PageSize - 1)
+		if page := pages[first]; page != nil {
+			if page.Number = max(page.Number, s.Number); s.Began.Before(page.Began) {
+				page.Began = s.Began
+			}
 		} else if s.Number != 0 {
-			pages[first] = &Receipt{Topic: s.Topic, Last: s.Number, FirstAt: began}
+			pages[first] = new(s)
 		}
 	}
 	const update = "last_number = %[1]s(millrace_receipts.last_number, %[3]s), first_at = %[2]s(millrace_receipts.first_at, %[4]s), sent_at = {now}"
@@ -55,9 +60,10 @@ func (receipts) Add(ctx context.Context, tx *sqldb.Tx, service string, sent []Se
 		var values []string
 		for _, first := range some {
 			r := pages[first]
-			values = append(values, fmt.Sprintf("(%s, %s, %s, %s, %s, {now})", q.Arg(first), q.Arg(r.Last), q.Arg(service), q.Arg(r.Topic), q.Arg(r.FirstAt)))
+			values = append(values, fmt.Sprintf("(%s, %s, %s, %s, %s, %s, {now})",
+				q.Arg(first), q.Arg(r.Number), q.Arg(service), q.Arg(r.Address), q.Arg([]byte(r.Key)), q.Arg(r.Began.UnixMicro())))
 		}
-		q.SQL = "INSERT INTO millrace_receipts (first_number, last_number, service, topic, first_at, sent_at) VALUES " + strings.Join(values, ", ") + onConflict
+		q.SQL = "INSERT INTO millrace_receipts (first_number, last_number, service, address, routing_key, first_at, sent_at) VALUES " + strings.Join(values, ", ") + onConflict
 		if err := tx.Do(ctx, q); err != nil {
 			return err
 		}
@@ -65,23 +71,22 @@ func (receipts) Add(ctx context.Context, tx *sqldb.Tx, service string, sent []Se
 	return nil
 }
 
-// Topics returns the topics that have a receipt of the service. It reads one index entry for each.
-func (receipts) Topics(ctx context.Context, s sqldb.Querier, service string) ([]string, error) {
+// LastSent returns when the service last sent to each address. It reads two index entries for each.
+func (receipts) LastSent(ctx context.Context, s sqldb.Querier, service string) (map[int64]int64, error) {
+	from := " FROM millrace_receipts r" + s.Index("millrace_receipts_sent") + " WHERE r.service = $1 AND r.address "
 	next := func(after string) string {
-		return "(SELECT r.topic FROM millrace_receipts r" + s.Index("millrace_receipts_topic") + " WHERE r.service = $1 AND r.topic > " + after + " ORDER BY r.service, r.topic LIMIT 1)"
+		return "(SELECT r.address" + from + "> " + after + " ORDER BY r.service, r.address LIMIT 1)"
 	}
-	return sqldb.Column[string](ctx, s, sqldb.Q("WITH RECURSIVE t (topic) AS (SELECT "+next("''")+" UNION ALL SELECT "+next("t.topic")+
-		" FROM t WHERE t.topic IS NOT NULL) SELECT topic FROM t WHERE topic IS NOT NULL", service))
+	return pairs[int64, int64](ctx, s, sqldb.Q("WITH RECURSIVE t (address) AS (SELECT "+next("-1")+" UNION ALL SELECT "+next("t.address")+" FROM t WHERE t.address IS NOT NULL) "+
+		"SELECT address, COALESCE((SELECT r.sent_at"+from+"= t.address ORDER BY r.service DESC, r.address DESC, r.sent_at DESC LIMIT 1), 0) FROM t WHERE address IS NOT NULL", service))
 }
 
-// Each reads the receipts of topics that have changed since a time, oldest first.
-func (receipts) Each(ctx context.Context, s sqldb.Querier, service string, topics []string, since int64, found func(Receipt)) error {
-	q := sqldb.Q("", service, since)
-	q.SQL = "SELECT topic, first_number, last_number, first_at, sent_at FROM millrace_receipts" + s.Index("millrace_receipts_topic") +
-		" WHERE service = $1 AND topic IN (" + listOf(&q, topics) + ") AND sent_at >= $2 ORDER BY first_at, first_number"
-	return s.Each(ctx, q, func(rows *sql.Rows) error {
+// Each reads the receipts of an address that have changed since a time, oldest first.
+func (receipts) Each(ctx context.Context, s sqldb.Querier, service string, address, since int64, found func(Receipt)) error {
+	return s.Each(ctx, sqldb.Q("SELECT routing_key, first_number, last_number, first_at, sent_at FROM millrace_receipts"+s.Index("millrace_receipts_sent")+
+		" WHERE service = $1 AND address = $2 AND sent_at >= $3 ORDER BY first_at, first_number", service, address, since), func(rows *sql.Rows) error {
 		var r Receipt
-		err := rows.Scan(&r.Topic, &r.First, &r.Last, &r.FirstAt, &r.SentAt)
+		err := rows.Scan(&r.Key, &r.First, &r.Last, &r.FirstAt, &r.SentAt)
 		found(r)
 		return err
 	})
@@ -89,18 +94,11 @@ func (receipts) Each(ctx context.Context, s sqldb.Querier, service string, topic
 
 // Expire deletes the service's receipts that are older than keep.
 func (t receipts) Expire(ctx context.Context, db *sqldb.DB, service string, keep time.Duration) error {
-	topics, err := t.Topics(ctx, db.Pool(), service)
-	for i := 0; err == nil && i < len(topics); i++ { // their names are validated, so they are safe to quote
-		err = expireBefore(ctx, db, "millrace_receipts", "sent_at", service, db.Time().Add(-keep).UnixMicro(), " AND topic = '"+topics[i]+"'")
+	addresses, err := t.LastSent(ctx, db.Pool(), service)
+	for address := range addresses {
+		if err == nil {
+			err = expireBefore(ctx, db, "millrace_receipts", "sent_at", service, db.Time().Add(-keep).UnixMicro(), fmt.Sprintf(" AND address = %d", address))
+		}
 	}
 	return err
-}
-
-// listOf adds Millrace's own names to a query, and returns their placeholders.
-func listOf(q *sqldb.Query, names []string) string {
-	places := make([]string, len(names))
-	for i, name := range names {
-		places[i] = q.Arg(name)
-	}
-	return strings.Join(places, ", ")
 }

@@ -10,6 +10,8 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -535,4 +537,61 @@ func TestAResendKeepsTheOrderAndIsNotHealedAgain(t *testing.T) {
 	w.pass(30 * time.Second)
 	require.Equal(t, run("a", 1, 3), w.bookedBy("bank"))
 	require.Zero(t, w.resent())
+}
+
+func TestAResentMessageStillWaitsForOneThatHasLeftTheHistory(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	bank.crash()
+	w.lose(func() {
+		shop.publish(payments, payment{"a", 1})
+		w.skip(6 * 24 * time.Hour)
+		shop.publish(payments, payment{"a", 2}, payment{"b", 1})
+	})
+	w.skip(2 * 24 * time.Hour)
+	require.NoError(t, shop.Router.Store().Clean(context.Background(), "shop", store.Retention{}))
+	bank.boot()
+	w.pass(40 * time.Second)
+	bank.RequirePoison("bank", "1 that service shop sent")
+	require.Equal(t, []payment{{"b", 1}}, w.bookedBy("bank"))
+}
+
+func TestAFalseOrDamagedLetterStopsNoHealing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop.publish(payments, payment{"a", 1})
+	w.pass(15 * time.Second)
+	log := func(s *service) int64 {
+		id, err := strconv.ParseInt(strings.TrimPrefix(s.healer.Name(), "healing-"), 36, 64)
+		require.NoError(t, err)
+		return id
+	}
+	const answer = `{"from":%d,"to":%d,"service":"shop","answers":[{"handler":"bank","asked":%d,"now":9000000000000000,%s}]}`
+	for _, part := range []string{`"since":9000000000000000`, `"void":"Af7//////////z8"`, `"void":"!"`, `"lost":[{}]`, `"missing":-1`} {
+		bank.healer.Hear(context.Background(), fmt.Appendf(nil, answer, log(shop), log(bank), bank.Now().UnixMicro(), part))
+	}
+	for _, letter := range []string{"", "null", "[]", `{"service":"x","questions":[{"route":{"address":"payments"},"of":{"%d":{"want":-1,"since":1}}}]}`,
+		`{"service":"x","questions":[{"route":{"address":"payments"},"of":{"%d":{"want":8,"awaited":"Af7//////////z8","since":9000000000000000}}}]}`} {
+		shop.healer.Hear(context.Background(), []byte(strings.ReplaceAll(letter, "%d", fmt.Sprint(log(shop)))))
+	}
+	w.pass(time.Second)
+	w.lose(func() { shop.publish(payments, payment{"a", 2}) })
+	shop.publish(payments, payment{"a", 3})
+	w.pass(40 * time.Second)
+	require.Equal(t, run("a", 1, 3), w.bookedBy("bank"))
+}
+
+func TestTwoDatabasesThatShareAQueueDoNotHealEachOthersShare(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	w.lose(func() { shop.publish(payments, payment{"a", 1}) }) // the twin has taken it
+	for range 5 {
+		bank.healer.Hear(context.Background(), []byte(`{"from":7,"service":"bank","questions":[{"handler":"bank"}]}`))
+		w.pass(10 * time.Second)
+	}
+	require.Zero(t, w.resent())
+	require.Equal(t, []string{"unchecked"}, bank.concerns())
 }

@@ -45,9 +45,10 @@ DELETE FROM millrace_turns WHERE name IN (SELECT name FROM millrace_marks) OR na
 ALTER TABLE millrace_queue ADD COLUMN leased_until BIGINT, ADD COLUMN log_id BIGINT, ADD COLUMN turn BIGINT,
     ADD KEY millrace_queue_turn (turn, id), RENAME COLUMN expiries TO takeovers;
 
--- A number lets a subscriber tell what it misses. The index of keys now finds the last message of a key.
-ALTER TABLE millrace_queue ADD COLUMN number BIGINT;
-ALTER TABLE millrace_history ADD COLUMN number BIGINT, ADD KEY millrace_history_number (number),
+-- A number lets a subscriber tell what it misses, and prev is that of the message before of its key.
+-- The index of keys now finds the last message of a key.
+ALTER TABLE millrace_queue ADD COLUMN number BIGINT, ADD COLUMN prev BIGINT;
+ALTER TABLE millrace_history ADD COLUMN number BIGINT, ADD COLUMN prev BIGINT, ADD KEY millrace_history_number (number),
     DROP KEY millrace_history_key, ADD KEY millrace_history_key (msg_key, topic, service, sent_at, id);
 
 -- Which numbers were sent, up to 1024 in a row.
@@ -57,9 +58,10 @@ CREATE TABLE IF NOT EXISTS millrace_receipts (
     first_at    BIGINT NOT NULL,
     sent_at     BIGINT NOT NULL,
     service     VARBINARY(100) NOT NULL,
-    topic       VARBINARY(100) NOT NULL,
+    address     BIGINT NOT NULL, -- a hash of the topic or exchange in the broker
+    routing_key VARBINARY(255) NOT NULL,
     PRIMARY KEY (first_number),
-    KEY millrace_receipts_topic (service, topic, sent_at)
+    KEY millrace_receipts_sent (service, address, sent_at)
 ) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;
 
 -- Which numbers each subscription has got, and the additions that wait to be folded in.

@@ -55,9 +55,10 @@ ALTER TABLE millrace_holders ADD COLUMN version bigint NOT NULL DEFAULT 0,
     ADD COLUMN home oid, -- this table, because the ids of a copy may start again
     DROP CONSTRAINT millrace_holders_pkey, ADD PRIMARY KEY (lane, version);
 
--- A number lets a subscriber tell what it misses. The index of keys now finds the last message of a key.
-ALTER TABLE millrace_queue ADD COLUMN number bigint;
-ALTER TABLE millrace_history ADD COLUMN number bigint;
+-- A number lets a subscriber tell what it misses, and prev is that of the message before of its key.
+-- The index of keys now finds the last message of a key.
+ALTER TABLE millrace_queue ADD COLUMN number bigint, ADD COLUMN prev bigint;
+ALTER TABLE millrace_history ADD COLUMN number bigint, ADD COLUMN prev bigint;
 CREATE INDEX millrace_history_number ON millrace_history (number) WHERE number IS NOT NULL;
 DROP INDEX millrace_history_key;
 CREATE INDEX millrace_history_key ON millrace_history (msg_key, topic, service, sent_at, id) WHERE msg_key IS NOT NULL;
@@ -69,10 +70,11 @@ CREATE TABLE millrace_receipts (
     first_at    bigint NOT NULL,
     sent_at     bigint NOT NULL,
     service     text COLLATE "C" NOT NULL,
-    topic       text COLLATE "C" NOT NULL,
+    address     bigint NOT NULL, -- a hash of the topic or exchange in the broker
+    routing_key bytea NOT NULL,
     PRIMARY KEY (first_number)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
-CREATE INDEX millrace_receipts_topic ON millrace_receipts (service, topic, sent_at);
+CREATE INDEX millrace_receipts_sent ON millrace_receipts (service, address, sent_at);
 
 -- Which numbers each subscription has got, and the additions that wait to be folded in.
 CREATE TABLE millrace_ledgers (

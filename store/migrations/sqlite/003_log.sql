@@ -43,9 +43,12 @@ CREATE INDEX millrace_queue_turn ON millrace_queue (turn, id) WHERE turn IS NOT 
 -- An earlier release would misread those columns. Without this name its claims fail.
 ALTER TABLE millrace_queue RENAME COLUMN expiries TO takeovers;
 
--- A number lets a subscriber tell what it misses. The index of keys now finds the last message of a key.
+-- A number lets a subscriber tell what it misses, and prev is that of the message before of its key.
+-- The index of keys now finds the last message of a key.
 ALTER TABLE millrace_queue ADD COLUMN number INTEGER;
+ALTER TABLE millrace_queue ADD COLUMN prev INTEGER;
 ALTER TABLE millrace_history ADD COLUMN number INTEGER;
+ALTER TABLE millrace_history ADD COLUMN prev INTEGER;
 CREATE INDEX millrace_history_number ON millrace_history (number) WHERE number IS NOT NULL;
 DROP INDEX millrace_history_key;
 CREATE INDEX millrace_history_key ON millrace_history (msg_key, topic, service, sent_at, id) WHERE msg_key IS NOT NULL;
@@ -57,10 +60,11 @@ CREATE TABLE millrace_receipts (
     first_at    INTEGER NOT NULL,
     sent_at     INTEGER NOT NULL,
     service     TEXT NOT NULL,
-    topic       TEXT NOT NULL,
+    address     INTEGER NOT NULL, -- a hash of the topic or exchange in the broker
+    routing_key BLOB NOT NULL,
     PRIMARY KEY (first_number)
 );
-CREATE INDEX millrace_receipts_topic ON millrace_receipts (service, topic, sent_at);
+CREATE INDEX millrace_receipts_sent ON millrace_receipts (service, address, sent_at);
 
 -- Which numbers each subscription has got, and the additions that wait to be folded in.
 CREATE TABLE millrace_ledgers (
