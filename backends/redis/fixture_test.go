@@ -77,7 +77,7 @@ func (f *fixture) consume(b *backend, sub backends.Subscription) (_ <-chan *mess
 	require.NoError(f, err)
 	return messages, func() {
 		cancel()
-		for range messages { //nolint:revive // until it closes
+		for range messages { // until it closes
 		}
 	}
 }

@@ -26,6 +26,8 @@ func (w *world) aim(f fault) blow {
 		return blow{func() { in.signal(syscall.SIGSTOP) }, func() error { in.signal(syscall.SIGCONT); return nil }}
 	case f.action == flush:
 		return blow{func() {}, func() error { return flushRedis(w.ctx, w.servers[onRedis][0]) }}
+	case f.action == failOver:
+		return blow{func() {}, func() error { return w.broker.failOver(w.ctx) }}
 	case f.action == kill && f.target == onService:
 		return blow{w.instances[f.victim].kill, w.instances[f.victim].start}
 	case f.action == kill:

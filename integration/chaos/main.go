@@ -24,7 +24,8 @@ var (
 	withJava = []setting{{"postgres", overKafka}, {"mysql", overRocketMQ}}
 	// stormy has the slowest first.
 	stormy = slices.Concat(
-		[]setting{{"postgres", overCluster}, {"postgres", overKafkaCluster}, {"mysql", overRocketMQPair}, {"postgres", overNATS}}, pairings, []setting{{"mysql", overBus}},
+		[]setting{{"postgres", overCluster}, {"postgres", overKafkaCluster}, {"mysql", overRocketMQPair}, {"postgres", overNATS}},
+		[]setting{{"postgres", overSentinel}, {"mysql", overRedis}}, pairings, []setting{{"mysql", overBus}},
 	)
 	// The storm in this setting runs on a pgx pool. TestShortStorm has the same setting on database/sql.
 	withPgx = setting{"postgres", overSQL}

@@ -15,6 +15,7 @@ type action string
 const (
 	kill       action = "kill"
 	killLeader action = "kill the leading"
+	failOver   action = "fail over the"
 	freeze     action = "freeze"
 	flush      action = "flush"
 	purge      action = "purge"
@@ -71,7 +72,7 @@ func schedule(s setting, seed uint64) (steps [][]fault) {
 		switch {
 		case f.action == freeze:
 			f.hold = between(3*shortLease/2, 2*shortLease)
-		case f.action == flush || f.losesMessages():
+		case f.action == flush || f.action == failOver || f.losesMessages():
 			f.hold = 0
 		case f.target != onService && f.action != killLeader && dice.IntN(3) == 0:
 			f.victim = everyone

@@ -15,6 +15,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends/kafka"
 	"github.com/millrace-go/millrace/backends/nats"
+	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -124,7 +125,7 @@ type shop struct {
 
 const poolSize = 12
 
-var transports = router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport)
+var transports = router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport)
 
 func newShop(s spec) (*shop, error) {
 	db, err := s.config().Database.Open()

@@ -36,6 +36,8 @@ type broker struct {
 	// leader returns the node that leads one of the service's queues.
 	leader     func(ctx context.Context, queue int) (*servers.Server, error)
 	nameServer *servers.Server
+	// failOver kills the primary, and returns when another node has its place.
+	failOver func(context.Context) error
 }
 
 var (

@@ -16,6 +16,9 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
+// RedisDefaults is the config by which Redis keeps its data unless it is told otherwise.
+const RedisDefaults = "save 3600 1 300 100 60 10000"
+
 // A RedisPair is a primary, its replica and a sentinel. The two keep their data as Redis does by default: in a snapshot now and then.
 type RedisPair struct {
 	nodes    [2]*Server
@@ -24,7 +27,7 @@ type RedisPair struct {
 
 // StartRedisPair starts all three. Stop the pair even after an error.
 func StartRedisPair(ctx context.Context) (p *RedisPair, err error) {
-	const defaults = "save 3600 1 300 100 60 10000\nrepl-diskless-sync-delay 0"
+	const defaults = RedisDefaults + "\nrepl-diskless-sync-delay 0"
 	p = new(RedisPair)
 	if p.nodes[0], err = StartRedisWith(ctx, defaults); err != nil {
 		return p, err
@@ -68,14 +71,20 @@ func (p *RedisPair) FailOver(ctx context.Context) error {
 }
 
 // Wipe kills both nodes, and starts them with no data.
-func (p *RedisPair) Wipe(ctx context.Context) error {
-	for _, node := range p.nodes {
+func (p *RedisPair) Wipe(ctx context.Context) error { return WipeRedis(ctx, p.nodes[:]...) }
+
+// WipeRedis kills servers that have no append-only file, and starts them with no data.
+func WipeRedis(ctx context.Context, nodes ...*Server) (err error) {
+	for _, node := range nodes {
 		node.Kill()
 		if err := os.RemoveAll(node.path("dump.rdb")); err != nil {
 			return err
 		}
 	}
-	return errors.Join(p.nodes[0].Start(ctx), p.nodes[1].Start(ctx))
+	for _, node := range nodes {
+		err = errors.Join(err, node.Start(ctx))
+	}
+	return err
 }
 
 // Stop ends all three.
