@@ -49,6 +49,7 @@ func groups() []group {
 			},
 		},
 		onNATS.endToEnd(stockNATS, plain, small),
+		onRedis.endToEnd(stockRedis, plain, small),
 		{
 			"consume", both,
 			[]trial{consume(scaled(12_000)), stockConsume(scaled(12_000)), consume(scaled(40_000), grouped)},
