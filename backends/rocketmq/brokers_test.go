@@ -122,7 +122,9 @@ func TestOnTwoBrokers(t *testing.T) {
 		file := filepath.Join(store, "commitlog", "00000000000000000000")
 		log, err := os.ReadFile(file)
 		require.NoError(t, err)
-		clear(log[bytes.Index(log, tail.Payload):][:4096]) // as after a power cut
+		at := bytes.Index(log, tail.Payload)
+		require.Positive(t, at)
+		clear(log[at : at+4096]) // as after a power cut
 		require.NoError(t, os.WriteFile(file, log, 0o600))
 		require.NoError(t, second.Start(stopped.ctx))
 
