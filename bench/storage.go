@@ -98,7 +98,7 @@ func besideSnapshot(name, work, transport string, keys int, drivers []string) gr
 	paced := func(d time.Duration) load { return load{messages: int(d.Seconds() * perSecond), perSecond: perSecond} }
 	steady := paced(15 * time.Second)
 	if *snapshotAge > 0 {
-		steady, *limit = paced(time.Minute), max(*limit, *snapshotAge+10*time.Minute) // a minute has two of the rarest sweeps
+		steady, *limit = paced(min(time.Minute, *snapshotAge)), max(*limit, *snapshotAge+10*time.Minute) // a minute has two of the rarest sweeps
 	}
 	measure := func(l *lab) result {
 		var s service

@@ -25,7 +25,8 @@ type largeOutbox struct {
 	row     int64
 }
 
-func sendLarge(t *testing.T, in *teststore.Instance, service string) largeOutbox {
+func sendLarge(t *testing.T, in *teststore.Instance) largeOutbox {
+	const service = "shop"
 	o := largeOutbox{Instance: in, t: t, payload: make([]byte, 100<<10)}
 	_, _ = rand.NewChaCha8([32]byte{}).Read(o.payload)
 	name := tables.OutboxQueue(service)
@@ -90,7 +91,7 @@ func (o largeOutbox) expire(service string, after time.Duration) {
 
 func TestALargePayloadIsStoredOnceUntilItsHistoryExpires(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
-		o := sendLarge(t, in, "shop")
+		o := sendLarge(t, in)
 		o.expire("shop", time.Minute)
 		o.requireWhole(o.reads()...)
 		o.requireWhole(o.copies()[0].Message)
@@ -111,7 +112,7 @@ func TestALargePayloadIsStoredOnceUntilItsHistoryExpires(t *testing.T) {
 
 func TestAnErasureRemovesALargePayload(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
-		o, c := sendLarge(t, in, "shop"), in.Consume(ordered)
+		o, c := sendLarge(t, in), in.Consume(ordered)
 		handled := claim(t, c, "large")
 		o.requireWhole(handled[0].Message)
 		require.NoError(t, c.Finish(t.Context(), handled))
@@ -128,7 +129,7 @@ func TestAnErasureRemovesALargePayload(t *testing.T) {
 
 func TestHalfOfALargeMessageIsDeletedByHand(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
-		o := sendLarge(t, in, "shop")
+		o := sendLarge(t, in)
 		in.Stored().LargePayloads().Delete()
 		for _, msg := range o.reads() {
 			require.Error(t, envelope.Intact(msg), "it must not pass for an empty payload")
@@ -136,7 +137,7 @@ func TestHalfOfALargeMessageIsDeletedByHand(t *testing.T) {
 		require.Empty(t, o.copies())
 
 		in.Stored().Queued().Delete()
-		sendLarge(t, in, "shop")
+		sendLarge(t, in)
 		in.Stored().Sent().Delete()
 		o.expire("shop", 2*time.Hour)
 		require.Zero(t, in.Stored().LargePayloads().Count())
