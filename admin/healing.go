@@ -49,7 +49,7 @@ func (r *review) ofHealing(h HandlerStatus) {
 	l := h.ledger
 	if l == nil {
 		if h.Subscribed && h.Transport != tables.TransportLocal {
-			r.note("Handler %s is not checked for lost messages: it has healing off, an existing queue or a stock router, or has not run since the upgrade", h.Handler)
+			r.note("Handler %s is not checked for lost messages: it has healing off, an existing queue, a compacted topic or a stock router, or has not run since the upgrade", h.Handler)
 		}
 		return
 	}

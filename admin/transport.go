@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,9 +39,30 @@ func (a *Admin) DrainTransport(ctx context.Context) (moved int, err error) {
 }
 
 // AbandonTransport is [Admin.DrainTransport] for a transport that is gone, or that is known to be empty. It does not look at the transport.
-// What that still holds is lost, unless [Admin.Resend] finds it in the history.
+// What that still holds is lost, unless healing or [Admin.Resend] finds it in the history.
 func (a *Admin) AbandonTransport(ctx context.Context) error {
-	return a.leaveTransport(ctx, "abandon", func(tables.Subscription) error { return nil })
+	if err := a.leaveTransport(ctx, "abandon", func(tables.Subscription) error { return nil }); err != nil {
+		return err
+	}
+	return a.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		notes, err := tables.Marks.BrokerNotes(ctx, tx.Querier, a.cfg.Service, "")
+		return cmp.Or(err, tables.Marks.DeleteBrokerNotes(ctx, tx.Querier, a.cfg.Service, notes))
+	})
+}
+
+// RetireBroker makes the service stop waiting for a RocketMQ broker that is gone for good. Its keys move to the other brokers.
+func (a *Admin) RetireBroker(ctx context.Context, broker string) error {
+	return a.change(ctx, &record{action: "retire", target: "broker " + broker}, func(ctx context.Context, tx *sqldb.Tx) ([]touched, error) {
+		notes, err := tables.Marks.BrokerNotes(ctx, tx.Querier, a.cfg.Service, "")
+		known := convert(notes, func(note tables.BrokerNote) string { return note.Broker })
+		if slices.Sort(known); err == nil && !slices.Contains(known, broker) {
+			err = notFound("%s remembers no broker %q, only these: %q", a.cfg.Service, broker, slices.Compact(known))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return nil, tables.Marks.DeleteBrokerNotes(ctx, tx.Querier, a.cfg.Service, slices.DeleteFunc(notes, func(note tables.BrokerNote) bool { return note.Broker != broker }))
+	})
 }
 
 func (a *Admin) leaveTransport(ctx context.Context, action string, empty func(tables.Subscription) error) error {

@@ -36,6 +36,7 @@ func groups() []group {
 				}
 			},
 		},
+		healingCost(),
 		onKafka.group(),
 		onRocketMQ.group(),
 		{

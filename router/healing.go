@@ -104,26 +104,32 @@ func (r *Router) startHealing(ctx context.Context) error {
 func (r *Router) listen(ctx context.Context) {
 	sub := backends.Subscription{Service: r.cfg.Service, Handler: r.healer.Name(), Topic: backends.HealingTopic, Transient: true}
 	var warn sync.Once
+	report := func(err error) (denied bool) {
+		denied = errors.Is(err, backends.ErrRefused) || errors.Is(err, backends.ErrDenied)
+		if r.healer.Deaf(err, denied); denied {
+			warn.Do(func() { r.log.Warn("cannot heal what the transport loses between services", "error", err) })
+		}
+		return denied
+	}
 	for pause := listenAfter; timing.Sleep(ctx, pause) == nil; {
 		err := r.backend.Declare(ctx, sub)
 		if err == nil {
-			err = r.hear(ctx, sub)
+			err = r.hear(ctx, sub, report)
 		}
-		denied := errors.Is(err, backends.ErrRefused) || errors.Is(err, backends.ErrDenied)
-		if r.healer.Deaf(err, denied); denied {
-			warn.Do(func() { r.log.Warn("cannot heal what the transport loses between services", "error", err) })
+		if pause = listenAfter; ctx.Err() == nil && report(err) {
 			pause = 30 * time.Second
 		}
 	}
 }
 
-func (r *Router) hear(ctx context.Context, sub backends.Subscription) error {
+func (r *Router) hear(ctx context.Context, sub backends.Subscription, report func(error) bool) error {
 	letters, err := r.backend.Consume(ctx, sub)
 	if err != nil {
 		return err
 	}
-	r.healer.Deaf(nil, false)
-	for ctx.Err() == nil {
+	checks := time.NewTicker(heal.Tick)
+	defer checks.Stop()
+	for {
 		select {
 		case letter, open := <-letters:
 			if !open {
@@ -133,8 +139,10 @@ func (r *Router) hear(ctx context.Context, sub backends.Subscription) error {
 			began := time.Now()
 			r.healer.Hear(ctx, letter.Payload)
 			_ = timing.Sleep(ctx, time.Since(began)/2) // anyone on the broker can ask
+		case <-checks.C:
+			report(r.subscribeError(sub))
 		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	return nil
 }

@@ -54,7 +54,7 @@ func (r *Router) unready(ctx context.Context) (reason string) {
 	case <-r.running:
 		for _, h := range r.handlers {
 			// A broker's denial may be a token that has expired, which is an outage of all instances at once.
-			if err := r.subscribeError(h); err != nil && (r.transport == tables.TransportCustom || !errors.Is(err, backends.ErrDenied)) {
+			if err := r.subscribeError(r.subscription(h)); err != nil && (r.transport == tables.TransportCustom || !errors.Is(err, backends.ErrDenied)) {
 				return fmt.Sprintf("handler %s cannot subscribe to the transport: %s", h.name, r.inPublic(err))
 			}
 			if h.engine.Disconnected() {
@@ -91,11 +91,11 @@ func (r *Router) inPublic(err error) string {
 	return envelope.Text(strings.Join(strings.Fields(r.db().Redact.Text(err.Error())), " "), 300)
 }
 
-func (r *Router) subscribeError(h *handler) error {
+func (r *Router) subscribeError(sub backends.Subscription) error {
 	if backend, ok := r.backend.(interface {
 		SubscribeError(backends.Subscription) error
 	}); ok && r.transport != tables.TransportLocal {
-		return backend.SubscribeError(r.subscription(h))
+		return backend.SubscribeError(sub)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (r *Router) reportSubscriptions(ctx context.Context) {
 	reported := map[*handler]bool{}
 	timing.Every(ctx, time.Second, func() {
 		for _, h := range r.handlers {
-			cause, queue := r.subscribeError(h), tables.HandlerQueue(r.cfg.Service, h.name)
+			cause, queue := r.subscribeError(r.subscription(h)), tables.HandlerQueue(r.cfg.Service, h.name)
 			if cause == nil && !reported[h] {
 				continue
 			}

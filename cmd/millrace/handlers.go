@@ -42,7 +42,14 @@ func (c *cli) transportCommand() *cobra.Command {
 			}
 			return done("The service can now start on another transport. After that, `millrace resend` finds what was left behind."), a.AbandonTransport(ctx)
 		})
-	return group("transport", "Leave a transport, or one of its brokers", drain, c.confirming(abandon), c.retireCommand())
+	retire := c.command("retire BROKER", "Stop waiting for a RocketMQ broker that is gone for good", cobra.ExactArgs(1),
+		func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
+			if err := c.confirm(ctx, "Leave behind whatever broker %s still holds for %s, and share its keys among the other brokers?", args[0], a.Service()); err != nil {
+				return report{}, err
+			}
+			return done("Retired broker %s. Running instances go on without it within 15 seconds. Do the same for each other service that uses it.", args[0]), a.RetireBroker(ctx, args[0])
+		})
+	return group("transport", "Leave a transport, or one of its brokers", drain, c.confirming(abandon), c.confirming(retire))
 }
 
 func (c *cli) subscriptionCommand() *cobra.Command {

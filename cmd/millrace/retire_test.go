@@ -52,6 +52,6 @@ func TestABrokerThatIsAwayCountsUntilItIsRetired(t *testing.T) {
 		b.run(0, "transport retire broker-z --yes")
 		b.balances(9)
 		b.await("a count of the backlog", func(h admin.HandlerStatus) bool { return h.Broker != nil })
-		assert.Regexp(t, `retire +- +broker broker-z`, b.run(0, "audit"))
+		assert.Regexp(t, `retired +- +broker broker-z`, b.run(0, "audit"))
 	})
 }

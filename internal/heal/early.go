@@ -14,11 +14,20 @@ const (
 	releaseBytes = 8 << 20
 )
 
+// A leniency says which early messages go on although the one that they name has not come.
+type leniency int
+
+const (
+	none leniency = iota
+	unheard
+	all
+)
+
 // release gives their place to the early messages whose predecessor has got its own. It goes
-// through them until nothing moves, and returns the ledger. With force, it waits for no message that has not come.
-func release(ctx context.Context, db *sqldb.DB, queue string, force bool) (l *ledger, err error) {
+// through them until nothing moves, and returns the ledger.
+func release(ctx context.Context, db *sqldb.DB, queue string, free leniency) (l *ledger, err error) {
 	for pass := (releasePass{moved: true}); pass.moved && err == nil; {
-		pass = releasePass{queue: queue, force: force, awaited: map[int64][]int64{}}
+		pass = releasePass{queue: queue, free: free, awaited: map[int64][]int64{}}
 		for !pass.ended && err == nil {
 			before := pass
 			err = db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) (err error) {
@@ -27,14 +36,14 @@ func release(ctx context.Context, db *sqldb.DB, queue string, force bool) (l *le
 				return err
 			})
 		}
-		pass.moved = pass.moved && (pass.pages > 1 || force) // within a page, one look is enough
+		pass.moved = pass.moved && (pass.pages > 1 || free == all) // within a page, one look is enough
 	}
 	return l, err
 }
 
 type releasePass struct {
 	queue        string
-	force        bool
+	free         leniency
 	after        int64
 	pages        int
 	moved, ended bool
@@ -60,8 +69,10 @@ func (p *releasePass) page(ctx context.Context, tx *sqldb.Tx) (*ledger, error) {
 	for i, row := range rows {
 		arrivals[i] = Arrival{Label: Peel(row.Message), place: i}
 	}
-	placed, early := arrange(arrivals, func(l Label) bool { return b.mayFollow(l, b.Now) || p.force && !b.Early.has(l.prev) })
-	if p.force && len(placed) == 0 && p.after == 0 && len(rows) < earlyPage { // only damaged labels can name each other in a circle
+	placed, early := arrange(arrivals, func(l Label) bool {
+		return b.mayFollow(l, b.Now) || p.free == unheard && b.isUnheard(l) || p.free == all && !b.Early.has(l.prev)
+	})
+	if p.free == all && len(placed) == 0 && p.after == 0 && len(rows) < earlyPage { // only damaged labels can name each other in a circle
 		placed, early = early, nil
 	}
 	var ids sqldb.Ints
@@ -122,13 +133,13 @@ func requeue(ctx context.Context, tx *sqldb.Tx, queue string, ids sqldb.Ints) er
 
 // Free gives all early messages of a queue their place, in the best order that is known. It is for a handler that will no longer wait for any.
 func Free(ctx context.Context, db *sqldb.DB, queue string) error {
-	_, err := release(ctx, db, queue, true)
+	_, err := release(ctx, db, queue, all)
 	return err
 }
 
 // Stop is [Free] for a subscription that is no longer healed. It also deletes the ledger.
 func Stop(ctx context.Context, db *sqldb.DB, queue string) error {
-	if l, err := release(ctx, db, queue, true); err != nil || l == nil {
+	if l, err := release(ctx, db, queue, all); err != nil || l == nil {
 		return err
 	}
 	return db.Write(ctx, func(ctx context.Context, s sqldb.Querier) error { return tables.Ledgers.Delete(ctx, s, queue) })

@@ -250,7 +250,11 @@ func (h *Healer) releaseEarly(ctx context.Context, woken bool) (err error) {
 			break
 		}
 		began := time.Now()
-		l, failure := release(ctx, h.db, r.Queue, h.log.denied.Load())
+		free := none
+		if h.log.denied.Load() {
+			free = unheard
+		}
+		l, failure := release(ctx, h.db, r.Queue, free)
 		if r.nextRelease = time.Now().Add(4 * time.Since(began)); h.db.Frozen() {
 			r.nextRelease = time.Time{}
 		}

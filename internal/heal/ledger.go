@@ -169,6 +169,12 @@ func (l *ledger) mayFollow(label Label, now int64) bool {
 	return label.prevAt < p.Since
 }
 
+// isUnheard reports whether a message names one that is not here, from a publisher that has never answered.
+// A denial of the healing topic frees only those. For the others it may be a token that has expired.
+func (l *ledger) isUnheard(label Label) bool {
+	return l.peek(label.log).Service == "" && !l.Early.has(label.prev)
+}
+
 // forget drops the series that have ended with nothing missing, and whatever has been silent for as long as the inbox remembers.
 func (l *ledger) forget(now int64, keepInbox time.Duration) {
 	for series, s := range l.Series {

@@ -136,7 +136,7 @@ func (r *Receiver) Store(ctx context.Context, tx *sqldb.Tx, arrivals []Arrival) 
 		r.mu.Lock()
 		now, denied := r.db.Time().UnixMicro(), r.denied.Load()
 		arrivals, early = arrange(arrivals, func(l Label) bool {
-			return r.hasPlaced(l.prev) || r.view.mayFollow(l, now) || denied && !r.view.Early.has(l.prev)
+			return r.hasPlaced(l.prev) || r.view.mayFollow(l, now) || denied && r.view.isUnheard(l)
 		})
 		r.mu.Unlock()
 	}
