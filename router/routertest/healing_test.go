@@ -78,8 +78,8 @@ func (w *world) add(cfg router.Config, ahead time.Duration, register func(*route
 	return s
 }
 
-func (w *world) publisher(name string) *service {
-	return w.add(router.Config{Service: name}, 0, func(*router.Router) {})
+func (w *world) publisher() *service {
+	return w.add(router.Config{Service: "shop"}, 0, func(*router.Router) {})
 }
 
 // subscriber adds a service with an ordered handler, whose name it has too.
@@ -318,7 +318,7 @@ func TestAHarnessHealsWhatItsTransportLoses(t *testing.T) {
 func TestALostMessageHoldsOnlyItsKeyAndIsTraced(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) })
 	shop.publish(payments, payment{"a", 2}, payment{"b", 1})
 	w.pass(time.Second)
@@ -329,7 +329,7 @@ func TestALostMessageHoldsOnlyItsKeyAndIsTraced(t *testing.T) {
 	require.Equal(t, []payment{{"b", 1}, {"a", 1}, {"a", 2}}, w.bookedBy("bank"))
 	require.Equal(t, 1, w.resent())
 	status := bank.status().Handlers[0]
-	require.EqualValues(t, []int64{1, 0}, []int64{status.Healed, status.Early})
+	require.Equal(t, []int64{1, 0}, []int64{status.Healed, status.Early})
 	logs, err := bank.Router.Admin().Trace(context.Background(), "a/1")
 	require.NoError(t, err)
 	require.Equal(t, "heal", logs[0].Actions[0].Action)
@@ -338,7 +338,7 @@ func TestALostMessageHoldsOnlyItsKeyAndIsTraced(t *testing.T) {
 func TestManyLostMessagesAreHealedWithinAMinute(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, _ := w.publisher("shop"), w.subscriber("bank")
+	shop, _ := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, run("a", 1, 1500)...) })
 	w.pass(40 * time.Second)
 	require.Equal(t, run("a", 1, 1500), w.bookedBy("bank"))
@@ -348,7 +348,7 @@ func TestManyLostMessagesAreHealedWithinAMinute(t *testing.T) {
 func TestAPauseOfAnHourCausesNoResend(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t), context.Background()
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	bank.crash()
 	shop.publish(payments, run("a", 1, 20)...)
 	w.skip(time.Hour)
@@ -395,7 +395,7 @@ func (t *transport) startAtEnd(handler, topic string) {
 func TestWhatHasLeftTheHistoryIsNamedAndHoldsItsKeyUntilItIsDiscarded(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t), context.Background()
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	bank.crash()
 	w.lose(func() { shop.publish(payments, run("a", 1, 3)...) })
 	w.skip(6 * 24 * time.Hour)
@@ -420,7 +420,7 @@ func TestWhatHasLeftTheHistoryIsNamedAndHoldsItsKeyUntilItIsDiscarded(t *testing
 func TestAnErasedMessageFreesItsKeyByItself(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, run("a", 1, 2)...) })
 	shop.publish(payments, payment{"a", 3})
 	_, err := shop.Router.Admin().Erase(context.Background(), admin.Erasure{MessageID: "a/2"})
@@ -433,7 +433,7 @@ func TestAnErasedMessageFreesItsKeyByItself(t *testing.T) {
 func TestAGapThatNobodyAnswersForIsAConcern(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) })
 	shop.publish(payments, payment{"a", 2})
 	shop.crash()
@@ -453,7 +453,7 @@ func TestAGapThatNobodyAnswersForIsAConcern(t *testing.T) {
 func TestAnOperatorFreesAKeyWhosePublisherIsGone(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) })
 	shop.publish(payments, payment{"a", 2})
 	shop.crash()
@@ -469,7 +469,7 @@ func TestAnOperatorFreesAKeyWhosePublisherIsGone(t *testing.T) {
 func TestMessagesFlowAsBeforeIfTheHealingTopicIsDenied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	bank.healer.Deaf(errors.New("no permission"), true)
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) })
 	shop.publish(payments, payment{"a", 2})
@@ -482,7 +482,7 @@ func TestMessagesFlowAsBeforeIfTheHealingTopicIsDenied(t *testing.T) {
 func TestABacklogThatNearsTheEndOfTheHistoryIsAConcern(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	bank.pause()
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) })
 	w.skip(3 * 24 * time.Hour)
@@ -496,7 +496,7 @@ func TestABacklogThatNearsTheEndOfTheHistoryIsAConcern(t *testing.T) {
 func TestARestoredPublisherRepeatsNoNumber(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, _ := w.publisher("shop"), w.subscriber("bank")
+	shop, _ := w.publisher(), w.subscriber("bank")
 	shop.publish(payments, payment{"a", 1})
 	backup := shop.cfg.Database
 	backup.DSN = filepath.Join(t.TempDir(), "backup.db")
@@ -516,7 +516,7 @@ func TestARestoredPublisherRepeatsNoNumber(t *testing.T) {
 func TestALabelCopiedToAnotherTopicHoldsNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	shop.publish(refunds, run("a", 1, 2)...)
 	log, _ := w.transport.state()
 	w.transport.carry(carried{topic: payments.Name(), msg: log[1].msg, cause: delivered}) // as a stream processor does
@@ -542,7 +542,7 @@ func TestAResendKeepsTheOrderAndIsNotHealedAgain(t *testing.T) {
 func TestAResentMessageStillWaitsForOneThatHasLeftTheHistory(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	bank.crash()
 	w.lose(func() {
 		shop.publish(payments, payment{"a", 1})
@@ -560,7 +560,7 @@ func TestAResentMessageStillWaitsForOneThatHasLeftTheHistory(t *testing.T) {
 func TestAFalseOrDamagedLetterStopsNoHealing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	shop.publish(payments, payment{"a", 1})
 	w.pass(15 * time.Second)
 	log := func(s *service) int64 {
@@ -586,7 +586,7 @@ func TestAFalseOrDamagedLetterStopsNoHealing(t *testing.T) {
 func TestTwoDatabasesThatShareAQueueDoNotHealEachOthersShare(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	shop, bank := w.publisher("shop"), w.subscriber("bank")
+	shop, bank := w.publisher(), w.subscriber("bank")
 	w.lose(func() { shop.publish(payments, payment{"a", 1}) }) // the twin has taken it
 	for range 5 {
 		bank.healer.Hear(context.Background(), []byte(`{"from":7,"service":"bank","questions":[{"handler":"bank"}]}`))
