@@ -27,6 +27,8 @@ var (
 		[]setting{{"postgres", overCluster}, {"postgres", overKafkaCluster}, {"mysql", overRocketMQPair}, {"postgres", overNATS}},
 		[]setting{{"postgres", overSentinel}, {"mysql", overRedis}}, pairings, []setting{{"mysql", overBus}},
 	)
+	// sabotaged has each broker in its cheapest form.
+	sabotaged = []*transport{overAMQP, overBus, overKafka, overRocketMQ, overNATS, overRedis}
 	// The storm in this setting runs on a pgx pool. TestShortStorm has the same setting on database/sql.
 	withPgx = setting{"postgres", overSQL}
 )
@@ -51,6 +53,7 @@ func main() {
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	r := &run{ctx: ctx, seed: *seed, chosen: chosen, dir: dir}
 	r.playStorms(*orders)
+	r.playSabotage()
 	r.playTheRest()
 	aligned := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprint(aligned, &r.tables)
@@ -79,6 +82,15 @@ func (r *run) playStorms(orders int) {
 		fmt.Fprintf(&r.tables, "Total\t%d\t%d\t%d\n", messages, effects, faults)
 	}
 	addTable(r, "Sagas\tCompleted\tUndone\tHalf done", storms, func(s *storm) string { return fmt.Sprintf("%d\t%d\t%d", s.Completed, s.Undone, s.HalfDone) })
+}
+
+func (r *run) playSabotage() {
+	var all []*unhealed
+	for _, over := range sabotaged {
+		all = append(all, &unhealed{setting: setting{"postgres", over}})
+	}
+	// All at once, because they mostly wait.
+	playAll(r, "sabotage", len(all), "With healing off\tOrders lost to a purge\tOrders lost to a wipe\tLost, by the judge", all)
 }
 
 func (r *run) playTheRest() {

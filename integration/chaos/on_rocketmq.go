@@ -27,7 +27,9 @@ func startRocketMQ(t tester, opts servers.RocketMQOptions) broker {
 	b := broker{urls: []string{rocket.URL()}, nameServer: rocket.NameServer}
 	var links []*servers.Link
 	for _, node := range rocket.Brokers {
-		b.nodes, links = append(b.nodes, node.Server), append(links, node.Link)
+		if b.nodes = append(b.nodes, node.Server); opts.Links {
+			links = append(links, node.Link)
+		}
 	}
 	// A broker has one address for all its clients, so the processes share its link.
 	b.reach = func(int) ([]string, []*servers.Link) { return b.urls, links }

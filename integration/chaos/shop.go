@@ -46,8 +46,8 @@ type spec struct {
 	Pgx bool
 
 	// The sabotage that shows that the judge can fail.
-	NoDedup, SendTwice bool
-	Drop               int64 // the id of an order that the transport loses
+	NoDedup, SendTwice, NoHealing bool
+	Drop                          int64 // the id of an order that the transport loses
 }
 
 func (s spec) config() router.Config {
@@ -56,6 +56,7 @@ func (s spec) config() router.Config {
 		Database: router.DatabaseConfig{Driver: s.Driver, DSN: s.DSN},
 		Redis:    router.RedisConfig{URL: s.Redis},
 		Lease:    s.Lease,
+		Healing:  router.HealingConfig{Off: s.NoHealing},
 	}
 	if len(s.Brokers) > 0 {
 		kind, _, _ := strings.Cut(s.Brokers[0], ":")

@@ -231,6 +231,8 @@ group.min.session.timeout.ms=500
 # A start waits for a few heartbeats. After a kill, it also waits for the old session to end.
 broker.heartbeat.interval.ms=250
 broker.session.timeout.ms=6000
+# On a busy machine, the peers of a node may start much later.
+initial.broker.registration.timeout.ms=180000
 
 # The default takes 128 MiB of the heap.
 log.cleaner.dedupe.buffer.size=4194304
