@@ -3,6 +3,7 @@ package nats
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -27,6 +28,46 @@ type source struct {
 	subject  string
 	stream   jetstream.Stream
 	consumer jetstream.Consumer
+}
+
+// consumerName is the group's name. A stream that others have made may hold a handler's old topic and its new one,
+// and each needs its own consumer.
+func (s source) consumerName(group backends.Resource) string {
+	if group.Existing || s.stream.CachedInfo().Config.Name == undotted(s.subject) {
+		return group.Name
+	}
+	return fmt.Sprintf("%s=%.4x", group.Name, sha256.Sum256([]byte(s.subject)))
+}
+
+// A slot has one consumer.
+type slot struct{ subject, group string }
+
+type declaration struct {
+	sub    backends.Subscription
+	stream time.Time // when that was created
+}
+
+// restoredStream is streamOf for a sender. If the stream was lost, it first brings back all of this backend's
+// consumers, because one that came back later would miss the messages.
+func (b *backend) restoredStream(ctx context.Context, l *link, subject string) (jetstream.Stream, error) {
+	stream, err := l.streamOf(ctx, subject)
+	if err != nil && !isMissing(err) {
+		return nil, err
+	}
+	restored := false
+	for key, value := range b.declared.Range {
+		if d := value.(declaration); key.(slot).subject == subject && (err != nil || !d.stream.Equal(stream.CachedInfo().Created)) {
+			b.Defer(d.sub)
+			if err := b.CatchUp(ctx, d.sub); err != nil {
+				return nil, err
+			}
+			restored = true
+		}
+	}
+	if restored {
+		return l.streamOf(ctx, subject)
+	}
+	return stream, err
 }
 
 func (b *backend) declare(ctx context.Context, sub backends.Subscription) error {
@@ -54,13 +95,17 @@ func (b *backend) open(ctx context.Context, sub backends.Subscription) (s source
 				return checkExisting(s.consumer.CachedInfo().Config, topic.Name)
 			}
 		} else if err == nil {
-			s.consumer, err = s.stream.CreateOrUpdateConsumer(ctx, b.consumerConfig(sub, group.Name, s))
+			s.consumer, err = s.stream.CreateOrUpdateConsumer(ctx, b.consumerConfig(sub, s.consumerName(group), s))
 		}
 		if (topic.Existing || group.Existing) && (isMissing(err) || errors.Is(err, jetstream.ErrNotPullConsumer)) {
 			return backends.Refusal(fmt.Errorf("%w: the config marks it as existing, so check its name, or create it as a stream with a pull consumer", err))
 		}
 		return err
 	})
+	if err == nil {
+		b.declared.Store(slot{topic.Name, group.Name}, declaration{sub, s.stream.CachedInfo().Created})
+		b.routes.Delete(topic.Name) // the stream may be a new one
+	}
 	return s, err
 }
 

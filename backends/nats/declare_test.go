@@ -121,3 +121,33 @@ func TestInspectNamesWhatCanLoseAMessage(t *testing.T) {
 	f.take(messages, 1)
 	testenv.Eventually(t, "nothing is unread", func() bool { return inspect().Oldest.IsZero() })
 }
+
+func TestAHandlerThatMovesWithinAStreamKeepsItsOldMessages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	_, sibling := f.foreignStream(jetstream.StreamConfig{Retention: jetstream.InterestPolicy})
+	b, old := f.declared(), f.sub
+	left := f.send(b, 1, 2)
+	f.sub.Topic = sibling
+	require.NoError(t, b.Declare(t.Context(), f.sub))
+	sent := f.send(b, 3, 3)
+
+	var kept message.Messages
+	require.NoError(t, b.Remove(t.Context(), old, func(batch []*message.Message) error { kept = append(kept, batch...); return nil }))
+	require.Equal(t, left, kept.IDs())
+	messages, _ := f.consume(b)
+	assert.Equal(t, sent, f.take(messages, 1))
+}
+
+func TestNothingIsSentToANewStreamUntilAllConsumersAreBack(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	b, slow := f.declared(), f.sub
+	require.NoError(t, f.admin().DeleteStream(t.Context(), f.stream().CachedInfo().Config.Name))
+	f.sub.Handler = "quick"
+	require.NoError(t, b.Declare(t.Context(), f.sub))
+	f.send(b, 1, 1)
+	backlog, err := b.Backlog(t.Context(), slow)
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, backlog)
+}

@@ -35,7 +35,7 @@ func (b *backend) manage(ctx context.Context, what string, sub backends.Subscrip
 		if s.stream, err = l.streamOf(ctx, topic.Name); err != nil {
 			return err
 		}
-		if s.consumer, err = s.stream.Consumer(ctx, group.Name); err != nil {
+		if s.consumer, err = s.stream.Consumer(ctx, s.consumerName(group)); err != nil {
 			return err
 		}
 		return checkLeader(s.consumer.CachedInfo())
@@ -116,8 +116,10 @@ func (b *backend) Backlog(ctx context.Context, sub backends.Subscription) (count
 
 // Remove implements [backends.Manager]. It leaves the stream, and a consumer that the config marks as existing.
 func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep func([]*message.Message) error) error {
-	_, group, err := b.names.Of(sub)
-	if err = cmp.Or(err, b.Forget(ctx, sub)); err != nil || group.Existing {
+	topic, group, err := b.names.Of(sub)
+	b.declared.Delete(slot{topic.Name, group.Name})
+	err = cmp.Or(err, b.Forget(ctx, sub))
+	if b.declared.Delete(slot{topic.Name, group.Name}); err != nil || group.Existing { // again, after a declaration that was under way
 		return err
 	}
 	return b.manage(ctx, "remove", sub, func(ctx context.Context, s source) error {
@@ -133,7 +135,7 @@ func (b *backend) Remove(ctx context.Context, sub backends.Subscription, keep fu
 		if err := s.handOver(ctx, keep); err != nil {
 			return err
 		}
-		return s.stream.DeleteConsumer(ctx, group.Name)
+		return s.stream.DeleteConsumer(ctx, s.consumerName(group))
 	})
 }
 

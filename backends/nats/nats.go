@@ -49,6 +49,7 @@ type backend struct {
 	options           []nats.Option
 	link              atomic.Pointer[link]
 	routes            sync.Map // subject -> when a consumer was last seen to read it
+	declared          sync.Map // slot -> declaration
 }
 
 var _ interface {

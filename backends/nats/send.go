@@ -37,7 +37,8 @@ func (b *backend) send(ctx context.Context, parcels []*backends.Parcel) {
 	began, confirms := time.Now(), make([]jetstream.PubAckFuture, len(parcels))
 	for i, p := range parcels {
 		if err = ctx.Err(); err == nil {
-			confirms[i], err = l.PublishMsgAsync(encode(topic.Name, p.Message))
+			// The client would repeat each message on a timer of its own, and so in any order.
+			confirms[i], err = l.PublishMsgAsync(encode(topic.Name, p.Message), jetstream.WithRetryAttempts(0))
 		}
 		if err != nil {
 			p.Answer(l.explain(what, began, err))
@@ -66,7 +67,7 @@ func (b *backend) checkRoute(ctx context.Context, l *link, subject string) error
 	if seen, ok := b.routes.Load(subject); ok && time.Since(seen.(time.Time)) < routeLife {
 		return nil
 	}
-	stream, err := l.streamOf(ctx, subject)
+	stream, err := b.restoredStream(ctx, l, subject)
 	if isMissing(err) {
 		return backends.ErrUnroutable
 	} else if err != nil {

@@ -3,7 +3,10 @@
 package nats_test
 
 import (
+	"fmt"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	client "github.com/nats-io/nats.go"
@@ -88,4 +91,31 @@ func TestIDsOfOtherProducers(t *testing.T) {
 	bare.Nack()
 	assert.Equal(t, bare.UUID, testenv.Receive(t, messages).UUID)
 	assert.NotEqual(t, bare.UUID, arrives(nil).UUID)
+}
+
+// A stream without a leader is as silent as one that is deleted.
+func TestABatchKeepsItsOrderWhileTheStreamIsAway(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.sub.Ordered = true
+	b, peer, js, name := f.declared(), f.declared(), f.admin(), f.stream().CachedInfo().Config.Name
+	var batch message.Messages
+	for i := range 2000 {
+		batch = append(batch, message.NewMessage(fmt.Sprintf("%04d", i), nil))
+	}
+	f.send(b, 0, 0)
+	require.NoError(t, js.DeleteStream(t.Context(), name))
+	var sending sync.WaitGroup
+	sending.Go(func() { _ = b.Publish(f.sub.Topic, batch...) }) // it may fail
+	time.Sleep(jetstream.DefaultPubRetryWait / 2)
+	require.NoError(t, peer.Declare(t.Context(), f.sub))
+	sending.Wait()
+
+	f.sendSoon(b, "last")
+	messages, _ := f.consume(peer)
+	for previous := ""; previous != "last"; {
+		id := f.take(messages, 1)[0]
+		require.Greater(t, id, previous)
+		previous = id
+	}
 }
