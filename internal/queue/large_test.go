@@ -165,3 +165,18 @@ func TestOnlyTheLeaseOfALargeRowMovesItToTheHistory(t *testing.T) {
 		require.Empty(t, states)
 	})
 }
+
+func TestLargePayloadsDoNotHideAWaitingMessageFromASearch(t *testing.T) {
+	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
+		const newest = 2 // this row, and the one that sendLarge leaves
+		in.Enqueue(tables.NewRow(tables.OutboxQueue("other"), "topic", job("old", "sought").Message))
+		sendLarge(t, in)
+		hits, err := tables.Linked(t.Context(), in.DB.Pool(), tables.ByKey, "sought", tables.Hit{}, newest, 10)
+		require.NoError(t, err)
+		require.Len(t, hits, 1)
+		ids, whole, err := tables.Queue.Related(t.Context(), in.DB.Pool(), tables.Kin{Causes: []string{"none"}, Key: "sought"}, newest, 10)
+		require.NoError(t, err)
+		require.Equal(t, []string{"old"}, ids)
+		require.True(t, whole)
+	})
+}

@@ -30,10 +30,10 @@ type Kin struct {
 	Correlations []string
 }
 
-// Related returns the ids of up to limit waiting messages. It reads only the newest scan rows of the table, and reports whether that was all.
+// Related returns the ids of up to limit waiting messages. It reads only the newest scan of them, and reports whether that was all.
 func (queue) Related(ctx context.Context, s sqldb.Querier, k Kin, scan, limit int) (ids []string, whole bool, err error) {
-	var floor int64
-	if err := s.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT id FROM millrace_queue ORDER BY id DESC LIMIT 1 OFFSET $1), 0)", scan), &floor); err != nil {
+	floor, err := idBeforeNewest(ctx, s, scan)
+	if err != nil {
 		return nil, false, err
 	}
 	q := sqldb.Q("", sqldb.Texts(k.Causes), floor, limit)

@@ -28,11 +28,17 @@ type Hit struct {
 	At int64
 }
 
+// idBeforeNewest returns the highest id in the queue that is not among so many of the newest waiting messages, or 0.
+func idBeforeNewest(ctx context.Context, s sqldb.Querier, newest int) (id int64, err error) {
+	err = s.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT id FROM millrace_queue WHERE "+notKeeper+" ORDER BY id DESC LIMIT 1 OFFSET $1), 0)", newest), &id)
+	return id, err
+}
+
 // Linked returns the messages whose link has the value, each once: the dead ones first, and then the newest first.
 // The page starts after a hit, unless that is zero. Of the queue it reads only the newest rows, because an index for this would slow every publish.
 func Linked(ctx context.Context, s sqldb.Querier, link Link, value string, after Hit, newest, limit int) ([]Hit, error) {
-	var floor int64
-	if err := s.Get(ctx, sqldb.Q("SELECT COALESCE((SELECT id FROM millrace_queue ORDER BY id DESC LIMIT 1 OFFSET $1), 0)", newest), &floor); err != nil {
+	floor, err := idBeforeNewest(ctx, s, newest)
+	if err != nil {
 		return nil, err
 	}
 	q := sqldb.Q("", []byte(value), floor, limit, FitID(value), flag(after.Dead), after.At, after.ID, after.Topic)
