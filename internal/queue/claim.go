@@ -62,7 +62,7 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 }
 
 func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look int, move bool) (got claimed, err error) {
-	rows, leftOut, err := c.lockDue(ctx, tx, look)
+	rows, leftOut, err := c.lockDue(ctx, tx, look, move)
 	if err != nil {
 		return got, err
 	}
@@ -137,9 +137,13 @@ func (c *Consumer) holds(d *Delivery) bool {
 
 // lockDue locks the oldest rows that are due. If those have filled a claim, each other topic gets a claim before they do again.
 // It reports whether it has searched only a part of the queue.
-func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int) (rows []tables.DueRow, leftOut bool, err error) {
-	if rows, err = c.turns.lockNext(ctx, tx, c.cfg.Queue, limit); err != nil || len(rows) > 0 {
-		return rows, true, err
+func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int, move bool) (rows []tables.DueRow, leftOut bool, err error) {
+	// A search that returns nothing may still have locked a row that a peer has just changed. [tables.Holders.Vacate] allows no lock before the holders.
+	onlyOnce := move && c.oldSnapshot.Load()
+	for len(c.turns.round) > 0 {
+		if rows, err = c.turns.lockNext(ctx, tx, c.cfg.Queue, limit); err != nil || len(rows) > 0 || onlyOnce {
+			return rows, true, err
+		}
 	}
 	s := c.bookmark.beginClaim(c.db.Time())
 	if rows, err = tables.Queue.LockDue(ctx, tx, c.cfg.Queue, s.DueTimes, limit); err != nil {

@@ -111,5 +111,7 @@ func (d *Delivery) Postpone(ctx context.Context, p tables.Postponement) error {
 	row := tables.NewRow(c.cfg.Queue, d.Topic, d.Message)
 	row.Postponement = p
 	defer c.db.Nudge(c.cfg.Queue)
-	return c.db.Persist(ctx, "queue a message", func(ctx context.Context, tx *sqldb.Tx) error { return tx.Do(ctx, tables.Queue.InsertQuery(row)) })
+	return c.db.Persist(ctx, "queue a message", func(ctx context.Context, tx *sqldb.Tx) error {
+		return tx.Do(ctx, tables.Queue.OrderedInsertQuery(tx.DB, row))
+	})
 }

@@ -133,6 +133,37 @@ func TestAKeyGoesOnInACopyWhoseIDsStartAgain(t *testing.T) {
 	one()
 }
 
+// Two new servers that run the same migrations give their tables the same oids.
+func TestAKeyGoesOnInAnotherServerWhoseTableHasTheSameOID(t *testing.T) {
+	b := newReport(t, ordered)
+	one := func() { b.pass(b.Drain, job("any", "k"), 1) }
+	one()
+	b.Do("UPDATE " + b.Stored().KeysInUse().Table() + " SET home = tableoid, low = 1000000")
+	one()
+	one()
+}
+
+// A search that finds nothing can still lock a row, which would give the transaction its number before it sees the holders.
+func TestAMoveBesideAnOldSnapshotSearchesOnlyOnce(t *testing.T) {
+	const rows = 6
+	name, moved := tables.OutboxQueue("shop"), 0
+	b := newReport(t, queue.Config{Queue: name, Ordered: true, Turns: true, Limit: 2, Lease: lease,
+		Move: func(_ context.Context, _ *sqldb.Tx, lists [][]*queue.Delivery) ([]int, error) {
+			moved += len(lists)
+			return slices.Repeat([]int{1}, len(lists)), nil
+		}})
+	b.Do("SELECT set_config('enable_seqscan', 'off', false)") // as on a large table
+	b.Enqueue(slices.Repeat([]tables.Row{tables.NewRow(name, "topic", job("any", "").Message)}, rows)...)
+	const searches = "pg_stat_get_numscans('millrace_queue_due'::regclass) + pg_stat_get_numscans('millrace_queue_turn'::regclass)"
+	for claims := 0; moved < rows; claims++ {
+		require.Less(t, claims, 100)
+		require.Equal(t, 1, b.counts(searches, func() {
+			_, err := b.Claim(2)
+			require.NoError(t, err)
+		}))
+	}
+}
+
 func TestAVacantKeyTakesOneHolderAndThenExpires(t *testing.T) {
 	b := newReport(t, ordered)
 	holders, row := b.Stored().KeysInUse().Table(), job("any", "k")

@@ -49,14 +49,12 @@ func (t *turns) beginRound(queue string, oldest []tables.DueRow, oldSnapshot boo
 	t.round = round
 }
 
-// lockNext locks the rows of the next topics that have any. It returns none at the end of the round.
+// lockNext searches the next range of a round that has not ended.
 func (t *turns) lockNext(ctx context.Context, tx *sqldb.Tx, queue string, limit int) (rows []tables.DueRow, err error) {
-	for len(t.round) > 0 && len(rows) == 0 && err == nil {
-		if rows, err = tables.Queue.LockTurns(ctx, tx, queue, t.round[0], limit); len(rows) == limit {
-			t.round[0].After, t.round[0].StartID = rows[limit-1].Turn, 0
-		} else {
-			t.round = t.round[1:]
-		}
+	if rows, err = tables.Queue.LockTurns(ctx, tx, queue, t.round[0], limit); len(rows) == limit {
+		t.round[0].After, t.round[0].StartID = rows[limit-1].Turn, 0
+	} else {
+		t.round = t.round[1:]
 	}
 	if t.bookmarks != nil {
 		for _, row := range rows {

@@ -21,6 +21,12 @@ import (
 // numberFirst is a condition that is true, and that gives the transaction its number.
 const numberFirst = "txid_current() > 0"
 
+// homeOf is an expression that names a record's table in this run of the server. In a copy, ids may start again, so low holds only at home.
+// The table's oid is not enough: two new servers give out the same oids.
+func homeOf(record string) string {
+	return "((" + record + ".tableoid::bigint + (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint) & 4294967295)::oid"
+}
+
 // ofNewestVersion is an expression for a value of o, the lane's record.
 func ofNewestVersion(lane, value string) string {
 	return "(SELECT " + value + " FROM millrace_holders o WHERE o.lane = " + lane + " ORDER BY o.version DESC LIMIT 1)"
@@ -39,7 +45,7 @@ func inLane(db *sqldb.DB, lane string) string {
 	if db.Dialect() != sqldb.Postgres {
 		return "h.lane = " + lane
 	}
-	return inLaneFrom(lane, ofNewestVersion(lane, "CASE WHEN o.home = o.tableoid THEN o.low END"))
+	return inLaneFrom(lane, ofNewestVersion(lane, "CASE WHEN o.home = "+homeOf("o")+" THEN o.low END"))
 }
 
 func fillOrInsertHolders(ctx context.Context, tx *sqldb.Tx, queue string, lanes []int64, byLane map[int64]int64) (n int64, err error) {
@@ -56,12 +62,12 @@ func fillOrInsertHolders(ctx context.Context, tx *sqldb.Tx, queue string, lanes 
 	return n, err
 }
 
-// Vacate is [holders.Delete] for PostgreSQL while [HasOldSnapshot]. The holders must have committed before tx first wrote or locked anything.
+// Vacate is [holders.Delete] for PostgreSQL while [HasOldSnapshot]. The rows that are holders must have committed before tx first wrote or locked anything.
 func (holders) Vacate(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs) error {
 	// The version is a time, so it is also above the dead versions of a record that has expired.
 	return tx.Do(ctx, sqldb.Q(`WITH gone AS (
-			DELETE FROM millrace_holders r WHERE `+newestVersions+` RETURNING r.*, r.tableoid AS here,
-				r.home = r.tableoid AND r.next_after >= txid_snapshot_xmin(txid_current_snapshot()) AS waits
+			DELETE FROM millrace_holders r WHERE `+newestVersions+` RETURNING r.*, `+homeOf("r")+` AS here,
+				r.home = `+homeOf("r")+` AND r.next_after >= txid_snapshot_xmin(txid_current_snapshot()) AS waits
 		) INSERT INTO millrace_holders (queue, lane, holder, version, home, low, next_low, next_after)
 		SELECT queue, lane, 0, GREATEST(version + 1, {now}), here,
 			CASE WHEN waits THEN low WHEN home = here THEN
