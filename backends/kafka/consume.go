@@ -119,7 +119,7 @@ func (c *consumer) leave(client *kgo.Client, disconnect func()) {
 	id, _ := client.GroupMetadata()
 	disconnect()
 	client.CloseAllowingRebalance()
-	client.AllowRebalance() // closing polls once more, which would block one of the client's goroutines for ever
+	client.AllowRebalance()     // closing polls once more, which would block one of the client's goroutines for ever
 	if err != nil && id != "" { // the client first waits for a rebalance to end, and that may wait for a dead peer
 		request := kmsg.NewPtrLeaveGroupRequest()
 		request.Group, request.MemberID, request.Members = c.group.Name, id, []kmsg.LeaveGroupRequestMember{{MemberID: id}}
