@@ -146,6 +146,12 @@ func TestBacklogIsNotScanned(t *testing.T) {
 			analyze()
 			requireFew("claims", cycle)
 			requireFew("the probe", look)
+			requireFew("a search from the start", func() { // the claim below makes one, and cannot be repeated until MySQL has purged
+				require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) error {
+					_, err := tables.Queue.LockDue(ctx, tx, jobs, tables.DueTimes{}, 1)
+					return err
+				}))
+			})
 			require.True(t, isFew(func() {
 				require.NoError(t, consumer.Finish(t.Context(), holder))
 				claim(t, consumer, "later")
