@@ -23,6 +23,7 @@ var (
 )
 
 func startRocketMQ(t tester, opts servers.RocketMQOptions) broker {
+	opts.Properties = "timerWheelEnable=true" // without it, the broker fails to delete a topic
 	rocket := started(servers.StartRocketMQ(t.Context(), opts))(t)
 	b := broker{urls: []string{rocket.URL()}, nameServer: rocket.NameServer}
 	var links []*servers.Link
