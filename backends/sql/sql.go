@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/millrace-go/millrace/backends"
@@ -39,6 +40,9 @@ type Backend struct {
 	*backends.Core
 	db  *instance.Instance
 	cfg Config
+
+	reading sync.Map // has the windows of its consumers as keys
+	tending sync.Once
 }
 
 var _ backends.Manager = (*Backend)(nil)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -11,7 +13,10 @@ import (
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
+
+const tendEvery = 5 * time.Second
 
 func queueOf(sub backends.Subscription) string {
 	return tables.BusQueue(sub.Service, sub.Handler, sub.Ordered)
@@ -37,6 +42,9 @@ func (b *Backend) consumer(w *backends.Window) (backends.Session, error) {
 			Queue: queueOf(w.Subscription), Ordered: w.Ordered, Series: true, Limit: w.Prefetch, Bytes: w.PrefetchBytes, Lease: b.cfg.Lease,
 		})
 		defer consumer.Close()
+		b.reading.Store(w, nil)
+		defer b.reading.Delete(w)
+		b.tending.Do(func() { _ = b.Go(context.Background(), b.tend) }) // a closed backend has nothing to tend
 		consumer.Feed(ctx, ctx, func(d *queue.Delivery) bool {
 			if d.First && !w.Ordered { // a row that was given back with its series looks new
 				d.Message.SetContext(backends.WithFirstDelivery(d.Message.Context()))
@@ -45,6 +53,24 @@ func (b *Backend) consumer(w *backends.Window) (backends.Session, error) {
 		})
 		return nil
 	}, w.Check()
+}
+
+// tend declares again the subscriptions that are being read and have gone, as when the database was restored from a backup.
+func (b *Backend) tend(ctx context.Context) {
+	timing.Every(ctx, tendEvery, func() {
+		var known []string
+		if b.db.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
+			known, err = tables.Subscriptions.Queues(ctx, s)
+			return err
+		}) != nil {
+			return // the consumers report an outage
+		}
+		for w := range b.reading.Range {
+			if sub := w.(*backends.Window).Subscription; !slices.Contains(known, queueOf(sub)) {
+				_ = b.declare(ctx, sub) // the next round tries again
+			}
+		}
+	})
 }
 
 // Backlog implements [backends.Manager].

@@ -102,6 +102,11 @@ func (t subscriptions) OfHandlers(ctx context.Context, s sqldb.Querier, service,
 	return t.read(ctx, s, "WHERE queue LIKE '"+KindHandler+"/%' AND $1 IN ('', service) AND $2 IN ('', topic) ORDER BY service, queue", service, topic)
 }
 
+// Queues returns the names of all queues that have a subscription.
+func (subscriptions) Queues(ctx context.Context, s sqldb.Querier) ([]string, error) {
+	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT queue FROM millrace_subscriptions"))
+}
+
 // LockTopic returns all of a topic's subscriptions. Its shared lock makes the removal of one wait for
 // this transaction, whose rows would otherwise be left in a queue that nobody reads.
 func (t subscriptions) LockTopic(ctx context.Context, tx *sqldb.Tx, topic string) ([]Subscription, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	sqlbackend "github.com/millrace-go/millrace/backends/sql"
+	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
@@ -26,4 +27,20 @@ func TestAStoppedServicesLettersDoNotPileUp(t *testing.T) {
 		require.Equal(t, []string{"new"}, in.Stored().Queued().On(backends.HealingTopic).IDs())
 		require.Equal(t, []string{"old"}, in.Stored().Queued().On("orders").IDs())
 	})
+}
+
+func TestASubscriptionThatIsBeingReadComesBack(t *testing.T) {
+	t.Parallel()
+	in := teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0)
+	backend, err := sqlbackend.New(t.Context(), in.Store, sqlbackend.Config{})
+	require.NoError(t, err)
+	defer backend.Close()
+	messages, err := backend.Subscribe(t.Context(), "orders")
+	require.NoError(t, err)
+
+	in.Stored().Subscriptions().Delete()
+	require.ErrorIs(t, backend.Publish("orders", message.NewMessage("lost", nil)), backends.ErrUnroutable)
+	in.Stored().Subscriptions().Await(1)
+	require.NoError(t, backend.Publish("orders", message.NewMessage("next", nil)))
+	require.Equal(t, "next", testenv.Receive(t, messages).UUID)
 }
