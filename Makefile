@@ -63,7 +63,7 @@ compat: ## Check that released databases open, and that CHANGELOG.md names every
 compat-baseline: ## Make today's code the release that compat compares with
 	go test -vet=off -count=1 ./integration/compat -update
 
-bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about 23 minutes; BENCH='-only mysql/drain' picks rows)
+bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about half an hour; BENCH='-only mysql/drain' picks rows)
 	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq,nats,redis go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
