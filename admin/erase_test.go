@@ -170,6 +170,7 @@ func TestErasureLeavesAndNamesUnfinishedMessages(t *testing.T) {
 		s.awaitSent()
 		s.awaitBooked(3)
 		assert.ElementsMatch(t, []string{"fine", "flaky", "later"}, s.booked(), "what was left is whole")
+		s.Stored().Queued().Await(0)
 		result = s.erase(admin.Erasure{Key: ann})
 		assert.Equal(t, []string{"dead", "retrying", "scheduled"}, itemIDs(result.Erased))
 		assert.Empty(t, result.Left)

@@ -116,7 +116,8 @@ func (s *shop) awaitPoison(n int64) {
 
 func (s *shop) awaitBooked(n int) {
 	s.Helper()
-	s.await(fmt.Sprint(n, " booked"), func(h admin.HandlerStatus) bool { return len(s.booked()) >= n && h.Backlog == 0 })
+	testenv.Eventually(s.T, fmt.Sprint(n, " booked"), func() bool { return len(s.booked()) >= n })
+	s.await("no backlog", func(h admin.HandlerStatus) bool { return h.Backlog == 0 }) // a status from before the last booking may lack its row
 }
 
 func (s *shop) awaitSent() {
