@@ -47,13 +47,14 @@ linters:
       disable: [float-compare, require-error]
 
     # A package imports only from the rows below its own, and from its parent. From the top:
-    # cmd, saga, router, internal/tracing and internal/metrics, admin, middleware, outbox, poison, backends,
+    # cmd, saga, router, internal/tracing and internal/metrics, admin, internal/admin, middleware, outbox, poison, backends,
     # internal/poisonstore, internal/queue, store, the other internal packages. Each rule denies the rows above.
     depguard:
       rules:
         leaves:
           files:
             - "${config-path}/internal/**"
+            - "!${config-path}/internal/admin/**"
             - "!${config-path}/internal/metrics/**"
             - "!${config-path}/internal/poisonstore/**"
             - "!${config-path}/internal/queue/**"
@@ -65,6 +66,7 @@ linters:
             - &tracing {pkg: github.com/millrace-go/millrace/internal/tracing, desc: imports point down the rows}
             - &metrics {pkg: github.com/millrace-go/millrace/internal/metrics, desc: imports point down the rows}
             - &admin {pkg: github.com/millrace-go/millrace/admin, desc: imports point down the rows}
+            - &parts {pkg: github.com/millrace-go/millrace/internal/admin, desc: imports point down the rows}
             - &middleware {pkg: github.com/millrace-go/millrace/middleware, desc: imports point down the rows}
             - &outbox {pkg: github.com/millrace-go/millrace/outbox, desc: imports point down the rows}
             - &poison {pkg: github.com/millrace-go/millrace/poison, desc: imports point down the rows}
@@ -74,31 +76,34 @@ linters:
             - &store {pkg: github.com/millrace-go/millrace/store, desc: imports point down the rows}
         store:
           files: ["${config-path}/store/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *poisonstore, *queue]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware, *outbox, *poison, *backends, *poisonstore, *queue]
         queue:
           files: ["${config-path}/internal/queue/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends, *poisonstore]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware, *outbox, *poison, *backends, *poisonstore]
         poisonstore:
           files: ["${config-path}/internal/poisonstore/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison, *backends]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware, *outbox, *poison, *backends]
         backends:
           files: ["${config-path}/backends/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox, *poison]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware, *outbox, *poison]
         poison:
           files: ["${config-path}/poison/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware, *outbox]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware, *outbox]
         outbox:
           files: ["${config-path}/outbox/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin, *middleware]
+          deny: [*router, *tracing, *metrics, *admin, *parts, *middleware]
         middleware:
           files: ["${config-path}/middleware/**", "!$test"]
-          deny: [*router, *tracing, *metrics, *admin]
+          deny: [*router, *tracing, *metrics, *admin, *parts]
         admin:
           files: ["${config-path}/admin/**", "!$test"]
           deny: [*router, *tracing, *metrics]
+        admin-parts:
+          files: ["${config-path}/internal/admin/**", "!$test"]
+          deny: [*router, *tracing, *metrics, *admin]
         metrics-and-tracing:
           files: ["${config-path}/internal/metrics/**", "${config-path}/internal/tracing/**", "!$test"]
-          deny: [*router]
+          deny: [*router, *admin] # they need only parts of it
         router-subpackages:
           files: ["${config-path}/router/**", "!$test"]
           deny:

@@ -52,7 +52,7 @@ func TestAJobEndsWithWhatBecameOfItsMessages(t *testing.T) {
 		first := must(s.Detail(ctx, second.Replaces))(t)
 		assert.Equal(t, []any{"hopeless", poison.Replayed, second.ID, id}, []any{first.MessageID, first.State, first.ReplacedBy, first.Job})
 
-		again := must(s.StartReplay(ctx, all, 0))(t)
+		again := detach(t, s.Replay, 0)
 		require.NoError(t, s.RunJob(ctx, again.ID))
 		j = s.awaitJob(again.ID, "0 handled, 1 failed again, 0 still waiting")
 		assert.Equal(t, []bool{true, false}, []bool{j.Final(), j.Succeeded()})
@@ -66,7 +66,7 @@ func TestAJobOfAHandlerWithoutAnInbox(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), router.TransportConfig{})
 	s.bury("1", "bug")
-	j := must(s.StartReplay(t.Context(), all, 0))(t)
+	j := detach(t, s.Replay, 0)
 	s.start(noInbox)
 	assert.True(t, s.awaitJob(j.ID, "1 handled, 0 failed again, 0 still waiting").Succeeded())
 }
@@ -118,7 +118,7 @@ func TestAJobCanBeStoppedFromElsewhere(t *testing.T) {
 		assert.EqualValues(t, 3, s.status().Handlers[0].Poison)
 		assert.Equal(t, []string{"ops discard 2", "bo stop_job 0"}, s.audit())
 
-		running := must(s.StartDiscard(ctx, all, 0))(t)
+		running := detach(t, s.Discard, 0)
 		s.Stored().AgeJobs(31 * day)
 		s.clean(s.Config.Service, store.Retention{})
 		jobs = must(s.Jobs(ctx, 0, 0))(t)
@@ -136,16 +136,22 @@ func TestAnInterruptedReplayIsStoppedAndARunnerThatEndsHandsOver(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, admin.JobStopped, must(s.Job(t.Context(), 1))(t).State)
 
-	j := must(s.StartDiscard(t.Context(), all, 0.001))(t)
+	j := detach(t, s.Discard, 0.001)
 	stop := s.start()
 	s.awaitJob(j.ID, "1 discarded, 2 not reached")
 	stop()
 	s.Stored().HurryJobs() // the long pause is over
 	require.NoError(t, s.RunJob(t.Context(), j.ID))
 	assert.True(t, must(s.Job(t.Context(), j.ID))(t).Succeeded())
-	_, err = s.StartDiscard(t.Context(), all, 0)
+	_, err = s.Discard(t.Context(), all, admin.Bulk{Detach: true})
 	require.ErrorIs(t, err, admin.ErrRefused)
 }
 
 // noInbox is the option of a handler that records nothing in the database.
 var noInbox = router.ReplaceChain(func(router.Chain) []message.HandlerMiddleware { return nil })
+
+// detach stores a job for all entries, and leaves it undone.
+func detach(t *testing.T, resolve func(context.Context, admin.Selection, admin.Bulk) (admin.Result, error), rate float64) (j admin.Job) {
+	j.Result = must(resolve(t.Context(), all, admin.Bulk{Rate: rate, Detach: true, Started: func(id int64) { j.ID = id }}))(t)
+	return j
+}

@@ -40,7 +40,8 @@ func (s *Store) filter(f Filter) tables.EntryFilter {
 	}
 }
 
-func entryOf(e tables.Entry) Entry {
+// EntryOf is for Millrace's own packages, which read the rows of every service.
+func EntryOf(e tables.Entry) Entry {
 	return Entry{
 		ID: e.ID, State: State(e.State), Handler: e.Handler, Topic: e.Topic, MessageID: e.MessageID, Key: e.Key, HoldsKey: e.Lane != 0,
 		Reason: Reason(e.Reason), Error: e.Error, Size: e.Size, At: e.At, ResolvedAt: e.ResolvedAt,
@@ -51,7 +52,7 @@ func entryOf(e tables.Entry) Entry {
 func (s *Store) List(ctx context.Context, f Filter) (entries []Entry, err error) {
 	rows, err := tables.Poison.List(ctx, s.db.Pool(), s.filter(f), cmp.Or(max(f.Limit, 0), tables.DefaultPageSize))
 	for _, row := range rows {
-		entries = append(entries, entryOf(row))
+		entries = append(entries, EntryOf(row))
 	}
 	return entries, err
 }
@@ -67,5 +68,5 @@ func (s *Store) Get(ctx context.Context, id int64) (*Detail, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Detail{Entry: entryOf(e), Message: body.Message, Attempts: tables.DecodeAttempts[Attempt](body.Attempts), Corrected: body.Corrected}, nil
+	return &Detail{Entry: EntryOf(e), Message: body.Message, Attempts: tables.DecodeAttempts[Attempt](body.Attempts), Corrected: body.Corrected}, nil
 }

@@ -31,7 +31,7 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 // this process's own. Gauges of what waits describe the whole service, and are read from the
 // database at each scrape and at no other time. See docs/observability.md.
 func (r *Router) Collector() prometheus.Collector {
-	return r.metrics.Collector(metrics.Source{DB: r.db(), Admin: r.admin, Degraded: r.Degraded})
+	return r.metrics.Collector(metrics.Source{DB: r.db(), Status: r.admin.Status, Degraded: r.Degraded})
 }
 
 // observedBackend counts and traces every send, the forwarder's and the direct ones.

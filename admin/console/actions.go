@@ -13,25 +13,24 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-// action is a change that a button makes. It has bulk and start, or else [visit.perform] makes it.
+// action is a change that a button makes. It has bulk, or else [visit.perform] makes it.
 type action struct {
 	// Done reports the change. For an action on one thing, it is a format that takes the thing's name.
 	Verb, Done, Effect string
 	Final              bool // it cannot be undone
 
-	bulk  func(*admin.Admin, context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
-	start func(*admin.Admin, context.Context, admin.Selection, float64) (admin.Job, error)
+	bulk func(*admin.Admin, context.Context, admin.Selection, admin.Bulk) (admin.Result, error)
 	// back is the page to return to, unless the request names one. It lists what the action is about.
 	back string
 }
 
 var actions = map[string]action{
 	"replay": {
-		Verb: "Replay", Done: "Replayed", back: "poison", bulk: (*admin.Admin).Replay, start: (*admin.Admin).StartReplay,
+		Verb: "Replay", Done: "Replayed", back: "poison", bulk: (*admin.Admin).Replay,
 		Effect: "Each goes back, with fresh attempts, to the handler that failed it and to no other. One that fails again returns here.",
 	},
 	"discard": {
-		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard, start: (*admin.Admin).StartDiscard,
+		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard,
 		Effect: "They will never take effect, and later messages of their keys go ahead without them.",
 	},
 	"pause":  {Done: "Paused %s. Messages already taken will finish.", back: "./"},

@@ -79,7 +79,8 @@ func TestAConsoleThatServesTakesOverAJob(t *testing.T) {
 	require.NoError(t, dead.Add(ctx, poison.Failure{Handler: "ledger", Topic: "paid", Message: outbox.NewMessage(nil)}))
 	a, err := admin.New(ctx, st, admin.Config{Service: "shop"})
 	require.NoError(t, err)
-	job, err := a.StartDiscard(ctx, everything, 0)
+	var job admin.Job
+	_, err = a.Discard(ctx, everything, admin.Bulk{Detach: true, Started: func(id int64) { job.ID = id }})
 	require.NoError(t, err)
 
 	web, err := console.New(a, console.Config{Token: token})

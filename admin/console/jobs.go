@@ -20,7 +20,8 @@ func (v *visit) startJob(do action) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	j, err := do.start(v.admin.As(v.operator), v.ctx, s, float64(v.number.rate))
+	j := admin.Job{State: admin.JobRunning, Rate: float64(v.number.rate)}
+	j.Result, err = do.bulk(v.admin.As(v.operator), v.ctx, s, admin.Bulk{Rate: j.Rate, Detach: true, Started: func(id int64) { j.ID = id }})
 	if errors.Is(err, admin.ErrRefused) && v.noneOpen(s) {
 		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
 	} else if err != nil {

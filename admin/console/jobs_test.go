@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/admin/console"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
@@ -41,7 +42,7 @@ func TestAReplayThatFailsAgainIsNotGreen(t *testing.T) {
 func TestAJobIsSeenAndStoppedInAnotherConsole(t *testing.T) {
 	s := newSite(t, console.Config{})
 	s.Incident(1)
-	_, err := s.Instance.Admin().StartDiscard(t.Context(), everything, 0.001)
+	_, err := s.Instance.Admin().Discard(t.Context(), everything, admin.Bulk{Rate: 0.001, Detach: true})
 	require.NoError(t, err)
 	s.awaitText("jobs", "running, 1 of 2")
 	running := s.get("job?job=1")

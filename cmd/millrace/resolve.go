@@ -20,8 +20,7 @@ type resolution struct {
 	*cli
 	admin.Selection
 	admin.Bulk
-	verb   string
-	detach bool
+	verb string
 	// file has a corrected payload.
 	file string
 }
@@ -29,7 +28,7 @@ type resolution struct {
 func (c *cli) resolveCommand(verb, short string) *cobra.Command {
 	r := &resolution{cli: c, verb: verb}
 	cmd := c.selecting(verb, short, &r.Selection, r.run)
-	cmd.Flags().BoolVar(&r.detach, "detach", false, "only start the job, and leave the work to a running instance or console")
+	cmd.Flags().BoolVar(&r.Detach, "detach", false, "only start the job, and leave the work to a running instance or console")
 	if verb == "replay" {
 		cmd.Flags().Var(filled[string]{&r.file}, "payload", "replay one entry with the payload in this `file`, or - for standard input; the original is kept")
 		cmd.MarkFlagsMutuallyExclusive("payload", "detach")
@@ -39,25 +38,32 @@ func (c *cli) resolveCommand(verb, short string) *cobra.Command {
 
 // run says which job it has started, and how that stands at the end.
 func (r *resolution) run(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
-	resolve, start := a.Replay, a.StartReplay
+	resolve, verb := a.Replay, r.verb
 	if r.verb == "discard" {
-		if resolve, start = a.Discard, a.StartDiscard; r.Reason == poison.Unresolved {
+		if resolve = a.Discard; r.Reason == poison.Unresolved {
 			r.tell("These are prepared messages. To discard them rolls them back.")
 		}
 	}
 	if r.file != "" {
-		return r.correct(ctx, a)
+		verb = "correct and replay"
+		if err := r.readCorrection(ctx, a); err != nil {
+			return report{}, err
+		}
 	}
-	if r.detach && !r.DryRun {
+	var id int64
+	if r.Detach && !r.DryRun {
 		if err := r.confirmJob(ctx, a, resolve); err != nil {
 			return report{}, err
 		}
-		j, err := start(ctx, r.Selection, r.Rate)
+		r.Started = func(job int64) { id = job }
+		if _, err := resolve(ctx, r.Selection, r.Bulk); err != nil {
+			return report{}, err
+		}
+		j, err := a.Job(ctx, id)
 		return report{value: j, write: done("Started job %d. See `millrace jobs show %[1]d`.", j.ID).write}, err
 	}
-	var id int64
 	r.Started = func(job int64) { id = job; r.tell("This is job %d. An interrupt stops it.", job) }
-	result, err := r.bulk(ctx, a, r.verb, r.Bulk, func(b admin.Bulk) (admin.Result, error) { return r.step(ctx, a, resolve, b) })
+	result, err := r.bulk(ctx, a, verb, r.Bulk, func(b admin.Bulk) (admin.Result, error) { return r.step(ctx, a, resolve, b) })
 	if id != 0 && r.verb == "replay" {
 		if j, failure := a.Job(ctx, id); failure == nil {
 			result.hint = fmt.Sprintf("So far: %s. For the outcome, run `millrace jobs show %d --wait`.", j.Words(), id)
@@ -89,27 +95,18 @@ func (r *resolution) confirmJob(ctx context.Context, a *admin.Admin, resolve res
 	return r.confirm(ctx, "Start a job to %s %s of %s?", r.verb, messages(dry.Matched-dry.Skipped), a.Service())
 }
 
-func (r *resolution) correct(ctx context.Context, a *admin.Admin) (report, error) {
+func (r *resolution) readCorrection(ctx context.Context, a *admin.Admin) error {
 	if len(r.IDs) != 1 {
-		return report{}, exit(exitUsage, "--payload corrects one entry: name it by its number")
+		return exit(exitUsage, "--payload corrects one entry: name it by its number")
 	}
 	entry, err := a.Detail(ctx, r.IDs[0])
 	if err != nil {
-		return report{}, err
+		return err
 	}
-	payload, err := r.correction(r.file, entry.Message.Payload)
-	if err != nil {
-		return report{}, exit(exitUsage, "--payload: %w", err)
+	if r.Correction, err = r.correction(r.file, entry.Message.Payload); err != nil {
+		return exit(exitUsage, "--payload: %w", err)
 	}
-	return r.bulk(ctx, a, "correct and replay", r.Bulk, func(b admin.Bulk) (admin.Result, error) {
-		if b.DryRun {
-			return r.step(ctx, a, a.Replay, b)
-		}
-		if err := a.ReplayCorrected(ctx, entry.ID, payload); err != nil {
-			return admin.Result{Matched: 1}, err
-		}
-		return admin.Result{Matched: 1, Done: 1}, nil
-	})
+	return nil
 }
 
 // correction reads a payload, less a byte order mark that only an editor put there.

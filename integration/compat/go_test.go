@@ -60,8 +60,16 @@ func describe(owner string, object types.Object) (facts []string) {
 			return append(append(facts, fields(name, typ)...), "go "+name+" = struct")
 		}
 	}
-	text := parameterName.ReplaceAllString(types.TypeString(typ, (*types.Package).Name), "$1")
+	text := parameterName.ReplaceAllString(types.TypeString(typ, publicName), "$1")
 	return append(facts, "go "+name+" = "+singleResult.ReplaceAllString(text, ") $1")+value)
+}
+
+// publicName gives the parts of admin the name under which users see their types.
+func publicName(pkg *types.Package) string {
+	if strings.Contains(pkg.Path(), "/internal/admin/") {
+		return "admin"
+	}
+	return pkg.Name()
 }
 
 func isStruct(typ types.Type) bool {

@@ -8,7 +8,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/admin/sagas"
+	"github.com/millrace-go/millrace/internal/admin/schedules"
+	"github.com/millrace-go/millrace/internal/admin/status"
 	"github.com/millrace-go/millrace/internal/instance"
 )
 
@@ -18,7 +21,7 @@ const scrapeTimeout = 5 * time.Second
 // Source is where the gauges are read from, at each scrape.
 type Source struct {
 	DB       *instance.Instance
-	Admin    *admin.Admin
+	Status   func(context.Context) (status.Status, error)
 	Degraded func() bool
 }
 
@@ -37,7 +40,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	}
 	g := gauges{service: c.service, emit: func(desc *prometheus.Desc, _ float64, _ []string) { out <- desc }}
 	g.process(false, false)
-	g.status(admin.Status{Handlers: make([]admin.HandlerStatus, 1), Sagas: make([]admin.SagaCounts, 1), Cron: make([]admin.CronSchedule, 1)})
+	g.status(status.Status{Handlers: make([]status.HandlerStatus, 1), Sagas: make([]sagas.SagaCounts, 1), Cron: make([]schedules.CronSchedule, 1)})
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
@@ -52,7 +55,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	status, err := c.Admin.Status(ctx)
+	status, err := c.Status(ctx)
 	if g.process(err == nil && c.DB.CheckWritable(ctx) == nil, c.Degraded()); err != nil {
 		c.DB.Trouble("read the metrics", err)
 		return
@@ -89,7 +92,7 @@ func (g gauges) process(up, degraded bool) {
 	g.set("degraded", "Whether this process's direct sends go through the outbox.", oneIf(degraded))
 }
 
-func (g gauges) status(status admin.Status) {
+func (g gauges) status(status status.Status) {
 	g.presence(status.Presence, status.At)
 
 	outbox := g.of("outbox")
@@ -102,7 +105,7 @@ func (g gauges) status(status admin.Status) {
 
 	for _, h := range status.Handlers {
 		if !h.Subscribed { // a handler that was removed can stay in the status for its poison
-			h.Presence.State = admin.RunUnknown
+			h.Presence.State = base.RunUnknown
 		}
 		inBroker := absent
 		if h.Broker != nil {
@@ -118,7 +121,7 @@ func (g gauges) status(status admin.Status) {
 		handler.set("broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", inBroker)
 	}
 	for _, s := range status.Sagas {
-		for state, n := range map[admin.SagaStatus]int64{admin.SagaRunning: s.Running, admin.SagaUndoing: s.Undoing, admin.SagaStuck: s.Stuck} {
+		for state, n := range map[sagas.SagaStatus]int64{sagas.SagaRunning: s.Running, sagas.SagaUndoing: s.Undoing, sagas.SagaStuck: s.Stuck} {
 			g.with("saga", s.Saga).with("status", string(state)).set("saga_instances", "Saga instances that have not ended.", float64(n))
 		}
 	}
@@ -132,7 +135,7 @@ func (g gauges) status(status admin.Status) {
 }
 
 // queue emits what the outbox and a handler both have.
-func (g gauges) queue(n admin.Counts, paused bool) {
+func (g gauges) queue(n status.Counts, paused bool) {
 	g.set("backlog", "Messages in the database that are due or being worked on.", float64(n.Backlog))
 	g.set("oldest_age_seconds", "Wait of the oldest due message that is not behind another of its key.", n.Lag().Seconds())
 	g.set("waiting_retries", "Messages that wait for a later try.", float64(n.Retries))
@@ -142,9 +145,9 @@ func (g gauges) queue(n admin.Counts, paused bool) {
 }
 
 // presence says who runs the service, or a part of it.
-func (g gauges) presence(p admin.Presence, now time.Time) {
+func (g gauges) presence(p base.Presence, now time.Time) {
 	instances, silence := float64(p.Instances), 0.0
-	if p.State == admin.RunUnknown {
+	if p.State == base.RunUnknown {
 		instances, silence = absent, absent
 	} else if p.Absent() {
 		silence = max(0, now.Sub(p.Since).Seconds())

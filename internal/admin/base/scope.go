@@ -1,0 +1,80 @@
+// Package base is what the parts of admin share: a service's database, the audit log, masking, errors and paging.
+package base
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/user"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/poison"
+	"github.com/millrace-go/millrace/store"
+)
+
+// Config describes an [Admin].
+type Config struct {
+	// Service is the one whose outbox, handlers and poison are managed. Required.
+	Service string
+	// Backend is the service's transport. If it is a [backends.Manager], status shows the broker's
+	// backlog, and subscriptions on the broker can be changed. Default: none.
+	Backend backends.Backend
+	// Transport is Backend's kind: "sql", "bus", "custom", or a broker's such as "amqp". A handler that last ran on
+	// another kind is not looked for on Backend. Default: every handler is.
+	Transport string
+	// MaxPayload is the service's largest payload, in bytes. Default 4 MiB.
+	MaxPayload int
+	// KeepInbox is the service's [store.Retention.Inbox]. A [Fleet] does not resend an older message to it from another database. Default 30 days.
+	KeepInbox time.Duration
+	// Topics and Handlers are the names that the service's config has settings for. Status names those that nothing uses.
+	Topics, Handlers []string
+}
+
+// Scope is one service, as one operator works on it.
+type Scope struct {
+	Config      Config
+	DB          *instance.Instance
+	Outbox      *outbox.Outbox
+	PoisonStore *poison.Store
+	Actor       string
+	// changed, if set, is told of each change: see [Scope.Changed].
+	changed *atomic.Bool
+}
+
+// New returns the scope of a service. It records changes under the process's user and host: see [Admin.As].
+func New(ctx context.Context, st *store.Store, cfg Config) (*Scope, error) {
+	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
+	cfg.KeepInbox = cmp.Or(cfg.KeepInbox, tables.DefaultKeepInbox)
+	out, err := outbox.New(ctx, st, outbox.Config{Service: cfg.Service, MaxPayload: cfg.MaxPayload})
+	if err != nil {
+		return nil, err
+	}
+	dead, err := poison.New(st, cfg.Service)
+	if err != nil {
+		return nil, err
+	}
+	return &Scope{Config: cfg, DB: instance.Of(st), Outbox: out, PoisonStore: dead, Actor: processOwner()}, nil
+}
+
+// As returns a Scope whose changes are recorded under another name. A blank name changes nothing.
+func (a *Scope) As(actor string) *Scope {
+	other := *a
+	other.Actor = cmp.Or(strings.TrimSpace(actor), a.Actor)
+	return &other
+}
+
+func processOwner() string {
+	name := "unknown" // a container may have no entry for its user
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname()
+	return name + "@" + host
+}

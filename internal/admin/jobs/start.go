@@ -1,0 +1,154 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/admin/entries"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/poison"
+)
+
+const (
+	actionReplay  = "replay"
+	actionDiscard = "discard"
+)
+
+// Replay gives each selected message back to the handler that failed it, or to the outbox, oldest
+// first. One that fails again gets a new entry, which this call leaves alone.
+//
+// It runs as a [Job], and returns when the last message is back in its queue. If ctx ends, the job is stopped.
+// If this process dies or loses the database, another carries the job on.
+func (a Admin) Replay(ctx context.Context, s entries.Selection, b base.Bulk) (base.Result, error) {
+	return a.resolve(ctx, actionReplay, s, b)
+}
+
+// Discard gives up on the selected messages and frees their keys. The entries stay readable until they expire.
+// It runs as a [Job], as [Admin.Replay] does.
+func (a Admin) Discard(ctx context.Context, s entries.Selection, b base.Bulk) (base.Result, error) {
+	return a.resolve(ctx, actionDiscard, s, b)
+}
+
+// ReplayCorrected is [Admin.Replay] of one entry, with a [base.Bulk.Correction].
+func (a Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) error {
+	_, err := a.Replay(ctx, entries.Selection{IDs: []int64{id}}, base.Bulk{Correction: append([]byte{}, payload...)})
+	return err
+}
+
+func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, b base.Bulk) (base.Result, error) {
+	ids, dry, err := a.choose(ctx, action, s, b)
+	if err == nil && b.Correction != nil {
+		if action != actionReplay || len(s.IDs) != 1 {
+			return dry, base.Refuse("a correction is for the replay of one entry: name it by its number")
+		}
+		b.Correction, err = entries.Correction(ctx, a.Scope, s.IDs[0], b.Correction)
+	}
+	switch {
+	case err != nil || b.DryRun:
+		return dry, err
+	case dry.Matched == dry.Skipped && (b.Detach || b.Correction != nil):
+		return dry, base.Refuse("%s", strings.Join(append([]string{"already done: no selected entry is open"}, dry.Problems...), "\n"))
+	case len(ids) == 0:
+		return dry, nil
+	}
+	j, err := a.addJob(ctx, action, s, b, ids)
+	if err != nil {
+		return base.Result{Matched: dry.Matched, Through: dry.Through}, err
+	}
+	r := &runner{Admin: a}
+	result := func() base.Result {
+		result := jobOf(r.job).Result
+		result.Through = dry.Through
+		leaveOutConflicts(&result, dry.Matched-len(ids))
+		return result
+	}
+	if r.see(j, time.Now()); b.Progress != nil {
+		r.progress = func() { b.Progress(result()) }
+	}
+	if b.Started != nil {
+		b.Started(j.ID)
+	}
+	if b.Detach {
+		return result(), nil
+	}
+	switch err = r.run(ctx); {
+	case err != nil && ctx.Err() != nil:
+		r.leave(ctx, a.markStopped)
+	case err != nil:
+		err = fmt.Errorf("job %d is left for a running instance or console to carry on: %w", j.ID, err)
+	case r.job.State == tables.JobStopped:
+		err = base.Refuse("%s has stopped job %d", r.job.StoppedBy, j.ID)
+	}
+	if r.job.Done > 0 {
+		a.NoteChange()
+	}
+	return result(), err
+}
+
+// choose returns the ids of the selected ids, and the result of a dry run.
+func (a Admin) choose(ctx context.Context, action string, s entries.Selection, b base.Bulk) (ids []int64, dry base.Result, err error) {
+	if s.String() == base.Everything && !s.All {
+		return nil, dry, base.Refuse("nothing is selected: name entries, give a filter, or ask for all")
+	}
+	if err := b.Check(); err != nil {
+		return nil, dry, err
+	}
+	s.State, s.AnyState = poison.Open, false
+	conflicts := 0
+	for e, err := range entries.Selected(ctx, a.Scope, s) {
+		if err != nil {
+			return nil, base.Result{}, err
+		}
+		if action == actionDiscard && e.Reason == poison.Unresolved && e.State == poison.Open && s.Reason != poison.Unresolved {
+			return nil, base.Result{}, base.Refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
+				"find out whether its work was done, and commit it or roll it back", e.ID, e.MessageID)
+		}
+		if action == actionReplay && e.Reason == poison.Conflict && len(s.IDs) == 0 && s.Reason == "" && s.Group == "" {
+			conflicts++
+			continue
+		}
+		if ids, dry.Matched, dry.Through = append(ids, e.ID), dry.Matched+1, e.ID; e.State != poison.Open {
+			dry.Skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
+		}
+	}
+	leaveOutConflicts(&dry, conflicts)
+	return ids, dry, nil
+}
+
+// leaveOutConflicts counts entries that a wide replay must not take, because each may be a second copy of a payment.
+func leaveOutConflicts(r *base.Result, n int) {
+	if r.Matched += n; n > 0 {
+		r.Skip(n, fmt.Sprintf("%s with the id of one that is done: to handle such a message as well, replay it by its number, or select the reason conflict", base.Counted(int64(n), "message")))
+	}
+}
+
+// addJob stores a job. One with a correction also runs here, because a process that took it over would lack the payload.
+func (a Admin) addJob(ctx context.Context, action string, s entries.Selection, b base.Bulk, ids []int64) (j tables.Job, err error) {
+	reserved := jobLease
+	if b.Detach {
+		reserved = 0
+	}
+	if math.IsInf(b.Rate, 1) {
+		b.Rate = 0
+	}
+	err = a.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+		id, err := tables.Jobs.Insert(ctx, tx, tables.Job{Service: a.Config.Service, Action: action, Actor: a.Actor, Target: s.String(), Rate: b.Rate}, ids, reserved)
+		if err == nil {
+			j, err = tables.Jobs.Get(ctx, tx.Querier, a.Config.Service, id)
+		}
+		if err != nil || b.Correction == nil {
+			return err
+		}
+		if err := a.resolveBatch(ctx, tx, &j, ids, b.Correction); err != nil {
+			return err
+		}
+		j.State, j.EndedAt, j.TakeoverAt = tables.JobFinished, j.Now, j.Now
+		return tables.Jobs.Update(ctx, tx, j)
+	})
+	return j, base.Classify(err)
+}

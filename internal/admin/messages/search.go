@@ -1,0 +1,111 @@
+package messages
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/tables"
+)
+
+const (
+	// recentRows is how many of the newest waiting messages are searched by key or cause.
+	recentRows = 50_000
+	// idsPerQuery keeps a statement within every server's limit on arguments.
+	idsPerQuery = 500
+)
+
+// Search returns the messages whose id or key is text: those with the id, and then up to limit (default 100) with
+// the key. Of those, the dead ones come first, and then the newest. By key it looks in the history, the open poison and
+// the newest 50,000 waiting messages. If nothing matches, it tries again without spaces and quotes around the text.
+func (a Admin) Search(ctx context.Context, text, after string, limit int) (page base.Page[Summary], err error) {
+	page.Items = []Summary{}
+	for _, spelling := range spellings(text) {
+		page, err = a.linked(ctx, tables.ByKey, spelling, after, limit)
+		page.Items = slices.DeleteFunc(page.Items, func(s Summary) bool { return s.ID == spelling })
+		if err == nil && after == "" {
+			var logs []Log
+			logs, err = a.trace(ctx, spelling)
+			page.Items = append(base.Convert(logs, Log.summary), page.Items...)
+		}
+		if err != nil {
+			return page, fmt.Errorf("search: %w", err)
+		}
+		if len(page.Items) > 0 {
+			break
+		}
+	}
+	return page, nil
+}
+
+// spellings returns text, and also text without the spaces and quotes that often come along when it is pasted from a log.
+func spellings(text string) []string {
+	return slices.DeleteFunc(slices.Compact([]string{text, strings.Trim(text, " \t\"'")}), func(s string) bool { return s == "" })
+}
+
+// Caused returns up to limit (default 100) of the messages that the handlers of a message have published, newest first.
+func (a Admin) Caused(ctx context.Context, id, after string, limit int) (base.Page[Summary], error) {
+	return a.linked(ctx, tables.ByCause, id, after, limit)
+}
+
+func (a Admin) linked(ctx context.Context, link tables.Link, value, after string, limit int) (page base.Page[Summary], err error) {
+	last, err := base.PlaceAfter[tables.Hit](after)
+	if err != nil {
+		return page, err
+	}
+	hits, err := tables.Linked(ctx, a.DB.Pool(), link, value, last, recentRows, base.PageSize(limit)+1)
+	if err != nil {
+		return page, err
+	}
+	hits, page.Next = base.Cut(hits, base.PageSize(limit), func(h tables.Hit) tables.Hit { return h })
+	page.Items, err = a.summarize(ctx, base.Convert(hits, func(h tables.Hit) Summary {
+		return Summary{ID: string(h.ID), Topic: h.Topic, CommittedAt: time.UnixMicro(h.At)}
+	}))
+	return page, err
+}
+
+// Touched returns up to limit (default 100) of the messages that an action in the audit log has changed, as they are now.
+func (a Admin) Touched(ctx context.Context, action int64, after string, limit int) (page base.Page[Summary], err error) {
+	last, err := base.PlaceAfter[int64](after)
+	if err != nil {
+		return page, err
+	}
+	rows, err := tables.Audit.Messages(ctx, a.DB.Pool(), a.Config.Service, action, last, base.PageSize(limit)+1)
+	if err != nil {
+		return page, err
+	}
+	rows, page.Next = base.Cut(rows, base.PageSize(limit), func(row tables.Action) int64 { return row.Row })
+	page.Items, err = a.summarize(ctx, base.Convert(rows, func(row tables.Action) Summary { return Summary{ID: row.MessageID, Topic: row.Topic} }))
+	return page, err
+}
+
+// summarize completes summaries from the messages' logs, so that a list and a trace cannot disagree. It drops a message that has just expired.
+func (a Admin) summarize(ctx context.Context, found []Summary) ([]Summary, error) {
+	summaries := make([]Summary, 0, len(found))
+	for some := range slices.Chunk(found, idsPerQuery) {
+		logs, err := a.trace(ctx, base.Convert(some, func(s Summary) string { return s.ID })...)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range some {
+			if i := slices.IndexFunc(logs, func(l Log) bool { return l.ID == s.ID && l.Topic == s.Topic }); i >= 0 {
+				whole := logs[i].summary()
+				whole.CommittedAt = cmp.Or(whole.CommittedAt, s.CommittedAt)
+				summaries = append(summaries, whole)
+			}
+		}
+	}
+	return summaries, nil
+}
+
+func (l Log) summary() Summary {
+	s := Summary{ID: l.ID, Topic: l.Topic, Key: l.Key, State: l.State, CommittedAt: cmp.Or(l.CommittedAt, l.PreparedAt), BlockedBy: l.BlockedBy, Can: l.Can}
+	for _, o := range l.Handlers {
+		s.BlockedBy = cmp.Or(s.BlockedBy, o.BlockedBy)
+	}
+	return s
+}

@@ -1,0 +1,90 @@
+package messages
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/poisonstore"
+	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/outbox"
+)
+
+// Cancel deletes a scheduled message. One that is already on its way is [ErrRefused].
+// Here and in [Admin.Settle] the topic may be empty, unless the id was used on several.
+func (a Admin) Cancel(ctx context.Context, topic, id string) error {
+	return a.changeMessage(ctx, "cancel", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
+		switch result, err := a.Outbox.Cancel(ctx, tx.Std, topic, id); result {
+		case outbox.TooLate:
+			return base.Refuse("too late: message %q has been sent, or is on its way", id)
+		case outbox.NotFound:
+			actions, err := tables.Audit.ByMessage(ctx, tx.Querier, id)
+			if slices.ContainsFunc(actions, func(x tables.Action) bool {
+				return x.Action == "cancel" && x.Service == a.Config.Service && x.Topic == topic
+			}) {
+				return base.ErrAlreadyDone
+			}
+			return cmp.Or(err, base.NotFound("no message %q of %s is scheduled", id, topic))
+		default:
+			return err
+		}
+	})
+}
+
+// Settle decides a prepared message, even one whose checks have run out. [outbox.Unknown] asks for a check now,
+// and starts the checks again if they have run out. A decision contrary to an earlier one is [ErrRefused].
+func (a Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
+	action, decides := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]
+	return a.changeMessage(ctx, cmp.Or(action, "resume_checks"), topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
+		p := tables.Prepared{Service: a.Config.Service, Topic: topic, ID: id}
+		switch was, err := tables.Decisions.Lock(ctx, tx, p); {
+		case err != nil && !errors.Is(err, sql.ErrNoRows):
+			return err
+		case decides && was == decision.String():
+			return base.ErrAlreadyDone
+		case decides:
+			return poisonstore.Settle(ctx, tx, p, decision.String())
+		case err != nil:
+			return base.NotFound("no message %q of %s is prepared", id, topic)
+		case was != tables.Undecided:
+			return base.Refuse("message %q needs no check: it is already %s", id, strings.ReplaceAll(was, "_", " "))
+		}
+		return checkNow(ctx, tx, p)
+	})
+}
+
+func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
+	entry, err := poisonstore.Unresolved(ctx, tx.Querier, p)
+	if err != nil {
+		return err
+	}
+	if entry != 0 {
+		return poisonstore.Replay(ctx, tx, p.Service, entry, nil)
+	}
+	if waited, err := tables.Queue.MakeDue(ctx, tx, tables.PreparedQueue(p.Service), p.Topic, p.ID); !waited {
+		return cmp.Or(err, base.ErrAlreadyDone)
+	}
+	return nil
+}
+
+func (a Admin) changeMessage(ctx context.Context, action, topic, id string, fn func(ctx context.Context, tx *sqldb.Tx, topic string) error) error {
+	if topic == "" {
+		logs, err := a.Trace(ctx, id)
+		if err != nil {
+			return err
+		}
+		if topic = logs[0].Topic; len(logs) > 1 {
+			return base.Refuse("id %q was used on both %s and %s: name the topic", id, topic, logs[1].Topic)
+		}
+	}
+	r := base.Record{Action: action, Target: fmt.Sprintf("message %q of %s", id, topic)}
+	return a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
+		return []base.Touched{{Topic: topic, ID: id}}, fn(ctx, tx, topic)
+	})
+}
