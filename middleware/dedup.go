@@ -68,6 +68,10 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 			if err != nil {
 				return nil, redacted(msg.Context(), err)
 			}
+			run := queue.From(msg.Context())
+			if run != nil && msg.Context().Value(dedupKey{}) != nil { // a cancel is for the outer Dedup to record
+				run = nil
+			}
 			ctx := context.WithValue(msg.Context(), dedupKey{}, key)
 			if envelope.Current(ctx) != msg {
 				ctx = envelope.WithCurrent(ctx, msg)
@@ -77,7 +81,7 @@ func Dedup(cfg DedupConfig) (message.HandlerMiddleware, error) {
 				content = digest.Of(msg, digest.OpenedIn(ctx))
 			}
 			ctx = digest.With(ctx, content)
-			duplicate, err := cfg.Deduper.Once(ctx, key, func(ctx context.Context) error {
+			duplicate, err := unlessCancelled(ctx, run, cfg.Deduper, key, func(ctx context.Context) error {
 				// Only here is it known that the message was not handled in time.
 				if err := envelope.CheckDeadline(msg.Metadata, queue.From(ctx).Clock); err != nil {
 					return Permanent(err)

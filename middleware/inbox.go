@@ -77,10 +77,13 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 	if record.Digest, err = digest.From(ctx).Digest(ctx); err != nil {
 		return false, err
 	}
+	if queue.From(ctx).Skipped() {
+		record.Outcome = tables.Cancelled
+	}
 	switch {
 	case in.cfg.External:
 		return in.external.once(ctx, record, handle)
-	case in.group != nil:
+	case in.group != nil && record.Outcome == tables.Handled:
 		return in.group.once(ctx, record, handle)
 	default:
 		return in.within(ctx, record, handle, nil)

@@ -118,6 +118,8 @@ func (r *Router) observe(h *handler) message.HandlerMiddleware {
 			r.tracing.EndAttempt(span, duplicate, err)
 
 			switch {
+			case queue.From(ctx).Skipped(): // an operator has cancelled it
+				return out, err
 			case err != nil && queue.From(ctx).Dropped(): // an earlier message of its key has failed
 				return out, err
 			case err != nil:
@@ -165,6 +167,6 @@ func (r *Router) observing(h *handler, c Chain, choose func(Chain) []message.Han
 		return observeUnless(dedup(next), func() bool { return hasRetry })
 	}
 	return append(slices.Clip(choose(c)), func(next message.HandlerFunc) message.HandlerFunc {
-		return observeUnless(next, func() bool { return hasRetry || hasDedup })
+		return observeUnless(skipCancelled(next, &hasDedup), func() bool { return hasRetry || hasDedup })
 	})
 }

@@ -4,6 +4,7 @@ package instance
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
@@ -22,6 +23,8 @@ type Instance struct {
 	Suspects timing.Lock
 	// Sealer is here so that every way to publish finds it. It has no keys until a router gives it some.
 	Sealer *seal.Sealer
+	// Consumers has the process's consumers as its keys. It belongs to package queue.
+	Consumers sync.Map
 
 	version    string // replaces the one from the program's build information
 	poller     poller

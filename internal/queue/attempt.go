@@ -45,6 +45,10 @@ func (d *Delivery) RunWork(ctx context.Context, db *instance.Instance, queue str
 			permit = d.connection.Swap(nil)
 		}
 	}
+	if permit == nil && d.Skipped() { // no user code runs, and long runs may have all the permits
+		work.Release = func() {}
+		return db.RunWork(ctx, work)
+	}
 	if permit == nil {
 		if work.Release, err = db.Connections.Acquire(ctx, queue); err != nil {
 			return fault.Outage.Mark(err)

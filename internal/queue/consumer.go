@@ -83,6 +83,7 @@ type Consumer struct {
 	seriesTime time.Duration
 
 	overdueLog *mask.Line
+	runs       runs
 
 	mu          sync.Mutex
 	held        map[int64]*Delivery
@@ -107,6 +108,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 		snapshotCheck: rate.Sometimes{Interval: 2 * time.Second}, overdueLog: mask.NewLine(db.Log(), slog.LevelError, overdueText),
 	}
 	c.watch = &instance.Watch{Name: cfg.Queue, Ask: c.ask, Wake: c.wake, Eager: c.eager.Load}
+	c.runs.all, c.runs.urgent = map[*Delivery]struct{}{}, timing.NewSignal()
 	c.eager.Store(true)
 	c.length.set(firstSeries)
 	c.unwatch = db.Watch(c.watch)
@@ -115,6 +117,7 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 	var background sync.WaitGroup
 	background.Go(func() { timing.Every(ctx, cfg.Lease/4, c.renew) })
 	background.Go(c.flushAcks(ctx))
+	background.Go(func() { c.watchRuns(ctx) })
 	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait(); c.overdueLog.Flush() }
 	return c
 }

@@ -35,7 +35,10 @@ type Delivery struct {
 
 	// These are set when it begins: see life.go.
 	taking, own context.Context
-	cancel      atomic.Pointer[context.CancelFunc]
+	messageID   string // as it came, because Dedup may change that of Message
+	cancel      atomic.Pointer[context.CancelCauseFunc]
+	cancelOwn   context.CancelCauseFunc // what cancel points at
+	run         run
 	lost        atomic.Bool
 	exit        atomic.Pointer[error]
 	exiting     atomic.Bool

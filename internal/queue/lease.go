@@ -44,6 +44,7 @@ func (c *Consumer) renew() {
 	for _, d := range without(slow, kept) {
 		d.lose()
 	}
+	_ = c.learnOfCancels(c.ctx, kept) // for those that have not begun to run; the next renewal asks again
 }
 
 // lockOurs locks and returns the deliveries whose lease is still this consumer's.

@@ -43,13 +43,20 @@ func (d *Delivery) begin(taking, parent context.Context) bool {
 	if d.consumer.begun.Acquire(taking, 1) != nil {
 		return false
 	}
-	ctx, cancel := context.WithCancel(With(parent, d))
-	d.taking, d.own = taking, ctx
-	d.Message.SetContext(ctx)
-	if d.cancel.Store(&cancel); d.lost.Load() {
-		cancel()
+	d.taking, d.messageID = taking, d.Message.UUID
+	d.own, d.cancelOwn = context.WithCancelCause(With(parent, d))
+	d.Message.SetContext(d.own)
+	if d.cancel.Store(&d.cancelOwn); d.lost.Load() {
+		d.abort()
 	}
 	return true
+}
+
+// abort ends the delivery's context, if it has one yet.
+func (d *Delivery) abort() {
+	if cancel := d.cancel.Load(); cancel != nil {
+		(*cancel)(nil)
+	}
 }
 
 // lose stops the work on a row that is no longer this consumer's.
@@ -60,9 +67,7 @@ func (d *Delivery) lose() {
 	if d.gone != nil {
 		close(d.gone)
 	}
-	if cancel := d.cancel.Load(); cancel != nil {
-		(*cancel)()
-	}
+	d.abort()
 }
 
 // offerRow takes a row of the handler's SQL queue. Like the other offers, it returns false if the handler is stopping.
@@ -110,9 +115,8 @@ func (h *Handler) offerDirect(msg *message.Message, label heal.Label) bool {
 	}
 	h.direct.Add(1)
 	h.cfg.Receiver.Begin(label)
-	cancel := *d.cancel.Load()
-	if d.unlink = context.AfterFunc(msg.Context(), cancel); msg.Context().Err() != nil {
-		cancel()
+	if d.unlink = context.AfterFunc(msg.Context(), d.abort); msg.Context().Err() != nil {
+		d.abort()
 	}
 	return h.offer(d)
 }
@@ -124,6 +128,7 @@ func (h *Handler) offer(d *Delivery) bool {
 	case h.cfg.Takes != nil && !h.cfg.Takes(msg):
 		d.end(done)
 	case h.passGate(d):
+		d.beginRun()
 		select {
 		case h.out <- msg:
 			if h.cfg.Stock != nil {
@@ -238,8 +243,11 @@ func (d *Delivery) endAtAck(until context.Context) {
 func (d *Delivery) end(o outcome) {
 	c := d.consumer
 	defer c.begun.Release(1)
-	defer (*d.cancel.Load())()
+	defer d.abort()
 	d.leaveGate()
+	if d.endRun(); o == again && d.endsByCancel() {
+		o = done
+	}
 	switch {
 	case !d.HasRow():
 		if d.overdue.Load() {

@@ -107,12 +107,14 @@ type Content struct {
 	LastWait Wait
 	// Number is that of package heal, or 0.
 	Number int64
+	// CancelAsked says that an operator has cancelled the message.
+	CancelAsked bool
 }
 
 // Load returns the content of those rows that exist.
 func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int64]Content, error) {
 	found := make(map[int64]Content, len(ids))
-	q := sqldb.Q(s.SelectJoined(queueByID, "r.id, COALESCE(r.number, 0), r.topic, r.attempts, r.last_wait, r.msg_id, "+metadataOfRow+", "+payloadOfRow, withLog(s.DB)), ids)
+	q := sqldb.Q(s.SelectJoined(queueByID, "r.id, r.cancelled_at IS NOT NULL, COALESCE(r.number, 0), r.topic, r.attempts, r.last_wait, r.msg_id, "+metadataOfRow+", "+payloadOfRow, withLog(s.DB)), ids)
 	return found, s.Each(ctx, q, func(rows *sql.Rows) error {
 		var (
 			id                        int64
@@ -120,7 +122,7 @@ func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int6
 			payload                   []byte
 			lastWait, msgID, metadata sql.RawBytes
 		)
-		err := rows.Scan(&id, &c.Number, &c.Topic, &c.Attempts, &lastWait, &msgID, &metadata, &payload)
+		err := rows.Scan(&id, &c.CancelAsked, &c.Number, &c.Topic, &c.Attempts, &lastWait, &msgID, &metadata, &payload)
 		c.LastWait, c.Message = decodeWait(lastWait), decodeMessage(msgID, metadata, payload)
 		found[id] = c
 		return err
@@ -129,7 +131,7 @@ func (queue) Load(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) (map[int6
 
 // CountExpiry notes that the rows' leases have run out.
 func (queue) CountExpiry(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "takeovers = takeovers + 1, reason = NULLIF(reason, $2)"), ids, ReasonOverdue))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "takeovers = takeovers + 1, reason = NULLIF(reason, $2), "+runIsOver), ids, ReasonOverdue))
 }
 
 // Lease leases due rows that the caller has locked. It changes no index, so the rows keep their place.
@@ -157,23 +159,17 @@ func (queue) DeleteLeased(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, toke
 
 // Release gives rows back, to be claimed again in their old place.
 func (queue) Release(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3), "+outOfLine)+" AND r.lease = $2", ids, token, ReasonOverdue))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3), "+outOfLine+", "+runIsOver)+" AND r.lease = $2", ids, token, ReasonOverdue))
 }
 
 // Postpone gives rows back, to be claimed again later.
 func (queue) Postpone(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64, p Postponement) error {
-	set := "lease = -1, due_at = {now} + $3, reason = $4, last_wait = $5, " + outOfLine
+	set := "lease = -1, " + dueAfterPause + ", reason = $4, last_wait = $5, " + outOfLine + ", " + runIsOver
 	if p.Attempts != "" {
 		set += ", attempts = $6, takeovers = 0, crashes = 0"
 	}
 	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, set)+" AND r.lease = $2",
 		ids, token, delayMicros(p.After), p.Reason, sqldb.BytesOrNull(p.Wait.encode()), []byte(p.Attempts)))
-}
-
-// MarkOverdue notes that the row's run has passed its timeout. It also leases a row that is new.
-func (queue) MarkOverdue(ctx context.Context, tx *sqldb.Tx, id, token int64, lease time.Duration) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET reason = $3, lease = $2, due_at = {now} + $4, "+outOfLine+" WHERE id = $1 AND lease IN (0, $2)",
-		id, token, ReasonOverdue, lease.Microseconds()))
 }
 
 // SetCrashes sets how many crashes count against the row, and reports whether that was a change.

@@ -25,16 +25,18 @@ type Queued struct {
 	// Attempts is for [DecodeAttempts].
 	Attempts []byte
 	LastWait Wait
+	Run      Run
 	// Message is set only by [queue.ByMessage].
 	Message *message.Message
 }
 
-const queuedColumns = "id, COALESCE(lane, 0), queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait"
+const queuedColumns = "id, COALESCE(lane, 0), queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait, " + runColumns
 
 func (r *Queued) scan(rows *sql.Rows, more ...any) error {
 	var dueAt, now int64
 	var lastWait sql.RawBytes
-	err := rows.Scan(append([]any{&r.Position.Row, &r.Lane, &r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &r.Leased, &r.Reason, &r.Attempts, &lastWait}, more...)...)
+	err := rows.Scan(append([]any{&r.Position.Row, &r.Lane, &r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &r.Leased, &r.Reason, &r.Attempts, &lastWait,
+		micros{&r.Run.StartedAt}, &r.Run.Progress, micros{&r.Run.CancelledAt}}, more...)...)
 	r.Position.Due = dueAt
 	if r.LastWait, r.Parked = decodeWait(lastWait), dueAt == never; !r.Leased && !r.Parked && dueAt > now {
 		r.DueAt = time.UnixMicro(dueAt)
@@ -57,7 +59,7 @@ func (queue) ByID(ctx context.Context, s sqldb.Querier, ids sqldb.IDs) ([]Queued
 
 // ByMessage describes the messages' rows in every queue, oldest first. It reads payloads only if there is one id.
 func (queue) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Queued, error) {
-	q := ofMessages(s.DB, "SELECT "+queuedColumns+", metadata, payload FROM (SELECT r.id, r.lane, r.queue, r.topic, r.msg_id, r.msg_key, r.created_at, r.due_at, r.lease, r.reason, r.attempts, r.last_wait, "+
+	q := ofMessages(s.DB, "SELECT "+queuedColumns+", metadata, payload FROM (SELECT r.id, r.lane, r.queue, r.topic, r.msg_id, r.msg_key, r.created_at, r.due_at, r.lease, r.reason, r.attempts, r.last_wait, r.started_at, r.progress, r.cancelled_at, "+
 		metadataOfRow+" AS metadata, "+payloadIfOne(ids, payloadOfRow)+" AS payload FROM millrace_queue r"+s.Index("millrace_queue_msg")+withLog(s.DB)+") q", "id + 0", ids)
 	return collect(ctx, s, q, func(rows *sql.Rows, r *Queued) error {
 		var metadata, payload []byte

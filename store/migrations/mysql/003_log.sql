@@ -82,6 +82,9 @@ CREATE TABLE IF NOT EXISTS millrace_ledger_notes (
 -- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
 ALTER TABLE millrace_history ADD COLUMN large_size BIGINT;
 
+-- A long run: when it began, until when it needs no attention, and how far it has come. And when an operator cancelled the message.
+ALTER TABLE millrace_queue ADD COLUMN started_at BIGINT, ADD COLUMN busy_until BIGINT, ADD COLUMN progress BLOB, ADD COLUMN cancelled_at BIGINT;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE IF NOT EXISTS millrace_inbox_subscribers (
     id          INT NOT NULL UNIQUE,

@@ -94,6 +94,9 @@ CREATE INDEX millrace_ledger_notes_queue ON millrace_ledger_notes (queue);
 -- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
 ALTER TABLE millrace_history ADD COLUMN large_size bigint;
 
+-- A long run: when it began, until when it needs no attention, and how far it has come. And when an operator cancelled the message.
+ALTER TABLE millrace_queue ADD COLUMN started_at bigint, ADD COLUMN busy_until bigint, ADD COLUMN progress bytea, ADD COLUMN cancelled_at bigint;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 -- This is one statement, so that a tool which goes on after an error cannot drop records that it has not copied.
 -- Its semicolons begin their lines, because tools split a script at those that end a line.

@@ -84,6 +84,12 @@ CREATE INDEX millrace_ledger_notes_queue ON millrace_ledger_notes (queue);
 -- If set, the payload is so large that it has stayed in the row of the queue that has the same id.
 ALTER TABLE millrace_history ADD COLUMN large_size INTEGER;
 
+-- A long run: when it began, until when it needs no attention, and how far it has come. And when an operator cancelled the message.
+ALTER TABLE millrace_queue ADD COLUMN started_at INTEGER;
+ALTER TABLE millrace_queue ADD COLUMN busy_until INTEGER;
+ALTER TABLE millrace_queue ADD COLUMN progress BLOB;
+ALTER TABLE millrace_queue ADD COLUMN cancelled_at INTEGER;
+
 -- The inbox moves to narrow records. A subscriber is one handler of one topic.
 CREATE TABLE millrace_inbox_subscribers (
     id          INTEGER NOT NULL UNIQUE,
