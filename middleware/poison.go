@@ -126,7 +126,7 @@ func (p poisonTopic) Add(ctx context.Context, f poison.Failure) error {
 		latest = latest[1:]
 	}
 	// It must arrive now, and must not be dropped if nobody subscribes or if it is late.
-	for _, key := range []string{envelope.Optional, envelope.Deadline, envelope.After, envelope.At, delay.DelayedForKey, delay.DelayedUntilKey} {
+	for _, key := range []string{envelope.Optional, envelope.Deadline, envelope.After, envelope.At, envelope.Debounce, delay.DelayedForKey, delay.DelayedUntilKey} {
 		delete(msg.Metadata, key)
 	}
 	delete(msg.Metadata, envelope.MustSeal) // a sink without keys would refuse it for ever

@@ -128,10 +128,10 @@ func (p *ConfirmPublisher) ways(msg *message.Message) []way {
 	}
 }
 
-var errDelayed = fmt.Errorf("%w: a delay needs the outbox: set ConfirmPublisherConfig.Outbox", envelope.ErrInvalid)
+var errDelayed = fmt.Errorf("%w: a delay or a debounce needs the outbox: set ConfirmPublisherConfig.Outbox", envelope.ErrInvalid)
 
 func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
-	if m := o.Message.Metadata; m[envelope.After] != "" || m[envelope.At] != "" {
+	if envelope.AsksToWait(o.Message.Metadata) {
 		return errDelayed
 	}
 	if err := cmp.Or(envelope.CheckID(o.Message), envelope.CheckSealed(o.Message), envelope.FixDeadline(o.Message.Metadata, time.Now)); err != nil {

@@ -28,7 +28,7 @@ const (
 	NotFound CancelResult = "not found"
 )
 
-// Cancel withdraws a delayed message in tx. A message that is in its key's order is on its way
+// Cancel withdraws a delayed or debounced message in tx. A message that is in its key's order is on its way
 // from the moment it is published.
 func (o *Outbox) Cancel(ctx context.Context, tx QueryTx, topic, id string) (CancelResult, error) {
 	if isNil(tx) {

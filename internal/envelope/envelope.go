@@ -55,7 +55,7 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 // NeedsOutbox reports whether msg asks for an order or a delay, which only the outbox can honour.
 func NeedsOutbox(msg *message.Message) bool {
 	m := msg.Metadata
-	return cmp.Or(m[Key], m[After], m[At], m[delay.DelayedUntilKey], m[delay.DelayedForKey]) != ""
+	return AsksToWait(m) || cmp.Or(m[Key], m[delay.DelayedUntilKey], m[delay.DelayedForKey]) != ""
 }
 
 // Published returns when msg was published, or the zero time if it does not say.

@@ -66,7 +66,11 @@ func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look i
 	if err != nil {
 		return got, err
 	}
-	got.more, got.deferred = len(rows) == look, leftOut
+	found := len(rows)
+	if rows, err = tables.Queue.EndWindows(ctx, tx, c.cfg.Queue, rows); err != nil {
+		return got, err
+	}
+	got.more, got.deferred = found == look, leftOut || len(rows) < found
 	candidates := c.candidates(rows)
 	candidates = slices.DeleteFunc(candidates, c.holds) // this consumer has them already, and is late in renewing their leases
 	candidates, lanes, err := keepHolders(ctx, tx, c.cfg.Queue, candidates)

@@ -47,7 +47,7 @@ type Postponement struct {
 type Row struct {
 	Queue, Topic string
 	Message      *message.Message
-	// Lane is the order that the row takes part in, or 0.
+	// Lane is the order that the row takes part in, or 0. For a negative one, see [IsDebounced].
 	Lane int64
 	// The row is due after the postponement, or At if that is set.
 	Postponement
@@ -72,7 +72,10 @@ func (r *Row) Schedule() (err error) {
 	if r.After, r.At, err = envelope.TakeDelay(r.Message.Metadata); r.After > 0 || !r.At.IsZero() {
 		r.Lane, r.Message.Metadata[envelope.Unordered] = 0, "1"
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.debounce()
 }
 
 // content returns what the row itself stores of its message.

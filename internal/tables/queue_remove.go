@@ -20,7 +20,7 @@ func (q queue) Cancel(ctx context.Context, s sqldb.Querier, name, topic, id stri
 		return 0, 0, err
 	}
 	// Look again before deleting: a delete locks even a row that it then leaves, and the forwarder would wait.
-	free, err := s.IDs(ctx, sqldb.Q(s.Select(queueByID, "r.id")+" AND r.lease = 0 AND r.lane IS NULL", ids))
+	free, err := s.IDs(ctx, sqldb.Q(s.Select(queueByID, "r.id")+" AND r.lease = 0 AND COALESCE(r.lane, 0) <= 0", ids))
 	if err != nil || len(free) == 0 {
 		return 0, len(ids), err
 	}

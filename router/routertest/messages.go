@@ -23,7 +23,7 @@ func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.O
 	}
 	msg, err := topic.Message(value, opts...)
 	h.check(err)
-	if msg.Metadata[envelope.After]+msg.Metadata[envelope.At] != "" {
+	if envelope.AsksToWait(msg.Metadata) {
 		h.failf("Deliver takes no delay, which is the publisher's business: call Advance first")
 	}
 	h.check(envelope.FixDeadline(msg.Metadata, h.db.Time))

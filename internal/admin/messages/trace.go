@@ -129,7 +129,7 @@ func (a Admin) Trace(ctx context.Context, id string) ([]Log, error) {
 		return nil, fmt.Errorf("trace: %w", err)
 	}
 	if len(logs) == 0 {
-		return nil, base.NotFound("no record of message %q: it was not committed, or has expired", envelope.Clip(id, 300))
+		return nil, base.NotFound("no record of message %q: it was not committed, or has expired, or its publisher cancelled it or replaced it by a debounce", envelope.Clip(id, 300))
 	}
 	caused, err := a.Caused(ctx, id, "", 0)
 	if err != nil {

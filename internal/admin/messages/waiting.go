@@ -60,6 +60,8 @@ func stateInOutbox(row tables.Queued) (state State, note string) {
 	switch {
 	case row.Reason != "":
 		return SendFailed, "the transport's answer: " + row.Reason
+	case tables.IsDebounced(row.Lane):
+		return Scheduled, "it is debounced: it is sent when its window ends, unless a later message replaces it"
 	case !row.DueAt.IsZero():
 		return Scheduled, ""
 	}
