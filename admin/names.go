@@ -25,6 +25,7 @@ type (
 	Text            = base.Text
 	Presence        = base.Presence
 	RunState        = base.RunState
+	Run             = base.Run
 	Status          = status.Status
 	Counts          = status.Counts
 	TopicStatus     = status.TopicStatus
@@ -86,6 +87,8 @@ const (
 	Sending           = messages.Sending
 	SendFailed        = messages.SendFailed
 	Sent              = messages.Sent
+	Running           = messages.Running
+	Cancelled         = messages.Cancelled
 	Consumed          = messages.Consumed
 	ConsumeFailed     = messages.ConsumeFailed
 	Postponed         = messages.Postponed

@@ -36,6 +36,10 @@ var actions = map[string]action{
 	"pause":  {Done: "Paused %s. Messages already taken will finish.", back: "./"},
 	"resume": {Done: "Resumed %s.", back: "./"},
 	"cancel": {Verb: "Cancel", Done: "Cancelled %s.", Final: true, back: "scheduled", Effect: "It is deleted, and no handler will get it."},
+	doCancelRun: {
+		Verb: "Cancel", Final: true, back: "./",
+		Effect: "Its run is stopped, and it never runs at this handler again. Its transaction rolls back, but what it has done elsewhere stays, and no compensation runs. Later messages of its key go ahead.",
+	},
 	"commit": {
 		Verb: "Commit", Done: "Committed %s.", Final: true, back: "prepared",
 		Effect: "It is sent to every subscriber. Do this only if the work behind it was done.",
@@ -178,6 +182,9 @@ func (v *visit) act() (page, error) {
 	do := actions[v.get("do")]
 	if do.bulk != nil {
 		return v.startJob(do)
+	}
+	if v.get("do") == doCancelRun {
+		return v.cancelRun(do)
 	}
 	changed, err := v.admin.As(v.operator).Changed(v.perform)
 	movesByItself := do.back == "sagas" || do.back == "schedules"

@@ -23,6 +23,8 @@ type story struct {
 type track struct {
 	Name, Note, BlockedBy string
 	State                 admin.State
+	Run                   *admin.Run
+	CanCancel             bool
 	Events                []event
 	from                  time.Time
 }
@@ -61,13 +63,17 @@ func tell(log admin.Log, service string) story {
 		s.Tracks = append(s.Tracks, out)
 	}
 	for _, h := range log.Handlers {
-		l := track{Name: h.Handler, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, from: log.SentAt}
+		l := track{Name: h.Handler, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, Run: h.Run, CanCancel: h.CanCancel, from: log.SentAt}
 		if h.Service != service {
 			l.Name = h.Service + "/" + h.Handler
 		}
 		l.failures(h.Failures, h.Service == service)
-		if h.State == admin.Consumed {
-			l.add(event{At: h.At, What: "consumed", Tone: "good"})
+		if h.State == admin.Consumed || h.State == admin.Cancelled {
+			l.add(event{At: h.At, What: string(h.State), Tone: tones[string(h.State)]})
+		}
+		if h.Run != nil {
+			l.add(event{At: h.Run.StartedAt, What: "began to run", Tone: "info"})
+			l.add(event{At: h.Run.ReportedAt, What: "reported progress", Tone: "info", Text: h.Run.Progress()})
 		}
 		l.add(event{At: h.NextAt, What: "next attempt"})
 		s.Tracks = append(s.Tracks, l)

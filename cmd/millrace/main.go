@@ -64,7 +64,7 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.actor, "actor", os.Getenv("MILLRACE_ACTOR"), "the `name` to record changes under, also $MILLRACE_ACTOR (default user@host)")
 	root.AddCommand(
 		c.statusCommand(), c.orFleet(c.traceCommand(), c.follow), c.orFleet(c.searchCommand(), c.follow), c.followCommand(), c.auditCommand(), c.instancesCommand(), c.cronCommand(),
-		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(), c.eraseCommand(),
+		c.poisonCommand(), c.jobsCommand(), c.reconcileCommand(), c.resendCommand(), c.eraseCommand(), c.cancelCommand(),
 		c.switching("pause", "Stop a handler, or forwarding, in every instance", (*admin.Admin).Pause, (*admin.Admin).PauseForwarding),
 		c.switching("resume", "Undo a pause", (*admin.Admin).Resume, (*admin.Admin).ResumeForwarding),
 		c.subscriptionCommand(), c.transportCommand(), c.scheduledCommand(), c.preparedCommand(), c.sagaCommand(),

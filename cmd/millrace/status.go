@@ -99,12 +99,14 @@ func (p *page) status(s admin.Status) {
 	p.table(rows(s.Handlers, "HANDLER,TOPIC,BACKLOG,BROKER,OLDEST,RETRIES,HELD KEYS,POISON,NOTES", func(h admin.HandlerStatus) []any {
 		notes := words(flagged{h.Paused, "PAUSED"}, flagged{!h.Subscribed, "NOT SUBSCRIBED"}, absence(h.Presence),
 			flagged{h.Breaker != nil, "BREAKER OPEN"}, flagged{h.SubscribeError != "", "DISCONNECTED"},
+			flagged{h.Running > 0, fmt.Sprintf("%d running", h.Running)},
 			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
 			flagged{h.Early > 0, fmt.Sprintf("%d EARLY", h.Early)}, flagged{h.Healed > 0, fmt.Sprintf("%d healed", h.Healed)},
 			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{h.Transport == "stock", "stock router"},
 			flagged{h.Renamed != "", "renamed to " + h.Renamed})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}
 	})...)
+	p.runs(s)
 	if len(s.Cron) > 0 {
 		p.say("")
 		p.schedules(s.Cron)

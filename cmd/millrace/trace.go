@@ -79,6 +79,9 @@ func timeline(l admin.Log) []event {
 		if events = append(events, failureEvents(where, o.Failures)...); o.State != admin.Dead {
 			events = append(events, event{o.At, where, string(o.State)})
 		}
+		if o.Run != nil {
+			events = append(events, event{o.Run.StartedAt, where, "began to run"}, event{o.Run.ReportedAt, where, "reported " + brief(o.Run.Progress())})
+		}
 	}
 	for _, action := range l.Actions {
 		events = append(events, event{action.At, action.Actor, action.Words()})

@@ -90,25 +90,25 @@ func (d *Delivery) endsByCancel() bool {
 	return d.HasQueue() && d.handler.cfg.Stock != nil && errors.Is(context.Cause(d.own), ErrCancelled) && !d.Skipped()
 }
 
-// A LocalRun is a message that a handler of this process is running.
+// A LocalRun is a long run of a handler in this process. Its Message is set only if it came directly from the transport.
 type LocalRun struct {
-	Queue, Topic string
-	tables.Run
+	tables.Queued
 	// Cancel ends its context, and has it recorded as cancelled.
 	Cancel func()
 }
 
-// LocalRuns finds the runs of a message that the table may not show, and that no mark can reach.
+// LocalRuns finds the runs of messages that the table may not show, and that no mark can reach.
 // That happens only on SQLite, where nothing else can be written during a handler's transaction.
-func LocalRuns(db *instance.Instance, id string) (found []LocalRun) {
+func LocalRuns(db *instance.Instance, ids ...string) (found []LocalRun) {
 	if db.Dialect() != sqldb.SQLite {
 		return nil
 	}
 	for consumer := range db.Consumers.Range {
 		c, _ := consumer.(*Consumer)
 		for _, d := range c.runs.list() {
-			if d.HasQueue() && d.messageID == id && !d.Skipped() {
-				found = append(found, LocalRun{c.cfg.Queue, d.Topic, d.report().Run, d.cancelRun})
+			if d.HasQueue() && slices.Contains(ids, d.messageID) && d.isLong() {
+				row := tables.Queued{Queue: c.cfg.Queue, Topic: d.Topic, MessageID: d.messageID, Leased: true, Run: d.report().Run, Message: d.arrived}
+				found = append(found, LocalRun{row, d.cancelRun})
 			}
 		}
 	}

@@ -99,6 +99,14 @@ func (d *Delivery) Progress(done, total int, note string) {
 	}
 }
 
+func (c *Consumer) shortRun() time.Duration { return min(c.cfg.Lease/4, maxShortRun) }
+
+func (d *Delivery) isLong() bool {
+	d.run.mu.Lock()
+	defer d.run.mu.Unlock()
+	return time.Since(d.run.began) >= d.consumer.shortRun() || !d.run.progress.At.IsZero() || d.overdue.Load()
+}
+
 // report describes the run on the database's clock.
 func (d *Delivery) report() tables.RunReport {
 	db, r := d.consumer.db, &d.run
@@ -137,21 +145,20 @@ func (c *Consumer) watchRuns(ctx context.Context) {
 // showRuns stores what has changed in the long runs, and stops those that an operator has cancelled.
 func (c *Consumer) showRuns(ctx context.Context) (err error) {
 	var shown, changed []*Delivery
-	short := min(c.cfg.Lease/4, maxShortRun)
 	for _, d := range c.runs.list() {
 		if d.settled.Load() || d.run.hasEnded() { // it can become overdue after that
 			c.runs.remove(d)
 			continue
 		}
-		d.setAsideIfDeaf(short)
+		d.setAsideIfDeaf(c.shortRun())
 		r := &d.run
 		r.mu.Lock()
-		long, isShown, hasChanged := time.Since(r.began) >= short || !r.progress.At.IsZero() || d.overdue.Load(), r.hasBeenShown, r.changed
+		isShown, hasChanged := r.hasBeenShown, r.changed
 		r.mu.Unlock()
 		if isShown {
 			shown = append(shown, d)
 		}
-		if long && hasChanged && d.takeLease(ctx) {
+		if hasChanged && d.isLong() && d.takeLease(ctx) {
 			changed = append(changed, d)
 		}
 	}

@@ -41,8 +41,8 @@ type Group struct {
 	Leased, Delayed bool
 	// Keyed is how many of the rows have a key.
 	Rows, Keyed int64
-	// Running is how many of the rows are long runs.
-	Running int64
+	// Running says that they are long runs.
+	Running bool
 	// Since is when the oldest became due. For a long run it is [RunReport.BusyUntil].
 	Since time.Time
 	// LastFailed is the id of the newest row that has an error, or 0.
@@ -56,11 +56,11 @@ func (queue) Survey(ctx context.Context, s sqldb.Querier, names []string, now ti
 		var selects []string
 		for _, name := range some {
 			for _, part := range [...]Part{PartDue, PartLater, PartParked} {
-				selects = append(selects, fmt.Sprintf(`SELECT queue, %d, topic, why, leased, put_off, COUNT(*), COUNT(lane), COUNT(running), MIN(since), COALESCE(MAX(failed), 0)
+				selects = append(selects, fmt.Sprintf(`SELECT queue, %d, topic, why, leased, put_off, COUNT(*), COUNT(lane), running, MIN(since), COALESCE(MAX(failed), 0)
 					FROM (SELECT queue, topic, lane, COALESCE(reason, '') AS why, lease > 0 AS leased, ready_at > created_at AS put_off,
-						CASE WHEN `+isRunning+` THEN 1 END AS running,
+						`+isRunning+` AS running,
 						CASE WHEN `+isRunning+` THEN busy_until WHEN reason = '%s' THEN due_at ELSE ready_at END AS since, CASE WHEN attempts IS NOT NULL OR last_wait IS NOT NULL THEN id END AS failed
-						%s ORDER BY due_at LIMIT %d) s GROUP BY queue, topic, why, leased, put_off`, part, ReasonRetry, Section{name, part}.from(s.DB, &q, now), limit))
+						%s ORDER BY due_at LIMIT %d) s GROUP BY queue, topic, why, leased, put_off, running`, part, ReasonRetry, Section{name, part}.from(s.DB, &q, now), limit))
 			}
 		}
 		q.SQL = strings.Join(selects, " UNION ALL ")

@@ -62,6 +62,7 @@ func (t *tracer) waiting(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	rows = t.withLocalRuns(rows)
 	waiting, err := t.describe(ctx, rows)
 	for i, w := range waiting {
 		row := rows[i]
@@ -74,7 +75,8 @@ func (t *tracer) waiting(ctx context.Context) error {
 		}
 		if _, service, handler := tables.SplitQueue(row.Queue); handler != "" {
 			o := l.outcome(service, handler)
-			o.State, o.Note, o.BlockedBy, o.NextAt, o.Attempts = w.State, w.Note, w.BlockedBy, w.DueAt, append(o.Attempts, w.Attempts...)
+			o.Attempts = append(o.Attempts, w.Attempts...)
+			o.noteRow(w, row, service == t.Config.Service)
 		} else {
 			l.Service, l.State, l.Note, l.BlockedBy, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.CommittedAt, w.DueAt, w.Attempts
 		}
@@ -130,7 +132,7 @@ func (t *tracer) entries(ctx context.Context) error {
 		if d.Handler != "" {
 			o := l.outcome(r.Service, d.Handler)
 			if failures = &o.Failures; state != "" {
-				o.State, o.Note, o.At, o.NextAt = state, "", cmp.Or(d.ResolvedAt, d.At), time.Time{}
+				o.end(state, cmp.Or(d.ResolvedAt, d.At))
 			}
 			o.State = cmp.Or(o.State, Sent)
 		} else if l.Service = r.Service; state == Dead || state != "" && l.State == "" {
@@ -148,13 +150,13 @@ func (t *tracer) entries(ctx context.Context) error {
 	return nil
 }
 
-var inboxStates = map[string]State{tables.Handled: Consumed, tables.Discarded: Discarded, tables.Compensated: Compensated}
+var inboxStates = map[string]State{tables.Handled: Consumed, tables.Cancelled: Cancelled, tables.Discarded: Discarded, tables.Compensated: Compensated}
 
 func (t *tracer) inbox(ctx context.Context) error {
 	records, err := tables.Inbox.ByMessage(ctx, t.DB.Pool(), t.ids...)
 	for _, r := range records {
 		o := t.log(r.Topic, r.ID).outcome(r.Service, r.Handler)
-		o.State, o.Note, o.At, o.NextAt = inboxStates[r.Outcome], "", r.HandledAt, time.Time{}
+		o.end(inboxStates[r.Outcome], r.HandledAt)
 		o.Attempts = append(o.Attempts, t.ShowAttempts([]byte(r.Attempts))...)
 	}
 	return err

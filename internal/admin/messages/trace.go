@@ -31,6 +31,8 @@ const (
 	Sending       State = "sending"        // in the outbox, and due
 	SendFailed    State = "send failed"    // still in the outbox after a try
 	Sent          State = "sent"           // taken by the transport, and not known to be handled
+	Running       State = "running"        // in a handler, for long or with progress
+	Cancelled     State = "cancelled"      // by an operator, at a handler: see [Admin.CancelRun]
 	Consumed      State = "consumed"       // handled
 	ConsumeFailed State = "consume failed" // waiting for a later attempt
 	Postponed     State = "postponed"      // waiting for another try, at no cost in attempts
@@ -112,7 +114,14 @@ type Outcome struct {
 	// At is when it reached that state, if known, and NextAt when it is tried again.
 	At     time.Time `json:"at,omitzero"`
 	NextAt time.Time `json:"next_at,omitzero"`
+	// Run is set while the state is [Running].
+	Run *base.Run `json:"run,omitempty"`
+	// CanCancel says that [Admin.CancelRun] would take it, and Cancelling that it has, and that the result is not known yet.
+	CanCancel  bool `json:"can_cancel"`
+	Cancelling bool `json:"cancelling"`
 	Failures
+
+	keeps string // why it must not be cancelled
 }
 
 // Failures lists what went wrong, oldest first.
@@ -164,7 +173,7 @@ func (a Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
 }
 
 // urgency lists handlers' states, from the one that most needs attention.
-var urgency = []State{Dead, ConsumeFailed, Postponed, Sent, Compensated, Discarded, Consumed, Skipped}
+var urgency = []State{Dead, ConsumeFailed, Postponed, Running, Sent, Compensated, Cancelled, Discarded, Consumed, Skipped}
 
 func (l *Log) conclude() {
 	if m := l.Message; m != nil {

@@ -3,6 +3,7 @@ package messages
 import (
 	"time"
 
+	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -31,6 +32,8 @@ type Waiting struct {
 	Attempts []poison.Attempt `json:"attempts,omitempty"`
 	// LastError is why its latest attempt or check failed, or why it was postponed.
 	LastError string `json:"last_error,omitempty"`
+	// Run is set while the state is [Running].
+	Run *base.Run `json:"run,omitempty"`
 }
 
 // waitingOf leaves the state empty for a row that Millrace has queued for itself, such as an alert.
@@ -53,6 +56,8 @@ func (a Admin) waitingOf(row tables.Queued) Waiting {
 			w.Note += ", which has not come from the transport"
 		}
 	}
+	w.Run = a.ShowRun(row)
+	w.noteRun(row)
 	return w
 }
 
@@ -70,8 +75,6 @@ func stateInOutbox(row tables.Queued) (state State, note string) {
 
 func stateAtHandler(row tables.Queued, hasFailed bool) (state State, note string) {
 	switch {
-	case row.Reason == tables.ReasonOverdue:
-		return Sent, "the handler is still running after its timeout"
 	case fault.IsReason(row.Reason):
 		return Postponed, row.Reason + ": " + row.LastWait.Error
 	case hasFailed:

@@ -70,7 +70,9 @@ type Counts struct {
 	Blocked int64 `json:"blocked"`
 	// Postponed is the part of the backlog that waits without using an attempt: for an outage to pass, or because the handler asked to.
 	Postponed int64 `json:"postponed"`
-	// Overdue is the part of the backlog whose run has passed its timeout and has not returned.
+	// Running is the part of the backlog that is in a long run. Within its timeout, that does not count as waiting.
+	Running int64 `json:"running"`
+	// Overdue is the part of the backlog whose run has not returned after its timeout or its cancel.
 	Overdue int64 `json:"overdue"`
 	// HeldKeys counts the keys that stand still behind a failed message.
 	HeldKeys int64 `json:"held_keys"`
@@ -134,6 +136,8 @@ type HandlerStatus struct {
 	Broker *int64 `json:"broker"`
 	// Breaker is nil unless the handler's breaker is open.
 	Breaker *OpenBreaker `json:"breaker,omitempty"`
+	// Runs are the oldest few of those that are Running or Overdue.
+	Runs []base.Run `json:"runs,omitempty"`
 	// Backfill is nil unless one is under way.
 	Backfill *Backfill `json:"backfill,omitempty"`
 	// SubscribeError is set while some instance cannot subscribe the handler to the transport.
@@ -187,7 +191,7 @@ func (a Admin) status(ctx context.Context, d depth) (Status, error) {
 	}
 	t := &tally{Status: Status{Service: a.Config.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}}
 	for _, step := range []func(context.Context, *tally) error{
-		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
+		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyRuns, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
 	} {
 		if err := step(ctx, t); err != nil {
 			return Status{}, err

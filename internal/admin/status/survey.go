@@ -70,6 +70,9 @@ func (t *tally) add(g tables.Group) {
 			n.Unroutable, n.HeldKeys = n.Unroutable+g.Rows, n.HeldKeys+heldKeys
 		case putOff && handler == "" && g.Reason == "" && g.Delayed, putOff && g.Reason == tables.ReasonTimer:
 			n.Scheduled += g.Rows
+		case g.Running && g.Reason != tables.ReasonOverdue:
+			n.Running += g.Rows
+			n.addBacklog(g, t.At)
 		case g.Reason == tables.ReasonResting: // it has not failed
 			n.addBacklog(g, t.At)
 		case postponed: // also while they are tried again, so that the count is steady
