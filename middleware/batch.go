@@ -5,32 +5,107 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"slices"
 	"sync/atomic"
 
 	"github.com/millrace-go/millrace/internal/fault"
+	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/timing"
 )
 
-var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
+var (
+	errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
+	errNotCalled        = errors.New("the last message of the batch did not reach the handler")
+)
 
-// batch is one shared transaction of a [group].
+// batch is one shared run of a [group]. Unless the handler is external, that is one transaction.
 type batch struct {
 	*group
 	members  []*member
 	freeSlot func()
 	running  atomic.Pointer[member]
+	gathered queue.Gathering
 
 	// stamp tells this batch's records from those that duplicates write the moment it rolls back.
 	stamp int64
 	// unfinished starts at the member under which the transaction ended, if it ended early.
 	unfinished []*member
 	repaired   bool // a second repair would delete the records of members that have run singly since
-	err        error
+	// guilty is the member whose own run has failed, if any.
+	guilty *member
+	err    error
 }
 
 func (b *batch) run() {
+	defer b.freeSlot()
+	if b.cfg.External {
+		b.runExternal()
+	} else {
+		b.runInTx()
+	}
+	ended := errors.Is(b.err, sqldb.ErrEnded)
+	switch {
+	case b.err == nil || len(b.members) == 1 || ended && b.gathered.Called:
+		b.tellAll(b.err)
+	case ended || b.repaired:
+		// The member that ended the transaction may have committed its record. A second run would look like a duplicate, and hide its mistake.
+		if ended && len(b.unfinished) > 0 {
+			b.unfinished[0].tell(b.err)
+		}
+		b.tellAll(errSingly)
+	default:
+		b.narrow()
+	}
+}
+
+func (b *batch) tellAll(outcome error) {
+	b.freeSlot()
+	for _, m := range b.members {
+		m.tell(outcome)
+	}
+}
+
+// narrow has the guilty member and the duplicates run by themselves. The others run again, in smaller batches.
+func (b *batch) narrow() {
+	seen := map[tables.InboxKey]string{}
+	if errors.Is(b.err, errDuplicateInBatch) {
+		keys := make([]tables.InboxKey, len(b.members))
+		for i, m := range b.members {
+			keys[i] = m.record.InboxKey
+		}
+		_ = b.db.Read(b.members[0].ctx, func(ctx context.Context, s sqldb.Querier) error { // after an error, halving finds them
+			done, err := tables.Inbox.Among(ctx, s, keys...)
+			maps.Copy(seen, done)
+			return err
+		})
+	}
+	b.halve(slices.DeleteFunc(b.members, func(m *member) bool {
+		_, duplicate := seen[m.record.InboxKey]
+		if seen[m.record.InboxKey] = ""; duplicate || m == b.guilty {
+			m.tell(errSingly)
+			return true
+		}
+		return false
+	}))
+}
+
+// runExternal sets a call that does not return aside, with all its members. None of them may run again meanwhile.
+func (b *batch) runExternal() {
+	if limit := b.members[0].row.TxLimit; limit > 0 {
+		defer timing.StartStopwatch(limit, func(context.Context) {
+			for _, m := range b.members {
+				m.row.SetAside()
+			}
+			b.freeSlot()
+		}).Stop()
+	}
+	b.err = fault.Isolate(func() error { return b.runMembers(func(ctx context.Context, m *member) error { return m.handle(ctx) }) })
+}
+
+func (b *batch) runInTx() {
 	work := sqldb.Work{Before: b.record, Run: b.handle, OnLimit: b.leaveHung}
 	if b.needsVerify() {
 		work.Verify = b.recorded
@@ -41,30 +116,42 @@ func (b *batch) run() {
 	switch {
 	case len(b.unfinished) == 0 || b.repaired:
 	case errors.Is(b.err, sqldb.ErrEnded) || errors.Is(b.err, sqldb.ErrTooLong):
-		_ = b.db.Persist(context.WithoutCancel(ctx), "take back inbox records", b.takeBack(b.unfinished[1:]))
+		_ = b.db.Persist(context.WithoutCancel(ctx), "take back inbox records", b.takeBack(b.neverRan(b.unfinished[0])))
 	default: // almost surely ended by a stop, which must not wait for the database
-		_ = b.db.Tx(context.WithoutCancel(ctx), b.takeBack(b.unfinished[1:]))
+		_ = b.db.Tx(context.WithoutCancel(ctx), b.takeBack(b.neverRan(b.unfinished[0])))
 	}
 	if len(b.unfinished) > 0 && errors.Is(b.err, sqldb.ErrEnded) {
 		b.bar()
 	}
-	b.freeSlot()
-	for _, m := range b.members {
-		m.tell(b.outcome(m))
+}
+
+// neverRan returns the members whose work had not begun while m was running. For a batch handler, the last member does all of it.
+func (b *batch) neverRan(m *member) []*member {
+	i := slices.Index(b.members, m)
+	if m.row.Batching().Size > 0 && i < len(b.members)-1 {
+		return slices.Delete(slices.Clone(b.members), i, i+1)
 	}
+	return b.members[i+1:]
 }
 
 // leaveHung lets the others go on without a member that does not return. It may have committed before it hung.
 func (b *batch) leaveHung(ctx context.Context) {
 	hung := b.running.Load()
-	neverRan := b.members[slices.Index(b.members, hung)+1:]
+	if hung == nil {
+		return
+	}
+	neverRan := b.neverRan(hung)
 	if b.repaired = b.db.Persist(ctx, "take back inbox records", b.takeBack(neverRan)) == nil; !b.repaired {
 		return
+	}
+	outcome := errSingly
+	if hung.row.Batching().Size > 0 && len(neverRan) == 0 && b.barred.Load() { // it may have committed only a part of their work
+		outcome = sqldb.ErrEnded
 	}
 	b.freeSlot()
 	for _, m := range b.members {
 		if m != hung {
-			m.tell(errSingly)
+			m.tell(outcome)
 		}
 	}
 }
@@ -74,15 +161,6 @@ func (b *batch) bar() {
 	if !b.barred.Swap(true) {
 		b.db.Log().Error("group commit is off for this handler", "handler", b.members[0].record.Handler, "error", sqldb.ErrEnded)
 	}
-}
-
-// outcome has every member of a failed batch run again singly, except one that ended the transaction.
-// That one may have committed its record, so a second run would look like a duplicate and hide its mistake.
-func (b *batch) outcome(m *member) error {
-	if b.err == nil || errors.Is(b.err, sqldb.ErrEnded) && slices.Index(b.unfinished, m) == 0 {
-		return b.err
-	}
-	return errSingly
 }
 
 func (b *batch) record(ctx context.Context, tx *sqldb.Tx) (bool, error) {
@@ -104,26 +182,68 @@ func (b *batch) recorded(ctx context.Context, tx *sqldb.Tx) (bool, error) {
 }
 
 func (b *batch) handle(ctx context.Context, tx *sql.Tx, renewLimit func()) error {
-	last := 0
 	err := fault.Isolate(func() error {
-		for i, m := range b.members {
-			last = i
-			b.running.Store(m)
+		return b.runMembers(func(own context.Context, m *member) error {
 			renewLimit()
-			if err := cmp.Or(ctx.Err(), m.ctx.Err()); err != nil {
+			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := m.handle(b.db.WithOwnTx(m.ctx, tx)); err != nil || sqldb.Ended(tx) {
+			if err := m.handle(b.db.WithOwnTx(own, tx)); err != nil || !sqldb.Ended(tx) {
 				return err
 			}
-		}
-		return nil
+			return sql.ErrTxDone
+		})
 	})
 	if sqldb.Ended(tx) {
-		b.unfinished = b.members[last:]
+		b.unfinished = b.members[slices.Index(b.members, b.running.Load()):]
 		return cmp.Or(err, sql.ErrTxDone)
 	}
 	return err
+}
+
+// runMembers stops at the first that fails.
+func (b *batch) runMembers(run func(context.Context, *member) error) error {
+	for i, m := range b.members {
+		b.running.Store(m)
+		ctx := m.ctx
+		if m.row.Batching().Size > 0 {
+			if b.gathered.Last = i == len(b.members)-1; b.gathered.Last {
+				var stop func()
+				ctx, stop = b.endWithAny(ctx)
+				defer stop()
+			}
+			ctx = b.gathered.In(ctx)
+		}
+		err := ctx.Err()
+		if err == nil {
+			err = run(ctx, m)
+		}
+		if err != nil {
+			if !b.gathered.Called {
+				b.guilty = m
+			}
+			return err
+		}
+	}
+	if b.gathered.Incomplete() {
+		return errNotCalled
+	}
+	return nil
+}
+
+// endWithAny returns a context that also ends when that of any member does.
+func (b *batch) endWithAny(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stops := make([]func() bool, len(b.members))
+	for i, m := range b.members {
+		stops[i] = context.AfterFunc(m.ctx, cancel)
+	}
+	return ctx, func() {
+		for _, stop := range stops {
+			stop()
+		}
+		cancel()
+	}
 }
 
 // takeBack removes the records of the members that never ran, if a handler committed them.

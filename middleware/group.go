@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -15,9 +16,9 @@ import (
 
 const maxGroup = 1000
 
-// group lets messages that are waiting for a transaction share one. A free slot goes to the
-// waiting messages at once, so nothing ever waits for a batch to fill. If a batch fails, each message runs again
-// by itself, and only that run can use an attempt.
+// group lets messages that are waiting for their run share one, and its transaction. A free slot goes to the waiting messages
+// at once, unless they are for a batch handler and may wait for more. A batch that fails is cut in halves, again and again,
+// and only the run of a single message can use an attempt.
 //
 // Several messages of one key can be waiting. One of them runs only when the earlier ones are done, or after them in the same batch.
 type group struct {
@@ -28,8 +29,9 @@ type group struct {
 	proven, barred atomic.Bool
 
 	mu      sync.Mutex
-	waiting []*member // oldest first
-	free    int       // slots
+	waiting []*member   // oldest first
+	free    int         // slots
+	alarm   *time.Timer // ends the wait for a full batch
 }
 
 // These outcomes tell a member to run by itself.
@@ -39,11 +41,14 @@ var (
 )
 
 type member struct {
-	ctx     context.Context
-	row     *queue.Delivery // nil for a message from some other subscriber
-	record  tables.Record
-	handle  func(context.Context) error
-	alone   bool
+	ctx    context.Context
+	row    *queue.Delivery // nil for a message from some other subscriber
+	record tables.Record
+	handle func(context.Context) error
+	alone  bool
+	// part, if set, is the first member of the half that it must run with. Otherwise it starts by due, even if its batch is not full.
+	part    *member
+	due     time.Time
 	outcome chan error
 }
 
@@ -63,7 +68,7 @@ func (g *group) once(ctx context.Context, record tables.Record, handle func(cont
 	// A message that has failed before would only spoil another batch.
 	outcome := errSingly
 	for alone := record.Attempts != ""; errors.Is(outcome, errSingly); alone = true {
-		outcome = g.await(&member{ctx, queue.From(ctx), record, handle, alone, make(chan error, 1)})
+		outcome = g.await(&member{ctx: ctx, row: queue.From(ctx), record: record, handle: handle, alone: alone, outcome: make(chan error, 1)})
 	}
 	if !errors.Is(outcome, errOwnSlot) {
 		return false, outcome
@@ -104,7 +109,7 @@ func hasTurn(row *queue.Delivery) bool {
 // await returns nil if m was committed in a batch.
 func (g *group) await(m *member) error {
 	g.mu.Lock()
-	g.waiting = append(g.waiting, m)
+	g.waiting, m.due = append(g.waiting, m), time.Now().Add(m.row.Batching().Wait)
 	g.mu.Unlock()
 	for turn := m.row.Turn(); ; turn = nil {
 		select {
@@ -119,6 +124,25 @@ func (g *group) await(m *member) error {
 			return <-m.outcome
 		}
 	}
+}
+
+// halve puts the members of a failed batch back at the front, in two parts.
+func (g *group) halve(members []*member) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	members = slices.DeleteFunc(members, func(m *member) bool {
+		ended := m.ctx.Err() != nil // it could not leave while it was in the batch
+		if ended {
+			m.tell(errSingly)
+		}
+		return ended
+	})
+	for half := range slices.Chunk(members, max(1, (len(members)+1)/2)) {
+		for _, m := range half {
+			m.part = half[0]
+		}
+	}
+	g.waiting = slices.Insert(g.waiting, 0, members...)
 }
 
 // leave reports whether m was still waiting.
@@ -139,10 +163,10 @@ func (g *group) dispatch(freed int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for g.free += freed; g.free > 0; g.free-- {
-		switch taken := g.take(); len(taken) {
-		case 0:
+		switch taken := g.take(); {
+		case len(taken) == 0:
 			return
-		case 1:
+		case len(taken) == 1 && !g.cfg.External:
 			taken[0].tell(errOwnSlot)
 		default:
 			go (&batch{group: g, members: taken, freeSlot: sync.OnceFunc(g.freeSlot)}).run()
@@ -156,15 +180,27 @@ func (g *group) take() []*member {
 	if first < 0 {
 		return nil
 	}
-	taken := []*member{g.waiting[first]}
-	if g.waiting = slices.Delete(g.waiting, first, first+1); taken[0].alone || !g.proven.Load() || g.barred.Load() {
-		return taken
+	head := g.waiting[first]
+	batching := head.row.Batching()
+	size := max(batching.Size, g.cfg.GroupCommit)
+	// The one call of a batch handler does the work of all its members, so it needs no proof.
+	if head.alone || g.barred.Load() || batching.Size == 0 && !g.proven.Load() {
+		size = 1
 	}
+	if wait := time.Until(head.due); wait > 0 && head.part == nil && len(g.waiting) < size {
+		if g.alarm == nil {
+			g.alarm = time.AfterFunc(wait, func() { g.dispatch(0) })
+		}
+		g.alarm.Reset(wait)
+		return nil
+	}
+	taken := []*member{head}
+	g.waiting = slices.Delete(g.waiting, first, first+1)
 	// The messages of a key may have arrived in any order, so one pass may not find all that can follow.
-	for before := 0; before < len(taken) && len(taken) < g.cfg.GroupCommit; {
+	for before := 0; before < len(taken) && len(taken) < size; {
 		before = len(taken)
 		g.waiting = slices.DeleteFunc(g.waiting, func(m *member) bool {
-			joins := len(taken) < g.cfg.GroupCommit && !m.alone &&
+			joins := len(taken) < size && !m.alone && m.part == head.part &&
 				(hasTurn(m.row) || slices.ContainsFunc(taken, func(earlier *member) bool { return m.row.Follows(earlier.row) }))
 			if joins {
 				taken = append(taken, m)

@@ -62,9 +62,7 @@ func NewInbox(st *store.Store, cfg InboxConfig) (*Inbox, error) {
 		return nil, errors.New("inbox: Isolation must be read committed, repeatable read or serializable")
 	}
 	in := &Inbox{db: instance.Of(st), cfg: cfg}
-	if cfg.GroupCommit > 1 {
-		in.group = newGroup(in)
-	}
+	in.group = newGroup(in)
 	if cfg.External {
 		in.external = newExternal(in.db, cmp.Or(cfg.Lease, timing.DefaultLease))
 	}
@@ -80,10 +78,15 @@ func (in *Inbox) Once(ctx context.Context, key Key, handle func(context.Context)
 	if queue.From(ctx).Skipped() {
 		record.Outcome = tables.Cancelled
 	}
-	switch {
+	switch shares := record.Outcome == tables.Handled && (in.cfg.GroupCommit > 1 || queue.From(ctx).Batching().Size > 0); {
+	case in.cfg.External && shares:
+		return in.external.once(ctx, record, func(ctx context.Context) error {
+			_, err := in.group.once(ctx, record, handle)
+			return err
+		})
 	case in.cfg.External:
 		return in.external.once(ctx, record, handle)
-	case in.group != nil && record.Outcome == tables.Handled:
+	case shares:
 		return in.group.once(ctx, record, handle)
 	default:
 		return in.within(ctx, record, handle, nil)

@@ -40,6 +40,10 @@ func Key(key string) Option { return Metadata(envelope.Key, key) }
 // Tag labels the message, so that a handler can take only some of a topic.
 func Tag(tag string) Option { return Metadata(envelope.Tag, tag) }
 
+// Tenant says whose message it is. At each handler the tenants that have work take turns, and messages with no tenant are one tenant.
+// What a handler publishes has the tenant of the message that it handles, unless this option names another, or "" for none.
+func Tenant(name string) Option { return Metadata(envelope.Tenant, name) }
+
 // Optional says that it is fine if nobody subscribes. Otherwise such a message waits, then is poison.
 func Optional() Option { return Metadata(envelope.Optional, "1") }
 

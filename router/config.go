@@ -221,9 +221,31 @@ type HandlerConfig struct {
 	Group GroupConfig `yaml:"group"`
 	// Rate is how many attempts may start in a second, over all instances. Default: no limit.
 	Rate Rate `yaml:"rate"`
+	// MaxRunning is how many messages may run at once, over all instances. Default: no limit.
+	MaxRunning int `yaml:"max_running"`
+	// PerTenant limits each tenant by itself. The messages with no tenant are one tenant.
+	PerTenant TenantConfig `yaml:"per_tenant"`
+	// Batch describes the batches of a [Topic.HandleBatch] handler.
+	Batch BatchConfig `yaml:"batch"`
 	// Breaker stops the handler while its attempts keep failing. In code it is off unless one of its fields is set.
 	// In a file, "breaker: {}" gives the default one.
 	Breaker BreakerConfig `yaml:"breaker"`
+}
+
+// TenantConfig limits one tenant of a handler, over all instances. Default: no limit.
+type TenantConfig struct {
+	// Rate is how many attempts may start in a second.
+	Rate Rate `yaml:"rate"`
+	// MaxRunning is how many messages may run at once.
+	MaxRunning int `yaml:"max_running"`
+}
+
+// BatchConfig says when a batch starts.
+type BatchConfig struct {
+	// Size is the most messages in a batch, up to 1000. Default 100.
+	Size int `yaml:"size"`
+	// Wait is how long a message waits for its batch to fill, up to 3s. Default 20ms.
+	Wait time.Duration `yaml:"wait"`
 }
 
 // BreakerConfig describes a handler's breaker. While that is open, the handler runs only one message

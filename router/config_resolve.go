@@ -133,8 +133,13 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	h.Retry = k.retry(key+".retry", h.Retry, c.Retry)
 	h.Queue = k.queue(key+".queue", h.Queue, c.Transport)
 	h.Group = k.group(key+".group", h.Group, c.Transport)
-	positive(k, key+".rate", &h.Rate, 0)
-	k.require(h.Rate == 0 || h.Rate >= minRate && h.Rate <= maxRate, key+".rate", "must be between one a day and 1000000/s")
+	k.rate(key+".rate", h.Rate)
+	k.rate(key+".per_tenant.rate", h.PerTenant.Rate)
+	positive(k, key+".max_running", &h.MaxRunning, 0)
+	positive(k, key+".per_tenant.max_running", &h.PerTenant.MaxRunning, 0)
+	k.count(key+".batch.size", &h.Batch.Size, 0, maxBatchSize)
+	positive(k, key+".batch.wait", &h.Batch.Wait, 0)
+	k.require(h.Batch.Wait <= maxBatchWait, key+".batch.wait", "must be at most %s, because its messages wait in memory", maxBatchWait)
 	var breaker BreakerConfig // off, unless a field is set
 	if h.Breaker != breaker {
 		breaker = defaultBreaker
@@ -142,6 +147,11 @@ func (k *configCheck) handler(c Config, name string) HandlerConfig {
 	positive(k, key+".breaker.failures", &h.Breaker.Failures, breaker.Failures)
 	positive(k, key+".breaker.probe", &h.Breaker.Probe, breaker.Probe)
 	return h
+}
+
+func (k *configCheck) rate(key string, rate Rate) {
+	positive(k, key, &rate, 0)
+	k.require(rate == 0 || rate >= minRate && rate <= maxRate, key, "must be between one a day and 1000000/s")
 }
 
 // retry fills r from base. If r sets only one of Initial and Max, the other is adjusted so that Initial is not the longer.

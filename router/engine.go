@@ -17,7 +17,9 @@ import (
 
 // newEngine returns what feeds the handler, and fills in its default prefetch.
 func (r *Router) newEngine(h *handler) *queue.Handler {
-	running := h.cfg.Concurrency * max(1, h.groupCommit)
+	batching := r.batching(h)
+	together := max(h.groupCommit, batching.Size)
+	running := h.cfg.Concurrency * max(1, together)
 	if h.cfg.Prefetch == 0 {
 		h.cfg.Prefetch = min(max(4*h.cfg.Concurrency, 2*running), maxHeld)
 		if h.cfg.Rate > 0 { // more than a second's worth would only wait in memory
@@ -34,7 +36,8 @@ func (r *Router) newEngine(h *handler) *queue.Handler {
 		Service: r.cfg.Service, Name: h.name, Topic: h.topic, Ordered: h.ordered, NeedsKey: h.ordered && !h.allowKeyless, Takes: h.takes,
 		// A crash repeats a series. Only the inbox keeps that from running a key's messages again after later ones.
 		Series:      h.deduper == nil && h.replace == nil,
-		Overlap:     2 * h.groupCommit, // so that the next batch is ready when one commits
+		Overlap:     2 * together, // so that the next batch is ready when one commits
+		Batching:    batching,
 		Concurrency: running, Prefetch: h.cfg.Prefetch, PrefetchBytes: int(h.cfg.PrefetchBytes),
 		Lease: r.cfg.Lease, MaxPayload: int(r.cfg.Limits.Payload), Source: r.source(h), IsFirstDelivery: backends.IsFirstDelivery, Receiver: h.receiver,
 		Reject: func(ctx context.Context, msg *message.Message, cause error) error {
@@ -45,7 +48,8 @@ func (r *Router) newEngine(h *handler) *queue.Handler {
 			return r.addPoison(ctx, f)
 		},
 		MaxStored: h.cfg.MaxStored, CanLeave: keepsBacklog, AckDelay: backends.TraitsOf(r.backend).AckDelay,
-		Rate: float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1,
+		Limits: queue.Limits{Running: h.cfg.MaxRunning, TenantRunning: h.cfg.PerTenant.MaxRunning, TenantRate: float64(h.cfg.PerTenant.Rate)},
+		Rate:   float64(h.cfg.Rate), TakesConnection: hasTx && h.groupCommit <= 1 && !h.batch,
 		Breaker: queue.BreakerConfig{Failures: h.cfg.Breaker.Failures, Probe: h.cfg.Breaker.Probe, ProbeLimit: r.txLimit(h) + h.cfg.Breaker.Probe},
 	})
 }
@@ -56,7 +60,10 @@ func (h *handler) takes(msg *message.Message) bool {
 }
 
 func (h *handler) gateSettings() tables.GateSettings {
-	settings := tables.GateSettings{Failures: h.cfg.Breaker.Failures}
+	settings := tables.GateSettings{Failures: h.cfg.Breaker.Failures, MaxRunning: h.cfg.MaxRunning, TenantRunning: h.cfg.PerTenant.MaxRunning}
+	if h.cfg.PerTenant.Rate > 0 {
+		settings.TenantRate = yamlconf.FormatRate(float64(h.cfg.PerTenant.Rate))
+	}
 	if h.cfg.Rate > 0 {
 		settings.Rate = yamlconf.FormatRate(float64(h.cfg.Rate))
 	}

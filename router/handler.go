@@ -29,6 +29,7 @@ type handler struct {
 	receiver    *heal.Receiver // nil unless the handler is healed
 	// needsTx says that fn needs a transaction, even if the inbox does not open one.
 	needsTx bool
+	batch   bool
 	// txLimit is how long its transaction may stay open, or zero if it has no timeout.
 	txLimit   time.Duration
 	poisonLog *mask.Line
@@ -146,6 +147,9 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		}
 		var err error
 		if h.cfg, err = r.configOf(h); err != nil {
+			return err
+		}
+		if err := h.checkBatch(); err != nil {
 			return err
 		}
 		h.deriveID, h.preferID = r.unsealForID(h.topic, h.deriveID), r.unsealForID(h.topic, h.preferID)

@@ -14,7 +14,7 @@ import (
 
 // Info describes the message that a handler is running for.
 type Info struct {
-	ID, Key, Tag string
+	ID, Key, Tag, Tenant string
 	// RoutingKey is the key that the message had on AMQP. On another transport it is the one given to [outbox.RoutingKey].
 	RoutingKey string
 	// Attempt counts from 1, and starts again after a replay.
@@ -36,7 +36,7 @@ func Message(ctx context.Context) Info {
 	}
 	deadline, _ := envelope.DeadlineOf(msg.Metadata) // a handler never gets a message with a bad one
 	return Info{
-		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag],
+		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag], Tenant: msg.Metadata[envelope.Tenant],
 		RoutingKey: cmp.Or(msg.Metadata[envelope.AMQPRoutingKey], msg.Metadata[envelope.RoutingKey]),
 		Attempt:    middleware.Attempt(ctx), PublishedAt: envelope.Published(msg), Deadline: deadline,
 		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata),

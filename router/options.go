@@ -35,7 +35,7 @@ func Tags(tags ...string) HandlerOption {
 }
 
 // GroupCommit runs up to n waiting messages in one transaction, with one write to the inbox. It never
-// waits to fill a batch. If one message fails, the batch rolls back and each runs singly, at no cost
+// waits to fill a batch. If one message fails, the batch rolls back and the others run again, at no cost
 // in attempts. n is at most 1000.
 func GroupCommit(n int) HandlerOption { return func(h *handler) { h.groupCommit = n } }
 

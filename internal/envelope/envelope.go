@@ -17,6 +17,7 @@ import (
 const (
 	Key         = "millrace_key"
 	Tag         = "millrace_tag"
+	Tenant      = "millrace_tenant"
 	Version     = "millrace_version"
 	PublishedAt = "millrace_published_at" // RFC 3339 with nanoseconds
 	Unordered   = "millrace_unordered"    // delayed or prepared, so it was meant to wait
@@ -32,7 +33,7 @@ const (
 // NewID returns an id that sorts by time, which keeps the indexes on it compact.
 func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 
-// Stamp returns a copy of msg, with the time of publishing and the message that caused it.
+// Stamp returns a copy of msg, with the time of publishing and the message that caused it, whose tenant it inherits.
 func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 	if msg.UUID == "" {
 		msg.UUID = NewID()
@@ -47,6 +48,9 @@ func Stamp(ctx context.Context, msg *message.Message) *message.Message {
 		out.Metadata[Causation] = cause.UUID
 		// A very long id from a foreign producer must not make every publish of its handler fail.
 		out.Metadata[Correlation] = cmp.Or(out.Metadata[Correlation], Clip(cause.Metadata[Correlation], MaxID), cause.UUID)
+		if _, named := out.Metadata[Tenant]; !named && cause.Metadata[Tenant] != "" {
+			out.Metadata[Tenant] = Clip(cause.Metadata[Tenant], MaxID)
+		}
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(out.Metadata))
 	return out

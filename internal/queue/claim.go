@@ -47,6 +47,8 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 	taken := len(got.leased) + got.moved
 	if c.window = 0; got.more && !got.capped && !got.deferred && taken < room.rows {
 		c.window = min(maxWindow, 2*(look-taken))
+	} else if c.tenants.inUse() && !got.capped && taken < room.rows {
+		c.window = min(maxWindow, 2*got.parked)
 	}
 	if got.capped || got.deferred || got.more && taken+got.parked > 0 {
 		c.wake()
@@ -62,17 +64,35 @@ func (c *Consumer) claim(room room) ([]*Delivery, error) {
 }
 
 func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look int, move bool) (got claimed, err error) {
-	rows, leftOut, err := c.lockDue(ctx, tx, look, move)
+	free, err := c.limits.preview(ctx, tx)
+	if err != nil || free.whole() == 0 {
+		return got, err
+	}
+	extra := look - space.rows
+	space.rows = min(space.rows, free.whole())
+	var rows []tables.DueRow
+	if look = space.rows + extra; c.tenants.inUse() {
+		rows, got.deferred, err = c.tenants.lock(ctx, tx, look, extra, free)
+	} else {
+		rows, got.deferred, err = c.lockDue(ctx, tx, look, move)
+	}
 	if err != nil {
 		return got, err
 	}
-	found := len(rows)
+	if got.more = len(rows) == look; free != nil && !got.more && !c.tenants.backlog.Load() {
+		c.limits.reached.Store(false)
+	}
+	locked := len(rows)
 	if rows, err = tables.Queue.EndWindows(ctx, tx, c.cfg.Queue, rows); err != nil {
 		return got, err
 	}
-	got.more, got.deferred = found == look, leftOut || len(rows) < found
-	candidates := c.candidates(rows)
-	candidates = slices.DeleteFunc(candidates, c.holds) // this consumer has them already, and is late in renewing their leases
+	found := slices.DeleteFunc(c.candidates(rows), c.holds) // this consumer has them already, and is late in renewing their leases
+	candidates, err := c.tenants.lineUp(ctx, tx, found)
+	if err != nil {
+		return got, err
+	}
+	got.parked = len(found) - len(candidates)
+	got.deferred = got.deferred || len(candidates) < len(found) || len(rows) < locked
 	candidates, lanes, err := keepHolders(ctx, tx, c.cfg.Queue, candidates)
 	if err != nil {
 		return got, err
@@ -89,6 +109,9 @@ func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look i
 	case c.cfg.Series: // half the bytes stay free for other keys
 		err = lanes.addFollowers(ctx, tx, taken, c.length.get(), room{maxClaim - len(taken), left.bytes / 2})
 	}
+	if err == nil && c.limits != nil {
+		taken, err = c.admit(ctx, tx, taken)
+	}
 	if err == nil {
 		err = load(ctx, tx, withFollowers(taken))
 	}
@@ -101,10 +124,37 @@ func (c *Consumer) claimIn(ctx context.Context, tx *sqldb.Tx, space room, look i
 	if err == nil {
 		err = c.lease(ctx, tx, taken)
 	}
-	if got.leased = taken; err == nil { // last, so that a claim never waits while it has locked the holders of other consumers
-		got.parked, err = lanes.park(ctx, tx)
+	if err != nil {
+		return got, err
 	}
+	parked, err := lanes.park(ctx, tx) // last, so that a claim never waits while it has locked the holders of other consumers
+	got.leased, got.parked = taken, got.parked+parked
 	return got, err
+}
+
+// admit returns the holders that the limits allow, each with the followers that they allow. All holders come before any follower.
+func (c *Consumer) admit(ctx context.Context, tx *sqldb.Tx, holders []*Delivery) ([]*Delivery, error) {
+	wanted := slices.Clone(holders)
+	for _, holder := range holders {
+		wanted = append(wanted, holder.followers...)
+	}
+	for _, d := range wanted {
+		if d.tenant == 0 {
+			d.tenant = c.limits.noTenant
+		}
+	}
+	if all, err := c.limits.admit(ctx, tx, wanted); all || err != nil {
+		return holders, err
+	}
+	return slices.DeleteFunc(holders, func(holder *Delivery) bool {
+		series := append([]*Delivery{holder}, holder.followers...)
+		refused := slices.IndexFunc(series, func(d *Delivery) bool { return !d.admitted.Load() })
+		if refused >= 0 {
+			c.limits.release(series[refused:]...)
+			holder.followers = holder.followers[:max(0, refused-1)]
+		}
+		return refused == 0
+	}), nil
 }
 
 func (c *Consumer) lease(ctx context.Context, tx *sqldb.Tx, taken []*Delivery) error {
@@ -149,19 +199,25 @@ func (c *Consumer) lockDue(ctx context.Context, tx *sqldb.Tx, limit int, move bo
 			return rows, true, err
 		}
 	}
-	s := c.bookmark.beginClaim(c.db.Time())
+	if rows, leftOut, err = c.lockOldest(ctx, tx, &c.bookmark, false, limit); c.cfg.Turns && len(rows) == limit {
+		c.turns.beginRound(tables.OtherTurns(c.cfg.Queue, rows[0].Turn), rows[0].ID-turnReach, c.oldSnapshot.Load())
+	}
+	return rows, leftOut, err
+}
+
+// lockOldest searches the tenants' lines, or the other rows, from a bookmark.
+func (c *Consumer) lockOldest(ctx context.Context, tx *sqldb.Tx, from *bookmark, lined bool, limit int) (rows []tables.DueRow, leftOut bool, err error) {
+	s := from.beginClaim(c.db.Time())
+	s.Lined = lined
 	if rows, err = tables.Queue.LockDue(ctx, tx, c.cfg.Queue, s.DueTimes, limit); err != nil {
-		c.bookmark.fail(s)
+		from.fail(s)
 		return nil, false, err
 	}
 	first := tables.NothingDue
 	if len(rows) > 0 {
 		first = rows[0].Due
 	}
-	if c.cfg.Turns && len(rows) == limit {
-		c.turns.beginRound(c.cfg.Queue, rows, c.oldSnapshot.Load())
-	}
-	return rows, c.bookmark.endClaim(s, first, len(rows) == limit), nil
+	return rows, from.endClaim(s, first, len(rows) == limit), nil
 }
 
 func (c *Consumer) candidates(rows []tables.DueRow) []*Delivery {
@@ -169,7 +225,7 @@ func (c *Consumer) candidates(rows []tables.DueRow) []*Delivery {
 	for i, row := range rows {
 		d := &Delivery{
 			consumer: c, ID: row.ID, First: row.First, Now: row.Now, Waited: row.Now.Sub(row.ReadyAt),
-			size: row.Size, expired: row.Expired, expiredBefore: row.Expiries > 0, crashes: row.Crashes, suspect: isSuspect(row),
+			tenant: row.Tenant, lined: row.Lined, size: row.Size, expired: row.Expired, expiredBefore: row.Expiries > 0, crashes: row.Crashes, suspect: isSuspect(row),
 		}
 		if found[i] = d; c.cfg.Ordered {
 			d.lane = row.Lane

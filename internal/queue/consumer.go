@@ -39,6 +39,9 @@ type Config struct {
 	Overlap int
 	// Turns lets the topics of a backlog take turns.
 	Turns bool
+	// Concurrency is set for a handler's queue, whose tenants take turns within Limits. It is how many rows can run at once.
+	Concurrency int
+	Limits      Limits
 	// Move, if set, is tried before a row is leased.
 	Move Mover
 	// Limit and Bytes bound the unsettled deliveries. The last row taken may exceed Bytes. A series counts as one row.
@@ -75,6 +78,8 @@ type Consumer struct {
 	window   int           // how many rows beyond its room the next claim looks at
 	turns    turns
 	bookmark bookmark
+	tenants  *tenants // nil unless it is a handler's
+	limits   *limits
 
 	oldSnapshot   atomic.Bool // see [tables.HasOldSnapshot]
 	snapshotCheck rate.Sometimes
@@ -111,14 +116,21 @@ func NewConsumer(db *instance.Instance, cfg Config) *Consumer {
 	c.runs.all, c.runs.urgent = map[*Delivery]struct{}{}, timing.NewSignal()
 	c.eager.Store(true)
 	c.length.set(firstSeries)
+	c.limits = newLimits(c)
+	unwatchLines := func() {}
+	if cfg.Concurrency > 0 {
+		c.tenants = newTenants(c)
+		unwatchLines = db.Watch(c.tenants.watch)
+	}
 	c.unwatch = db.Watch(c.watch)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var background sync.WaitGroup
 	background.Go(func() { timing.Every(ctx, cfg.Lease/4, c.renew) })
 	background.Go(c.flushAcks(ctx))
+	background.Go(func() { c.limits.keep(ctx) })
 	background.Go(func() { c.watchRuns(ctx) })
-	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); background.Wait(); c.overdueLog.Flush() }
+	c.ctx, c.stop = ctx, func() { cancel(); c.unwatch(); unwatchLines(); background.Wait(); c.overdueLog.Flush() }
 	return c
 }
 
@@ -136,7 +148,7 @@ func (c *Consumer) ask(q *sqldb.Query) (string, func(int64)) {
 
 // checkForOldSnapshot only chooses between two correct ways to work, so after an error the last answer stands.
 func (c *Consumer) checkForOldSnapshot() {
-	if !c.cfg.Ordered || c.db.Dialect() != sqldb.Postgres {
+	if !c.cfg.Ordered && !c.tenants.inUse() || c.db.Dialect() != sqldb.Postgres {
 		return
 	}
 	_ = c.db.Read(c.ctx, func(ctx context.Context, s sqldb.Querier) error {
@@ -189,12 +201,15 @@ func (c *Consumer) Next(ctx context.Context) ([]*Delivery, error) {
 		if c.Paused() {
 			continue
 		}
+		began := time.Now()
 		deliveries, err := c.claim(room)
 		switch {
 		case err != nil:
 			c.db.Trouble("claim", err) // the poller will say when to try again
 		case len(deliveries) > 0:
 			return deliveries, nil
+		case c.window == 0 && (c.tenants.inUse() || c.limits.isReached()): // many lines that may not run must not keep the database busy
+			_ = timing.Sleep(ctx, min(time.Since(began), time.Second))
 		}
 	}
 }
@@ -229,7 +244,15 @@ func (c *Consumer) forget(deliveries ...*Delivery) {
 		d.settled.Store(true)
 	}
 	c.mu.Unlock()
+	c.limits.release(deliveries...)
 	c.room.Raise()
+}
+
+// rewind is for rows that have become due in their old place, or whose key's next row has.
+func (c *Consumer) rewind(deliveries []*Delivery) {
+	if c.bookmark.rewind(deliveries...); c.tenants.inUse() {
+		c.tenants.comeBack(deliveries)
+	}
 }
 
 // count sets the room that a delivery takes. It needs the mutex.
@@ -264,4 +287,5 @@ func (c *Consumer) Close() {
 	}
 	once(c.finish, c.takeAcked())
 	once(c.release, c.claimedBefore(time.Now()))
+	c.limits.close(ctx)
 }

@@ -30,6 +30,8 @@ type Delivery struct {
 
 	consumer *Consumer
 	lane     int64
+	tenant   int64 // see [tables.TenantOf]
+	lined    bool
 	size     int
 	claimed  time.Time
 
@@ -53,6 +55,7 @@ type Delivery struct {
 	handler                   *Handler
 	connection                atomic.Pointer[func()] // gives back a permit that no transaction has used yet
 	probe                     bool
+	admitted, counted         atomic.Bool // by the limits
 	hasSlot, leftGate         atomic.Bool
 	duplicate, breakerWasTold atomic.Bool
 

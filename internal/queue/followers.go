@@ -50,7 +50,7 @@ func (l lanes) addFollowers(ctx context.Context, tx *sqldb.Tx, holders []*Delive
 				break
 			}
 			room.bytes -= row.Size
-			d := &Delivery{consumer: holder.consumer, ID: row.ID, First: true, Now: holder.Now, Waited: holder.Now.Sub(row.ReadyAt), lane: holder.lane, size: row.Size}
+			d := &Delivery{consumer: holder.consumer, ID: row.ID, First: true, Now: holder.Now, Waited: holder.Now.Sub(row.ReadyAt), lane: holder.lane, tenant: row.Tenant, size: row.Size}
 			d.hasRow.Store(true)
 			holder.followers = append(holder.followers, d)
 		}

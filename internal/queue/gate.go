@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"math"
+	"time"
 )
 
 // The gate decides whether a handler may start a message now. It needs a free slot, a connection,
@@ -17,13 +18,33 @@ func (h *Handler) awaitGate(ctx context.Context) (rows int, err error) {
 	if err := h.breaker.await(ctx); err != nil {
 		return 0, err
 	}
+	if rows = math.MaxInt; h.consumer.tenants.inUse() {
+		rows, err = h.awaitSlot(ctx)
+	}
 	switch {
 	case !h.breaker.isClosed():
-		return 1, nil
+		return 1, err
 	case h.limiter != nil:
-		return h.limiter.claimSize, nil
+		return min(rows, h.limiter.claimSize), err
 	}
-	return math.MaxInt, nil
+	return rows, err
+}
+
+// claimAhead is how much work a handler with tenants claims beyond its free slots. Another tenant's message waits behind that.
+const claimAhead = 50 * time.Millisecond
+
+// awaitSlot returns how many rows can start soon, judged by the pace since the last claim.
+func (h *Handler) awaitSlot(ctx context.Context) (rows int, err error) {
+	select {
+	case h.slots <- struct{}{}:
+		<-h.slots
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	if took := time.Since(h.paceSince); took > claimAhead/5 {
+		h.pace, h.paceSince = int(h.started.Swap(0)*int64(claimAhead)/int64(took)), time.Now()
+	}
+	return max(1, cap(h.slots)-len(h.slots), h.pace), nil
 }
 
 // passGate waits until the message may start. It returns false, and holds nothing, if the message
@@ -38,12 +59,13 @@ func (h *Handler) passGate(d *Delivery) bool {
 		if d.HasRow() && h.breaker.blocksAll() || h.breaker.await(ctx) != nil || unwanted() {
 			return false
 		}
-		if !d.takeSlot(ctx) || h.takeConnectionWithinRate(ctx, d) != nil || unwanted() {
+		if !d.takeSlot(ctx) || h.takeConnectionWithinRate(ctx, d) != nil || unwanted() || !h.consumer.limits.start(d) {
 			d.freeSlotAndPermit()
 			return false
 		}
 		var allowed bool
 		if allowed, d.probe = h.breaker.allow(ctx); allowed {
+			h.started.Add(1)
 			return true
 		}
 		d.freeSlotAndPermit()
@@ -90,7 +112,9 @@ func (d *Delivery) takeSlot(ctx context.Context) bool {
 
 // freeSlotAndPermit gives up the slot and an unused permit.
 func (d *Delivery) freeSlotAndPermit() {
-	d.freeConnection()
+	if d.freeConnection(); !d.overdue.Load() || d.leftGate.Load() { // overdue code is still running
+		d.consumer.limits.stop(d)
+	}
 	if d.hasSlot.Swap(false) {
 		<-d.handler.slots
 	}
@@ -106,6 +130,7 @@ func (d *Delivery) freeConnection() {
 func (d *Delivery) leaveGate() {
 	d.leftGate.Store(true)
 	d.freeSlotAndPermit()
+	d.consumer.limits.release(d)
 	if d.probe && !d.breakerWasTold.Swap(true) {
 		d.handler.breaker.skipProbe()
 	}

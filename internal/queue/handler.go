@@ -56,8 +56,10 @@ type HandlerConfig struct {
 	// Takes, if set, picks the messages that the handler wants. The others are acked before the gate.
 	Takes func(*message.Message) bool
 	// Rate is how many messages may start in a second, over all instances. Zero sets no limit.
-	Rate    float64
-	Breaker BreakerConfig
+	Rate     float64
+	Limits   Limits
+	Batching Batching
+	Breaker  BreakerConfig
 	// TakesConnection says that each message has a transaction of its own, so the gate waits for a connection.
 	TakesConnection bool
 	// Reject stores a message that no handler may see, and fails only when ctx has ended.
@@ -90,6 +92,10 @@ type Handler struct {
 	consumer *Consumer
 	limiter  *limiter
 	breaker  *breaker
+	// These are for [Handler.awaitSlot].
+	started   atomic.Int64
+	pace      int
+	paceSince time.Time
 
 	source                            <-chan *message.Message
 	subscriptions                     context.Context // the parent of each subscription to the transport
@@ -203,6 +209,7 @@ func (h *Handler) run() {
 	defer stopBreaker()
 	h.consumer = NewConsumer(h.db, Config{
 		Queue: h.queue, Ordered: h.cfg.Ordered, Series: h.cfg.Series, Overlap: h.cfg.Overlap, Lease: h.cfg.Lease, Gate: h.awaitGate,
+		Concurrency: h.cfg.Concurrency, Limits: h.cfg.Limits,
 		Limit: h.cfg.Prefetch, Bytes: h.cfg.PrefetchBytes, Refill: min(h.cfg.Concurrency, h.cfg.Prefetch) / 2,
 	})
 

@@ -97,7 +97,7 @@ func (l lanes) park(ctx context.Context, tx *sqldb.Tx) (int, error) {
 // passOn is [passOn] for the lanes of rows that the consumer has removed. The next rows were due at about the same time.
 func (c *Consumer) passOn(ctx context.Context, tx *sqldb.Tx, gone []*Delivery) error {
 	keyed := slices.DeleteFunc(slices.Clone(gone), func(d *Delivery) bool { return d.lane == 0 })
-	tx.OnEnd(func(bool) { c.bookmark.rewind(keyed...) })
+	tx.OnEnd(func(bool) { c.rewind(keyed) })
 	return passOn(ctx, tx, c.cfg.Queue, lanesOf(keyed), c.oldSnapshot.Load())
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
-	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -108,13 +107,14 @@ func (h *Handler) yieldToTransport() {
 
 // offerDirect takes a message of the transport. The handler gets a copy, so that an overdue run can
 // move into the SQL queue and stop using the transport's prefetch.
-func (h *Handler) offerDirect(msg *message.Message, label heal.Label) bool {
-	d := &Delivery{consumer: h.consumer, Content: tables.Content{Topic: h.cfg.Topic, Message: msg.Copy()}, arrived: msg, label: label, size: envelope.Size(msg)}
+func (h *Handler) offerDirect(d *Delivery) bool {
+	msg := d.arrived
+	d.Content, d.size = tables.Content{Topic: h.cfg.Topic, Message: msg.Copy()}, envelope.Size(msg)
 	if !d.begin(h.taking, context.WithoutCancel(msg.Context())) {
 		return false
 	}
 	h.direct.Add(1)
-	h.cfg.Receiver.Begin(label)
+	h.cfg.Receiver.Begin(d.label)
 	if d.unlink = context.AfterFunc(msg.Context(), d.abort); msg.Context().Err() != nil {
 		d.abort()
 	}

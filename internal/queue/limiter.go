@@ -39,15 +39,21 @@ func newLimiter(db *instance.Instance, queue string, perSecond float64) *limiter
 	if perSecond == 0 {
 		return nil
 	}
-	l := &limiter{db: db, queue: queue, interval: time.Duration(float64(time.Second) / perSecond), perBooking: 1, claimSize: 1}
-	if db.Frozen() { // nothing is late on a test's clock
-		return l
+	l := &limiter{db: db, queue: queue, perBooking: 1, claimSize: 1}
+	if l.interval, l.catchUp = spacing(perSecond, db.Frozen()); !db.Frozen() {
+		l.perBooking, l.claimSize = max(1, int(bookFor/l.interval)), max(1, int(perSecond/2))
+	}
+	return l
+}
+
+// spacing returns the time between two starts, and how far in the past the first may lie.
+func spacing(perSecond float64, frozen bool) (interval, past time.Duration) {
+	if interval = time.Duration(float64(time.Second) / perSecond); frozen { // nothing is late on a test's clock
+		return interval, 0
 	}
 	// Below five a second, one extra start is more than a fifth. Leave room for a late one there.
 	mostPerSecond := max(1, math.Floor(1.2*perSecond))
-	l.interval = max(l.interval, time.Duration(float64(time.Second+maxLate)/mostPerSecond))
-	l.catchUp, l.perBooking, l.claimSize = catchUp, max(1, int(bookFor/l.interval)), max(1, int(perSecond/2))
-	return l
+	return max(interval, time.Duration(float64(time.Second+maxLate)/mostPerSecond)), catchUp
 }
 
 // await returns when take is likely to succeed.

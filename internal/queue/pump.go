@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -27,7 +28,7 @@ const (
 )
 
 // pump reads the transport until its channel closes or the handler stops. A message goes straight to the handler,
-// unless the handler is ordered or paused, or the message was resent, or was delivered before and so may have crashed a process.
+// unless the handler is ordered or paused, or the message must wait for its turn or a limit, was resent, or was delivered before and so may have crashed a process.
 // Then it moves into the SQL queue: it is stored, and then acked.
 //
 // It reports whether it has ended the subscription itself, to wait for room.
@@ -45,8 +46,8 @@ func (h *Handler) pump() (left bool) {
 		if err != nil {
 			return false
 		}
-		for _, a := range direct {
-			if h.setPumping(true); !h.offerDirect(a.Message, a.Label) {
+		for _, d := range direct {
+			if h.setPumping(true); !h.offerDirect(d) {
 				return false
 			}
 		}
@@ -149,7 +150,7 @@ func (h *Handler) fitsInLane(ctx context.Context, msg *message.Message) bool {
 
 // storeOrKeep settles the messages that cannot run now, and returns the others. It moves even those that
 // the transport has taken back: leaving one out would let its successor overtake it.
-func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []heal.Arrival, err error) {
+func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (direct []*Delivery, err error) {
 	var moving []heal.Arrival
 	wait := h.cfg.Ordered || h.consumer.Paused()
 	for _, msg := range batch {
@@ -173,8 +174,23 @@ func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (di
 			}
 			moving = append(moving, heal.Arrival{Row: row, Label: label})
 		default:
-			direct = append(direct, heal.Arrival{Row: tables.Row{Message: msg}, Label: label})
+			direct = append(direct, &Delivery{consumer: h.consumer, arrived: msg, label: label})
 		}
+		if msg.Metadata[envelope.Tenant] != "" {
+			h.consumer.tenants.seen.Store(true)
+		}
+	}
+	starting := h.mayStart(ctx, direct)
+	for _, d := range direct[starting:] {
+		if h.cfg.Takes == nil || h.cfg.Takes(d.arrived) {
+			moving = append(moving, heal.Arrival{Row: tables.NewRow(h.queue, h.cfg.Topic, d.arrived), Label: d.label})
+		} else {
+			h.cfg.Receiver.End(d.label, true)
+			d.arrived.Ack()
+		}
+	}
+	for i := range moving {
+		moving[i].AmongTenants = h.consumer.tenants.inUse()
 	}
 	if len(moving) > 0 {
 		h.takeRoom(len(moving))
@@ -185,5 +201,28 @@ func (h *Handler) storeOrKeep(ctx context.Context, batch []*message.Message) (di
 	for _, a := range moving {
 		a.Message.Ack()
 	}
-	return direct, nil
+	return direct[:starting], nil
+}
+
+// mayStart returns how many of the messages may go past the queue. A broker cannot skip a tenant or wait for a limit,
+// so the others are stored, and the pump goes on to those behind them.
+func (h *Handler) mayStart(ctx context.Context, arrived []*Delivery) int {
+	c := h.consumer
+	if c.limits.isReached() || c.tenants.inUse() && (c.tenants.backlog.Load() || h.cfg.Limits.perTenant() || h.limiter != nil) {
+		return 0
+	}
+	if c.tenants.inUse() {
+		arrived = arrived[:min(len(arrived), cap(h.slots)-len(h.slots))]
+	}
+	if c.limits == nil || len(arrived) == 0 || c.limits.admitInShare(arrived) {
+		return len(arrived)
+	}
+	_ = h.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { // after an error none is admitted, and storing them reports it
+		_, err := c.limits.admit(ctx, tx, arrived)
+		return err
+	})
+	if refused := slices.IndexFunc(arrived, func(d *Delivery) bool { return !d.admitted.Load() }); refused >= 0 {
+		return refused
+	}
+	return len(arrived)
 }

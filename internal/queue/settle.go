@@ -150,7 +150,7 @@ func (c *Consumer) Release(ctx context.Context, deliveries ...*Delivery) error {
 }
 
 func (c *Consumer) release(ctx context.Context, tx *sqldb.Tx, deliveries []*Delivery) error {
-	tx.OnEnd(func(bool) { c.bookmark.rewind(deliveries...) })
+	tx.OnEnd(func(bool) { c.rewind(deliveries) })
 	return tables.Queue.Release(ctx, tx, idsOf(deliveries), c.token)
 }
 

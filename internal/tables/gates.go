@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
-// Gates has a row for each handler, with its rate limit and its breaker. All instances share it.
+// Gates has a row for each handler, with its limits and its breaker. All instances share it.
 var Gates gates
 
 type gates struct{}
@@ -23,6 +23,7 @@ type Gate struct {
 	// OpenSince is zero while the breaker is closed.
 	OpenSince, NextProbe time.Time
 	Error                string
+	Shares               Shares
 	GateSettings
 }
 
@@ -31,6 +32,9 @@ type GateSettings struct {
 	// Rate is as in a config file, or empty. Failures is how many open the breaker, or 0.
 	Rate     string
 	Failures int
+	// These are max_running, per_tenant.max_running and per_tenant.rate.
+	MaxRunning, TenantRunning int
+	TenantRate                string
 	// StockTopic is the topic of a handler on a stock router. Such a handler has no row in [Subscriptions],
 	// because the SQL transport would then send it a second copy of each message.
 	StockTopic string
@@ -39,10 +43,12 @@ type GateSettings struct {
 // All returns the gates of every service.
 func (gates) All(ctx context.Context, s sqldb.Querier) (map[string]Gate, error) {
 	all := map[string]Gate{}
-	q := sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, ''), COALESCE(rate, ''), failures, COALESCE(stock_topic, '') FROM millrace_gates")
+	q := sqldb.Q("SELECT queue, next_start, open_since, next_probe, COALESCE(error, ''), COALESCE(rate, ''), failures, COALESCE(stock_topic, ''), " +
+		"max_running, tenant_running, COALESCE(tenant_rate, ''), shares FROM millrace_gates")
 	return all, s.Each(ctx, q, func(rows *sql.Rows) error {
 		var g Gate
-		err := rows.Scan(&g.Queue, micros{&g.NextStart}, micros{&g.OpenSince}, micros{&g.NextProbe}, &g.Error, &g.Rate, &g.Failures, &g.StockTopic)
+		err := rows.Scan(&g.Queue, micros{&g.NextStart}, micros{&g.OpenSince}, micros{&g.NextProbe}, &g.Error, &g.Rate, &g.Failures, &g.StockTopic,
+			&g.MaxRunning, &g.TenantRunning, &g.TenantRate, &g.Shares)
 		all[g.Queue] = g
 		return err
 	})
@@ -57,8 +63,8 @@ func (g gates) Describe(ctx context.Context, s sqldb.Querier, queue string, sett
 	if err := g.create(ctx, s, queue); err != nil {
 		return err
 	}
-	err := s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET rate = $2, failures = $3, stock_topic = $4 WHERE queue = $1",
-		queue, sqldb.OrNull(settings.Rate), settings.Failures, sqldb.OrNull(settings.StockTopic)))
+	err := s.Do(ctx, sqldb.Q("UPDATE millrace_gates SET rate = $2, failures = $3, stock_topic = $4, max_running = $5, tenant_running = $6, tenant_rate = $7 WHERE queue = $1",
+		queue, sqldb.OrNull(settings.Rate), settings.Failures, sqldb.OrNull(settings.StockTopic), settings.MaxRunning, settings.TenantRunning, sqldb.OrNull(settings.TenantRate)))
 	if err != nil || settings.Failures > 0 {
 		return err
 	}
@@ -67,13 +73,19 @@ func (g gates) Describe(ctx context.Context, s sqldb.Querier, queue string, sett
 
 // NextStart returns the earliest start that the rate limit allows, and the database's time.
 func (g gates) NextStart(ctx context.Context, s sqldb.Querier, queue string) (next, now time.Time, err error) {
-	q := sqldb.Q("SELECT next_start, {now} FROM millrace_gates WHERE queue = $1", queue)
-	if err = s.Get(ctx, q, micros{&next}, micros{&now}); errors.Is(err, sql.ErrNoRows) {
-		if err = g.create(ctx, s, queue); err == nil {
-			err = s.Get(ctx, q, micros{&next}, micros{&now})
-		}
-	}
+	err = g.get(ctx, s, sqldb.Q("SELECT next_start, {now} FROM millrace_gates WHERE queue = $1", queue), queue, micros{&next}, micros{&now})
 	return next, now, err
+}
+
+// get reads the queue's gate, and creates it if it is missing.
+func (g gates) get(ctx context.Context, s sqldb.Querier, q sqldb.Query, queue string, into ...any) error {
+	if err := s.Get(ctx, q, into...); !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	if err := g.create(ctx, s, queue); err != nil {
+		return err
+	}
+	return s.Get(ctx, q, into...)
 }
 
 // MoveNextStart reports false if another instance has moved it first.

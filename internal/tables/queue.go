@@ -55,6 +55,9 @@ type Row struct {
 	// Log, if set, is the id of the message's row in [History]. The queue then stores no metadata and no payload.
 	Log int64
 
+	// AmongTenants makes a handler's row that has no tenant take turns like one that has.
+	AmongTenants bool
+
 	// Direct is for the record of a direct send that has a number.
 	Direct Sending
 
@@ -142,7 +145,7 @@ func (queue) OrderedInsertQuery(db *sqldb.DB, rows ...Row) sqldb.Query {
 func insertQuery(rows []Row, needsNumber bool) sqldb.Query {
 	q := sqldb.Query{Args: make([]any, 0, 15*len(rows))}
 	sql := append(make([]byte, 0, 200+100*len(rows)),
-		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, turn, log_id, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) "...)
+		"INSERT INTO millrace_queue (created_at, due_at, ready_at, queue, lane, turn, tenant, log_id, size, reason, attempts, last_wait, topic, msg_id, msg_key, cause_id, metadata, payload) "...)
 	start, open, end := "VALUES ", "({now}, ", ")"
 	// PostgreSQL computes a row of a list before it takes the row's id, but not the only row.
 	switch {
@@ -166,18 +169,21 @@ func insertQuery(rows []Row, needsNumber bool) sqldb.Query {
 		case row.After > 0:
 			due += " + " + q.Arg(delayMicros(row.After))
 		}
-		ready := due
-		if row.early {
+		ready, tenant := due, row.tenant()
+		switch {
+		case row.early:
 			due = q.Arg(never)
-		} else if row.placed {
+		case row.placed:
 			due = placedDue
+		case tenant != 0 && row.isDueNow():
+			due += " - " + lineShiftSQL
 		}
 		sql = append(sql, open+due+", "+ready...)
 
 		msg := row.Message
 		metadata, payload := row.content()
 		for _, arg := range [...]any{
-			row.Queue, sqldb.OrNull(row.Lane), sqldb.OrNull(row.turn()), sqldb.OrNull(row.Log), envelope.Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait.encode()),
+			row.Queue, sqldb.OrNull(row.Lane), sqldb.OrNull(row.turn()), sqldb.OrNull(tenant), sqldb.OrNull(row.Log), envelope.Size(msg), sqldb.OrNull(row.Reason), sqldb.BytesOrNull(row.Attempts), sqldb.BytesOrNull(row.Wait.encode()),
 			row.Topic, []byte(msg.UUID),
 			sqldb.BytesOrNull(linkValue(msg, envelope.Key)), sqldb.BytesOrNull(linkValue(msg, envelope.Causation)),
 			metadata, payload,
@@ -199,23 +205,23 @@ func (q queue) insertBatchQuery(db *sqldb.DB, rows []Row) sqldb.Query {
 	if db.Dialect() != sqldb.Postgres || len(rows) == 1 || slices.ContainsFunc(rows, func(r Row) bool { return r.Postponement != Postponement{} || !r.At.IsZero() || r.placed || r.early }) {
 		return q.OrderedInsertQuery(db, rows...)
 	}
-	var lanes, turns, logs, sizes sqldb.Ints
+	var lanes, turns, tenants, logs, sizes sqldb.Ints
 	var queues, topics, ids, keys, causes, metadata, payloads sqldb.Texts
 	for _, row := range rows {
 		msg := row.Message
 		lanes, sizes = append(lanes, row.Lane), append(sizes, int64(envelope.Size(msg)))
 		queues, topics, ids = append(queues, row.Queue), append(topics, row.Topic), append(ids, msg.UUID)
 		keys, causes = append(keys, linkValue(msg, envelope.Key)), append(causes, linkValue(msg, envelope.Causation))
-		turns, logs = append(turns, row.turn()), append(logs, row.Log)
+		turns, tenants, logs = append(turns, row.turn()), append(tenants, row.tenant()), append(logs, row.Log)
 		encoded, payload := row.content()
 		metadata, payloads = append(metadata, string(encoded)), append(payloads, string(payload))
 	}
-	return sqldb.Q(`INSERT INTO millrace_queue (created_at, due_at, ready_at, lane, turn, log_id, size, queue, topic, msg_id, msg_key, cause_id, metadata, payload)
-		SELECT (SELECT {now}), (SELECT {now}), (SELECT {now}), NULLIF(lane, 0), NULLIF(turn, 0), NULLIF(log, 0), size,
+	return sqldb.Q(`INSERT INTO millrace_queue (created_at, due_at, ready_at, lane, turn, tenant, log_id, size, queue, topic, msg_id, msg_key, cause_id, metadata, payload)
+		SELECT (SELECT {now}), (SELECT {now}) - CASE WHEN tenant = 0 THEN 0 ELSE `+lineShiftSQL+` END, (SELECT {now}), NULLIF(lane, 0), NULLIF(turn, 0), NULLIF(tenant, 0), NULLIF(log, 0), size,
 			convert_from(queue, 'UTF8'), convert_from(topic, 'UTF8'), id, NULLIF(key, ''), NULLIF(cause, ''), metadata, payload
-		FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[], $9::bytea[], $10::bigint[], $11::bigint[])
-		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, turn, log, place) WHERE `+numberFirst+` ORDER BY place`,
-		lanes, sizes, queues, topics, ids, keys, causes, metadata, payloads, turns, logs)
+		FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[], $9::bytea[], $10::bigint[], $11::bigint[], $12::bigint[])
+		WITH ORDINALITY AS r(lane, size, queue, topic, id, key, cause, metadata, payload, turn, log, tenant, place) WHERE `+numberFirst+` ORDER BY place`,
+		lanes, sizes, queues, topics, ids, keys, causes, metadata, payloads, turns, logs, tenants)
 }
 
 func linkValue(msg *message.Message, key string) string {

@@ -51,9 +51,12 @@ func (q queue) Place(ctx context.Context, tx *sqldb.Tx, name, topic string, mess
 func (q queue) TakeUnplaced(ctx context.Context, tx *sqldb.Tx, name string) (page []*message.Message, more bool, err error) {
 	var ids sqldb.IDs
 	bytes := 0
-	err = tx.Each(ctx, sqldb.Q("SELECT id, size FROM millrace_queue r"+tx.Index("millrace_queue_due")+" WHERE queue = $1 AND due_at > "+placedDue+
-		" AND reason IS NULL AND lease = 0 AND turn IS NULL AND "+holderOf(tx.DB, "r.lane")+" IS NULL"+
-		" ORDER BY due_at, "+tx.Pick("id", "id + 0", "id")+" LIMIT $2", name, pageRows+1), func(rows *sql.Rows) error {
+	oldest := func(where string) string {
+		return "SELECT * FROM (SELECT id, size, " + trueDue + " AS due FROM millrace_queue r" + tx.Index("millrace_queue_due") + " WHERE queue = $1 AND " + where +
+			" AND reason IS NULL AND lease = 0 AND " + holderOf(tx.DB, "r.lane") + " IS NULL ORDER BY due_at, " + tx.Pick("id", "id + 0", "id") + " LIMIT $2) p"
+	}
+	both := oldest("due_at > "+placedDue+" AND turn IS NULL") + " UNION ALL " + oldest("due_at < 0")
+	err = tx.Each(ctx, sqldb.Q("SELECT id, size FROM ("+both+") u ORDER BY due, id LIMIT $2", name, pageRows+1), func(rows *sql.Rows) error {
 		var id int64
 		var size int
 		err := rows.Scan(&id, &size)

@@ -22,12 +22,12 @@ func (queue) Park(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error {
 // Unpark makes those of the rows that are parked due again.
 func (queue) Unpark(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs) error {
 	// The sum keeps PostgreSQL off the index of due times, where every parked row matches.
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "due_at = ready_at")+" AND r.due_at + 0 = $2", ids, never))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, dueInOldPlace)+" AND r.due_at + 0 = $2", ids, never))
 }
 
 // UnparkAll is [queue.Unpark] for a whole queue.
 func (queue) UnparkAll(ctx context.Context, tx *sqldb.Tx, name string) error {
-	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET due_at = ready_at WHERE queue = $1 AND due_at = $2", name, never))
+	return tx.Do(ctx, sqldb.Q("UPDATE millrace_queue SET "+dueInOldPlace+" WHERE queue = $1 AND due_at = $2", name, never))
 }
 
 // FirstOfLanes returns the lowest id in each lane that has rows, and those of these ids that are parked.
@@ -52,9 +52,9 @@ func (queue) firstOfLane(db *sqldb.DB, value string) string {
 
 // A LaneRow has what a consumer needs to choose the rows that follow a holder.
 type LaneRow struct {
-	ID      int64
-	Size    int
-	ReadyAt time.Time
+	ID, Tenant int64
+	Size       int
+	ReadyAt    time.Time
 	// Untouched says that the row was never leased or put off, and that no expiry counts for it.
 	Untouched, Parked bool
 }
@@ -62,7 +62,7 @@ type LaneRow struct {
 // HeadsOfLanes returns up to limit rows of each lane, lowest id first. It locks nothing.
 func (queue) HeadsOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs, limit int) (map[int64][]LaneRow, error) {
 	head := func(lane string) string {
-		return fmt.Sprintf("(SELECT lane, id, size, ready_at, lease = 0 AND takeovers = 0 AND reason IS NULL AND ready_at <= {now} AS untouched, due_at = %d AS parked "+
+		return fmt.Sprintf("(SELECT lane, id, COALESCE(tenant, 0) AS tenant, size, ready_at, lease = 0 AND takeovers = 0 AND reason IS NULL AND ready_at <= {now} AS untouched, due_at = %d AS parked "+
 			"FROM millrace_queue h%s WHERE %s ORDER BY lane, id LIMIT $2) h", never, tx.Index("millrace_queue_lane"), inLane(tx.DB, lane))
 	}
 	heads := map[int64][]LaneRow{}
@@ -78,7 +78,7 @@ func (queue) HeadsOfLanes(ctx context.Context, tx *sqldb.Tx, lanes sqldb.IDs, li
 		err := tx.Each(ctx, q, func(rows *sql.Rows) error {
 			var lane int64
 			var r LaneRow
-			err := rows.Scan(&lane, &r.ID, &r.Size, micros{&r.ReadyAt}, &r.Untouched, &r.Parked)
+			err := rows.Scan(&lane, &r.ID, &r.Tenant, &r.Size, micros{&r.ReadyAt}, &r.Untouched, &r.Parked)
 			heads[lane] = append(heads[lane], r)
 			return err
 		})

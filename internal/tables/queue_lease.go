@@ -20,7 +20,10 @@ import (
 const NeverLeased int64 = 0
 
 // claimable is the SQL for: the row is due, and no consumer has it.
-const claimable = "due_at <= {now} AND COALESCE(leased_until, 0) <= {now}"
+const (
+	claimable = "due_at <= {now} AND " + unleased
+	unleased  = "COALESCE(leased_until, 0) <= {now}"
+)
 
 // These are the values of [queue.FirstDueExpression] that are not a time.
 const (
@@ -29,21 +32,38 @@ const (
 )
 
 // DueTimes is a range of due times. It includes From, and not Until. An Until of 0 is no end.
-type DueTimes struct{ From, Until int64 }
+type DueTimes struct {
+	From, Until int64
+	// Lined chooses the rows in the tenants' lines, in place of all others.
+	Lined bool
+}
 
-func (d DueTimes) until() int64 { return cmp.Or(d.Until, never) }
+// stored returns the range as the table has it, and what was taken off.
+func (d DueTimes) stored() (from, until, shift int64) {
+	if d.Lined {
+		return d.From - lineShift, cmp.Or(d.Until, lineShift) - lineShift, lineShift
+	}
+	return d.From, cmp.Or(d.Until, never), 0
+}
 
-// FirstDueExpression is an SQL expression for the due time of the first row in the range that can be claimed.
+// FirstDueExpression is an SQL expression for the due time of the first row in the range that can be claimed. Only a range that is not lined reports a pause.
 // Queue names are made of validated names, so they are safe to quote.
 func (queue) FirstDueExpression(db *sqldb.DB, q *sqldb.Query, name string, in DueTimes) string {
-	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE COALESCE((SELECT due_at FROM millrace_queue%s WHERE queue = '%s' AND due_at >= %s AND due_at < %s AND %s ORDER BY due_at LIMIT 1), %d) END",
-		Pauses.expression(name), QueuePaused, db.Index("millrace_queue_due"), name, q.Arg(in.From), q.Arg(in.until()), claimable, NothingDue)
+	from, until, shift := in.stored()
+	first := fmt.Sprintf("COALESCE((SELECT due_at + %d FROM millrace_queue%s WHERE queue = '%s' AND due_at >= %s AND due_at < %s AND %s ORDER BY due_at LIMIT 1), %d)",
+		shift, db.Index("millrace_queue_due"), name, q.Arg(from), q.Arg(until), claimable, NothingDue)
+	if in.Lined {
+		return first
+	}
+	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE %s END", Pauses.expression(name), QueuePaused, first)
 }
 
 // A DueRow has only what a consumer needs to choose among rows.
 type DueRow struct {
-	ID, Lane, Turn, Due int64
-	Size                int
+	ID, Lane, Turn, Tenant, Due int64
+	Size                        int
+	// Lined says that it is in its tenant's line.
+	Lined bool
 	// First says that nobody has claimed the row before, and Expired that its last lease ran out.
 	First, Expired    bool
 	Expiries, Crashes int
@@ -53,30 +73,51 @@ type DueRow struct {
 
 // LockDue locks the rows in the range that have been due longest. It skips those that are locked already.
 func (q queue) LockDue(ctx context.Context, tx *sqldb.Tx, name string, in DueTimes, limit int) ([]DueRow, error) {
-	return q.lock(ctx, tx, "millrace_queue_due", "queue = $1 AND due_at >= $3 AND due_at < $4", "due_at", name, limit, in.From, in.until())
+	from, until, _ := in.stored()
+	return q.lock(ctx, tx, dueSearch(tx.DB, "millrace_queue_due", "queue = $1 AND due_at >= $3 AND due_at < $4", "due_at", name, limit, from, until), limit)
 }
 
 // LockTurns is [queue.LockDue] for the rows of the first turns in the range.
 func (q queue) LockTurns(ctx context.Context, tx *sqldb.Tx, name string, turns Turns, limit int) ([]DueRow, error) {
-	start := tx.Pick("turn >= $3", "(turn, id + 0) >= ($3, $5) AND id + 0 >= $6", "turn >= $3")
-	return q.lock(ctx, tx, "millrace_queue_turn", unindexedQueue(tx.DB)+" = $1 AND "+start+" AND turn < $4", "turn", name, limit, turns.After+1, turns.Before, turns.StartID, turns.MinID)
+	return q.lock(ctx, tx, turnSearch(tx.DB, name, turns, limit), limit)
 }
 
-func (queue) lock(ctx context.Context, tx *sqldb.Tx, index, where, order, name string, limit int, bounds ...any) (locked []DueRow, err error) {
-	const columns = "id, COALESCE(lane, 0), COALESCE(turn, 0), due_at, size, lease, takeovers, crashes, ready_at, {now}"
-	search := " FROM millrace_queue" + tx.Index(index) + " WHERE " + where + " AND " + claimable + " ORDER BY " + order + ", " + tx.Pick("id", "id + 0", "id") + " LIMIT $2"
-	args := append([]any{name, limit}, bounds...)
+// PeekTurns is [queue.LockTurns] with no lock, and so with no write. The rows have only their id and turn.
+func (queue) PeekTurns(ctx context.Context, tx *sqldb.Tx, name string, turns Turns, limit int) ([]DueRow, error) {
+	q := turnSearch(tx.DB, name, turns, limit)
+	q.SQL = "SELECT id, turn" + q.SQL
+	return collect(ctx, tx.Querier, q, func(rows *sql.Rows, r *DueRow) error { return rows.Scan(&r.ID, &r.Turn) })
+}
+
+// LockListed locks up to limit of the rows, if they are still due. It skips those that are locked already.
+func (queue) LockListed(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, limit int) ([]DueRow, error) {
+	return dueRows(ctx, tx, sqldb.Q(tx.Select(queueByID, dueColumns)+" AND due_at + 0 <= {now} AND "+unleased+" LIMIT $2 {trylock}", sqldb.Ints(ids), limit))
+}
+
+const dueColumns = "id, COALESCE(lane, 0), COALESCE(turn, 0), COALESCE(tenant, 0), due_at, size, lease, takeovers, crashes, ready_at, {now}"
+
+func turnSearch(db *sqldb.DB, name string, turns Turns, limit int) sqldb.Query {
+	start := db.Pick("turn >= $3", "(turn, id + 0) >= ($3, $5) AND id + 0 >= $6", "turn >= $3")
+	return dueSearch(db, "millrace_queue_turn", unindexedQueue(db)+" = $1 AND "+start+" AND turn < $4", "turn", name, limit, turns.After+1, turns.Before, turns.StartID, turns.MinID)
+}
+
+// dueSearch returns a query from its FROM on.
+func dueSearch(db *sqldb.DB, index, where, order string, args ...any) sqldb.Query {
+	return sqldb.Q(" FROM millrace_queue"+db.Index(index)+" WHERE "+where+" AND "+claimable+" ORDER BY "+order+", "+db.Pick("id", "id + 0", "id")+" LIMIT $2", args...)
+}
+
+func (q queue) lock(ctx context.Context, tx *sqldb.Tx, search sqldb.Query, limit int) (locked []DueRow, err error) {
 	if tx.Dialect() != sqldb.MySQL {
-		return dueRows(ctx, tx, sqldb.Q("SELECT "+columns+search+" {trylock}", args...))
+		return dueRows(ctx, tx, sqldb.Q("SELECT "+dueColumns+search.SQL+" {trylock}", search.Args...))
 	}
 	// MySQL keeps a lock on each index entry that a locking search passes, so it would hold up the consumers that have those rows.
 	for passed := 0; err == nil && len(locked) < limit; passed += limit {
 		var ids sqldb.IDs
-		if ids, err = tx.IDs(ctx, sqldb.Q(fmt.Sprintf("SELECT id%s OFFSET %d", search, passed), args...)); len(ids) == 0 {
+		if ids, err = tx.IDs(ctx, sqldb.Q(fmt.Sprintf("SELECT id%s OFFSET %d", search.SQL, passed), search.Args...)); len(ids) == 0 {
 			break
 		}
 		var rows []DueRow
-		rows, err = dueRows(ctx, tx, sqldb.Q(tx.Select(queueByID, columns)+" AND "+claimable+" LIMIT $2 {trylock}", sqldb.Ints(without(ids, locked)), limit-len(locked)))
+		rows, err = q.LockListed(ctx, tx, without(ids, locked), limit-len(locked))
 		if locked = append(locked, rows...); len(ids) < limit {
 			break
 		}
@@ -92,8 +133,11 @@ func without(ids sqldb.IDs, rows []DueRow) sqldb.IDs {
 func dueRows(ctx context.Context, tx *sqldb.Tx, q sqldb.Query) ([]DueRow, error) {
 	var lease, ready, now int64
 	return collect(ctx, tx.Querier, q, func(rows *sql.Rows, r *DueRow) error {
-		err := rows.Scan(&r.ID, &r.Lane, &r.Turn, &r.Due, &r.Size, &lease, &r.Expiries, &r.Crashes, &ready, &now)
+		err := rows.Scan(&r.ID, &r.Lane, &r.Turn, &r.Tenant, &r.Due, &r.Size, &lease, &r.Expiries, &r.Crashes, &ready, &now)
 		r.First, r.Expired, r.ReadyAt, r.Now = lease == NeverLeased && r.Expiries == 0, lease > 0, time.UnixMicro(ready), time.UnixMicro(now)
+		if r.Lined = r.Due < 0; r.Lined {
+			r.Due += lineShift
+		}
 		return err
 	})
 }
@@ -159,7 +203,7 @@ func (queue) DeleteLeased(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, toke
 
 // Release gives rows back, to be claimed again in their old place.
 func (queue) Release(ctx context.Context, tx *sqldb.Tx, ids sqldb.IDs, token int64) error {
-	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, due_at = ready_at, reason = NULLIF(reason, $3), "+outOfLine+", "+runIsOver)+" AND r.lease = $2", ids, token, ReasonOverdue))
+	return tx.Do(ctx, sqldb.Q(tx.Update(queueByID, "lease = -1, reason = NULLIF(reason, $3), "+dueInOldPlace+", "+runIsOver)+" AND r.lease = $2", ids, token, ReasonOverdue))
 }
 
 // Postpone gives rows back, to be claimed again later.

@@ -95,7 +95,11 @@ const (
 )
 
 func (l Listing) query() sqldb.Query {
-	return sqldb.Q("", l.Queue, never, l.After.Due, l.After.Row, l.Limit)
+	from := l.After.Due
+	if l.After == (Position{}) {
+		from = -never
+	}
+	return sqldb.Q("", l.Queue, never, from, l.After.Row, l.Limit)
 }
 
 func soonestFirst(s sqldb.Querier) string { return " ORDER BY due_at, " + s.Pick("id", "id + 0", "id") }
@@ -170,6 +174,8 @@ type Activity struct {
 
 // Activities returns the activity of each queue that has any. It reads the whole table, so it is for tests.
 func (queue) Activities(ctx context.Context, s sqldb.Querier) ([]Activity, error) {
-	q := sqldb.Q("SELECT queue, MIN(COALESCE(leased_until, due_at)), MAX(lease) > 0 FROM millrace_queue WHERE due_at < $1 AND "+notKeeper+" GROUP BY queue", never)
+	// A tenant's next start gets the tick that every delay has.
+	due := "CASE WHEN due_at >= 0 THEN due_at WHEN " + nextStartOf("r.tenant") + " > {now} THEN " + nextStartOf("r.tenant") + " + 1000 ELSE 0 END"
+	q := sqldb.Q("SELECT queue, MIN(COALESCE(leased_until, "+due+")), MAX(lease) > 0 FROM millrace_queue r WHERE due_at < $1 AND "+notKeeper+" GROUP BY queue", never)
 	return collect(ctx, s, q, func(rows *sql.Rows, a *Activity) error { return rows.Scan(&a.Queue, micros{&a.NextDue}, &a.Leased) })
 }

@@ -28,7 +28,7 @@ type Section struct {
 }
 
 func (s Section) from(db *sqldb.DB, q *sqldb.Query, now time.Time) string {
-	edges := [...]int64{PartDue: 0, PartLater: now.UnixMicro(), PartParked: never - 1, never}
+	edges := [...]int64{PartDue: -never, PartLater: now.UnixMicro(), PartParked: never - 1, never}
 	return " FROM millrace_queue" + db.Index("millrace_queue_due") + " WHERE queue = " + q.Arg(s.Queue) +
 		fmt.Sprintf(" AND due_at > %d AND due_at <= %d", edges[s.Part], edges[s.Part+1])
 }
@@ -59,7 +59,7 @@ func (queue) Survey(ctx context.Context, s sqldb.Querier, names []string, now ti
 				selects = append(selects, fmt.Sprintf(`SELECT queue, %d, topic, why, leased, put_off, COUNT(*), COUNT(lane), running, MIN(since), COALESCE(MAX(failed), 0)
 					FROM (SELECT queue, topic, lane, COALESCE(reason, '') AS why, lease > 0 AS leased, ready_at > created_at AS put_off,
 						`+isRunning+` AS running,
-						CASE WHEN `+isRunning+` THEN busy_until WHEN reason = '%s' THEN due_at ELSE ready_at END AS since, CASE WHEN attempts IS NOT NULL OR last_wait IS NOT NULL THEN id END AS failed
+						CASE WHEN `+isRunning+` THEN busy_until WHEN reason = '%s' THEN `+trueDue+` ELSE ready_at END AS since, CASE WHEN attempts IS NOT NULL OR last_wait IS NOT NULL THEN id END AS failed
 						%s ORDER BY due_at LIMIT %d) s GROUP BY queue, topic, why, leased, put_off, running`, part, ReasonRetry, Section{name, part}.from(s.DB, &q, now), limit))
 			}
 		}

@@ -105,7 +105,9 @@ func (h *Harness) survey(ctx context.Context, outage bool) (busy bool, next time
 	queues, err3 := tables.Queue.Activities(ctx, db)
 	// A probe that starts or ends between these reads would make the queues look idle until the wrong time.
 	gatesAfter, err4 := tables.Gates.All(ctx, db)
-	busy = !maps.Equal(gates, gatesAfter)
+	busy = !maps.EqualFunc(gates, gatesAfter, func(a, b tables.Gate) bool {
+		return a.NextStart.Equal(b.NextStart) && a.NextProbe.Equal(b.NextProbe) && a.OpenSince.Equal(b.OpenSince)
+	})
 	for _, q := range queues {
 		due := q.NextDue.Sub(now)
 		for _, opens := range []time.Time{gates[q.Queue].NextStart, gates[q.Queue].NextProbe} {

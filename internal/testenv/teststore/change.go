@@ -181,3 +181,9 @@ func (s Set) trigger(event, when, raise string) (drop func()) {
 	s.stored.do(fmt.Sprintf("CREATE TRIGGER %s BEFORE %s ON %s WHEN %s BEGIN SELECT RAISE(%s); END", name, event, s.Table(), when, raise))
 	return func() { s.stored.do("DROP TRIGGER " + name) }
 }
+
+// ShareForADeadInstance makes it look as if an instance that has died may run n messages of a handler, for a while yet.
+func (s Stored) ShareForADeadInstance(service, handler string, n int, left time.Duration) {
+	shares := fmt.Appendf(nil, `{"7": {"ends_at": %d, "running": {"0": %d}}}`, s.Now().Add(left).UnixMicro(), n)
+	s.do("UPDATE millrace_gates SET shares = $1 WHERE queue = $2", shares, tables.HandlerQueue(service, handler))
+}

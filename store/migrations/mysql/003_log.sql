@@ -51,6 +51,13 @@ ALTER TABLE millrace_queue ADD COLUMN number BIGINT, ADD COLUMN prev BIGINT;
 ALTER TABLE millrace_history ADD COLUMN number BIGINT, ADD COLUMN prev BIGINT, ADD KEY millrace_history_number (number),
     DROP KEY millrace_history_key, ADD KEY millrace_history_key (msg_key, topic, service, sent_at, id);
 
+-- A handler's row names its tenant by a hash. A gate has its handler's limits, and each instance's share of them.
+ALTER TABLE millrace_queue ADD COLUMN tenant BIGINT;
+ALTER TABLE millrace_gates ADD COLUMN shares LONGBLOB;
+ALTER TABLE millrace_gates ADD COLUMN max_running BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_running BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_rate VARBINARY(255);
+
 -- Which numbers were sent, up to 1024 in a row.
 CREATE TABLE IF NOT EXISTS millrace_receipts (
     first_number BIGINT NOT NULL,

@@ -63,6 +63,13 @@ CREATE INDEX millrace_history_number ON millrace_history (number) WHERE number I
 DROP INDEX millrace_history_key;
 CREATE INDEX millrace_history_key ON millrace_history (msg_key, topic, service, sent_at, id) WHERE msg_key IS NOT NULL;
 
+-- A handler's row names its tenant by a hash. A gate has its handler's limits, and each instance's share of them.
+ALTER TABLE millrace_queue ADD COLUMN tenant bigint;
+ALTER TABLE millrace_gates ADD COLUMN shares bytea;
+ALTER TABLE millrace_gates ADD COLUMN max_running bigint NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_running bigint NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_rate text;
+
 -- Which numbers were sent, up to 1024 in a row.
 CREATE TABLE millrace_receipts (
     first_number bigint NOT NULL,

@@ -53,6 +53,13 @@ CREATE INDEX millrace_history_number ON millrace_history (number) WHERE number I
 DROP INDEX millrace_history_key;
 CREATE INDEX millrace_history_key ON millrace_history (msg_key, topic, service, sent_at, id) WHERE msg_key IS NOT NULL;
 
+-- A handler's row names its tenant by a hash. A gate has its handler's limits, and each instance's share of them.
+ALTER TABLE millrace_queue ADD COLUMN tenant INTEGER;
+ALTER TABLE millrace_gates ADD COLUMN shares BLOB;
+ALTER TABLE millrace_gates ADD COLUMN max_running INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_running INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE millrace_gates ADD COLUMN tenant_rate TEXT;
+
 -- Which numbers were sent, up to 1024 in a row.
 CREATE TABLE millrace_receipts (
     first_number INTEGER NOT NULL,
