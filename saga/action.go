@@ -4,19 +4,18 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/replies"
 	"github.com/millrace-go/millrace/internal/seal"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/router"
 )
 
 // maxReason bounds a reason, in bytes.
-const maxReason = 500
+const maxReason = replies.MaxReason
 
 // An Action is a command of type C and its undo. It is a plain value, meant for a package-level variable that both sides
 // share: a saga makes it a [Step], and a participant carries it out with [Action.Handle].
@@ -52,14 +51,10 @@ func (a Action[C]) check(sealer *seal.Sealer) error {
 	return a.declareSealing(sealer)
 }
 
-type refusal struct{ reason string }
-
-func (r refusal) Error() string { return "refused: " + r.reason }
-
 // Refuse returns the error with which a participant says no. It survives wrapping. The message is not tried again,
 // the function's writes are rolled back, and the saga gets the reason.
 // After a refused command the saga undoes its earlier steps. After a refused undo it is stuck, and waits for an operator.
-func Refuse(reason string) error { return refusal{reason} }
+func Refuse(reason string) error { return router.Refusal(reason) }
 
 // IdempotencyKey is the same for a command and its undos, and for no other command. Call it in a participant's function,
 // and pass it to the provider. The key from package middleware is wrong here: the undo is another message, and would get another key.
@@ -86,7 +81,7 @@ func (a Action[C]) Handle(r *router.Router, do func(ctx context.Context, tx *sql
 			if g.row.Status != "" {
 				return nil
 			}
-			result := p.refusable(ctx, tx, func() error { return do(ctx, tx, &command) })
+			result := replies.Refusable(ctx, p.db.On(tx), func() error { return do(ctx, tx, &command) })
 			return g.commandEnded(ctx, command, result)
 		})
 	}, opts...)
@@ -98,7 +93,7 @@ func (a Action[C]) Handle(r *router.Router, do func(ctx context.Context, tx *sql
 				if err != nil {
 					return err
 				}
-				result = p.refusable(ctx, tx, func() error { return undo(ctx, tx, done) })
+				result = replies.Refusable(ctx, p.db.On(tx), func() error { return undo(ctx, tx, done) })
 			case g.row.Status == "" && envelope.Current(ctx).Metadata[envelope.SagaWasDone] != "":
 				result = Refuse("the participant's record of the command has expired, so it must be undone by hand")
 			}
@@ -131,7 +126,7 @@ func (a Action[C]) HandleExternal(r *router.Router, do func(ctx context.Context,
 			return nil
 		}
 		result := do(ctx, &command)
-		if result != nil && !isRefusal(result) {
+		if result != nil && !replies.IsRefusal(result) {
 			return p.failed(ctx, command, result)
 		}
 		// If the undo has come meanwhile, the saga takes this reply for a late success, and sends another undo.
@@ -147,7 +142,7 @@ func (a Action[C]) HandleExternal(r *router.Router, do func(ctx context.Context,
 			return err
 		}
 		result := undo(ctx, command)
-		if result != nil && !isRefusal(result) {
+		if result != nil && !replies.IsRefusal(result) {
 			return result
 		}
 		return p.briefly(ctx, func(ctx context.Context, g *guard[C]) error { return p.reply(ctx, g.tx, nil, result) })
@@ -168,20 +163,6 @@ func (p participant[C]) failed(ctx context.Context, command C, failure error) er
 		return failure
 	}
 	return nil
-}
-
-func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
-
-// refusable calls fn, and rolls its writes back if it refuses.
-func (p participant[C]) refusable(ctx context.Context, tx *sql.Tx, fn func() error) error {
-	if err := p.db.On(tx).Do(ctx, sqldb.Q("SAVEPOINT saga_action")); err != nil {
-		return err
-	}
-	result := fn()
-	if isRefusal(result) {
-		return cmp.Or(p.db.On(tx).Do(ctx, sqldb.Q("ROLLBACK TO SAVEPOINT saga_action")), result)
-	}
-	return result
 }
 
 func currentCall(ctx context.Context) (envelope.Call, error) {

@@ -130,8 +130,8 @@ func (p participant[C]) reply(ctx context.Context, tx *sql.Tx, msg *message.Mess
 	request := envelope.Current(ctx).Metadata
 	msg.Metadata[envelope.SagaCall], msg.Metadata[envelope.SagaEvent] = request[envelope.SagaCall], envelope.SagaDone
 	delete(msg.Metadata, envelope.Optional)
-	if no, ok := errors.AsType[refusal](result); ok {
-		msg.Metadata[envelope.SagaEvent], msg.Metadata[envelope.SagaReason] = envelope.SagaRefused, envelope.Text(p.db.Redact.Text(no.reason), maxReason)
+	if no, ok := errors.AsType[router.Refusal](result); ok {
+		msg.Metadata[envelope.SagaEvent], msg.Metadata[envelope.SagaReason] = envelope.SagaRefused, no.Reason(p.db.DB)
 	} else if result != nil {
 		return result
 	}

@@ -117,6 +117,9 @@ func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn f
 	if s.mistake != nil {
 		return middleware.Permanent(s.mistake)
 	}
+	if err := s.answer(ctx); err != nil {
+		return err
+	}
 	if err := sg.state.write(&s.row, s.State, unknown); err != nil {
 		return err
 	}

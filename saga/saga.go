@@ -40,6 +40,9 @@ type Saga[S any] struct {
 	opts          []router.HandlerOption
 	// topics are those that it takes or sends on. The first is its own.
 	topics []string
+	// takes has the label of each topic or event that it has a handler for, and answers those that it answers.
+	takes   []string
+	answers map[string]func(S) (*message.Message, error)
 
 	state                 stateCodec[S]
 	steps                 []*step[S]
@@ -55,7 +58,7 @@ func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Sa
 		r: r, db: instance.Of(r.Store()), service: r.Admin().Service(), name: router.StoredName(name, opts...), nameInCode: name, opts: opts,
 		state: stateCodec[S]{version: 1}, timers: map[string]func(context.Context, *Instance[S]) error{},
 	}
-	sg.topics = []string{sg.topic()}
+	sg.topics, sg.answers = []string{sg.topic()}, map[string]func(S) (*message.Message, error){}
 	sg.declare(codec.Check[S])
 	r.HandleRaw(name, sg.topic(), sg.receive, append(slices.Clip(opts), router.AllowKeyless())...) // replies and timers may come in any order
 	return sg
@@ -185,7 +188,7 @@ func handle[S, T any](sg *Saga[S], topic router.Topic[T], id func(T) string, isN
 		return
 	}
 	sg.declare(func() error {
-		sg.topics = append(sg.topics, topic.Name())
+		sg.topics, sg.takes = append(sg.topics, topic.Name()), append(sg.takes, label(topic))
 		return nil
 	})
 	if sg.nameInCode != sg.name {

@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/replies"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/middleware"
@@ -109,14 +110,11 @@ func (p participant[C]) sealedTopic(ctx context.Context) string {
 	return ""
 }
 
-// publishReply seals with the command's key, which the saga must have. So a participant's config need not know the saga's topic.
 func (p participant[C]) publishReply(ctx context.Context, tx *sql.Tx, to string, reply *message.Message) (err error) {
 	if topic := p.sealedTopic(ctx); topic != "" && len(reply.Payload) > 0 {
-		if reply.Payload, err = p.db.Sealer.Seal(ctx, topic, to, reply.Payload); err != nil {
+		if ctx, err = replies.Seal(ctx, p.db.Sealer, topic, to, reply); err != nil {
 			return err
 		}
-		delete(reply.Metadata, envelope.MustSeal)
-		ctx = seal.AlreadySealed(ctx)
 	}
 	return p.r.Outbox().Add(ctx, tx, to, reply)
 }

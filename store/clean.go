@@ -48,6 +48,7 @@ func (s *Store) Clean(ctx context.Context, service string, keep Retention) error
 		{"index of correlation ids", tables.Correlations.Expire, history},
 		{"receipts", tables.Receipts.Expire, history + inbox},
 		{"inbox", tables.Inbox.Expire, inbox},
+		{"answers", tables.Answers.Expire, history + inbox}, // a repeat that a handler's inbox drops gets no new answer
 		{"decisions", tables.Decisions.Expire, resolved},
 		{"sagas", tables.Sagas.Expire, resolved},
 		{"jobs", tables.Jobs.Expire, resolved},

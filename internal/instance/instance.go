@@ -29,6 +29,7 @@ type Instance struct {
 	version    string // replaces the one from the program's build information
 	poller     poller
 	heartbeats heartbeats
+	waiters    waiters
 	hinter     atomic.Pointer[hinter] // nil unless hints are on
 	location   atomic.Pointer[string] // see [tables.Migrations.Location]
 	locating   singleflight.Group

@@ -60,5 +60,5 @@ func WithoutTransactions(ctx context.Context, s sqldb.Querier) ([]string, error)
 	}
 	return sqldb.Column[string](ctx, s, inSchema(s.DB, "SELECT CONCAT(t.table_name, ' (', t.engine, ')') FROM information_schema.tables t "+
 		"JOIN information_schema.engines e ON e.engine = t.engine WHERE t.table_schema = %s AND e.transactions = 'NO' "+
-		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox_records', 'millrace_inbox_subscribers', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas', 'millrace_receipts', 'millrace_ledgers', 'millrace_ledger_notes')"))
+		"AND t.table_name IN ('millrace_queue', 'millrace_holders', 'millrace_history', 'millrace_inbox_records', 'millrace_inbox_subscribers', 'millrace_poison', 'millrace_poison_parts', 'millrace_decisions', 'millrace_barriers', 'millrace_sagas', 'millrace_answers', 'millrace_receipts', 'millrace_ledgers', 'millrace_ledger_notes')"))
 }

@@ -90,6 +90,7 @@ type Remains struct {
 	entries []Entry    // resolved, and not erased yet
 	failed  []InboxKey // the records that have attempts
 	summed  []InboxKey // those that have a digest
+	askers  []envelope.Asker
 
 	sawKey, sawOtherKey bool
 }
@@ -99,7 +100,7 @@ func (r *Remains) Waits() bool { return r.Queue != "" || r.OpenEntry != 0 }
 
 // HasContent reports whether [erasure.Remove] would remove anything.
 func (r *Remains) HasContent() bool {
-	return len(r.sent)+len(r.entries)+len(r.failed)+len(r.summed) > 0
+	return len(r.sent)+len(r.entries)+len(r.failed)+len(r.summed)+len(r.askers) > 0
 }
 
 // Sought names a message to survey. If Key is set, the rows with another key are those of another message with the same id, or with no id.
@@ -118,7 +119,7 @@ func (erasure) Survey(ctx context.Context, s sqldb.Querier, messages []Sought) (
 	}
 	// What waits is read first, so that a message which moves on meanwhile is seen twice rather than never.
 	// It is read again after the history, because a copy that was sent meanwhile needs its row there.
-	for _, read := range []func(context.Context) error{v.waiting, v.history, v.waiting, v.poison, v.inbox, v.audit} {
+	for _, read := range []func(context.Context) error{v.waiting, v.history, v.waiting, v.poison, v.inbox, v.answers, v.audit} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -243,6 +244,9 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 		}
 		for _, k := range slices.Concat(r.failed, r.summed) {
 			queries = append(queries, k.query(tx.DB, "UPDATE millrace_inbox_records SET attempts = NULL, digest = NULL"))
+		}
+		for _, asker := range r.askers {
+			queries = append(queries, Answers.eraseQuery(tx.Querier, asker))
 		}
 		for _, row := range r.sent {
 			if row.hasKeeper {

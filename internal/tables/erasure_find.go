@@ -55,6 +55,9 @@ func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, foun
 	if err != nil {
 		return err
 	}
+	if err := Answers.requestsOf(ctx, s, key, read); err != nil {
+		return err
+	}
 	handled := walk[[]byte]{table: "millrace_inbox_records", by: "packed_id", columns: "(SELECT topic FROM millrace_inbox_subscribers WHERE id = subscriber), packed_id"}
 	return handled.each(ctx, s, sqldb.Q("("+contains(s.DB, "attempts", "$1")+" OR SUBSTR(digest, 9, 8) = $2)", []byte(keyMark(key)), []byte(digest.KeyMark(key))), reader(unpackID))
 }

@@ -36,6 +36,8 @@ type SagaProgress struct {
 	Keys []string `json:"keys,omitempty"`
 	// Erased says that an operator has erased the state, so nothing may be made from it.
 	Erased bool `json:"erased,omitempty"`
+	// Askers get their answers at the end.
+	Askers []SagaAsker `json:"askers,omitempty"`
 	// Messages are the last few, oldest first.
 	Messages []SagaMessage `json:"messages,omitempty"`
 }

@@ -52,9 +52,38 @@ func (e *eraser) findMessages(ctx context.Context) (err error) {
 		for ref := range logs {
 			e.add(ref, "")
 		}
+		topics, err := tables.Answers.TopicsOf(ctx, p.DB.Pool(), e.MessageID)
+		if err != nil {
+			return err
+		}
+		for _, topic := range topics {
+			e.add(base.Touched{Topic: topic, ID: e.MessageID}, "")
+		}
+	}
+	if err := e.findAnswers(ctx); err != nil {
+		return err
 	}
 	if e.MessageID != "" && len(e.order) == 0 {
 		return base.NotFound("no record of message %q: it was not committed, or has expired", envelope.Clip(e.MessageID, 300))
+	}
+	return nil
+}
+
+// findAnswers adds the answers to the requests with the id. An erasure of a key needs no such step, because an answer has its request's key.
+func (e *eraser) findAnswers(ctx context.Context) error {
+	if e.MessageID == "" {
+		return nil
+	}
+	for _, m := range slices.Clone(e.order) {
+		for _, p := range e.places {
+			logs, err := messages.Records(ctx, p.Scope, envelope.AnswerID(m.Topic, m.ID))
+			if err != nil {
+				return err
+			}
+			for ref := range logs {
+				e.add(ref, "")
+			}
+		}
 	}
 	return nil
 }

@@ -110,6 +110,9 @@ func (s Stored) Chores() Set { return s.all("turns") }
 // Schedules is the cron schedules.
 func (s Stored) Schedules() Set { return s.all("schedules") }
 
+// Answers are the records of requests.
+func (s Stored) Answers() Set { return s.all("answers") }
+
 // Sagas is the instances of sagas, and the records of their participants.
 func (s Stored) Sagas() Set { return s.all("sagas") }
 

@@ -120,3 +120,19 @@ CREATE TABLE IF NOT EXISTS millrace_inbox_records (
         THEN UNHEX(REPLACE(old_id, '-', '')) ELSE CONCAT(old_id, X'00') END
     FROM millrace_inbox o STRAIGHT_JOIN millrace_inbox_subscribers n ON n.service = o.service AND n.handler = o.handler AND n.topic = o.topic;
 DROP TABLE millrace_inbox;
+
+-- The requests of each service, and the answers that have come.
+CREATE TABLE IF NOT EXISTS millrace_answers (
+    msg_id      VARBINARY(255) NOT NULL,
+    topic       VARBINARY(100) NOT NULL,
+    service     VARBINARY(100) NOT NULL,
+    state       VARBINARY(20) NOT NULL, -- 'awaited', 'came' or 'erased'
+    sealed      INT NOT NULL,
+    key_digest  VARBINARY(8), -- by which an erasure finds the row
+    digest      VARBINARY(255), -- of the request, so that another one with its id is refused
+    metadata    LONGBLOB,
+    payload     LONGBLOB,
+    updated_at  BIGINT NOT NULL,
+    PRIMARY KEY (msg_id, topic, service),
+    KEY millrace_answers_age (service, updated_at)
+) ENGINE=InnoDB ROW_FORMAT=DYNAMIC;

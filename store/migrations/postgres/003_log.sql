@@ -137,3 +137,19 @@ CREATE TABLE millrace_inbox_subscribers (
 ; CREATE INDEX millrace_inbox_records_age ON millrace_inbox_records (((subscriber::bigint << 32) + (handled_at >> 22)))
 ; DROP TABLE millrace_inbox
 ; END $$;
+
+-- The requests of each service, and the answers that have come.
+CREATE TABLE millrace_answers (
+    msg_id      bytea NOT NULL,
+    topic       text COLLATE "C" NOT NULL,
+    service     text COLLATE "C" NOT NULL,
+    state       text NOT NULL, -- 'awaited', 'came' or 'erased'
+    sealed      integer NOT NULL,
+    key_digest  bytea, -- by which an erasure finds the row
+    digest      bytea, -- of the request, so that another one with its id is refused
+    metadata    bytea,
+    payload     bytea,
+    updated_at  bigint NOT NULL,
+    PRIMARY KEY (msg_id, topic, service)
+);
+CREATE INDEX millrace_answers_age ON millrace_answers (service, updated_at);

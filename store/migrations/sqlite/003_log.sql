@@ -125,3 +125,19 @@ INSERT INTO millrace_inbox_records (handled_at, subscriber, outcome, attempts, p
     FROM millrace_inbox o JOIN millrace_inbox_subscribers n ON n.service = o.service AND n.handler = o.handler AND n.topic = o.topic;
 CREATE INDEX millrace_inbox_records_age ON millrace_inbox_records (subscriber, handled_at);
 DROP TABLE millrace_inbox;
+
+-- The requests of each service, and the answers that have come.
+CREATE TABLE millrace_answers (
+    msg_id      BLOB NOT NULL,
+    topic       TEXT NOT NULL,
+    service     TEXT NOT NULL,
+    state       TEXT NOT NULL, -- 'awaited', 'came' or 'erased'
+    sealed      INTEGER NOT NULL,
+    key_digest  BLOB, -- by which an erasure finds the row
+    digest      BLOB, -- of the request, so that another one with its id is refused
+    metadata    BLOB,
+    payload     BLOB,
+    updated_at  INTEGER NOT NULL,
+    PRIMARY KEY (msg_id, topic, service)
+);
+CREATE INDEX millrace_answers_age ON millrace_answers (service, updated_at);
