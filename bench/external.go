@@ -41,20 +41,24 @@ func external(n int) trial {
 		}
 		newHandler().start()()
 
-		forwarder := l.service("sql", 0)
-		forwarder.fill(n, payload)
-		stop := forwarder.start()
-		l.prepare("forward the backlog", n, "SELECT COUNT(*) FROM millrace_history")
-		stop()
-		if l.count("SELECT COUNT(*) FROM millrace_queue WHERE queue = 'handler/"+l.name+"/work'") != n {
-			check(errors.New("the handler's queue does not hold exactly the backlog"))
-		}
-		l.vacuum("millrace_queue")
-
+		l.forwardBacklog(n)
 		s, start := newHandler(), startWatch()
 		return handled.awaitRecords(l, start, n, s.start(),
 			"SELECT COALESCE(MAX(id), 0) FROM millrace_queue", "SELECT COUNT(*) FROM millrace_inbox_records WHERE outcome IS NULL")
 	}
+}
+
+// forwardBacklog puts n messages into the queue of the lab's handler, which has subscribed and stopped.
+func (l *lab) forwardBacklog(n int) {
+	forwarder := l.service("sql", 0)
+	forwarder.fill(n, payload)
+	stop := forwarder.start()
+	l.prepare("forward the backlog", n, "SELECT COUNT(*) FROM millrace_history")
+	stop()
+	if l.count("SELECT COUNT(*) FROM millrace_queue WHERE queue = 'handler/"+l.name+"/work'") != n {
+		check(errors.New("the handler's queue does not hold exactly the backlog"))
+	}
+	l.vacuum("millrace_queue")
 }
 
 // riverExternal leaves the completion of jobs to River, which does it in batches.
@@ -76,4 +80,8 @@ func riverExternal(n int) trial {
 }
 
 // vacuum does what autovacuum does to a backlog that grew over time. Without statistics, PostgreSQL may choose a poor plan.
-func (l *lab) vacuum(table string) { must(l.db.Exec("VACUUM ANALYZE " + table)) }
+func (l *lab) vacuum(table string) {
+	if l.driver == "postgres" {
+		must(l.db.Exec("VACUUM ANALYZE " + table))
+	}
+}

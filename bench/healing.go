@@ -1,11 +1,8 @@
 package main
 
 import (
-	"database/sql"
 	"strconv"
 	"time"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -40,15 +37,12 @@ func (l *lab) healedService(off bool) service {
 }
 
 func (s service) fillKeys(n, keys int) {
-	for first := 0; first < n; first += 2000 {
-		batch := make([]*message.Message, min(n-first, 2000))
-		for i := range batch {
-			if batch[i] = outbox.NewMessage(payload); keys > 0 {
-				batch[i] = outbox.NewMessage(payload, outbox.Key(strconv.Itoa((first+i)%keys)))
-			}
+	s.fillEach(n, func(i int) outbox.Option {
+		if keys == 0 {
+			return nil
 		}
-		s.transact(func(tx *sql.Tx) error { return s.Outbox().Add(ctx, tx, s.name, batch...) })
-	}
+		return outbox.Key(strconv.Itoa(i % keys))
+	})
 }
 
 func drainHealed(n, keys int, off bool) trial {

@@ -62,6 +62,8 @@ func groups() []group {
 				}
 			},
 		},
+		batchRows(),
+		tenantRows(),
 		{
 			"pgx", postgres,
 			[]trial{consumeOnPgx(scaled(12_000)), stockConsume(scaled(12_000))},

@@ -19,9 +19,9 @@ import (
 // The handlers.
 const (
 	ledger    = "ledger"    // unordered, and publishes onward
-	stats     = "stats"     // group commit
+	stats     = "stats"     // takes batches
 	balance   = "balance"   // ordered
-	statement = "statement" // ordered, with group commit
+	statement = "statement" // ordered, with group commit or on PostgreSQL with batches
 	mail      = "mail"      // takes what the ledger publishes
 )
 
@@ -32,9 +32,13 @@ var errPlanned = errors.New("a planned failure")
 
 func (s *shop) register() {
 	s.handle(s.paid, ledger)
-	s.handle(s.paid, stats, router.GroupCommit(20))
+	s.handleBatch(s.paid, stats)
 	s.handle(s.moved, balance, router.Ordered())
-	s.handle(s.moved, statement, router.Ordered(), router.GroupCommit(20))
+	if s.Driver == "postgres" {
+		s.handleBatch(s.moved, statement, router.Ordered())
+	} else {
+		s.handle(s.moved, statement, router.Ordered(), router.GroupCommit(20))
+	}
 	s.handle(s.shipped, mail)
 	if s.Sagas {
 		s.registerSaga()
@@ -45,6 +49,23 @@ func (s *shop) register() {
 }
 
 func (s *shop) handle(topic router.Topic[order], name string, opts ...router.HandlerOption) {
+	topic.Handle(s.router, name, func(ctx context.Context, tx *sql.Tx, o order) error {
+		return s.apply(ctx, handlersTx(ctx, tx), name, o, router.Message(ctx))
+	}, s.options(topic, name, opts)...)
+}
+
+func (s *shop) handleBatch(topic router.Topic[order], name string, opts ...router.HandlerOption) {
+	topic.HandleBatch(s.router, name, func(ctx context.Context, tx *sql.Tx, orders []order) error {
+		for i, info := range router.Messages(ctx) {
+			if err := s.apply(ctx, handlersTx(ctx, tx), name, orders[i], info); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, s.options(topic, name, opts)...)
+}
+
+func (s *shop) options(topic router.Topic[order], name string, opts []router.HandlerOption) []router.HandlerOption {
 	opts = append(opts,
 		// The judge learns of poison as a business would.
 		topic.Compensate(func(ctx context.Context, tx *sql.Tx, o order, cause poison.Entry) error {
@@ -61,18 +82,16 @@ func (s *shop) handle(topic router.Topic[order], name string, opts ...router.Han
 	if s.NoDedup {
 		opts = append(opts, router.ReplaceChain(s.withoutDedup))
 	}
-	topic.Handle(s.router, name, func(ctx context.Context, tx *sql.Tx, o order) error {
-		return s.apply(ctx, handlersTx(ctx, tx), name, o)
-	}, opts...)
+	return opts
 }
 
-func (s *shop) apply(ctx context.Context, tx outbox.Tx, handler string, o order) error {
+func (s *shop) apply(ctx context.Context, tx outbox.Tx, handler string, o order, info router.Info) error {
 	if err := s.exec(ctx, tx, "INSERT INTO effects (handler, order_id) VALUES ($1, $2)", handler, o.ID); err != nil {
 		return err
 	}
 	if handler == ledger && o.Ships {
 		// It gets a new id each time, so one that escaped a failed attempt would have a second effect.
-		if err := s.shipped.Publish(ctx, s.router, tx, o); err != nil {
+		if err := s.shipped.Publish(ctx, s.router, tx, o, outbox.Tenant("")); err != nil {
 			return err
 		}
 	}
@@ -85,7 +104,7 @@ func (s *shop) apply(ctx context.Context, tx outbox.Tx, handler string, o order)
 	if (o.Exits || o.Hangs) && (handler == ledger || handler == balance) {
 		return s.misbehave(ctx, o)
 	}
-	if router.Message(ctx).Attempt <= o.Failures {
+	if info.Attempt <= o.Failures {
 		return errPlanned
 	}
 	return nil

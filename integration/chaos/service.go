@@ -144,6 +144,11 @@ func (s *shop) draw(account, seq int) order {
 	case 2, 3:
 		o.Delay = time.Second
 	}
+	if share := dice.IntN(10); s.Tenants && share < 7 { // by order, so that one key has several tenants
+		o.Tenant = "noisy"
+	} else if s.Tenants && share < 9 {
+		o.Tenant = fmt.Sprint("small-", account)
+	}
 	if s.Sagas && dice.IntN(25) == 0 {
 		o.Saga = []plan{succeeds, refused, hurried}[dice.IntN(3)]
 	}

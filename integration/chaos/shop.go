@@ -40,6 +40,8 @@ type spec struct {
 	Bystander bool
 	// Sagas makes some orders start a saga.
 	Sagas bool
+	// Tenants gives most orders to one noisy tenant, and some handlers limits.
+	Tenants bool
 	// NoHandlers makes the process only publish.
 	NoHandlers bool
 	// Pgx runs the router, the handlers and the checkouts on a pgx pool.
@@ -69,7 +71,16 @@ func (s spec) config() router.Config {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
 		cfg.Handlers = map[string]router.HandlerConfig{}
 		for name, concurrency := range map[string]int{ledger: 4, balance: 4, mail: 2, stats: 1, statement: 1} {
-			cfg.Handlers[name] = router.HandlerConfig{Concurrency: concurrency, Timeout: s.Timeout}
+			h := router.HandlerConfig{Concurrency: concurrency, Timeout: s.Timeout}
+			switch {
+			case name == stats || name == statement && s.Driver == "postgres":
+				h.Batch.Size = 20
+			case s.Tenants && name == balance:
+				h.PerTenant = router.TenantConfig{MaxRunning: 6, Rate: 1000}
+			case s.Tenants && name == mail:
+				h.MaxRunning = 3
+			}
+			cfg.Handlers[name] = h
 		}
 	}
 	return cfg
@@ -85,9 +96,10 @@ type order struct {
 	// Keyed orders go to the ordered handlers, and the others to the unordered ones.
 	Keyed bool
 	// Ships makes the ledger publish a message of its own.
-	Ships bool
-	Delay time.Duration
-	Saga  plan
+	Ships  bool
+	Delay  time.Duration
+	Saga   plan
+	Tenant string
 	// Failures is how many attempts fail, in each handler, after they have written.
 	Failures int
 	// Exits and Hangs make the ledger or the balance end its process, or never return from its first run.
@@ -196,6 +208,9 @@ func (s *shop) place(ctx context.Context, tx outbox.Tx, orders ...order) error {
 			}
 		}
 		topic, opts := s.paid, []outbox.Option{outbox.ID(fmt.Sprint(o.ID))}
+		if o.Tenant != "" {
+			opts = append(opts, outbox.Tenant(o.Tenant))
+		}
 		if o.Keyed {
 			topic, opts = s.moved, append(opts, outbox.Key(fmt.Sprint(o.Account)))
 		} else if o.Delay > 0 {

@@ -161,7 +161,7 @@ func (st *stage) submit(orders ...order) {
 // drain waits until the writers are done and nothing more can take effect. Only this asks Millrace's tables.
 func (st *stage) drain() {
 	st.await("the backlog to drain", func() (bool, error) {
-		left, err := st.number(st.ctx, "SELECT ("+countOpenAccounts+") + (SELECT COUNT(*) FROM millrace_queue)")
+		left, err := st.number(st.ctx, "SELECT ("+countOpenAccounts+") + (SELECT COUNT(*) FROM millrace_queue WHERE queue NOT LIKE 'sent/%')")
 		if err != nil || left > 0 || len(st.Brokers) == 0 {
 			return left == 0, err
 		}

@@ -45,7 +45,7 @@ func (s *storm) play(t tester, seed uint64) {
 	// Each step has a burst of its own, of about six orders for each account.
 	const burst = 6
 	accounts := (s.orders-1)/(burst*len(steps)) + 1
-	w := newWorld(t, s.setting, spec{Seed: seed, Lease: shortLease, Pgx: s.pgx, Sagas: true}, accounts)
+	w := newWorld(t, s.setting, spec{Seed: seed, Lease: shortLease, Pgx: s.pgx, Sagas: true, Tenants: true}, accounts)
 	defer func() { // a storm that is stuck has a verdict too
 		s.verdict, s.took = w.verdict(), time.Since(began)
 		s.require(t)
