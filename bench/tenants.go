@@ -79,7 +79,8 @@ func quietTenant(transport string, backlog int) trial {
 		}
 		alone := medianWait()
 		s.fill(backlog, payload, outbox.Tenant("noisy"))
-		l.prepare("store the backlog", backlog+15, "SELECT (SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE 'handler/%') + (SELECT COUNT(*) FROM millrace_inbox_records)")
+		l.prepare("store the backlog", backlog, fmt.Sprintf(
+			"SELECT LEAST(%d, (SELECT COUNT(*) FROM millrace_queue WHERE queue LIKE 'handler/%%') + (SELECT COUNT(*) FROM millrace_inbox_records))", backlog))
 		return result{Value: medianWait(), Tail: alone}
 	}
 }
@@ -143,6 +144,7 @@ func consumeBatches(transport string, n int) trial {
 		s.topic.HandleBatch(s.Router, "work", func(ctx context.Context, tx *sql.Tx, values [][]byte) error {
 			insert, ids := make([]string, len(values)), make([]any, len(values))
 			for i, info := range router.Messages(ctx) {
+				s.handling(info.ID)
 				if insert[i], ids[i] = "(?)", info.ID; l.driver == "postgres" {
 					insert[i] = "($" + strconv.Itoa(i+1) + ")"
 				}

@@ -78,6 +78,24 @@ func TestABackfillComesFirstAndLeavesNoGap(t *testing.T) {
 	})
 }
 
+func TestABackfillKeepsTheOrderOfAKeyWithSeveralTenants(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		till := newTill(s)
+		publish := func(from, to int) {
+			for n := from; n < to; n++ {
+				s.Publish(till, n, append(inKeys(5)(n), outbox.Optional(), outbox.Tenant([]string{"acme", "bob", ""}[n%3]))...)
+			}
+		}
+		publish(0, 40)
+		awaitHistory(s, 40)
+		setBackfill(s, "audit")
+		var got arrivals
+		startAudit(s, &got)
+		publish(40, 60)
+		got.expect(s, 60)
+	})
+}
+
 func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 	s := onSQLite(t)
 	till := newTill(s)

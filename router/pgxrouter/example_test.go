@@ -96,3 +96,13 @@ func Example() {
 	check(pay(ctx, r, pool, order))
 	check(r.Run(ctx))
 }
+
+// One COPY stores a whole batch.
+func ExampleHandler_batch() {
+	var r *router.Router // from pgxrouter.New
+	Paid.HandleBatch(r, "revenue", pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, orders []Order) error {
+		_, err := tx.CopyFrom(ctx, pgx.Identifier{"revenue"}, []string{"order_id", "cents"},
+			pgx.CopyFromSlice(len(orders), func(i int) ([]any, error) { return []any{orders[i].ID, orders[i].Cents}, nil }))
+		return err
+	}))
+}

@@ -48,6 +48,30 @@ func TestPgxHandlerTakesEffectOnceAndIsTraced(t *testing.T) {
 	expect(s, 1, 10)
 }
 
+func TestABatchIsCopiedOnceAndARowThatTheServerRefusesFailsAlone(t *testing.T) {
+	const messages, bad = 40, 13
+	s := newShop(t)
+	_, err := s.Pool.Exec(s.Context(), fmt.Sprintf("ALTER TABLE effects ADD CHECK (n <> %d)", bad))
+	require.NoError(t, err)
+	r := s.Router()
+	paid.HandleBatch(r, "ledger", pgxrouter.Handler(func(ctx context.Context, tx pgx.Tx, batch []int) error {
+		_, err := tx.CopyFrom(ctx, pgx.Identifier{"effects"}, []string{"n"}, pgx.CopyFromSlice(len(batch), func(i int) ([]any, error) { return []any{batch[i]}, nil }))
+		return err
+	}))
+	var want []int
+	for n := range messages {
+		publish(s, r, n, outbox.ID(fmt.Sprint(n)))
+		if n != bad {
+			publish(s, r, n, outbox.ID(fmt.Sprint(n)))
+			want = append(want, n)
+		}
+	}
+	s.Start(r)
+	assert.Equal(t, fmt.Sprint(bad), onlyPoison(s, r).MessageID)
+	expect(s, want...)
+	assert.Zero(t, s.Stored().Recorded().AfterFailures().Count())
+}
+
 func TestRawHandlerAndMiddlewareShareTheTransaction(t *testing.T) {
 	s := newShop(t)
 	r := s.Router()
