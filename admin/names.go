@@ -95,6 +95,7 @@ const (
 	Dead              = messages.Dead
 	Compensated       = messages.Compensated
 	Discarded         = messages.Discarded
+	RolledBack        = messages.RolledBack
 	Erased            = messages.Erased
 	Skipped           = messages.Skipped
 	RunRunning        = base.RunRunning

@@ -42,7 +42,7 @@ func TestGroupsSelectEntriesThatFailedAlike(t *testing.T) {
 
 		chosen := admin.Selection{Group: groups[0].ID}
 		dry := must(s.Discard(ctx, chosen, admin.Bulk{DryRun: true}))(t)
-		assert.Equal(t, admin.Result{Matched: 2, Through: groups[0].Latest.ID}, dry)
+		assert.Equal(t, admin.Result{Matched: 2, Through: groups[0].Latest.ID, Note: "Handler books gives up 2 messages."}, dry)
 		assert.Empty(t, s.audit())
 		s.bury("4", `order 4 of "cy" isn't in 'uk'`)
 		chosen.Through = dry.Through
@@ -58,7 +58,7 @@ func TestGroupsSelectEntriesThatFailedAlike(t *testing.T) {
 		result := must(s.Replay(ctx, admin.Selection{IDs: []int64{groups[0].Latest.ID, groups[1].Latest.ID}}, admin.Bulk{}))(t)
 		assert.Equal(t, []int{1, 1}, []int{result.Done, result.Skipped})
 		assert.Contains(t, result.Problems[0], "discarded")
-		assert.Equal(t, []string{"ops discard 2", "ops replay 1"}, s.audit())
+		assert.Equal(t, []string{"ops discard 2", "ops export 2", "ops replay 1"}, s.audit())
 	})
 }
 

@@ -35,7 +35,7 @@ func TestCancelScheduled(t *testing.T) {
 		require.ErrorContains(t, s.Cancel(ctx, "", "late"), "name the topic")
 		require.NoError(t, s.Cancel(ctx, "", "soon"))
 		assert.Equal(t, []string{"late"}, ids(must(s.Waiting(ctx, admin.WaitingFilter{State: admin.Scheduled, Topic: s.topic.Name()}))(t).Items))
-		s.awaitState("soon", admin.Discarded)
+		s.awaitState("soon", admin.Cancelled)
 		assert.Equal(t, []string{"ops cancel 1"}, s.audit())
 	})
 }
@@ -57,7 +57,7 @@ func TestSettlePrepared(t *testing.T) {
 		require.NoError(t, s.Settle(ctx, "", "no", outbox.Rollback))
 		require.ErrorIs(t, s.Settle(ctx, "", "no", outbox.Commit), admin.ErrRefused)
 		s.awaitState("yes", admin.Consumed)
-		s.awaitState("no", admin.Discarded)
+		s.awaitState("no", admin.RolledBack)
 		stop()
 		require.NoError(t, s.Settle(ctx, "", "again", outbox.Unknown))
 		s.awaitState("again", admin.Prepared)

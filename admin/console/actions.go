@@ -1,11 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/millrace-go/millrace/admin"
@@ -31,11 +33,11 @@ var actions = map[string]action{
 	},
 	"discard": {
 		Verb: "Discard", Done: "Discarded", Final: true, back: "poison", bulk: (*admin.Admin).Discard,
-		Effect: "They will never take effect, and later messages of their keys go ahead without them.",
+		Effect: "A discard counts only for the handler that failed. That drops any later copy, and goes on with the next messages of the key.",
 	},
 	"pause":  {Done: "Paused %s. Messages already taken will finish.", back: "./"},
 	"resume": {Done: "Resumed %s.", back: "./"},
-	"cancel": {Verb: "Cancel", Done: "Cancelled %s.", Final: true, back: "scheduled", Effect: "It is deleted, and no handler will get it."},
+	"cancel": {Verb: "Cancel", Done: "Cancelled %s.", Final: true, back: "scheduled", Effect: "What is shown here is deleted, and no handler will get it."},
 	doCancelRun: {
 		Verb: "Cancel", Final: true, back: "./",
 		Effect: "Its run is stopped, and it never runs at this handler again. Its transaction rolls back, but what it has done elsewhere stays, and no compensation runs. Later messages of its key go ahead.",
@@ -90,6 +92,9 @@ func (v *visit) perform(a *admin.Admin) error {
 		}
 		return a.Resume(v.ctx, v.get("handler"))
 	case "cancel":
+		if l, err := v.log(); err == nil && v.get("copies") != "" && len(l.Unsent) > 0 && v.get("copies") != strconv.Itoa(len(l.Unsent)) {
+			return problem{http.StatusConflict, "the messages with this id have changed since you were asked: look at them again"}
+		}
 		return a.Cancel(v.ctx, topic, id)
 	case "commit":
 		return a.Settle(v.ctx, topic, id, outbox.Commit)
@@ -122,8 +127,10 @@ type confirmation struct {
 	action
 	groups
 	// Entries are the first of those that a bulk action would touch. Message is the one that any other action would.
-	Entries      []poison.Entry
-	Message      *admin.Log
+	Entries []poison.Entry
+	Message *admin.Log
+	// Note says who is affected.
+	Note         string
 	Target, Back string
 }
 
@@ -156,7 +163,9 @@ func (v *visit) confirm() (page, error) {
 	if dry.Skipped > 0 {
 		return page{}, problem{http.StatusConflict, strings.Join(slices.Insert(dry.Problems, 0, "choose only entries that are still open:"), "\n")}
 	}
-	s.Through, s.State = dry.Through, ""
+	if s.Through, s.State, c.Note = dry.Through, "", dry.Note; len(s.IDs) > 0 && strings.HasPrefix(c.Back, "entries") {
+		c.Back = relinked(c.Back, "ticked", strings.Join(v.r.Form["entry"], " "))
+	}
 	if c.groups, err = v.readGroups(s, 5); err != nil {
 		return page{}, err
 	}
@@ -169,19 +178,47 @@ func (v *visit) confirm() (page, error) {
 	return page{template: "confirm", Title: fmt.Sprintf("%s %s?", do.Verb, plural(c.Total, "message")), Data: c}, nil
 }
 
-func (v *visit) confirmOne(c confirmation) (page, error) {
+// log returns the message that the request names.
+func (v *visit) log() (admin.Log, error) {
 	logs, err := v.admin.Trace(v.ctx, v.get("id"))
+	if i := slices.IndexFunc(logs, func(l admin.Log) bool { return l.Topic == cmp.Or(v.get("topic"), l.Topic) }); i >= 0 {
+		return logs[i], nil
+	}
+	return admin.Log{}, cmp.Or[error](err, problem{http.StatusNotFound, "that topic has no message with this id"})
+}
+
+func (v *visit) confirmOne(c confirmation) (page, error) {
+	l, err := v.log()
 	if err != nil {
 		return page{}, err
 	}
-	c.Message = &logs[max(0, slices.IndexFunc(logs, func(l admin.Log) bool { return l.Topic == v.get("topic") }))]
-	return page{template: "confirm", Title: c.Verb + " this message?", Data: c}, nil
+	cancels, title := v.get("do") == "cancel", c.Verb+" this message?"
+	can := l.Can.Settle
+	if cancels {
+		can = l.Can.Cancel
+	} else if v.get("do") == doCancelRun {
+		can = false
+		for _, o := range l.Handlers {
+			if o.Name(v.admin.Service()) == v.get("handler") {
+				can, l.State = o.CanCancel, o.State
+			}
+		}
+	}
+	if !can {
+		return page{}, problem{http.StatusConflict, fmt.Sprintf("too late to %s message %s: it is %s", strings.ToLower(c.Verb), l.ID, l.State)}
+	}
+	if c.Message = &l; cancels {
+		if c.Target = link("act", v.r.Form, "copies", len(l.Unsent)); len(l.Unsent) > 1 {
+			c.Total, title = len(l.Unsent), fmt.Sprintf("Cancel %d messages that have one id?", len(l.Unsent))
+		}
+	}
+	return page{template: "confirm", Title: title, Data: c}, nil
 }
 
 func (v *visit) act() (page, error) {
 	do := actions[v.get("do")]
 	if do.bulk != nil {
-		return v.startJob(do)
+		return v.startJob(do, nil)
 	}
 	if v.get("do") == doCancelRun {
 		return v.cancelRun(do)
@@ -194,6 +231,9 @@ func (v *visit) act() (page, error) {
 		return page{}, err
 	}
 	subject, while := v.subject(do)
+	if n := v.get("copies"); n != "" && n != "1" && changed {
+		subject = plural(n, "message") + " with the id " + v.get("id")
+	}
 	if !changed {
 		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: nothing was changed for " + subject + ".", While: while})
 	}

@@ -117,6 +117,7 @@ var routes = map[string]handler{
 	"GET follow":      (*visit).follow,
 	"GET confirm":     (*visit).confirm,
 	"POST act":        (*visit).act,
+	"POST payload":    (*visit).download,
 	"POST unseal":     (*visit).unseal,
 	"POST correct":    (*visit).correct,
 	"GET console.css": (*visit).asset,
@@ -153,6 +154,9 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		if err = v.parseForm(); err == nil {
 			err = v.answer(serve(v))
+		}
+		if err != nil {
+			err = v.askAgain(serve, err)
 		}
 	}
 	if err != nil {

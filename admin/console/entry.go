@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/admin/entries"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/poison"
@@ -19,14 +20,20 @@ import (
 
 type entry struct {
 	admin.Detail
-	// Draft is a correction that was refused, and Problem the reason. Line is the draft's line at fault, if one is.
+	// Draft is a correction that was posted, if Editing is set. Problem says why it was refused, and Line is its line at fault.
 	Draft, Problem, Line string
+	Editing              bool
 }
 
 // Can says which actions the entry allows. One for a prepared message is settled, not replayed or discarded.
 func (e entry) Can() admin.Choices {
 	open, prepared := e.State == poison.Open, e.Reason == poison.Unresolved
 	return admin.Choices{Settle: open && prepared, Resolve: open && !prepared}
+}
+
+// Download gives what the page shows. So it posts if the page has the plaintext.
+func (e entry) Download(corrected string) []button {
+	return []button{{"Download", "", link("payload", nil, "entry", e.ID, "corrected", corrected), e.Unsealed}}
 }
 
 func (e entry) page(status int) page {
@@ -45,6 +52,7 @@ func (v *visit) unseal() (page, error) {
 }
 
 // correct serves both Replay buttons of an entry, so that neither can lose an edit. With no edit it asks about a plain replay.
+// Otherwise it shows the difference, and the answer to that comes here too.
 func (v *visit) correct() (page, error) {
 	e, err := v.admin.Detail(v.ctx, v.number.entry)
 	if err == nil && e.Message.Sealed { // the draft is compared with the plaintext, and a refusal shows that again
@@ -58,19 +66,37 @@ func (v *visit) correct() (page, error) {
 	}
 	// A browser sends every line break as CRLF.
 	draft, here := strings.ReplaceAll(v.r.PostForm.Get("payload"), "\r\n", "\n"), link("entry", nil, "entry", e.ID)
-	if draft == bodyOf(e.Message.Payload).Text {
+	original := bodyOf(e.Message.Payload).Text
+	if draft == original {
 		return page{redirect: link("confirm", nil, "do", "replay", "entry", e.ID, "back", here)}, nil
 	}
 	syntax, broken := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(draft), new(json.RawMessage)))
 	if broken && json.Valid([]byte(e.Message.Payload)) {
 		number, column, line := locate(draft, int(syntax.Offset)-1)
 		why := fmt.Sprintf("The original is JSON and this is not. Line %d, column %d: %s", number, column, syntax)
-		return entry{e, draft, why, line}.page(http.StatusBadRequest), nil
+		return entry{e, draft, why, line, true}.page(http.StatusBadRequest), nil
 	}
-	if err := v.admin.As(v.operator).ReplayCorrected(v.ctx, e.ID, []byte(draft)); err != nil {
-		return entry{Detail: e, Draft: draft, Problem: mask.Secrets(err.Error())}.page(statusOf(err)), nil
+	edited := entry{Detail: e, Draft: draft, Editing: true}
+	next := page{template: "correct", Title: "Replay with this correction?", Here: here, Data: correction{edited, entries.Difference(original, draft)}}
+	switch v.get("answer") {
+	case "edit":
+		next = edited.page(http.StatusOK)
+	case "replay":
+		v.r.Form.Set("back", here)
+		next, err = v.startJob(actions["replay"], append([]byte{}, draft...))
+	default:
+		_, err = v.admin.Replay(v.ctx, admin.Selection{IDs: []int64{e.ID}}, admin.Bulk{DryRun: true, Correction: append([]byte{}, draft...)})
 	}
-	return v.announce(here, notice{Tone: "good", Text: "Replayed message " + e.MessageID + " with the corrected payload."})
+	if err != nil {
+		edited.Problem = mask.Secrets(err.Error())
+		return edited.page(statusOf(err)), nil
+	}
+	return next, nil
+}
+
+type correction struct {
+	entry
+	Difference []string
 }
 
 // locate returns the line that has a byte of text, and the byte's place. Both numbers count from 1.
@@ -81,9 +107,9 @@ func locate(text string, offset int) (number, column int, line string) {
 	return strings.Count(before, "\n") + 1, utf8.RuneCountInString(before[start:]) + 1, line
 }
 
-// download gives the bytes of an entry's payload, or of a message's. They are exact unless a part is masked.
+// download gives the bytes of an entry's payload, or of a message's. They are exact unless a part is masked. A POST unseals them.
 func (v *visit) download() (page, error) {
-	ref := admin.PayloadRef{Entry: v.number.entry, Corrected: v.get("corrected") != "", Topic: v.get("topic"), ID: v.get("id")}
+	ref := admin.PayloadRef{Entry: v.number.entry, Corrected: v.get("corrected") != "", Unseal: v.r.Method == http.MethodPost, Topic: v.get("topic"), ID: v.get("id")}
 	msg, err := v.admin.As(v.operator).Download(v.ctx, ref)
 	if err != nil {
 		return page{}, err

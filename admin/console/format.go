@@ -1,9 +1,7 @@
 package console
 
 import (
-	"bytes"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"html/template"
 	"maps"
@@ -17,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/admin/entries"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/seal"
@@ -45,7 +44,7 @@ var formats = template.FuncMap{
 // tones colours the states of messages, poison entries, saga instances and their steps. The rest are grey.
 var tones = map[string]string{
 	"consumed": "good", "replayed": "good", "dead": "bad", "open": "bad", "send failed": "warn", "consume failed": "warn", "postponed": "warn",
-	"sending": "info", "sent": "info", "scheduled": "info", "prepared": "info",
+	"-": "bad", "+": "good", "sending": "info", "sent": "info", "scheduled": "info", "prepared": "info",
 	"completed": "good", "done": "good", "stuck": "bad", "undoing": "warn", "refused": "warn", "running": "info",
 }
 
@@ -107,6 +106,7 @@ func link(page string, base url.Values, pairs ...any) string {
 	query := url.Values{}
 	maps.Copy(query, base)
 	query.Del("done")
+	query.Del("ticked")
 	for pair := range slices.Chunk(pairs, 2) {
 		query.Set(fmt.Sprint(pair[0]), fmt.Sprint(pair[1]))
 	}
@@ -135,13 +135,10 @@ func bodyOf(payload admin.Text) body {
 		b.Kind, b.Text, b.Cut = "binary", hex.Dump([]byte(b.Text[:min(b.Size, shown)])), b.Size > shown
 		return b
 	}
-	// Deep nesting would grow without bound when indented.
-	var indented bytes.Buffer
-	if !b.Cut && strings.Count(b.Text, "[")+strings.Count(b.Text, "{") < 1000 && json.Indent(&indented, []byte(payload), "", "  ") == nil {
-		b.Kind, b.Text = "JSON", indented.String()
-	}
 	if b.Cut {
 		b.Text = envelope.Clip(b.Text, maxShown)
+	} else if text, isJSON := entries.Indented(b.Text); isJSON {
+		b.Kind, b.Text = "JSON", text
 	}
 	shown := visible(b.Text)
 	b.Text, b.Editable = shown, !b.Cut && shown == b.Text

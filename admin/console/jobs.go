@@ -15,14 +15,14 @@ import (
 const atOnce = 100
 
 // startJob ends a bulk action on its job's page. Only a small discard, whose outcome is known at once, returns to where it began.
-func (v *visit) startJob(do action) (page, error) {
+func (v *visit) startJob(do action, correction []byte) (page, error) {
 	s, err := v.selection()
 	if err != nil {
 		return page{}, err
 	}
 	j := admin.Job{State: admin.JobRunning, Rate: float64(v.number.rate)}
-	j.Result, err = do.bulk(v.admin.As(v.operator), v.ctx, s, admin.Bulk{Rate: j.Rate, Detach: true, Started: func(id int64) { j.ID = id }})
-	if errors.Is(err, admin.ErrRefused) && v.noneOpen(s) {
+	j.Result, err = do.bulk(v.admin.As(v.operator), v.ctx, s, admin.Bulk{Rate: j.Rate, Detach: true, Correction: correction, Started: func(id int64) { j.ID = id }})
+	if errors.Is(err, admin.ErrRefused) && correction == nil && v.noneOpen(s) {
 		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
 	} else if err != nil {
 		return page{}, err
@@ -36,8 +36,8 @@ func (v *visit) startJob(do action) (page, error) {
 			return page{}, err
 		}
 	}
-	if j.Succeeded() {
-		return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(j.Done, "message"), s)})
+	if do.Final && j.Succeeded() {
+		return v.announce(v.back(do.back), notice{Tone: "good", Text: fmt.Sprintf("%s %s (%s).", do.Done, plural(j.Done, "message"), j.Target)})
 	}
 	return page{redirect: link("job", nil, "job", j.ID, "back", v.back(""))}, nil
 }
@@ -95,7 +95,7 @@ func (j jobView) Tone() string {
 		return "bad"
 	case j.Succeeded():
 		return "good"
-	case j.Retrying+j.Unknown+j.Skipped > 0 || j.Unattended || j.State == admin.JobStopped:
+	case j.Retrying+j.Unknown+j.Skipped+len(j.Paused) > 0 || j.Unattended || j.State == admin.JobStopped:
 		return "warn"
 	}
 	return "info"

@@ -42,7 +42,7 @@ func (v *visit) waiting() (page, error) {
 }
 
 // filters are the parameters that narrow a list. On the page of a handler's queue, the handler is none.
-var filters = []string{"error", "group", "unsent", "message", "topic", "id", "troubled", "after", "handler", "saga", "status", "idle"}
+var filters = []string{"words", "through", "error", "group", "unsent", "message", "topic", "id", "troubled", "after", "handler", "saga", "status", "idle"}
 
 // Relink returns the page's own address, changed by pairs of name and value.
 func (p page) Relink(pairs ...any) string {
@@ -54,7 +54,7 @@ func (p page) Relink(pairs ...any) string {
 func (p page) Unfiltered() string {
 	var cleared []any
 	for _, filter := range filters {
-		if strings.TrimSpace(p.Query.Get(filter)) != "" && (filter != "handler" || p.Section == "Poison") {
+		if p.Query.Has(filter) && (filter != "handler" || p.Section == "Poison") {
 			cleared = append(cleared, filter, "")
 		}
 	}
@@ -75,18 +75,15 @@ func (p page) Buttons(topic, id string, can admin.Choices) (buttons []button) {
 	to := func(page, do, idName string) string {
 		return link(page, nil, "do", do, "topic", topic, idName, id, "back", p.Here)
 	}
-	switch {
-	case p.ReadOnly:
-	case can.Cancel:
-		buttons = []button{{"Cancel", "danger", to("confirm", "cancel", "id"), false}}
-	case can.Settle:
-		buttons = []button{
-			{"Check now", "", to("act", "recheck", "id"), true},
-			{"Roll back", "danger", to("confirm", "rollback", "id"), false},
-			{"Commit", "", to("confirm", "commit", "id"), false},
-		}
-	case can.Resolve:
-		buttons = []button{{"Discard", "danger", to("confirm", "discard", "message"), false}, {"Replay", "", to("confirm", "replay", "message"), false}}
+	if can.Cancel && !p.ReadOnly {
+		buttons = append(buttons, button{"Cancel", "danger", to("confirm", "cancel", "id"), false})
+	}
+	if can.Settle && !p.ReadOnly {
+		buttons = append(buttons, button{"Check now", "", to("act", "recheck", "id"), true},
+			button{"Roll back", "danger", to("confirm", "rollback", "id"), false}, button{"Commit", "", to("confirm", "commit", "id"), false})
+	}
+	if can.Resolve && !p.ReadOnly {
+		buttons = append(buttons, button{"Discard", "danger", to("confirm", "discard", "message"), false}, button{"Replay", "", to("confirm", "replay", "message"), false})
 	}
 	return buttons
 }
@@ -94,13 +91,15 @@ func (p page) Buttons(topic, id string, can admin.Choices) (buttons []button) {
 type row struct {
 	admin.Summary
 	Buttons []button
+	// Service is the reader's.
+	Service string
 }
 
 // Rows gives each message of a list its buttons.
 func (p page) Rows(found []admin.Summary) []row {
 	rows := make([]row, len(found))
 	for i, s := range found {
-		rows[i] = row{s, p.Buttons(s.Topic, s.ID, s.Can)}
+		rows[i] = row{s, p.Buttons(s.Topic, s.ID, s.Can), p.Service}
 	}
 	return rows
 }

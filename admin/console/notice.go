@@ -45,12 +45,15 @@ func (n *notices) take(ticket string) (one notice) {
 
 // announce ends an action: it goes to one of the console's addresses, and shows the banner there.
 func (v *visit) announce(to string, n notice) (page, error) {
-	address, err := url.Parse(to)
-	if err != nil {
-		return page{}, err
-	}
-	to = link(address.Path, address.Query(), "done", v.notices.put(n))
-	return page{redirect: strings.TrimSuffix(to+"#"+address.EscapedFragment(), "#")}, nil
+	return page{redirect: relinked(to, "done", v.notices.put(n))}, nil
+}
+
+// relinked sets one parameter in an address that the console has made.
+func relinked(address, name, value string) string {
+	rest, place, _ := strings.Cut(address, "#")
+	page, query, _ := strings.Cut(rest, "?")
+	values, _ := url.ParseQuery(query)
+	return strings.TrimSuffix(link(page, values, name, value)+"#"+place, "#")
 }
 
 // back returns the address that an action was started from, with its filter and place, or else fallback.

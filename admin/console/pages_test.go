@@ -77,10 +77,10 @@ func TestScheduledAndPrepared(t *testing.T) {
 	s.confirm(s.get("prepared"), "do=commit&id=charged")
 	require.Contains(t, s.confirm(s.get("prepared"), "do=rollback&id=declined").text(), "Nothing is undecided")
 	s.AwaitState(s.Instance, "charged", admin.Consumed)
-	s.AwaitState(s.Instance, "declined", admin.Discarded)
+	s.AwaitState(s.Instance, "declined", admin.RolledBack)
 	require.Regexp(t, `rolled back message "declined".*committed message "charged".*cancelled message "reminder"`, s.get("audit").text())
-	for _, id := range []string{"reminder", "declined"} {
-		require.Contains(t, s.get("message?id="+id).text(), id+" discarded")
+	for id, state := range map[string]string{"reminder": " cancelled", "declined": " rolled back"} {
+		require.Contains(t, s.get("message?id="+id).text(), id+state)
 	}
 }
 

@@ -2,6 +2,8 @@ package console
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/millrace-go/millrace/admin"
@@ -13,7 +15,7 @@ const pageSize = 50
 
 // selection reads the parameters that every poison page and action shares.
 func (v *visit) selection() (s admin.Selection, err error) {
-	s = admin.Selection{Group: v.get("group"), All: v.get("all") != "", Through: v.number.through, Filter: poison.Filter{
+	s = admin.Selection{Group: v.get("group"), Words: v.get("words"), All: v.get("all") != "", Through: v.number.through, Filter: poison.Filter{
 		Handler: strings.TrimSpace(v.get("handler")), Error: strings.TrimSpace(v.get("error")), Topic: v.get("topic"), MessageID: v.get("message"),
 		Unsent: v.get("unsent") != "", State: poison.State(v.get("state")),
 	}}
@@ -46,6 +48,7 @@ func (v *visit) groups() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
+	s.State = poison.Open
 	g, err := v.readGroups(s, pageSize)
 	return page{template: "groups", Title: "Poison", Data: g}, err
 }
@@ -71,6 +74,26 @@ func (v *visit) entries() (page, error) {
 		return page{}, err
 	}
 	s.After, s.Limit = after, pageSize+1
-	entries, err := v.admin.Poison(v.ctx, s)
-	return page{template: "entries", Title: "Poison entries", Data: paged(entries, func(e poison.Entry) int64 { return e.ID })}, err
+	found, err := v.admin.Poison(v.ctx, s)
+	list := entryList{listing: paged(found, func(e poison.Entry) int64 { return e.ID })}
+	if s.Limit = 1; err == nil && s.Group != "" {
+		list.groups, err = v.readGroups(s, 1)
+	}
+	return page{template: "entries", Title: "Poison entries", Data: list}, err
+}
+
+// entryList has a group only if it lists one, so that the page can name it.
+type entryList struct {
+	listing[poison.Entry]
+	groups
+}
+
+// Ticked reports whether the entry was selected before a confirmation that the operator has left.
+func (p page) Ticked(id int64) bool {
+	return slices.Contains(strings.Fields(p.Query.Get("ticked")), fmt.Sprint(id))
+}
+
+// Narrowed lists the filters that only a link can set. The page shows them beside its form.
+func (p page) Narrowed() []string {
+	return slices.DeleteFunc([]string{"handler", "topic", "message", "error", "group", "unsent"}, func(name string) bool { return !p.Query.Has(name) })
 }

@@ -61,7 +61,7 @@ func TestCorrectedReplay(t *testing.T) {
 	require.Equal(t, http.StatusBadRequest, refused.status)
 	require.Contains(t, refused.text(), `invalid character 'E' looking for beginning of value {"currency": EUR} {"currency": EUR}`, "the draft is kept")
 
-	s.ok(http.MethodPost, s.address(entry, "correct?"), url.Values{"payload": {"{\r\n\"currency\": \"EUR\"}"}})
+	s.ok(http.MethodPost, s.address(entry, "correct?"), url.Values{"payload": {"{\r\n\"currency\": \"EUR\"}"}, "answer": {"replay"}})
 	s.AwaitState(s.Instance, "panicky", admin.Consumed)
 	require.Equal(t, testshop.Order("null"), s.get("payload?entry=1").html)
 	require.Equal(t, "{\n\"currency\": \"EUR\"}", s.get("payload?entry=1&corrected=1").html) //nolint:testifylint // the bytes matter

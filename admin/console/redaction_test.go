@@ -112,7 +112,9 @@ func TestMaskedTextIsNeverReplayed(t *testing.T) {
 		assert.Contains(t, refusal.text(), why)
 	}
 
-	assert.NotContains(t, s.ok(http.MethodPost, "correct?entry=1", url.Values{"payload": {edited}}).html, card)
+	for _, answer := range []string{"", "replay"} {
+		assert.NotContains(t, s.ok(http.MethodPost, "correct?entry=1", url.Values{"payload": {edited}, "answer": {answer}}).html, card)
+	}
 	assert.Equal(t, strings.Replace(payload, "XXX", "EUR", 1), strings.Join(strings.Fields(testenv.Receive(t, got)), ""))
 	s.Fixed.Store(true)
 	s.post("act?do=replay&entry=2")

@@ -30,7 +30,7 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	}
 	entry := s.get("entry?entry=1")
 	assert.Contains(t, entry.text(), "Sealed with key k1")
-	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"[card ****5556]","currency":"EUR"}`}}
+	unseal, edit := s.address(entry, "unseal?"), url.Values{"payload": {`{"pan":"[card ****5556]","currency":"EUR"}`}, "answer": {"replay"}}
 
 	for _, cfg := range []console.Config{{ReadOnly: true}, {HidePayloads: true}} {
 		limited := &site{Ledger: s.Ledger, base: s.mount(cfg)}
@@ -48,6 +48,9 @@ func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	opened := s.post(unseal)
 	assert.NotContains(t, opened.html, card)
 	assert.Contains(t, opened.text(), "[card ****5556]")
+	assert.Contains(t, opened.html, `<form method="post" action="payload?entry=1">`)
+	assert.JSONEq(t, `{"pan":"[card ****5556]","currency":"JPY"}`, s.post("payload?entry=1").html, "a download gives what is shown")
+	assert.NotContains(t, s.get("payload?entry=1").html, "JPY", "no link unseals")
 	correct := s.address(opened, "correct?")
 	assert.Contains(t, s.do(http.MethodPost, correct, url.Values{"payload": {"{"}}).text(), "The original is JSON and this is not")
 	assert.NotContains(t, s.ok(http.MethodPost, correct, edit).html, card)

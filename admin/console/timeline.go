@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/poison"
 )
 
 // story is a message's log, laid out in time.
@@ -24,9 +25,11 @@ type track struct {
 	Name, Note, BlockedBy string
 	State                 admin.State
 	Run                   *admin.Run
-	CanCancel             bool
-	Events                []event
-	from                  time.Time
+	Paused, CanCancel     bool
+	// Open is the poison entry of this service that can be replayed, if any.
+	Open   int64
+	Events []event
+	from   time.Time
 }
 
 type event struct {
@@ -46,7 +49,7 @@ func (v *visit) message() (page, error) {
 
 func tell(log admin.Log, service string) story {
 	s := story{Log: log}
-	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note, BlockedBy: log.BlockedBy}
+	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note, BlockedBy: log.BlockedBy, Paused: log.Paused}
 	if log.SentAt.IsZero() {
 		out.State = log.State
 	}
@@ -63,10 +66,7 @@ func tell(log admin.Log, service string) story {
 		s.Tracks = append(s.Tracks, out)
 	}
 	for _, h := range log.Handlers {
-		l := track{Name: h.Handler, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, Run: h.Run, CanCancel: h.CanCancel, from: log.SentAt}
-		if h.Service != service {
-			l.Name = h.Service + "/" + h.Handler
-		}
+		l := track{Name: h.Name(service), Paused: h.Paused, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, Run: h.Run, CanCancel: h.CanCancel, from: log.SentAt}
 		l.failures(h.Failures, h.Service == service)
 		if h.State == admin.Consumed || h.State == admin.Cancelled {
 			l.add(event{At: h.At, What: string(h.State), Tone: tones[string(h.State)]})
@@ -110,8 +110,12 @@ func (l *track) failures(f admin.Failures, ours bool) {
 		if ours {
 			e.Entry = p.ID
 		}
-		l.add(e)
-		l.add(event{At: p.ResolvedAt, What: string(p.State)})
+		if l.add(e); p.Reason == poison.Unresolved { // it is decided, and not replayed or discarded
+			continue
+		}
+		if l.add(event{At: p.ResolvedAt, What: string(p.State)}); p.State == poison.Open {
+			l.Open = e.Entry
+		}
 	}
 }
 

@@ -120,13 +120,13 @@ func TestLongListsHaveANextPageAndTheirActions(t *testing.T) {
 	second := s.get(s.address(s.get("scheduled"), "after="))
 	assert.Regexp(t, "Due timer-50 .* Cancel First page$", second.text())
 	assert.Regexp(t, "Cancelled message timer-50.*First page", s.confirm(second, "do=cancel").text())
-	assert.Contains(t, s.confirm(s.get("message?id=timer-7"), "do=cancel").text(), "timer-7 discarded")
+	assert.Contains(t, s.confirm(s.get("message?id=timer-7"), "do=cancel").text(), "timer-7 cancelled")
 
 	s.Pay("behind", testshop.Order(`"EUR"`), outbox.Key("account-0"))
 	s.AwaitStatus(s.Instance, "a blocked message", func(status admin.Status) bool { return status.Handlers[0].Blocked == 1 })
 	assert.Contains(t, s.get("message?id=behind").text(), "ledger sent waits for order-0")
 	first := s.get("search?q=account-0")
-	assert.Regexp(t, "Written order-0 order.paid account-0 dead .* Discard Replay behind order.paid account-0 sent waits for order-0 .* Cancel", first.text())
+	assert.Regexp(t, "Written order-0 order.paid account-0 ledger dead warehouse .* Discard Replay behind order.paid account-0 ledger sent waits for order-0 .* Cancel", first.text())
 	assert.Contains(t, s.get(s.address(first, "after=")).text(), "timer-0")
 	assert.Contains(t, s.get(s.address(first, "do=replay")).text(), "Replay 1 message?")
 }
@@ -142,7 +142,8 @@ func TestACorrectionIsNeverLostOrMistakenForTheOriginal(t *testing.T) {
 	assert.Contains(t, submit("").text(), "Line 1, column 1")
 
 	const both = `Original payload .*"currency": null .*Corrected payload .*"currency": "EUR"`
-	assert.Regexp(t, both, submit(testshop.Order(`"EUR"`)).text())
+	s.ok(http.MethodPost, "correct?entry=1", url.Values{"payload": {testshop.Order(`"EUR"`)}, "answer": {"replay"}})
+	assert.Regexp(t, both, s.get("entry?entry=1").text())
 	message := s.get("message?id=panicky")
 	assert.Regexp(t, both, message.text())
 	assert.Regexp(t, `Timeline UTC [\d:.]+ 2\d{3}-\d\d-\d\d`, message.text())

@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"html/template"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
@@ -40,6 +43,8 @@ type page struct {
 
 	Service, Section string
 	Notice           notice
+	// Refusal says why the form on the page was not taken.
+	Refusal string
 	// Here is the page's own address. Pass it to an action as "back".
 	Here     string
 	ReadOnly bool
@@ -98,7 +103,10 @@ func (v *visit) render(p page) error {
 		p.Service = v.admin.Service()
 	}
 	p.Section, p.Notice = sections[p.template], v.notices.take(v.get("done"))
-	p.ReadOnly, p.Query = v.cfg.ReadOnly, v.r.URL.Query()
+	if p.ReadOnly = v.cfg.ReadOnly; p.Query == nil {
+		p.Query = v.r.URL.Query()
+	}
+	v.dropBlanks(p.Query)
 	p.Here = cmp.Or(p.Here, link(cmp.Or(v.name, "./"), p.Query))
 	var html bytes.Buffer
 	if err := v.templates().ExecuteTemplate(&html, p.template+".html", p); err != nil {
@@ -136,6 +144,38 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
+// lists are the pages that have a filter.
+var lists = []string{"poison", "entries", "scheduled", "prepared", "waiting", "sagas"}
+
+// dropBlanks removes the blank fields of a filter. Elsewhere a blank can be a message's id.
+func (v *visit) dropBlanks(form url.Values) {
+	maps.DeleteFunc(form, func(_ string, values []string) bool {
+		return slices.Contains(lists, v.name) && strings.TrimSpace(values[0]) == ""
+	})
+}
+
+// askAgain answers a refused confirmation or filter with its own page, and with what was typed there. If it cannot, it returns the refusal.
+func (v *visit) askAgain(serve handler, refusal error) error {
+	status, typed := statusOf(refusal), v.r.Form
+	text := mask.Secrets(refusal.Error())
+	switch {
+	case status != http.StatusBadRequest && status != http.StatusConflict:
+		return refusal
+	case v.name == "act":
+		serve, text = v.routes["GET confirm"], "Nothing was changed: "+text+"."
+	case slices.Contains(lists, v.name):
+		v.r.Form, text = url.Values{"handler": typed["handler"]}, "The filter is not applied: "+text+"."
+	default:
+		return refusal
+	}
+	p, err := serve(v)
+	if err != nil || p.template == "" {
+		return refusal
+	}
+	p.Refusal, p.Query, p.status = text, typed, status
+	return v.answer(p, nil)
+}
+
 func (v *visit) fail(err error) {
 	status := statusOf(err)
 	if status == http.StatusInternalServerError && v.ctx.Err() == nil {
@@ -156,13 +196,14 @@ func (v *visit) parseForm() (err error) {
 	if err := v.r.ParseForm(); err != nil {
 		return problem{http.StatusBadRequest, "the request cannot be read: " + err.Error()}
 	}
+	v.dropBlanks(v.r.Form)
 	n := &v.number
 	for name, into := range map[string]*int64{"entry": &n.entry, "job": &n.job, "action": &n.action, "before": &n.before, "through": &n.through, "rate": &n.rate} {
-		if *into, err = parseNumber(name, cmp.Or(v.get(name), "0")); err != nil {
-			return err
-		}
+		var bad error
+		*into, bad = parseNumber(name, cmp.Or(v.get(name), "0"))
+		err = cmp.Or(err, bad)
 	}
-	return nil
+	return err
 }
 
 func parseNumber(name, text string) (int64, error) {

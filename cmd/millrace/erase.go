@@ -33,12 +33,19 @@ func (c *cli) eraseCommand() *cobra.Command {
 }
 
 func (c *cli) erase(ctx context.Context, from eraser, e admin.Erasure) (report, error) {
-	if !e.DryRun && !c.yes { // with --yes, the tables are searched only once
-		if err := c.confirmErasure(ctx, from, e); err != nil {
+	asks, step := !e.DryRun && !c.yes, e // with --yes, the tables are searched only once
+	step.DryRun = e.DryRun || asks
+	result, err := from.Erase(ctx, step)
+	if asks && err != nil {
+		return report{}, err
+	}
+	// With nothing to ask about, the plan is the result. A second run could erase what has finished since.
+	if asks && len(result.Erased)+result.Actions > 0 {
+		if err := c.confirmErasure(ctx, result); err != nil {
 			return report{}, err
 		}
+		result, err = from.Erase(ctx, e)
 	}
-	result, err := from.Erase(ctx, e)
 	if err != nil && len(result.Erased)+result.Actions == 0 {
 		return report{}, err
 	}
@@ -48,12 +55,7 @@ func (c *cli) erase(ctx context.Context, from eraser, e admin.Erasure) (report, 
 	return report{value: result, write: func(p *page) { p.erasure(result, e.DryRun) }, verdict: err}, nil
 }
 
-func (c *cli) confirmErasure(ctx context.Context, from eraser, e admin.Erasure) error {
-	e.DryRun = true
-	plan, err := from.Erase(ctx, e)
-	if err != nil || len(plan.Erased)+plan.Actions == 0 {
-		return err
-	}
+func (c *cli) confirmErasure(ctx context.Context, plan admin.ErasureResult) error {
 	var p page
 	p.erasureItems("TO ERASE", plan.Erased)
 	if _, err := p.WriteTo(c.err); err != nil {

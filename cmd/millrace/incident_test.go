@@ -46,6 +46,6 @@ func TestABugPoisonsFiveHundredPayments(t *testing.T) {
 		assert.Contains(t, b.run(0, "poison list"), "No poison.")
 		assert.Contains(t, b.run(0, "reconcile --until 0s"), "Nothing is missing.")
 		assert.Regexp(t, `State +consumed(?s:.*)became poison(?s:.*)ops +replay`, b.run(0, "trace PAY:77"))
-		assert.Regexp(t, `ops +replayed +495 +group.*\n.*ops +replayed +5 `, b.run(0, "audit"))
+		assert.Regexp(t, `ops +replayed +495 +handler "ledger", error "payment # has no currency".*\n.*ops +replayed +5 `, b.run(0, "audit"))
 	})
 }

@@ -20,7 +20,7 @@ func (c *cli) poisonCommand() *cobra.Command {
 	return group("poison", "Inspect and resolve the messages that failed for good",
 		c.reading("groups", "Count entries by handler and error", groups),
 		c.reading("list", "List entries, oldest first and 100 at a time", entries),
-		c.reading("export", "Print whole entries as JSON, one to a line", c.export),
+		c.reading("export", "Print whole entries as JSON, one to a line; the audit log records this", c.export),
 		c.showCommand(),
 		c.resolveCommand("replay", "Give messages back to the handler that failed them"),
 		c.resolveCommand("discard", "Give up on messages for good, and free their keys"))
@@ -47,6 +47,7 @@ func (c *cli) selecting(name, short string, s *admin.Selection, do action) *cobr
 	flags.Var(filled[string]{&s.Group}, "group", "only this group, as 'poison groups' names it")
 	flags.Var(filled[string]{&s.Key}, "key", "only this key")
 	flags.Var(filled[string]{&s.Error}, "error", "only errors that contain this text, in any letter case")
+	flags.Var(filled[string]{&s.Words}, "words", "only entries that have all these words, in any order, in their error, handler, topic, id or key")
 	flags.Var(filled[poison.Reason]{&s.Reason}, "reason", "only this reason, such as failed, crashed or unroutable")
 	flags.BoolVar(&s.Unsent, "unsent", false, "only messages that never left the outbox")
 	flags.BoolVar(&s.All, "all", false, "every open entry")
@@ -67,18 +68,25 @@ func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin,
 const noMatch = "No match. Leave out the filter to see all."
 
 func noPoison(s admin.Selection) string {
-	if s.String() != (admin.Selection{}).String() {
+	if s.String() != (admin.Selection{}).String() || s.After > 0 {
 		return noMatch
 	}
 	return "No poison."
+}
+
+func entryState(e poison.Entry) string {
+	if e.Reason == poison.Unresolved && e.State == poison.Discarded {
+		return string(admin.RolledBack)
+	}
+	return string(e.State)
 }
 
 func handlerOf(name string) string { return cmp.Or(name, "(outbox)") }
 
 func groups(ctx context.Context, a *admin.Admin, s admin.Selection) (report, error) {
 	found, err := a.Groups(ctx, s)
-	return list(found, noPoison(s), "GROUP,COUNT,HANDLER,TOPIC,REASON,HELD KEYS,LATEST,ERROR", func(g admin.Group) []any {
-		return []any{g.ID, g.Count, handlerOf(g.Handler), g.Topic, g.Reason, int64(g.HeldKeys), g.Latest.At, brief(g.Pattern)}
+	return list(found, noPoison(s), "GROUP,COUNT,HANDLER,TOPIC,REASON,HELD KEYS,RUNNING JOB,LATEST,ERROR", func(g admin.Group) []any {
+		return []any{g.ID, g.Count, handlerOf(g.Handler), g.Topic, g.Reason, int64(g.HeldKeys), g.Job, g.Latest.At, brief(g.Pattern)}
 	}), err
 }
 
@@ -86,7 +94,7 @@ func entries(ctx context.Context, a *admin.Admin, s admin.Selection) (report, er
 	s.Limit = cmp.Or(max(s.Limit, 0), 100)
 	found, err := a.Poison(ctx, s)
 	r := list(found, noPoison(s), "ENTRY,AT,STATE,HANDLER,MESSAGE,KEY,REASON,ERROR", func(e poison.Entry) []any {
-		return []any{e.ID, e.At, e.State, handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
+		return []any{e.ID, e.At, entryState(e), handlerOf(e.Handler), brief(e.MessageID), brief(e.Key), e.Reason, brief(e.Error)}
 	})
 	if len(found) == s.Limit {
 		r.hint = fmt.Sprintf("There may be more: add --after %d, or see `millrace poison groups`.", found[len(found)-1].ID)
@@ -111,8 +119,8 @@ func (c *cli) showCommand() *cobra.Command {
 	var raw, unseal bool
 	cmd := c.command("show ENTRY", "Show an entry with its attempts and its message", cobra.MatchAll(cobra.ExactArgs(1), entryIDs(&s)),
 		func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
-			if raw && !unseal {
-				msg, err := a.Download(ctx, admin.PayloadRef{Entry: s.IDs[0]})
+			if raw {
+				msg, err := a.Download(ctx, admin.PayloadRef{Entry: s.IDs[0], Unseal: unseal})
 				return report{}, c.printPayload(msg, err)
 			}
 			read := a.Detail
@@ -120,9 +128,6 @@ func (c *cli) showCommand() *cobra.Command {
 				read = a.Unseal
 			}
 			entry, err := read(ctx, s.IDs[0])
-			if raw {
-				return report{}, c.printPayload(entry.Message, err)
-			}
 			return reportOf(entry, (*page).entry), err
 		})
 	cmd.Flags().BoolVar(&raw, "payload", false, "print only the payload: byte for byte, unless to a terminal; the audit log records this")
@@ -150,7 +155,7 @@ func (c *cli) printPayload(msg *admin.Message, err error) error {
 
 func (p *page) entry(e admin.Detail) {
 	p.fields(
-		[]any{"Entry", e.ID}, []any{"State", e.State}, []any{"Handler", handlerOf(e.Handler)}, []any{"Topic", e.Topic},
+		[]any{"Entry", e.ID}, []any{"State", entryState(e.Entry)}, []any{"Handler", handlerOf(e.Handler)}, []any{"Topic", e.Topic},
 		[]any{"Message", e.Message.ID}, []any{"Key", e.Key}, []any{"Note", words(flagged{e.HoldsKey, "later messages of the key wait for this entry"})},
 		[]any{"Reason", e.Reason}, []any{"Since", e.At}, []any{"Resolved", e.ResolvedAt},
 		[]any{"Job", e.Job}, []any{"Replaces", e.Replaces}, []any{"Replaced by", e.ReplacedBy},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-go/millrace/admin"
+	adminentries "github.com/millrace-go/millrace/internal/admin/entries"
+	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -80,7 +83,10 @@ func (r *resolution) step(ctx context.Context, a *admin.Admin, resolve resolver,
 	if r.Through = result.Through; err != nil || !b.DryRun || result.Matched == 0 || r.json || r.yes && !r.DryRun {
 		return result, err
 	}
-	return result, r.print(groups(ctx, a, r.Selection))
+	if err = r.print(groups(ctx, a, r.Selection)); result.Note != "" && !r.DryRun { // a dry run ends with it
+		r.tell("%s", line(result.Note))
+	}
+	return result, err
 }
 
 // confirmJob refuses an empty selection, which would take in entries that nobody has seen.
@@ -106,6 +112,12 @@ func (r *resolution) readCorrection(ctx context.Context, a *admin.Admin) error {
 	if r.Correction, err = r.correction(r.file, entry.Message.Payload); err != nil {
 		return exit(exitUsage, "--payload: %w", err)
 	}
+	if r.yes && !r.DryRun {
+		return nil
+	}
+	// A sealed original is not opened for this, so the whole correction shows as new.
+	changes := adminentries.Difference(mask.Payload(readable(entry.Message.Payload)), mask.Payload(string(r.Correction)))
+	r.tell("The correction changes:\n  %s", lines(cmp.Or(strings.Join(changes, "\n"), "nothing but spacing"), "  "))
 	return nil
 }
 

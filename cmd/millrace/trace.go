@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,10 +46,21 @@ func (c *cli) searchCommand() *cobra.Command {
 	return paging(cmd, &after, &limit)
 }
 
-const summaryHeads = "TOPIC,KEY,STATE,WRITTEN,WAITS FOR"
+const summaryHeads = "TOPIC,KEY,STATE,WRITTEN,AT EACH HANDLER"
 
 func summaryRow(s admin.Summary) []any {
-	return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt, s.BlockedBy}
+	if len(s.Handlers) == 0 {
+		return []any{s.ID, s.Topic, s.Key, where(s.State, s.Paused, s.BlockedBy), s.CommittedAt, ""}
+	}
+	each := make([]string, len(s.Handlers))
+	for i, o := range s.Handlers {
+		each[i] = o.Service + "/" + o.Handler + " " + where(o.State, o.Paused, o.BlockedBy)
+	}
+	return []any{s.ID, s.Topic, s.Key, s.State, s.CommittedAt, strings.Join(each, "; ")}
+}
+
+func where(state admin.State, paused bool, blockedBy string) string {
+	return words(flagged{true, string(state)}, flagged{paused, "paused"}, flagged{blockedBy != "", "waits for " + blockedBy})
 }
 
 func (p *page) log(l admin.Log) {

@@ -13,7 +13,33 @@ import (
 func (c *cli) scheduledCommand() *cobra.Command {
 	return group("scheduled", "List and cancel delayed messages",
 		c.waitingCommand("List delayed messages, soonest first", "DUE", admin.Scheduled),
-		c.messageCommand("cancel", "Delete a delayed message", "is cancelled", (*admin.Admin).Cancel))
+		c.cancelCommand())
+}
+
+// cancelCommand asks first only if the id is that of several messages.
+func (c *cli) cancelCommand() *cobra.Command {
+	var topic string
+	cmd := c.command("cancel ID", "Delete a delayed message", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
+		logs, err := a.Trace(ctx, args[0])
+		if err != nil {
+			return report{}, err
+		}
+		outcome := "Message " + args[0] + " is cancelled."
+		for _, l := range logs {
+			if n := len(l.Unsent); n > 1 && l.Can.Cancel && (l.Topic == topic || topic == "" && len(logs) == 1) {
+				for _, w := range l.Unsent {
+					c.tell("Due %s: %s", cmp.Or(cell(w.DueAt), "now"), line(brief(readable(w.Message.Payload))))
+				}
+				if err := c.confirm(ctx, "Cancel %s that have one id?", messages(n)); err != nil {
+					return report{}, err
+				}
+				outcome = messages(n) + " with the id " + args[0] + " are cancelled."
+			}
+		}
+		return change(a, outcome, func(a *admin.Admin) error { return a.Cancel(ctx, topic, args[0]) })
+	})
+	cmd.Flags().StringVar(&topic, "topic", "", "the message's topic, if its id was used on several")
+	return c.confirming(cmd)
 }
 
 func (c *cli) preparedCommand() *cobra.Command {
@@ -34,7 +60,7 @@ func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Comman
 	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		found, err := a.Waiting(ctx, l)
 		none := "None."
-		if l.Topic+l.ID != "" {
+		if l.Topic+l.ID+l.After != "" {
 			none = noMatch
 		}
 		return list(found.Items, none, "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {

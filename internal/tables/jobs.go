@@ -92,6 +92,11 @@ func (t jobs) List(ctx context.Context, s sqldb.Querier, service string, before 
 	return t.read(ctx, s, "service = $1 AND id < $2 ORDER BY id DESC LIMIT $3", service, before, limit)
 }
 
+// Running returns the service's jobs that have entries left.
+func (t jobs) Running(ctx context.Context, s sqldb.Querier, service string) ([]Job, error) {
+	return t.read(ctx, s, "service = $1 AND takeover_at IS NOT NULL AND state = $2 ORDER BY id", service, JobRunning)
+}
+
 // Unattended returns the service's jobs that a process may take.
 func (t jobs) Unattended(ctx context.Context, s sqldb.Querier, service string) ([]Job, error) {
 	return t.read(ctx, s, "service = $1 AND takeover_at <= {now} ORDER BY takeover_at LIMIT 100", service)

@@ -88,6 +88,11 @@ func (poison) Fates(ctx context.Context, s sqldb.Querier, j Job) (Fates, error) 
 	return Fates{Handled: n[handled], FailedAgain: n[failedAgain], Waiting: n[waiting] + n[retrying], Retrying: n[retrying], Unknown: n[unknown]}, err
 }
 
+// HandlersOf returns the handlers of the entries that a job has resolved. That of an unsent message is "".
+func (poison) HandlersOf(ctx context.Context, s sqldb.Querier, job int64) ([]string, error) {
+	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT DISTINCT handler FROM millrace_poison"+s.Index("millrace_poison_job")+" WHERE job_id = $1 ORDER BY handler", job))
+}
+
 // Replacements returns up to limit of the entries that replaced those which a job replayed.
 func (t poison) Replacements(ctx context.Context, s sqldb.Querier, job int64, limit int) ([]Entry, error) {
 	ids, err := s.IDs(ctx, sqldb.Q("SELECT "+replacement(s.DB)+" FROM millrace_poison p"+s.Index("millrace_poison_job")+

@@ -21,7 +21,9 @@ type Queued struct {
 	DueAt time.Time
 	// Parked says that it waits for an earlier message of its key.
 	Leased, Parked bool
-	Reason         string
+	// Untouched says that it was never claimed, and is in no key's order. Only such a row can be cancelled.
+	Untouched bool
+	Reason    string
 	// Attempts is for [DecodeAttempts].
 	Attempts []byte
 	LastWait Wait
@@ -30,14 +32,14 @@ type Queued struct {
 	Message *message.Message
 }
 
-const queuedColumns = "id, COALESCE(lane, 0), queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease > 0, COALESCE(reason, ''), attempts, last_wait, " + runColumns
+const queuedColumns = "id, COALESCE(lane, 0), queue, topic, msg_id, COALESCE(msg_key, ''), created_at, due_at, {now}, lease, COALESCE(reason, ''), attempts, last_wait, " + runColumns
 
 func (r *Queued) scan(rows *sql.Rows, more ...any) error {
-	var dueAt, now int64
+	var dueAt, now, lease int64
 	var lastWait sql.RawBytes
-	err := rows.Scan(append([]any{&r.Position.Row, &r.Lane, &r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &r.Leased, &r.Reason, &r.Attempts, &lastWait,
+	err := rows.Scan(append([]any{&r.Position.Row, &r.Lane, &r.Queue, &r.Topic, &r.MessageID, &r.Key, micros{&r.CreatedAt}, &dueAt, &now, &lease, &r.Reason, &r.Attempts, &lastWait,
 		micros{&r.Run.StartedAt}, &r.Run.Progress, micros{&r.Run.CancelledAt}}, more...)...)
-	r.Position.Due = dueAt
+	r.Position.Due, r.Leased, r.Untouched = dueAt, lease > 0, lease == 0 && r.Lane <= 0
 	if r.LastWait, r.Parked = decodeWait(lastWait), dueAt == never; !r.Leased && !r.Parked && dueAt > now {
 		r.DueAt = time.UnixMicro(dueAt)
 	}

@@ -143,10 +143,16 @@ addEventListener("DOMContentLoaded", () => {
   byId("every")?.addEventListener("change", ({ target }) => {
     for (const box of target.form.querySelectorAll("[name=entry]")) box.checked = target.checked;
   });
-  byId("correction")?.addEventListener("input", ({ target }) => {
-    if (byId("replay")) byId("replay").textContent = target.value === target.defaultValue ? "Replay" : "Replay corrected";
-  });
+  byId("correction")?.addEventListener("input", showEdit);
 });
+
+// showEdit keeps an edited payload in view. A browser brings the edit back when it returns to the page, but closes its box.
+function showEdit() {
+  const field = byId("correction");
+  if (!field || field.value === field.defaultValue) return;
+  field.closest("details").open = true;
+  if (byId("replay")) byId("replay").textContent = "Replay corrected";
+}
 
 addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.matches("input:not([type=checkbox]), textarea")) {
@@ -171,12 +177,15 @@ addEventListener("submit", (event) => {
   const form = event.target, { back } = form.elements;
   if (back) back.value = withPlace(back.value);
   if (form.method !== "post") return;
+  if (form.getAttribute("action").startsWith("payload")) return; // a download leaves the page as it is
   if (form.ariaBusy) return event.preventDefault();
   form.ariaBusy = "true";
   if (!form.closest("#live")) return keepPlace(form, "action");
   event.preventDefault();
   actInPlace(form);
 });
-addEventListener("pageshow", () => {
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted && byId("confirm")) location.reload(); // its question may have been answered
+  setTimeout(showEdit);
   for (const form of document.forms) form.ariaBusy = null;
 });

@@ -169,6 +169,9 @@ func (b browser) correctAPayload() {
 
 	b.run(chromedp.SetValue(css("textarea"), testshop.Order(`"EUR"`)))
 	b.click("#replay")
+	b.click("#confirm")
+	b.see("#outcome", "1 handled")
+	b.open("entry?entry=5")
 	b.see("main", "Corrected payload")
 	b.checkLooks("corrected")
 	b.AwaitState(b.Instance, "panicky", admin.Consumed)

@@ -51,6 +51,7 @@ func (b browser) correctAMaskedPayload() {
 	b.checkLooks("masked")
 	b.run(chromedp.SetValue(css("textarea"), strings.Replace(b.eval("document.querySelector('textarea').value"), "XXX", "EUR", 1)))
 	b.click("#replay")
+	b.click("#confirm")
 	b.AwaitState(b.Instance, "declined", admin.Consumed)
 
 	entry, err := b.Instance.Poison().Get(b.Context(), 1)

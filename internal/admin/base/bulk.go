@@ -1,6 +1,8 @@
 package base
 
 import (
+	"iter"
+
 	"github.com/millrace-go/millrace/internal/mask"
 )
 
@@ -30,7 +32,8 @@ type Result struct {
 	// Skipped were refused, such as an entry that someone else had resolved. Problems gives the first ten reasons.
 	Skipped  int      `json:"skipped"`
 	Problems []string `json:"problems,omitempty"`
-	// Note says why a resend to one handler found nothing, or what it left out.
+	// Note says why a resend to one handler found nothing, or what it left out. After the dry run of a discard,
+	// it says who gives the messages up, and who still gets them.
 	Note string `json:"note,omitempty"`
 	// Through is the highest id among the selected poison entries.
 	Through int64 `json:"through,omitempty"`
@@ -57,4 +60,26 @@ func BatchSize(rate float64) int {
 		return 100
 	}
 	return int(min(100, max(1, rate/10)))
+}
+
+// Chunks yields items in lists of up to n. It ends at the first error.
+func Chunks[T any](items iter.Seq2[T, error], n int) iter.Seq2[[]T, error] {
+	return func(yield func([]T, error) bool) {
+		var chunk []T
+		for item, err := range items {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if chunk = append(chunk, item); len(chunk) == n {
+				if !yield(chunk, nil) {
+					return
+				}
+				chunk = nil
+			}
+		}
+		if len(chunk) > 0 {
+			yield(chunk, nil)
+		}
+	}
 }

@@ -72,8 +72,10 @@ func (a *Scope) ShowMessage(msg *message.Message) *Message {
 
 // ShowTarget cleans the part of an error by which an operator has selected entries: see [Selection.String].
 func (a *Scope) ShowTarget(target string) string {
-	if before, text, found := strings.Cut(target, `error "`); found {
-		return before + `error "` + a.ShowError(text)
+	for _, filter := range []string{`error "`, `words "`} {
+		if before, text, found := strings.Cut(target, filter); found {
+			return before + filter + a.ShowError(text)
+		}
 	}
 	return target
 }

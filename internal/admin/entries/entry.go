@@ -2,10 +2,13 @@
 package entries
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/admin/messages"
@@ -34,11 +37,23 @@ type Detail struct {
 	Job int64 `json:"job,omitempty"`
 	// Erased says that only the message's id is left: see [Admin.Erase].
 	Erased bool `json:"erased,omitempty"`
+	// Unsealed says that the payloads are the plaintext of sealed ones.
+	Unsealed bool `json:"unsealed,omitempty"`
 }
 
 // Detail returns one poison entry, open or not.
 func (a Admin) Detail(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.entry(ctx, id)
+	e, err := a.entry(ctx, id, false)
+	if err != nil {
+		return Detail{}, err
+	}
+	return a.showDetail(ctx, e)
+}
+
+// Unseal is [Admin.Detail] with the plaintext of the entry's sealed payloads, once the audit log has recorded who took it.
+// The plaintext is masked like any payload. Only a router's Admin has keys. If a payload does not open, the error is [ErrRefused].
+func (a Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
+	e, err := a.entry(ctx, id, true)
 	if err != nil {
 		return Detail{}, err
 	}
@@ -49,54 +64,48 @@ func (a Admin) Detail(ctx context.Context, id int64) (Detail, error) {
 type storedEntry struct {
 	tables.Entry
 	tables.Body
+	unsealed bool
 }
 
 func (e storedEntry) erased() bool { return e.State != tables.Open && e.Error == tables.ErasedText }
 
-func (a Admin) entry(ctx context.Context, id int64) (e storedEntry, err error) {
-	e.Entry, e.Body, err = poisonstore.Read(ctx, a.DB.Pool(), a.Config.Service, id)
-	return e, base.Classify(err)
+const erasedPayload = "the payload of entry %d has been erased"
+
+func (a Admin) entry(ctx context.Context, id int64, unseal bool) (e storedEntry, err error) {
+	if e.Entry, e.Body, err = poisonstore.Read(ctx, a.DB.Pool(), a.Config.Service, id); err != nil || !unseal {
+		return e, base.Classify(err)
+	} else if e.erased() {
+		return e, base.NotFound(erasedPayload, id)
+	}
+	if e.Message.Payload, err = a.plaintext(ctx, e.Topic, e.Message.Payload); err == nil {
+		e.Corrected, err = a.plaintext(ctx, e.Topic, e.Corrected)
+	}
+	if err != nil {
+		return e, base.Refuse("unseal entry %d: %w", id, err)
+	}
+	e.unsealed = true
+	return e, a.disclose(ctx, &base.Record{Action: "unseal", Target: fmt.Sprint("entry ", id)}, e.Ref())
 }
 
-// unerased is [Admin.entry] for a caller that needs the payload.
-func (a Admin) unerased(ctx context.Context, id int64) (storedEntry, error) {
-	e, err := a.entry(ctx, id)
-	if err == nil && e.erased() {
-		err = base.NotFound("the payload of entry %d has been erased", id)
+// disclose records that an operator takes payloads. Without that record, they are not given.
+func (a Admin) disclose(ctx context.Context, r *base.Record, taken ...base.Touched) error {
+	if err := a.RecordOnly(ctx, r, taken...); err != nil {
+		return fmt.Errorf("record the %s in the audit log, which needs the right to insert into it: %w", r.Action, err)
 	}
-	return e, err
+	return nil
 }
 
 func (a Admin) showDetail(ctx context.Context, e storedEntry) (Detail, error) {
 	links, err := tables.Poison.Lineage(ctx, a.DB.Pool(), e.ID)
 	d := Detail{
 		Entry: a.ShowEntry(e.Entry), Attempts: append([]poison.Attempt{}, a.ShowAttempts(e.Attempts)...), Message: a.ShowMessage(e.Message),
-		ReplacedBy: links.ReplacedBy, Replaces: links.Replaces, Job: links.Job, Erased: e.erased(),
+		ReplacedBy: links.ReplacedBy, Replaces: links.Replaces, Job: links.Job, Erased: e.erased(), Unsealed: e.unsealed,
 	}
 	if e.Corrected != nil {
 		corrected, _ := a.ShowPayload(e.Corrected)
 		d.Corrected = &corrected
 	}
 	return d, err
-}
-
-// Unseal is [Admin.Detail] with the plaintext of the entry's sealed payloads, once the audit log has recorded who took it.
-// The plaintext is masked like any payload. Only a router's Admin has keys. If a payload does not open, the error is [ErrRefused].
-func (a Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.unerased(ctx, id)
-	if err != nil {
-		return Detail{}, err
-	}
-	if e.Message.Payload, err = a.plaintext(ctx, e.Topic, e.Message.Payload); err == nil {
-		e.Corrected, err = a.plaintext(ctx, e.Topic, e.Corrected)
-	}
-	if err != nil {
-		return Detail{}, base.Refuse("unseal entry %d: %w", id, err)
-	}
-	if err := a.RecordOnly(ctx, &base.Record{Action: "unseal", Target: fmt.Sprint("entry ", id)}, e.Ref()); err != nil {
-		return Detail{}, fmt.Errorf("record the unsealing in the audit log: %w", err)
-	}
-	return a.showDetail(ctx, e)
 }
 
 func (a Admin) plaintext(ctx context.Context, topic string, payload []byte) ([]byte, error) {
@@ -108,17 +117,23 @@ func (a Admin) plaintext(ctx context.Context, topic string, payload []byte) ([]b
 }
 
 // Export yields the selected entries whole, oldest first and one in memory at a time. It stops at the first error.
+// The audit log records the entries, a hundred at a time, before they are yielded.
 func (a Admin) Export(ctx context.Context, s Selection) iter.Seq2[Detail, error] {
 	return func(yield func(Detail, error) bool) {
-		for brief, err := range Selected(ctx, a.Scope, s) {
-			var e Detail
+		r := base.Record{Action: "export"}
+		for batch, err := range base.Chunks(Selected(ctx, a.Scope, s), 100) {
 			if err == nil {
-				if e, err = a.Detail(ctx, brief.ID); errors.Is(err, base.ErrNotFound) {
-					continue // it has just expired
-				}
+				r.Target = Target(s, batch[0])
+				err = a.disclose(ctx, &r, base.Convert(batch, func(e poison.Entry) base.Touched { return base.Touched{Topic: e.Topic, ID: e.MessageID} })...)
 			}
-			if !yield(e, err) || err != nil {
+			if err != nil {
+				yield(Detail{}, err)
 				return
+			}
+			for _, brief := range batch { // one that is not found has just expired
+				if e, err := a.Detail(ctx, brief.ID); !errors.Is(err, base.ErrNotFound) && (!yield(e, err) || err != nil) {
+					return
+				}
 			}
 		}
 	}
@@ -129,6 +144,8 @@ type PayloadRef struct {
 	Entry int64
 	// Corrected chooses the payload that the entry was replayed with.
 	Corrected bool
+	// Unseal asks for the plaintext of an entry's payload, as [Admin.Unseal] does.
+	Unseal    bool
 	Topic, ID string
 }
 
@@ -143,20 +160,22 @@ func (a Admin) Download(ctx context.Context, ref PayloadRef) (*base.Message, err
 		r.Target += ", corrected"
 	}
 	msg, taken, err := read(ctx, ref)
+	if err == nil {
+		err = a.disclose(ctx, &r, taken)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if err := a.RecordOnly(ctx, &r, taken); err != nil {
-		return nil, fmt.Errorf("record the download in the audit log, which needs the right to insert into it: %w", err)
 	}
 	return msg, nil
 }
 
 func (a Admin) entryPayload(ctx context.Context, ref PayloadRef) (*base.Message, base.Touched, error) {
-	e, err := a.unerased(ctx, ref.Entry)
+	e, err := a.entry(ctx, ref.Entry, ref.Unseal)
 	switch {
 	case err != nil:
 		return nil, base.Touched{}, err
+	case e.erased():
+		return nil, base.Touched{}, base.NotFound(erasedPayload, ref.Entry)
 	case ref.Corrected && e.Corrected == nil:
 		return nil, base.Touched{}, base.NotFound("entry %d has no corrected payload", ref.Entry)
 	case ref.Corrected:
@@ -166,8 +185,8 @@ func (a Admin) entryPayload(ctx context.Context, ref PayloadRef) (*base.Message,
 }
 
 func (a Admin) messagePayload(ctx context.Context, ref PayloadRef) (*base.Message, base.Touched, error) {
-	if ref.Corrected {
-		return nil, base.Touched{}, base.Refuse("only a poison entry has a corrected payload: name the entry")
+	if ref.Corrected || ref.Unseal {
+		return nil, base.Touched{}, base.Refuse("only a poison entry has a corrected payload, or can be unsealed: name the entry")
 	}
 	logs, err := messages.Admin(a).Trace(ctx, ref.ID)
 	if err != nil {
@@ -184,7 +203,7 @@ func (a Admin) messagePayload(ctx context.Context, ref PayloadRef) (*base.Messag
 // Correction returns what is to be stored for an entry's corrected payload, or refuses it.
 func Correction(ctx context.Context, scope *base.Scope, id int64, payload []byte) ([]byte, error) {
 	a := Admin{scope}
-	e, err := a.entry(ctx, id)
+	e, err := a.entry(ctx, id, false)
 	if err != nil {
 		return nil, err
 	}
@@ -204,4 +223,42 @@ func Correction(ctx context.Context, scope *base.Scope, id int64, payload []byte
 		return nil, base.Refuse("%w: the payload is %d bytes and the limit is %d", envelope.ErrInvalid, len(payload), a.Config.MaxPayload)
 	}
 	return payload, nil
+}
+
+// Indented lays out JSON with a value on each line. It returns other text as it is, and reports false.
+func Indented(text string) (string, bool) {
+	var indented bytes.Buffer
+	// Deep nesting would grow without bound.
+	if strings.Count(text, "[")+strings.Count(text, "{") >= 1000 || json.Indent(&indented, []byte(text), "", "  ") != nil {
+		return text, false
+	}
+	return indented.String(), true
+}
+
+// Difference returns the lines that a correction removes and adds, marked "- " and "+ ", each after the unchanged line before it.
+func Difference(original, corrected string) (lines []string) {
+	original, _ = Indented(original)
+	corrected, _ = Indented(corrected)
+	old, next := strings.Split(original, "\n"), strings.Split(corrected, "\n")
+	surplus := map[string]int{} // how much more often a line is in the rest of next than in the rest of old
+	for _, line := range next {
+		surplus[line]++
+	}
+	for _, line := range old {
+		surplus[line]--
+	}
+	var before []string
+	for len(old)+len(next) > 0 {
+		switch {
+		case len(old) > 0 && len(next) > 0 && old[0] == next[0]:
+			before, old, next = []string{"  " + old[0]}, old[1:], next[1:]
+		case len(next) == 0 || len(old) > 0 && (surplus[old[0]] < 0 || surplus[next[0]] <= 0):
+			surplus[old[0]]++
+			lines, before, old = append(append(lines, before...), "- "+old[0]), nil, old[1:]
+		default:
+			surplus[next[0]]--
+			lines, before, next = append(append(lines, before...), "+ "+next[0]), nil, next[1:]
+		}
+	}
+	return lines
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -34,6 +35,8 @@ type Group struct {
 	First    time.Time `json:"first"`
 	// Latest is the newest entry.
 	Latest poison.Entry `json:"latest"`
+	// Job is a running job that has yet to reach some of the entries.
+	Job int64 `json:"job,omitempty"`
 }
 
 const maxGroups = 1000
@@ -47,6 +50,10 @@ func groupOf(e poison.Entry) Group {
 // Groups sorts the selected entries by handler and error, largest group first. Past 1,000 groups,
 // the remaining entries share one that has no id, handler or reason.
 func (a Admin) Groups(ctx context.Context, s Selection) ([]Group, error) {
+	jobOf, err := a.awaitedByJobs(ctx)
+	if err != nil {
+		return nil, err
+	}
 	groups, at := []Group{}, map[string]int{}
 	for e, err := range Selected(ctx, a.Scope, s) {
 		if err != nil {
@@ -61,13 +68,28 @@ func (a Admin) Groups(ctx context.Context, s Selection) ([]Group, error) {
 			i = len(groups)
 			at[g.ID], groups = i, append(groups, g)
 		}
-		groups[i].Count++
+		groups[i].Count, groups[i].Job = groups[i].Count+1, cmp.Or(groups[i].Job, jobOf[e.ID])
 		if groups[i].Latest = e; e.HoldsKey {
 			groups[i].HeldKeys++
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Count, a.Count) })
 	return groups, nil
+}
+
+// awaitedByJobs maps each entry that a running job has not reached to that job.
+func (a Admin) awaitedByJobs(ctx context.Context) (map[int64]int64, error) {
+	running, err := tables.Jobs.Running(ctx, a.DB.Pool(), a.Config.Service)
+	jobOf := map[int64]int64{}
+	for _, j := range running {
+		if j.Action == "replay" || j.Action == "discard" {
+			ids, _ := tables.Jobs.Entries(ctx, a.DB.Pool(), j) // a damaged job must not hide the poison
+			for _, id := range ids[min(j.Position(), len(ids)):] {
+				jobOf[id] = j.ID
+			}
+		}
+	}
+	return jobOf, err
 }
 
 var (

@@ -23,6 +23,8 @@ type Selection struct {
 	// ignore letter case and extra spaces, and Error also matches a [Group]'s pattern. Prepared messages whose checks have
 	// run out are left out unless its Reason asks for them: they are decided with [Admin.Settle].
 	poison.Filter
+	// Words must all occur, in any order and letter case, in an entry's error, handler, topic, message id or key.
+	Words string
 	// Group narrows the filter to a [Group], by its id.
 	Group string
 	// Through leaves out entries with a higher id. Pass a dry run's [Result.Through] to act on no more than it saw.
@@ -41,8 +43,16 @@ func (s Selection) String() string {
 		words = append(words, "unsent")
 	}
 	words = base.Describe(words, "handler", s.Handler, "topic", s.Topic, "message", s.MessageID, "key", s.Key,
-		"reason", string(s.Reason), "error", s.Error, "group", s.Group, "since", base.Stamp(s.Since), "until", base.Stamp(s.Until))
+		"reason", string(s.Reason), "error", s.Error, "words", s.Words, "group", s.Group, "since", base.Stamp(s.Since), "until", base.Stamp(s.Until))
 	return cmp.Or(strings.Join(words, ", "), base.Everything)
+}
+
+// Target is [Selection.String] for people: it names a group by its error, which it takes from one of the entries.
+func Target(s Selection, e poison.Entry) string {
+	if s.Group != "" {
+		s.Group, s.Handler, s.Error = "", e.Handler, patternOf(e.Error)
+	}
+	return s.String()
 }
 
 // Selected yields the entries, oldest first, and holds no connection in between.
@@ -73,12 +83,15 @@ func (a Admin) named(ctx context.Context, s Selection, yield func(poison.Entry) 
 }
 
 func (a Admin) matching(ctx context.Context, s Selection, yield func(poison.Entry) bool) error {
+	if states := []poison.State{poison.Open, poison.Replayed, poison.Discarded, poison.Compensated}; s.State != "" && !slices.Contains(states, s.State) {
+		return base.Refuse("%.40q is not the state of an entry: use one of %s", s.State, states)
+	}
 	filter, err := a.sqlFilter(ctx, s)
 	if err != nil {
 		return fmt.Errorf("list poison: %w", err)
 	}
 	left, through := cmp.Or(max(s.Limit, 0), math.MaxInt), cmp.Or(s.Through, math.MaxInt64)
-	if filter.Limit = 1000; s.Group == "" && s.Error == "" {
+	if filter.Limit = 1000; s.Group+s.Error+s.Words == "" {
 		filter.Limit = min(left, 1000)
 	}
 	for {
@@ -144,6 +157,12 @@ func (a Admin) sqlFilter(ctx context.Context, s Selection) (poison.Filter, error
 func (s Selection) matches(e poison.Entry) bool {
 	if e.Reason == poison.Unresolved && s.Reason != poison.Unresolved || s.Group != "" && groupOf(e).ID != s.Group {
 		return false
+	}
+	if s.Words != "" {
+		all, words := base.Fold(strings.Join([]string{e.Error, patternOf(e.Error), e.Handler, e.Topic, e.MessageID, e.Key}, " ")), strings.Fields(base.Fold(s.Words))
+		if len(words) == 0 || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) }) {
+			return false
+		}
 	}
 	part := cmp.Or(base.Fold(s.Error), s.Error) // a blank text must not select everything
 	return part == "" || strings.Contains(base.Fold(e.Error), part) || strings.ContainsAny(part, "#…") && strings.Contains(base.Fold(patternOf(e.Error)), part)

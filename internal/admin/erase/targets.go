@@ -14,10 +14,10 @@ import (
 // filterInTarget matches one pair that [describe] wrote. A long target is stored without its end.
 var filterInTarget = regexp.MustCompile(`\w+ "(?:\\.|[^"\\])*"?`)
 
-// withoutUserText removes the filters by key and by error from a target.
+// withoutUserText removes the filters by key, error and words from a target.
 func withoutUserText(target string) string {
 	return filterInTarget.ReplaceAllStringFunc(target, func(filter string) string {
-		if name, _, _ := strings.Cut(filter, " "); name == "key" || name == "error" {
+		if name, _, _ := strings.Cut(filter, " "); name == "key" || name == "error" || name == "words" {
 			return name + " " + tables.ErasedText
 		}
 		return filter
@@ -66,9 +66,9 @@ func (e *eraser) coversTarget(place int) func(tables.Target) bool {
 			}
 		}
 	}
-	byKey := base.Describe(nil, "key", e.Key)
+	byKey := base.Describe(nil, "key", e.Key, "words", e.Key)
 	return func(t tables.Target) bool {
-		return actions[t.Action] || len(byKey) > 0 && strings.Contains(t.Text, byKey[0])
+		return actions[t.Action] || slices.ContainsFunc(byKey, func(filter string) bool { return strings.Contains(t.Text, filter) })
 	}
 }
 

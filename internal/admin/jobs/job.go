@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,6 +54,8 @@ type Job struct {
 	// Waiting are in their queue. Retrying is the part of them that has failed since the replay.
 	Waiting  int `json:"waiting"`
 	Retrying int `json:"retrying"`
+	// Paused names what holds up the waiting messages, such as "handler ledger" or "forwarding".
+	Paused []string `json:"paused,omitempty"`
 	// Unknown have left their queue and no record, for example into another poison sink.
 	Unknown int `json:"unknown"`
 	// Failures are the first ten new entries. [Admin.Jobs] leaves them out.
@@ -91,6 +94,9 @@ func (j Job) Words() string {
 	add(j.Unknown, "left no record")
 	add(j.Skipped, "skipped")
 	add(j.Matched-j.Done-j.Skipped, "not reached")
+	for _, what := range j.Paused {
+		words = append(words, what+" is paused")
+	}
 	return strings.Join(words, ", ")
 }
 
@@ -146,7 +152,22 @@ func (a Admin) withFates(ctx context.Context, row tables.Job) (Job, error) {
 	// A batch may have committed since the row was read, and entries expire a little before their job.
 	counted := j.Handled + j.FailedAgain + j.Waiting + j.Unknown
 	j.Done, j.Unknown = max(j.Done, counted), j.Unknown+max(0, j.Done-counted)
-	return j, nil
+	if j.Waiting == 0 {
+		return j, nil
+	}
+	paused, err := tables.Pauses.All(ctx, a.DB.Pool())
+	if err != nil || len(paused) == 0 {
+		return j, err
+	}
+	handlers, err := tables.Poison.HandlersOf(ctx, a.DB.Pool(), j.ID)
+	for _, handler := range handlers {
+		if handler == "" && slices.Contains(paused, tables.OutboxQueue(row.Service)) {
+			j.Paused = append(j.Paused, "forwarding")
+		} else if slices.Contains(paused, tables.HandlerQueue(row.Service, handler)) {
+			j.Paused = append(j.Paused, "handler "+handler)
+		}
+	}
+	return j, err
 }
 
 // StopJob ends a running job. What it has done stays done, and the other entries stay open. A job that has ended is [ErrRefused].

@@ -3,12 +3,15 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/admin/entries"
+	"github.com/millrace-go/millrace/internal/admin/messages"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -41,22 +44,29 @@ func (a Admin) ReplayCorrected(ctx context.Context, id int64, payload []byte) er
 }
 
 func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, b base.Bulk) (base.Result, error) {
-	ids, dry, err := a.choose(ctx, action, s, b)
+	c, err := a.choose(ctx, action, s, b)
+	ids, dry := c.ids, c.Result
 	if err == nil && b.Correction != nil {
 		if action != actionReplay || len(s.IDs) != 1 {
 			return dry, base.Refuse("a correction is for the replay of one entry: name it by its number")
 		}
+		if dry.Skipped > 0 {
+			return dry, base.Refuse("%w: %s", poison.ErrResolved, dry.Problems[0])
+		}
 		b.Correction, err = entries.Correction(ctx, a.Scope, s.IDs[0], b.Correction)
 	}
 	switch {
+	case err == nil && b.DryRun && action == actionDiscard && len(ids) > 0:
+		dry.Note, err = a.whoGivesUp(ctx, c)
+		return dry, err
 	case err != nil || b.DryRun:
 		return dry, err
-	case dry.Matched == dry.Skipped && (b.Detach || b.Correction != nil):
+	case dry.Matched == dry.Skipped && b.Detach:
 		return dry, base.Refuse("%s", strings.Join(append([]string{"already done: no selected entry is open"}, dry.Problems...), "\n"))
 	case len(ids) == 0:
 		return dry, nil
 	}
-	j, err := a.addJob(ctx, action, s, b, ids)
+	j, err := a.addJob(ctx, action, entries.Target(s, c.oldest[0]), b, ids)
 	if err != nil {
 		return base.Result{Matched: dry.Matched, Through: dry.Through}, err
 	}
@@ -90,34 +100,65 @@ func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, 
 	return result(), err
 }
 
-// choose returns the ids of the selected ids, and the result of a dry run.
-func (a Admin) choose(ctx context.Context, action string, s entries.Selection, b base.Bulk) (ids []int64, dry base.Result, err error) {
+// A choice is the selected entries, with the result of a dry run.
+type choice struct {
+	base.Result
+	ids []int64 // ascending
+	// oldest are the first hundred, and of counts them all by handler.
+	oldest []poison.Entry
+	of     map[string]int64
+}
+
+func (a Admin) choose(ctx context.Context, action string, s entries.Selection, b base.Bulk) (c choice, err error) {
 	if s.String() == base.Everything && !s.All {
-		return nil, dry, base.Refuse("nothing is selected: name entries, give a filter, or ask for all")
+		return c, base.Refuse("nothing is selected: name entries, give a filter, or ask for all")
 	}
 	if err := b.Check(); err != nil {
-		return nil, dry, err
+		return c, err
 	}
-	s.State, s.AnyState = poison.Open, false
+	s.State, s.AnyState, c.of = poison.Open, false, map[string]int64{}
 	conflicts := 0
 	for e, err := range entries.Selected(ctx, a.Scope, s) {
 		if err != nil {
-			return nil, base.Result{}, err
+			return choice{}, err
 		}
 		if action == actionDiscard && e.Reason == poison.Unresolved && e.State == poison.Open && s.Reason != poison.Unresolved {
-			return nil, base.Result{}, base.Refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
+			return choice{}, base.Refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
 				"find out whether its work was done, and commit it or roll it back", e.ID, e.MessageID)
 		}
 		if action == actionReplay && e.Reason == poison.Conflict && len(s.IDs) == 0 && s.Reason == "" && s.Group == "" {
 			conflicts++
 			continue
 		}
-		if ids, dry.Matched, dry.Through = append(ids, e.ID), dry.Matched+1, e.ID; e.State != poison.Open {
-			dry.Skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
+		if c.ids, c.Matched, c.Through = append(c.ids, e.ID), c.Matched+1, e.ID; len(c.oldest) < 100 {
+			c.oldest = append(c.oldest, e)
+		}
+		if e.State == poison.Open {
+			c.of[e.Handler]++
+		} else {
+			c.Skip(1, fmt.Sprintf("entry %d was %s", e.ID, e.State))
 		}
 	}
-	leaveOutConflicts(&dry, conflicts)
-	return ids, dry, nil
+	leaveOutConflicts(&c.Result, conflicts)
+	return c, nil
+}
+
+// whoGivesUp words a discard. An entry belongs to one handler, so its message can still take effect at another.
+func (a Admin) whoGivesUp(ctx context.Context, c choice) (string, error) {
+	var says []string
+	for _, handler := range slices.Sorted(maps.Keys(c.of)) {
+		if n := base.Counted(c.of[handler], "message"); handler == "" {
+			says = append(says, "The outbox gives up "+n+", which no handler will get.")
+		} else {
+			says = append(says, "Handler "+handler+" gives up "+n+".")
+		}
+	}
+	others, err := messages.AtOtherHandlers(ctx, a.Scope, c.oldest, func(e poison.Entry) bool { _, chosen := slices.BinarySearch(c.ids, e.ID); return chosen })
+	if len(c.ids) > len(c.oldest) {
+		says = append(says, "Other handlers are not affected.")
+		others = base.Convert(others, func(s string) string { return strings.TrimSuffix(s, ".") + ", of the oldest 100." })
+	}
+	return strings.Join(append(says, others...), " "), err
 }
 
 // leaveOutConflicts counts entries that a wide replay must not take, because each may be a second copy of a payment.
@@ -128,7 +169,7 @@ func leaveOutConflicts(r *base.Result, n int) {
 }
 
 // addJob stores a job. One with a correction also runs here, because a process that took it over would lack the payload.
-func (a Admin) addJob(ctx context.Context, action string, s entries.Selection, b base.Bulk, ids []int64) (j tables.Job, err error) {
+func (a Admin) addJob(ctx context.Context, action, target string, b base.Bulk, ids []int64) (j tables.Job, err error) {
 	reserved := jobLease
 	if b.Detach {
 		reserved = 0
@@ -137,7 +178,7 @@ func (a Admin) addJob(ctx context.Context, action string, s entries.Selection, b
 		b.Rate = 0
 	}
 	err = a.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		id, err := tables.Jobs.Insert(ctx, tx, tables.Job{Service: a.Config.Service, Action: action, Actor: a.Actor, Target: s.String(), Rate: b.Rate}, ids, reserved)
+		id, err := tables.Jobs.Insert(ctx, tx, tables.Job{Service: a.Config.Service, Action: action, Actor: a.Actor, Target: target, Rate: b.Rate}, ids, reserved)
 		if err == nil {
 			j, err = tables.Jobs.Get(ctx, tx.Querier, a.Config.Service, id)
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
-	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
 )
@@ -85,6 +84,9 @@ func (a Admin) Waiting(ctx context.Context, l WaitingFilter) (page base.Page[Wai
 	if page.Items = base.Convert(found, func(l listed) Waiting { return l.Waiting }); err == nil && l.State == Prepared {
 		err = a.datePrepared(ctx, page.Items)
 	}
+	if err == nil && len(found) == 0 && l.Handler != "" {
+		_, err = a.Subscription(ctx, l.Handler) // a slip in the name must not look like an empty queue
+	}
 	if err != nil {
 		return base.Page[Waiting]{}, fmt.Errorf("list waiting messages: %w", err)
 	}
@@ -118,31 +120,9 @@ func (a Admin) appendRows(ctx context.Context, found []listed, in tables.Listing
 	}
 	waiting, err := a.describe(ctx, rows)
 	for i, w := range waiting {
-		w.Can = Choices{Cancel: w.State == Scheduled, Settle: w.State == Prepared}
 		found = append(found, listed{w, listPlace{Position: rows[i].Position}})
 	}
 	return found, err
-}
-
-// describe is [Admin.waitingOf] for each row, and names the message that it waits behind.
-func (a Admin) describe(ctx context.Context, rows []tables.Queued) ([]Waiting, error) {
-	waiting := base.Convert(rows, a.waitingOf)
-	var lanes sqldb.IDs
-	for _, row := range rows {
-		if row.Lane != 0 {
-			lanes = append(lanes, row.Lane)
-		}
-	}
-	if len(lanes) == 0 {
-		return waiting, nil
-	}
-	holders, err := tables.HoldingMessages(ctx, a.DB.Pool(), lanes)
-	for i, row := range rows {
-		if holder := holders[row.Lane]; holder != row.MessageID {
-			waiting[i].BlockedBy = holder
-		}
-	}
-	return waiting, err
 }
 
 // datePrepared gives prepared messages their true age. A message gets a newer row whenever its checks start again.

@@ -45,13 +45,18 @@ func (l *Log) outcome(service, handler string) *Outcome {
 	return &l.Handlers[i]
 }
 
+// end gives the outcome a state in which the message waits in no queue, even if a copy of it does.
+func (o *Outcome) end(state State, at time.Time) {
+	*o = Outcome{Service: o.Service, Handler: o.Handler, State: state, At: at, Failures: o.Failures}
+}
+
 func (t *tracer) decisions(ctx context.Context) error {
 	rows, err := tables.Decisions.ByMessage(ctx, t.DB.Pool(), t.ids...)
 	for _, row := range rows {
 		l := t.log(row.Topic, row.ID)
 		l.PreparedAt, l.Can.Settle = row.PreparedAt, l.Can.Settle || row.Decision == tables.Undecided && row.Service == t.Config.Service
 		if row.Decision == tables.RolledBack {
-			l.Service, l.State, l.Note = row.Service, Discarded, "it was prepared, and rolled back"
+			l.Service, l.State, l.Note = row.Service, RolledBack, "it was prepared, and will never be sent"
 		}
 	}
 	return err
@@ -70,15 +75,20 @@ func (t *tracer) waiting(ctx context.Context) error {
 			continue
 		}
 		l := t.log(w.Topic, w.ID)
-		if l.Message == nil {
-			l.Message = t.ShowMessage(row.Message)
+		w.Message = t.ShowMessage(row.Message)
+		l.Message = cmp.Or(l.Message, w.Message)
+		if row.Queue == tables.OutboxQueue(t.Config.Service) {
+			l.Unsent, l.Can.Cancel = append(l.Unsent, w), w.Can.Cancel && (l.Can.Cancel || len(l.Unsent) == 0)
+			if len(l.Unsent) > 1 { // the log tells of the first, whose payload it has
+				continue
+			}
 		}
 		if _, service, handler := tables.SplitQueue(row.Queue); handler != "" {
 			o := l.outcome(service, handler)
 			o.Attempts = append(o.Attempts, w.Attempts...)
 			o.noteRow(w, row, service == t.Config.Service)
 		} else {
-			l.Service, l.State, l.Note, l.BlockedBy, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.CommittedAt, w.DueAt, w.Attempts
+			l.Service, l.State, l.Note, l.BlockedBy, l.Paused, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.Paused, w.CommittedAt, w.DueAt, w.Attempts
 		}
 		if w.State == Prepared {
 			l.PreparedAt, l.CommittedAt = cmp.Or(l.PreparedAt, w.CommittedAt), time.Time{}
@@ -167,7 +177,7 @@ func (t *tracer) audit(ctx context.Context) error {
 	for _, action := range actions {
 		l := t.log(action.Topic, action.MessageID)
 		if l.Actions = append(l.Actions, t.showAction(action)); action.Action == "cancel" && l.State == "" {
-			l.State, l.Note = Discarded, "an operator cancelled it"
+			l.State, l.Note = Cancelled, "an operator deleted it before it was sent"
 		}
 		if action.Action == tables.ActionErase {
 			l.erased(action.At)
@@ -183,6 +193,11 @@ func (l *Log) erased(at time.Time) {
 		l.State, l.Note = Erased, "an operator erased its payload, metadata and errors"
 	}
 }
+
+const (
+	keepsNoRecord = "it keeps no record of what it has handled"
+	noRecord      = "no record: the message is in the broker, being handled, or lost"
+)
 
 // expect adds the handlers that should get a sent message and have no record of it.
 func (l *Log) expect(subs []tables.Subscription) {
@@ -204,9 +219,9 @@ func (l *Log) expect(subs []tables.Subscription) {
 		case len(sub.Tags) > 0 && !slices.Contains(sub.Tags, string(l.Message.Metadata[envelope.Tag])):
 			o.State, o.Note = Skipped, "it does not take this tag"
 		case !sub.Recorded:
-			o.State, o.Note = Sent, "it keeps no record of what it has handled"
+			o.State, o.Note = Sent, keepsNoRecord
 		default:
-			o.State, o.Note = Sent, "no record: the message is in the broker, being handled, or lost"
+			o.State, o.Note = Sent, noRecord
 		}
 	}
 }

@@ -143,7 +143,7 @@ func (o *Outcome) noteRow(w Waiting, row tables.Queued, ours bool) {
 	if o.Run != nil && w.Run == nil {
 		return
 	}
-	o.State, o.Note, o.BlockedBy, o.NextAt, o.Run = w.State, w.Note, w.BlockedBy, w.DueAt, w.Run
+	o.State, o.Note, o.BlockedBy, o.Paused, o.NextAt, o.Run = w.State, w.Note, w.BlockedBy, w.Paused, w.DueAt, w.Run
 	switch call, _ := envelope.ParseCall(row.Message.Metadata[envelope.SagaCall]); {
 	case row.Topic == envelope.SagaTopic(o.Service, o.Handler):
 		o.keeps = "it is a reply or a timer of a saga, which would wait for it for ever"
@@ -154,11 +154,6 @@ func (o *Outcome) noteRow(w Waiting, row tables.Queued, ours bool) {
 	}
 	o.Cancelling = !row.Run.CancelledAt.IsZero()
 	o.CanCancel = ours && !o.Cancelling && o.keeps == "" && row.MessageID != ""
-}
-
-// end is for a message that the handler is done with. A row that is left is only a copy.
-func (o *Outcome) end(state State, at time.Time) {
-	o.State, o.Note, o.At, o.NextAt, o.Run, o.CanCancel, o.Cancelling = state, "", at, time.Time{}, nil, false, false
 }
 
 // noteRun replaces what a row's last wait says, if it is running or cancelled now.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/poison"
 )
 
 const (
@@ -103,9 +104,40 @@ func (a Admin) summarize(ctx context.Context, found []Summary) ([]Summary, error
 }
 
 func (l Log) summary() Summary {
-	s := Summary{ID: l.ID, Topic: l.Topic, Key: l.Key, State: l.State, CommittedAt: cmp.Or(l.CommittedAt, l.PreparedAt), BlockedBy: l.BlockedBy, Can: l.Can}
+	s := Summary{ID: l.ID, Topic: l.Topic, Key: l.Key, State: l.State, CommittedAt: cmp.Or(l.CommittedAt, l.PreparedAt), BlockedBy: l.BlockedBy, Paused: l.Paused, Can: l.Can}
 	for _, o := range l.Handlers {
-		s.BlockedBy = cmp.Or(s.BlockedBy, o.BlockedBy)
+		if o.Failures = (Failures{}); o.State == l.State {
+			s.BlockedBy = cmp.Or(s.BlockedBy, o.BlockedBy)
+		}
+		s.Handlers = append(s.Handlers, o)
 	}
 	return s
 }
+
+// AtOtherHandlers says what the handlers that are left do with the messages of some entries. Handlers that have given a message up are left out.
+func AtOtherHandlers(ctx context.Context, scope *base.Scope, entries []poison.Entry, chosen func(poison.Entry) bool) ([]string, error) {
+	logs, err := Admin{scope}.trace(ctx, base.Convert(entries, func(e poison.Entry) string { return e.MessageID })...)
+	does := map[State]string{Sent: "still gets %s", ConsumeFailed: "still gets %s", Postponed: "still gets %s", Consumed: "has handled %s already", Dead: "keeps %s as poison"}
+	counts := map[[2]string]int64{}
+	for _, l := range logs {
+		if !slices.ContainsFunc(entries, func(e poison.Entry) bool { return e.MessageID == l.ID && e.Topic == l.Topic && e.Handler != "" }) {
+			continue
+		}
+		for _, o := range l.Handlers {
+			if o.Note == keepsNoRecord {
+				counts[[2]string{o.Name(scope.Config.Service), "still gets, or has had, %s"}]++
+			} else if does[o.State] != "" && !slices.ContainsFunc(o.Poison, chosen) {
+				counts[[2]string{o.Name(scope.Config.Service), does[o.State]}]++
+			}
+		}
+	}
+	var sentences []string
+	for key, n := range counts {
+		sentences = append(sentences, "Handler "+key[0]+" "+fmt.Sprintf(key[1], base.Counted(n, "message"))+".")
+	}
+	slices.Sort(sentences)
+	return sentences, err
+}
+
+// Name is the handler's, with its service unless that is the reader's own.
+func (o Outcome) Name(own string) string { return strings.TrimPrefix(o.Service+"/"+o.Handler, own+"/") }

@@ -32,13 +32,14 @@ const (
 	SendFailed    State = "send failed"    // still in the outbox after a try
 	Sent          State = "sent"           // taken by the transport, and not known to be handled
 	Running       State = "running"        // in a handler, for long or with progress
-	Cancelled     State = "cancelled"      // by an operator, at a handler: see [Admin.CancelRun]
+	Cancelled     State = "cancelled"      // by an operator, before it was sent or at a handler
 	Consumed      State = "consumed"       // handled
 	ConsumeFailed State = "consume failed" // waiting for a later attempt
 	Postponed     State = "postponed"      // waiting for another try, at no cost in attempts
 	Dead          State = "dead"           // an open poison entry
 	Compensated   State = "compensated"    // undone by the handler's compensation
-	Discarded     State = "discarded"      // given up: discarded, cancelled or rolled back
+	Discarded     State = "discarded"      // its poison entry was given up
+	RolledBack    State = "rolled back"    // prepared, and never to be sent
 	Erased        State = "erased"         // finished, and no copy is left: see [Admin.Erase]
 	Skipped       State = "skipped"        // a handler's only: it does not take the message's tag
 )
@@ -53,8 +54,12 @@ type Log struct {
 	// Note explains the state of an unsent or erased message.
 	Note string `json:"note,omitempty"`
 	// BlockedBy is the id of the message that it waits behind in the outbox.
-	BlockedBy string  `json:"blocked_by,omitempty"`
-	Can       Choices `json:"can"`
+	BlockedBy string `json:"blocked_by,omitempty"`
+	// Paused says that it is in the outbox, and that forwarding is paused.
+	Paused bool    `json:"paused,omitempty"`
+	Can    Choices `json:"can"`
+	// Unsent are the messages in this service's outbox that have the id. A cancel deletes them all.
+	Unsent []Waiting `json:"unsent,omitempty"`
 	// PreparedAt is set for a prepared message. That has no CommittedAt until it is committed.
 	PreparedAt time.Time `json:"prepared_at,omitzero"`
 	// Service published it. That is unknown for a message that came from another
@@ -95,7 +100,7 @@ type Correction struct {
 
 // Choices says what this service's operator can do with a message now.
 type Choices struct {
-	// Cancel is set for a scheduled message: see [Admin.Cancel].
+	// Cancel is set until the forwarder has taken the message, or it has a place in its key's order: see [Admin.Cancel].
 	Cancel bool `json:"cancel"`
 	// Settle is set for an undecided prepared message: see [Admin.Settle].
 	Settle bool `json:"settle"`
@@ -111,6 +116,8 @@ type Outcome struct {
 	Note    string `json:"note,omitempty"`
 	// BlockedBy is the id of the earlier message of its key that it waits for.
 	BlockedBy string `json:"blocked_by,omitempty"`
+	// Paused says that it waits until an operator resumes the handler.
+	Paused bool `json:"paused,omitempty"`
 	// At is when it reached that state, if known, and NextAt when it is tried again.
 	At     time.Time `json:"at,omitzero"`
 	NextAt time.Time `json:"next_at,omitzero"`
@@ -161,15 +168,20 @@ func (a Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	paused, err := tables.Pauses.All(ctx, a.DB.Pool())
 	logs := make([]Log, 0, len(found))
 	for _, log := range found {
 		log.expect(subs)
+		for i, o := range log.Handlers {
+			if o.Note == noRecord && slices.Contains(paused, tables.HandlerQueue(o.Service, o.Handler)) {
+				log.Handlers[i].Paused, log.Handlers[i].Note = true, handlerPaused
+			}
+		}
 		log.conclude()
-		log.Can.Cancel = log.State == Scheduled && log.Service == a.Config.Service
 		logs = append(logs, *log)
 	}
 	slices.SortFunc(logs, func(a, b Log) int { return cmp.Compare(a.Topic, b.Topic) })
-	return logs, nil
+	return logs, err
 }
 
 // urgency lists handlers' states, from the one that most needs attention.

@@ -16,24 +16,31 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 )
 
-// Cancel deletes a scheduled message. One that is already on its way is [ErrRefused].
+// Cancel deletes the unsent messages that have the id, as [Log.Unsent] lists them. If one is already on its way, that is [ErrRefused].
 // Here and in [Admin.Settle] the topic may be empty, unless the id was used on several.
 func (a Admin) Cancel(ctx context.Context, topic, id string) error {
-	return a.changeMessage(ctx, "cancel", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-		switch result, err := a.Outbox.Cancel(ctx, tx.Std, topic, id); result {
-		case outbox.TooLate:
-			return base.Refuse("too late: message %q has been sent, or is on its way", id)
-		case outbox.NotFound:
-			actions, err := tables.Audit.ByMessage(ctx, tx.Querier, id)
-			if slices.ContainsFunc(actions, func(x tables.Action) bool {
-				return x.Action == "cancel" && x.Service == a.Config.Service && x.Topic == topic
-			}) {
-				return base.ErrAlreadyDone
-			}
-			return cmp.Or(err, base.NotFound("no message %q of %s is scheduled", id, topic))
-		default:
-			return err
+	topic, err := a.topicOf(ctx, topic, id)
+	if err != nil {
+		return err
+	}
+	return a.Change(ctx, &base.Record{Action: "cancel", Target: fmt.Sprintf("message %q of %s", id, topic)}, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
+		ref := base.Touched{Topic: topic, ID: id}
+		switch deleted, left, err := tables.Queue.Cancel(ctx, tx.Querier, tables.OutboxQueue(a.Config.Service), topic, id); {
+		case err != nil || deleted > 0 && left == 0:
+			return slices.Repeat([]base.Touched{ref}, deleted), err
+		case left > 0:
+			return nil, base.Refuse("too late: message %q is on its way", id)
 		}
+		if sent, err := tables.LeftOutbox(ctx, tx.Querier, a.Config.Service, ref); sent || err != nil {
+			return nil, cmp.Or(err, base.Refuse("too late: message %q has been sent", id))
+		}
+		actions, err := tables.Audit.ByMessage(ctx, tx.Querier, id)
+		if slices.ContainsFunc(actions, func(x tables.Action) bool {
+			return x.Action == "cancel" && x.Service == a.Config.Service && x.Topic == topic
+		}) {
+			return nil, base.ErrAlreadyDone
+		}
+		return nil, cmp.Or(err, base.NotFound("no message %q of %s is scheduled", id, topic))
 	})
 }
 
@@ -74,17 +81,25 @@ func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
 }
 
 func (a Admin) changeMessage(ctx context.Context, action, topic, id string, fn func(ctx context.Context, tx *sqldb.Tx, topic string) error) error {
-	if topic == "" {
-		logs, err := a.Trace(ctx, id)
-		if err != nil {
-			return err
-		}
-		if topic = logs[0].Topic; len(logs) > 1 {
-			return base.Refuse("id %q was used on both %s and %s: name the topic", id, topic, logs[1].Topic)
-		}
+	topic, err := a.topicOf(ctx, topic, id)
+	if err != nil {
+		return err
 	}
 	r := base.Record{Action: action, Target: fmt.Sprintf("message %q of %s", id, topic)}
 	return a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
 		return []base.Touched{{Topic: topic, ID: id}}, fn(ctx, tx, topic)
 	})
+}
+
+func (a Admin) topicOf(ctx context.Context, topic, id string) (string, error) {
+	if topic != "" {
+		return topic, nil
+	}
+	logs, err := a.Trace(ctx, id)
+	if err != nil {
+		return "", err
+	} else if len(logs) > 1 {
+		return "", base.Refuse("id %q was used on both %s and %s: name the topic", id, logs[0].Topic, logs[1].Topic)
+	}
+	return logs[0].Topic, nil
 }

@@ -30,7 +30,7 @@ func (j *batcher) run(ctx context.Context, items iter.Seq2[sent, error]) (base.R
 	}
 	size := base.BatchSize(j.Rate)
 	pace := rate.NewLimiter(cmp.Or(rate.Limit(j.Rate), rate.Inf), size)
-	for batch, err := range chunks(items, size) {
+	for batch, err := range base.Chunks(items, size) {
 		if err := cmp.Or(err, pace.WaitN(ctx, len(batch))); err != nil {
 			return j.Result, err
 		}
@@ -68,26 +68,4 @@ func (j *batcher) apply(ctx context.Context, batch []sent) error {
 		return err
 	}
 	return nil
-}
-
-// chunks yields items in lists of up to n. It ends at the first error.
-func chunks[T any](items iter.Seq2[T, error], n int) iter.Seq2[[]T, error] {
-	return func(yield func([]T, error) bool) {
-		var chunk []T
-		for item, err := range items {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if chunk = append(chunk, item); len(chunk) == n {
-				if !yield(chunk, nil) {
-					return
-				}
-				chunk = nil
-			}
-		}
-		if len(chunk) > 0 {
-			yield(chunk, nil)
-		}
-	}
 }

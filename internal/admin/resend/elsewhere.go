@@ -25,7 +25,7 @@ func (a Admin) missedAt(ctx context.Context, home Admin, sub tables.Subscription
 		rows := a.rows(w)
 		rows.MissedBy, rows.Elsewhere = new(sub), true
 		rows.MissedBy.Since = sub.Since.Add(ahead)
-		for copies, err := range chunks(tables.FirstCopies(ctx, a.DB.Pool(), rows), page) {
+		for copies, err := range base.Chunks(tables.FirstCopies(ctx, a.DB.Pool(), rows), page) {
 			var traced map[string]bool
 			var completeSince time.Time
 			if err == nil {
