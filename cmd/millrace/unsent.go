@@ -13,11 +13,11 @@ import (
 func (c *cli) scheduledCommand() *cobra.Command {
 	return group("scheduled", "List and cancel delayed messages",
 		c.waitingCommand("List delayed messages, soonest first", "DUE", admin.Scheduled),
-		c.cancelCommand())
+		c.cancelScheduledCommand())
 }
 
-// cancelCommand asks first only if the id is that of several messages.
-func (c *cli) cancelCommand() *cobra.Command {
+// cancelScheduledCommand asks first only if the id is that of several messages.
+func (c *cli) cancelScheduledCommand() *cobra.Command {
 	var topic string
 	cmd := c.command("cancel ID", "Delete a delayed message", cobra.ExactArgs(1), func(ctx context.Context, a *admin.Admin, args []string) (report, error) {
 		logs, err := a.Trace(ctx, args[0])
