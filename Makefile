@@ -1,5 +1,6 @@
 ORDERS ?= 2000
 CONFIG ?= cmd/demo/amqp.yaml
+PART   ?= 20m
 PKGS   ?= ./...
 # SQLite's translated C crawls when it is instrumented. Exempt no package that uses generics:
 # the linker may pick its copy of one for everybody, and false races follow.
@@ -22,7 +23,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promto
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
-.PHONY: help bench test integration integration-latest chaos lint demo demo-amqp demo-sql race-detector bin/with
+.PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with
 .PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq demo-nats demo-redis
 .DELETE_ON_ERROR:
 
@@ -47,6 +48,9 @@ integration-latest: race-detector bin/with $(RABBITMQ_LATEST)/installed $(MYSQL_
 
 chaos: bin/with ## Kill and partition everything under load, and check the promises (SEED repeats a schedule)
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
+
+soak: ## Add a part of the long run on each transport, and add up all parts of this code (PART sets their length)
+	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
 
 lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
 	$(LINT) go vet -tags integration -- $(PKGS)

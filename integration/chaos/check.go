@@ -97,6 +97,13 @@ func judge(orders []order, effects []delivery, refunds []refund) verdict {
 	return v
 }
 
+func (v *verdict) add(more verdict) {
+	v.Messages, v.Effects, v.Completed, v.Undone = v.Messages+more.Messages, v.Effects+more.Effects, v.Completed+more.Completed, v.Undone+more.Undone
+	v.Lost, v.Doubled, v.RolledBack = v.Lost+more.Lost, v.Doubled+more.Doubled, v.RolledBack+more.RolledBack
+	v.OutOfOrder, v.Poisoned, v.HalfDone = v.OutOfOrder+more.OutOfOrder, v.Poisoned+more.Poisoned, v.HalfDone+more.HalfDone
+	v.Examples = append(v.Examples, more.Examples...)
+}
+
 // require fails the scenario with the examples of any violation.
 func (v verdict) require(t tester) {
 	if v.violations != (violations{}) {

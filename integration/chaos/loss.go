@@ -41,13 +41,13 @@ func (st *stage) signal(sig syscall.Signal) {
 
 // publishAlone has a process with no handlers write a burst of orders, and returns when the broker has confirmed nearly all of them.
 func (st *stage) publishAlone(burst int) {
-	const countSent = "SELECT COUNT(*) FROM millrace_history"
 	publisher := &instance{spec: st.spec, fail: st.instances[0].fail}
 	publisher.spec.Instance, publisher.spec.NoHandlers = instances, true
 	publisher.log = filepath.Join(st.t.TempDir(), fmt.Sprintf("service-%d.log", instances))
 	defer publisher.kill()
 	st.must(publisher.start())
-	sent := st.awaitCount(countSent, 0) + st.awaitCount("SELECT COUNT(*) FROM accounts", 0)*burst*9/10
+	countSent := fmt.Sprint("SELECT COUNT(*) FROM millrace_history WHERE id > ", st.awaitCount("SELECT COALESCE(MAX(id), 0) FROM millrace_history", 0))
+	sent := st.awaitCount("SELECT COUNT(*) FROM accounts", 0) * burst * 9 / 10
 	st.allow(burst)
 	st.awaitCount(countSent, sent)
 }

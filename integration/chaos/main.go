@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -39,7 +40,13 @@ func main() {
 	seed := flag.Uint64("seed", uint64(rand.Uint32()), "reproduces a schedule of faults")
 	orders := flag.Int("orders", 100_000, "how many orders are committed, over all scenarios")
 	only := flag.String("only", "", "a `pattern` for the scenarios to run, such as 'storm Kafka', 'storm SQL bus', sabotage, recovery, failover or containment")
+	length := flag.Duration("soak", 0, "run the soak instead, with a part of this length on each transport")
+	file := flag.String("parts", "bin/soak.jsonl", "the `file` that adds up the parts of the soak")
+	code := flag.String("code", "", "the `version` of the code. Only its parts are added up.")
 	flag.Parse()
+	if *length != 0 && *length < minSoak {
+		log.Fatalf("chaos: -soak must be at least %v, or the tables cannot become level", minSoak)
+	}
 	chosen, err := regexp.Compile("(?i)" + *only)
 	if err != nil || *orders < 1 {
 		log.Fatal("chaos: -orders must be positive, and -only a regular expression")
@@ -52,14 +59,18 @@ func main() {
 
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	r := &run{ctx: ctx, seed: *seed, chosen: chosen, dir: dir}
-	r.playStorms(*orders)
-	r.playSabotage()
-	r.playTheRest()
+	if *length > 0 {
+		err = r.playSoak(*length, *file, *code)
+	} else {
+		r.playStorms(*orders)
+		r.playSabotage()
+		r.playTheRest()
+	}
 	aligned := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprint(aligned, &r.tables)
 	_ = aligned.Flush()
-	if err := r.failure(); err != nil {
-		log.Fatalf("\n%v\n\nFAILED. The logs are in %s. For the same schedule: make chaos SEED=%d", err, dir, *seed)
+	if err := errors.Join(r.failure(), err); err != nil {
+		log.Fatalf("\n%v\n\nFAILED. The logs are in %s. For the same schedule, set SEED=%d", err, dir, *seed)
 	}
 	fmt.Printf("\nPassed, with seed %d.\n", *seed)
 	if err := os.RemoveAll(dir); err != nil {
@@ -73,7 +84,7 @@ func (r *run) playStorms(orders int) {
 		storms = append(storms, &storm{setting: set, orders: (orders-1)/len(stormy) + 1, pgx: set == withPgx, progress: os.Stderr})
 	}
 	// Two at a time, because each spends much of its time waiting for a fault to end.
-	storms = playAll(r, "storm", 2, "Scenario\tMessages\tEffects\tFaults\tLost\tDoubled\tRolled back\tOut of order\tPoisoned\tTime", storms)
+	storms = playAll(r, "storm", 2, stormHeading, storms)
 	var messages, effects, faults int
 	for _, s := range storms {
 		messages, effects, faults = messages+s.Messages, effects+s.Effects, faults+s.faults

@@ -53,12 +53,15 @@ func serveIfAsked() {
 	}
 	// It may be started while its database is away.
 	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	if s.Soak {
+		go sh.reportLevels(ctx)
+	}
 	_ = timing.Retry(ctx, func() error { return sh.serve(ctx) }, func(err error) { slog.Info("cannot start yet", "error", err) })
 	os.Exit(0)
 }
 
 func (s *shop) serve(ctx context.Context) (err error) {
-	opts := []router.Option{transports}
+	opts := s.routerOptions()
 	if s.SendTwice || s.Drop != 0 {
 		backend, err := s.faultyBackend(ctx)
 		if err != nil {

@@ -42,6 +42,10 @@ type spec struct {
 	Sagas bool
 	// Tenants gives most orders to one noisy tenant, and some handlers limits.
 	Tenants bool
+	// Sealed encrypts the orders that have a key.
+	Sealed bool
+	// Soak shortens the retention, and makes the process report its levels.
+	Soak bool
 	// NoHandlers makes the process only publish.
 	NoHandlers bool
 	// Pgx runs the router, the handlers and the checkouts on a pgx pool.
@@ -59,6 +63,9 @@ func (s spec) config() router.Config {
 		Redis:    router.RedisConfig{URL: s.Redis},
 		Lease:    s.Lease,
 		Healing:  router.HealingConfig{Off: s.NoHealing},
+	}
+	if s.Soak {
+		cfg.Retention = router.RetentionConfig{Inbox: soakInbox, History: soakHistory, Resolved: soakHistory}
 	}
 	if len(s.Brokers) > 0 {
 		kind, _, _ := strings.Cut(s.Brokers[0], ":")
@@ -122,6 +129,7 @@ CREATE TABLE runs (id SERIAL PRIMARY KEY, instance INT NOT NULL);
 CREATE TABLE trouble (present INT NOT NULL);
 CREATE TABLE ticks (id BIGINT PRIMARY KEY, sent BIGINT NOT NULL, handled BIGINT);
 CREATE TABLE exports (id BIGINT NOT NULL);
+CREATE TABLE levels (goroutines INT NOT NULL, heap BIGINT NOT NULL);
 INSERT INTO quota VALUES (0)`
 
 // A shop is the application under test.
@@ -140,6 +148,21 @@ const poolSize = 12
 
 var transports = router.WithTransports(kafka.Transport, rocketmq.Transport, nats.Transport, redis.Transport)
 
+// oneKey is the same in every process.
+type oneKey struct{}
+
+func (oneKey) Current(context.Context, string) (string, error) { return "chaos", nil }
+func (oneKey) Key(context.Context, string) ([]byte, error) {
+	return []byte("thirty-two bytes, and no secret."), nil
+}
+
+func (s *shop) routerOptions(more ...router.Option) []router.Option {
+	if s.Sealed {
+		more = append(more, router.WithKeys(oneKey{}), router.WithSealed(s.moved))
+	}
+	return append(more, transports)
+}
+
 func newShop(s spec) (*shop, error) {
 	db, err := s.config().Database.Open()
 	if err != nil {
@@ -149,10 +172,14 @@ func newShop(s spec) (*shop, error) {
 		db.SetMaxOpenConns(poolSize)
 	}
 	topic := func(name string) router.Topic[order] { return router.NewTopic[order](s.Service + "." + name) }
-	return &shop{
+	sh := &shop{
 		spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped"),
 		ticks: topic("tick"), exports: topic("export"), checkouts: topic("checkout"),
-	}, nil
+	}
+	if s.Sealed {
+		sh.moved = sh.moved.Sealed()
+	}
+	return sh, nil
 }
 
 var placeholder = regexp.MustCompile(`\$\d`)

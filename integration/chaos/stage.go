@@ -40,7 +40,7 @@ func newStage(t tester, s spec) *stage {
 	sh, err := newShop(s)
 	must(t, err)
 	t.Cleanup(func() { _ = sh.db.Close() })
-	sh.router, err = router.New(t.Context(), s.config(), sh.db, transports, router.WithLogger(slog.New(slog.DiscardHandler)))
+	sh.router, err = router.New(t.Context(), s.config(), sh.db, sh.routerOptions(router.WithLogger(slog.New(slog.DiscardHandler)))...)
 	must(t, err)
 	t.Cleanup(func() { _ = sh.router.Close() })
 

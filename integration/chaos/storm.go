@@ -24,8 +24,8 @@ type storm struct {
 	progress io.Writer // hears of each fault
 
 	verdict
-	faults int
-	took   time.Duration
+	accounts, faults int
+	took             time.Duration
 }
 
 func (s *storm) String() string {
@@ -40,28 +40,45 @@ func (s *storm) row() string {
 		s.Messages, s.Effects, s.faults, s.Lost, s.Doubled, s.RolledBack, s.OutOfOrder, s.Poisoned, s.took.Round(time.Second))
 }
 
+const stormHeading = "Scenario\tMessages\tEffects\tFaults\tLost\tDoubled\tRolled back\tOut of order\tPoisoned\tTime"
+
+// Each step has a burst of its own, of about six orders for each account.
+const stormBurst = 6
+
 func (s *storm) play(t tester, seed uint64) {
-	began, steps := time.Now(), schedule(s.setting, seed)
-	// Each step has a burst of its own, of about six orders for each account.
-	const burst = 6
-	accounts := (s.orders-1)/(burst*len(steps)) + 1
-	w := newWorld(t, s.setting, spec{Seed: seed, Lease: shortLease, Pgx: s.pgx, Sagas: true, Tenants: true}, accounts)
-	defer func() { // a storm that is stuck has a verdict too
-		s.verdict, s.took = w.verdict(), time.Since(began)
-		s.require(t)
-		// A poisoned copy of a message that took effect leaves no trace in the business.
-		if entries := w.count("SELECT COUNT(*) FROM millrace_poison"); entries > s.Poisoned {
-			t.Error(fmt.Sprintf("the poison store has %d entries", entries))
-		}
-	}()
+	began := time.Now()
+	w := s.newWorld(t, spec{Seed: seed})
+	defer s.end(w, began)
+	s.rage(w, schedule(s.setting, seed))
+	w.stop()
+}
+
+func (s *storm) newWorld(t tester, sp spec) *world {
+	sp.Lease, sp.Pgx, sp.Sagas, sp.Tenants, sp.Sealed = shortLease, s.pgx, true, true, true
+	s.accounts = (s.orders-1)/(stormBurst*len(schedule(s.setting, sp.Seed))) + 1
+	return newWorld(t, s.setting, sp, s.accounts)
+}
+
+// rage returns when the service has drained.
+func (s *storm) rage(w *world, steps [][]fault) {
 	for i, step := range steps {
 		// Every order has at least two effects. Without this wait the faults would be over long before the work.
-		w.awaitCount(countEffects, 2*accounts*burst*(i-1))
-		w.strike(step, burst, log.New(s.progress, s.String()+": ", log.Ltime|log.Lmsgprefix))
+		w.awaitCount(countEffects, 2*s.accounts*stormBurst*(i-1))
+		w.strike(step, stormBurst, log.New(s.progress, s.String()+": ", log.Ltime|log.Lmsgprefix))
 		s.faults += len(step)
 	}
 	w.drain()
-	w.stop()
+}
+
+// end is deferred, because a storm that is stuck has a verdict too.
+func (s *storm) end(w *world, began time.Time) {
+	s.took = time.Since(began)
+	s.add(w.verdict())
+	s.require(w.t)
+	// A poisoned copy of a message that took effect leaves no trace in the business.
+	if entries := w.count("SELECT COUNT(*) FROM millrace_poison"); entries > s.Poisoned {
+		w.t.Error(fmt.Sprintf("the poison store has %d entries", entries))
+	}
 }
 
 // strike starts a burst of orders, and returns when the step's faults have come and gone.
