@@ -16,10 +16,7 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
-var (
-	errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
-	errNotCalled        = errors.New("the last message of the batch did not reach the handler")
-)
+var errDuplicateInBatch = errors.New("a message of the batch is a duplicate")
 
 // batch is one shared run of a [group]. Unless the handler is external, that is one transaction.
 type batch struct {
@@ -56,9 +53,23 @@ func (b *batch) run() {
 			b.unfinished[0].tell(b.err)
 		}
 		b.tellAll(errSingly)
+	case b.mustWait():
+		b.tellAll(b.err)
 	default:
 		b.narrow()
+		b.dispatch(0) // a batch that was set aside has no slot left to free
 	}
+}
+
+// mustWait reports whether the function of a batch handler has met an outage or asked for a pause. Halving would only call it again at once.
+func (b *batch) mustWait() bool {
+	if !b.gathered.Called || slices.ContainsFunc(b.members, func(m *member) bool { return m.ctx.Err() != nil }) {
+		return false
+	}
+	if classify := b.members[0].row.Batching().Classify; classify != nil && fault.Of(b.err) == fault.Own {
+		b.err = cmp.Or(fault.Isolate(func() error { return classify(b.err) }), b.err)
+	}
+	return fault.Of(b.err) == fault.Outage
 }
 
 func (b *batch) tellAll(outcome error) {
@@ -225,10 +236,10 @@ func (b *batch) runMembers(run func(context.Context, *member) error) error {
 			return err
 		}
 	}
-	if b.gathered.Incomplete() {
-		return errNotCalled
+	if len(b.members) == 1 { // a middleware may drop the error of its own message, but not that of others
+		return nil
 	}
-	return nil
+	return b.gathered.Err()
 }
 
 // endWithAny returns a context that also ends when that of any member does.

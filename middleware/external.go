@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/replies"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -58,7 +59,7 @@ func (e *external) once(ctx context.Context, record tables.Record, handle func(c
 	case !c.claimed:
 		return false, fault.ErrCopyRunning
 	}
-	if err := handle(ctx); err != nil {
+	if err := handle(replies.WithRecord(ctx, &c.record)); err != nil {
 		return false, e.db.Blame(ctx, err, false)
 	}
 	if c.write = record.Attempts == ""; c.write { // attempts can be large

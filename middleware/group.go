@@ -67,7 +67,7 @@ func newGroup(in *Inbox) *group {
 func (g *group) once(ctx context.Context, record tables.Record, handle func(context.Context) error) (bool, error) {
 	// A message that has failed before would only spoil another batch.
 	outcome := errSingly
-	for alone := record.Attempts != ""; errors.Is(outcome, errSingly); alone = true {
+	for alone := record.Attempts != "" || queue.From(ctx).RunsAlone(); errors.Is(outcome, errSingly); alone = true {
 		outcome = g.await(&member{ctx: ctx, row: queue.From(ctx), record: record, handle: handle, alone: alone, outcome: make(chan error, 1)})
 	}
 	if !errors.Is(outcome, errOwnSlot) {

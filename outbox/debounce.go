@@ -11,7 +11,7 @@ import (
 // Debounce turns a burst of messages into one. The first message of a key opens a window. When that ends, only the latest
 // message that was published in it is sent, and the next message opens a new window. A message that is replaced leaves no record.
 //
-// Messages replace each other only within one service and topic, and if they have the same tag and routing key.
+// Messages replace each other only within one service and topic, and if they have the same tenant, tag and routing key.
 // The key is also the message's [Key], unless it has another. It cannot be combined with [After] or [At].
 func Debounce(key string, window time.Duration) Option {
 	return func(msg *message.Message) {

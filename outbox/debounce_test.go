@@ -58,12 +58,12 @@ func TestDebounceKeepsGroupsApart(t *testing.T) {
 		other := testshop.NewBare(t, s.Instance, "other")
 		publish(other, msg("service", hourly))
 		publish(s, msg("replaced", hourly), msg("key", outbox.Debounce("product-8", time.Hour)), msg("tag", hourly, outbox.Tag("renamed")),
-			msg("route", hourly, outbox.RoutingKey("eu")), msg("plain", outbox.Key("product-7")), msg("latest", outbox.Key("shelf-1"), hourly))
+			msg("route", hourly, outbox.RoutingKey("eu")), msg("tenant", hourly, outbox.Tenant("acme")), msg("plain", outbox.Key("product-7")), msg("latest", outbox.Key("shelf-1"), hourly))
 		require.NoError(t, s.Outbox.Publish("other.topic", msg("topic", hourly)))
 		s.DB.Advance(overAnHour)
 
 		to := forwarding(s)
-		require.ElementsMatch(t, []string{"key", "tag", "route", "plain", "latest", "topic"}, sentIDs(s, to, 1))
+		require.ElementsMatch(t, []string{"key", "tag", "route", "tenant", "plain", "latest", "topic"}, sentIDs(s, to, 1))
 		require.Equal(t, "shelf-1", to.messages()[slices.Index(to.ids(), "latest")].Metadata[envelope.Key])
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
 )
 
 func numbered(n int) []outbox.Option {
@@ -167,6 +168,57 @@ func TestBatchThatCommitsByItselfIsPoisonAsAWhole(t *testing.T) {
 	}
 }
 
+func TestBatchIsNotLostWhenAMiddlewareDropsItsError(t *testing.T) {
+	s := onSQLite(t)
+	batchesOf(s, 4)
+	r := s.Router()
+	s.Topic.HandleBatch(r, "bulk", func(ctx context.Context, tx *sql.Tx, events []testshop.Event) error {
+		if slices.Contains(events, testshop.Event{N: 1}) {
+			return errors.New("a bad value")
+		}
+		return recordAll(ctx, tx, events)
+	}, router.Use(func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			out, _ := next(msg)
+			return out, nil
+		}
+	}))
+	s.Start(r)
+	s.PublishAll(r, 4, numbered)
+	awaitHandled(s, 4)
+	s.Expect("bulk", without(upTo(4), 1)...)
+}
+
+func TestABatchThatMustWaitIsNotCalledAgainAtOnce(t *testing.T) {
+	busy := errors.New("too many requests")
+	for name, failure := range map[string]error{"marked": middleware.NotNow(busy, time.Hour), "classified": busy} {
+		t.Run(name, func(t *testing.T) {
+			h, topic := routertest.New(t, router.Config{Handlers: map[string]router.HandlerConfig{"bulk": {Concurrency: 1}}}), router.NewTopic[int]("numbers")
+			var calls [][]int
+			topic.HandleExternalBatch(h.Router, "bulk", func(_ context.Context, values []int) error {
+				if calls = append(calls, values); slices.Contains(values, 0) {
+					return failure
+				}
+				return nil
+			}, router.Classify(func(err error) error { return middleware.NotNow(err, time.Hour) }))
+			tx, err := h.DB.Begin()
+			require.NoError(t, err)
+			for n := range 8 {
+				require.NoError(t, topic.Publish(t.Context(), h.Router, tx, n))
+			}
+			require.NoError(t, tx.Commit())
+			h.RunUntilIdle()
+			require.Len(t, slices.Concat(calls...), 8, "each value was tried once")
+
+			waiting := slices.Clone(calls[slices.IndexFunc(calls, func(values []int) bool { return slices.Contains(values, 0) })])
+			calls = nil
+			h.Advance(90 * time.Minute)
+			require.Len(t, calls, len(waiting), "each is tried alone, so that one holds up no other again")
+			require.ElementsMatch(t, waiting, slices.Concat(calls...))
+		})
+	}
+}
+
 func TestHungExternalBatchDoesNotStopOthers(t *testing.T) {
 	s := onSQLite(t)
 	s.Config.Lease = time.Second
@@ -178,6 +230,7 @@ func TestHungExternalBatchDoesNotStopOthers(t *testing.T) {
 		if calls.Add(1) == 1 {
 			close(entered)
 			<-release
+			return errors.New("too late") // its halves must start with no new message to wake them
 		}
 		return nil
 	})
@@ -203,4 +256,12 @@ func TestBatchMistakesAreRefused(t *testing.T) {
 			assert.ErrorContains(t, r.Run(t.Context()), want)
 		})
 	}
+}
+
+func TestABatchThatCouldNeverFillIsRefused(t *testing.T) {
+	s := onSQLite(t)
+	s.Config.Handlers = map[string]router.HandlerConfig{"bulk": {MaxRunning: 2, Batch: router.BatchConfig{Size: 3}}}
+	r := s.Router()
+	s.Topic.HandleBatch(r, "bulk", recordAll)
+	assert.ErrorContains(t, r.Run(t.Context()), "max_running counts messages")
 }

@@ -64,7 +64,7 @@ func (q Request[Q, A]) Handle(r *Router, name string, fn func(ctx context.Contex
 	}, opts...)
 }
 
-// HandleExternal is [Topic.HandleExternal] for a function that answers. If it runs more than once, its first answer stands.
+// HandleExternal is [Topic.HandleExternal] for a function that answers. A crash can repeat it, but not once its answer is stored.
 func (q Request[Q, A]) HandleExternal(r *Router, name string, fn func(ctx context.Context, value Q) (A, error), opts ...HandlerOption) {
 	if !q.mayHandle(r, name, fn == nil) {
 		return
@@ -72,7 +72,12 @@ func (q Request[Q, A]) HandleExternal(r *Router, name string, fn func(ctx contex
 	q.topic.HandleExternal(r, name, func(ctx context.Context, value Q) error {
 		return q.respond(ctx, r, func() (A, error) { return fn(ctx, value) }, func(ctx context.Context, topic string, msg *message.Message) error {
 			ctx = context.WithoutCancel(ctx) // the effect has happened, even if it took all the time
-			return r.db().Blame(ctx, r.db().Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error { return r.outbox.Add(ctx, tx.Std, topic, msg) }), false)
+			return r.db().Blame(ctx, r.db().Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
+				if err := replies.Record(ctx, tx.Querier); err != nil {
+					return err
+				}
+				return r.outbox.Add(ctx, tx.Std, topic, msg)
+			}), false)
 		})
 	}, opts...)
 }

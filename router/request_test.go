@@ -198,6 +198,43 @@ func TestPoisonIsNoOutcome(t *testing.T) {
 	requireAnswer(s, r, q, "id", 1)
 }
 
+func TestAnExternalHandlerDoesNotRunAgainAfterItsAnswer(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		q, r := requestOf(s), asking(s)
+		var runs, crashes atomic.Int32
+		q.HandleExternal(r, "bank", func(context.Context, event) (string, error) {
+			runs.Add(1)
+			return "", router.Refusal("overdrawn by 1")
+		}, router.Use(func(next message.HandlerFunc) message.HandlerFunc {
+			return func(msg *message.Message) ([]*message.Message, error) {
+				out, err := next(msg)
+				if crashes.Add(1) == 1 {
+					err = errors.New("it stands for a crash after the answer")
+				}
+				return out, err
+			}
+		}))
+		s.Start(r)
+		requireAnswer(s, r, q, "id", -1)
+		awaitHandled(s, 2)
+		s.Stored().Queued().Await(0)
+		require.EqualValues(s, 1, runs.Load())
+	})
+}
+
+func TestAnOperatorCannotCancelAnAnswer(t *testing.T) {
+	s := onSQLite(t)
+	q := requestOf(s)
+	r := bankAndAsker(s, q)
+	a := r.Admin()
+	require.NoError(s, a.Pause(s.Context(), "answers"))
+	submit(s, r, q, "id", 1)
+	testenv.Eventually(s, "the refusal", func() bool {
+		_, err := a.CancelRun(s.Context(), "answers", envelope.AnswerID(s.Topic.Name(), "id"))
+		return errors.Is(err, admin.ErrRefused) && strings.Contains(err.Error(), "it is the answer to a request")
+	})
+}
+
 func TestARefusalThatNobodyAwaitsIsPoison(t *testing.T) {
 	s := onSQLite(t)
 	r := bankAndAsker(s, requestOf(s))

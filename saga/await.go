@@ -131,6 +131,8 @@ func (s *Instance[S]) outcome(kind string) (*message.Message, error) {
 	switch answer := s.saga.answers[kind]; {
 	case s.row.Status != tables.SagaCompleted:
 		return replies.Refusing(s.saga.db.DB, router.Refusal(s.Reason())), nil
+	case s.dropped:
+		return replies.Refusing(s.saga.db.DB, "the saga had ended already"), nil
 	case s.progress.Erased:
 		return nil, s.erased("a request waits for its answer")
 	case answer == nil:

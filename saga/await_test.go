@@ -112,6 +112,20 @@ func TestWaitersGetTheEndOfASagaAndNothingBefore(t *testing.T) {
 	})
 }
 
+func TestARequestThatIsDroppedAfterTheEndIsRefused(t *testing.T) {
+	s := onSQLite(t)
+	approval, changed := registerApproval(s.Router, PlaceOrder, time.Hour), router.NewTopic[Order]("changed")
+	saga.On(approval, changed, byID, func(context.Context, *saga.Instance[Order], Order) error { return nil }).DropAfterEnd()
+	change := router.NewRequest[string](changed)
+	saga.Answer(approval, change, func(Order) string { return "changed" })
+	s.Router.ReceiveAnswers()
+	routertest.Deliver(s.Harness, Placed, order)
+	s.Advance(time.Hour)
+
+	_, err := change.Ask(testenv.Patience(t), s.Router, "late", order)
+	require.Equal(t, router.Refusal("the saga had ended already"), err)
+}
+
 func TestAStuckInstanceHasNotEnded(t *testing.T) {
 	s := onSQLite(t)
 	checkout := s.withCheckout()

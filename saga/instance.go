@@ -39,6 +39,8 @@ type Instance[S any] struct {
 	// missed says why a call of Finish or Skip came too late. moved says that another call changed the instance's way.
 	missed string
 	moved  bool
+	// dropped says that the message came after the end, and has no effect.
+	dropped bool
 }
 
 // ID returns the id that the instance was started with.

@@ -34,6 +34,7 @@ func (h *Handler[S, T]) AfterEnd(fn func(ctx context.Context, s *Instance[S], va
 }
 
 // DropAfterEnd says that a message which comes too late does not matter. After the end it is dropped, with a note in the instance.
+// A caller that waits for its [Answer] gets a refusal.
 // Before the end the handler's function runs, and an [Instance.Finish] or [Instance.Skip] that is too late does nothing.
 func (h *Handler[S, T]) DropAfterEnd() {
 	h.saga.declare(func() error {
@@ -49,6 +50,7 @@ func (h *Handler[S, T]) ended(ctx context.Context, s *Instance[S], topic string,
 	switch {
 	case h.drop:
 		s.received(ctx, topic, "dropped: it came after the end")
+		s.dropped = true
 		return nil
 	case h.afterEnd == nil:
 		return middleware.Permanent(s.tooLate("the instance has ended", addAfterEnd))

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 )
@@ -10,6 +11,8 @@ import (
 type Batching struct {
 	Size int
 	Wait time.Duration
+	// Classify is that of the handler, or nil.
+	Classify func(error) error
 }
 
 // Batching is that of the delivery's handler. It works on nil too.
@@ -25,6 +28,7 @@ type Gathering struct {
 	// Last is set while the last message runs, and Called once that has taken the messages.
 	Last, Called bool
 	messages     []context.Context
+	err          error
 }
 
 type gatheringKey struct{}
@@ -34,23 +38,31 @@ func (g *Gathering) In(ctx context.Context) context.Context {
 	return context.WithValue(ctx, gatheringKey{}, g)
 }
 
-// Incomplete reports whether messages were collected, and the last one did not take them.
-func (g *Gathering) Incomplete() bool { return len(g.messages) > 0 && !g.Called }
+var errNotCalled = errors.New("the function of the batch was not called, or did not return")
 
-// Gather adds the message of ctx to its batch. It returns the contexts of all, unless a later message is still to come.
-func Gather(ctx context.Context) []context.Context {
+// Err says why the collected messages are not done, whatever their middlewares have returned.
+func (g *Gathering) Err() error { return g.err }
+
+// Gather adds the message of ctx to its batch. Unless a later message is still to come, it calls fn with the contexts of all.
+func Gather(ctx context.Context, fn func(all []context.Context) error) error {
 	g, _ := ctx.Value(gatheringKey{}).(*Gathering)
 	if g == nil {
-		return []context.Context{ctx}
+		return fn([]context.Context{ctx})
 	}
 	if n := len(g.messages); n > 0 && From(g.messages[n-1]) == From(ctx) { // a middleware has run it again
 		g.messages = g.messages[:n-1]
 	}
-	if g.messages = append(g.messages, ctx); !g.Last {
+	if g.messages, g.err = append(g.messages, ctx), errNotCalled; !g.Last {
 		return nil
 	}
 	g.Called = true
-	return g.messages
+	g.err = fn(g.messages)
+	return g.err
+}
+
+// RunsAlone reports whether the message could harm a batch: it may kill the process, or be the reason why its last batch had to wait.
+func (d *Delivery) RunsAlone() bool {
+	return d != nil && (d.suspect || d.Batching().Size > 0 && d.LastWait.Number > 0)
 }
 
 // SetAside makes a message overdue whose batch is.

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // MaxReason bounds a reason, in bytes.
@@ -85,7 +86,7 @@ func Refusing(db *sqldb.DB, no Refusal) *message.Message {
 // Answer makes msg the answer, and calls publish with its topic.
 func (a Asker) Answer(ctx context.Context, sealer *seal.Sealer, msg *message.Message, publish func(ctx context.Context, topic string) error) (err error) {
 	to := envelope.AnswerTopic(a.Service)
-	// An external handler can run twice, and two handlers can answer. The first answer stands.
+	// Two handlers can answer. The first answer stands.
 	msg.UUID, msg.Metadata[envelope.Request], msg.Metadata[envelope.CopiesDiffer] = envelope.AnswerID(a.Topic, a.ID), a.String(), "1"
 	if a.Sealed || sealer.Seals(a.Topic) {
 		if ctx, err = Seal(ctx, sealer, a.Topic, to, msg); err != nil {
@@ -94,6 +95,24 @@ func (a Asker) Answer(ctx context.Context, sealer *seal.Sealer, msg *message.Mes
 	}
 	if err = publish(ctx, to); errors.Is(err, envelope.ErrInvalid) {
 		return fault.Permanent.Mark(err)
+	}
+	return err
+}
+
+type recordKey struct{}
+
+// WithRecord lets [Record] find the inbox record of an external handler's message, if that is a request.
+func WithRecord(ctx context.Context, record *tables.Record) context.Context {
+	if msg := envelope.Current(ctx); msg == nil || msg.Metadata[envelope.Request] == "" {
+		return ctx
+	}
+	return context.WithValue(ctx, recordKey{}, record)
+}
+
+// Record marks the request as done in the transaction of its answer. A run after a crash could otherwise do what that answer has refused.
+func Record(ctx context.Context, tx sqldb.Querier) (err error) {
+	if record, ok := ctx.Value(recordKey{}).(*tables.Record); ok {
+		_, err = tables.Inbox.Insert(ctx, tx, *record)
 	}
 	return err
 }

@@ -38,8 +38,8 @@ func (r *Row) debounce() error {
 	if r.After > 0 || !r.At.IsZero() {
 		return fmt.Errorf("%w: a debounced message is sent when its window ends, so it takes no delay: remove outbox.After or outbox.At", envelope.ErrInvalid)
 	}
-	// A message must not replace one that is meant for other handlers, such as another event of its stream.
-	group := fmt.Sprintf("%q", []string{key, m[envelope.Tag], m[envelope.RoutingKey]})
+	// A message must not replace one that is meant for other handlers, such as another event of its stream, or for another tenant.
+	group := fmt.Sprintf("%q", []string{key, m[envelope.Tag], m[envelope.RoutingKey], m[envelope.Tenant]})
 	r.Lane, r.After, m[envelope.Unordered] = -Lane(r.Queue, r.Topic, group), window, "1"
 	return nil
 }

@@ -147,6 +147,8 @@ func (o *Outcome) noteRow(w Waiting, row tables.Queued, ours bool) {
 	switch call, _ := envelope.ParseCall(row.Message.Metadata[envelope.SagaCall]); {
 	case row.Topic == envelope.SagaTopic(o.Service, o.Handler):
 		o.keeps = "it is a reply or a timer of a saga, which would wait for it for ever"
+	case row.Topic == envelope.AnswerTopic(o.Service):
+		o.keeps = "it is the answer to a request, whose callers would never learn its outcome"
 	case call.Undo > 0:
 		o.keeps = "it undoes a step of a saga, which would be stuck without it"
 	case row.Parked && row.Lane == 0: // it gets a new row
