@@ -53,7 +53,8 @@ func BenchmarkMillion(b *testing.B) {
 
 			stored.QueueCrowd("shop", "paid", crowd)
 			stored.Queued().Analyze()
-			require.EqualValues(b, 500_000+listed, must(a.Status(ctx))(b).Outbox.Scheduled)
+			unsent := must(a.Status(ctx))(b).Outbox
+			require.EqualValues(b, 500_000+listed, unsent.Scheduled+unsent.Unread)
 			b.Run("waiting", func(b *testing.B) { reads(b, a) })
 		})
 	}

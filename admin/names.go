@@ -51,6 +51,7 @@ type (
 	Waiting         = messages.Waiting
 	WaitingFilter   = messages.WaitingFilter
 	Journey         = messages.Journey
+	JourneySaga     = messages.JourneySaga
 	JourneyStep     = messages.JourneyStep
 	Action          = messages.Action
 	Selection       = entries.Selection
@@ -72,6 +73,8 @@ type (
 	SagaStep        = sagas.SagaStep
 	SagaTimer       = sagas.SagaTimer
 	SagaMessage     = sagas.SagaMessage
+	SagaAction      = sagas.SagaAction
+	SagaRequest     = sagas.SagaRequest
 	SagaCounts      = sagas.SagaCounts
 	CronSchedule    = schedules.CronSchedule
 	Erasure         = erase.Erasure
@@ -80,7 +83,7 @@ type (
 	Unchecked       = fleet.Unchecked
 )
 
-// The values of [State], [RunState], [JobState], [SagaStatus] and [AlertKind].
+// The values of [State], [RunState], [JobState], [SagaStatus], [SagaAction] and [AlertKind].
 const (
 	Scheduled         = messages.Scheduled
 	Prepared          = messages.Prepared
@@ -98,6 +101,7 @@ const (
 	RolledBack        = messages.RolledBack
 	Erased            = messages.Erased
 	Skipped           = messages.Skipped
+	Refused           = messages.Refused
 	RunRunning        = base.RunRunning
 	RunStopped        = base.RunStopped
 	RunSilent         = base.RunSilent
@@ -109,6 +113,10 @@ const (
 	SagaUndoing       = sagas.SagaUndoing
 	SagaStuck         = sagas.SagaStuck
 	SagaCompleted     = sagas.SagaCompleted
+	SagaGiveUp        = sagas.SagaGiveUp
+	SagaFireTimer     = sagas.SagaFireTimer
+	SagaRetryUndo     = sagas.SagaRetryUndo
+	SagaMarkUndone    = sagas.SagaMarkUndone
 	SagaUndone        = sagas.SagaUndone
 	AlertPoison       = status.AlertPoison
 	AlertUnroutable   = status.AlertUnroutable

@@ -67,7 +67,7 @@ func TestStatusCountsAQueueTooLongToRead(t *testing.T) {
 		}
 		status := s.status()
 		assert.True(t, status.Partial)
-		assert.EqualValues(t, 11_200, status.Outbox.Scheduled)
+		assert.Equal(t, []int64{10_000, 1_200}, []int64{status.Outbox.Scheduled, status.Outbox.Unread})
 		assert.EqualValues(t, 10_000, status.Topics[0].Scheduled)
 	})
 }

@@ -32,10 +32,10 @@ func sqliteShop(t *testing.T) *shop {
 func TestWebhookFormats(t *testing.T) {
 	t.Parallel()
 	for format, want := range map[string]string{
-		"json":     "1 in the poison store; the last error: <!channel> & <@all>",
-		"slack":    "handler books: 1 in the poison store; the last error: &lt;!channel&gt; &amp; &lt;@all&gt;",
-		"dingtalk": "handler books: 1 in the poison store; the last error: <!channel> & < @all>",
-		"wecom":    "handler books: 1 in the poison store; the last error: <!channel> & < @all>",
+		"json":     "1 in the poison store; the most common error: <!channel> & <@all>",
+		"slack":    "handler books: 1 in the poison store; the most common error: &lt;!channel&gt; &amp; &lt;@all&gt;",
+		"dingtalk": "handler books: 1 in the poison store; the most common error: <!channel> & < @all>",
+		"wecom":    "handler books: 1 in the poison store; the most common error: <!channel> & < @all>",
 	} {
 		t.Run(format, func(t *testing.T) {
 			s, posts := sqliteShop(t), make(chan []byte, 10)

@@ -113,7 +113,7 @@ func (o *Outbox) ask(ctx context.Context, cfg CheckConfig, d *queue.Delivery) (d
 
 func (o *Outbox) settleChecked(ctx context.Context, d *queue.Delivery, decision Decision) error {
 	return timing.Retry(ctx, func() error {
-		switch err := o.Settle(ctx, d.Topic, d.Message.UUID, decision); {
+		switch err := o.settle(ctx, d.Topic, d.Message.UUID, decision, tables.ByChecker); {
 		case errors.Is(err, ErrConflict):
 			o.db.Log().Error("the checker contradicts the decision, which stands", "topic", d.Topic, "id", d.Message.UUID, "checker", decision)
 			return nil

@@ -83,12 +83,16 @@ func (o *Outbox) Prepare(ctx context.Context, topic string, msg *message.Message
 // Settle decides a prepared message, even one that has become poison. The first decision is final:
 // repeating it does nothing, and the contrary one is [ErrConflict].
 func (o *Outbox) Settle(ctx context.Context, topic, id string, decision Decision) error {
+	return o.settle(ctx, topic, id, decision, tables.ByProgram)
+}
+
+func (o *Outbox) settle(ctx context.Context, topic, id string, decision Decision, by string) error {
 	if decision != Commit && decision != Rollback {
 		return nil
 	}
 	p := tables.Prepared{Service: o.cfg.Service, Topic: topic, ID: id}
 	return o.db.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		return poisonstore.Settle(ctx, tx, p, decision.String())
+		return poisonstore.Settle(ctx, tx, p, decision.String(), by)
 	})
 }
 

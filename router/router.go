@@ -181,7 +181,7 @@ func (r *Router) open(ctx context.Context, db *sql.DB) (err error) {
 	}
 	r.closers = append(r.closers, r.direct.Close) // and with it the backend
 	if r.admin, err = admin.New(ctx, r.store, admin.Config{
-		Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox,
+		Service: cfg.Service, Backend: r.backend, Transport: r.transport, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox, AlertLag: cfg.Alerts.Lag,
 		Topics: slices.Sorted(maps.Keys(r.written.Topics)), Handlers: slices.Sorted(maps.Keys(cfg.Handlers)),
 	}); err != nil {
 		return err

@@ -56,9 +56,6 @@ func (s *Instance[S]) goBack(ctx context.Context) (err error) {
 	return s.end(ctx, tables.SagaUndone, s.saga.onUndone)
 }
 
-// deadlinePrefix begins the name of a step's timer. No declared timer has a space in its name.
-const deadlinePrefix = "deadline of "
-
 // send publishes the step's command, or its undo, as the new status says.
 func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status string) error {
 	if s.progress.Erased {
@@ -68,7 +65,7 @@ func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status stri
 	if err != nil {
 		return err
 	}
-	s.setTimer(deadlinePrefix+at.Name, step.deadline)
+	s.setTimer(tables.DeadlinePrefix+at.Name, step.deadline)
 	if at.Status, at.Error = status, ""; at.Wait {
 		return nil
 	}
@@ -83,7 +80,7 @@ func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status stri
 		opts = append(opts, outbox.Metadata(envelope.SagaWasDone, "1"))
 	}
 	topic, err := step.publish(ctx, s, undo, opts...)
-	s.note(topic, id, tables.NoteSent+what+" of "+at.Name)
+	s.row.Note(topic, id, tables.NoteSent+what+" of "+at.Name)
 	return err
 }
 
@@ -143,10 +140,10 @@ func (s *Instance[S]) onUndoEvent(ctx context.Context, at *tables.SagaStep, even
 		s.settle(at, tables.StepStuck)
 		at.Error = "the undo " + s.refused(msg)
 	case latest && event == envelope.SagaMarkUndone:
-		note("was done by hand")
+		note("was done by hand, says " + s.operator())
 		s.settle(at, tables.StepUndone)
 	case latest && event == envelope.SagaRetryUndo:
-		note("is tried again by an operator")
+		note("is tried again by " + s.operator())
 		return s.send(ctx, at, tables.StepUndoing)
 	default:
 		note("has a message that changes nothing")
@@ -168,11 +165,11 @@ func (s *Instance[S]) onDeadline(at *tables.SagaStep) {
 // settle ends the wait for a reply.
 func (s *Instance[S]) settle(at *tables.SagaStep, status string) {
 	at.Status, at.Error = status, ""
-	s.CancelTimer(deadlinePrefix + at.Name)
+	s.CancelTimer(tables.DeadlinePrefix + at.Name)
 }
 
 // refused cleans the reason again, because the participant may have no redaction hook.
 func (s *Instance[S]) refused(reply *message.Message) string {
 	reason := s.saga.db.Redact.Text(reply.Metadata[envelope.SagaReason])
-	return "was refused: " + cmp.Or(envelope.Text(reason, maxReason), "no reason was given")
+	return tables.NoteRefused + cmp.Or(envelope.Text(reason, maxReason), "no reason was given")
 }

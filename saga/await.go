@@ -94,7 +94,7 @@ func (s *Instance[S]) answer(ctx context.Context) error {
 			return err
 		}
 		err = replies.Asker{Asker: asker, Sealed: stored.Sealed}.Answer(ctx, s.saga.db.Sealer, msg, func(ctx context.Context, topic string) error {
-			s.note(topic, msg.UUID, tables.NoteSent+"answer")
+			s.row.Note(topic, msg.UUID, tables.NoteSent+"answer")
 			return s.saga.r.Outbox().Add(ctx, s.Tx, topic, msg)
 		})
 		if err != nil {

@@ -16,9 +16,6 @@ import (
 	"github.com/millrace-go/millrace/middleware"
 )
 
-// keptMessages bounds the list of messages in a row.
-const keptMessages = 50
-
 // Instance is one saga instance, locked for the function that gets it. Everything that the function does to it
 // takes effect if the function returns nil, and the transaction commits. It must not be used after that.
 type Instance[S any] struct {
@@ -108,13 +105,19 @@ func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn f
 	}
 	s := &Instance[S]{State: state, Tx: tx, saga: sg, row: row, newTimers: map[string]time.Duration{}}
 	if s.progress = &s.row.Progress; row.Status == "" {
-		s.begin()
+		s.begin(ctx)
+	}
+	if err := s.carryOutRequest(ctx); err != nil {
+		return err
 	}
 	if err := fn(s); err != nil {
 		return err
 	}
 	if err := s.advance(ctx); err != nil {
 		return err
+	}
+	if asked := s.progress.Request; asked != nil && s.progress.Timers[asked.Name].MessageID != asked.MessageID {
+		s.row.DropRequest("another message came first, and cancelled or replaced the timer")
 	}
 	if s.mistake != nil {
 		return middleware.Permanent(s.mistake)
@@ -134,8 +137,10 @@ func (sg *Saga[S]) change(ctx context.Context, tx *sql.Tx, row tables.Saga, fn f
 	return tables.Sagas.Save(ctx, sg.db.On(tx), s.row)
 }
 
-func (s *Instance[S]) begin() {
+func (s *Instance[S]) begin(ctx context.Context) {
+	start := envelope.Current(ctx)
 	s.progress.Token, s.progress.Starts = envelope.NewID(), map[string]string{}
+	s.progress.Correlation = envelope.Clip(cmp.Or(start.Metadata[envelope.Correlation], start.UUID), envelope.MaxID)
 	for _, step := range s.saga.steps {
 		s.progress.Steps = append(s.progress.Steps, tables.SagaStep{Name: step.name, Status: tables.StepWaiting, Wait: step.publish == nil})
 	}
@@ -185,10 +190,5 @@ func (s *Instance[S]) saveTimers(ctx context.Context) error {
 func (s *Instance[S]) received(ctx context.Context, topic, note string) {
 	msg := envelope.Current(ctx)
 	s.progress.NoteKey(msg.Metadata[envelope.Key])
-	s.note(topic, msg.UUID, note)
-}
-
-func (s *Instance[S]) note(topic, id, note string) {
-	all := append(s.progress.Messages, tables.SagaMessage{At: s.row.Now.UTC(), Topic: topic, ID: id, Note: note}) //nolint:gocritic // stored below
-	s.progress.Messages = all[max(0, len(all)-keptMessages):]
+	s.row.Note(topic, msg.UUID, note)
 }

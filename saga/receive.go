@@ -30,7 +30,7 @@ func (sg *Saga[S]) receive(msg *message.Message) ([]*message.Message, error) {
 		return nil, middleware.Permanent(err)
 	}
 	switch event {
-	case envelope.SagaDone, envelope.SagaRefused, envelope.SagaTimer, envelope.SagaRetryUndo, envelope.SagaMarkUndone:
+	case envelope.SagaDone, envelope.SagaRefused, envelope.SagaTimer, envelope.SagaRequested, envelope.SagaRetryUndo, envelope.SagaMarkUndone:
 	default:
 		return nil, middleware.Permanent(fmt.Errorf("the header %s is %q: a reply says done or refused", envelope.SagaEvent, envelope.Clip(event, 40)))
 	}
@@ -41,11 +41,14 @@ func (sg *Saga[S]) receive(msg *message.Message) ([]*message.Message, error) {
 		return nil, err
 	case row.Progress.Token != call.Token && event == envelope.SagaDone && call.Undo == 0:
 		return nil, middleware.Permanent(fmt.Errorf("step %q was done for an instance %q that has expired: check whether it must be undone by hand", call.Name, call.ID))
-	case row.Progress.Token != call.Token, event == envelope.SagaTimer && row.Progress.Timers[call.Name].MessageID != msg.UUID:
+	case row.Progress.Token != call.Token, event == envelope.SagaTimer && row.Progress.Timers[call.Name].MessageID != msg.UUID,
+		event == envelope.SagaRequested && (row.Progress.Request == nil || row.Progress.Request.MessageID != msg.UUID):
 		return nil, nil // nothing waits for it
 	}
 	return nil, sg.change(ctx, tx, row, func(s *Instance[S]) error {
 		switch at := s.step(call.Name); {
+		case event == envelope.SagaRequested: // change has carried it out
+			return nil
 		case event == envelope.SagaTimer:
 			return s.onTimer(ctx, call.Name)
 		case at == nil:
@@ -59,9 +62,16 @@ func (sg *Saga[S]) receive(msg *message.Message) ([]*message.Message, error) {
 }
 
 func (s *Instance[S]) onTimer(ctx context.Context, name string) error {
+	id, note := envelope.Current(ctx).UUID, "timer: "+name
+	if s.progress.Timers[name].MessageID != id { // an operator's request has just cancelled it
+		return nil
+	}
+	if asked := s.progress.Request; asked != nil && asked.MessageID == id {
+		s.progress.Request, note = nil, note+", fired by "+asked.By
+	}
 	delete(s.progress.Timers, name)
-	s.received(ctx, s.saga.topic(), "timer: "+name)
-	if step, isDeadline := strings.CutPrefix(name, deadlinePrefix); isDeadline {
+	s.received(ctx, s.saga.topic(), note)
+	if step, isDeadline := strings.CutPrefix(name, tables.DeadlinePrefix); isDeadline {
 		s.onDeadline(s.step(step))
 		return nil
 	}

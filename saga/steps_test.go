@@ -115,7 +115,7 @@ func TestRefusedUndoWaitsForAnOperator(t *testing.T) {
 		actions, err := s.admin.Audit(ctx, 0, 0)
 		require.NoError(t, err)
 		require.Len(t, actions, 2)
-		require.Equal(t, []string{"alice", "mark_undone", `saga checkout, instance "A", step reserve`, "retry_undo"},
+		require.Equal(t, []string{"alice", "mark_undone", `saga checkout, instance "A", reserve`, "retry_undo"},
 			[]string{actions[0].Actor, actions[0].Action, actions[0].Target, actions[1].Action})
 	})
 }

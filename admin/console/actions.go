@@ -52,9 +52,11 @@ var actions = map[string]action{
 	},
 	"recheck": {Done: "Asked for a check of %s.", back: "prepared"},
 
-	"retry-undo": {Done: "Asked the saga to retry the undo of %s.", back: "sagas"},
+	"retry-undo": {Verb: "Retry the undo", Done: "Sent %s.", back: "sagas", Effect: "The saga sends the undo of the stuck step again."},
+	"give-up":    {Verb: "Give up", Done: "Sent %s.", Final: true, back: "sagas", Effect: "The saga undoes the steps that have begun, last first, and then runs its OnUndone. What it waited for is then too late."},
+	"fire-timer": {Verb: "Fire now", Done: "Sent %s.", Final: true, back: "sagas", Effect: "The saga does what it would do when the time has come. The deadline of a step starts the undoing, and that of an undo makes it stuck."},
 	"mark-undone": {
-		Verb: "Mark as undone", Done: "Asked the saga to take %s as undone.", Final: true, back: "sagas",
+		Verb: "Mark as undone", Done: "Sent %s.", Final: true, back: "sagas",
 		Effect: "Do this only if you have undone the step by hand. The saga then undoes its earlier steps. An undo that is still on its way is not withdrawn, so it can still run.",
 	},
 
@@ -102,10 +104,9 @@ func (v *visit) perform(a *admin.Admin) error {
 		return a.Settle(v.ctx, topic, id, outbox.Rollback)
 	case "recheck":
 		return a.Settle(v.ctx, topic, id, outbox.Unknown)
-	case "retry-undo":
-		return a.RetryUndo(v.ctx, v.get("saga"), id, v.get("step"))
-	case "mark-undone":
-		return a.MarkUndone(v.ctx, v.get("saga"), id, v.get("step"))
+	case "retry-undo", "mark-undone", "give-up", "fire-timer":
+		f, r, _ := v.sagaRequest() // one instance needs no other filter
+		return a.AskSaga(v.ctx, f.Saga, id, r)
 	case "pause-schedule":
 		return a.PauseCron(v.ctx, schedule)
 	case "resume-schedule":
@@ -143,7 +144,7 @@ func (v *visit) confirm() (page, error) {
 	c := confirmation{action: do, Target: link("act", v.r.Form), Back: v.back(do.back)}
 	switch {
 	case do.back == "sagas":
-		return v.askAboutStep(c)
+		return v.askAboutSagas(c)
 	case do.back == "schedules":
 		return v.askAboutSchedule(c)
 	case do.bulk == nil:
@@ -219,6 +220,8 @@ func (v *visit) act() (page, error) {
 	do := actions[v.get("do")]
 	if do.bulk != nil {
 		return v.startJob(do, nil)
+	} else if do.back == "sagas" && v.get("id") == "" {
+		return v.askSagas()
 	}
 	if v.get("do") == doCancelRun {
 		return v.cancelRun(do)
@@ -244,7 +247,8 @@ func (v *visit) act() (page, error) {
 func (v *visit) subject(do action) (subject, while string) {
 	switch verb, _, _ := strings.Cut(v.get("do"), "-"); {
 	case do.back == "sagas":
-		return fmt.Sprintf("step %s of %s %s", v.get("step"), v.get("saga"), v.get("id")), ""
+		f, r, _ := v.sagaRequest()
+		return fmt.Sprintf("the request to %s (%s %s)", r, f.Saga, f.ID), ""
 	case do.back == "schedules" && (verb == "pause" || verb == "resume"):
 		return "schedule " + v.get("schedule"), verb + "d-" + v.get("schedule")
 	case do.back == "schedules":

@@ -83,26 +83,22 @@ func (v *visit) linkIn(service, page string) string {
 
 // journey is what a search of all databases found.
 type journey struct {
-	Steps     []step
-	Unchecked []admin.Unchecked
+	admin.Journey
+	v *visit
 }
 
-type step struct {
-	admin.JourneyStep
-	Link     string
-	Handlers []stop
+// Link returns the address of a page of one of the journey's services, or "".
+func (j journey) Link(service, page string, pairs ...any) string {
+	return j.v.linkIn(service, link(page, nil, pairs...))
 }
 
-// stop is a message at one handler.
-type stop struct {
-	admin.Outcome
-	Link string
-	// Error is its last failure.
-	Error string
+// LinkTo returns the page on which to deal with a message at one handler.
+func (j journey) LinkTo(id string, o admin.Outcome) string {
+	if n := len(o.Poison); n > 0 && o.State == admin.Dead {
+		return j.Link(o.Service, "entry", "entry", o.Poison[n-1].ID)
+	}
+	return j.Link(o.Service, "message", "id", id)
 }
-
-// Indent stops growing, so that a long chain fits a phone.
-func (s step) Indent() int { return min(s.Depth, 4) }
 
 func (v *visit) follow() (page, error) {
 	text := v.get("q")
@@ -110,21 +106,5 @@ func (v *visit) follow() (page, error) {
 	if bare := strings.Trim(text, " \t\"'"); len(found.Steps) == 0 && bare != text {
 		found = v.fleet.Follow(v.ctx, bare)
 	}
-	j := journey{Unchecked: found.Unchecked}
-	for _, s := range found.Steps {
-		own := link("message", nil, "id", s.ID)
-		one := step{JourneyStep: s, Link: v.linkIn(s.Service, own)}
-		for _, o := range s.Handlers {
-			at := stop{Outcome: o, Link: v.linkIn(o.Service, own)}
-			if n := len(o.Attempts); n > 0 && o.State != admin.Consumed {
-				at.Error = o.Attempts[n-1].Error
-			}
-			if n := len(o.Poison); n > 0 && o.State == admin.Dead {
-				at.Error, at.Link = o.Poison[n-1].Error, v.linkIn(o.Service, link("entry", nil, "entry", o.Poison[n-1].ID))
-			}
-			one.Handlers = append(one.Handlers, at)
-		}
-		j.Steps = append(j.Steps, one)
-	}
-	return page{template: "follow", Title: "Journey", Data: j}, nil
+	return page{template: "follow", Title: "Journey", Data: journey{found, v}}, nil
 }

@@ -53,7 +53,7 @@ func TestOneConsoleForManyServices(t *testing.T) {
 	assert.Contains(t, s.get(s.address(top, "@shop/poison?handler=ledger")).text(), "no exchange rate")
 
 	journey := s.awaitText("follow?q=account-0", "shop/sms consumed")
-	assert.Regexp(t, `2 messages related to account-0 Not complete: the database of bank .* order.paid dead .* order.shipped consumed`, journey.text())
+	assert.Regexp(t, `2 messages related to account-0 : 1 consumed, 1 dead Not complete: the database of bank .* order.paid : dead. shop/ledger: entry 1: .* order.paid dead .* order.shipped consumed`, journey.text())
 	entry := s.get(s.address(journey, "@shop/entry?"))
 	assert.Contains(t, entry.html, `action="../follow"`)
 	assert.Contains(t, s.post("@shop/act?do=discard&entry=1").text(), "Discarded 1 message")

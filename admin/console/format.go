@@ -2,6 +2,7 @@ package console
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"maps"
@@ -39,6 +40,7 @@ var formats = template.FuncMap{
 	"subjectOf": subjectOf,
 	"linkTo":    linkTo,
 	"body":      bodyOf,
+	"json":      func(state json.RawMessage) body { return bodyOf(admin.Text(state)) },
 }
 
 // tones colours the states of messages, poison entries, saga instances and their steps. The rest are grey.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -100,6 +101,9 @@ func (j jobView) Tone() string {
 	}
 	return "info"
 }
+
+// Verb is the action, in words.
+func (j jobView) Verb() string { return strings.ReplaceAll(j.Action, "_", " ") }
 
 // Position is how many entries the job has dealt with.
 func (j jobView) Position() int { return j.Done + j.Skipped }

@@ -6,85 +6,106 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
-type sagaList struct {
+// sagaView is the list of instances, one instance, or a question about either.
+type sagaView struct {
 	admin.Page[admin.SagaInstance]
-	Counts   []admin.SagaCounts
-	Statuses []admin.SagaStatus
+	confirmation
+	Instance admin.SagaDetail
+	Status   admin.Status
+}
+
+// Statuses are the tabs of the list.
+func (sagaView) Statuses() []admin.SagaStatus {
+	return []admin.SagaStatus{admin.SagaStuck, admin.SagaRunning, admin.SagaUndoing, admin.SagaCompleted, admin.SagaUndone}
+}
+
+// sagaRequest reads which instances are meant, and what is asked of them.
+func (v *visit) sagaRequest() (f admin.SagaFilter, r admin.SagaRequest, err error) {
+	f = admin.SagaFilter{Saga: strings.TrimSpace(v.get("saga")), Status: admin.SagaStatus(v.get("status")), ID: v.get("id"), After: v.get("after"), Limit: pageSize}
+	r = admin.SagaRequest{Action: admin.SagaAction(strings.ReplaceAll(v.get("do"), "-", "_")), Name: strings.TrimSpace(v.get("name"))}
+	if v.number.through != 0 {
+		r.Seen = time.UnixMicro(v.number.through)
+	}
+	if idle := strings.ToLower(strings.TrimSpace(v.get("idle"))); idle != "" {
+		if f.Idle, err = yamlconf.ParseDuration(idle); err != nil || f.Idle <= 0 {
+			err = problem{http.StatusBadRequest, fmt.Sprintf("idle is %.40q: write a time above 0, such as 90m or 2d", idle)}
+		}
+	}
+	return f, r, err
 }
 
 func (v *visit) sagas() (page, error) {
-	f := admin.SagaFilter{Saga: strings.TrimSpace(v.get("saga")), Status: admin.SagaStatus(v.get("status")), After: v.get("after"), Limit: pageSize}
-	if strings.TrimSpace(v.get("id")) != "" {
-		f.ID = v.get("id")
+	var s sagaView
+	f, _, err := v.sagaRequest()
+	if err == nil {
+		s.Page, err = v.admin.Sagas(v.ctx, f)
 	}
-	if idle := strings.ToLower(strings.TrimSpace(v.get("idle"))); idle != "" {
-		var err error
-		if f.Idle, err = yamlconf.ParseDuration(idle); err != nil || f.Idle <= 0 {
-			return page{}, problem{http.StatusBadRequest, fmt.Sprintf("idle is %.40q: write a time above 0, such as 90m or 2d", idle)}
-		}
+	if err == nil {
+		s.Status, err = v.admin.Status(v.ctx)
 	}
-	found, err := v.admin.Sagas(v.ctx, f)
-	if err != nil {
-		return page{}, err
-	}
-	status, err := v.admin.Status(v.ctx)
-	statuses := []admin.SagaStatus{admin.SagaStuck, admin.SagaRunning, admin.SagaUndoing, admin.SagaCompleted, admin.SagaUndone}
-	return page{template: "sagas", Title: "Sagas", Data: sagaList{found, status.Sagas, statuses}}, err
+	return page{template: "sagas", Title: "Sagas", Data: s}, err
 }
 
-type sagaView struct {
-	admin.SagaDetail
-	Presence admin.Presence
-	// Concerns can keep the saga's own handler from taking replies, timers and an operator's requests.
-	Concerns []admin.Concern
+// saga shows the concerns that can keep the saga's own handler from taking replies, timers and requests.
+func (v *visit) saga() (_ page, err error) {
+	var s sagaView
+	if s.Instance, err = v.admin.Saga(v.ctx, v.get("saga"), v.get("id")); err == nil {
+		s.Status, err = v.admin.Status(v.ctx)
+	}
+	s.Status.Concerns = slices.DeleteFunc(s.Status.Concerns, func(c admin.Concern) bool {
+		return c.Handler != s.Instance.Saga && c.Subject != "Service "+s.Status.Service
+	})
+	return page{template: "saga", Title: s.Instance.Saga + " " + visible(s.Instance.ID), Data: s}, err
 }
 
-// Body is the application's state, ready to show.
-func (s sagaView) Body() body { return bodyOf(admin.Text(s.State)) }
-
-func (v *visit) saga() (page, error) {
-	detail, err := v.admin.Saga(v.ctx, v.get("saga"), v.get("id"))
-	if err != nil {
-		return page{}, err
+// SagaButtons returns the actions on an instance, or on its timer if that is named. They hold only while it stays as it is.
+func (p page) SagaButtons(s admin.SagaInstance, timer string) []button {
+	to := func(page, do, name string) string {
+		return link(page, nil, "do", do, "saga", s.Saga, "id", s.ID, "name", name, "through", s.UpdatedAt.UnixMicro(), "back", p.Here)
 	}
-	status, err := v.admin.Status(v.ctx)
-	concerns := slices.DeleteFunc(status.Concerns, func(c admin.Concern) bool { return c.Handler != detail.Saga && c.Subject != "Service "+status.Service })
-	return page{template: "saga", Title: detail.Saga + " " + visible(detail.ID), Data: sagaView{detail, status.Presence, concerns}}, err
+	switch {
+	case p.ReadOnly || s.Busy:
+	case timer != "":
+		return []button{{"Fire now", "", to("confirm", "fire-timer", timer), false}}
+	case s.Status == admin.SagaRunning:
+		return []button{{"Give up", "danger", to("confirm", "give-up", s.Step), false}}
+	case s.Status == admin.SagaStuck:
+		return []button{{"Retry the undo", "", to("act", "retry-undo", s.Step), true}, {"Mark as undone", "danger", to("confirm", "mark-undone", s.Step), false}}
+	}
+	return nil
 }
 
-// StepButtons returns the actions on a step, which has none unless it is stuck.
-func (p page) StepButtons(saga, id, step string, stuck bool) []button {
-	if p.ReadOnly || !stuck {
-		return nil
+// askAboutSagas shows whom a request would reach. Its form reaches no instance that changes after that.
+func (v *visit) askAboutSagas(c confirmation) (page, error) {
+	f, r, err := v.sagaRequest()
+	var dry admin.Result
+	if err == nil {
+		dry, err = v.admin.AskSagas(v.ctx, f, r, admin.Bulk{DryRun: true})
 	}
-	to := func(page, do string) string {
-		return link(page, nil, "do", do, "saga", saga, "id", id, "step", step, "back", p.Here)
+	if statusOf(err) == http.StatusConflict {
+		return v.announce(c.Back, notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."})
 	}
-	return []button{{"Retry the undo", "", to("act", "retry-undo"), true}, {"Mark as undone", "danger", to("confirm", "mark-undone"), false}}
+	s := sagaView{confirmation: c}
+	if s.Note, s.Target = dry.Note, link("act", v.r.Form, "through", dry.Through, "rate", ""); err == nil && f.ID != "" {
+		s.Instance, err = v.admin.Saga(v.ctx, f.Saga, f.ID)
+	}
+	return page{template: "saga-confirm", Title: fmt.Sprintf("Ask %s of %s to %s?", plural(dry.Matched, "instance"), f.Saga, r), Data: s}, err
 }
 
-type stepQuestion struct {
-	confirmation
-	Instance sagaView
-	Step     string
-}
-
-func (v *visit) askAboutStep(c confirmation) (page, error) {
-	detail, err := v.admin.Saga(v.ctx, v.get("saga"), v.get("id"))
-	if err != nil {
-		return page{}, err
+// askSagas starts a job on many instances.
+func (v *visit) askSagas() (page, error) {
+	var job int64
+	f, r, err := v.sagaRequest()
+	if err == nil {
+		_, err = v.admin.As(v.operator).AskSagas(v.ctx, f, r, admin.Bulk{Rate: float64(v.number.rate), Detach: true, Started: func(id int64) { job = id; v.carryOn(id) }})
 	}
-	step := v.get("step")
-	if !slices.ContainsFunc(detail.Steps, func(s admin.SagaStep) bool { return s.Name == step && s.Status == string(admin.SagaStuck) }) {
-		subject, _ := v.subject(c.action)
-		return v.announce(c.Back, notice{Tone: "warn", Text: "Nothing was changed: " + subject + " is not stuck."})
-	}
-	return page{template: "saga-confirm", Title: "Mark step " + step + " as undone?", Data: stepQuestion{c, sagaView{SagaDetail: detail}, step}}, nil
+	return page{redirect: link("job", nil, "job", job, "back", v.back("sagas"))}, err
 }
 
 // instanceOf returns the page of the saga instance that an action's target names, or nothing.

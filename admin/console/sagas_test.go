@@ -75,7 +75,7 @@ func TestAStuckSagaIsFoundAndItsUndoRetried(t *testing.T) {
 	assert.NotContains(t, list.text(), "good-1")
 	address := s.address(list, "saga?")
 	instance := s.get(address)
-	assert.Regexp(t, `ship was refused: no such street .* reserve done 0 charge the undo .* stuck 1 Retry the undo Mark as undone ship refused .* "bad-1"`, instance.text())
+	assert.Regexp(t, `ship was refused: no such street Retry the undo Mark as undone .* reserve done 0 charge the undo .* stuck 1 ship refused .* "bad-1"`, instance.text())
 	waiting := s.get("saga?saga=checkout&id=good-1")
 	assert.Regexp(t, "deadline of payment in (59m|1h)", waiting.text())
 	links := regexp.MustCompile(`href="(message\?[^"]*)"`).FindAllStringSubmatch(instance.html+waiting.html, -1)
@@ -87,13 +87,14 @@ func TestAStuckSagaIsFoundAndItsUndoRetried(t *testing.T) {
 	s.Fixed.Store(true)
 	s.post("act?do=pause&handler=checkout")
 	assert.Contains(t, s.get(address).text(), "checkout is paused, by")
+	assert.Regexp(t, `class="node bad">\s*<a [^>]*>shop/<wbr>checkout</a>`, s.get("map").html)
 	s.post("act?do=resume&handler=checkout")
 	retry := s.address(list, "do=retry-undo")
 	after := s.post(retry)
-	assert.Contains(t, after.text(), "Asked the saga to retry the undo of step charge of checkout bad-1.")
+	assert.Contains(t, after.text(), "Sent the request to retry the undo of charge (checkout bad-1).")
 	assert.Contains(t, after.html, `name="status" value="stuck"`, "the filter is kept")
 	s.awaitText(address, "Status undone")
-	assert.Contains(t, s.post(retry).text(), `Nothing was changed: step charge of instance "bad-1" is undone, and not stuck.`)
+	assert.Contains(t, s.post(retry).text(), `Nothing was changed: instance "bad-1" of saga checkout is undone, and not stuck.`)
 
 	audit := s.get("audit")
 	assert.Equal(t, 1, strings.Count(audit.text(), "retried an undo"))
@@ -115,12 +116,12 @@ func TestMarkingAStepUndoneIsConfirmed(t *testing.T) {
 	s.get(s.address(s.get(""), "@shop/sagas?saga=checkout&status=stuck"))
 	s.base += "@shop/"
 	question := s.get(ask)
-	assert.Regexp(t, "Mark step charge as undone.*cannot be undone.*reserve done will be undone by the saga charge stuck will count as undone", question.text())
+	assert.Regexp(t, "Ask 1 instance of checkout to mark charge as undone.*cannot be undone.*reserve done charge stuck", question.text())
 	done := s.post(s.address(question, "act?"))
-	assert.Contains(t, done.text(), "Asked the saga to take step charge of checkout "+id+" as undone.")
+	assert.Contains(t, done.text(), "Sent the request to mark charge as undone (checkout "+id+").")
 	ended := s.awaitText(address, "Status undone")
 	assert.Contains(t, ended.text(), "the undo of charge was done by hand")
-	assert.Contains(t, s.get(ask).text(), "is not stuck.")
+	assert.Contains(t, s.get(ask).text(), "is undone, and not stuck.")
 	assert.Equal(t, address, s.address(s.get("audit"), "saga?"))
 	assert.NotRegexp(t, "<img src=x|<b>card", question.html+done.html+ended.html+s.get("sagas").html)
 }
@@ -153,4 +154,20 @@ func TestSagasAreFilteredAndPaged(t *testing.T) {
 		assert.Equal(t, 4, a.status/100, page)
 		assert.Contains(t, a.text(), says)
 	}
+}
+
+func TestManyInstancesAreGivenUpAsTheyWereShown(t *testing.T) {
+	s := newSite(t, console.Config{}, checkout)
+	s.place(1, 2, "bad-1", "good-1", "good-2")
+	assert.Contains(t, s.get("confirm?do=fire-timer&saga=checkout").text(), "Nothing was changed: name the timer to fire")
+	assert.Contains(t, s.get("confirm?do=give-up&saga=checkout&name=ship").text(), "Nothing was changed: no instance")
+	question := s.get("confirm?do=give-up&saga=checkout")
+	assert.Regexp(t, `Ask 2 instances of checkout to give up and undo\?.*2 running at step payment`, question.text())
+	s.place(1, 3, "good-3")
+
+	assert.Contains(t, s.post(s.address(question, "act?")).text(), "Job 1: give up 2 instances")
+	s.awaitText("job?job=1", "Finished: 2 carried out, 0 failed, 0 still waiting")
+	assert.Contains(t, s.get("saga?saga=checkout&id=good-3").text(), "Status running")
+	assert.Equal(t, http.StatusConflict, s.do(http.MethodPost, s.address(question, "act?"), nil).status)
+	assert.Regexp(t, `gave up .*saga checkout: give up and undo \(2 running at step payment\)`, s.get("audit").text())
 }

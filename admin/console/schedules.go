@@ -15,14 +15,14 @@ import (
 // schedule is a schedule, ready to show.
 type schedule struct {
 	admin.CronSchedule
-	Zone, Fields string
+	Service, Zone, Fields string
 	// Due says that a tick has come and is not published.
 	Due      bool
 	Concerns []admin.Concern
 }
 
 func scheduleIn(status admin.Status, c admin.CronSchedule) schedule {
-	s := schedule{CronSchedule: c, Due: !c.NextTick.After(status.At)}
+	s := schedule{CronSchedule: c, Service: status.Service, Due: !c.NextTick.After(status.At)}
 	s.Zone, s.Fields = cron.SplitZone(c.Expression)
 	s.Concerns = slices.DeleteFunc(slices.Clone(status.Concerns), func(one admin.Concern) bool { return one.Schedule != c.Name })
 	return s
@@ -35,6 +35,11 @@ func (s schedule) Paused() bool { return !s.PausedSince.IsZero() }
 func (s schedule) InZone(tick time.Time) string {
 	zone, _ := time.LoadLocation(s.Zone)
 	return tick.In(cmp.Or(zone, time.UTC)).Format("2006-01-02 15:04:05Z07:00")
+}
+
+// Message returns the page of a tick's message.
+func (s schedule) Message(tick time.Time) string {
+	return link("message", nil, "id", cron.MessageID(s.Service, s.Name, tick))
 }
 
 type scheduleList struct {
@@ -108,8 +113,11 @@ func (v *visit) askAboutSchedule(c confirmation) (page, error) {
 	}
 	q := scheduleQuestion{confirmation: c, Schedule: scheduleIn(status, status.Cron[i])}
 	title := c.Verb + " schedule " + name + "?"
+	if v.get("do") == "resume-schedule" && q.Schedule.OnResume != "" {
+		q.Effect = "It " + q.Schedule.OnResume + ". If you want none of them, go back and skip them first."
+	}
 	if q.Verb += " the schedule"; v.get("do") == "fire-schedule" {
-		q.Now, q.Target = status.At, link("act", v.r.Form, "now", status.At.UTC().Format(time.RFC3339Nano), "tick", "")
+		q.Now, q.Target = status.At, link("act", v.r.Form, "now", status.At.UTC().Format(time.RFC3339), "tick", "")
 	}
 	return page{template: "schedule-confirm", Title: title, Data: q}, nil
 }

@@ -3,6 +3,7 @@ package console_test
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
 	s.Stored().TickAt(time.Unix(1, 0))
 	due := s.get("schedules")
 	resume := s.address(due, "do=resume-schedule")
-	assert.Regexp(t, "Resume schedule leap.*catches up.*First due tick 1970-01-01 08:00:01", s.get(resume).text())
+	assert.Regexp(t, "Resume schedule leap.*It publishes \\d+ ticks from 1970.*, and drops no tick.*First due tick 1970-01-01 08:00:01", s.get(resume).text())
 	skipped := s.confirm(due, "do=skip-schedule")
 	assert.Contains(t, skipped.text(), "Dropped the due ticks of schedule leap.")
 	assert.Contains(t, s.confirm(due, "do=skip-schedule").text(), "Nothing was changed: schedule leap has no tick that is due")
@@ -69,12 +70,17 @@ func TestAFireThatIsSentTwiceNamesOneTick(t *testing.T) {
 		return a
 	}
 	assert.Contains(t, at("").text(), "Asked an instance to publish a tick of schedule leap.")
-	at(" ")
+	shown := regexp.MustCompile(`Last fired tick (\S+ \S+)`).FindStringSubmatch(s.get("schedules").text())
+	require.NotNil(t, shown)
+	assert.Contains(t, at(" ").text(), "Already done")
+	again := at(shown[1])
+	assert.Contains(t, again.text(), "Already done")
+	assert.NotContains(t, again.text(), "none yet")
 	done, err := s.Instance.Admin().Audit(t.Context(), 0, 0)
 	require.NoError(t, err)
-	require.Len(t, done, 2)
-	assert.Equal(t, done[0].MessageID, done[1].MessageID)
-	s.awaitText(s.address(s.get("audit"), "message?"), "sms consumed")
+	require.Len(t, done, 1)
+	assert.Equal(t, s.address(s.get("audit"), "message?"), s.address(again, "message?"))
+	s.awaitText(s.address(again, "message?"), "sms consumed")
 
 	at("2020-02-29 02:00:00+08:00")
 	s.AwaitState(s.Instance, "shop/leap@2020-02-28T18:00:00Z", admin.Consumed)

@@ -116,6 +116,8 @@ func touches(c admin.Concern, topic string, end admin.FlowEnd) bool {
 	switch {
 	case c.Subject == "Service "+end.Service:
 		return true
+	case c.Saga != "":
+		return c.Saga == end.Handler
 	case c.Handler != "" || end.Handler != "":
 		return c.Handler == end.Handler
 	case c.Topic != "":

@@ -109,7 +109,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 		return nil, err
 	}
 	c.useKeys(st, encryption)
-	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox})
+	a, err := admin.New(ctx, st, admin.Config{Service: cfg.Service, MaxPayload: int(cfg.Limits.Payload), KeepInbox: cfg.Retention.Inbox, AlertLag: cfg.Alerts.Lag})
 	if err != nil {
 		return nil, err
 	}

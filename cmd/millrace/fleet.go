@@ -60,6 +60,16 @@ func (c *cli) follow(ctx context.Context, f *admin.Fleet, args []string) (report
 }
 
 func (p *page) journey(j admin.Journey) {
+	p.say("%s: %s.", messages(len(j.Steps)), j.Summary)
+	for _, s := range j.Sagas {
+		p.say("Instance %s of saga %s in %s is %s. %s", s.ID, s.Saga, s.Service, s.Status, brief(cmp.Or(s.Request, s.Error, s.Reason)))
+	}
+	for _, s := range j.Steps {
+		if s.Trouble != "" {
+			p.say("! %s %s: %s", s.Topic, s.ID, brief(s.Trouble))
+		}
+	}
+	p.say("")
 	table := [][]any{{"MESSAGE", "TOPIC", "WHERE", "STATE", "AT", "NOTE"}}
 	for _, s := range j.Steps {
 		state := s.State
@@ -68,13 +78,7 @@ func (p *page) journey(j admin.Journey) {
 		}
 		table = append(table, []any{strings.Repeat("  ", min(s.Depth, 10)) + s.ID, s.Topic, s.Service, state, cmp.Or(s.SentAt, s.CommittedAt), s.Note})
 		for _, o := range s.Handlers {
-			note := o.Note
-			if n := len(o.Poison); o.State == admin.Dead && n > 0 {
-				note = fmt.Sprintf("entry %d: %s", o.Poison[n-1].ID, brief(o.Poison[n-1].Error))
-			} else if n := len(o.Attempts); o.State == admin.ConsumeFailed && n > 0 {
-				note = brief(o.Attempts[n-1].Error)
-			}
-			table = append(table, []any{" ", " ", o.Service + "/" + o.Handler, o.State, o.At, note})
+			table = append(table, []any{" ", " ", o.Service + "/" + o.Handler, o.State, o.At, cmp.Or(brief(o.Problem()), o.Note)})
 		}
 	}
 	p.table(table...)

@@ -23,7 +23,7 @@ func TestABugPoisonsFiveHundredPayments(t *testing.T) {
 		b.await("500 poison", func(h admin.HandlerStatus) bool { return h.Poison == 500 })
 		stop() // the operator needs no service
 
-		assert.Regexp(t, `ledger +paid_\w+ +- +- +- +- +- +500 (?s:.*)has no currency`, b.run(0, "status"))
+		assert.Regexp(t, `has no currency(?s:.*)ledger +paid_\w+ +- +- +- +- +- +500 `, b.run(0, "status"))
 		groups := read[[]admin.Group](b, 0, "poison groups")
 		require.Len(t, groups, 1)
 		assert.Equal(t, []any{500, "payment # has no currency"}, []any{groups[0].Count, groups[0].Pattern})

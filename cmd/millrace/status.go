@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,20 +77,13 @@ func (p *page) status(s admin.Status) {
 		p.say("Forwarding is PAUSED.")
 	}
 	for _, concern := range s.Concerns {
-		if p.say("! %s %s.", concern.Subject, concern.Text); concern.Kind == "unchecked" { // no table below has its cause
+		if p.say("! %s %s.", concern.Subject, concern.Text); concern.Detail != "" {
 			p.say("  %s", brief(concern.Detail))
 		}
 	}
 	for _, note := range s.Notes {
 		p.say("%s.", strings.TrimSuffix(note, "."))
 	}
-	if s.BrokerError != "" {
-		p.say("No backlog from the broker: %s", s.BrokerError)
-	}
-	if s.Partial {
-		p.say("A queue is too long to read whole: totals are right, and their breakdown is partial.")
-	}
-
 	p.say("")
 	topics := append([]admin.TopicStatus{{Topic: "(all)", Counts: s.Outbox}}, s.Topics...)
 	p.table(rows(topics, "OUTBOX,BACKLOG,OLDEST,RETRIES,HELD KEYS,SCHEDULED,PREPARED,UNROUTABLE,POISON", func(t admin.TopicStatus) []any {
@@ -111,29 +105,11 @@ func (p *page) status(s admin.Status) {
 		p.say("")
 		p.schedules(s.Cron)
 	}
-	p.section(rows(s.Sagas, "SAGA,RUNNING,UNDOING,STUCK,LAST ERROR", func(s admin.SagaCounts) []any {
-		return []any{s.Saga, s.Running, s.Undoing, s.Stuck, brief(s.LastError)}
+	p.section(rows(s.Sagas, "SAGA,RUNNING,UNDOING,STUCK", func(s admin.SagaCounts) []any {
+		return []any{s.Saga, s.Running, s.Undoing, s.Stuck}
 	}))
-
-	failures := [][]any{{"LAST ERROR OF", "AT", "ERROR"}}
-	failed := func(name string, n admin.Counts) {
-		if n.LastError != "" {
-			failures = append(failures, []any{name, n.LastErrorAt, brief(n.LastError)})
-		}
-	}
-	for _, t := range s.Topics {
-		failed("topic "+t.Topic, t.Counts)
-	}
-	for _, h := range s.Handlers {
-		failed("handler "+h.Handler, h.Counts)
-		if h.Breaker != nil {
-			failures = append(failures, []any{"breaker of " + h.Handler, h.Breaker.Since, brief(h.Breaker.Error)})
-		}
-		if h.SubscribeError != "" {
-			failures = append(failures, []any{"subscription of " + h.Handler, s.At, brief(h.SubscribeError)})
-		}
-	}
-	p.section(failures)
+	failing := slices.DeleteFunc(topics[1:], func(t admin.TopicStatus) bool { return t.LastError == "" })
+	p.section(rows(failing, "LAST ERROR OF,AT,ERROR", func(t admin.TopicStatus) []any { return []any{"topic " + t.Topic, t.LastErrorAt, brief(t.LastError)} }))
 }
 
 func age(n admin.Counts) string {

@@ -151,7 +151,7 @@ func (r *Runner) fire(ctx context.Context, row tables.Schedule) (bool, error) {
 	done := row
 	done.Fire = time.Time{}
 	failed := done
-	if row.RetryAt.IsZero() { // otherwise the error is that of a regular tick
+	if done.LastFired = row.Fire; row.RetryAt.IsZero() { // otherwise the error is that of a regular tick
 		done.Error = ""
 	}
 	return r.publish(ctx, row.Fire, row, done, failed)
@@ -159,13 +159,7 @@ func (r *Runner) fire(ctx context.Context, row tables.Schedule) (bool, error) {
 
 // advance publishes the next tick that the rule for catching up keeps, and drops those before it.
 func (r *Runner) advance(ctx context.Context, row tables.Schedule, now time.Time) (moved bool, err error) {
-	tick := row.Next
-	if !r.CatchUpAll {
-		tick = r.expression.latest(tick, now)
-	}
-	if oldest := now.Add(-r.CatchUpWithin); r.CatchUpWithin > 0 && tick.Before(oldest) {
-		tick = r.expression.Next(oldest.Add(-1))
-	}
+	tick := r.expression.firstKept(row, now)
 	done := row
 	done.Next, done.RetryAt = tick, time.Time{}
 	if tick.After(now) { // an error stays in view until a tick succeeds

@@ -17,9 +17,16 @@ const (
 
 // The values of [SagaEvent].
 const (
-	SagaDone       = "done"
-	SagaRefused    = "refused"
-	SagaTimer      = "timer"
+	SagaDone      = "done"
+	SagaRefused   = "refused"
+	SagaTimer     = "timer"
+	SagaRequested = "requested" // an operator's request waits in the instance's row
+)
+
+// What an operator can ask of an instance. The first release sent the last two as values of [SagaEvent].
+const (
+	SagaGiveUp     = "give_up"
+	SagaFireTimer  = "fire_timer"
 	SagaRetryUndo  = "retry_undo"
 	SagaMarkUndone = "mark_undone"
 )
@@ -44,6 +51,22 @@ type Call struct {
 // String returns the value of [SagaCall].
 func (c Call) String() string {
 	return url.Values{"id": {c.ID}, "token": {c.Token}, "name": {c.Name}, "undo": {strconv.Itoa(c.Undo)}}.Encode()
+}
+
+// Handler names the participant's handler that takes the command or the undo.
+func (c Call) Handler() string {
+	if c.Undo > 0 {
+		return c.Name + ".undo"
+	}
+	return c.Name
+}
+
+// Subject names the command or the undo, in words.
+func (c Call) Subject() string {
+	if c.Undo > 0 {
+		return "the undo of " + c.Name
+	}
+	return c.Name
 }
 
 // ParseCall undoes [Call.String].

@@ -98,7 +98,7 @@ func (g gauges) status(status status.Status) {
 	outbox := g.of("outbox")
 	outbox.presence(status.Forwarder, status.At)
 	outbox.queue(status.Outbox, status.ForwardingPaused)
-	outbox.set("scheduled", "Messages that are not due yet.", float64(status.Outbox.Scheduled))
+	outbox.set("scheduled", "Messages that are not due yet.", float64(status.Outbox.Scheduled+status.Outbox.Unread))
 	outbox.set("prepared", "Prepared messages that wait for a decision.", float64(status.Outbox.Prepared))
 	outbox.set("unresolved", "Prepared messages whose checks have run out.", float64(status.Outbox.Unresolved))
 	outbox.set("unroutable", "Messages that wait for a subscriber.", float64(status.Outbox.Unroutable))

@@ -1,12 +1,14 @@
 package poisonstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -20,7 +22,7 @@ var (
 )
 
 // Settle stores the decision, and moves the message to the outbox or drops it. The first decision is final.
-func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision string) error {
+func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision, by string) error {
 	switch was, err := tables.Decisions.Lock(ctx, tx, p); {
 	case errors.Is(err, sql.ErrNoRows):
 		return fmt.Errorf("%w: %q of %s", ErrNotPrepared, p.ID, p.Topic)
@@ -29,7 +31,7 @@ func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision strin
 	case was != tables.Undecided:
 		return fmt.Errorf("%w: %q is already %s", ErrConflict, p.ID, strings.ReplaceAll(was, "_", " "))
 	}
-	if err := tables.Decisions.Decide(ctx, tx.Querier, p, decision); err != nil {
+	if err := tables.Decisions.Decide(ctx, tx.Querier, p, decision, by); err != nil {
 		return err
 	}
 
@@ -45,14 +47,13 @@ func Settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision strin
 		}
 	}
 
-	msg, err := tables.Queue.Take(ctx, tx, tables.PreparedQueue(p.Service), p.Topic, p.ID)
-	switch {
-	case err != nil:
+	taken, err := tables.Queue.Take(ctx, tx, tables.PreparedQueue(p.Service), p.Topic, p.ID)
+	msg := taken.Message
+	if msg == nil {
+		return cmp.Or(err, sqldb.ErrConflict) // it has just become poison
+	}
+	if err := tables.Decisions.KeepChecks(ctx, tx.Querier, p, taken.Attempts, msg.Metadata[envelope.Key]); err != nil || decision == tables.RolledBack {
 		return err
-	case msg == nil:
-		return sqldb.ErrConflict // it has just become poison
-	case decision == tables.RolledBack:
-		return nil
 	}
 	row := tables.NewRow(tables.OutboxQueue(p.Service), p.Topic, msg)
 	if err := row.Schedule(); err != nil {

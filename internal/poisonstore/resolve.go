@@ -99,15 +99,17 @@ func Discard(ctx context.Context, tx *sqldb.Tx, service string, id int64) error 
 		return err
 	}
 	if e.Reason == tables.ReasonUnresolved {
-		return tables.Decisions.Decide(ctx, tx.Querier, tables.Prepared{Service: service, Topic: e.Topic, ID: e.MessageID}, tables.RolledBack)
+		return tables.Decisions.Decide(ctx, tx.Querier, tables.Prepared{Service: service, Topic: e.Topic, ID: e.MessageID}, tables.RolledBack, tables.ByDiscard)
 	}
 	body, err := tables.PoisonParts.Read(ctx, tx.Querier, id)
 	if err != nil {
 		return err
 	}
 	sum, _ := digest.Of(body.Message, digest.Opened{}).Digest(ctx) // an operator may have no keys, and this needs none
-	_, err = GiveUp(ctx, tx, e, tables.Discarded, sum)
-	return err
+	if _, err = GiveUp(ctx, tx, e, tables.Discarded, sum); err != nil {
+		return err
+	}
+	return tellSaga(ctx, tx, e, body.Message)
 }
 
 // GiveUp records the outcome in the handler's inbox, so that a later copy is dropped, and frees the entry's key.

@@ -41,24 +41,42 @@ func (decisions) Lock(ctx context.Context, tx *sqldb.Tx, p Prepared) (decision s
 	return decision, err
 }
 
+// What can decide a prepared message.
+const (
+	ByProgram  = "program"
+	ByChecker  = "checker"
+	ByOperator = "operator"
+	ByDiscard  = "discard"
+)
+
 // Decide does nothing to a message that has been decided.
-func (decisions) Decide(ctx context.Context, s sqldb.Querier, p Prepared, decision string) error {
-	return s.Do(ctx, p.query("UPDATE millrace_decisions SET decision = $4, decided_at = {now}"+wherePrepared+" AND decision = $5", decision, Undecided))
+func (decisions) Decide(ctx context.Context, s sqldb.Querier, p Prepared, decision, by string) error {
+	return s.Do(ctx, p.query("UPDATE millrace_decisions SET decision = $4, decided_by = $6, decided_at = {now}"+wherePrepared+" AND decision = $5", decision, Undecided, by))
+}
+
+// KeepChecks stores the failed checks of a message that leaves its queue. The key lets an erasure find them.
+func (decisions) KeepChecks(ctx context.Context, s sqldb.Querier, p Prepared, attempts []byte, key string) error {
+	if len(attempts) == 0 {
+		return nil
+	}
+	return s.Do(ctx, p.query("UPDATE millrace_decisions SET attempts = $4"+wherePrepared, []byte(MarkAttempts(string(attempts), key))))
 }
 
 // Decision is a row of [Decisions].
 type Decision struct {
 	Prepared
-	Decision string
-	// PreparedAt is zero for a row that the first release wrote.
-	PreparedAt time.Time
+	// By is empty, and PreparedAt zero, in a row that an earlier release wrote.
+	Decision, By          string
+	PreparedAt, DecidedAt time.Time
+	// Attempts are the failed checks that no poison entry has.
+	Attempts []byte
 }
 
 // ByMessage returns the messages' decisions in every service.
 func (decisions) ByMessage(ctx context.Context, s sqldb.Querier, ids ...string) ([]Decision, error) {
-	q := ofMessages(s.DB, "SELECT msg_id, service, topic, decision, prepared_at FROM millrace_decisions", "service", ids)
+	q := ofMessages(s.DB, "SELECT msg_id, service, topic, decision, COALESCE(decided_by, ''), prepared_at, decided_at, attempts FROM millrace_decisions", "service", ids)
 	return collect(ctx, s, q, func(rows *sql.Rows, d *Decision) error {
-		return rows.Scan(&d.ID, &d.Service, &d.Topic, &d.Decision, micros{&d.PreparedAt})
+		return rows.Scan(&d.ID, &d.Service, &d.Topic, &d.Decision, &d.By, micros{&d.PreparedAt}, micros{&d.DecidedAt}, &d.Attempts)
 	})
 }
 

@@ -91,6 +91,7 @@ type Remains struct {
 	failed  []InboxKey // the records that have attempts
 	summed  []InboxKey // those that have a digest
 	askers  []envelope.Asker
+	checked []Prepared // the decisions that have failed checks
 
 	sawKey, sawOtherKey bool
 }
@@ -100,7 +101,7 @@ func (r *Remains) Waits() bool { return r.Queue != "" || r.OpenEntry != 0 }
 
 // HasContent reports whether [erasure.Remove] would remove anything.
 func (r *Remains) HasContent() bool {
-	return len(r.sent)+len(r.entries)+len(r.failed)+len(r.summed)+len(r.askers) > 0
+	return len(r.sent)+len(r.entries)+len(r.failed)+len(r.summed)+len(r.askers)+len(r.checked) > 0
 }
 
 // Sought names a message to survey. If Key is set, the rows with another key are those of another message with the same id, or with no id.
@@ -119,7 +120,7 @@ func (erasure) Survey(ctx context.Context, s sqldb.Querier, messages []Sought) (
 	}
 	// What waits is read first, so that a message which moves on meanwhile is seen twice rather than never.
 	// It is read again after the history, because a copy that was sent meanwhile needs its row there.
-	for _, read := range []func(context.Context) error{v.waiting, v.history, v.waiting, v.poison, v.inbox, v.answers, v.audit} {
+	for _, read := range []func(context.Context) error{v.waiting, v.history, v.waiting, v.poison, v.decisions, v.inbox, v.answers, v.audit} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}
@@ -201,6 +202,15 @@ func (v survey) poison(ctx context.Context) error {
 		func(r *Remains) { r.entries = append(r.entries, e) }, &e.ID, &e.Service, &e.Handler)
 }
 
+func (v survey) decisions(ctx context.Context) error {
+	var service, attempts string
+	return v.each(ctx, v.from("millrace_decisions", "PRIMARY", "service, attempts")+" AND attempts IS NOT NULL", func(r *Remains) {
+		if !strings.HasPrefix(attempts, keyMarkStart) || r.owns(strings.HasPrefix(attempts, keyMark(r.Key))) {
+			r.checked = append(r.checked, Prepared{Service: service, Topic: r.Topic, ID: r.ID})
+		}
+	}, &service, &attempts)
+}
+
 func (v survey) inbox(ctx context.Context) error {
 	records, err := Inbox.read(ctx, v.Querier, v.ids, "")
 	for _, record := range records {
@@ -247,6 +257,9 @@ func (erasure) Remove(ctx context.Context, tx *sqldb.Tx, messages []*Remains) er
 		}
 		for _, asker := range r.askers {
 			queries = append(queries, Answers.eraseQuery(tx.Querier, asker))
+		}
+		for _, p := range r.checked {
+			queries = append(queries, p.query("UPDATE millrace_decisions SET attempts = NULL"+wherePrepared))
 		}
 		for _, row := range r.sent {
 			if row.hasKeeper {

@@ -33,7 +33,7 @@ func keyDigest(key string) string {
 }
 
 // MessagesOf calls found for each row of a message with the key, in every service. No index has the keys of
-// the queue and the inbox, because that would slow every message. So it reads those two tables whole.
+// the queue, the decisions and the inbox, because that would slow every message. So it reads those tables whole.
 func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, found func(MessageRef)) error {
 	reader := func(unpack func(string) string) func(*sql.Rows) error {
 		return func(rows *sql.Rows) error {
@@ -56,6 +56,10 @@ func (erasure) MessagesOf(ctx context.Context, s sqldb.Querier, key string, foun
 		return err
 	}
 	if err := Answers.requestsOf(ctx, s, key, read); err != nil {
+		return err
+	}
+	decided := walk[[]byte]{table: "millrace_decisions", by: "msg_id", columns: "topic, msg_id"}
+	if err := decided.each(ctx, s, sqldb.Q(contains(s.DB, "attempts", "$1"), []byte(keyMark(key))), read); err != nil {
 		return err
 	}
 	handled := walk[[]byte]{table: "millrace_inbox_records", by: "packed_id", columns: "(SELECT topic FROM millrace_inbox_subscribers WHERE id = subscriber), packed_id"}

@@ -73,7 +73,7 @@ func (t sagas) Erase(ctx context.Context, tx *sqldb.Tx, ref SagaRef) (bool, erro
 		return false, ErrSagaGoesOn
 	}
 	p := &r.Progress
-	if p.Erased = true; p.Reason != "" { // an empty one would make an undone instance go forward
+	if p.Erased, p.Correlation = true, ""; p.Reason != "" { // an empty one would make an undone instance go forward
 		p.Reason = ErasedText
 	}
 	for i := range p.Steps {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -39,6 +40,8 @@ type Job struct {
 	StartedAt, NextAt, TakeoverAt, EndedAt time.Time
 	// Fates is nil until they are final.
 	Fates *Fates
+	// Sagas makes [jobs.Insert] store a job on saga instances.
+	Sagas *SagaList
 	// Now is when the row was read.
 	Now time.Time
 }
@@ -53,28 +56,46 @@ func (jobs) Insert(ctx context.Context, tx *sqldb.Tx, j Job, entries []int64, re
 	for _, id := range entries {
 		list, last = binary.AppendVarint(list, id-last), id
 	}
+	if j.Matched = len(entries); j.Sagas != nil {
+		list, _ = json.Marshal(j.Sagas) // names, bytes and a time
+		if j.Matched = len(j.Sagas.IDs); len(list) > PieceSize {
+			if err := tx.CheckPayload(ctx, len(list)); err != nil {
+				return 0, fmt.Errorf("store the list of %d instances: %w", j.Matched, err)
+			}
+		}
+	}
 	return tx.Insert(ctx, sqldb.Q("INSERT INTO millrace_jobs (service, action, actor, target, state, rate, matched, entries, created_at, next_at, takeover_at) "+
 		"VALUES ($1, $2, $3, $4, '"+JobRunning+"', $5, $6, $7, {now}, {now}, {now} + $8)",
-		j.Service, j.Action, []byte(envelope.Text(j.Actor, 200)), []byte(envelope.Text(j.Target, 1000)), j.Rate, len(entries), list, reserved.Microseconds()))
+		j.Service, j.Action, []byte(envelope.Text(j.Actor, 200)), []byte(envelope.Text(j.Target, 1000)), j.Rate, j.Matched, list, reserved.Microseconds()))
 }
 
-// Entries returns the ids that [jobs.Insert] stored.
-func (jobs) Entries(ctx context.Context, s sqldb.Querier, j Job) ([]int64, error) {
+// Entries returns the ids that [jobs.Insert] stored. For a job on saga instances they are the places in its list.
+func (jobs) Entries(ctx context.Context, s sqldb.Querier, j Job) (_ []int64, sagas *SagaList, _ error) {
 	var list []byte
 	if err := s.Get(ctx, sqldb.Q("SELECT entries FROM millrace_jobs WHERE id = $1", j.ID), &list); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	entries := make([]int64, j.Matched)
+	damaged := fmt.Errorf("the list of entries of job %d is damaged: stop the job, and start another", j.ID)
+	if IsSagaRequest(j.Action) {
+		if sagas = new(SagaList); json.Unmarshal(list, sagas) != nil || len(sagas.IDs) != j.Matched {
+			return nil, nil, damaged
+		}
+		for i := range entries {
+			entries[i] = int64(i)
+		}
+		return entries, sagas, nil
+	}
 	var last int64
 	for i := range entries {
 		step, n := binary.Varint(list)
 		if n <= 0 {
-			return nil, fmt.Errorf("the list of entries of job %d is damaged: stop the job, and start another", j.ID)
+			return nil, nil, damaged
 		}
 		last, list = last+step, list[n:]
 		entries[i] = last
 	}
-	return entries, nil
+	return entries, nil, nil
 }
 
 // Get returns one of the service's jobs, or [sql.ErrNoRows].
@@ -92,9 +113,10 @@ func (t jobs) List(ctx context.Context, s sqldb.Querier, service string, before 
 	return t.read(ctx, s, "service = $1 AND id < $2 ORDER BY id DESC LIMIT $3", service, before, limit)
 }
 
-// Running returns the service's jobs that have entries left.
+// Running returns the service's jobs that have poison entries left.
 func (t jobs) Running(ctx context.Context, s sqldb.Querier, service string) ([]Job, error) {
-	return t.read(ctx, s, "service = $1 AND takeover_at IS NOT NULL AND state = $2 ORDER BY id", service, JobRunning)
+	running, err := t.read(ctx, s, "service = $1 AND takeover_at IS NOT NULL AND state = $2 ORDER BY id", service, JobRunning)
+	return slices.DeleteFunc(running, func(j Job) bool { return IsSagaRequest(j.Action) }), err
 }
 
 // Unattended returns the service's jobs that a process may take.

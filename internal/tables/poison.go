@@ -227,6 +227,12 @@ func (poison) SumOpen(ctx context.Context, s sqldb.Querier, service string) ([]O
 	})
 }
 
+// Errors returns the errors of the newest thousand entries of a sum, newest first: of those that are unresolved, or of the others.
+func (poison) Errors(ctx context.Context, s sqldb.Querier, service string, of OpenEntries, unresolved bool) ([]string, error) {
+	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT error FROM millrace_poison WHERE service = $1 AND state = 'open' AND handler = $2 AND topic = $3 AND reason "+
+		map[bool]string{true: "=", false: "<>"}[unresolved]+" $4 ORDER BY id DESC LIMIT 1000", service, of.Handler, of.Topic, ReasonUnresolved))
+}
+
 // CountSteps counts the service's new entries in each step of time. There is no index on their age, so it reads them in one pass.
 func (poison) CountSteps(ctx context.Context, s sqldb.Querier, service string, steps Steps) ([]int64, error) {
 	counts := make([]int64, steps.Count)

@@ -60,6 +60,9 @@ type Fates struct {
 
 // Fates counts in one statement, so that a message which moves meanwhile is counted once.
 func (poison) Fates(ctx context.Context, s sqldb.Querier, j Job) (Fates, error) {
+	if IsSagaRequest(j.Action) {
+		return Sagas.fates(ctx, s, j)
+	}
 	const failedAgain, retrying, waiting, handled, unknown = 1, 2, 3, 4, 5
 	has := func(table, index, where string) string {
 		return "(SELECT COUNT(*) FROM " + table + " x" + s.Index(index) + " WHERE x.msg_id = p.msg_id AND x.topic = p.topic AND " + where + ") > 0"
@@ -89,8 +92,11 @@ func (poison) Fates(ctx context.Context, s sqldb.Querier, j Job) (Fates, error) 
 }
 
 // HandlersOf returns the handlers of the entries that a job has resolved. That of an unsent message is "".
-func (poison) HandlersOf(ctx context.Context, s sqldb.Querier, job int64) ([]string, error) {
-	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT DISTINCT handler FROM millrace_poison"+s.Index("millrace_poison_job")+" WHERE job_id = $1 ORDER BY handler", job))
+func (poison) HandlersOf(ctx context.Context, s sqldb.Querier, j Job) ([]string, error) {
+	if IsSagaRequest(j.Action) {
+		return sqldb.Column[string](ctx, s, sqldb.Q("SELECT "+sagaOfTopic(j)+" FROM millrace_audit p"+s.Index("millrace_audit_list")+" WHERE service = $1 AND action_id = $2 LIMIT 1", j.Service, j.AuditID))
+	}
+	return sqldb.Column[string](ctx, s, sqldb.Q("SELECT DISTINCT handler FROM millrace_poison"+s.Index("millrace_poison_job")+" WHERE job_id = $1 ORDER BY handler", j.ID))
 }
 
 // Replacements returns up to limit of the entries that replaced those which a job replayed.

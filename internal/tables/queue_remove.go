@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -28,20 +26,20 @@ func (q queue) Cancel(ctx context.Context, s sqldb.Querier, name, topic, id stri
 	return int(n), len(ids) - int(n), err
 }
 
-// Take removes a message from a queue that is not ordered, whoever has leased it. It returns nil if there is none.
-func (q queue) Take(ctx context.Context, tx *sqldb.Tx, name, topic, id string) (*message.Message, error) {
+// Take removes a message from a queue that is not ordered, whoever has leased it. The message is nil if there is none.
+func (q queue) Take(ctx context.Context, tx *sqldb.Tx, name, topic, id string) (Content, error) {
 	ids, err := q.find(ctx, tx.Querier, name, topic, id)
 	if err != nil || len(ids) == 0 {
-		return nil, err
+		return Content{}, err
 	}
 	content, err := q.Load(ctx, tx.Querier, ids[:1])
 	if err != nil {
-		return nil, err
+		return Content{}, err
 	}
 	if deleted, err := changed(tx.Exec(ctx, sqldb.Q(tx.Delete(queueByID), ids[:1]))); !deleted {
-		return nil, err
+		return Content{}, err
 	}
-	return content[ids[0]].Message, nil
+	return content[ids[0]], nil
 }
 
 // MakeDue ends the wait of a message that nobody has leased, and reports whether it had one.

@@ -94,3 +94,10 @@ func (queue) Names(ctx context.Context, s sqldb.Querier, prefix string) (names [
 		names = append(names, last)
 	}
 }
+
+// Failed returns the ids of up to 100 rows that have an error, among the first of a section.
+func (queue) Failed(ctx context.Context, s sqldb.Querier, section Section, now time.Time, first int64) (sqldb.IDs, error) {
+	var q sqldb.Query
+	q.SQL = fmt.Sprintf("SELECT id FROM (SELECT id, attempts IS NOT NULL OR last_wait IS NOT NULL AS failed%s ORDER BY due_at LIMIT %d) s WHERE failed LIMIT 100", section.from(s.DB, &q, now), first)
+	return s.IDs(ctx, q)
+}

@@ -1,12 +1,16 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 )
 
@@ -59,6 +63,9 @@ func (r *Saga) scan(rows *sql.Rows, more ...any) error {
 		&r.Service, &r.Saga, &r.ID, &r.Status, &r.Version, &r.Progress, micros{&r.CreatedAt}, micros{&r.UpdatedAt}, micros{&r.EndedAt}, micros{&r.Now},
 	}, more...)...)
 }
+
+// A SagaReader is [sagas.Get] or [sagas.Lock].
+type SagaReader func(context.Context, sqldb.Querier, SagaRef) (Saga, error)
 
 // Get returns the row, or [sql.ErrNoRows].
 func (t sagas) Get(ctx context.Context, s sqldb.Querier, ref SagaRef) (Saga, error) {
@@ -123,21 +130,93 @@ func (sagas) Count(ctx context.Context, s sqldb.Querier, service, saga, status s
 	return n, err
 }
 
-// A SagaPage chooses instances of one saga that have one status.
-type SagaPage struct {
-	Service, Saga, Status string
-	// The page has the rows that changed before Before, and those that changed just then and whose id is below BeforeID.
-	Before   time.Time
-	BeforeID string
-	Limit    int
+// SagaPlace is a place in the list of instances. Its ID is bytes, so that it survives JSON.
+type SagaPlace struct {
+	At   int64
+	Saga string
+	ID   []byte
 }
 
-// List returns the page without the states, last changed first.
-func (sagas) List(ctx context.Context, s sqldb.Querier, p SagaPage) ([]Saga, error) {
-	q := sqldb.Q("SELECT "+sagaColumns+" FROM millrace_sagas"+s.Index("millrace_sagas_list")+" WHERE service = $1 AND saga = $2 AND status = $3 "+
-		"AND updated_at <= $4 AND (updated_at < $4 OR id < $5) ORDER BY updated_at DESC, id DESC LIMIT $6",
-		p.Service, p.Saga, p.Status, p.Before.UnixMicro(), []byte(p.BeforeID), p.Limit)
-	return collect(ctx, s, q, func(rows *sql.Rows, r *Saga) error { return r.scan(rows) })
+// Place returns the row's place in the list.
+func (r Saga) Place() SagaPlace { return SagaPlace{r.UpdatedAt.UnixMicro(), r.Saga, []byte(r.ID)} }
+
+// A SagaPage chooses instances of some sagas that have one of the statuses.
+type SagaPage struct {
+	Service         string
+	Sagas, Statuses []string
+	// ID, if set, chooses one instance of each saga, and Limit does not apply. Spaces around it are ignored if no instance has them.
+	ID    string
+	After SagaPlace
+	Limit int
+}
+
+// List returns the rows last changed first. The first Limit of them are the page.
+func (t sagas) List(ctx context.Context, s sqldb.Querier, p SagaPage) (found []Saga, err error) {
+	before := cmp.Or(p.After.At, math.MaxInt64/2)
+	if p.ID != "" {
+		if found, err = t.WithID(ctx, s, p.Service, p.Sagas, p.ID); err == nil && len(found) == 0 {
+			found, err = t.WithID(ctx, s, p.Service, p.Sagas, strings.TrimSpace(p.ID))
+		}
+		return slices.DeleteFunc(found, func(r Saga) bool { return !slices.Contains(p.Statuses, r.Status) || r.UpdatedAt.UnixMicro() >= before }), err
+	}
+	// The index gives each saga and status in order, so the page is a merge of their first rows.
+	for _, name := range p.Sagas {
+		beforeID := string(p.After.ID)
+		if name < p.After.Saga {
+			beforeID += "\x00" // its instance with the very same id comes later in the order
+		}
+		for _, status := range p.Statuses {
+			q := sqldb.Q("SELECT "+sagaColumns+" FROM millrace_sagas"+s.Index("millrace_sagas_list")+" WHERE service = $1 AND saga = $2 AND status = $3 "+
+				"AND updated_at <= $4 AND (updated_at < $4 OR id < $5) ORDER BY updated_at DESC, id DESC LIMIT $6", p.Service, name, status, before, []byte(beforeID), p.Limit)
+			rows, err := collect(ctx, s, q, func(rows *sql.Rows, r *Saga) error { return r.scan(rows) })
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, rows...)
+		}
+	}
+	slices.SortFunc(found, func(x, y Saga) int {
+		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
+	})
+	return found, nil
+}
+
+// WithID returns the instances of those sagas that have the id, without their states.
+func (sagas) WithID(ctx context.Context, s sqldb.Querier, service string, names []string, id string) (found []Saga, err error) {
+	for i := 0; i < len(names) && err == nil; i++ {
+		var rows []Saga
+		q := SagaRef{service, names[i], id}.query("SELECT " + sagaColumns + " FROM millrace_sagas" + whereSaga)
+		rows, err = collect(ctx, s, q, func(rows *sql.Rows, r *Saga) error { return r.scan(rows) })
+		found = append(found, rows...)
+	}
+	return found, err
+}
+
+// A SagaClue is what a command, an undo, a reply, a timer or a request says about its instance. Topic is the saga's own.
+type SagaClue struct {
+	Topic string
+	Call  envelope.Call
+}
+
+// Related returns the service's instances that have the id, unless that is empty, and those that the clues name.
+func (t sagas) Related(ctx context.Context, s sqldb.Querier, service, id string, clues []SagaClue) (found []Saga, err error) {
+	if id != "" {
+		var names []string
+		if names, err = t.Names(ctx, s, service); err == nil {
+			found, err = t.WithID(ctx, s, service, names, id)
+		}
+	}
+	for i := 0; i < len(clues) && err == nil; i++ {
+		call := clues[i].Call
+		named := func(r Saga) bool { return r.Progress.Token == call.Token }
+		if saga, ours := strings.CutPrefix(clues[i].Topic, envelope.SagaTopic(service, "")); ours && call.ID != "" && envelope.CheckName("", saga) == nil && !slices.ContainsFunc(found, named) {
+			var rows []Saga
+			if rows, err = t.WithID(ctx, s, service, []string{saga}, call.ID); slices.ContainsFunc(rows, named) {
+				found = append(found, rows...)
+			}
+		}
+	}
+	return found, err
 }
 
 // Expire deletes the service's instances and guards that ended longer than keep ago.

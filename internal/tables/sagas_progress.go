@@ -38,6 +38,10 @@ type SagaProgress struct {
 	Erased bool `json:"erased,omitempty"`
 	// Askers get their answers at the end.
 	Askers []SagaAsker `json:"askers,omitempty"`
+	// Correlation is that of the message which started the instance.
+	Correlation string `json:"correlation,omitempty"`
+	// Request is what an operator has asked for, until that is carried out.
+	Request *SagaRequest `json:"request,omitempty"`
 	// Messages are the last few, oldest first.
 	Messages []SagaMessage `json:"messages,omitempty"`
 }
@@ -69,21 +73,37 @@ type SagaStep struct {
 	Error string `json:"error,omitempty"`
 }
 
+// DeadlinePrefix begins the name of a step's timer. No declared timer has a space in its name.
+const DeadlinePrefix = "deadline of "
+
 // SagaTimer is a timer that is set. Only the message with this id fires it.
 type SagaTimer struct {
 	MessageID string    `json:"message_id"`
 	DueAt     time.Time `json:"due_at"`
 }
 
-// NoteSent begins the note of a command or an undo.
-const NoteSent = "sent the "
+// NoteSent begins the note of a command or an undo. NoteRefused comes before the reason in the note of a refusal.
+const (
+	NoteSent    = "sent the "
+	NoteRefused = "was refused: "
+)
 
 // SagaMessage is a message that an instance has received or sent.
 type SagaMessage struct {
 	At    time.Time `json:"at"`
 	Topic string    `json:"topic"`
 	ID    string    `json:"id"`
-	Note  string    `json:"note"`
+	// Note says what the message meant, in words.
+	Note string `json:"note"`
+}
+
+// keptMessages bounds [SagaProgress.Messages].
+const keptMessages = 50
+
+// Note adds a message to those that operators see.
+func (r *Saga) Note(topic, id, note string) {
+	all := append(r.Progress.Messages, SagaMessage{At: r.Now.UTC(), Topic: topic, ID: id, Note: note}) //nolint:gocritic // stored below
+	r.Progress.Messages = all[max(0, len(all)-keptMessages):]
 }
 
 // Current returns the step that the instance waits for, or the zero step. A stuck one comes first.

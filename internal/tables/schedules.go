@@ -42,9 +42,9 @@ type Schedule struct {
 	RetryAt  time.Time
 	PausedAt time.Time
 	PausedBy string
-	// Fire is a tick that an operator has asked for.
-	Fire  time.Time
-	Error string
+	// Fire is a tick that an operator has asked for, and LastFired the last such tick that was published.
+	Fire, LastFired time.Time
+	Error           string
 }
 
 // DueAt returns when the next regular tick is tried.
@@ -80,21 +80,21 @@ func (s Schedule) args() []any {
 	return []any{
 		s.Service, s.Name, s.Topic, []byte(s.Expression), flag(s.CatchUpAll), s.CatchUpWithin.Microseconds(), s.digest(),
 		microsOrNull(s.Next), microsOrNull(s.Last), microsOrNull(s.RetryAt), microsOrNull(s.PausedAt), microsOrNull(s.Fire),
-		[]byte(s.Error), sqldb.BytesOrNull(s.PausedBy),
+		[]byte(s.Error), sqldb.BytesOrNull(s.PausedBy), microsOrNull(s.LastFired),
 	}
 }
 
-const scheduleColumns = "service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, last_tick, retry_at, paused_at, fire_tick, error, paused_by"
+const scheduleColumns = "service, name, topic, expression, catch_up_all, catch_up_within, digest, next_tick, last_tick, retry_at, paused_at, fire_tick, error, paused_by, last_fired"
 
 // Insert does nothing if the schedule exists.
 func (schedules) Insert(ctx context.Context, tx *sqldb.Tx, s Schedule) error {
-	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_schedules ("+scheduleColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"), s.args()...))
+	return tx.Do(ctx, sqldb.Q(tx.InsertNew("millrace_schedules ("+scheduleColumns+") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)"), s.args()...))
 }
 
 // Update stores a row that the transaction has locked.
 func (schedules) Update(ctx context.Context, tx *sqldb.Tx, s Schedule) error {
 	return tx.Do(ctx, sqldb.Q("UPDATE millrace_schedules SET topic = $3, expression = $4, catch_up_all = $5, catch_up_within = $6, digest = $7, "+
-		"next_tick = $8, last_tick = $9, retry_at = $10, paused_at = $11, fire_tick = $12, error = $13, paused_by = $14 WHERE service = $1 AND name = $2", s.args()...))
+		"next_tick = $8, last_tick = $9, retry_at = $10, paused_at = $11, fire_tick = $12, error = $13, paused_by = $14, last_fired = $15 WHERE service = $1 AND name = $2", s.args()...))
 }
 
 // Replace stores to, if the row is still as it was read in from. It does not wait for a row that is locked, since a frozen peer may have it.
@@ -140,7 +140,7 @@ func (schedules) read(ctx context.Context, s sqldb.Querier, rest string, args ..
 		var within int64
 		var pausedBy []byte
 		err := rows.Scan(&s.Service, &s.Name, &s.Topic, &s.Expression, &s.CatchUpAll, &within, new(int64),
-			micros{&s.Next}, micros{&s.Last}, micros{&s.RetryAt}, micros{&s.PausedAt}, micros{&s.Fire}, &s.Error, &pausedBy)
+			micros{&s.Next}, micros{&s.Last}, micros{&s.RetryAt}, micros{&s.PausedAt}, micros{&s.Fire}, &s.Error, &pausedBy, micros{&s.LastFired})
 		s.CatchUpWithin, s.PausedBy = time.Duration(within)*time.Microsecond, string(pausedBy)
 		return err
 	})

@@ -64,6 +64,7 @@ func TestInChromium(t *testing.T) {
 		b := newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, declareCheckout, (*site).declareSchedules))
 		b.moveASagaOn()
 		b.pauseASchedule()
+		b.checkAPreparedMessage()
 	})
 }
 

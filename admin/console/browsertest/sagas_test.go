@@ -22,11 +22,11 @@ type checkout struct{ Order string }
 
 var placed = router.NewTopic[checkout]("order.placed")
 
-// declareCheckout adds a saga that fails at its last step, and whose refund is refused. An order named "unpaid" waits instead.
+// declareCheckout adds a saga that fails at its last step, and whose refund is refused. An order whose name begins with "unpaid" waits instead.
 func declareCheckout(_ *site, r *router.Router) {
 	sg := saga.New[checkout](r, "checkout")
 	saga.Start(sg, placed, func(c checkout) string { return c.Order }, func(_ context.Context, i *saga.Instance[checkout], c checkout) error {
-		if i.State = c; c.Order != "unpaid" {
+		if i.State = c; !strings.HasPrefix(c.Order, "unpaid") {
 			i.Skip("payment")
 		}
 		return nil
@@ -48,31 +48,75 @@ func (s *site) declareSchedules(r *router.Router) {
 
 func (b browser) moveASagaOn() {
 	long := "<img src=x>" + strings.Repeat("long", 40)
-	for _, id := range []string{"A-1042", long, "unpaid"} {
+	for _, id := range []string{"A-1042", long, "unpaid", "unpaid-2", "unpaid-3"} {
 		_, err := placed.Send(b.Context(), b.Instance, checkout{id})
 		require.NoError(b, err)
 	}
 	testenv.Eventually(b, "two stuck instances", func() bool {
 		status, err := b.Instance.Admin().Status(b.Context())
 		require.NoError(b, err)
-		return len(status.Sagas) == 1 && status.Sagas[0].Stuck == 2 && status.Sagas[0].Running == 1
+		return len(status.Sagas) == 1 && status.Sagas[0].Stuck == 2 && status.Sagas[0].Running == 3
 	})
 	for name, address := range map[string]string{
 		"saga-overview": "", "sagas": "sagas", "saga": "saga?saga=checkout&id=A-1042", "saga-waiting": "saga?saga=checkout&id=unpaid",
-		"saga-confirm": "confirm?do=mark-undone&saga=checkout&step=charge&id=" + url.QueryEscape(long),
+		"saga-confirm":  "confirm?do=mark-undone&saga=checkout&id=" + url.QueryEscape(long),
+		"sagas-running": "sagas?saga=checkout&status=running", "sagas-confirm": "confirm?do=give-up&saga=checkout", "saga-journey": "follow?q=A-1042", "saga-map": "map",
 	} {
 		b.open(address)
 		b.checkLooks(name)
 	}
 
 	b.look(1280, "light")
-	b.open("saga?saga=checkout&id=A-1042")
-	b.run(chromedp.Click(css("#step-charge button")))
-	b.see("#banner", "retry the undo of step charge")
-	b.until(`document.querySelector("#step-charge .n").textContent === "2" && !!document.querySelector("#step-charge .danger")`)
-	b.click("#step-charge .danger")
+	b.open("follow?q=A-1042")
+	b.see("#summary", "the undo of charge was refused: the card is closed")
+	b.click("#summary a.button")
+	require.NoError(b, b.Instance.Admin().Pause(b.Context(), "checkout"))
+	b.see("#concerns", "checkout is paused")
+	b.run(chromedp.Click(css("#facts button")))
+	b.see("#request", "asked to retry the undo of charge")
+	require.Equal(b, "null", b.eval(`document.querySelector("#facts .danger")`), "a second request is offered")
+	b.checkLooks("saga-request")
+	require.NoError(b, b.Instance.Admin().Resume(b.Context(), "checkout"))
+	b.look(1280, "light")
+	b.until(`document.querySelector("#step-charge .n").textContent === "2" && !!document.querySelector("#facts .danger")`)
+	b.click("#facts .danger")
 	b.click("#confirm")
-	b.see("#facts", "undone")
+	b.see("#facts .badge", "undone")
+
+	b.open("saga?saga=checkout&id=unpaid")
+	b.click("#timers a.button")
+	b.click("#confirm")
+	b.see("#facts", "payment did not come in time")
+
+	const row = `[id="instance-checkout/unpaid-2"]`
+	b.open("sagas")
+	b.click(row + " .danger")
+	b.click("#confirm")
+	b.see(row+" .badge", "undone")
+	require.Equal(b, "null", b.eval("document.querySelector('"+row+" .danger')"))
+
+	b.open("sagas?saga=checkout&status=running")
+	b.click("[value=give-up]")
+	b.see("h1", "Ask 1 instance of checkout to give up and undo?")
+	b.click("#confirm")
+	b.see("#outcome", "1 carried out, 0 failed, 0 still waiting")
+	b.checkLooks("sagas-job")
+}
+
+// checkAPreparedMessage needs no reload to show that the only check has failed.
+func (b browser) checkAPreparedMessage() {
+	b.Prepare("charge-9")
+	b.look(1280, "light")
+	b.open("prepared")
+	b.run(chromedp.Click(css("#live button")))
+	b.see("#live", "checks ran out")
+	b.checkLooks("prepared-checked")
+	b.Prepare("charge-10")
+	b.look(1280, "light")
+	b.open("message?id=charge-10")
+	b.run(chromedp.Click(css("#live .title button")))
+	b.see("#live .events", "attempt 1 failed")
+	b.checkLooks("prepared-message")
 }
 
 func (b browser) pauseASchedule() {
@@ -96,4 +140,6 @@ func (b browser) pauseASchedule() {
 	b.see("#banner", "publish a tick of schedule leap-day")
 	b.until(`!document.querySelector("#live").textContent.includes("not published yet")`)
 	b.AwaitState(b.Instance, b.Instance.Admin().Service()+"/leap-day@2020-02-28T18:00:00Z", admin.Consumed)
+	b.see("#schedule-leap-day a[href^=message]", "2020-02-29 02:00:00+08:00")
+	b.checkLooks("schedules-fired")
 }

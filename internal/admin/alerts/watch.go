@@ -52,7 +52,7 @@ type AlertConfig struct {
 	Webhook string
 	// Format is the webhook's: "json", "slack", "dingtalk" or "wecom". Default "json".
 	Format string
-	// Lag is how long a due message may wait before that is an incident. Default 30s.
+	// Lag is how long a due message may wait before that is an incident. Default: the Admin's AlertLag.
 	Lag time.Duration
 	// Degraded reports whether this instance's publishing is degraded. Default: never.
 	Degraded func() bool
@@ -81,7 +81,7 @@ func (a Admin) Watch(ctx context.Context, cfg AlertConfig) error {
 	if cfg.Lag < 0 || cfg.Every < 0 || cfg.Hook == nil && cfg.Webhook == "" {
 		return errors.New("AlertConfig: set Hook or Webhook, and no negative time")
 	}
-	cfg.Lag = cmp.Or(cfg.Lag, tables.DefaultAlertLag)
+	cfg.Lag = cmp.Or(cfg.Lag, a.Config.AlertLag)
 	cfg.Every = cmp.Or(cfg.Every, max(min(10*time.Second, cfg.Lag/3), 100*time.Millisecond))
 	w := &watcher{Admin: a, AlertConfig: cfg, sinks: map[string]func(context.Context, Alert) error{}}
 	if cfg.Hook != nil {

@@ -53,7 +53,7 @@ func (a *Scope) ShowPayload(payload []byte) (shown Text, byHook bool) {
 
 // ShowMessage masks the payload and the metadata.
 func (a *Scope) ShowMessage(msg *message.Message) *Message {
-	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Sealed: seal.IsSealed(msg.Payload)}
+	m := &Message{ID: Text(msg.UUID), Metadata: make(map[string]Text, len(msg.Metadata)), Sealed: seal.IsSealed(msg.Payload), call: msg.Metadata[envelope.SagaCall]}
 	m.Payload, m.MaskedByHook = a.ShowPayload(msg.Payload)
 	m.Masked = m.Payload != Text(msg.Payload)
 	for name, value := range msg.Metadata {
@@ -101,6 +101,14 @@ type Message struct {
 	MaskedByHook bool `json:"-"`
 	// Sealed says that Payload is ciphertext. See [Admin.Unseal].
 	Sealed bool `json:"sealed,omitempty"`
+
+	call string
+}
+
+// CallOf returns the saga's call that a message has, or the zero one. Its token is masked in the metadata.
+func CallOf(m *Message) envelope.Call {
+	call, _ := envelope.ParseCall(m.call)
+	return call
 }
 
 // Text is bytes that are usually text. In JSON it is a string if it is UTF-8, and otherwise

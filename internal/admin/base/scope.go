@@ -33,6 +33,8 @@ type Config struct {
 	MaxPayload int
 	// KeepInbox is the service's [store.Retention.Inbox]. A [Fleet] does not resend an older message to it from another database. Default 30 days.
 	KeepInbox time.Duration
+	// AlertLag is how long a due message or tick may wait before status calls that a concern. Default 30s.
+	AlertLag time.Duration
 	// Topics and Handlers are the names that the service's config has settings for. Status names those that nothing uses.
 	Topics, Handlers []string
 }
@@ -52,6 +54,7 @@ type Scope struct {
 func New(ctx context.Context, st *store.Store, cfg Config) (*Scope, error) {
 	cfg.MaxPayload = cmp.Or(cfg.MaxPayload, envelope.DefaultMaxPayload)
 	cfg.KeepInbox = cmp.Or(cfg.KeepInbox, tables.DefaultKeepInbox)
+	cfg.AlertLag = cmp.Or(cfg.AlertLag, tables.DefaultAlertLag)
 	out, err := outbox.New(ctx, st, outbox.Config{Service: cfg.Service, MaxPayload: cfg.MaxPayload})
 	if err != nil {
 		return nil, err

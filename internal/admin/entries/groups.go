@@ -83,7 +83,7 @@ func (a Admin) awaitedByJobs(ctx context.Context) (map[int64]int64, error) {
 	jobOf := map[int64]int64{}
 	for _, j := range running {
 		if j.Action == "replay" || j.Action == "discard" {
-			ids, _ := tables.Jobs.Entries(ctx, a.DB.Pool(), j) // a damaged job must not hide the poison
+			ids, _, _ := tables.Jobs.Entries(ctx, a.DB.Pool(), j) // a damaged job must not hide the poison
 			for _, id := range ids[min(j.Position(), len(ids)):] {
 				jobOf[id] = j.ID
 			}

@@ -1,4 +1,4 @@
-// Package jobs replays and discards poison entries.
+// Package jobs replays and discards poison entries, and makes requests of many saga instances.
 package jobs
 
 import (
@@ -28,10 +28,10 @@ const (
 	JobStopped  JobState = tables.JobStopped // the entries that it had not reached are still open
 )
 
-// Job is a replay or a discard of poison entries. It is a row in the database, so any process can show it, stop it or carry it on.
+// Job is a replay or a discard of poison entries, or a request of saga instances. It is a row in the database, so any process can show it, stop it or carry it on.
 type Job struct {
 	ID int64 `json:"id"`
-	// Action is "replay" or "discard".
+	// Action is "replay", "discard" or a [sagas.SagaAction].
 	Action string `json:"action"`
 	// Target is the selection, in words.
 	Target string `json:"target"`
@@ -69,12 +69,17 @@ type JobFailure struct {
 	Error     string `json:"error"`
 }
 
+// Noun is what the job counts: "message" or "instance".
+func (j Job) Noun() string {
+	return map[bool]string{false: "message", true: "instance"}[tables.IsSagaRequest(j.Action)]
+}
+
 // Final reports whether the job has ended and none of its messages still waits, so that its counts will not change.
 func (j Job) Final() bool { return j.State != JobRunning && j.Waiting == 0 }
 
 // Succeeded reports whether every entry was discarded, or was replayed and then handled.
 func (j Job) Succeeded() bool {
-	return j.Done == j.Matched && (j.Action != actionReplay || j.Handled == j.Done)
+	return j.Done == j.Matched && (j.Action == actionDiscard || j.Handled == j.Done)
 }
 
 // Words returns the counts as text, such as "2 handled, 1 failed again, 0 still waiting".
@@ -82,6 +87,8 @@ func (j Job) Words() string {
 	words := []string{fmt.Sprint(j.Done, " discarded")}
 	if j.Action == actionReplay {
 		words = []string{fmt.Sprintf("%d handled, %d failed again, %d still waiting", j.Handled, j.FailedAgain, j.Waiting)}
+	} else if j.Action != actionDiscard {
+		words = []string{fmt.Sprintf("%d carried out, %d failed, %d still waiting", j.Handled, j.FailedAgain, j.Waiting)}
 	}
 	if j.Retrying > 0 {
 		words[0] += fmt.Sprintf(" (%d after a failed attempt)", j.Retrying)
@@ -137,7 +144,7 @@ func (a Admin) Jobs(ctx context.Context, before int64, limit int) ([]Job, error)
 func (a Admin) withFates(ctx context.Context, row tables.Job) (Job, error) {
 	j := jobOf(row)
 	j.Target = a.ShowTarget(j.Target)
-	if row.Action != actionReplay {
+	if row.Action == actionDiscard {
 		return j, nil
 	}
 	if row.Fates == nil {
@@ -159,7 +166,7 @@ func (a Admin) withFates(ctx context.Context, row tables.Job) (Job, error) {
 	if err != nil || len(paused) == 0 {
 		return j, err
 	}
-	handlers, err := tables.Poison.HandlersOf(ctx, a.DB.Pool(), j.ID)
+	handlers, err := tables.Poison.HandlersOf(ctx, a.DB.Pool(), row)
 	for _, handler := range handlers {
 		if handler == "" && slices.Contains(paused, tables.OutboxQueue(row.Service)) {
 			j.Paused = append(j.Paused, "forwarding")

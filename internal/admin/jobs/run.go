@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/admin/sagas"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
@@ -82,7 +83,7 @@ func (a Admin) RunJob(ctx context.Context, id int64) error {
 // While messages still wait, it sets a time to look again.
 func (a Admin) concludeJob(ctx context.Context, ended tables.Job) (err error) {
 	var fates tables.Fates
-	if ended.Action == actionReplay {
+	if ended.Action != actionDiscard {
 		err = a.DB.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
 			fates, err = tables.Poison.Fates(ctx, s, ended)
 			return err
@@ -106,6 +107,7 @@ var errOvertaken = errors.New("the job has changed")
 type runner struct {
 	Admin
 	progress func()
+	sagas    *tables.SagaList // nil in a job on poison entries
 
 	job  tables.Job // as last seen
 	next time.Time  // the job's NextAt, on this process's clock
@@ -120,7 +122,7 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	var entries []int64
 	err := r.DB.Read(ctx, func(ctx context.Context, s sqldb.Querier) (err error) {
-		entries, err = tables.Jobs.Entries(ctx, s, r.job)
+		entries, r.sagas, err = tables.Jobs.Entries(ctx, s, r.job)
 		return err
 	})
 	for err == nil && r.job.State == tables.JobRunning {
@@ -166,6 +168,9 @@ func (r *runner) pace(ctx context.Context) error {
 // In an outage the skip cannot be stored either, so no entry is skipped for that.
 func (r *runner) apply(ctx context.Context, batch []int64) error {
 	err := r.advance(ctx, len(batch), func(ctx context.Context, tx *sqldb.Tx, j *tables.Job) error {
+		if r.sagas != nil {
+			return r.askBatch(ctx, tx, j, batch)
+		}
 		return r.resolveBatch(ctx, tx, j, batch, nil)
 	})
 	switch {
@@ -179,9 +184,13 @@ func (r *runner) apply(ctx context.Context, batch []int64) error {
 		}
 		return nil
 	}
+	what := fmt.Sprint("entry ", batch[0])
+	if r.sagas != nil {
+		what = fmt.Sprintf("%q", r.sagas.IDs[batch[0]])
+	}
 	return r.advance(ctx, 1, func(_ context.Context, _ *sqldb.Tx, j *tables.Job) error {
 		result := jobOf(*j).Result
-		result.Skip(1, envelope.Text(fmt.Sprintf("%s entry %d: %s", j.Action, batch[0], r.DB.Redact.Error(err)), 1000))
+		result.Skip(1, envelope.Text(fmt.Sprintf("%s %s: %s", j.Action, what, r.DB.Redact.Error(err)), 1000))
 		j.Skipped, j.Problems = result.Skipped, result.Problems
 		return nil
 	})
@@ -243,6 +252,20 @@ func (a Admin) resolveBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, ba
 	}
 	j.Done += len(batch)
 	return tables.Poison.SetJob(ctx, tx, batch, j.ID)
+}
+
+// askBatch makes the job's request of the instances at these places of its list.
+func (r *runner) askBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, batch []int64) (err error) {
+	a, requests := r.As(j.Actor), make([]base.Touched, len(batch))
+	for i, place := range batch {
+		request := sagas.SagaRequest{Action: sagas.SagaAction(j.Action), Name: r.sagas.Name, Seen: r.sagas.Seen}
+		if requests[i], err = sagas.Ask(ctx, a, tx, r.sagas.Saga, string(r.sagas.IDs[place]), &request); err != nil {
+			return err
+		}
+	}
+	j.Done += len(batch)
+	j.AuditID, err = a.WriteAudit(ctx, tx, base.Record{Action: j.Action, Target: j.Target, ID: j.AuditID}, requests...)
+	return err
 }
 
 // leave makes a last change to a running job, even though ctx has ended. If that fails, the job is taken over when its lease ends.

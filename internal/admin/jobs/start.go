@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,6 +13,9 @@ import (
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/admin/entries"
 	"github.com/millrace-go/millrace/internal/admin/messages"
+	"github.com/millrace-go/millrace/internal/admin/sagas"
+	"github.com/millrace-go/millrace/internal/envelope"
+	"github.com/millrace-go/millrace/internal/poisonstore"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -66,7 +70,23 @@ func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, 
 	case len(ids) == 0:
 		return dry, nil
 	}
-	j, err := a.addJob(ctx, action, entries.Target(s, c.oldest[0]), b, ids)
+	return a.work(ctx, tables.Job{Action: action, Target: entries.Target(s, c.oldest[0])}, b, ids, dry)
+}
+
+// AskSagas makes the request of each instance of one saga that matches the filter, and that the request fits. If there is none, it is [ErrRefused].
+// It runs as a [Job], as [Admin.Replay] does. To reach only what a dry run saw, set the request's Seen to its Through, which is in Unix microseconds.
+func (a Admin) AskSagas(ctx context.Context, f sagas.SagaFilter, r sagas.SagaRequest, b base.Bulk) (base.Result, error) {
+	list, dry, err := sagas.Choose(ctx, a.Scope, f, r)
+	if err = cmp.Or(b.Check(), err); err != nil || b.DryRun {
+		return dry, err
+	}
+	b.Correction = nil
+	return a.work(ctx, tables.Job{Action: string(r.Action), Target: fmt.Sprintf("saga %s: %s (%s)", list.Saga, r, dry.Note), Sagas: &list}, b, nil, dry)
+}
+
+// work stores a job, and runs it unless it is detached.
+func (a Admin) work(ctx context.Context, j tables.Job, b base.Bulk, ids []int64, dry base.Result) (base.Result, error) {
+	j, err := a.addJob(ctx, j, b, ids)
 	if err != nil {
 		return base.Result{Matched: dry.Matched, Through: dry.Through}, err
 	}
@@ -74,7 +94,7 @@ func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, 
 	result := func() base.Result {
 		result := jobOf(r.job).Result
 		result.Through = dry.Through
-		leaveOutConflicts(&result, dry.Matched-len(ids))
+		leaveOutConflicts(&result, dry.Matched-j.Matched)
 		return result
 	}
 	if r.see(j, time.Now()); b.Progress != nil {
@@ -126,6 +146,11 @@ func (a Admin) choose(ctx context.Context, action string, s entries.Selection, b
 			return choice{}, base.Refuse("entry %d is the prepared message %q, and to discard it would roll it back: "+
 				"find out whether its work was done, and commit it or roll it back", e.ID, e.MessageID)
 		}
+		if action == actionDiscard && e.State == poison.Open && e.Topic == envelope.SagaTopic(a.Config.Service, e.Handler) {
+			if err := poisonstore.CheckDiscard(ctx, a.DB.Pool(), a.Config.Service, e.ID); err != nil {
+				return choice{}, base.Classify(err)
+			}
+		}
 		if action == actionReplay && e.Reason == poison.Conflict && len(s.IDs) == 0 && s.Reason == "" && s.Group == "" {
 			conflicts++
 			continue
@@ -169,7 +194,7 @@ func leaveOutConflicts(r *base.Result, n int) {
 }
 
 // addJob stores a job. One with a correction also runs here, because a process that took it over would lack the payload.
-func (a Admin) addJob(ctx context.Context, action, target string, b base.Bulk, ids []int64) (j tables.Job, err error) {
+func (a Admin) addJob(ctx context.Context, job tables.Job, b base.Bulk, ids []int64) (j tables.Job, err error) {
 	reserved := jobLease
 	if b.Detach {
 		reserved = 0
@@ -177,8 +202,9 @@ func (a Admin) addJob(ctx context.Context, action, target string, b base.Bulk, i
 	if math.IsInf(b.Rate, 1) {
 		b.Rate = 0
 	}
+	job.Service, job.Actor, job.Rate = a.Config.Service, a.Actor, b.Rate
 	err = a.DB.Tx(ctx, func(ctx context.Context, tx *sqldb.Tx) error {
-		id, err := tables.Jobs.Insert(ctx, tx, tables.Job{Service: a.Config.Service, Action: action, Actor: a.Actor, Target: target, Rate: b.Rate}, ids, reserved)
+		id, err := tables.Jobs.Insert(ctx, tx, job, ids, reserved)
 		if err == nil {
 			j, err = tables.Jobs.Get(ctx, tx.Querier, a.Config.Service, id)
 		}

@@ -16,7 +16,7 @@ type Action struct {
 	At    time.Time `json:"at"`
 	Actor string    `json:"actor"`
 	// Action is replay, replay_corrected, discard, pause, resume, cancel, cancel_run, commit, rollback,
-	// resume_checks, retry_undo, mark_undone, resend, erase, download, export, unseal, stop_job, remove, fire, skip, drain, abandon, retire,
+	// resume_checks, give_up, fire_timer, retry_undo, mark_undone, resend, erase, download, export, unseal, stop_job, remove, fire, skip, drain, abandon, retire,
 	// set_ordered or set_unordered. It is heal for messages that the transport had lost, and that came again.
 	Action string `json:"action"`
 	// Target is the handler, message or selection, in words.
@@ -31,7 +31,7 @@ var actionWords = map[string]string{
 	"replay": "replayed", "replay_corrected": "replayed with a correction", "discard": "discarded", "pause": "paused", "resume": "resumed",
 	"cancel": "cancelled", "commit": "committed", "rollback": "rolled back", "resume_checks": "asked for a check", "resend": "resent",
 	"remove": "removed", "set_ordered": "made ordered", "set_unordered": "made unordered", "stop_job": "stopped a job",
-	"retry_undo": "retried an undo", "mark_undone": "marked as undone", "erase": "erased", "fire": "fired", "skip": "skipped", "download": "downloaded",
+	"give_up": "gave up", "fire_timer": "fired a timer", "retry_undo": "retried an undo", "mark_undone": "marked as undone", "erase": "erased", "fire": "fired", "skip": "skipped", "download": "downloaded",
 	actionCancelRun: "asked to cancel", "unseal": "unsealed", "export": "exported", "retire": "retired", tables.ActionHeal: "healed",
 }
 

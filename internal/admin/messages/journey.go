@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/admin/fleet"
+	"github.com/millrace-go/millrace/internal/admin/sagas"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/poison"
@@ -20,13 +22,37 @@ type Journey struct {
 	// Steps are in order of time, except that each comes straight after the step that caused it.
 	Steps     []JourneyStep     `json:"steps"`
 	Unchecked []fleet.Unchecked `json:"unchecked"`
+	// Summary counts the steps by state. Sagas are the instances that they belong to.
+	Summary string        `json:"summary"`
+	Sagas   []JourneySaga `json:"sagas,omitempty"`
 }
+
+// JourneySaga is a saga instance in a [Journey].
+type JourneySaga struct {
+	Service string `json:"service"`
+	sagas.SagaInstance
+}
+
+// Refused is the state, in a journey only, of a saga's command or undo to which the participant has said no.
+const Refused State = "refused"
 
 // JourneyStep is one message of a [Journey], with its handlers in all databases. Its Caused is empty, because those are steps too.
 type JourneyStep struct {
 	// Depth is how many of the journey's steps led to this one.
 	Depth int `json:"depth"`
+	// Trouble says why it was refused, or has failed and is not done.
+	Trouble string `json:"trouble,omitempty"`
 	Log
+}
+
+// Problem returns the last error of a message that the handler has not consumed.
+func (o Outcome) Problem() string {
+	if n := len(o.Poison); n > 0 && o.State == Dead {
+		return fmt.Sprintf("entry %d: %s", o.Poison[n-1].ID, o.Poison[n-1].Error)
+	} else if n := len(o.Attempts); n > 0 && o.State != Consumed && o.State != Refused {
+		return o.Attempts[n-1].Error
+	}
+	return ""
 }
 
 const (
@@ -36,7 +62,7 @@ const (
 )
 
 // Follow finds the messages whose id, key or correlation id is text. It adds the messages that caused them,
-// and those that they caused, up to 100 in all. If it finds none, the journey has no steps.
+// those that they caused, and those of their saga instances, up to 100 in all. If it finds none, the journey has no steps.
 func (f Fleet) Follow(ctx context.Context, text string) Journey {
 	sites, unchecked := f.Sites(ctx)
 	j := Journey{Steps: []JourneyStep{}, Unchecked: unchecked}
@@ -46,6 +72,7 @@ func (f Fleet) Follow(ctx context.Context, text string) Journey {
 	var (
 		members = base.Convert(sites, func(s fleet.Site) *fleet.Member { return s.From })
 		logs    = map[base.Touched]*Log{}
+		notes   = map[string]string{}
 		known   = map[string]bool{text: true}
 		q       = clues{Causes: []string{text}, Key: text, Correlations: []string{text}}
 	)
@@ -57,6 +84,10 @@ func (f Fleet) Follow(ctx context.Context, text string) Journey {
 		q = clues{}
 		for _, a := range answers {
 			j.note(a.Value.unchecked...)
+			maps.Copy(notes, a.Value.notes)
+			for _, s := range a.Value.sagas {
+				j.Sagas = append(slices.DeleteFunc(j.Sagas, func(o JourneySaga) bool { return o.Service == s.Service && o.Saga == s.Saga && o.ID == s.ID }), s)
+			}
 			for _, l := range a.Value.logs {
 				ref := base.Touched{Topic: l.Topic, ID: l.ID}
 				if logs[ref] = merge(logs[ref], l); l.Message == nil {
@@ -81,11 +112,45 @@ func (f Fleet) Follow(ctx context.Context, text string) Journey {
 	}
 	for _, l := range logs {
 		expectEverywhere(l, sites)
-		l.Caused = []Summary{}
+		l.Caused, l.Note = []Summary{}, cmp.Or(l.Note, notes[l.ID])
 		l.conclude()
 	}
 	j.Steps = arrange(slices.Collect(maps.Values(logs)))
+	j.sumUp()
 	return j
+}
+
+// sumUp moves each refusal from the reply to the command that was refused, and finds the trouble.
+func (j *Journey) sumUp() {
+	for i, reply := range j.Steps {
+		if !strings.HasPrefix(reply.Topic, envelope.SagaTopicPrefix) || !strings.Contains(reply.Note, tables.NoteRefused) {
+			continue
+		}
+		if command := slices.IndexFunc(j.Steps, func(s JourneyStep) bool { return s.ID == reply.CausedBy }); command >= 0 {
+			i = command
+			for k, o := range j.Steps[i].Handlers {
+				if o.Service == reply.Service && o.Handler == base.CallOf(reply.Message).Handler() {
+					j.Steps[i].Handlers[k].State = Refused
+				}
+			}
+		}
+		if j.Steps[i].Trouble = reply.Note; j.Steps[i].State == Consumed {
+			j.Steps[i].State = Refused
+		}
+	}
+	counts := map[State]int{}
+	for i := range j.Steps {
+		s := &j.Steps[i]
+		for _, o := range s.Handlers {
+			if o.State == Dead || o.State == ConsumeFailed || o.State == Postponed {
+				s.Trouble = fmt.Sprintf("%s/%s: %s", o.Service, o.Handler, cmp.Or(o.Problem(), o.Note))
+			}
+		}
+		if counts[s.State]++; s.State == Dead || s.State == SendFailed {
+			s.Trouble = cmp.Or(s.Trouble, s.Note)
+		}
+	}
+	j.Summary = strings.Join(base.Convert(slices.Sorted(maps.Keys(counts)), func(s State) string { return fmt.Sprint(counts[s], " ", s) }), ", ")
 }
 
 func (j *Journey) note(unchecked ...fleet.Unchecked) {
@@ -104,6 +169,8 @@ type leads struct {
 	logs      []*Log
 	ids       []string // of related messages
 	unchecked []fleet.Unchecked
+	sagas     []JourneySaga
+	notes     map[string]string // what the messages meant to a saga, by id
 }
 
 func (l *leads) note(service, format string, args ...any) {
@@ -144,10 +211,38 @@ func (c clues) follow(ctx context.Context, a *base.Scope) (l leads, err error) {
 			l.note(service, "only the newest poison entries of %s were searched by correlation id", service)
 		}
 	}
-	if c.Key == "" {
-		return l, nil
+	if err := l.addSagas(ctx, a, c.Key); err != nil || c.Key == "" {
+		return l, err
 	}
-	return l, l.addKeyed(ctx, a, c.Key)
+	err = l.addKeyed(ctx, a, c.Key)
+	return l, err
+}
+
+// addSagas follows the instances that have the key as their id, or own a message. Only they remember their timers and requests.
+func (l *leads) addSagas(ctx context.Context, a *base.Scope, key string) error {
+	l.notes = map[string]string{}
+	var messages []tables.SagaClue
+	for _, log := range l.logs {
+		if m := log.Message; m != nil {
+			call := base.CallOf(m)
+			messages = append(messages, tables.SagaClue{Topic: cmp.Or(string(m.Metadata[envelope.SagaReplyTo]), log.Topic), Call: call})
+			if m.Metadata[envelope.SagaEvent] == envelope.SagaRefused { // its saga may be in a database that is not searched
+				l.notes[log.ID] = a.ShowError(call.Subject() + " " + tables.NoteRefused + string(m.Metadata[envelope.SagaReason]))
+			}
+		}
+	}
+	rows, err := tables.Sagas.Related(ctx, a.DB.Pool(), a.Config.Service, key, messages)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		row, s := rows[i], JourneySaga{Service: a.Config.Service}
+		s.SagaInstance, err = sagas.Describe(ctx, a, row)
+		l.sagas = append(l.sagas, s)
+		for _, m := range row.Progress.Messages {
+			if row.Owns(m) || row.ID == key {
+				l.ids, l.notes[m.ID] = append(l.ids, m.ID), cmp.Or(l.notes[m.ID], a.ShowError(m.Note))
+			}
+		}
+	}
+	return err
 }
 
 func (l *leads) addKeyed(ctx context.Context, a *base.Scope, key string) error {
@@ -184,7 +279,6 @@ func merge(l, other *Log) *Log {
 			l.Actions = append(l.Actions, action)
 		}
 	}
-	slices.SortStableFunc(l.Actions, func(a, b Action) int { return a.At.Compare(b.At) })
 	return l
 }
 
@@ -215,7 +309,7 @@ func arrange(logs []*Log) []JourneyStep {
 		if placed[l] {
 			return
 		}
-		placed[l], steps = true, append(steps, JourneyStep{depth, *l})
+		placed[l], steps = true, append(steps, JourneyStep{Depth: depth, Log: *l})
 		for _, next := range logs {
 			if next.CausedBy == l.ID {
 				place(next, depth+1)

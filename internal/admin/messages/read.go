@@ -50,11 +50,17 @@ func (o *Outcome) end(state State, at time.Time) {
 	*o = Outcome{Service: o.Service, Handler: o.Handler, State: state, At: at, Failures: o.Failures}
 }
 
+// deciders leaves out an operator, whom the audit log names.
+var deciders = map[string]string{tables.ByProgram: "the program", tables.ByChecker: "its checker", tables.ByDiscard: "the discard of its entry"}
+
 func (t *tracer) decisions(ctx context.Context) error {
 	rows, err := tables.Decisions.ByMessage(ctx, t.DB.Pool(), t.ids...)
 	for _, row := range rows {
 		l := t.log(row.Topic, row.ID)
 		l.PreparedAt, l.Can.Settle = row.PreparedAt, l.Can.Settle || row.Decision == tables.Undecided && row.Service == t.Config.Service
+		if l.Attempts = append(l.Attempts, t.ShowAttempts(row.Attempts)...); deciders[row.By] != "" {
+			l.Actions = append(l.Actions, Action{At: row.DecidedAt, Actor: deciders[row.By], Action: map[string]string{tables.Committed: "commit", tables.RolledBack: "rollback"}[row.Decision]})
+		}
 		if row.Decision == tables.RolledBack {
 			l.Service, l.State, l.Note = row.Service, RolledBack, "it was prepared, and will never be sent"
 		}
@@ -88,7 +94,7 @@ func (t *tracer) waiting(ctx context.Context) error {
 			o.Attempts = append(o.Attempts, w.Attempts...)
 			o.noteRow(w, row, service == t.Config.Service)
 		} else {
-			l.Service, l.State, l.Note, l.BlockedBy, l.Paused, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.Paused, w.CommittedAt, w.DueAt, w.Attempts
+			l.Service, l.State, l.Note, l.BlockedBy, l.Paused, l.CommittedAt, l.DueAt, l.Attempts = service, w.State, w.Note, w.BlockedBy, w.Paused, w.CommittedAt, w.DueAt, append(l.Attempts, w.Attempts...)
 		}
 		if w.State == Prepared {
 			l.PreparedAt, l.CommittedAt = cmp.Or(l.PreparedAt, w.CommittedAt), time.Time{}

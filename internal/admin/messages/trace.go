@@ -75,7 +75,7 @@ type Log struct {
 	Failures
 
 	Handlers []Outcome `json:"handlers"`
-	// Actions are what operators did to it, oldest first.
+	// Actions are what operators did to it, and what decided a prepared message, oldest first.
 	Actions []Action `json:"actions"`
 
 	// CausedBy is the message whose handler published this one, and Correlation the first of that chain.
@@ -195,6 +195,7 @@ func (l *Log) conclude() {
 		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Handler, b.Handler))
 	})
 	l.sort()
+	slices.SortStableFunc(l.Actions, func(a, b Action) int { return a.At.Compare(b.At) })
 	for i := range l.Handlers {
 		l.Handlers[i].sort()
 	}

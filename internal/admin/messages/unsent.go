@@ -56,7 +56,7 @@ func (a Admin) Settle(ctx context.Context, topic, id string, decision outbox.Dec
 		case decides && was == decision.String():
 			return base.ErrAlreadyDone
 		case decides:
-			return poisonstore.Settle(ctx, tx, p, decision.String())
+			return poisonstore.Settle(ctx, tx, p, decision.String(), tables.ByOperator)
 		case err != nil:
 			return base.NotFound("no message %q of %s is prepared", id, topic)
 		case was != tables.Undecided:

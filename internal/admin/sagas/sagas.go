@@ -2,7 +2,6 @@
 package sagas
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -36,10 +35,19 @@ const (
 	SagaUndone    SagaStatus = tables.SagaUndone    // ended, with every step undone
 )
 
-var (
-	openSagaStatuses = []SagaStatus{SagaRunning, SagaUndoing, SagaStuck}
-	allSagaStatuses  = slices.Concat(openSagaStatuses, []SagaStatus{SagaCompleted, SagaUndone})
-)
+// statuses begins with the three of an instance that has not ended.
+var statuses = []SagaStatus{SagaRunning, SagaUndoing, SagaStuck, SagaCompleted, SagaUndone}
+
+// SagaCounts counts the instances of a saga that have not ended.
+type SagaCounts struct {
+	Saga    string `json:"saga"`
+	Running int64  `json:"running"`
+	Undoing int64  `json:"undoing"`
+	Stuck   int64  `json:"stuck"`
+	// LastError is that of the last stuck instance which has their most common error.
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+}
 
 // SagaInstance sums up one instance of a saga.
 type SagaInstance struct {
@@ -53,14 +61,23 @@ type SagaInstance struct {
 	Error     string    `json:"error,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	UpdatedAt time.Time `json:"updated_at"`
+	// Request says, in words, what an operator has asked for and is not carried out yet. Busy says that it has not failed, so no other is taken.
+	Request string `json:"request,omitempty"`
+	Busy    bool   `json:"busy,omitempty"`
 }
 
-func (a Admin) sagaInstanceOf(row tables.Saga) SagaInstance {
+// Describe sums up a row.
+func Describe(ctx context.Context, a *base.Scope, row tables.Saga) (s SagaInstance, err error) {
 	step := row.Progress.Current()
-	return SagaInstance{
+	s = SagaInstance{
 		Saga: row.Saga, ID: row.ID, Status: SagaStatus(row.Status), Step: step.Name, Reason: a.ShowError(row.Progress.Reason), Error: a.ShowError(step.Error),
 		StartedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
 	}
+	s.Busy, err = tables.Sagas.RequestWaits(ctx, a.DB.Pool(), row)
+	if r := row.Progress.Request; r != nil {
+		s.Request = fmt.Sprintf("%s asked to %s at %s. That %s handler %s", r.By, r.Words(), base.Stamp(r.At), map[bool]string{true: "waits for", false: "has failed in"}[s.Busy], row.Saga)
+	}
+	return s, err
 }
 
 // SagaFilter chooses instances. The zero value chooses all.
@@ -76,88 +93,51 @@ type SagaFilter struct {
 	After string
 	// Limit is the size of the page. Default 100.
 	Limit int
+
+	open bool // leaves out those that have ended
 }
 
 // Sagas lists instances, last changed first. An instance that changes between two pages moves to the first page.
 // The cost depends on the page and on the number of sagas, and not on the number of instances.
 func (a Admin) Sagas(ctx context.Context, f SagaFilter) (page base.Page[SagaInstance], err error) {
-	statuses, limit := allSagaStatuses, min(base.PageSize(f.Limit), math.MaxInt32)
-	switch {
-	case slices.Contains(allSagaStatuses, f.Status):
-		statuses = []SagaStatus{f.Status}
-	case f.Status != "":
-		return page, base.Refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), allSagaStatuses)
-	case f.Idle > 0:
-		statuses = openSagaStatuses
+	rows, next, err := a.list(ctx, f)
+	page = base.Page[SagaInstance]{Items: make([]SagaInstance, len(rows)), Next: next}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		page.Items[i], err = Describe(ctx, a.Scope, rows[i])
 	}
-	after, err := base.PlaceAfter[sagaPlace](f.After)
-	if f.After == "" && f.Idle > 0 {
+	return page, err
+}
+
+func (a Admin) list(ctx context.Context, f SagaFilter) (rows []tables.Saga, next string, err error) {
+	q := tables.SagaPage{Service: a.Config.Service, ID: f.ID, Limit: min(base.PageSize(f.Limit), math.MaxInt32) + 1}
+	wanted := statuses
+	switch {
+	case slices.Contains(statuses, f.Status):
+		wanted = []SagaStatus{f.Status}
+	case f.Status != "":
+		return nil, "", base.Refuse("%q is not the status of a saga: use one of %s", envelope.Clip(string(f.Status), 40), statuses)
+	case f.Idle > 0 || f.open:
+		wanted = statuses[:3]
+	}
+	q.Statuses = base.Convert(wanted, func(s SagaStatus) string { return string(s) })
+	if q.After, err = base.PlaceAfter[tables.SagaPlace](f.After); f.After == "" && f.Idle > 0 {
 		var now time.Time
 		now, err = a.DB.Now(ctx)
-		after.At = now.Add(time.Microsecond - f.Idle).UnixMicro()
+		q.After.At = now.Add(time.Microsecond - f.Idle).UnixMicro()
+	}
+	if err == nil {
+		q.Sagas, err = tables.Sagas.Names(ctx, a.DB.Pool(), a.Config.Service)
 	}
 	if err != nil {
-		return page, err
+		return nil, "", err
 	}
-	before := time.UnixMicro(cmp.Or(after.At, math.MaxInt64/2))
-	names, err := tables.Sagas.Names(ctx, a.DB.Pool(), a.Config.Service)
-	if err != nil {
-		return page, fmt.Errorf("list sagas: %w", err)
+	if only := base.Meant(f.Saga, slices.Clone(q.Sagas)); only != "" {
+		q.Sagas = slices.DeleteFunc(q.Sagas, func(name string) bool { return name != only })
 	}
-	if only := base.Meant(f.Saga, slices.Clone(names)); only != "" {
-		names = slices.DeleteFunc(names, func(name string) bool { return name != only })
+	if rows, err = tables.Sagas.List(ctx, a.DB.Pool(), q); f.ID == "" {
+		rows, next = base.Cut(rows, q.Limit-1, tables.Saga.Place)
 	}
-	if f.ID != "" {
-		found, err := a.sagasWithID(ctx, names, f.ID)
-		page.Items = slices.DeleteFunc(found, func(s SagaInstance) bool { return !slices.Contains(statuses, s.Status) || !s.UpdatedAt.Before(before) })
-		return page, err
-	}
-
-	// The index gives each saga and status in order, so the page is a merge of their first rows.
-	var found []tables.Saga
-	for _, name := range names {
-		first := tables.SagaPage{Service: a.Config.Service, Saga: name, Before: before, BeforeID: string(after.ID), Limit: limit + 1}
-		if name < after.Saga {
-			first.BeforeID += "\x00" // its instance with the very same id comes later in the order
-		}
-		for _, status := range statuses {
-			first.Status = string(status)
-			rows, err := tables.Sagas.List(ctx, a.DB.Pool(), first)
-			if err != nil {
-				return page, fmt.Errorf("list sagas: %w", err)
-			}
-			found = append(found, rows...)
-		}
-	}
-	slices.SortFunc(found, func(x, y tables.Saga) int {
-		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
-	})
-	found, page.Next = base.Cut(found, limit, func(s tables.Saga) sagaPlace { return sagaPlace{s.UpdatedAt.UnixMicro(), s.Saga, []byte(s.ID)} })
-	page.Items = base.Convert(found, a.sagaInstanceOf)
-	return page, nil
-}
-
-// sagaPlace is a place in the list of instances. Its ID is bytes, so that it survives JSON.
-type sagaPlace struct {
-	At   int64
-	Saga string
-	ID   []byte
-}
-
-// sagasWithID finds at most one instance of each saga, so it needs no paging.
-func (a Admin) sagasWithID(ctx context.Context, names []string, id string) ([]SagaInstance, error) {
-	found := []SagaInstance{}
-	for _, name := range names {
-		if row, err := a.sagaRow(ctx, a.DB.Pool(), name, id); err == nil {
-			found = append(found, a.sagaInstanceOf(row))
-		} else if !errors.Is(err, base.ErrNotFound) {
-			return nil, fmt.Errorf("list sagas: %w", err)
-		}
-	}
-	if bare := strings.TrimSpace(id); len(found) == 0 && bare != id {
-		return a.sagasWithID(ctx, names, bare)
-	}
-	return found, nil
+	return rows, next, err
 }
 
 // SagaDetail is all that is stored about an instance.
@@ -195,41 +175,36 @@ type SagaTimer struct {
 }
 
 // SagaMessage is a message that an instance has received or sent.
-type SagaMessage struct {
-	At    time.Time `json:"at"`
-	Topic string    `json:"topic"`
-	ID    string    `json:"id"`
-	// Note says what the message meant, in words.
-	Note string `json:"note"`
-}
+type SagaMessage = tables.SagaMessage
 
 // Saga returns one instance.
 func (a Admin) Saga(ctx context.Context, saga, id string) (SagaDetail, error) {
-	row, err := a.sagaRow(ctx, a.DB.Pool(), saga, id)
+	row, err := a.row(ctx, a.DB.Pool(), tables.Sagas.Get, saga, id)
 	if err != nil {
 		return SagaDetail{}, err
 	}
+	summary, err := Describe(ctx, a.Scope, row)
 	p := row.Progress
 	d := SagaDetail{
-		SagaInstance: a.sagaInstanceOf(row), Version: row.Version, Erased: p.Erased, Sealed: seal.IsSealed(row.State),
+		SagaInstance: summary, Version: row.Version, Erased: p.Erased, Sealed: seal.IsSealed(row.State),
 		Steps: base.Convert(p.Steps, func(s tables.SagaStep) SagaStep { return SagaStep{s.Name, s.Status, s.Undos, a.ShowError(s.Error)} }),
 		Timers: base.Convert(slices.Sorted(maps.Keys(p.Timers)), func(name string) SagaTimer {
 			return SagaTimer{name, p.Timers[name].DueAt.Local(), p.Timers[name].MessageID}
 		}),
 		Messages: base.Convert(p.Messages, func(m tables.SagaMessage) SagaMessage {
 			m.At, m.Note = m.At.Local(), a.ShowError(m.Note) // it may quote a refusal
-			return SagaMessage(m)
+			return m
 		}),
 	}
 	slices.SortStableFunc(d.Timers, func(x, y SagaTimer) int { return x.DueAt.Compare(y.DueAt) })
 	if json.Valid(row.State) && !p.Erased {
 		d.State = a.ShowState(row.State)
 	}
-	return d, nil
+	return d, err
 }
 
-func (a Admin) sagaRow(ctx context.Context, s sqldb.Querier, saga, id string) (tables.Saga, error) {
-	row, err := tables.Sagas.Get(ctx, s, tables.SagaRef{Service: a.Config.Service, Saga: saga, ID: id})
+func (a Admin) row(ctx context.Context, s sqldb.Querier, read tables.SagaReader, saga, id string) (tables.Saga, error) {
+	row, err := read(ctx, s, tables.SagaRef{Service: a.Config.Service, Saga: saga, ID: id})
 	// A participant's guard is in the same table. It holds a payload in base64, which no redaction hook could mask.
 	if errors.Is(err, sql.ErrNoRows) || strings.HasPrefix(saga, tables.SagaGuard("")) {
 		return tables.Saga{}, base.NotFound("service %s has no instance %q of saga %q: it has not started, or it has expired", a.Config.Service, envelope.Clip(id, envelope.MaxID), envelope.Clip(saga, 120))

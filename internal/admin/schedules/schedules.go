@@ -17,7 +17,7 @@ import (
 type Admin struct{ *base.Scope }
 
 // CronSchedule describes a schedule, which publishes a message for each tick of a cron expression.
-// For single messages that are delayed, see [Admin.Scheduled].
+// For single messages that are delayed, see [Admin.Waiting].
 type CronSchedule struct {
 	Name       string `json:"name"`
 	Topic      string `json:"topic"`
@@ -27,11 +27,14 @@ type CronSchedule struct {
 	// NextTick is the first tick that is not published yet. LastTick is the latest one that is, apart from those that an operator fired.
 	NextTick time.Time `json:"next_tick"`
 	LastTick time.Time `json:"last_tick,omitzero"`
-	// FiredTick is set from [Admin.FireCron] until an instance has published that tick.
+	// FiredTick is set from [Admin.FireCron] until an instance has published that tick. Then it becomes LastFired.
+	LastFired   time.Time `json:"last_fired,omitzero"`
 	FiredTick   time.Time `json:"fired_tick,omitzero"`
 	PausedSince time.Time `json:"paused_since,omitzero"`
 	PausedBy    string    `json:"paused_by,omitempty"`
-	// Overdue says that a tick is over 30 seconds late, and the schedule is not paused.
+	// OnResume says which of a paused schedule's due ticks a resume publishes now, and which it drops.
+	OnResume string `json:"on_resume,omitempty"`
+	// Overdue says that a tick is later than the config's AlertLag, and the schedule is not paused.
 	Overdue bool `json:"overdue"`
 	// Error says why the last try made no message.
 	Error string `json:"error,omitempty"`
@@ -60,9 +63,12 @@ func List(ctx context.Context, a *base.Scope, instances []tables.Instance, now t
 	return base.Convert(rows, func(row tables.Schedule) CronSchedule {
 		s := CronSchedule{
 			Name: row.Name, Topic: row.Topic, Expression: row.Expression, CatchUp: "latest",
-			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: a.ShowError(row.Error),
-			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > tables.DefaultAlertLag,
+			NextTick: row.Next, LastTick: row.Last, FiredTick: row.Fire, LastFired: row.LastFired, PausedSince: row.PausedAt, PausedBy: row.PausedBy, Error: a.ShowError(row.Error),
+			Overdue:  row.PausedAt.IsZero() && now.Sub(row.Next) > a.Config.AlertLag,
 			Presence: base.PresenceIn(instances, rolesOf(row)),
+		}
+		if !row.PausedAt.IsZero() {
+			s.OnResume = cron.CatchingUp(row, now)
 		}
 		if row.CatchUpAll {
 			s.CatchUp = "all"
@@ -100,10 +106,14 @@ func (a Admin) ResumeCron(ctx context.Context, name string) error {
 }
 
 // FireCron asks a running instance to publish one tick, even if the schedule is paused, and returns the id that the message will have.
-// The zero time means now. The time of an earlier tick gives that tick's id, so a handler that has had it drops the copy.
+// A tick is a whole second, and the zero time means now. To fire the last fired tick again changes nothing.
+// Any other earlier tick has its own id too, so a handler that has had it drops the copy.
 func (a Admin) FireCron(ctx context.Context, name string, tick time.Time) (messageID string, err error) {
 	err = a.changeCron(ctx, "fire", name, func(c *cronChange) error {
-		switch {
+		tick := cmp.Or(tick.UTC(), c.now).Truncate(time.Second)
+		switch messageID = cron.MessageID(c.Service, name, tick); {
+		case tick.Equal(c.Fire) || tick.Equal(c.LastFired):
+			return nil
 		case tick.After(c.now):
 			return base.Refuse("%s is in the future: only an earlier tick can be fired, or one for now", tick.Format(time.RFC3339))
 		case !c.Fire.IsZero():
@@ -111,17 +121,10 @@ func (a Admin) FireCron(ctx context.Context, name string, tick time.Time) (messa
 		case !c.running:
 			return base.Refuse("no instance runs schedule %s, and only an instance can make its message", name)
 		}
-		if c.Fire = tick.Truncate(time.Microsecond); tick.IsZero() {
-			c.Fire = c.now
-		}
-		messageID, c.detail = cron.MessageID(c.Service, name, c.Fire), ", tick "+c.Fire.UTC().Format(time.RFC3339)
-		c.messages = []base.Touched{{Topic: c.Topic, ID: messageID}}
+		c.Fire, c.detail, c.messages = tick, ", tick "+base.Stamp(tick), []base.Touched{{Topic: c.Topic, ID: messageID}}
 		return nil
 	})
-	if err != nil {
-		return "", err
-	}
-	return messageID, nil
+	return messageID, err
 }
 
 // SkipCron drops the ticks that are due and not published. It returns the next tick.

@@ -178,7 +178,7 @@ func (r *review) ofSchedule(s schedules.CronSchedule) {
 func (r *review) ofTopic(t TopicStatus) {
 	r.turnTo("topic "+t.Topic, Concern{Subject: "Topic " + t.Topic, Topic: t.Topic})
 	if t.Unresolved > 0 {
-		r.fail(AlertUnresolved, "has "+base.Counted(t.Unresolved, "prepared message")+" that no check could decide", t.LastError)
+		r.fail(AlertUnresolved, "has "+base.Counted(t.Unresolved, "prepared message")+" that no check could decide", t.unresolvedError)
 		r.alert(AlertUnresolved, "%d prepared, and no check gave an answer: see `millrace prepared list`", t.Unresolved).Newest = t.newestPoison
 	}
 	if t.Unroutable > 0 {
@@ -191,7 +191,7 @@ func (r *review) ofSaga(s sagas.SagaCounts) {
 	r.turnTo("saga "+s.Saga, Concern{Subject: "Saga " + s.Saga, Saga: s.Saga})
 	if s.Stuck > 0 {
 		r.fail(AlertSagaStuck, "has "+base.Counted(s.Stuck, "stuck instance")+", whose undo cannot finish", s.LastError)
-		r.alert(AlertSagaStuck, "%d stuck: see `millrace saga list --status stuck`; the last is %s", s.Stuck, excerpt(s.LastError))
+		r.alert(AlertSagaStuck, "%d stuck: see `millrace saga list --status stuck`; for example %s", s.Stuck, excerpt(s.LastError))
 	}
 }
 
@@ -231,8 +231,8 @@ func (r *review) ofQueue(n Counts, pause *handlers.Pause, rateLimit string) {
 		held = fmt.Sprintf(", and %s on hold with %s waiting behind", base.Counted(n.HeldKeys, "key"), humanize.Comma(n.Blocked))
 	}
 	if n.OtherPoison() > 0 {
-		r.fail(AlertPoison, "has "+base.Counted(n.OtherPoison(), "poison message")+held, n.LastError)
-		r.alert(AlertPoison, "%d in the poison store; the last error: %s", n.OtherPoison(), excerpt(n.LastError)).Newest = n.newestPoison
+		r.fail(AlertPoison, "has "+base.Counted(n.OtherPoison(), "poison message")+held, n.poisonError)
+		r.alert(AlertPoison, "%d in the poison store; the most common error: %s", n.OtherPoison(), excerpt(n.poisonError)).Newest = n.newestPoison
 		held = ""
 	}
 	if n.Overdue > 0 {
@@ -240,11 +240,11 @@ func (r *review) ofQueue(n Counts, pause *handlers.Pause, rateLimit string) {
 		r.alert(AlertOverdue, "%d still running after the timeout", n.Overdue)
 	}
 	if n.Retries > 0 {
-		r.warn("retrying", "has "+base.Counted(n.Retries, "failed message")+" to try again"+held, n.LastError)
+		r.warn("retrying", "has "+base.Counted(n.Retries, "failed message")+" to try again"+held, n.retryError)
 		held = ""
 	}
 	if n.Postponed > 0 {
-		r.warn("postponed", "has postponed "+base.Counted(n.Postponed, "message")+held, n.LastError)
+		r.warn("postponed", "has postponed "+base.Counted(n.Postponed, "message")+held, n.waitError)
 	}
 	if pause != nil {
 		r.ofPause(*pause)
@@ -254,7 +254,7 @@ func (r *review) ofQueue(n Counts, pause *handlers.Pause, rateLimit string) {
 	}
 	waited := n.lag.Round(time.Second).String()
 	if f := r.alert(AlertLag, "messages have waited %s%s", waited, ifPaused(pause != nil)); n.Postponed > 0 {
-		f.Summary += fmt.Sprintf("; %d postponed, and the last error: %s", n.Postponed, excerpt(n.LastError))
+		f.Summary += fmt.Sprintf("; %d postponed, and the most common error: %s", n.Postponed, excerpt(n.waitError))
 	}
 	if rateLimit != "" {
 		waited += ", and its rate limit is " + rateLimit

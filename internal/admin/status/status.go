@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-go/millrace/backends"
 	"github.com/millrace-go/millrace/internal/admin/base"
+	"github.com/millrace-go/millrace/internal/admin/entries"
 	"github.com/millrace-go/millrace/internal/admin/fleet"
 	"github.com/millrace-go/millrace/internal/admin/handlers"
 	"github.com/millrace-go/millrace/internal/admin/sagas"
@@ -53,8 +54,7 @@ type Status struct {
 	UnusedConfig []string `json:"unused_config,omitempty"`
 	// BrokerError says why some handlers lack the broker's backlog.
 	BrokerError string `json:"broker_error,omitempty"`
-	// Partial says that a queue was too long to read whole. Its rows are all counted, but those not read
-	// are in no topic, and count as backlog if due, and otherwise as scheduled or as retries.
+	// Partial says that a queue was too long to read whole. The rows that were not read are in no topic. They count as backlog if they are due, and otherwise as unread.
 	Partial bool `json:"partial"`
 
 	snapshot *tables.Snapshot
@@ -80,6 +80,8 @@ type Counts struct {
 	Retries int64 `json:"retries"`
 	// Scheduled are not due yet. Those of a handler are the timers of its saga.
 	Scheduled int64 `json:"scheduled"`
+	// Unread are not due yet, and were only counted. They may be scheduled, or wait for another try.
+	Unread int64 `json:"unread"`
 	// Prepared wait for a decision, and are still being checked. See [Counts.Undecided].
 	Prepared int64 `json:"prepared"`
 	// Unroutable wait for a subscriber.
@@ -93,6 +95,8 @@ type Counts struct {
 
 	lag          time.Duration // leaves out blocked messages, because the trouble is the message that blocks them
 	newestPoison time.Time
+	// Each kind of trouble has its own most common error.
+	poisonError, unresolvedError, retryError, waitError string
 }
 
 // Lag is how long the oldest due message has waited, leaving out those behind another of their key.
@@ -167,13 +171,13 @@ type OpenBreaker struct {
 func (a Admin) Status(ctx context.Context) (Status, error) {
 	status, err := a.status(ctx, thorough)
 	if err == nil {
-		err = a.tallyPace(ctx, status.Handlers, tables.DefaultAlertLag)
+		err = a.tallyPace(ctx, status.Handlers, a.Config.AlertLag)
 	}
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
 	status.snapshot = a.oldSnapshot(ctx, status.At)
-	return status.review(tables.DefaultAlertLag).Status, nil
+	return status.review(a.Config.AlertLag).Status, nil
 }
 
 // tally gathers a Status.
@@ -182,6 +186,8 @@ type tally struct {
 	depth
 	topics   map[string]*TopicStatus
 	handlers map[string]*HandlerStatus
+	// errors are samples, by the field that gets the most common one.
+	errors map[*string][]string
 }
 
 func (a Admin) status(ctx context.Context, d depth) (Status, error) {
@@ -189,12 +195,17 @@ func (a Admin) status(ctx context.Context, d depth) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	t := &tally{Status: Status{Service: a.Config.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}}
+	t := &tally{Status: Status{Service: a.Config.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}, errors: map[*string][]string{}}
 	for _, step := range []func(context.Context, *tally) error{
 		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyRuns, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
 	} {
 		if err := step(ctx, t); err != nil {
 			return Status{}, err
+		}
+	}
+	for field, sample := range t.errors {
+		if len(sample) > 0 {
+			*field = a.ShowError(sample[entries.Commonest(sample)])
 		}
 	}
 	t.Topics, t.Handlers = base.ByName(t.topics), base.ByName(t.handlers)
@@ -283,8 +294,14 @@ func (c *Counts) failed(at time.Time, text string) {
 
 func (a Admin) tallyPoison(ctx context.Context, t *tally) error {
 	sums, err := tables.Poison.SumOpen(ctx, a.DB.Pool(), a.Config.Service)
-	for _, sum := range sums {
+	for i := 0; i < len(sums) && err == nil; i++ {
+		sum := sums[i]
+		var others, unresolved []string
+		if others, err = tables.Poison.Errors(ctx, a.DB.Pool(), a.Config.Service, sum, false); err == nil && sum.Unresolved > 0 {
+			unresolved, err = tables.Poison.Errors(ctx, a.DB.Pool(), a.Config.Service, sum, true)
+		}
 		for _, c := range t.counts(sum.Handler, sum.Topic) {
+			t.errors[&c.poisonError], t.errors[&c.unresolvedError] = append(t.errors[&c.poisonError], others...), unresolved
 			c.Poison, c.Unresolved, c.HeldKeys = c.Poison+sum.Count, c.Unresolved+sum.Unresolved, c.HeldKeys+sum.HeldKeys
 			if c.failed(sum.Newest, a.ShowError(sum.Error)); sum.Newest.After(c.newestPoison) {
 				c.newestPoison = sum.Newest
@@ -337,11 +354,12 @@ func (a Admin) tallySagas(ctx context.Context, t *tally) error {
 		if c.Stuck == 0 {
 			continue
 		}
-		page, err := sagas.Admin(a).Sagas(ctx, sagas.SagaFilter{Saga: name, Status: sagas.SagaStuck, Limit: 1})
+		page, err := sagas.Admin(a).Sagas(ctx, sagas.SagaFilter{Saga: name, Status: sagas.SagaStuck})
 		if err != nil {
 			return err
 		}
-		for _, last := range page.Items {
+		if len(page.Items) > 0 {
+			last := page.Items[entries.Commonest(base.Convert(page.Items, func(s sagas.SagaInstance) string { return s.Error }))]
 			c.LastError, c.LastErrorAt = fmt.Sprintf("instance %q, step %s: %s", last.ID, last.Step, last.Error), last.UpdatedAt
 		}
 	}

@@ -2,8 +2,11 @@ package status
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -32,28 +35,33 @@ func (a Admin) tallyQueues(ctx context.Context, t *tally) error {
 	if err != nil {
 		return err
 	}
-	read, failed := map[tables.Section]int64{}, sqldb.IDs{}
+	read, failed := map[tables.Section]int64{}, map[tables.Section]sqldb.IDs{}
 	for _, g := range groups {
 		t.add(g)
 		if read[g.Section] += g.Rows; g.LastFailed != 0 {
-			failed = append(failed, g.LastFailed)
+			failed[g.Section] = append(failed[g.Section], g.LastFailed)
 		}
 	}
 	for section, n := range read {
-		if n < t.rows || !t.countRest {
+		if err := a.tallyErrors(ctx, t, section, failed[section]); err != nil {
+			return err
+		} else if n < t.rows || !t.countRest {
 			continue
 		}
 		all, err := tables.Queue.CountSection(ctx, a.DB.Pool(), section, t.At)
 		if err != nil {
 			return err
-		}
-		if all > n {
-			t.Partial = true
-			t.add(tables.Group{Section: section, Delayed: true, Rows: all - n, Since: t.At})
+		} else if all > n {
+			t.add(tables.Group{Section: section, Reason: unread, Rows: all - n, Since: t.At})
+			t.Partial, t.Notes = true, append(t.Notes, fmt.Sprintf("Queue %s is too long to read whole: %s were only counted", section.Queue, base.Counted(all-n, "row")))
 		}
 	}
-	return a.tallyErrors(ctx, t, failed)
+	slices.Sort(t.Notes)
+	return nil
 }
+
+// unread stands in for the reason of rows that were only counted.
+const unread = "unread"
 
 func (t *tally) add(g tables.Group) {
 	kind, _, handler := tables.SplitQueue(g.Queue)
@@ -66,6 +74,8 @@ func (t *tally) add(g tables.Group) {
 		switch {
 		case kind == tables.KindPrepared:
 			n.Prepared += g.Rows
+		case putOff && g.Reason == unread:
+			n.Unread += g.Rows
 		case g.Reason == string(poison.Unroutable):
 			n.Unroutable, n.HeldKeys = n.Unroutable+g.Rows, n.HeldKeys+heldKeys
 		case putOff && handler == "" && g.Reason == "" && g.Delayed, putOff && g.Reason == tables.ReasonTimer:
@@ -99,19 +109,28 @@ func (c *Counts) addBacklog(g tables.Group, now time.Time) {
 	}
 }
 
-func (a Admin) tallyErrors(ctx context.Context, t *tally, ids sqldb.IDs) error {
-	if len(ids) == 0 {
+// tallyErrors reads a sample of a section's failed rows, and the newest one of each of its groups.
+func (a Admin) tallyErrors(ctx context.Context, t *tally, section tables.Section, newest sqldb.IDs) error {
+	if len(newest) == 0 {
 		return nil
 	}
-	rows, err := tables.Queue.ByID(ctx, a.DB.Pool(), ids)
+	sample, err := tables.Queue.Failed(ctx, a.DB.Pool(), section, t.At, t.rows)
+	if err != nil {
+		return err
+	}
+	rows, err := tables.Queue.ByID(ctx, a.DB.Pool(), slices.Compact(slices.Sorted(slices.Values(append(sample, newest...)))))
+	kind, _, handler := tables.SplitQueue(section.Queue)
 	for _, row := range rows {
 		last := poison.Attempt{At: row.LastWait.At, Error: row.LastWait.Error}
 		if attempts := tables.DecodeAttempts[poison.Attempt](row.Attempts); last.At.IsZero() && len(attempts) > 0 {
 			last = attempts[len(attempts)-1]
 		}
-		_, _, handler := tables.SplitQueue(row.Queue)
 		for _, c := range t.counts(handler, row.Topic) {
-			c.failed(last.At, a.ShowError(last.Error))
+			if c.failed(last.At, a.ShowError(last.Error)); fault.IsReason(row.Reason) {
+				t.errors[&c.waitError] = append(t.errors[&c.waitError], last.Error)
+			} else if kind != tables.KindPrepared && row.Reason != string(poison.Unroutable) {
+				t.errors[&c.retryError] = append(t.errors[&c.retryError], last.Error)
+			}
 		}
 	}
 	return err

@@ -12,6 +12,13 @@ ALTER TABLE millrace_turns RENAME COLUMN chore TO name;
 ALTER TABLE millrace_subscriptions ADD COLUMN renamed VARBINARY(100);
 ALTER TABLE millrace_subscriptions ADD COLUMN no_id_at BIGINT;
 
+-- The last tick that an operator fired.
+ALTER TABLE millrace_schedules ADD COLUMN last_fired BIGINT;
+
+-- What decided a prepared message, and the checks that had failed until then.
+ALTER TABLE millrace_decisions ADD COLUMN decided_by VARBINARY(20);
+ALTER TABLE millrace_decisions ADD COLUMN attempts LONGBLOB;
+
 -- Work outside a transaction that one instance is doing now.
 CREATE TABLE IF NOT EXISTS millrace_claims (
     id          BIGINT NOT NULL, -- a hash of the work's name

@@ -7,6 +7,13 @@ ALTER TABLE millrace_turns RENAME COLUMN chore TO name;
 ALTER TABLE millrace_subscriptions ADD COLUMN renamed text COLLATE "C";
 ALTER TABLE millrace_subscriptions ADD COLUMN no_id_at bigint;
 
+-- The last tick that an operator fired.
+ALTER TABLE millrace_schedules ADD COLUMN last_fired bigint;
+
+-- What decided a prepared message, and the checks that had failed until then.
+ALTER TABLE millrace_decisions ADD COLUMN decided_by text;
+ALTER TABLE millrace_decisions ADD COLUMN attempts bytea;
+
 -- Work outside a transaction that one instance is doing now.
 CREATE TABLE millrace_claims (
     id          bigint NOT NULL, -- a hash of the work's name
