@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/internal/admin/sagas"
 	"github.com/millrace-go/millrace/internal/admin/schedules"
 	"github.com/millrace-go/millrace/internal/admin/status"
+	"github.com/millrace-go/millrace/internal/tables"
 )
 
 // What the methods take and return. Each type is described where it is defined.
@@ -32,6 +33,7 @@ type (
 	HandlerStatus   = status.HandlerStatus
 	OpenBreaker     = status.OpenBreaker
 	Backfill        = status.Backfill
+	TenantBacklog   = tables.TenantBacklog
 	Concern         = status.Concern
 	Instance        = status.Instance
 	Interval        = status.Interval

@@ -69,3 +69,8 @@ func linkTo(c admin.Concern) string {
 	}
 	return "#outbox"
 }
+
+// HasTenants reports whether any handler lists who is waiting.
+func (o overview) HasTenants() bool {
+	return slices.ContainsFunc(o.Handlers, func(h admin.HandlerStatus) bool { return len(h.Tenants) > 0 })
+}

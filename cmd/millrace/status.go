@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -96,10 +97,11 @@ func (p *page) status(s admin.Status) {
 			flagged{h.Running > 0, fmt.Sprintf("%d running", h.Running)},
 			flagged{h.Overdue > 0, fmt.Sprintf("%d OVERDUE", h.Overdue)}, flagged{h.Postponed > 0, fmt.Sprintf("%d postponed", h.Postponed)},
 			flagged{h.Early > 0, fmt.Sprintf("%d EARLY", h.Early)}, flagged{h.Healed > 0, fmt.Sprintf("%d healed", h.Healed)},
-			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{h.Transport == "stock", "stock router"},
-			flagged{h.Renamed != "", "renamed to " + h.Renamed})
+			flagged{h.Ordered, "ordered"}, flagged{h.RateLimit != "", "at most " + h.RateLimit}, flagged{len(h.Limits) > 0, strings.Join(h.Limits, ", ")},
+			flagged{h.Transport == "stock", "stock router"}, flagged{h.Renamed != "", "renamed to " + h.Renamed})
 		return []any{h.Handler, h.Topic, h.Backlog, h.Broker, age(h.Counts), h.Retries, h.HeldKeys, h.Poison, notes}
 	})...)
+	p.tenants(s)
 	p.runs(s)
 	if len(s.Cron) > 0 {
 		p.say("")
@@ -110,6 +112,17 @@ func (p *page) status(s admin.Status) {
 	}))
 	failing := slices.DeleteFunc(topics[1:], func(t admin.TopicStatus) bool { return t.LastError == "" })
 	p.section(rows(failing, "LAST ERROR OF,AT,ERROR", func(t admin.TopicStatus) []any { return []any{"topic " + t.Topic, t.LastErrorAt, brief(t.LastError)} }))
+}
+
+func (p *page) tenants(s admin.Status) {
+	table := [][]any{{"WAITING AT", "TENANT", "MESSAGES", "OLDEST", "HELD BY"}}
+	for _, h := range s.Handlers {
+		for _, b := range h.Tenants {
+			count := cell(b.Waiting) + words(flagged{b.AtLeast, "+"})
+			table = append(table, []any{h.Handler, cmp.Or(b.Tenant, "(none)"), count, max(0, s.At.Sub(b.Since)).Truncate(time.Second), b.HeldBy})
+		}
+	}
+	p.section(table)
 }
 
 func age(n admin.Counts) string {

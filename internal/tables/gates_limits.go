@@ -47,6 +47,44 @@ func (s Shares) Sum(now time.Time) map[int64]int {
 	return sum
 }
 
+// limits words the three limits as a config does. One that is not set is empty.
+func (g GateSettings) limits() (running, tenantRunning, tenantRate string) {
+	if g.MaxRunning > 0 {
+		running = fmt.Sprint("max_running ", g.MaxRunning)
+	}
+	if g.TenantRunning > 0 {
+		tenantRunning = fmt.Sprint("per_tenant.max_running ", g.TenantRunning)
+	}
+	if g.TenantRate != "" {
+		tenantRate = "per_tenant.rate " + g.TenantRate
+	}
+	return running, tenantRunning, tenantRate
+}
+
+// Limits lists those that are set, such as "max_running 50".
+func (g GateSettings) Limits() []string {
+	running, tenantRunning, tenantRate := g.limits()
+	return slices.DeleteFunc([]string{running, tenantRunning, tenantRate}, func(limit string) bool { return limit == "" })
+}
+
+// rateSlack covers the time that an instance takes to use a start. Without it, a high rate would seldom seem to hold anything.
+// It is half of how far a next start lags when the rate is not reached.
+const rateSlack = 25 * time.Millisecond
+
+// holds returns the limit that keeps a tenant's next message from starting, or "". The tenant's own limits come first.
+func (g Gate) holds(tenant int64, nextStart, now time.Time) string {
+	running, tenantRunning, tenantRate := g.limits()
+	switch taken := g.Shares.Sum(now); {
+	case tenantRunning != "" && taken[tenant] >= g.TenantRunning:
+		return tenantRunning
+	case tenantRate != "" && now.Sub(nextStart) < rateSlack:
+		return tenantRate
+	case taken[WholeHandler] >= g.MaxRunning:
+		return running
+	}
+	return ""
+}
+
 const selectShares = "SELECT shares, {now} FROM millrace_gates WHERE queue = $1"
 
 // Shares returns a handler's shares, and the database's time.

@@ -44,37 +44,50 @@ func (queue) LineUp(ctx context.Context, tx *sqldb.Tx, name string, ids sqldb.ID
 
 // A TenantBacklog is what one tenant has waiting in a handler's queue.
 type TenantBacklog struct {
-	// Tenant is a value of [TenantOf], and Name is empty for the messages that have no tenant.
-	Tenant int64
-	Name   string
-	Rows   int64
-	// Since is when the oldest became due, and NextStart the earliest start that the tenant's rate allows.
-	Since, NextStart time.Time
+	// Tenant is empty for the messages that have none.
+	Tenant string `json:"tenant"`
+	// Waiting counts the messages that are due or behind their key, and that no instance has taken.
+	// AtLeast says that the queue is too long to read whole, so there may be more.
+	Waiting int64 `json:"waiting"`
+	AtLeast bool  `json:"at_least,omitempty"`
+	// Since is when the oldest became due.
+	Since time.Time `json:"since"`
+	// HeldBy is the limit that holds them now, if any, such as "per_tenant.rate 5/s".
+	HeldBy string `json:"held_by,omitempty"`
 }
 
-// LargestTenants returns up to n tenants, by how many rows they have among the oldest that are due, and the oldest that are parked.
-// It reads up to limit rows of each kind, and returns nothing if none of them has a tenant.
-func (q queue) LargestTenants(ctx context.Context, s sqldb.Querier, name string, n, limit int) ([]TenantBacklog, error) {
-	part := func(due string) string {
-		return "SELECT * FROM (SELECT id, COALESCE(tenant, $2) AS whose, ready_at FROM millrace_queue" + s.Index("millrace_queue_due") + " WHERE queue = $1 AND " + due + " ORDER BY due_at LIMIT $3) p"
+// LargestTenants returns up to n tenants of the gate's handler, most waiting messages first. It reads up to limit rows of each kind.
+// It returns nothing if no message has a tenant, and no limit holds any.
+func (q queue) LargestTenants(ctx context.Context, s sqldb.Querier, name string, gate Gate, n int, limit int64) ([]TenantBacklog, error) {
+	part := func(kind int, due string) string {
+		return fmt.Sprintf("SELECT * FROM (SELECT id, COALESCE(tenant, $2) AS whose, ready_at, lease, reason, due_at FROM millrace_queue%s WHERE queue = $1 AND %s ORDER BY due_at LIMIT $3) p%d",
+			s.Index("millrace_queue_due"), due, kind)
 	}
-	none := TenantOf(name, "")
+	// A retry has waited only since it became due again.
+	query := sqldb.Q(fmt.Sprintf("SELECT whose, n, unparked, since, newest, %s, {now} FROM (SELECT whose, COUNT(*) AS n, COUNT(CASE WHEN due_at < %d THEN 1 END) AS unparked, "+
+		"MIN(CASE WHEN reason = '%s' AND due_at < %[2]d THEN "+trueDue+" ELSE ready_at END) AS since, MAX(id) AS newest "+
+		"FROM (%[4]s UNION ALL %s UNION ALL %s) r WHERE lease <= 0 GROUP BY whose ORDER BY n DESC, whose LIMIT $4) t ORDER BY n DESC, whose",
+		nextStartOf("t.whose"), never, ReasonRetry, part(0, "due_at < 0"), part(1, "due_at >= 0 AND due_at <= {now}"), part(2, fmt.Sprint("due_at = ", never))),
+		name, TenantOf(name, ""), limit, n)
 	var samples sqldb.IDs
-	found, err := collect(ctx, s, sqldb.Q(fmt.Sprintf("SELECT whose, n, since, sample, %s FROM (SELECT whose, COUNT(*) AS n, MIN(ready_at) AS since, MAX(id) AS sample "+
-		"FROM (%s UNION ALL %s UNION ALL %s) r GROUP BY whose ORDER BY n DESC, whose LIMIT $4) t ORDER BY n DESC, whose",
-		nextStartOf("t.whose"), part("due_at < 0"), part("due_at >= 0 AND due_at <= {now}"), part(fmt.Sprint("due_at = ", never))), name, none, limit, n),
-		func(rows *sql.Rows, b *TenantBacklog) error {
-			samples = append(samples, 0)
-			return rows.Scan(&b.Tenant, &b.Rows, micros{&b.Since}, &samples[len(samples)-1], micros{&b.NextStart})
-		})
-	if err != nil || len(found) == 0 || len(found) == 1 && found[0].Tenant == none {
+	var tenant int64
+	found, err := collect(ctx, s, query, func(rows *sql.Rows, b *TenantBacklog) error {
+		var unparked, newest int64
+		var nextStart, now time.Time
+		err := rows.Scan(&tenant, &b.Waiting, &unparked, micros{&b.Since}, &newest, micros{&nextStart}, micros{&now})
+		if samples = append(samples, newest); unparked > 0 {
+			b.HeldBy = gate.holds(tenant, nextStart, now)
+		}
+		return err
+	})
+	if err != nil || len(found) == 0 || len(found) == 1 && tenant == TenantOf(name, "") && found[0].HeldBy == "" {
 		return nil, err
 	}
-	loaded, err := q.Load(ctx, s, samples)
+	loaded, err := q.Load(ctx, s, samples) // a row has only a hash of the name
 	named := found[:0]
 	for i, b := range found {
 		if content, ok := loaded[samples[i]]; ok { // otherwise its newest row has just been handled
-			b.Name = envelope.Clip(content.Message.Metadata[envelope.Tenant], envelope.MaxID)
+			b.Tenant = envelope.Clip(content.Message.Metadata[envelope.Tenant], envelope.MaxID)
 			named = append(named, b)
 		}
 	}

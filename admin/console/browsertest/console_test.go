@@ -66,6 +66,9 @@ func TestInChromium(t *testing.T) {
 		b.pauseASchedule()
 		b.checkAPreparedMessage()
 	})
+	t.Run("tenants", func(t *testing.T) {
+		newTab(chromium, newSite(t, setup{"sqlite", "sql", 1})).seeWhoIsWaiting()
+	})
 }
 
 func (b browser) delayAndPrepare() {

@@ -215,7 +215,7 @@ func (r *review) ofHandler(h HandlerStatus) {
 		}
 		r.warn("backfill", "has not started: its backfill "+progress, b.Error)
 	}
-	r.ofQueue(h.Counts, h.Pause, h.RateLimit)
+	r.ofQueue(h.Counts, h.Pause, h.whyBehind())
 	r.ofBroker(h)
 	r.ofStorage(h)
 	r.ofHealing(h)
@@ -224,8 +224,22 @@ func (r *review) ofHandler(h HandlerStatus) {
 	}
 }
 
+// whyBehind ends the sentence which says that the handler is behind.
+func (h HandlerStatus) whyBehind() (why string) {
+	if h.RateLimit != "" {
+		why = ", and its rate limit is " + h.RateLimit
+	}
+	if i := slices.IndexFunc(h.Tenants, func(b tables.TenantBacklog) bool { return b.HeldBy != "" }); i >= 0 {
+		why += ", and it is at its limit " + h.Tenants[i].HeldBy
+	}
+	if len(h.Tenants) > 0 && h.Tenants[0].Tenant != "" {
+		why += fmt.Sprintf("; tenant %q has the most waiting", h.Tenants[0].Tenant)
+	}
+	return why
+}
+
 // ofQueue notes what can be wrong with both a handler and the outbox.
-func (r *review) ofQueue(n Counts, pause *handlers.Pause, rateLimit string) {
+func (r *review) ofQueue(n Counts, pause *handlers.Pause, why string) {
 	var held string // said once, in the first concern that can hold keys
 	if n.HeldKeys > 0 {
 		held = fmt.Sprintf(", and %s on hold with %s waiting behind", base.Counted(n.HeldKeys, "key"), humanize.Comma(n.Blocked))
@@ -256,11 +270,8 @@ func (r *review) ofQueue(n Counts, pause *handlers.Pause, rateLimit string) {
 	if f := r.alert(AlertLag, "messages have waited %s%s", waited, ifPaused(pause != nil)); n.Postponed > 0 {
 		f.Summary += fmt.Sprintf("; %d postponed, and the most common error: %s", n.Postponed, excerpt(n.waitError))
 	}
-	if rateLimit != "" {
-		waited += ", and its rate limit is " + rateLimit
-	}
 	if pause == nil {
-		r.warn(string(AlertLag), "is behind: its oldest message has waited "+waited, "")
+		r.warn(string(AlertLag), "is behind: its oldest message has waited "+waited+why, "")
 	}
 }
 

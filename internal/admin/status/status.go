@@ -133,6 +133,10 @@ type HandlerStatus struct {
 	// RateLimit is as in the config, such as "20/s". BreakerFailures is how many failures open the breaker, or 0 if it has none.
 	RateLimit       string `json:"rate_limit,omitempty"`
 	BreakerFailures int    `json:"breaker_failures,omitempty"`
+	// Limits are those of max_running and per_tenant, such as "max_running 50".
+	Limits []string `json:"limits,omitempty"`
+	// Tenants are the five with the most waiting messages. It is empty if no message has a tenant, and no limit holds any.
+	Tenants []tables.TenantBacklog `json:"tenants,omitempty"`
 	// Transport is "stock" for a handler on a stock router. Otherwise it is the kind that it last ran on: "sql", "bus", "custom", or a broker's such as "amqp".
 	Transport string `json:"transport"`
 	// Broker counts the messages that wait in the transport, on top of Backlog. It is nil if there
@@ -151,6 +155,7 @@ type HandlerStatus struct {
 	Early  int64 `json:"early"`
 	Counts
 
+	gate         tables.Gate
 	ledger       *heal.Status
 	storage      backends.Storage
 	storageError string
@@ -197,7 +202,7 @@ func (a Admin) status(ctx context.Context, d depth) (Status, error) {
 	}
 	t := &tally{Status: Status{Service: a.Config.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}, errors: map[*string][]string{}}
 	for _, step := range []func(context.Context, *tally) error{
-		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyRuns, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
+		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyRuns, a.tallyTenants, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
 	} {
 		if err := step(ctx, t); err != nil {
 			return Status{}, err
@@ -234,7 +239,7 @@ func (a Admin) tallyHandlers(ctx context.Context, t *tally) error {
 			Handler: sub.Handler, Topic: sub.Topic, Subscribed: true, Ordered: sub.Ordered, Transport: sub.Transport,
 			Paused: pause != nil, Pause: pause, Broker: broker[i].Backlog, storage: broker[i].Storage, storageError: a.ShowError(broker[i].StorageError),
 			recorded: sub.Recorded, Renamed: sub.Renamed, NoIDAt: sub.NoIDAt,
-			SubscribeError: a.ShowError(disconnects[sub.Queue]), RateLimit: gate.Rate, BreakerFailures: gate.Failures,
+			SubscribeError: a.ShowError(disconnects[sub.Queue]), RateLimit: gate.Rate, BreakerFailures: gate.Failures, Limits: gate.Limits(), gate: gate,
 		}
 		if !gate.OpenSince.IsZero() {
 			h.Breaker = &OpenBreaker{Since: gate.OpenSince, NextProbe: gate.NextProbe, Error: a.ShowError(gate.Error)}

@@ -135,3 +135,15 @@ func (a Admin) tallyErrors(ctx context.Context, t *tally, section tables.Section
 	}
 	return err
 }
+
+func (a Admin) tallyTenants(ctx context.Context, t *tally) (err error) {
+	for name, h := range t.handlers {
+		if err == nil && t.depth != glance && h.Backlog > 0 {
+			h.Tenants, err = tables.Queue.LargestTenants(ctx, a.DB.Pool(), tables.HandlerQueue(a.Config.Service, name), h.gate, 5, t.rows)
+		}
+		for i, b := range h.Tenants {
+			h.Tenants[i].Tenant, h.Tenants[i].AtLeast = a.ShowError(b.Tenant), h.Backlog > t.rows
+		}
+	}
+	return err
+}
