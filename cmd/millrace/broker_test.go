@@ -78,6 +78,6 @@ func TestTheOperatorGetsInWhileTheBusIsDown(t *testing.T) {
 	assert.Regexp(t, `service +001_core.sql.*\nbus +001_core.sql`, b.run(0, "migrate apply"))
 	b.start()()
 	link.Cut()
-	assert.Regexp(t, `No backlog from the broker(?s:.*)ledger(?s:.*)going on without the transport`, b.run(0, "status"))
+	assert.Regexp(t, `The broker did not answer, so its backlog is not counted.\n +handler "ledger" last ran on the bus(?s:.*)ledger(?s:.*)going on without the transport`, b.run(0, "status"))
 	b.run(exitRefused, "subscription remove ledger --yes")
 }

@@ -106,6 +106,7 @@ function pulse(trouble, goodAt) {
 async function actInPlace(form) {
   try {
     const page = await load(form.getAttribute("action"), "POST");
+    form.ariaBusy = null; // a busy button is not under the pointer, so it would not be kept in place
     actions++;
     byId("banner").replaceChildren(...page.getElementById("banner").children);
     show(page);

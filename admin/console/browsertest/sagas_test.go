@@ -122,6 +122,7 @@ func (b browser) checkAPreparedMessage() {
 func (b browser) pauseASchedule() {
 	_, err := b.Instance.Admin().FireCron(b.Context(), strings.Repeat("rates", 12), time.Time{})
 	require.NoError(b, err)
+	b.look(320, "light") // here the badge takes a line of its own
 	b.open("schedules")
 	b.see("#live", "failing")
 	const button = "#schedule-leap-day button"
@@ -132,6 +133,7 @@ func (b browser) pauseASchedule() {
 	b.checkLooks("schedules")
 	require.NoError(b, b.Instance.Admin().ResumeCron(b.Context(), "leap-day"))
 	b.until(`document.querySelector("#banner").textContent === ""`)
+	b.look(1280, "light")
 
 	b.click("#schedule-leap-day a.button")
 	b.checkLooks("schedule-confirm")
