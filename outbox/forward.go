@@ -67,8 +67,8 @@ func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) erro
 	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
 		return errors.New("no field of ForwardConfig may be negative")
 	}
-	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, queue.DefaultForwardBatch), cmp.Or(cfg.BatchBytes, queue.DefaultForwardBatchBytes), cmp.Or(cfg.Senders, queue.DefaultForwardSenders)
-	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, queue.DefaultUnroutableFor), cmp.Or(cfg.Refusals, queue.DefaultRefusals)
+	cfg.Batch, cfg.BatchBytes, cfg.Senders = cmp.Or(cfg.Batch, 1000), cmp.Or(cfg.BatchBytes, queue.DefaultForwardBatchBytes), cmp.Or(cfg.Senders, 3)
+	cfg.UnroutableFor, cfg.Refusals = cmp.Or(cfg.UnroutableFor, queue.DefaultUnroutableFor), cmp.Or(cfg.Refusals, 5)
 	if err := o.db.CheckWork(ctx, false); err != nil {
 		return err
 	}

@@ -119,15 +119,10 @@ type RetryConfig struct {
 
 // OutboxConfig tunes the forwarder and direct sends.
 type OutboxConfig struct {
-	// Batch and BatchBytes bound one send. Defaults 1000 and 8MiB.
-	Batch      int   `yaml:"batch"`
+	// BatchBytes bounds one send, and so the forwarder's memory: it holds up to 3 batches, or 7 while a broker is slow. Default 8MiB.
 	BatchBytes Bytes `yaml:"batch_bytes"`
-	// Senders is how many batches an instance sends at once. Default 3.
-	Senders int `yaml:"senders"`
 	// UnroutableFor is how long a message waits for a subscriber before it is poison. Default 1h.
 	UnroutableFor time.Duration `yaml:"unroutable_for"`
-	// Refusals is how often the transport may refuse a message before it is poison. Default 5.
-	Refusals int `yaml:"refusals"`
 	// Probe is how often degraded publishing checks whether the transport is back. Default 10s.
 	Probe time.Duration `yaml:"probe"`
 }

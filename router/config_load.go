@@ -57,6 +57,9 @@ func parseConfig(name string, data []byte, env func(string) (string, bool)) (Con
 	if err != nil {
 		return Config{}, err
 	}
+	file.Explain("outbox.batch", "is no longer a setting: remove it. A send takes what is due, up to 1000 messages and outbox.batch_bytes")
+	file.Explain("outbox.senders", "is no longer a setting: remove it. Each instance sends up to 3 batches at once")
+	file.Explain("outbox.refusals", "is no longer a setting: remove it. A message is poison when the transport has refused it 5 times")
 	check := configCheck{file: file}
 	check.sections(&c)
 	check.config(c)

@@ -63,11 +63,8 @@ func (k *configCheck) config(c Config) Config {
 	c.Transport = k.transport(c.Transport)
 	c.Retry = k.retry("retry", c.Retry, defaultRetry)
 
-	k.count("outbox.batch", &c.Outbox.Batch, queue.DefaultForwardBatch, maxHeld)
 	positive(k, "outbox.batch_bytes", &c.Outbox.BatchBytes, queue.DefaultForwardBatchBytes)
-	k.count("outbox.senders", &c.Outbox.Senders, queue.DefaultForwardSenders, maxWorkers)
 	positive(k, "outbox.unroutable_for", &c.Outbox.UnroutableFor, queue.DefaultUnroutableFor)
-	positive(k, "outbox.refusals", &c.Outbox.Refusals, queue.DefaultRefusals)
 	positive(k, "outbox.probe", &c.Outbox.Probe, queue.DefaultDegradedProbe)
 
 	positive(k, "prepared.first_check", &c.Prepared.FirstCheck, queue.DefaultFirstCheck)

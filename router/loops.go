@@ -44,9 +44,7 @@ func (r *Router) planLoops() {
 
 func (r *Router) forward(ctx context.Context) error {
 	c := r.cfg.Outbox
-	return r.outbox.Forward(ctx, r.observed(), outbox.ForwardConfig{
-		Batch: c.Batch, BatchBytes: int(c.BatchBytes), Senders: c.Senders, Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor, Refusals: c.Refusals,
-	})
+	return r.outbox.Forward(ctx, r.observed(), outbox.ForwardConfig{BatchBytes: int(c.BatchBytes), Lease: r.cfg.Lease, UnroutableFor: c.UnroutableFor})
 }
 
 func (r *Router) check(ctx context.Context) error {

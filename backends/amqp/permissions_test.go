@@ -84,7 +84,7 @@ func oneKeyDenied(f *fixture, _ *servers.RabbitMQ) {
 func waitForAGrant(f *fixture, broker *servers.RabbitMQ) {
 	log, db := newLog(), testenv.NewDatabase(f, "sqlite").Open(f)
 	r, err := router.New(f.Context(), router.Config{
-		Service: f.sub.Service, Database: router.DatabaseConfig{Driver: "sqlite"}, Outbox: router.OutboxConfig{Refusals: 1},
+		Service: f.sub.Service, Database: router.DatabaseConfig{Driver: "sqlite"},
 		Transport: router.TransportConfig{Kind: "amqp", URLs: f.as("late")},
 	}, db, router.WithLogger(log.Logger))
 	require.NoError(f, err)

@@ -13,11 +13,8 @@ const (
 	DefaultRetryFactor   = 2
 	DefaultRetryMax      = 10 * time.Second
 
-	DefaultForwardBatch      = 1000
 	DefaultForwardBatchBytes = 8 << 20
-	DefaultForwardSenders    = 3
 	DefaultUnroutableFor     = time.Hour
-	DefaultRefusals          = 5
 	DefaultDegradedProbe     = 10 * time.Second
 
 	DefaultFirstCheck    = 6 * time.Second

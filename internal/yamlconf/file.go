@@ -33,6 +33,15 @@ type File struct {
 // Has reports whether the file sets key.
 func (f File) Has(key string) bool { return f.lines[key] != 0 }
 
+// Explain replaces what is said of an unknown key, if the file has that key.
+func (f File) Explain(key, text string) {
+	for i := range f.badKeys {
+		if f.badKeys[i].Key == key {
+			f.badKeys[i].Text = text
+		}
+	}
+}
+
 // Err lists the file's problems and the caller's, by line, or returns nil.
 // Values at or under the unused keys may be wrong; a misspelt key is a problem wherever it is.
 func (f File) Err(found []Problem, unused []string) error {

@@ -34,11 +34,8 @@ retry:
   max: 90s
   later: [1m, 1h, 1d12h]
 outbox:
-  batch: 2000
   batch_bytes: 16MiB
-  senders: 4
   unroutable_for: 2h
-  refusals: 7
   probe: 5s
 prepared:
   first_check: 10s
