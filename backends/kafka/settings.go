@@ -2,13 +2,9 @@ package kafka
 
 import (
 	"cmp"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
-	"net"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/millrace-go/millrace/backends"
+	"github.com/millrace-go/millrace/internal/dsn"
 )
 
 const (
@@ -30,11 +27,7 @@ const (
 	maxPayload     = maxRequest - 1<<20
 )
 
-// login is what a URL says besides the address.
-type login struct {
-	secure                    bool
-	user, password, mechanism string
-}
+var urlForm = dsn.Form{Scheme: "kafka", DefaultPort: "9092", Parameter: "mechanism"}
 
 func checkNumbers(cfg backends.Settings) error {
 	switch {
@@ -52,25 +45,12 @@ func checkNumbers(cfg backends.Settings) error {
 
 // connectOptions returns the options that every client needs.
 func connectOptions(cfg backends.Settings) ([]kgo.Opt, error) {
-	if len(cfg.URLs) == 0 {
-		return nil, errors.New("there is no URL")
-	}
-	var first login
-	seeds := make([]string, len(cfg.URLs))
-	for i, raw := range cfg.URLs {
-		seed, l, err := parseURL(raw)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("URL %d: %w", i+1, err)
-		case i == 0:
-			first = l
-		case l != first && l != (login{secure: first.secure}):
-			return nil, fmt.Errorf("URL %d differs from the first in its scheme, user, password or mechanism: all brokers share these", i+1)
-		}
-		seeds[i] = seed
+	c, err := urlForm.Parse(cfg.URLs, cfg.TLS)
+	if err != nil {
+		return nil, err
 	}
 	options := []kgo.Opt{
-		kgo.SeedBrokers(seeds...),
+		kgo.SeedBrokers(c.Addresses...),
 		kgo.ClientID(cmp.Or(cfg.Service, "millrace")),
 		kgo.DisableClientMetrics(),
 		kgo.DialTimeout(4 * time.Second),
@@ -79,59 +59,27 @@ func connectOptions(cfg backends.Settings) ([]kgo.Opt, error) {
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.MetadataMaxAge(30 * time.Second),
 	}
-	switch {
-	case cfg.TLS != nil && !first.secure:
-		return nil, errors.New("tls is set, but a kafka:// URL does not use it: write kafkas://")
-	case cfg.TLS != nil && cfg.TLS.InsecureSkipVerify:
-		return nil, errors.New("tls does not verify the broker: give it the broker's CA instead")
-	case first.secure:
-		options = append(options, kgo.DialTLSConfig(cmp.Or(cfg.TLS.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})))
+	if c.TLS != nil {
+		options = append(options, kgo.DialTLSConfig(c.TLS))
 	}
-	if first.user == "" {
+	if c.User == "" && c.Password == "" && !c.HasParameter {
 		return options, nil
 	}
-	mechanism, err := first.sasl()
+	mechanism, err := saslOf(c.Login)
 	return append(options, kgo.SASL(mechanism)), err
 }
 
-// parseURL quotes no part of the URL in its errors, because a password that is badly escaped can end up in any part.
-func parseURL(raw string) (address string, l login, err error) {
-	u, err := url.Parse(raw)
-	if err != nil {
-		return "", l, errors.New("it is not a URL: write kafka://host:port, and percent-encode the user and the password")
+func saslOf(l dsn.Login) (sasl.Mechanism, error) {
+	if l.User == "" || l.Password == "" {
+		return nil, errors.New("SASL needs both a user and a password")
 	}
-	query, badQuery := url.ParseQuery(u.RawQuery)
-	l = login{secure: u.Scheme == "kafkas", user: u.User.Username(), mechanism: strings.ToLower(query.Get("mechanism"))}
-	l.password, _ = u.User.Password()
-	mechanisms := len(query["mechanism"])
-	query.Del("mechanism")
-	port := cmp.Or(u.Port(), "9092")
-	number, badPort := strconv.ParseUint(port, 10, 16)
-	switch {
-	case u.Scheme != "kafka" && !l.secure:
-		err = errors.New("it must start with kafka://, or with kafkas:// for TLS")
-	case u.Hostname() == "" || strings.Contains(u.Host, ","):
-		err = errors.New("it must name one host: list further brokers in urls")
-	case badPort != nil || number == 0:
-		err = errors.New("its port must be 1 to 65535")
-	case strings.Trim(u.Path, "/") != "" || u.Fragment != "":
-		err = errors.New("it must have no path and no fragment")
-	case badQuery != nil || len(query) > 0 || mechanisms > 1:
-		err = errors.New("its only parameter is mechanism, given once: TLS settings belong in tls")
-	case (l.user == "") != (l.password == "") || l.user == "" && mechanisms > 0:
-		err = errors.New("SASL needs both a user and a password")
-	}
-	return net.JoinHostPort(u.Hostname(), port), l, err
-}
-
-func (l login) sasl() (sasl.Mechanism, error) {
-	switch l.mechanism {
+	switch strings.ToLower(l.Parameter) {
 	case "", "scram-sha-512":
-		return scram.Auth{User: l.user, Pass: l.password}.AsSha512Mechanism(), nil
+		return scram.Auth{User: l.User, Pass: l.Password}.AsSha512Mechanism(), nil
 	case "scram-sha-256":
-		return scram.Auth{User: l.user, Pass: l.password}.AsSha256Mechanism(), nil
+		return scram.Auth{User: l.User, Pass: l.Password}.AsSha256Mechanism(), nil
 	case "plain":
-		return plain.Auth{User: l.user, Pass: l.password}.AsMechanism(), nil
+		return plain.Auth{User: l.User, Pass: l.Password}.AsMechanism(), nil
 	}
 	return nil, errors.New("the URL's mechanism must be scram-sha-512, scram-sha-256 or plain")
 }

@@ -54,10 +54,13 @@ func TestBadSettingsAreRefused(t *testing.T) {
 }
 
 func TestURLsGiveAddressAndLogin(t *testing.T) {
-	address, l, err := parseURL("kafkas://shop:p%40ss@[::1]/?mechanism=PLAIN")
+	c, err := urlForm.Parse([]string{"kafkas://shop:p%40ss@[::1]/?mechanism=PLAIN"}, nil)
 	require.NoError(t, err)
-	assert.Equal(t, "[::1]:9092", address)
-	assert.Equal(t, login{secure: true, user: "shop", password: "p@ss", mechanism: "plain"}, l)
+	assert.Equal(t, []string{"[::1]:9092", "shop", "p@ss"}, append(c.Addresses, c.User, c.Password))
+	assert.NotNil(t, c.TLS)
+	mechanism, err := saslOf(c.Login)
+	require.NoError(t, err)
+	assert.Equal(t, "PLAIN", mechanism.Name())
 
 	b, err := Transport.New(backends.Settings{URLs: []string{"kafka://shop:s3cret@127.0.0.1", "kafka://127.0.0.2"}})
 	require.NoError(t, err)

@@ -1,4 +1,4 @@
-// Package dsn opens the database that a DSN names, and prints DSNs and URLs without their secrets.
+// Package dsn opens the database that a DSN names, reads the URLs of brokers, and prints DSNs and URLs without their secrets.
 package dsn
 
 import (
