@@ -19,6 +19,8 @@ import (
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
+const directTries = 4
+
 // Route says which way a message went.
 type Route string
 
@@ -43,9 +45,7 @@ type Outcome struct {
 
 // ConfirmPublisherConfig describes a [ConfirmPublisher]. The zero value works.
 type ConfirmPublisherConfig struct {
-	// Retries follow a failed first try. Default 3; negative means none.
-	Retries int
-	// Timeout bounds each try. Default 2s.
+	// Timeout bounds each of up to four tries. Default 2s.
 	Timeout time.Duration
 	// Outbox, if set, takes what the transport does not. Pass an outbox.Outbox that is being forwarded.
 	Outbox message.Publisher
@@ -76,7 +76,7 @@ func NewConfirmPublisher(publisher message.Publisher, cfg ConfirmPublisherConfig
 	if publisher == nil || cfg.Timeout < 0 || cfg.Probe < 0 {
 		return nil, errors.New("confirm: the publisher is required, and Timeout and Probe must not be negative")
 	}
-	cfg.Retries, cfg.Timeout, cfg.Probe = cmp.Or(cfg.Retries, 3), cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, queue.DefaultDegradedProbe)
+	cfg.Timeout, cfg.Probe = cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.Probe, queue.DefaultDegradedProbe)
 	cfg.Logger = mask.Logger(cfg.Logger)
 	backend, ok := publisher.(backends.Backend)
 	if !ok {
@@ -152,7 +152,7 @@ func (p *ConfirmPublisher) direct(ctx context.Context, o *Outcome) error {
 		final := errors.Is(err, backends.ErrUnroutable) || errors.Is(err, backends.ErrRefused)
 		// The outbox waits better for one topic: while a queue is full, each retry is a duplicate for the other subscribers.
 		final = final || p.cfg.Outbox != nil && (errors.Is(err, backends.ErrFull) || errors.Is(err, backends.ErrDenied))
-		if final || o.Tries > p.cfg.Retries || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
+		if final || o.Tries == directTries || timing.Sleep(ctx, pauses.NextBackOff()) != nil {
 			if !final && !errors.Is(err, backends.ErrFull) && !errors.Is(ctx.Err(), context.Canceled) {
 				p.degrade(err)
 			}

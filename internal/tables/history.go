@@ -17,7 +17,7 @@ type history struct{}
 
 // Sent is a row of [History]. A message that was sent again has several.
 type Sent struct {
-	Service, Topic, MessageID, Key string
+	Service, Topic, MessageID string
 	// Row is the id that it had in the queue.
 	Row int64
 	// Number is set only by [FirstCopies], and is 0 if the row has none.

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -113,14 +114,19 @@ func (history) endOfPage(ctx context.Context, s sqldb.Querier, services []string
 }
 
 // servicesIn returns the services of a table whose primary key begins with the service. It reads one index entry for each.
-func servicesIn(ctx context.Context, s sqldb.Querier, table string) (names []string, err error) {
-	for last := ""; ; {
-		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT service FROM "+table+s.Index("PRIMARY")+" WHERE service > $1 ORDER BY service LIMIT 1", last))
-		if err != nil || len(next) == 0 {
-			return names, err
+func servicesIn(ctx context.Context, s sqldb.Querier, table string) ([]string, error) {
+	return distinct(ctx, s, "", "SELECT service FROM "+table+s.Index("PRIMARY")+" WHERE service > $1 ORDER BY service LIMIT 1")
+}
+
+// distinct returns a column's values that start with prefix. The query selects the first value after $1.
+func distinct(ctx context.Context, s sqldb.Querier, prefix, query string, more ...any) (values []string, _ error) {
+	for last := prefix; ; {
+		next, err := sqldb.Column[string](ctx, s, sqldb.Q(query, append([]any{last}, more...)...))
+		if err != nil || len(next) == 0 || !strings.HasPrefix(next[0], prefix) {
+			return values, err
 		}
 		last = next[0]
-		names = append(names, last)
+		values = append(values, last)
 	}
 }
 

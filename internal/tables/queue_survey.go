@@ -84,15 +84,8 @@ func (queue) CountSection(ctx context.Context, s sqldb.Querier, section Section,
 }
 
 // Names returns the queues that have rows and whose name starts with prefix. It reads one index entry for each.
-func (queue) Names(ctx context.Context, s sqldb.Querier, prefix string) (names []string, err error) {
-	for last := prefix; ; {
-		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT queue FROM millrace_queue"+s.Index("millrace_queue_due")+" WHERE queue > $1 ORDER BY queue LIMIT 1", last))
-		if err != nil || len(next) == 0 || !strings.HasPrefix(next[0], prefix) {
-			return names, err
-		}
-		last = next[0]
-		names = append(names, last)
-	}
+func (queue) Names(ctx context.Context, s sqldb.Querier, prefix string) ([]string, error) {
+	return distinct(ctx, s, prefix, "SELECT queue FROM millrace_queue"+s.Index("millrace_queue_due")+" WHERE queue > $1 ORDER BY queue LIMIT 1")
 }
 
 // Failed returns the ids of up to 100 rows that have an error, among the first of a section.

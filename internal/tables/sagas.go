@@ -112,16 +112,9 @@ func (sagas) Save(ctx context.Context, tx sqldb.Querier, r Saga) error {
 }
 
 // Names returns the service's sagas that have any instance. It reads one index entry for each.
-func (sagas) Names(ctx context.Context, s sqldb.Querier, service string) (names []string, err error) {
-	for last := ""; ; {
-		next, err := sqldb.Column[string](ctx, s, sqldb.Q("SELECT saga FROM millrace_sagas WHERE service = $1 AND saga > $2 ORDER BY saga LIMIT 1", service, last))
-		if err != nil || len(next) == 0 {
-			return names, err
-		}
-		if last = next[0]; !strings.HasPrefix(last, guardPrefix) {
-			names = append(names, last)
-		}
-	}
+func (sagas) Names(ctx context.Context, s sqldb.Querier, service string) ([]string, error) {
+	names, err := distinct(ctx, s, "", "SELECT saga FROM millrace_sagas WHERE service = $2 AND saga > $1 ORDER BY saga LIMIT 1", service)
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, guardPrefix) }), err
 }
 
 // Count counts a saga's instances that have the status.
