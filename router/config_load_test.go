@@ -123,7 +123,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"trailing blanks":     {text: swap("\n", " \t\n")},
 		"tab after the colon": {text: swap(": ", ":\t")},
 		"document marks":      {text: "---\n" + clean + "---\n"},
-		"quoted number":       {text: swap("2000", `"2000"`)},
+		"quoted number":       {text: swap("checks: 20", `checks: "20"`)},
 		"quoted fraction":     {text: swap("1.5", "'1.5'")},
 		"leading zero":        {text: swap("checks: 20", "checks: 020")},
 		"yes for true":        {text: swap("true", "Yes")},
