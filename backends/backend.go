@@ -1,6 +1,6 @@
 // Package backends defines what Millrace needs from a transport.
 //
-// The packages amqp, kafka, rocketmq and sql below this one implement it, [Wrap] adapts any other Watermill
+// The packages amqp, kafka, nats, redis, rocketmq and sql below this one implement it, [Wrap] adapts any other Watermill
 // Pub/Sub, and [github.com/millrace-go/millrace/backends/backendtest] checks a new one.
 //
 // A backend is thin: a [Driver] under a [Core]. It delivers at least once; order, delay, retry and deduplication live above it.

@@ -12,7 +12,8 @@ type Driver struct {
 	// Name names the transport in errors and logs.
 	Name string
 	// Group is the Service of the subscriptions that [Core.Subscribe] makes.
-	Group  string
+	Group string
+	// Logger reports outages. Default [slog.Default].
 	Logger *slog.Logger
 
 	// Declare makes one try to create a subscription. It may exist already.

@@ -27,10 +27,11 @@ type Settings struct {
 	Partitions, Replicas int
 	// Topics holds settings by the name of a topic, and Groups by the name of one of the service's handlers.
 	Topics, Groups map[string]Resource
-	// MaxPayload is the service's largest payload, in bytes.
+	// MaxPayload is the service's largest payload, in bytes. Default 4 MiB.
 	MaxPayload int
-	// Lease is about how long a silent consumer may keep its messages from its peers.
-	Lease  time.Duration
+	// Lease is about how long a silent consumer may keep its messages from its peers. Default 15s.
+	Lease time.Duration
+	// Logger reports outages. Default [slog.Default].
 	Logger *slog.Logger
 	// Memory is nil if the backend has no database.
 	Memory Memory

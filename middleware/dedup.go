@@ -143,6 +143,7 @@ type dedupKey struct{}
 
 // IdempotencyKey returns the [Key] of the message being handled as a string, or "" outside [Dedup].
 // Effects outside the database happen at least once: pass this to an API that can drop repeats.
+// It is for a stock Watermill router. On Millrace's own, router.Message has the same value.
 func IdempotencyKey(ctx context.Context) string {
 	if key, ok := ctx.Value(dedupKey{}).(Key); ok && envelope.Current(ctx) != nil { // a batch has no key of its own
 		return key.String()

@@ -28,7 +28,7 @@ type InboxConfig struct {
 	Lease time.Duration
 	// Isolation is the level of the handler's transaction. Default READ COMMITTED.
 	Isolation sql.IsolationLevel
-	// GroupCommit lets up to this many waiting messages share a transaction. Default: none do.
+	// GroupCommit lets up to this many waiting messages share a transaction, at most 1000. Default: none do.
 	GroupCommit int
 	// Concurrency is how many transactions run at once under GroupCommit. Default 10.
 	Concurrency int

@@ -40,7 +40,8 @@ type RetryConfig struct {
 	Max     time.Duration
 	// Later adds one attempt after each pause, with the message in the Deferrer meanwhile.
 	// Nil means 5m, 5m, 5m if there is a Deferrer; empty means none.
-	Later    []time.Duration
+	Later []time.Duration
+	// Deferrer keeps a message between attempts. Default: none, so pauses are spent in memory and there are no later attempts.
 	Deferrer Deferrer
 	// Classify, if set, sees each failure that is not already permanent or an outage.
 	// It may wrap it in [Permanent], [RetryAfter], [Later], [NotNow] or [Outage].

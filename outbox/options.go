@@ -8,7 +8,8 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 )
 
-// An Option describes one message.
+// An Option describes one message. An id, a key and the name of a header have at most 255 bytes each, and all headers together 64 KiB.
+// Past a limit, publishing fails with [ErrInvalid].
 type Option func(*message.Message)
 
 // NewMessage returns a Watermill message with options. Without [ID] it gets a time-ordered UUID.

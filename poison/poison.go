@@ -85,7 +85,8 @@ type Entry struct {
 	Reason   Reason `json:"reason"`
 	Error    string `json:"error"`
 	// Size is the payload's, in bytes.
-	Size       int       `json:"size"`
+	Size int `json:"size"`
+	// At is when the message became poison. ResolvedAt is zero while the entry is open.
 	At         time.Time `json:"at"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 }

@@ -15,13 +15,15 @@ type Filter struct {
 	State    State
 	AnyState bool
 
+	// Handler, Topic, MessageID, Key and Reason must be equal to the entry's.
 	Handler string
 	// Unsent selects the entries that have no handler.
 	Unsent                bool
 	Topic, MessageID, Key string
 	Reason                Reason
 	// Error is a part of the error's text, compared as bytes.
-	Error        string
+	Error string
+	// Since and Until bound when the message became poison.
 	Since, Until time.Time
 
 	// After is the id of the last entry of the previous page.

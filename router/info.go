@@ -14,6 +14,7 @@ import (
 
 // Info describes the message that a handler is running for.
 type Info struct {
+	// ID, Key, Tag and Tenant are those of the options in package outbox. Only ID is always set.
 	ID, Key, Tag, Tenant string
 	// RoutingKey is the key that the message had on AMQP. On another transport it is the one given to [outbox.RoutingKey].
 	RoutingKey string
@@ -25,7 +26,8 @@ type Info struct {
 	Deadline time.Time
 	// IdempotencyKey is the same for every delivery of this message to this handler, and for no other.
 	IdempotencyKey string
-	Metadata       message.Metadata
+	// Metadata is a copy of the message's headers.
+	Metadata message.Metadata
 }
 
 // Message describes the message in a handler's context. Elsewhere it returns the zero Info.

@@ -58,7 +58,8 @@ func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
 }
 
 // PreferID deduplicates by the id that find returns, such as one from the payload, even if the message
-// has an id of its own. Use it for a producer that gives each copy of an event a new message id.
+// has an id of its own. Use it only for a producer that gives each copy of an event a new message id, and [DeriveID] otherwise.
+// Adding it changes the ids, so a copy of a message that was handled before takes effect again.
 // If find returns "", the message keeps its id. If find fails, the message is poison, unless the error is a [middleware.Outage].
 //
 // The message that find gets has no id, and find must not change it. The replaced id stays in the

@@ -5,6 +5,24 @@
 // Declare a topic with [NewTopic], make a [Router] with [New], register handlers with
 // [Topic.Handle], and call [Router.Run]. What decides correctness is an option in code; the
 // transport and all tuning are in [Config].
+//
+// # Publishing
+//
+// Publish with [Topic.Publish], in the transaction that makes the change. The other ways are for when that cannot be done:
+//
+//   - There is no transaction: [Topic.Send].
+//   - The work is in another system: [Topic.PrepareAndRun].
+//   - Thousands of messages should share one statement: [Topic.Message], and Add of [Router.Outbox].
+//   - Watermill code needs a publisher: [Router.Outbox].
+//
+// # Choosing a transport
+//
+// Name it in [TransportConfig]. Every broker but RabbitMQ must also be linked into the program, with [WithTransports].
+//
+// # Effects outside the database
+//
+// Use [Topic.HandleExternal], and pass [Info.IdempotencyKey] from [Message] to the API that you call.
+// If a producer gives its messages no id, add [DeriveID].
 package router
 
 import (
@@ -97,8 +115,8 @@ type Option func(*Router)
 // WithLogger sets the logger. Default: [slog.Default].
 func WithLogger(log *slog.Logger) Option { return func(r *Router) { r.log = log } }
 
-// WithBackend replaces the configured transport, for example by one from [backends.Wrap].
-// The router closes it.
+// WithBackend replaces the configured transport by one that the config cannot name, such as one from [backends.Wrap].
+// The router closes it. For Millrace's own brokers use [WithTransports], so that the millrace command can reach them too.
 func WithBackend(backend backends.Backend) Option { return func(r *Router) { r.backend = backend } }
 
 // WithAlertHook has hook told when an incident begins and when it is over, as the configured webhook

@@ -21,6 +21,7 @@ var migrationFiles embed.FS
 
 // Migration is one step of the schema. The changelog says whether the previous release must stop first.
 type Migration struct {
+	// Version counts from 1.
 	Version int
 	// Name is the file's name, such as "001_core.sql".
 	Name string

@@ -62,7 +62,7 @@ type Queue struct {
 	// Existing says that someone else owns the queue, so it is not declared, bound or removed.
 	// The fields below must then be zero.
 	Existing bool
-	// TTL is how long a message may wait in the queue. Default: for ever.
+	// TTL is how long a message may wait in the queue, from 1ms to 3650 days. Default: for ever.
 	TTL time.Duration
 	// MaxLength bounds the queue. Default: no bound.
 	MaxLength int

@@ -31,9 +31,9 @@ import (
 
 // Config tunes a deduper. The zero value works.
 type Config struct {
-	// TTL is how long Redis remembers a message. Default 24h.
+	// TTL is how long Redis remembers a message. Default 24h, at least 1ms.
 	TTL time.Duration
-	// Lease is how long a silent instance keeps a message that it has claimed from [New]. Default 15s.
+	// Lease is how long a silent instance keeps a message that it has claimed from [New]. Default 15s, at least 1ms.
 	Lease time.Duration
 	// Logger hears when [Cache] goes without Redis. Default [slog.Default].
 	Logger *slog.Logger
