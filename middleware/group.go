@@ -126,7 +126,7 @@ func (g *group) await(m *member) error {
 	}
 }
 
-// halve puts the members of a failed batch back at the front, in two parts.
+// halve puts the members of a failed batch back in two parts, behind the messages that have not had a try.
 func (g *group) halve(members []*member) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -142,7 +142,7 @@ func (g *group) halve(members []*member) {
 			m.part = half[0]
 		}
 	}
-	g.waiting = slices.Insert(g.waiting, 0, members...)
+	g.waiting = append(g.waiting, members...)
 }
 
 // leave reports whether m was still waiting.
