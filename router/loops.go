@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace-go/millrace/admin"
@@ -50,7 +51,13 @@ func (r *Router) forward(ctx context.Context) error {
 func (r *Router) check(ctx context.Context) error {
 	c, checkers := r.cfg.Prepared, map[string]outbox.Checker{}
 	for topic, ofEvents := range r.checkers {
-		checkers[topic] = ofEvents.check
+		checkers[topic] = func(ctx context.Context, p outbox.Prepared, msg *message.Message) (decision outbox.Decision, err error) {
+			err = r.db().Supervised(ctx, nil, func(ctx context.Context) (err error) {
+				decision, err = ofEvents.check(ctx, p, msg)
+				return err
+			})
+			return decision, err
+		}
 	}
 	return r.outbox.Check(ctx, outbox.CheckConfig{
 		Checkers: checkers, Interval: c.Interval, Checks: c.Checks, Concurrency: c.Concurrency, Lease: r.cfg.Lease, OnCheck: r.metrics.Checked,

@@ -35,6 +35,8 @@ type waiter struct {
 }
 
 type waiters struct {
+	around func(context.Context, func(context.Context) error) error
+
 	mu      sync.Mutex
 	all     map[*waiter]bool
 	nudged  time.Time
@@ -71,13 +73,23 @@ func (db *Instance) Await(ctx context.Context, among Awaited, id string, read fu
 		} else if err != nil || done {
 			return err
 		}
-		w := &waiter{among, id, timing.NewSignal()}
-		leave := db.addWaiter(w)
-		err = w.ended.Wait(ctx)
-		if leave(); err != nil {
+		if err := db.awaitEnd(ctx, &waiter{among, id, timing.NewSignal()}); err != nil {
 			return err
 		}
 	}
+}
+
+func (db *Instance) awaitEnd(ctx context.Context, w *waiter) error {
+	defer db.addWaiter(w)()
+	if around := db.waiters.around; around != nil {
+		return around(ctx, w.ended.Wait)
+	}
+	return w.ended.Wait(ctx)
+}
+
+// AroundWaits is for a test harness. Each wait of [Instance.Await] goes through around, in the caller's goroutine.
+func (db *Instance) AroundWaits(around func(ctx context.Context, wait func(context.Context) error) error) {
+	db.waiters.around = around
 }
 
 // NudgeWaiters says that something may end soon. The waiters are polled for at once, then less and less often.

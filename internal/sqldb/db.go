@@ -29,6 +29,8 @@ type DB struct {
 	RawDisplay bool
 	// Subscribers has the numbers of the inbox's subscribers that need no lookup. It belongs to package tables.
 	Subscribers sync.Map
+	// Supervisor is nil outside a test harness.
+	Supervisor Supervisor
 	Clock
 
 	pool     *pool

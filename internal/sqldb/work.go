@@ -95,7 +95,13 @@ func (tx *Tx) runUserCode(ctx context.Context, w Work) error {
 		}
 	})
 	defer watch.Stop()
-	err := fault.Recover(func() error { return w.Run(tx.WithOwnTx(ctx, tx.Std), tx.Std, func() { watch.Extend(limit) }) })
+	std, renew := tx.Std, func() { watch.Extend(limit) }
+	err := fault.Recover(func() error {
+		if tx.Supervisor != nil {
+			return tx.Supervisor(tx.WithOwnTx(ctx, std), std, func(ctx context.Context) error { return w.Run(ctx, std, renew) })
+		}
+		return w.Run(tx.WithOwnTx(ctx, std), std, renew)
+	})
 	if tooLong, _ := watch.Stop(); tooLong {
 		return ErrTooLong
 	}

@@ -25,6 +25,7 @@ func (h *Harness) Now() time.Time {
 // RunUntilIdle returns once every message that is due has been sent and handled, along with all
 // that followed from it. Call it after the test has published or replayed something itself.
 // If the router is still busy after 30 seconds, the test fails with a list of what is waiting.
+// Under package testing/synctest, the time that handlers sleep does not count.
 func (h *Harness) RunUntilIdle() {
 	h.t.Helper()
 	h.Advance(0)
@@ -39,6 +40,7 @@ func (h *Harness) Advance(d time.Duration) {
 		h.t.Fatalf("routertest: the clock cannot go back: Advance(%s)", d)
 	}
 	h.start()
+	defer h.code.beginTestsWait(nil)()
 	// After that long, what is still missing will not be healed.
 	for left := 10 * healingTime; h.healer != nil && h.transport.needsHealing() && min(d, left) >= heal.Tick; d, left = d-heal.Tick, left-heal.Tick {
 		h.advance(heal.Tick)
@@ -51,7 +53,7 @@ func (h *Harness) advance(d time.Duration) {
 	h.t.Helper()
 	deadline := time.Now().Add(h.patience)
 	for {
-		next, wait := h.awaitIdle(deadline)
+		next, wait := h.awaitIdle(&deadline)
 		if wait > 0 && wait <= d && (next == 0 || wait <= next) {
 			h.db.Advance(wait)
 			d, deadline = d-wait, time.Now().Add(h.patience)
@@ -71,18 +73,20 @@ func (h *Harness) advance(d time.Duration) {
 }
 
 // awaitIdle returns how long it is from then until the next message is due, and until the next tick of a schedule. Zero means never.
-func (h *Harness) awaitIdle(deadline time.Time) (nextMessage, nextTick time.Duration) {
+func (h *Harness) awaitIdle(deadline *time.Time) (nextMessage, nextTick time.Duration) {
 	h.t.Helper()
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
 	for {
+		ctx, cancel := context.WithDeadline(context.Background(), *deadline)
 		// A message arrives in the transport before it leaves the database, and the other way round.
 		// So if the transport stood empty all the while, the query has missed nothing.
 		before, idle := h.transport.progress()
 		down := h.transport.down.Load()
 		ticking, untilTick, scheduleErr := h.surveySchedules(ctx) // first, because a tick moves from its schedule to the outbox
 		busy, due, err := h.survey(ctx, down)
-		if ctx.Err() != nil {
+		late := ctx.Err() != nil
+		cancel()
+		h.requireNoFinding()
+		if late {
 			h.failf("the router is still busy after %s. Does a handler block? Is a transaction of the test's still open?", h.patience)
 		}
 		h.check(errors.Join(scheduleErr, err))
@@ -90,7 +94,7 @@ func (h *Harness) awaitIdle(deadline time.Time) (nextMessage, nextTick time.Dura
 		if after, _ := h.transport.progress(); !ticking && !busy && !recovering && idle && before == after {
 			return due, untilTick
 		}
-		time.Sleep(time.Millisecond)
+		*deadline = deadline.Add(h.pause())
 	}
 }
 

@@ -7,6 +7,9 @@
 // Register handlers on [Harness.Router] first. The first call that moves or inspects messages
 // starts the router. Each returns only once the router is idle, so the test can then look at
 // [Harness.DB]. Make those calls from the test's own goroutine, with no transaction open.
+//
+// A transactional handler that writes outside its transaction fails the test.
+// To test a handler that sleeps, make the harness inside [testing/synctest.Test].
 package routertest
 
 import (
@@ -20,7 +23,7 @@ import (
 	"testing"
 	"time"
 
-	_ "modernc.org/sqlite" // the default database
+	"modernc.org/sqlite"
 
 	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/instance"
@@ -45,6 +48,12 @@ type Harness struct {
 	patience  time.Duration     // in real time, for the router to become idle
 	stored    map[string]string // the earlier name of each renamed handler
 	topics    []string          // those that have a handler
+
+	code         supervisor
+	sqlite       *guardedSQLite // nil on the test's own database
+	allowed      []string       // see AllowOutsideWrites
+	allowAll     bool
+	longestSleep time.Duration
 }
 
 // New returns a harness on a new SQLite database. The zero config works, and so does the service's
@@ -53,17 +62,23 @@ type Harness struct {
 // It seals the sealed topics with a key of its own, unless the test passes [router.WithKeys].
 func New(t testing.TB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
-	cfg.Database = router.DatabaseConfig{Driver: "sqlite", DSN: filepath.Join(t.TempDir(), "test.db") + "?_pragma=synchronous(off)"}
-	db, err := cfg.Database.Open()
+	cfg.Database = router.DatabaseConfig{Driver: "sqlite"}
+	file, err := sqlite.NewConnector(filepath.Join(t.TempDir(), "test.db") +
+		"?_pragma=synchronous(off)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate")
 	if err != nil {
 		t.Fatalf("routertest: %v", err)
 	}
+	guarded := &guardedSQLite{Connector: file}
+	db := sql.OpenDB(guarded)
+	db.SetMaxIdleConns(16)
 	t.Cleanup(func() { _ = db.Close() })
-	return NewOn(t, db, cfg, opts...)
+	h := NewOn(t, db, cfg, opts...)
+	h.sqlite = guarded
+	return h
 }
 
 // NewOn is [New] for handlers whose SQL needs MySQL or PostgreSQL. Set cfg.Database.Driver, and pass
-// an empty database that nothing else uses.
+// an empty database that nothing else uses. Until the test ends, the harness keeps triggers on the test's tables.
 func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *Harness {
 	t.Helper()
 	return open(t, db, newTransport(), cfg, opts)
@@ -72,6 +87,9 @@ func NewOn(t testing.TB, db *sql.DB, cfg router.Config, opts ...router.Option) *
 func open(t testing.TB, db *sql.DB, transport *transport, cfg router.Config, opts []router.Option) *Harness {
 	t.Helper()
 	cfg = forTest(cfg)
+	if cfg.Database.Driver != "sqlite" && inBubble() {
+		t.Fatalf("routertest: virtual time stops while a statement waits for a database server, so the test could hang: under synctest, use New")
+	}
 	h := &Harness{DB: db, t: t, service: cfg.Service, transport: transport, stored: map[string]string{}, patience: 30 * time.Second}
 	opts = append([]router.Option{router.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))), router.WithKeys(testKeys(cfg.Encryption))}, opts...)
 	r, err := router.New(context.Background(), cfg, db, append(opts, router.WithBackend(endpoint{transport, h}))...)
@@ -80,7 +98,9 @@ func open(t testing.TB, db *sql.DB, transport *transport, cfg router.Config, opt
 
 	h.Router, h.db = r, instance.Of(r.Store())
 	h.db.Freeze()
-	r.Use(h.crash)
+	h.db.Supervisor, h.longestSleep = h.code.supervise, longestSleep(cfg)
+	h.watchWaits()
+	r.Use(h.crash, h.code.external)
 	return h
 }
 
@@ -105,6 +125,7 @@ func (h *Harness) start() {
 	if h.stop != nil {
 		return
 	}
+	h.watchWrites()
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
 	var err error
@@ -115,6 +136,9 @@ func (h *Harness) start() {
 	h.stop = func() {
 		stop()
 		<-stopped
+		if _, _, finding := h.code.running(); finding != "" && !h.t.Failed() { // it came after the test's last call of the harness
+			h.t.Errorf("routertest: %s", finding)
+		}
 	}
 	h.t.Cleanup(h.stop)
 	select {
