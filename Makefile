@@ -13,7 +13,7 @@ RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
 # Nested modules keep their dependencies out of the go.mod that users inherit.
-NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench examples/layers
+NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers
 GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
@@ -23,7 +23,7 @@ SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promto
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
-.PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with
+.PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with bin/millracevet
 .PHONY: tidy compat compat-baseline integration-brokers demo-kafka demo-rocketmq demo-nats demo-redis
 .DELETE_ON_ERROR:
 
@@ -52,9 +52,10 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 soak: ## Add a part of the long run on each transport, and add up all parts of this code (PART sets their length)
 	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
 
-lint: $(GOLANGCI) ## Run go vet and golangci-lint on all code
+lint: $(GOLANGCI) bin/millracevet ## Run go vet, millracevet and golangci-lint on all code
 	$(LINT) go vet -tags integration -- $(PKGS)
 	$(LINT) go vet -tags integration,cluster,brokers -- $(PKGS)
+	$(LINT) go vet -vettool=$(CURDIR)/bin/millracevet -tags integration,cluster,brokers -- $(PKGS)
 	$(LINT) $(GOLANGCI) run --build-tags integration,cluster,brokers -- $(PKGS)
 
 tidy: ## Run go mod tidy in every module
@@ -90,6 +91,9 @@ demo-kafka demo-rocketmq demo-nats demo-redis: demo-%: bin/with
 
 bin/with:
 	@go build -o $@ ./internal/servers/with
+
+bin/millracevet:
+	@go build -C cmd/millracevet -o $(CURDIR)/$@
 
 race-detector:
 	@test -z "$(RACE)" || test "$$(go env CGO_ENABLED)" = 1 || test "$$(go env GOOS)" = darwin || { \

@@ -159,7 +159,7 @@ func TestBatchThatCommitsByItselfIsPoisonAsAWhole(t *testing.T) {
 	batchesOf(s, 4)
 	r := s.Router()
 	s.Topic.HandleBatch(r, "bulk", func(ctx context.Context, tx *sql.Tx, events []testshop.Event) error {
-		return errors.Join(recordAll(ctx, tx, events[:1]), tx.Commit())
+		return errors.Join(recordAll(ctx, tx, events[:1]), tx.Commit()) //millracevet:ignore the test is about this mistake
 	})
 	s.Start(r)
 	s.PublishAll(r, 4, numbered)

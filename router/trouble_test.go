@@ -188,7 +188,7 @@ func TestACommitBeforeGoexitIsNotTakenForASuccess(t *testing.T) {
 	s := onSQLite(t)
 	r := s.Router()
 	s.Topic.Handle(r, "ledger", func(_ context.Context, tx *sql.Tx, _ event) error {
-		assert.NoError(t, tx.Commit())
+		assert.NoError(t, tx.Commit()) //millracevet:ignore the test is about this mistake
 		runtime.Goexit()
 		return nil
 	})

@@ -111,6 +111,8 @@ func (s *shop) apply(ctx context.Context, tx outbox.Tx, handler string, o order,
 }
 
 // misbehave records its run outside the transaction, which will not commit.
+//
+//millracevet:ignore the record must outlast the rollback
 func (s *shop) misbehave(ctx context.Context, o order) error {
 	earlier, err := s.number(ctx, "SELECT COUNT(*) FROM runs")
 	if err != nil {

@@ -57,6 +57,7 @@ func (s *shop) makeTrouble(ctx context.Context, o order) error {
 	if !o.Freezes || s.Instance != frozenInstance || s.froze.Swap(true) {
 		return nil
 	}
+	//millracevet:ignore the record must be seen while the transaction is frozen
 	if err := s.exec(ctx, s.db, "INSERT INTO runs (instance) VALUES ($1)", s.Instance); err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func TestPgxCompensationCommitsWithItsEntry(t *testing.T) {
 			if err := record(ctx, tx, -n); err != nil || n == 1 {
 				return err
 			}
-			return tx.Commit(ctx)
+			return tx.Commit(ctx) //millracevet:ignore the test is about this mistake
 		})))
 	publish(s, r, 1, outbox.ID("refunded"))
 	publish(s, r, 2, outbox.ID("commits"))

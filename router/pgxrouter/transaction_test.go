@@ -124,7 +124,7 @@ func TestRollbackThroughTheConnectionIsNoticed(t *testing.T) {
 	s := newShop(t)
 	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		err := record(ctx, tx, n)
-		_, rollback := tx.Conn().Exec(ctx, "ROLLBACK")
+		_, rollback := tx.Conn().Exec(ctx, "ROLLBACK") //millracevet:ignore the test is about this mistake
 		return errors.Join(err, rollback)
 	})
 	publish(s, r, 1)
@@ -135,7 +135,7 @@ func TestIgnoredErrorCommitsNothing(t *testing.T) {
 	s := newShop(t)
 	r := serve(s, func(ctx context.Context, tx pgx.Tx, n int) error {
 		err := record(ctx, tx, n)
-		_, _ = tx.Exec(ctx, "SELECT 1/0")
+		_, _ = tx.Exec(ctx, "SELECT 1/0") //millracevet:ignore the test is about this mistake
 		return err
 	})
 	publish(s, r, 1)
