@@ -13,13 +13,13 @@ RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
 # Nested modules keep their dependencies out of the go.mod that users inherit.
-NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers
+NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers examples/monitoring
 GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
 SERVERS := amqp,mysql,postgres,redis,nats
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
-SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,promtool \
+SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,prometheus,promtool \
 	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 

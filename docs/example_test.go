@@ -3,12 +3,8 @@ package docs_test
 import (
 	"context"
 	"database/sql"
-	"net/http"
-	"net/http/httptest"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/outbox"
@@ -60,25 +56,4 @@ func TestComingFromExample(t *testing.T) {
 	var total int
 	require.NoError(t, h.DB.QueryRowContext(t.Context(), "SELECT SUM(cents) FROM ledger").Scan(&total))
 	require.Equal(t, 250, total)
-}
-
-func monitoring(r *router.Router) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(r.Collector())
-
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.Handle("/livez", r.Liveness())
-	mux.Handle("/readyz", r.Readiness())
-	return mux
-}
-
-func TestObservabilityExample(t *testing.T) {
-	pages := monitoring(routertest.New(t, router.Config{Service: "shop"}).Router)
-	for path, want := range map[string]string{"/metrics": `millrace_outbox_backlog{service="shop"} 0`, "/livez": "alive", "/readyz": "ready"} {
-		answer := httptest.NewRecorder()
-		pages.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
-		require.Equal(t, http.StatusOK, answer.Code, path)
-		require.Contains(t, answer.Body.String(), want)
-	}
 }

@@ -74,7 +74,7 @@ func TestMakeReachesEveryModule(t *testing.T) {
 
 	for pkgs, want := range map[string][]string{
 		"./router -run TestOne":      {"TOP ./router -run TestOne"},
-		"./examples/... -v":          {"TOP ./examples/... -v", "TOP/examples/layers ./... -v"},
+		"./examples/... -v":          {"TOP ./examples/... -v", "TOP/examples/layers ./... -v", "TOP/examples/monitoring ./... -v"},
 		"./examples/layers/...":      {"TOP/examples/layers ./..."},
 		"./store ./examples/layers":  {"TOP ./store", "TOP/examples/layers ."},
 		"./examples/layers/withgorm": {"TOP/examples/layers ./withgorm"},

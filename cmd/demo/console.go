@@ -30,16 +30,20 @@ func (d day) tradeWithConsole(ctx context.Context, o options, out io.Writer, log
 	group, open := errgroup.WithContext(ctx)
 	group.Go(func() error { return web.Serve(open, listener) })
 	group.Go(func() error {
-		if err := d.trade(open, o, out); err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "\n%s\nOrders keep coming, and some become poison for you to replay. Press Ctrl-C to stop.\n", where)
-		if err := d.stayOpen(open, o.orders); ctx.Err() == nil {
-			return err
-		}
-		return nil
+		return d.tradeAndStayOpen(open, o, out, where+"\nOrders keep coming, and some become poison for you to replay.")
 	})
 	return group.Wait()
+}
+
+func (d day) tradeAndStayOpen(ctx context.Context, o options, out io.Writer, notice string) error {
+	if err := d.trade(ctx, o, out); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\n%s Press Ctrl-C to stop.\n", notice)
+	if err := d.stayOpen(ctx, o.orders); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // stayOpen serves a trickle of customers, numbered from first. It removes the cause of each poison

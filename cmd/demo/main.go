@@ -1,6 +1,6 @@
 // Demo runs a small shop through a day of payments and mishaps, and then checks its books.
 //
-//	demo [--config FILE] [--orders N] [--payment-timeout D] [--console ADDR]
+//	demo [--config FILE] [--orders N] [--payment-timeout D] [--console ADDR] [--monitor ADDR]
 //
 // With no config it needs no server. It exits non-zero if any effect is missing or doubled.
 //
@@ -13,10 +13,12 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -37,7 +39,7 @@ import (
 var builtInConfig []byte
 
 type options struct {
-	config, console          string
+	config, console, monitor string
 	orders                   int
 	paymentTimeout, patience time.Duration
 }
@@ -46,6 +48,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.config, "config", "", "Millrace config `file` (default: SQLite in a temporary directory)")
 	flag.StringVar(&o.console, "console", "", "serve the operator's console on an `address` such as :8377, print a link that signs in, and keep trading until interrupted")
+	flag.StringVar(&o.monitor, "monitor", "", "serve /metrics, /livez and /readyz on an `address` such as :9090, and keep trading until interrupted")
 	flag.IntVar(&o.orders, "orders", 100, "how many orders to place")
 	flag.DurationVar(&o.paymentTimeout, "payment-timeout", 3*time.Second, "how long an order waits for its payment; a real shop would say 30m")
 	flag.DurationVar(&o.patience, "patience", 30*time.Second, "how long past the payment timeout to wait when nothing moves")
@@ -98,20 +101,32 @@ func run(ctx context.Context, o options, out io.Writer, log *slog.Logger) error 
 	d := day{s, strings.ToLower(rand.Text()[:8])}
 	fmt.Fprintf(out, "Run %s: %d orders on %s, over the %s transport. One message is meant to become poison.\n\n",
 		d.name, o.orders, cfg.Database.Driver, cmp.Or(cfg.Transport.Kind, "sql"))
-	return whileRunning(ctx, s.router, func(ctx context.Context) error {
+	runRouter := s.router.Run
+	if o.monitor != "" {
+		listener, err := net.Listen("tcp", o.monitor)
+		if err != nil {
+			return errors.Join(err, s.router.Close())
+		}
+		fmt.Fprintf(out, "The metrics are at http://%s/metrics\n\n", listener.Addr())
+		runRouter = func(ctx context.Context) error { return serve(ctx, s.router, listener) }
+	}
+	return whileRunning(ctx, s.router, runRouter, func(ctx context.Context) error {
 		if o.console != "" {
 			return d.tradeWithConsole(ctx, o, out, log)
+		}
+		if o.monitor != "" {
+			return d.tradeAndStayOpen(ctx, o, out, "Orders keep coming.")
 		}
 		return d.trade(ctx, o, out)
 	})
 }
 
 // whileRunning calls work once the router is up, and stops the router after it.
-func whileRunning(ctx context.Context, r *router.Router, work func(context.Context) error) error {
+func whileRunning(ctx context.Context, r *router.Router, runRouter, work func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.Run(ctx) })
+	group.Go(func() error { return runRouter(ctx) })
 	group.Go(func() error {
 		defer stop()
 		select {

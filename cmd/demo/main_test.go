@@ -95,6 +95,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		"amqp.yaml":             "give only flags",
 		"--config missing.yaml": "missing.yaml",
 		"--console nonsense":    "nonsense",
+		"--monitor nonsense":    "nonsense",
 	} {
 		out, err := demo(t, strings.Fields(args)...).CombinedOutput()
 		assert.Error(t, err, args)

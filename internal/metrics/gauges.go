@@ -118,6 +118,7 @@ func (g gauges) status(status status.Status) {
 		handler.set("overdue", "Runs that have passed their timeout and have not returned.", float64(h.Overdue))
 		handler.set("breaker_open", "Whether the breaker is open.", oneIf(h.Breaker != nil))
 		handler.set("disconnected", "Whether some instance cannot subscribe it to the transport.", oneIf(h.SubscribeError != ""))
+		handler.set("runnable", "Messages in the database and the broker that more instances could work on.", runnable(h))
 		handler.set("broker_backlog", "Messages that wait in the broker. Absent if it did not answer.", inBroker)
 	}
 	for _, s := range status.Sagas {
@@ -132,6 +133,18 @@ func (g gauges) status(status status.Status) {
 		schedule.set("failing", "Whether the last try made no message.", oneIf(s.Error != ""))
 		schedule.set("paused", "Whether an operator has paused it.", oneIf(!s.PausedSince.IsZero()))
 	}
+}
+
+// runnable is the figure to scale on. More instances do nothing for a held key, a pause or an outage.
+func runnable(h status.HandlerStatus) float64 {
+	if h.Paused || h.Breaker != nil || !h.Subscribed {
+		return 0
+	}
+	n := max(0, h.Backlog-h.Blocked-h.Postponed-h.Overdue)
+	if h.Broker != nil {
+		n += *h.Broker
+	}
+	return float64(n)
 }
 
 // queue emits what the outbox and a handler both have.

@@ -20,16 +20,17 @@ type Program struct {
 // The programs that the integration suite runs.
 var (
 	// On Debian the rabbitmq-server on PATH is a wrapper that insists on the system's user and data.
-	RabbitMQProgram  = Program{"rabbitmq-server", "MILLRACE_RABBITMQ", []string{"/usr/lib/rabbitmq/bin/rabbitmq-server", "rabbitmq-server"}}
-	MySQLProgram     = Program{"mariadb-server", "MILLRACE_MYSQLD", []string{"mariadbd", "/usr/sbin/mariadbd", "mysqld", "/usr/sbin/mysqld"}}
-	PostgresProgram  = Program{"postgresql", "MILLRACE_POSTGRES", []string{"/usr/lib/postgresql/*/bin/postgres", "postgres"}}
-	RedisProgram     = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
-	JavaProgram      = Program{Package: "default-jdk-headless", places: []string{"javac"}}
-	MavenProgram     = Program{Package: "maven", places: []string{"mvn"}}
-	GoProgram        = Program{Package: "golang", places: []string{"go"}} // builds NATS
-	PgBouncerProgram = Program{Package: "pgbouncer", places: []string{"pgbouncer", "/usr/sbin/pgbouncer"}}
-	ChromiumProgram  = Program{Package: "chromium", places: []string{"chromium"}}
-	PromtoolProgram  = Program{Package: "prometheus", places: []string{"promtool"}}
+	RabbitMQProgram   = Program{"rabbitmq-server", "MILLRACE_RABBITMQ", []string{"/usr/lib/rabbitmq/bin/rabbitmq-server", "rabbitmq-server"}}
+	MySQLProgram      = Program{"mariadb-server", "MILLRACE_MYSQLD", []string{"mariadbd", "/usr/sbin/mariadbd", "mysqld", "/usr/sbin/mysqld"}}
+	PostgresProgram   = Program{"postgresql", "MILLRACE_POSTGRES", []string{"/usr/lib/postgresql/*/bin/postgres", "postgres"}}
+	RedisProgram      = Program{"redis-server", "MILLRACE_REDIS", []string{"redis-server"}}
+	JavaProgram       = Program{Package: "default-jdk-headless", places: []string{"javac"}}
+	MavenProgram      = Program{Package: "maven", places: []string{"mvn"}}
+	GoProgram         = Program{Package: "golang", places: []string{"go"}} // builds NATS
+	PgBouncerProgram  = Program{Package: "pgbouncer", places: []string{"pgbouncer", "/usr/sbin/pgbouncer"}}
+	ChromiumProgram   = Program{Package: "chromium", places: []string{"chromium"}}
+	PromtoolProgram   = Program{Package: "prometheus", places: []string{"promtool"}}
+	PrometheusProgram = Program{Package: "prometheus", places: []string{"prometheus"}}
 )
 
 // A MissingError says that a program is not installed.

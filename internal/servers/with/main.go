@@ -55,12 +55,13 @@ var needs = map[string]need{
 	"nats": {servers.GoProgram, "NATS_URL", func(ctx context.Context) (server, error) {
 		return servers.StartNATS(ctx, servers.NATSOptions{})
 	}},
-	"mysql":     {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
-	"postgres":  {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
-	"redis":     {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
-	"chromium":  {program: servers.ChromiumProgram},
-	"pgbouncer": {program: servers.PgBouncerProgram},
-	"promtool":  {program: servers.PromtoolProgram},
+	"mysql":      {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
+	"postgres":   {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
+	"redis":      {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
+	"chromium":   {program: servers.ChromiumProgram},
+	"pgbouncer":  {program: servers.PgBouncerProgram},
+	"promtool":   {program: servers.PromtoolProgram},
+	"prometheus": {program: servers.PrometheusProgram},
 }
 
 var endings = []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
@@ -70,7 +71,7 @@ func main() {
 	log.SetPrefix("with: ")
 	var toStart, toInstall []need
 	flag.Func("start", "comma-separated `servers` to start: amqp, kafka, rocketmq, nats, mysql, postgres, redis", into(&toStart))
-	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, pgbouncer, promtool", into(&toInstall))
+	flag.Func("install", "comma-separated `programs` that the command runs itself: the servers, chromium, pgbouncer, prometheus, promtool", into(&toInstall))
 	flag.Parse()
 	if flag.NArg() == 0 {
 		log.Fatal("no command to run: with [-start servers] [-install programs] command [arguments]")
