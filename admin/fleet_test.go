@@ -152,7 +152,7 @@ func TestAnOrderIsFollowedThroughEveryDatabase(t *testing.T) {
 		want := []string{"0 paid consumed 2", "1 booked-paid dead 1"}
 		testenv.Eventually(t, "the whole journey", func() bool { return assert.ObjectsAreEqual(want, story(m.Follow(ctx, "paid"))) })
 		follow := func() {
-			for _, text := range []string{"booked-paid", "account-7", "order-42"} {
+			for _, text := range []string{"booked-paid", "account-7", "order-42", ` "paid" `} {
 				j := m.Follow(ctx, text)
 				require.Equal(t, want, story(j), text)
 				assert.Empty(t, j.Unchecked)
@@ -176,6 +176,17 @@ func TestAnOrderIsFollowedThroughEveryDatabase(t *testing.T) {
 		assert.Equal(t, []any{m.bank.Service(), "ship", int64(2)}, []any{flow.Publishers[0].Service, flow.Handlers[0].Handler, flow.Handlers[0].Poison})
 		assert.Positive(t, *flow.Publishers[0].Rate)
 		assert.Len(t, status.Flows[1].Handlers, 2)
+	})
+}
+
+func TestAJourneySaysThatAHandlerIsPaused(t *testing.T) {
+	eachMall(t, func(t *testing.T, m *mall) {
+		m.bank.start()()
+		require.NoError(t, m.bank.Pause(t.Context(), "books"))
+		m.till.publish("paid", "fine")
+		m.till.awaitSent()
+		o := m.Follow(t.Context(), "paid").Steps[0].Handlers[0]
+		assert.Equal(t, []any{true, "the handler is paused"}, []any{o.Paused, o.Note})
 	})
 }
 

@@ -263,10 +263,3 @@ func (v *visit) subject(do action) (subject, while string) {
 }
 
 const resolvedByOthers = "none of those entries is open any more. The audit log says who resolved them"
-
-// noneOpen reports false if it cannot tell.
-func (v *visit) noneOpen(s admin.Selection) bool {
-	s.State = poison.Open
-	entries, err := v.admin.Poison(v.ctx, s)
-	return err == nil && !slices.ContainsFunc(entries, func(e poison.Entry) bool { return e.State == poison.Open })
-}

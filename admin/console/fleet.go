@@ -101,10 +101,5 @@ func (j journey) LinkTo(id string, o admin.Outcome) string {
 }
 
 func (v *visit) follow() (page, error) {
-	text := v.get("q")
-	found := v.fleet.Follow(v.ctx, text)
-	if bare := strings.Trim(text, " \t\"'"); len(found.Steps) == 0 && bare != text {
-		found = v.fleet.Follow(v.ctx, bare)
-	}
-	return page{template: "follow", Title: "Journey", Data: journey{found, v}}, nil
+	return page{template: "follow", Title: "Journey", Data: journey{v.fleet.Follow(v.ctx, v.get("q")), v}}, nil
 }

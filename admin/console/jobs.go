@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/timing"
 )
 
@@ -23,7 +24,7 @@ func (v *visit) startJob(do action, correction []byte) (page, error) {
 	}
 	j := admin.Job{State: admin.JobRunning, Rate: float64(v.number.rate)}
 	j.Result, err = do.bulk(v.admin.As(v.operator), v.ctx, s, admin.Bulk{Rate: j.Rate, Detach: true, Correction: correction, Started: func(id int64) { j.ID = id }})
-	if errors.Is(err, admin.ErrRefused) && correction == nil && v.noneOpen(s) {
+	if errors.Is(err, base.ErrAlreadyDone) {
 		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Already done: " + resolvedByOthers + "."})
 	} else if err != nil {
 		return page{}, err

@@ -64,44 +64,10 @@ func (p page) Unfiltered() string {
 	return p.Relink(cleared...)
 }
 
-// button starts an action. One that needs no confirmation posts at once.
-type button struct {
-	Label, Class, Address string
-	Post                  bool
-}
-
-// Buttons returns the actions that a message allows, so that they are the same wherever it shows.
-func (p page) Buttons(topic, id string, can admin.Choices) (buttons []button) {
-	to := func(page, do, idName string) string {
-		return link(page, nil, "do", do, "topic", topic, idName, id, "back", p.Here)
-	}
-	if can.Cancel && !p.ReadOnly {
-		buttons = append(buttons, button{"Cancel", "danger", to("confirm", "cancel", "id"), false})
-	}
-	if can.Settle && !p.ReadOnly {
-		buttons = append(buttons, button{"Check now", "", to("act", "recheck", "id"), true},
-			button{"Roll back", "danger", to("confirm", "rollback", "id"), false}, button{"Commit", "", to("confirm", "commit", "id"), false})
-	}
-	if can.Resolve && !p.ReadOnly {
-		buttons = append(buttons, button{"Discard", "danger", to("confirm", "discard", "message"), false}, button{"Replay", "", to("confirm", "replay", "message"), false})
-	}
-	return buttons
-}
-
-type row struct {
-	admin.Summary
-	Buttons []button
-	// Service is the reader's.
-	Service string
-}
-
-// Rows gives each message of a list its buttons.
-func (p page) Rows(found []admin.Summary) []row {
-	rows := make([]row, len(found))
-	for i, s := range found {
-		rows[i] = row{s, p.Buttons(s.Topic, s.ID, s.Can), p.Service}
-	}
-	return rows
+// With returns the page with other data, for a template that needs both.
+func (p page) With(data any) page {
+	p.Data = data
+	return p
 }
 
 // subjectOf returns the page of what an action changed, or nothing.

@@ -74,3 +74,8 @@ func linkTo(c admin.Concern) string {
 func (o overview) HasTenants() bool {
 	return slices.ContainsFunc(o.Handlers, func(h admin.HandlerStatus) bool { return len(h.Tenants) > 0 })
 }
+
+// HasRuns reports whether any handler has a long run.
+func (o overview) HasRuns() bool {
+	return slices.ContainsFunc(o.Handlers, func(h admin.HandlerStatus) bool { return len(h.Runs) > 0 })
+}

@@ -24,19 +24,3 @@ func (v *visit) cancelRun(do action) (page, error) {
 	}
 	return v.announce(v.back(do.back), result)
 }
-
-// CancelButton returns the button for a message at a handler.
-func (p page) CancelButton(handler, topic, id string) []button {
-	if p.ReadOnly || id == "" {
-		return nil
-	}
-	return []button{{Label: "Cancel", Class: "danger", Address: link("confirm", nil, "do", doCancelRun, "handler", handler, "topic", topic, "id", id, "back", p.Here)}}
-}
-
-// HasRuns reports whether any handler has a long run.
-func (o overview) HasRuns() (some bool) {
-	for _, h := range o.Handlers {
-		some = some || len(h.Runs) > 0
-	}
-	return some
-}

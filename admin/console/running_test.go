@@ -32,6 +32,9 @@ func TestALongRunShowsItsProgressAndCanBeCancelled(t *testing.T) {
 		assert.NotContains(t, page.html, "<b>March")
 		assert.Contains(t, s.get(s.address(page, "cancel-run")).text(), "no compensation runs")
 	}
+	for _, list := range []string{"waiting?handler=export", "search?q=e%261&done=1"} {
+		assert.Contains(t, s.get(s.address(s.get(list), "cancel-run")).text(), "no compensation runs", list)
+	}
 	readOnly := *s
 	readOnly.base = s.mount(console.Config{ReadOnly: true})
 	assert.NotContains(t, readOnly.get("").html, "cancel-run")
@@ -41,4 +44,17 @@ func TestALongRunShowsItsProgressAndCanBeCancelled(t *testing.T) {
 	page := s.get("message?id=e%261")
 	assert.Regexp(t, "ops.* asked to cancel .* export cancelled", page.text())
 	assert.NotContains(t, page.html, "cancel-run")
+}
+
+func TestADiscardNamesAHandlerThatIsRunningTheMessage(t *testing.T) {
+	s := newSite(t, console.Config{}, func(s *site) {
+		router.NewTopic[[]byte](paid.Name()).HandleExternal(s.Instance, "report", func(ctx context.Context, _ []byte) error {
+			router.Progress(ctx, 1, 2, "")
+			<-s.Context().Done()
+			return nil
+		})
+	})
+	s.Incident(0)
+	s.AwaitStatus(s.Instance, "the run", func(st admin.Status) bool { return len(st.Handlers[1].Runs) == 1 })
+	assert.Regexp(t, "Handler ledger gives up 1 message.*Handler report is running 1 message now", s.get("confirm?do=discard&entry=1").text())
 }

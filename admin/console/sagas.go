@@ -64,23 +64,6 @@ func (v *visit) saga() (_ page, err error) {
 	return page{template: "saga", Title: s.Instance.Saga + " " + visible(s.Instance.ID), Data: s}, err
 }
 
-// SagaButtons returns the actions on an instance, or on its timer if that is named. They hold only while it stays as it is.
-func (p page) SagaButtons(s admin.SagaInstance, timer string) []button {
-	to := func(page, do, name string) string {
-		return link(page, nil, "do", do, "saga", s.Saga, "id", s.ID, "name", name, "through", s.UpdatedAt.UnixMicro(), "back", p.Here)
-	}
-	switch {
-	case p.ReadOnly || s.Busy:
-	case timer != "":
-		return []button{{"Fire now", "", to("confirm", "fire-timer", timer), false}}
-	case s.Status == admin.SagaRunning:
-		return []button{{"Give up", "danger", to("confirm", "give-up", s.Step), false}}
-	case s.Status == admin.SagaStuck:
-		return []button{{"Retry the undo", "", to("act", "retry-undo", s.Step), true}, {"Mark as undone", "danger", to("confirm", "mark-undone", s.Step), false}}
-	}
-	return nil
-}
-
 // askAboutSagas shows whom a request would reach. Its form reaches no instance that changes after that.
 func (v *visit) askAboutSagas(c confirmation) (page, error) {
 	f, r, err := v.sagaRequest()

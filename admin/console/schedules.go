@@ -56,31 +56,12 @@ func (v *visit) schedules() (page, error) {
 	return page{template: "schedules", Title: "Cron schedules", Data: list}, err
 }
 
-// ScheduleButtons returns the actions that a schedule allows. Pause and Resume come last, so that they keep their place.
-func (p page) ScheduleButtons(s schedule) (buttons []button) {
-	if p.ReadOnly {
-		return nil
-	}
-	add := func(label, class, page, do string) {
-		buttons = append(buttons, button{label, class, link(page, nil, "do", do+"-schedule", "schedule", s.Name, "back", p.Here), page == "act"})
-	}
-	if s.Overdue || s.Paused() && s.Due {
-		add("Skip due ticks", "danger", "confirm", "skip")
-	}
-	if s.Presence.State != admin.RunRunning {
-		add("Remove", "danger", "confirm", "remove")
-	} else if s.FiredTick.IsZero() {
-		add("Fire", "", "confirm", "fire")
-	}
-	switch {
-	case !s.Paused():
-		add("Pause", "switch", "act", "pause")
-	case s.Due: // it will catch up, and that cannot be taken back
-		add("Resume", "switch", "confirm", "resume")
-	default:
-		add("Resume", "switch", "act", "resume")
-	}
-	return buttons
+// allows reports whether the action can be done to the schedule as it is now.
+func (s schedule) allows(do string) bool {
+	running := s.Presence.State == admin.RunRunning
+	return map[string]bool{
+		"skip-schedule": s.Due, "remove-schedule": !running, "fire-schedule": running && s.FiredTick.IsZero(), "resume-schedule": s.Paused(),
+	}[do]
 }
 
 // fireTick takes "now" from the confirmation. So a form that is sent twice names one tick, and handlers drop the copy.
@@ -112,6 +93,9 @@ func (v *visit) askAboutSchedule(c confirmation) (page, error) {
 		return page{}, problem{http.StatusNotFound, fmt.Sprintf("service %s has no schedule %.120q", status.Service, name)}
 	}
 	q := scheduleQuestion{confirmation: c, Schedule: scheduleIn(status, status.Cron[i])}
+	if !q.Schedule.allows(v.get("do")) {
+		return page{}, problem{http.StatusConflict, fmt.Sprintf("too late to %s schedule %s: it has changed, so look at it again", strings.ToLower(c.Verb), name)}
+	}
 	title := c.Verb + " schedule " + name + "?"
 	if v.get("do") == "resume-schedule" && q.Schedule.OnResume != "" {
 		q.Effect = "It " + q.Schedule.OnResume + ". If you want none of them, go back and skip them first."

@@ -45,12 +45,19 @@ func TestAScheduleIsPausedSkippedAndResumed(t *testing.T) {
 	due := s.get("schedules")
 	resume := s.address(due, "do=resume-schedule")
 	assert.Regexp(t, "Resume schedule leap.*It publishes \\d+ ticks from 1970.*, and drops no tick.*First due tick 1970-01-01 08:00:01", s.get(resume).text())
-	skipped := s.confirm(due, "do=skip-schedule")
+	ask := s.address(due, "do=skip-schedule")
+	skip := s.address(s.get(ask), "act?")
+	skipped := s.post(skip)
 	assert.Contains(t, skipped.text(), "Dropped the due ticks of schedule leap.")
-	assert.Contains(t, s.confirm(due, "do=skip-schedule").text(), "Nothing was changed: schedule leap has no tick that is due")
+	assert.Contains(t, s.post(skip).text(), "Nothing was changed: schedule leap has no tick that is due")
 	resumed := s.post(s.address(skipped, "do=resume-schedule"))
 	assert.Regexp(t, "Resumed schedule leap.*Last tick none yet", resumed.text())
 	assert.NotContains(t, resumed.text(), "night")
+	for _, address := range []string{ask, resume, "confirm?do=remove-schedule&schedule=leap"} {
+		stale := s.do(http.MethodGet, address, nil)
+		assert.Regexp(t, "too late to .* schedule leap", stale.text())
+		assert.NotContains(t, stale.html, "act?")
+	}
 
 	audit := s.get("audit")
 	assert.Regexp(t, "resumed schedule leap .* skipped schedule leap, ticks from 1970.* paused schedule leap", audit.text())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -20,11 +21,15 @@ import (
 func TestCommandsSayWhoIsAffected(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
 		b := newBank(t, db, "{kind: sql}")
-		r := b.Router()
-		b.topic.HandleExternal(r, "ledger", func(context.Context, int) error { return middleware.Permanent(errors.New("payment 1 has no currency")) })
-		b.topic.HandleExternal(r, "mail", func(context.Context, int) error { return nil })
-		b.Start(r)
-		b.run(0, "pause mail")
+		start := func() (stop func()) {
+			r := b.Router()
+			b.topic.HandleExternal(r, "ledger", func(context.Context, int) error { return middleware.Permanent(errors.New("payment 1 has no currency")) })
+			b.topic.HandleExternal(r, "mail", func(context.Context, int) error { return nil })
+			return b.Start(r)
+		}
+		start()()
+		b.run(0, "pause mail") // before the start, because a running instance takes a moment to see it
+		start()
 		b.pay(1, 1, outbox.Key("ann"))
 		b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 
@@ -79,4 +84,27 @@ func TestWhatFinishesDuringAnErasureIsNotErasedUnasked(t *testing.T) {
 	_, err := c.erase(t.Context(), lateEraser{b.Router().Admin(), func() { b.run(0, "poison discard --all --yes") }}, admin.Erasure{Key: "ann"})
 	require.NoError(t, err)
 	assert.Regexp(t, "State +discarded", b.run(0, "trace PAY:1"))
+}
+
+func TestACancelTakesNoMoreThanItShowed(t *testing.T) {
+	b := sqliteBank(t)
+	b.start()
+	twin := func() { b.pay(7, 7, outbox.After(time.Hour)) }
+	twin()
+	twin()
+	cmd := b.command("scheduled", "cancel", "PAY:7")
+	answer, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	said, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	_, err = bufio.NewReader(said).ReadString(']') // the end of the question
+	require.NoError(t, err)
+	twin()
+	_, err = io.WriteString(answer, "y\n")
+	require.NoError(t, err)
+	refusal, _ := io.ReadAll(said)
+	require.Error(t, cmd.Wait())
+	assert.Contains(t, string(refusal), "have changed since you were asked")
+	assert.Len(t, read[[]admin.Log](b, 0, "trace PAY:7")[0].Unsent, 3)
 }

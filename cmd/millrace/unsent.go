@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +33,9 @@ func (c *cli) cancelScheduledCommand() *cobra.Command {
 				}
 				if err := c.confirm(ctx, "Cancel %s that have one id?", messages(n)); err != nil {
 					return report{}, err
+				}
+				if now, err := a.Trace(ctx, args[0]); err != nil || slices.ContainsFunc(now, func(o admin.Log) bool { return o.Topic == l.Topic && len(o.Unsent) != n }) {
+					return report{}, cmp.Or(err, exit(exitRefused, "the messages with this id have changed since you were asked: look at them again"))
 				}
 				outcome = messages(n) + " with the id " + args[0] + " are cancelled."
 			}

@@ -11,21 +11,35 @@ import (
 
 	"github.com/millrace-go/millrace/admin"
 	"github.com/millrace-go/millrace/internal/instance"
+	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
 	"github.com/millrace-go/millrace/internal/testenv/testshop"
 	"github.com/millrace-go/millrace/outbox"
+	"github.com/millrace-go/millrace/router"
 )
 
 func TestMessagesInChromium(t *testing.T) {
 	chromium := startChromium(t)
 	for name, part := range map[string]func(browser){
 		"an edit is seen before it is sent": browser.editAndGoBack,
-		"each handler has its state":        browser.discardAtOneHandler,
 		"a cancel shows all that goes":      browser.cancelTwins,
 		"forms are kept":                    browser.keepForms,
 	} {
 		t.Run(name, func(t *testing.T) { part(newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}))) })
 	}
+	t.Run("each handler has its state", func(t *testing.T) {
+		newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, func(s *site, r *router.Router) {
+			s.Start(s.Open())()
+			s.Instance = r
+			require.NoError(t, r.Admin().Pause(t.Context(), "warehouse")) // before the start, because a running instance takes a moment to see it
+		})).discardAtOneHandler()
+	})
+	t.Run("a download gives what is shown", func(t *testing.T) {
+		newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, func(s *site, r *router.Router) {
+			instance.Of(r.Store()).Sealer.Configure("", map[string]string{s.Paid.Name(): seal.ModeRequire}, testkeys.New("k1"))
+		})).downloadUnsealed()
+	})
 }
 
 // back presses the browser's Back button, and waits until js is true. chromedp cannot poll or click in a page that comes from the browser's cache.
@@ -68,15 +82,16 @@ func (b browser) editAndGoBack() {
 
 func (b browser) discardAtOneHandler() {
 	a := b.Instance.Admin()
-	require.NoError(b, a.Pause(b.Context(), "warehouse"))
 	for _, id := range []string{"first", "second"} {
 		b.Pay(id, testshop.Order(`"JPY"`), outbox.Key("ann"))
 	}
 	b.AwaitFailures(1)
-	b.AwaitStatus(b.Instance, "a blocked message", func(s admin.Status) bool { return s.Handlers[0].Blocked == 1 })
+	b.AwaitStatus(b.Instance, "waiting messages", func(s admin.Status) bool { return s.Handlers[0].Blocked == 1 && s.Handlers[2].Backlog == 2 })
 	b.open("waiting?handler=warehouse")
 	b.see(`[data-label="Next try"]`, "handler is paused")
 	b.checkLooks("waiting-paused")
+	b.click("tr:nth-child(2) .danger")
+	b.see(".dialog", "never runs at this handler again")
 	b.open("search?q=ann")
 	b.see(".states", "ledger dead")
 	b.see(".states", "warehouse sent paused")
@@ -119,7 +134,15 @@ func (b browser) cancelTwins() {
 
 func (b browser) keepForms() {
 	b.Incident(4)
+	b.open("")
+	b.see(".concerns", "no exchange rate for JPY") // the newest error is a rare one
 	b.open("poison")
+	b.run(chromedp.SetValue(css("[name=words]"), " "))
+	b.click(".filter button")
+	b.see(".title", "5 messages")
+	b.run(chromedp.SetValue(css("[name=words]"), "nobody"))
+	b.click(".filter button")
+	b.see(".empty", "No match")
 	b.run(chromedp.SetValue(css("[name=words]"), "JPY ledg exchange"))
 	b.click(".filter button")
 	b.see(".title", "4 messages")
@@ -156,4 +179,16 @@ func (b browser) keepForms() {
 	require.Equal(b, "0", b.eval(`[...document.querySelectorAll("main :is(button, .button)")]
 		.filter((button) => button.getBoundingClientRect().bottom > document.querySelector("#banner p").getBoundingClientRect().top).length`), "buttons under the banner")
 	b.checkLooks("banner")
+}
+
+func (b browser) downloadUnsealed() {
+	b.Pay("sealed", testshop.Order(`"JPY"`))
+	b.AwaitFailures(1)
+	b.open("entry?entry=1")
+	b.click("form[action^=unseal] button")
+	b.see("pre", "JPY")
+	b.checkLooks("unsealed")
+	b.eval(`void fetch(document.querySelector(".head form").action, { method: document.querySelector(".head form").method })
+		.then((answer) => answer.text()).then((text) => (window.downloaded = text))`)
+	b.until(`window.downloaded?.includes("JPY")`)
 }

@@ -42,29 +42,16 @@ type Detail struct {
 }
 
 // Detail returns one poison entry, open or not.
-func (a Admin) Detail(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.entry(ctx, id, false)
-	if err != nil {
-		return Detail{}, err
-	}
-	return a.showDetail(ctx, e)
-}
+func (a Admin) Detail(ctx context.Context, id int64) (Detail, error) { return a.detail(ctx, id, false) }
 
 // Unseal is [Admin.Detail] with the plaintext of the entry's sealed payloads, once the audit log has recorded who took it.
 // The plaintext is masked like any payload. Only a router's Admin has keys. If a payload does not open, the error is [ErrRefused].
-func (a Admin) Unseal(ctx context.Context, id int64) (Detail, error) {
-	e, err := a.entry(ctx, id, true)
-	if err != nil {
-		return Detail{}, err
-	}
-	return a.showDetail(ctx, e)
-}
+func (a Admin) Unseal(ctx context.Context, id int64) (Detail, error) { return a.detail(ctx, id, true) }
 
 // storedEntry is an entry with nothing hidden.
 type storedEntry struct {
 	tables.Entry
 	tables.Body
-	unsealed bool
 }
 
 func (e storedEntry) erased() bool { return e.State != tables.Open && e.Error == tables.ErasedText }
@@ -83,7 +70,6 @@ func (a Admin) entry(ctx context.Context, id int64, unseal bool) (e storedEntry,
 	if err != nil {
 		return e, base.Refuse("unseal entry %d: %w", id, err)
 	}
-	e.unsealed = true
 	return e, a.disclose(ctx, &base.Record{Action: "unseal", Target: fmt.Sprint("entry ", id)}, e.Ref())
 }
 
@@ -95,11 +81,15 @@ func (a Admin) disclose(ctx context.Context, r *base.Record, taken ...base.Touch
 	return nil
 }
 
-func (a Admin) showDetail(ctx context.Context, e storedEntry) (Detail, error) {
+func (a Admin) detail(ctx context.Context, id int64, unseal bool) (Detail, error) {
+	e, err := a.entry(ctx, id, unseal)
+	if err != nil {
+		return Detail{}, err
+	}
 	links, err := tables.Poison.Lineage(ctx, a.DB.Pool(), e.ID)
 	d := Detail{
 		Entry: a.ShowEntry(e.Entry), Attempts: append([]poison.Attempt{}, a.ShowAttempts(e.Attempts)...), Message: a.ShowMessage(e.Message),
-		ReplacedBy: links.ReplacedBy, Replaces: links.Replaces, Job: links.Job, Erased: e.erased(), Unsealed: e.unsealed,
+		ReplacedBy: links.ReplacedBy, Replaces: links.Replaces, Job: links.Job, Erased: e.erased(), Unsealed: unseal,
 	}
 	if e.Corrected != nil {
 		corrected, _ := a.ShowPayload(e.Corrected)

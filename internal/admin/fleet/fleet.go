@@ -35,6 +35,15 @@ type Unchecked struct {
 	Reason string `json:"reason"`
 }
 
+// Note adds to a list of what was not checked, unless that says it already.
+func Note(list *[]Unchecked, more ...Unchecked) {
+	for _, u := range more {
+		if !slices.Contains(*list, u) {
+			*list = append(*list, u)
+		}
+	}
+}
+
 // New returns a fleet with no members.
 func New() *Fleet { return &Fleet{Patience: 5 * time.Second} }
 

@@ -65,8 +65,10 @@ func (a Admin) resolve(ctx context.Context, action string, s entries.Selection, 
 		return dry, err
 	case err != nil || b.DryRun:
 		return dry, err
+	case dry.Matched == dry.Skipped && b.Detach && dry.Matched > len(ids):
+		return dry, base.Refuse("no job was started: %s", strings.Join(dry.Problems, "\n"))
 	case dry.Matched == dry.Skipped && b.Detach:
-		return dry, base.Refuse("%s", strings.Join(append([]string{"already done: no selected entry is open"}, dry.Problems...), "\n"))
+		return dry, base.Refuse("%w: %s", base.ErrAlreadyDone, strings.Join(append([]string{"no selected entry is open"}, dry.Problems...), "\n"))
 	case len(ids) == 0:
 		return dry, nil
 	}

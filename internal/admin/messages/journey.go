@@ -62,14 +62,22 @@ const (
 )
 
 // Follow finds the messages whose id, key or correlation id is text. It adds the messages that caused them,
-// those that they caused, and those of their saga instances, up to 100 in all. If it finds none, the journey has no steps.
+// those that they caused, and those of their saga instances, up to 100 in all.
+// If it finds none, it tries again without spaces and quotes around the text. After that, the journey has no steps.
 func (f Fleet) Follow(ctx context.Context, text string) Journey {
 	sites, unchecked := f.Sites(ctx)
 	j := Journey{Steps: []JourneyStep{}, Unchecked: unchecked}
-	if text == "" {
-		return j
+	for _, spelling := range spellings(text) {
+		if len(j.Steps) == 0 {
+			f.gather(ctx, &j, sites, spelling)
+		}
 	}
+	return j
+}
+
+func (f Fleet) gather(ctx context.Context, j *Journey, sites []fleet.Site, text string) {
 	var (
+		paused  []string
 		members = base.Convert(sites, func(s fleet.Site) *fleet.Member { return s.From })
 		logs    = map[base.Touched]*Log{}
 		notes   = map[string]string{}
@@ -79,12 +87,13 @@ func (f Fleet) Follow(ctx context.Context, text string) Journey {
 	for round := 0; len(q.Causes) > 0; round++ {
 		answers, unchecked := fleet.Ask(ctx, f.Fleet, members, q.follow)
 		members = base.Convert(answers, func(a fleet.Answer[leads]) *fleet.Member { return a.From })
-		j.note(unchecked...)
+		fleet.Note(&j.Unchecked, unchecked...)
 		var next []string
 		q = clues{}
 		for _, a := range answers {
-			j.note(a.Value.unchecked...)
+			fleet.Note(&j.Unchecked, a.Value.unchecked...)
 			maps.Copy(notes, a.Value.notes)
+			paused = append(paused, a.Value.paused...)
 			for _, s := range a.Value.sagas {
 				j.Sagas = append(slices.DeleteFunc(j.Sagas, func(o JourneySaga) bool { return o.Service == s.Service && o.Saga == s.Saga && o.ID == s.ID }), s)
 			}
@@ -104,20 +113,19 @@ func (f Fleet) Follow(ctx context.Context, text string) Journey {
 			switch {
 			case id == "" || known[id]:
 			case len(logs)+len(q.Causes) >= maxSteps:
-				j.note(fleet.Unchecked{Reason: fmt.Sprintf("more than %d messages are related, and the others are left out: follow one of them by its id", maxSteps)})
+				fleet.Note(&j.Unchecked, fleet.Unchecked{Reason: fmt.Sprintf("more than %d messages are related, and the others are left out: follow one of them by its id", maxSteps)})
 			default:
 				known[id], q.Causes = true, append(q.Causes, id)
 			}
 		}
 	}
 	for _, l := range logs {
-		expectEverywhere(l, sites)
+		l.expect(reached(l, sites), paused)
 		l.Caused, l.Note = []Summary{}, cmp.Or(l.Note, notes[l.ID])
 		l.conclude()
 	}
 	j.Steps = arrange(slices.Collect(maps.Values(logs)))
 	j.sumUp()
-	return j
 }
 
 // sumUp moves each refusal from the reply to the command that was refused, and finds the trouble.
@@ -153,14 +161,6 @@ func (j *Journey) sumUp() {
 	j.Summary = strings.Join(base.Convert(slices.Sorted(maps.Keys(counts)), func(s State) string { return fmt.Sprint(counts[s], " ", s) }), ", ")
 }
 
-func (j *Journey) note(unchecked ...fleet.Unchecked) {
-	for _, u := range unchecked {
-		if !slices.Contains(j.Unchecked, u) {
-			j.Unchecked = append(j.Unchecked, u)
-		}
-	}
-}
-
 // clues are what one round of a search asks each database. The causes are also read as messages.
 type clues tables.Kin
 
@@ -169,6 +169,7 @@ type leads struct {
 	logs      []*Log
 	ids       []string // of related messages
 	unchecked []fleet.Unchecked
+	paused    []string // queues
 	sagas     []JourneySaga
 	notes     map[string]string // what the messages meant to a saga, by id
 }
@@ -179,6 +180,9 @@ func (l *leads) note(service, format string, args ...any) {
 
 func (c clues) follow(ctx context.Context, a *base.Scope) (l leads, err error) {
 	pool, service := a.DB.Pool(), a.Config.Service
+	if l.paused, err = tables.Pauses.All(ctx, pool); err != nil {
+		return l, err
+	}
 	// The queue comes before the history, so that a message which moves meanwhile is found twice rather than never.
 	var whole bool
 	if l.ids, whole, err = tables.Queue.Related(ctx, pool, tables.Kin(c), recentRows, maxSteps+1); err != nil {
@@ -282,14 +286,13 @@ func merge(l, other *Log) *Log {
 	return l
 }
 
-// expectEverywhere adds the handlers of all databases that should get a sent message and have no record of it.
-func expectEverywhere(l *Log, sites []fleet.Site) {
-	publisher := slices.IndexFunc(sites, func(s fleet.Site) bool { return s.From.Service == l.Service })
+// reached returns the subscriptions, in all databases, that the message's transport can reach.
+func reached(l *Log, sites []fleet.Site) (subs []tables.Subscription) {
 	for _, s := range sites {
-		l.expect(slices.DeleteFunc(slices.Clone(s.Value), func(sub tables.Subscription) bool {
-			return publisher >= 0 && !sites[publisher].Reaches(sub)
-		}))
+		subs = append(subs, s.Value...)
 	}
+	publisher := slices.IndexFunc(sites, func(s fleet.Site) bool { return s.From.Service == l.Service })
+	return slices.DeleteFunc(subs, func(sub tables.Subscription) bool { return publisher >= 0 && !sites[publisher].Reaches(sub) })
 }
 
 // arrange puts each message after its cause.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -81,8 +80,8 @@ func (a Admin) Waiting(ctx context.Context, l WaitingFilter) (page base.Page[Wai
 	if page.Next == "" && in.Until != (tables.Position{}) {
 		page.Next = base.NextAfter(listPlace{Position: in.Until})
 	}
-	if page.Items = base.Convert(found, func(l listed) Waiting { return l.Waiting }); err == nil && l.State == Prepared {
-		err = a.datePrepared(ctx, page.Items)
+	if page.Items = base.Convert(found, func(l listed) Waiting { return l.Waiting }); err == nil && (l.State == Prepared || l.Handler != "") {
+		err = a.complete(ctx, page.Items, l.Handler)
 	}
 	if err == nil && len(found) == 0 && l.Handler != "" {
 		_, err = a.Subscription(ctx, l.Handler) // a slip in the name must not look like an empty queue
@@ -125,20 +124,16 @@ func (a Admin) appendRows(ctx context.Context, found []listed, in tables.Listing
 	return found, err
 }
 
-// datePrepared gives prepared messages their true age. A message gets a newer row whenever its checks start again.
-func (a Admin) datePrepared(ctx context.Context, waiting []Waiting) error {
-	at := map[tables.Prepared]time.Time{}
-	for ids := range slices.Chunk(base.Convert(waiting, func(w Waiting) string { return w.ID }), idsPerQuery) {
-		decisions, err := tables.Decisions.ByMessage(ctx, a.DB.Pool(), ids...)
-		if err != nil {
-			return err
-		}
-		for _, d := range decisions {
-			at[d.Prepared] = d.PreparedAt
-		}
-	}
+// complete adds what a row does not say: the message's outcome at the handler, or else when it was prepared.
+// A prepared message gets a newer row whenever its checks start again.
+func (a Admin) complete(ctx context.Context, waiting []Waiting, handler string) error {
+	logs, err := a.logsOf(ctx, base.Convert(waiting, func(w Waiting) string { return w.ID }))
 	for i, w := range waiting {
-		waiting[i].CommittedAt = cmp.Or(at[tables.Prepared{Service: a.Config.Service, Topic: w.Topic, ID: w.ID}], w.CommittedAt)
+		l := logs[base.Touched{Topic: w.Topic, ID: w.ID}]
+		waiting[i].Handlers = slices.DeleteFunc(l.summary().Handlers, func(o Outcome) bool { return o.Name(a.Config.Service) != handler })
+		if handler == "" {
+			waiting[i].CommittedAt = cmp.Or(l.PreparedAt, w.CommittedAt)
+		}
 	}
-	return nil
+	return err
 }

@@ -194,19 +194,18 @@ func (t *tracer) audit(ctx context.Context) error {
 
 // erased sets the state too, unless a copy of the message has come since.
 func (l *Log) erased(at time.Time) {
-	unfinished := func(o Outcome) bool { return o.State == Dead || o.State == ConsumeFailed || o.State == Postponed }
+	unfinished := func(o Outcome) bool {
+		return o.State == Dead || o.State == ConsumeFailed || o.State == Postponed || o.State == Running
+	}
 	if l.ErasedAt = at; l.Message == nil && l.State != Dead && !slices.ContainsFunc(l.Handlers, unfinished) {
 		l.State, l.Note = Erased, "an operator erased its payload, metadata and errors"
 	}
 }
 
-const (
-	keepsNoRecord = "it keeps no record of what it has handled"
-	noRecord      = "no record: the message is in the broker, being handled, or lost"
-)
+const keepsNoRecord = "it keeps no record of what it has handled"
 
 // expect adds the handlers that should get a sent message and have no record of it.
-func (l *Log) expect(subs []tables.Subscription) {
+func (l *Log) expect(subs []tables.Subscription, paused []string) {
 	if l.State != Sent && l.State != "" {
 		return
 	}
@@ -226,8 +225,10 @@ func (l *Log) expect(subs []tables.Subscription) {
 			o.State, o.Note = Skipped, "it does not take this tag"
 		case !sub.Recorded:
 			o.State, o.Note = Sent, keepsNoRecord
+		case slices.Contains(paused, sub.Queue):
+			o.State, o.Note, o.Paused = Sent, handlerPaused, true
 		default:
-			o.State, o.Note = Sent, noRecord
+			o.State, o.Note = Sent, "no record: the message is in the broker, being handled, or lost"
 		}
 	}
 }

@@ -84,23 +84,33 @@ func (a Admin) Touched(ctx context.Context, action int64, after string, limit in
 	return page, err
 }
 
-// summarize completes summaries from the messages' logs, so that a list and a trace cannot disagree. It drops a message that has just expired.
+// summarize completes summaries from the messages' logs. It drops a message that has just expired.
 func (a Admin) summarize(ctx context.Context, found []Summary) ([]Summary, error) {
+	logs, err := a.logsOf(ctx, base.Convert(found, func(s Summary) string { return s.ID }))
 	summaries := make([]Summary, 0, len(found))
-	for some := range slices.Chunk(found, idsPerQuery) {
-		logs, err := a.trace(ctx, base.Convert(some, func(s Summary) string { return s.ID })...)
+	for _, s := range found {
+		if l, kept := logs[base.Touched{Topic: s.Topic, ID: s.ID}]; kept {
+			whole := l.summary()
+			whole.CommittedAt = cmp.Or(whole.CommittedAt, s.CommittedAt)
+			summaries = append(summaries, whole)
+		}
+	}
+	return summaries, err
+}
+
+// logsOf traces the messages of a list, so that the list and a message's own page cannot disagree.
+func (a Admin) logsOf(ctx context.Context, ids []string) (map[base.Touched]Log, error) {
+	found := map[base.Touched]Log{}
+	for some := range slices.Chunk(ids, idsPerQuery) {
+		logs, err := a.trace(ctx, some...)
 		if err != nil {
 			return nil, err
 		}
-		for _, s := range some {
-			if i := slices.IndexFunc(logs, func(l Log) bool { return l.ID == s.ID && l.Topic == s.Topic }); i >= 0 {
-				whole := logs[i].summary()
-				whole.CommittedAt = cmp.Or(whole.CommittedAt, s.CommittedAt)
-				summaries = append(summaries, whole)
-			}
+		for _, l := range logs {
+			found[base.Touched{Topic: l.Topic, ID: l.ID}] = l
 		}
 	}
-	return summaries, nil
+	return found, nil
 }
 
 func (l Log) summary() Summary {
@@ -117,7 +127,7 @@ func (l Log) summary() Summary {
 // AtOtherHandlers says what the handlers that are left do with the messages of some entries. Handlers that have given a message up are left out.
 func AtOtherHandlers(ctx context.Context, scope *base.Scope, entries []poison.Entry, chosen func(poison.Entry) bool) ([]string, error) {
 	logs, err := Admin{scope}.trace(ctx, base.Convert(entries, func(e poison.Entry) string { return e.MessageID })...)
-	does := map[State]string{Sent: "still gets %s", ConsumeFailed: "still gets %s", Postponed: "still gets %s", Consumed: "has handled %s already", Dead: "keeps %s as poison"}
+	does := map[State]string{Sent: "still gets %s", ConsumeFailed: "still gets %s", Postponed: "still gets %s", Running: "is running %s now", Consumed: "has handled %s already", Dead: "keeps %s as poison"}
 	counts := map[[2]string]int64{}
 	for _, l := range logs {
 		if !slices.ContainsFunc(entries, func(e poison.Entry) bool { return e.MessageID == l.ID && e.Topic == l.Topic && e.Handler != "" }) {

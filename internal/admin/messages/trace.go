@@ -171,12 +171,7 @@ func (a Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
 	paused, err := tables.Pauses.All(ctx, a.DB.Pool())
 	logs := make([]Log, 0, len(found))
 	for _, log := range found {
-		log.expect(subs)
-		for i, o := range log.Handlers {
-			if o.Note == noRecord && slices.Contains(paused, tables.HandlerQueue(o.Service, o.Handler)) {
-				log.Handlers[i].Paused, log.Handlers[i].Note = true, handlerPaused
-			}
-		}
+		log.expect(subs, paused)
 		log.conclude()
 		logs = append(logs, *log)
 	}

@@ -19,11 +19,7 @@ import (
 // Cancel deletes the unsent messages that have the id, as [Log.Unsent] lists them. If one is already on its way, that is [ErrRefused].
 // Here and in [Admin.Settle] the topic may be empty, unless the id was used on several.
 func (a Admin) Cancel(ctx context.Context, topic, id string) error {
-	topic, err := a.topicOf(ctx, topic, id)
-	if err != nil {
-		return err
-	}
-	return a.Change(ctx, &base.Record{Action: "cancel", Target: fmt.Sprintf("message %q of %s", id, topic)}, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
+	return a.changeMessage(ctx, "cancel", topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) ([]base.Touched, error) {
 		ref := base.Touched{Topic: topic, ID: id}
 		switch deleted, left, err := tables.Queue.Cancel(ctx, tx.Querier, tables.OutboxQueue(a.Config.Service), topic, id); {
 		case err != nil || deleted > 0 && left == 0:
@@ -47,26 +43,26 @@ func (a Admin) Cancel(ctx context.Context, topic, id string) error {
 // Settle decides a prepared message, even one whose checks have run out. [outbox.Unknown] asks for a check now,
 // and starts the checks again if they have run out. A decision contrary to an earlier one is [ErrRefused].
 func (a Admin) Settle(ctx context.Context, topic, id string, decision outbox.Decision) error {
-	action, decides := map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision]
-	return a.changeMessage(ctx, cmp.Or(action, "resume_checks"), topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) error {
-		p := tables.Prepared{Service: a.Config.Service, Topic: topic, ID: id}
-		switch was, err := tables.Decisions.Lock(ctx, tx, p); {
-		case err != nil && !errors.Is(err, sql.ErrNoRows):
-			return err
-		case decides && was == decision.String():
-			return base.ErrAlreadyDone
-		case decides:
-			return poisonstore.Settle(ctx, tx, p, decision.String(), tables.ByOperator)
-		case err != nil:
-			return base.NotFound("no message %q of %s is prepared", id, topic)
-		case was != tables.Undecided:
-			return base.Refuse("message %q needs no check: it is already %s", id, strings.ReplaceAll(was, "_", " "))
-		}
-		return checkNow(ctx, tx, p)
+	action := cmp.Or(map[outbox.Decision]string{outbox.Commit: "commit", outbox.Rollback: "rollback"}[decision], "resume_checks")
+	return a.changeMessage(ctx, action, topic, id, func(ctx context.Context, tx *sqldb.Tx, topic string) ([]base.Touched, error) {
+		return []base.Touched{{Topic: topic, ID: id}}, settle(ctx, tx, tables.Prepared{Service: a.Config.Service, Topic: topic, ID: id}, decision)
 	})
 }
 
-func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
+func settle(ctx context.Context, tx *sqldb.Tx, p tables.Prepared, decision outbox.Decision) error {
+	decides := decision == outbox.Commit || decision == outbox.Rollback
+	switch was, err := tables.Decisions.Lock(ctx, tx, p); {
+	case err != nil && !errors.Is(err, sql.ErrNoRows):
+		return err
+	case decides && was == decision.String():
+		return base.ErrAlreadyDone
+	case decides:
+		return poisonstore.Settle(ctx, tx, p, decision.String(), tables.ByOperator)
+	case err != nil:
+		return base.NotFound("no message %q of %s is prepared", p.ID, p.Topic)
+	case was != tables.Undecided:
+		return base.Refuse("message %q needs no check: it is already %s", p.ID, strings.ReplaceAll(was, "_", " "))
+	}
 	entry, err := poisonstore.Unresolved(ctx, tx.Querier, p)
 	if err != nil {
 		return err
@@ -80,26 +76,17 @@ func checkNow(ctx context.Context, tx *sqldb.Tx, p tables.Prepared) error {
 	return nil
 }
 
-func (a Admin) changeMessage(ctx context.Context, action, topic, id string, fn func(ctx context.Context, tx *sqldb.Tx, topic string) error) error {
-	topic, err := a.topicOf(ctx, topic, id)
-	if err != nil {
-		return err
+// changeMessage finds the message's topic, unless that is given.
+func (a Admin) changeMessage(ctx context.Context, action, topic, id string, fn func(ctx context.Context, tx *sqldb.Tx, topic string) ([]base.Touched, error)) error {
+	if topic == "" {
+		logs, err := a.Trace(ctx, id)
+		if err != nil {
+			return err
+		} else if len(logs) > 1 {
+			return base.Refuse("id %q was used on both %s and %s: name the topic", id, logs[0].Topic, logs[1].Topic)
+		}
+		topic = logs[0].Topic
 	}
 	r := base.Record{Action: action, Target: fmt.Sprintf("message %q of %s", id, topic)}
-	return a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
-		return []base.Touched{{Topic: topic, ID: id}}, fn(ctx, tx, topic)
-	})
-}
-
-func (a Admin) topicOf(ctx context.Context, topic, id string) (string, error) {
-	if topic != "" {
-		return topic, nil
-	}
-	logs, err := a.Trace(ctx, id)
-	if err != nil {
-		return "", err
-	} else if len(logs) > 1 {
-		return "", base.Refuse("id %q was used on both %s and %s: name the topic", id, logs[0].Topic, logs[1].Topic)
-	}
-	return logs[0].Topic, nil
+	return a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) { return fn(ctx, tx, topic) })
 }

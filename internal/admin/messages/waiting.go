@@ -25,7 +25,7 @@ type Summary struct {
 	// Paused says that it stands still until an operator resumes forwarding or, in a [Waiting], its handler.
 	Paused bool    `json:"paused,omitempty"`
 	Can    Choices `json:"can"`
-	// Handlers has its state at each handler, without the failures. It is empty in a [Waiting].
+	// Handlers has its state at each handler, without the failures. In a [Waiting] it has only the handler whose queue that is.
 	Handlers []Outcome `json:"handlers,omitempty"`
 }
 

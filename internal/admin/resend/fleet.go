@@ -85,9 +85,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) note(service, format string, args ...any) {
-	if u := (fleet.Unchecked{Service: service, Reason: fmt.Sprintf(format, args...)}); !slices.Contains(r.Unchecked, u) {
-		r.Unchecked = append(r.Unchecked, u)
-	}
+	fleet.Note(&r.Unchecked, fleet.Unchecked{Service: service, Reason: fmt.Sprintf(format, args...)})
 }
 
 // attempt runs one check, and names it if it fails.

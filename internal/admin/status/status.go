@@ -174,10 +174,7 @@ type OpenBreaker struct {
 
 // Status reports on the outbox and each handler. It answers without the broker if that takes over two seconds.
 func (a Admin) Status(ctx context.Context) (Status, error) {
-	status, err := a.status(ctx, thorough)
-	if err == nil {
-		err = a.tallyPace(ctx, status.Handlers, a.Config.AlertLag)
-	}
+	status, err := a.status(ctx, thorough, a.Config.AlertLag)
 	if err != nil {
 		return Status{}, fmt.Errorf("status: %w", err)
 	}
@@ -195,7 +192,7 @@ type tally struct {
 	errors map[*string][]string
 }
 
-func (a Admin) status(ctx context.Context, d depth) (Status, error) {
+func (a Admin) status(ctx context.Context, d depth, lag time.Duration) (Status, error) {
 	now, err := a.DB.Now(ctx)
 	if err != nil {
 		return Status{}, err
@@ -214,7 +211,7 @@ func (a Admin) status(ctx context.Context, d depth) (Status, error) {
 		}
 	}
 	t.Topics, t.Handlers = base.ByName(t.topics), base.ByName(t.handlers)
-	return t.Status, nil
+	return t.Status, a.tallyPace(ctx, t.Handlers, lag)
 }
 
 func (a Admin) tallyHandlers(ctx context.Context, t *tally) error {
@@ -373,10 +370,6 @@ func (a Admin) tallySagas(ctx context.Context, t *tally) error {
 
 // Findings is the quick look that a check for incidents takes.
 func Findings(ctx context.Context, scope *base.Scope, lag time.Duration) ([]Finding, error) {
-	a := Admin{scope}
-	status, err := a.status(ctx, glance)
-	if err == nil {
-		err = a.tallyPace(ctx, status.Handlers, lag)
-	}
+	status, err := Admin{scope}.status(ctx, glance, lag)
 	return status.review(lag).findings, err
 }
