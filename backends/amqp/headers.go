@@ -42,6 +42,7 @@ func isBrokerOwned(key string) bool {
 }
 
 func marshal(msg *message.Message, route Topic) (amqp091.Publishing, error) {
+	msg = wire.AMQP.Apply(msg)
 	p, err := stock.DefaultMarshaler{}.Marshal(msg)
 	if err != nil {
 		return p, err

@@ -31,6 +31,7 @@ func needsEscape(key string) bool {
 }
 
 func toRecord(topic string, msg *message.Message) *kgo.Record {
+	msg = wire.Kafka.Apply(msg)
 	record := &kgo.Record{Topic: topic, Value: msg.Payload, Headers: make([]kgo.RecordHeader, 2, 2+len(msg.Metadata))}
 	if envelope.IsTombstone(msg) {
 		record.Value = nil
@@ -128,7 +129,7 @@ func unquoteSpring(headers []kgo.RecordHeader) []kgo.RecordHeader {
 // sizeOf is a little more than the size of a batch that holds only this message's record.
 func sizeOf(topic string, msg *message.Message) int {
 	size := 256 + len(topic) + len(msg.UUID) + len(msg.Metadata[envelope.Key]) + len(msg.Payload)
-	for key, value := range msg.Metadata {
+	for key, value := range wire.Kafka.Apply(msg).Metadata {
 		size += 8 + len(escapedHeader) + len(key) + len(value)
 	}
 	return size

@@ -39,6 +39,7 @@ func asSent(subject string, msg *message.Message) wire.Sent {
 }
 
 func encode(subject string, msg *message.Message) *nats.Msg {
+	msg = wire.NATS.Apply(msg)
 	header := make(nats.Header, len(msg.Metadata)+2)
 	for key, value := range msg.Metadata {
 		switch {

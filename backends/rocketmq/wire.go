@@ -58,6 +58,7 @@ func isPlain(text string) bool {
 
 // encode also returns the message's size.
 func encode(topic string, msg *message.Message) (*remoting.Message, int, error) {
+	msg = wire.RocketMQ.Apply(msg)
 	properties, escaped := make(map[string]string, len(msg.Metadata)+4), url.Values{}
 	for key, value := range msg.Metadata {
 		if isPlain(key) && isPlain(value) && !isSystemProperty(key) {

@@ -1,9 +1,7 @@
 package wire
 
 import (
-	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -41,15 +39,15 @@ func Fit(text string) string {
 // UseStandardID gives the message the id of its CloudEvent, or else CAP's, and reports whether it has one.
 // CAP says which topic its id belongs to. That is checked, unless topic is empty.
 func UseStandardID(msg *message.Message, topic string) bool {
-	id := cloudEventID(msg)
-	name := msg.Metadata["cap-msg-name"]
-	if id == "" && (topic == "" || name == "" || strings.HasSuffix("."+topic, "."+name)) { // a mirror adds a prefix
-		id = msg.Metadata["cap-msg-id"]
+	if useEvent(msg) {
+		return true
 	}
-	if id != "" {
-		msg.UUID = Fit(id)
+	id, name := msg.Metadata["cap-msg-id"], msg.Metadata["cap-msg-name"]
+	if id == "" || topic != "" && name != "" && !strings.HasSuffix("."+topic, "."+name) { // a mirror adds a prefix
+		return false
 	}
-	return id != ""
+	msg.UUID = Fit(id)
+	return true
 }
 
 // UseIDHeader makes the message's id from its header "id", and reports whether it has one.
@@ -66,30 +64,4 @@ func UseIDHeader(msg *message.Message) bool {
 		msg.UUID = WithContent(id, msg)
 	}
 	return true
-}
-
-// cloudEventHeaders are those of the binary mode on Kafka, on AMQP (two), on RocketMQ, and in Spring on any transport.
-var cloudEventHeaders = [...]struct{ id, source string }{
-	{"ce_id", "ce_source"}, {"cloudEvents_id", "cloudEvents_source"}, {"cloudEvents:id", "cloudEvents:source"}, {"CE_id", "CE_source"}, {"ce-id", "ce-source"},
-}
-
-// cloudEventID includes the source, because an event's id is unique only within it.
-func cloudEventID(msg *message.Message) string {
-	var event struct{ ID, Source string }
-	if m := msg.Metadata; isStructured(cmp.Or(m[envelope.ContentType], m["content-type"], m["contentType"], m["CE_contenttype"])) {
-		_ = json.Unmarshal(msg.Payload, &event) // a payload in another format has no id that can be read here
-	}
-	for _, header := range cloudEventHeaders {
-		if event.ID == "" {
-			event.ID, event.Source = msg.Metadata[header.id], msg.Metadata[header.source]
-		}
-	}
-	if event.ID == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s@%x", event.ID, sha256.Sum256([]byte(event.Source)))
-}
-
-func isStructured(contentType string) bool {
-	return strings.HasPrefix(strings.ToLower(contentType), "application/cloudevents")
 }

@@ -1,4 +1,4 @@
-// Package wire is what the brokers' backends share to read other producers' messages: which id to trust, and how to unpack a payload.
+// Package wire is what it takes to exchange messages with other programs: which id to trust, how to unpack a payload, content types and CloudEvents.
 package wire
 
 import (
