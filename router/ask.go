@@ -117,7 +117,7 @@ type submission struct {
 
 // create refuses a request that would never be answered. It calls write once it has the keys, so that no transaction of Millrace's waits for them.
 func (q Request[Q, A]) create(ctx context.Context, r *Router, id string, value Q, opts []outbox.Option, write func(context.Context, submission) error) error {
-	s := submission{Asker: envelope.Asker{Service: r.cfg.Service, Topic: q.topic.name, ID: id}}
+	s := submission{Asker: envelope.Asker{Service: r.cfg.Service, Topic: q.topic.name, ID: q.topic.MessageID(id)}}
 	opts = append(slices.Clip(opts), outbox.ID(id), outbox.Metadata(envelope.Request, s.String()))
 	switch err := q.check(); {
 	case err != nil:
@@ -168,8 +168,8 @@ func (s submission) write(ctx context.Context, r *Router, tx outbox.QueryTx) (is
 // It returns [ErrNoRequest] at once unless the request has been committed.
 func (q Request[Q, A]) Wait(ctx context.Context, r *Router, id string) (answer A, err error) {
 	var row tables.Answer
-	asker := envelope.Asker{Service: r.cfg.Service, Topic: q.topic.name, ID: id}
-	err = r.db().Await(ctx, tables.Requests{Service: asker.Service, Topic: asker.Topic}, id, func(ctx context.Context, s sqldb.Querier) (done bool, err error) {
+	asker := envelope.Asker{Service: r.cfg.Service, Topic: q.topic.name, ID: q.topic.MessageID(id)}
+	err = r.db().Await(ctx, tables.Requests{Service: asker.Service, Topic: asker.Topic}, asker.ID, func(ctx context.Context, s sqldb.Querier) (done bool, err error) {
 		row, err = tables.Answers.Get(ctx, s, asker)
 		return row.State != tables.AnswerAwaited, err
 	})

@@ -1,94 +1,169 @@
-//go:build integration
-
 package router_test
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/millrace-go/millrace/middleware"
+	"github.com/millrace-go/millrace/internal/testenv"
+	"github.com/millrace-go/millrace/internal/testenv/testkeys"
+	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/poison"
 	"github.com/millrace-go/millrace/router"
+	"github.com/millrace-go/millrace/router/routertest"
 )
 
-type cloudEvent struct {
-	ID     string          `json:"id"`
-	Source string          `json:"source"`
-	Type   string          `json:"type"`
-	Data   json.RawMessage `json:"data"`
-	Binary []byte          `json:"data_base64"`
-}
-
-func readCloudEvent(metadata message.Metadata, payload []byte) (e cloudEvent, err error) {
-	if strings.HasPrefix(strings.ToLower(metadata["content_type"]), "application/cloudevents") { // structured mode
-		if err := json.Unmarshal(payload, &e); err != nil {
-			return e, err
+func TestCloudEventsTakeEffectOnceForEachSourceAndID(t *testing.T) {
+	everywhere(t, func(s *shop) {
+		sealed := router.NewTopic[event](testenv.Name(s, "secret")).Sealed()
+		r, seen := s.Router(router.WithKeys(testkeys.New("k1")), router.WithSealed(sealed)), make(chan map[string]string, 10)
+		topics := map[string]router.Topic[event]{"clear": s.Topic, "sealed": sealed}
+		for name, topic := range topics {
+			topic.WithCloudEvents(router.CloudEvents{Type: "com.shop.paid"}).Handle(r, name, func(ctx context.Context, tx *sql.Tx, e event) error {
+				seen <- router.Message(ctx).CloudEvent
+				return record(ctx, tx, name, e.N)
+			}, router.Ordered(), router.Tags("com.shop.paid"))
 		}
-		if e.Binary != nil {
-			e.Data = e.Binary
+		s.Start(r)
+		for name, topic := range topics {
+			for _, sent := range []struct {
+				source     string
+				structured bool
+				n          int
+			}{{"/till", false, 1}, {"/till", true, 1}, {"/web", true, 2}, {"/web", false, 2}, {"/app", false, 3}} {
+				events := topic.WithCloudEvents(router.CloudEvents{Source: sent.source, Type: "com.shop.paid", Structured: sent.structured})
+				_, err := events.Send(s.Context(), r, event{N: sent.n}, outbox.ID("7"), outbox.Key("k"), outbox.Metadata("ce_subject", "order"))
+				require.NoError(s, err)
+			}
+			s.Expect(name, 1, 2, 3)
 		}
-	} else { // binary mode
-		header := func(name string) string { return cmp.Or(metadata["cloudEvents_"+name], metadata["cloudEvents:"+name]) }
-		e = cloudEvent{ID: header("id"), Source: header("source"), Type: header("type"), Data: payload}
-	}
-	if e.ID == "" || e.Source == "" {
-		return e, errors.New("not a CloudEvent: it has no id or no source")
-	}
-	return e, nil
-}
-
-func TestCloudEventsInBothModes(t *testing.T) {
-	s := onRabbitMQ(t)
-	r, topic := s.Router(), s.Topic.Name()
-	apply := func(ctx context.Context, tx *sql.Tx, e cloudEvent) error {
-		var data event
-		if err := json.Unmarshal(e.Data, &data); err != nil {
-			return err
+		s.AwaitPoison(r, poison.Open, 0)
+		attributes := testenv.Receive(s, seen)
+		assert.NotEmpty(s, attributes["time"])
+		delete(attributes, "time")
+		assert.Equal(s, map[string]string{
+			"specversion": "1.0", "id": "7", "source": "/till", "type": "com.shop.paid", "subject": "order", "partitionkey": "k", "datacontenttype": "application/json",
+		}, attributes)
+		for range 5 {
+			assert.Equal(s, "order", testenv.Receive(s, seen)["subject"], "also within a sealed payload")
 		}
-		return record(ctx, tx, e.Type, data.N)
-	}
-	router.NewTopic[[]byte](topic).Handle(r, "ledger", func(ctx context.Context, tx *sql.Tx, payload []byte) error {
-		e, err := readCloudEvent(router.Message(ctx).Metadata, payload)
-		if err != nil {
-			return middleware.Permanent(err)
-		}
-		return apply(ctx, tx, e)
 	})
-	s.Start(r)
+}
 
-	structured := func(rest string) amqp091.Publishing {
-		return amqp091.Publishing{ContentType: "application/cloudevents+json; charset=utf-8", Body: []byte(`{"specversion":"1.0","type":"paid",` + rest + `}`)}
-	}
-	binary := func(prefix, source, id, data string) amqp091.Publishing {
-		return amqp091.Publishing{ContentType: "application/json", Body: []byte(data), Headers: amqp091.Table{
-			prefix + "specversion": "1.0", prefix + "type": "paid", prefix + "source": source, prefix + "id": id,
-		}}
-	}
-	ch := plainChannel(s)
-	for i, p := range []amqp091.Publishing{
-		structured(`"source":"/till","id":"1","data":{"n":1}`),
-		binary("cloudEvents:", "/till", "1", `{"n":1}`), // the same event in the other mode
-		binary("cloudEvents_", "/web", "1", `{"n":2}`),  // the same id from another source
-		structured(`"source":"/till","id":"2","data_base64":"eyJuIjozfQ=="`),
-		{Body: []byte(`{"n":4}`)},
+func TestReadingCloudEvents(t *testing.T) {
+	t.Parallel()
+	const head = `{"specversion":"1.0","id":"1","source":"/till","type":"paid",`
+	topic := router.NewTopic[event]("paid").WithCloudEvents(router.CloudEvents{})
+	structured := message.Metadata{"content-type": "Application/CloudEvents+JSON; charset=utf-8"}
+	for _, c := range []struct {
+		metadata         message.Metadata
+		payload, refusal string
+	}{
+		{structured, head + `"data":{"n":7}}`, ""},
+		{structured, "\uFEFF" + head + `"subject":null,"data":null,"data_base64":"eyJuIjo3fQ=="}`, ""},
+		{structured, head + `"datacontenttype":"text/plain","data":"{\"n\":7}"}`, ""},
+		{nil, head + `"data":{"n":7}}`, ""},
+		{nil, `{"n":7}`, ""}, // it was stored before the topic had CloudEvents
+		{nil, `{"n":7,"specversion":"1.0"}`, ""},
+		{message.Metadata{"cloudEvents:specversion": "1.0", "cloudEvents:id": "1", "cloudEvents:source": "/till", "cloudEvents:type": "paid"}, `{"n":7}`, ""},
+		{message.Metadata{"ce_specversion": "1.0", "ce_id": "1", "ce_type": "paid"}, `{"n":7}`, "has no source"},
+		{structured, strings.Replace(head, "paid", "refunded", 1) + `"data":{"n":7}}`, "type is not paid"},
+		{structured, head + `"datacontenttype":"application/xml","data":"<n/>"}`, `the payload is "application/xml"`},
+		{structured, head + `"millraceversion":2,"data":{"n":7}}`, "is version 2"},
+		{structured, head + `"data":{"n":7},"data_base64":"eyJuIjo4fQ=="}`, "both data and data_base64"},
+		{structured, head + `"data_base64":"?"}`, "not base64"},
+		{structured, head + `"subject":"a"}`, "not valid JSON"},
+		{structured, `null`, "has no specversion"},
+		{structured, `[]`, "read a structured CloudEvent"},
+		{structured, head + `"data":{"n":7},}`, "not valid JSON at byte"},
+		{structured, head + `"data":{"n":7},"data":{"n":8}}`, "read a structured CloudEvent"},
+		{message.Metadata{"content_type": "application/cloudevents-batch+json"}, `[]`, "a batch"},
 	} {
-		p.MessageId = fmt.Sprint("delivery ", i)
-		require.NoError(t, ch.Publish(topic, "", false, false, p))
+		value, err := topic.Decode(&message.Message{Metadata: c.metadata, Payload: []byte(c.payload)})
+		if c.refusal != "" {
+			assert.ErrorContains(t, err, c.refusal, c.payload)
+		} else if assert.NoError(t, err, c.payload) {
+			assert.Equal(t, 7, value.N)
+		}
 	}
-	dead := s.AwaitPoison(r, poison.Open, 2)
-	assert.Contains(t, dead[0].Error+dead[1].Error, "not a CloudEvent")
-	assert.Contains(t, dead[0].Error+dead[1].Error, "a different payload", "the other mode has the same id")
-	s.Stored().Queued().Await(0)
-	s.Expect("paid", 1, 2, 3)
+
+	whole := &message.Message{Metadata: structured, Payload: []byte(head + `"data":{"id":"order-7"}}`)}
+	_, err := router.NewTopic[struct{ ID string }]("paid").Decode(whole)
+	assert.ErrorContains(t, err, "call WithCloudEvents", "the event's id is not the order's")
+	_, err = router.NewTopic[struct{ Data struct{ ID string } }]("paid").Decode(whole)
+	assert.NoError(t, err, "a type may be the event itself")
+}
+
+func TestCloudEventsThatCannotBePublished(t *testing.T) {
+	t.Parallel()
+	from := func(source string) router.Topic[event] {
+		return router.NewTopic[event]("paid").WithCloudEvents(router.CloudEvents{Source: source})
+	}
+	for refusal, option := range map[string]outbox.Option{
+		"remove outbox.Tag":         outbox.Tag("other"),
+		"remove the metadata ce_id": outbox.Metadata("ce_id", "1"),
+		"use a name of a-z":         outbox.Metadata("ce_Tenant_ID", "1"),
+		"RFC 3339":                  outbox.Metadata("ce_time", "today"),
+		"must be UTF-8":             outbox.ID("\xff"),
+		"may have 190 bytes":        outbox.ID(strings.Repeat("s", 191)),
+	} {
+		_, err := from("/shop").Message(event{}, option)
+		assert.ErrorIs(t, err, outbox.ErrInvalid)
+		assert.ErrorContains(t, err, refusal)
+	}
+	for _, source := range []string{"", "my shop"} {
+		assert.ErrorContains(t, from(source).Validate(), "set Source to a URI reference")
+	}
+}
+
+func TestACloudEventIsCancelledAndSettledByItsOwnID(t *testing.T) {
+	t.Parallel()
+	h, topic := routertest.New(t, router.Config{}), router.NewTopic[event]("paid").Optional().WithCloudEvents(router.CloudEvents{Source: "/shop"})
+	_, err := topic.Send(t.Context(), h.Router, event{N: 1}, outbox.ID("late"), outbox.After(time.Minute))
+	require.NoError(t, err)
+	tx, err := h.DB.Begin()
+	require.NoError(t, err)
+	_, err = topic.Cancel(t.Context(), h.Router, tx, "late")
+	require.NoError(t, err)
+	require.NoError(t, tx.Commit())
+
+	_, err = topic.Prepare(t.Context(), h.Router, event{N: 2}, outbox.ID("a"))
+	require.NoError(t, err)
+	require.NoError(t, topic.Settle(t.Context(), h.Router, "a", outbox.Commit))
+	p, err := topic.Prepare(t.Context(), h.Router, event{N: 3})
+	require.NoError(t, err)
+	require.NoError(t, topic.Settle(t.Context(), h.Router, p.ID, outbox.Commit))
+	h.Advance(time.Hour)
+	routertest.RequirePublished(h, topic, event{N: 2}, event{N: 3})
+}
+
+func TestARequestMayBeACloudEvent(t *testing.T) {
+	s := onSQLite(t)
+	binary := router.NewRequest[string](s.Topic.WithCloudEvents(router.CloudEvents{Source: "/api"}))
+	whole := s.Topic.WithCloudEvents(router.CloudEvents{Source: "/api", Structured: true})
+	r := bankAndAsker(s, binary)
+	for _, q := range []request{binary, router.NewRequest[string](whole)} {
+		requireAnswer(s, r, q, "good", 1)
+		requireAnswer(s, r, q, "bad", -2)
+		requireAnswer(s, r, q, whole.MessageID("passed on"), 3)
+	}
+	s.Expect("bank", 1, 3)
+}
+
+func TestAConsumerIsTestedWithoutASource(t *testing.T) {
+	t.Parallel()
+	h, topic := routertest.New(t, router.Config{}), router.NewTopic[event]("paid").WithCloudEvents(router.CloudEvents{Type: "com.shop.paid"})
+	var attributes map[string]string
+	topic.HandleExternal(h.Router, "ledger", func(ctx context.Context, _ event) error {
+		attributes = router.Message(ctx).CloudEvent
+		return nil
+	})
+	routertest.Deliver(h, topic, event{N: 1})
+	assert.Equal(t, "com.shop.paid", attributes["type"])
 }

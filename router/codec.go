@@ -3,8 +3,14 @@ package router
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/codec"
+	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/wire"
 )
 
 // A Codec turns a topic's values into payloads and back.
@@ -12,7 +18,7 @@ type Codec[T any] interface {
 	Marshal(value T) ([]byte, error)
 	// Unmarshal must neither change nor keep the payload.
 	Unmarshal(payload []byte) (T, error)
-	// ContentType labels the messages, unless it is empty.
+	// ContentType labels the messages, and makes those poison whose label names another encoding. If it is empty, it does neither.
 	ContentType() string
 }
 
@@ -31,7 +37,7 @@ func (jsonCodec[T]) Unmarshal(payload []byte) (T, error) { return codec.Unmarsha
 
 // checkTypes refuses a topic whose values cannot be read without loss. A program that only consumes need not be able to write them.
 func (t Topic[T]) checkTypes() error {
-	if _, isJSON := t.codec.(jsonCodec[T]); isJSON {
+	if t.isJSON() {
 		if err := codec.CheckRead[T](); err != nil {
 			return err
 		}
@@ -42,10 +48,31 @@ func (t Topic[T]) checkTypes() error {
 // Validate says why no value of the topic can be published, for example because its type has an unexported field.
 // Publishing checks that too. Call Validate to find out at start-up, or in a test.
 func (t Topic[T]) Validate() error {
-	if _, isJSON := t.codec.(jsonCodec[T]); isJSON {
-		return cmp.Or(t.check(), codec.Check[T]())
+	if t.isJSON() {
+		return cmp.Or(t.check(), t.checkSource(), codec.Check[T]())
 	}
-	return t.check()
+	return cmp.Or(t.check(), t.checkSource())
+}
+
+func (t Topic[T]) isJSON() bool {
+	_, is := t.codec.(jsonCodec[T])
+	return is
+}
+
+// checkContent refuses a payload of another type, which a codec might read as a wrong value.
+func (t Topic[T]) checkContent(contentType string) error {
+	if t.isJSON() && wire.IsStructured(contentType) && codec.Lacks[T]("data", "data_base64", "specversion") {
+		return errors.New("the payload is a structured CloudEvent, and the topic's type is not: call WithCloudEvents on the topic")
+	}
+	return wire.CheckContent(contentType, t.codec.ContentType())
+}
+
+// withFraming names a likely cause of an error in decoding.
+func withFraming(msg *message.Message, payload []byte, err error) error {
+	if framing := wire.Framing(payload, !seal.WasOpened(msg.Context())); framing != "" {
+		return fmt.Errorf("%w; %s", err, framing)
+	}
+	return err
 }
 
 type bytesCodec struct{}

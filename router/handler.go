@@ -11,6 +11,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/catalog"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/heal"
 	"github.com/millrace-go/millrace/internal/mask"
@@ -35,6 +36,7 @@ type handler struct {
 	poisonLog *mask.Line
 	// events are the types that the handler of a stream knows.
 	events []string
+	types  []catalog.Message
 	// raw says that the topic was given by name. Otherwise sealed says whether the code seals it.
 	raw, sealed bool
 
@@ -93,7 +95,7 @@ func (t Topic[T]) add(r *Router, h *handler, isNil bool, opts []HandlerOption, f
 	if !isNil {
 		h.fn = withoutOutput(t.decoding(fn))
 	}
-	h.copiesDiffer, h.sealed = t.copiesDiffer, t.sealed
+	h.copiesDiffer, h.sealed, h.types = t.copiesDiffer, t.sealed, []catalog.Message{t.Describe()}
 	if t.isEvent {
 		h.events, h.ignoreUnknown = []string{t.event}, true
 	}
@@ -145,7 +147,10 @@ func (r *Router) add(h *handler, opts []HandlerOption, topicErr error) {
 		if h.topic == envelope.SagaTopic(r.cfg.Service, h.name) {
 			h.tags = nil // a saga's options go to all its handlers, but its replies and timers must never be filtered
 		}
-		var err error
+		err := r.list(h)
+		if err != nil {
+			return err
+		}
 		if h.cfg, err = r.configOf(h); err != nil {
 			return err
 		}

@@ -28,6 +28,8 @@ type Info struct {
 	IdempotencyKey string
 	// Metadata is a copy of the message's headers.
 	Metadata message.Metadata
+	// CloudEvent has the attributes of a CloudEvent, such as "id", "source" and "subject". It is nil for any other message.
+	CloudEvent map[string]string
 }
 
 // Message describes the message in a handler's context. Elsewhere it returns the zero Info.
@@ -41,6 +43,6 @@ func Message(ctx context.Context) Info {
 		ID: msg.UUID, Key: msg.Metadata[envelope.Key], Tag: msg.Metadata[envelope.Tag], Tenant: msg.Metadata[envelope.Tenant],
 		RoutingKey: cmp.Or(msg.Metadata[envelope.AMQPRoutingKey], msg.Metadata[envelope.RoutingKey]),
 		Attempt:    middleware.Attempt(ctx), PublishedAt: envelope.Published(msg), Deadline: deadline,
-		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata),
+		IdempotencyKey: middleware.IdempotencyKey(ctx), Metadata: maps.Clone(msg.Metadata), CloudEvent: eventAttributes(ctx, msg),
 	}
 }

@@ -26,7 +26,7 @@ func (t Topic[T]) Prepare(ctx context.Context, r *Router, value T, opts ...outbo
 
 // Settle decides a prepared message. The first decision is final, and a contrary one is [outbox.ErrConflict].
 func (t Topic[T]) Settle(ctx context.Context, r *Router, id string, decision outbox.Decision) error {
-	return r.outbox.Settle(ctx, t.name, id, decision)
+	return r.outbox.Settle(ctx, t.name, t.MessageID(id), decision)
 }
 
 // PrepareAndRun prepares a message, calls work, and settles the message as work decides. It returns work's error.
@@ -64,7 +64,7 @@ func (t Topic[T]) addChecker(r *Router, isNil bool, checker outbox.Checker) {
 			r.checkers[t.name] = eventCheckers{}
 		}
 		r.checkers[t.name][t.event] = checker
-		return cmp.Or(t.check(), err, r.useTopic(t.name, t.sealed, t.event))
+		return cmp.Or(t.check(), err, r.useTopic(t.name, t.sealed, t.event), t.listSent(r, ""))
 	})
 }
 

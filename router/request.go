@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -61,7 +62,7 @@ func (q Request[Q, A]) Handle(r *Router, name string, fn func(ctx context.Contex
 		}, func(ctx context.Context, topic string, msg *message.Message) error {
 			return r.outbox.Add(ctx, tx, topic, msg)
 		})
-	}, opts...)
+	}, append(slices.Clip(opts), q.answering)...)
 }
 
 // HandleExternal is [Topic.HandleExternal] for a function that answers. A crash can repeat it, but not once its answer is stored.
@@ -79,7 +80,7 @@ func (q Request[Q, A]) HandleExternal(r *Router, name string, fn func(ctx contex
 				return r.outbox.Add(ctx, tx.Std, topic, msg)
 			}), false)
 		})
-	}, opts...)
+	}, append(slices.Clip(opts), q.answering)...)
 }
 
 func (q Request[Q, A]) mayHandle(r *Router, name string, isNil bool) bool {

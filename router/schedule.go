@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/millrace-go/millrace/internal/cron"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -93,7 +94,8 @@ func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick t
 			},
 		})
 		r.schedules, r.loops = append(r.schedules, runner), append(r.loops, runner.Run)
-		return cmp.Or(t.check(), s.mistake, err, r.useTopic(t.name, t.sealed, t.event))
+		return cmp.Or(t.check(), s.mistake, err, r.useTopic(t.name, t.sealed, t.event), t.checkSource(),
+			t.listSent(r, outbox.NewMessage(nil, s.message...).Metadata[envelope.Tag]))
 	})
 }
 

@@ -366,12 +366,12 @@ func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
 		_, err := numbers.Decode(msg)
 		return "", err
 	}))
-	times.Check(r, func(context.Context, outbox.Prepared, map[string]time.Time) (outbox.Decision, error) {
+	times.WithVersion(3).Check(r, func(context.Context, outbox.Prepared, map[string]time.Time) (outbox.Decision, error) {
 		return outbox.Commit, nil
 	})
 	s.Start(r)
 	publishBytes(s, r, `{"card":`+cardNumber+`}`)
-	_, err := router.NewTopic[map[string]string](s.Topic.Name()).Prepare(s.Context(), r, map[string]string{"card": cardNumber})
+	_, err := router.NewTopic[map[string]any](s.Topic.Name()).WithVersion(3).Prepare(s.Context(), r, map[string]any{"card": cardNumber})
 	require.NoError(s, err)
 
 	s.AwaitPoison(r, poison.Open, 4)

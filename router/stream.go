@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/catalog"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/middleware"
 )
@@ -44,6 +45,7 @@ type Case struct {
 	topic, event string
 	sealed       bool
 	mistake      error
+	takes        catalog.Message
 	// At most one of these is set.
 	inTx     func(context.Context, *sql.Tx, *message.Message) error
 	external func(context.Context, *message.Message) error
@@ -70,10 +72,14 @@ func (t Topic[T]) DoExternal(fn func(ctx context.Context, value T) error) Case {
 }
 
 // Ignore returns the case that counts the event as handled, without decoding it.
-func (t Topic[T]) Ignore() Case { return t.newCase(false) }
+func (t Topic[T]) Ignore() Case {
+	c := t.newCase(false)
+	c.takes = catalog.Message{Topic: t.name, Event: t.event, Version: 1} // its type does not count
+	return c
+}
 
 func (t Topic[T]) newCase(isNil bool) Case {
-	c := Case{topic: t.name, event: t.event, sealed: t.sealed, mistake: t.check()}
+	c := Case{topic: t.name, event: t.event, sealed: t.sealed, mistake: t.check(), takes: t.Describe()}
 	switch {
 	case !t.isEvent:
 		c.mistake = fmt.Errorf("topic %s is no event of a stream: make it with NewEvent", t.name)
@@ -95,7 +101,7 @@ func (s Stream) Handle(r *Router, name string, cases []Case, opts ...HandlerOpti
 	mistakes := []error{envelope.CheckName("topic", s.name), r.db().Sealer.CheckRename(s.name, s.renamed)}
 	for _, c := range cases {
 		mistakes = append(mistakes, s.checkCase(c, known))
-		known[c.event] = c
+		known[c.event], h.types = c, append(h.types, c.takes)
 		h.events, h.sealed = append(h.events, c.event), h.sealed || c.sealed
 		h.needsTx, h.external = h.needsTx || c.inTx != nil, h.external || c.external != nil
 	}

@@ -1,9 +1,11 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -27,6 +29,7 @@ type Topic[T any] struct {
 	copiesDiffer bool
 	sealed       bool
 	renamed      string // the name in the code, if name is an earlier one
+	cloud        *CloudEvents
 	// These are set by NewEvent.
 	event        string
 	isEvent      bool
@@ -46,7 +49,7 @@ func NewTopic[T any](name string) Topic[T] {
 // Name returns the topic's name.
 func (t Topic[T]) Name() string { return t.name }
 
-// WithCodec returns the topic with another encoding, such as protobuf.
+// WithCodec returns the topic with another encoding, such as that of package protobuf.
 func (t Topic[T]) WithCodec(codec Codec[T]) Topic[T] {
 	t.codec = codec
 	return t
@@ -98,10 +101,7 @@ func (t Topic[T]) check() error {
 			return fmt.Errorf("event %s cannot be sealed alone, because all events of %s share one topic: call Sealed on its stream", t.event, t.name)
 		}
 	}
-	if err := t.checkTypes(); err != nil {
-		return err
-	}
-	return envelope.CheckName("topic", t.name)
+	return cmp.Or(t.checkTypes(), t.checkCloudEvents(), envelope.CheckName("topic", t.name))
 }
 
 // Message encodes a value. Use it to publish many in one statement with [outbox.Outbox.Add], or to
@@ -139,11 +139,11 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	if err := envelope.CheckID(msg); err != nil {
 		return nil, err
 	}
-	if t.isEvent {
-		if tag := msg.Metadata[envelope.Tag]; tag != "" && tag != t.event {
-			return nil, fmt.Errorf("%w: the tag of event %s is its name: remove outbox.Tag", outbox.ErrInvalid, t.event)
+	if own := t.tag(); own != "" {
+		if tag := msg.Metadata[envelope.Tag]; tag != "" && tag != own {
+			return nil, fmt.Errorf("%w: the tag of event %s is its name: remove outbox.Tag", outbox.ErrInvalid, own)
 		}
-		msg.Metadata[envelope.Tag] = t.event
+		msg.Metadata[envelope.Tag] = own
 	}
 	if contentType := t.codec.ContentType(); contentType != "" {
 		msg.Metadata[envelope.ContentType] = contentType
@@ -156,6 +156,11 @@ func (t Topic[T]) Message(value T, opts ...outbox.Option) (*message.Message, err
 	}
 	if t.sealed {
 		msg.Metadata[envelope.MustSeal] = "1"
+	}
+	if t.cloud != nil {
+		if err := t.writeEvent(msg); err != nil {
+			return nil, fmt.Errorf("%w: %w", outbox.ErrInvalid, err)
+		}
 	}
 	return msg, nil
 }
@@ -175,8 +180,12 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	if envelope.IsTombstone(msg) { // it is the same in every version and encoding
 		return decodeTombstone[T]()
 	}
+	c, err := t.contentOf(msg)
+	if err != nil {
+		return value, middleware.Permanent(err)
+	}
 	version := 1
-	if text := msg.Metadata[envelope.Version]; text != "" {
+	if text := c.version; text != "" {
 		if version, err = strconv.Atoi(text); err != nil {
 			return value, middleware.Permanent(fmt.Errorf("the message's version %q is not a number", envelope.Clip(text, 20)))
 		}
@@ -188,27 +197,32 @@ func (t Topic[T]) Decode(msg *message.Message) (value T, err error) {
 	case version < oldest:
 		return value, middleware.Permanent(fmt.Errorf("the message is version %d and the topic's upcasters start at %d: add the missing ones", version, oldest))
 	}
-	payload := []byte(msg.Payload)
+	if version == t.version && msg.Metadata[envelope.Uncorrected] == "" { // an upcaster or an operator may change the encoding
+		if err := t.checkContent(c.contentType); err != nil {
+			return value, middleware.Permanent(withFraming(msg, c.data, err))
+		}
+	}
+	payload := c.data
 	if payload == nil { // so that a Topic[[]byte] gets nil only for a tombstone
 		payload = []byte{}
 	}
 	for i, upcast := range t.upcasters[version-oldest:] {
 		if payload, err = upcast(payload); err != nil {
-			return value, t.undecodable(msg, fmt.Sprint("upcast from version ", version+i), err)
+			return value, undecodable(msg, c.data, fmt.Sprint("upcast from version ", version+i), err)
 		}
 	}
 	if value, err = t.codec.Unmarshal(payload); err != nil {
-		return value, t.undecodable(msg, fmt.Sprintf("decode the payload as %T", value), err)
+		return value, undecodable(msg, c.data, fmt.Sprintf("decode the payload as %T", value), err)
 	}
 	return value, nil
 }
 
 // undecodable marks the error of a codec or an upcaster, which cannot know that the payload was sealed.
-func (t Topic[T]) undecodable(msg *message.Message, step string, err error) error {
+func undecodable(msg *message.Message, payload []byte, step string, err error) error {
 	if seal.WasOpened(msg.Context()) {
 		err = seal.Unquoted(err)
 	}
-	return fault.PermanentUnlessOutage(fmt.Errorf("%s: %w", step, err))
+	return fault.PermanentUnlessOutage(withFraming(msg, payload, fmt.Errorf("%s: %w", step, err)))
 }
 
 // Publish writes a message in tx, so that it is sent if and only if tx commits. It never waits for
@@ -223,10 +237,13 @@ func (t Topic[T]) create(ctx context.Context, r *Router, value T, opts []outbox.
 	if err != nil {
 		return err
 	}
+	if err := r.db().Catalog.Check(t.name, t.event, msg.Metadata[envelope.Tag], t.version, reflect.TypeFor[T]()); err != nil {
+		return fmt.Errorf("%w: %w", outbox.ErrInvalid, err)
+	}
 	return r.tracing.Create(ctx, t.name, msg, func(ctx context.Context) error { return write(ctx, msg) })
 }
 
 // Cancel withdraws a delayed message in tx. See [outbox.Outbox.Cancel].
 func (t Topic[T]) Cancel(ctx context.Context, r *Router, tx outbox.QueryTx, id string) (outbox.CancelResult, error) {
-	return r.outbox.Cancel(ctx, tx, t.name, id)
+	return r.outbox.Cancel(ctx, tx, t.name, t.MessageID(id))
 }

@@ -74,12 +74,12 @@ func (s *Instance[S]) send(ctx context.Context, at *tables.SagaStep, status stri
 		at.Undos++
 		what = "undo"
 	}
-	id, call := envelope.NewID(), envelope.Call{ID: s.ID(), Token: s.progress.Token, Name: at.Name, Undo: at.Undos}
-	opts := []outbox.Option{outbox.ID(id), outbox.Metadata(envelope.SagaCall, call.String()), outbox.Metadata(envelope.SagaReplyTo, s.saga.topic())}
+	call := envelope.Call{ID: s.ID(), Token: s.progress.Token, Name: at.Name, Undo: at.Undos}
+	opts := []outbox.Option{outbox.Metadata(envelope.SagaCall, call.String()), outbox.Metadata(envelope.SagaReplyTo, s.saga.topic())}
 	if at.WasDone {
 		opts = append(opts, outbox.Metadata(envelope.SagaWasDone, "1"))
 	}
-	topic, err := step.publish(ctx, s, undo, opts...)
+	topic, id, err := step.publish(ctx, s, undo, opts...)
 	s.row.Note(topic, id, tables.NoteSent+what+" of "+at.Name)
 	return err
 }

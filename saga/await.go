@@ -1,6 +1,7 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/millrace-go/millrace/internal/catalog"
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/replies"
 	"github.com/millrace-go/millrace/internal/seal"
@@ -74,7 +76,7 @@ func Answer[S, Q, A any](sg *Saga[S], request router.Request[Q, A], fn func(S) A
 		known := sg.answers[label(topic)]
 		err := setOnce("the answer to "+label(topic), &known, known != nil, func(state S) (*message.Message, error) { return answers.Message(fn(state)) }, fn == nil)
 		sg.answers[label(topic)] = known
-		return err
+		return cmp.Or(err, sg.db.Catalog.Add(catalog.Use{Message: *request.Describe().Answer, Role: catalog.SendsAnswer, By: handlerName(sg, topic)}))
 	})
 }
 

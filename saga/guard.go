@@ -1,6 +1,7 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -27,7 +28,7 @@ type participant[C any] struct {
 
 func (a Action[C]) participant(r *router.Router, isNil bool) (participant[C], bool) {
 	db := instance.Of(r.Store())
-	err := a.check(db.Sealer)
+	err := cmp.Or(a.check(db.Sealer), a.listReply(&db.Catalog))
 	if isNil {
 		err = errNilFunction
 	}

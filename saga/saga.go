@@ -25,6 +25,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/internal/wire"
 	"github.com/millrace-go/millrace/middleware"
 	"github.com/millrace-go/millrace/outbox"
 	"github.com/millrace-go/millrace/router"
@@ -60,6 +61,7 @@ func New[S any](r *router.Router, name string, opts ...router.HandlerOption) *Sa
 	}
 	sg.topics, sg.answers = []string{sg.topic()}, map[string]func(S) (*message.Message, error){}
 	sg.declare(codec.Check[S])
+	sg.declare(sg.listState)
 	r.HandleRaw(name, sg.topic(), sg.receive, append(slices.Clip(opts), router.AllowKeyless())...) // replies and timers may come in any order
 	return sg
 }
@@ -110,7 +112,7 @@ func digest[T any](ctx context.Context, topic router.Topic[T], value T) string {
 	if err != nil {
 		return shortSum(envelope.Current(ctx).Payload) // the type can only be read
 	}
-	return shortSum(msg.Payload)
+	return shortSum(wire.Data(msg.Metadata, msg.Payload))
 }
 
 // jsonDigest is what the first release stored, whatever the topic's codec was.

@@ -2,6 +2,7 @@ package saga
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -29,7 +30,7 @@ func (sg *Saga[S]) Version(version int, upcasters ...router.Upcaster) {
 			return fmt.Errorf("version %d has %d upcasters: the version must be at least 1, and greater than the number of upcasters", version, len(upcasters))
 		}
 		sg.state = stateCodec[S]{version, upcasters}
-		return codec.CheckUpcasters(upcasters)
+		return cmp.Or(codec.CheckUpcasters(upcasters), sg.listState())
 	})
 }
 

@@ -1,6 +1,7 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,8 +20,8 @@ type step[S any] struct {
 	deadline time.Duration
 	// topic is that of the command. It is empty in a [Wait].
 	topic string
-	// publish sends the command or its undo, and returns the topic. It is nil in a [Wait].
-	publish func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (string, error)
+	// publish sends the command or its undo, and returns the topic and the message's id. It is nil in a [Wait].
+	publish func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (topic, id string, _ error)
 	onDone  func(ctx context.Context, s *Instance[S], reply *message.Message) error
 }
 
@@ -32,18 +33,18 @@ type step[S any] struct {
 //
 // The function command makes the command from the state, and is called again for the undo.
 func Step[S, C any](sg *Saga[S], action Action[C], deadline time.Duration, command func(S) C) {
-	err := action.check(sg.db.Sealer)
+	err := cmp.Or(action.check(sg.db.Sealer), action.listStep(&sg.db.Catalog, sg.name))
 	if command == nil {
 		err = fmt.Errorf("step %s: %w", action.name, errNilFunction)
 	}
 	sg.add(err, &step[S]{
 		name: action.name, deadline: deadline, topic: action.do.Name(),
-		publish: func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (string, error) {
-			topic := action.do
+		publish: func(ctx context.Context, s *Instance[S], undo bool, opts ...outbox.Option) (string, string, error) {
+			topic, id := action.do, envelope.NewID()
 			if undo {
 				topic = action.undo
 			}
-			return topic.Name(), topic.Publish(ctx, sg.r, s.Tx, command(s.State), opts...)
+			return topic.Name(), topic.MessageID(id), topic.Publish(ctx, sg.r, s.Tx, command(s.State), append(opts, outbox.ID(id))...)
 		},
 	})
 }

@@ -15,6 +15,8 @@ type field struct {
 	index        []int
 	// optional says that a payload may lack the field, or give it as null.
 	optional bool
+	// inPointer says that it comes from a struct that is embedded as a pointer.
+	inPointer bool
 	// These are the options in its tag.
 	omitEmpty, omitZero, quoted bool
 }
@@ -67,7 +69,7 @@ func (b builder) addFields(n *node, t reflect.Type, via embedding) {
 		}
 		options := strings.Split(rest, ",")
 		f := field{
-			node: b.node(sf.Type), name: name, goName: goName, index: index,
+			node: b.node(sf.Type), name: name, goName: goName, index: index, inPointer: via.optional,
 			omitEmpty: slices.Contains(options, "omitempty"), omitZero: slices.Contains(options, "omitzero"),
 			quoted: slices.Contains(options, "string") && isScalar(inner.Kind()),
 		}
@@ -132,4 +134,13 @@ func (f *field) in(v reflect.Value) reflect.Value {
 		v = v.Field(i)
 	}
 	return v
+}
+
+// Lacks reports whether T is a struct that is read by its fields, and has none of these.
+func Lacks[T any](names ...string) bool {
+	n := planOf(reflect.TypeFor[T]()).root
+	if n.kind == reflect.Pointer && n.elem != nil {
+		n = n.elem
+	}
+	return n.kind == reflect.Struct && n.unmarshaler == nil && !slices.ContainsFunc(names, func(name string) bool { return n.find([]byte(name), 0) >= 0 })
 }

@@ -2,7 +2,7 @@
 //
 // A digest is a stored format. It has up to four parts, and ends after the last one that it needs:
 //
-//	8 bytes   a hash of the id, the tag and the payload as it travelled
+//	8 bytes   a hash of the id, the tag and the payload as it travelled. Of a structured CloudEvent, only the data counts.
 //	8 bytes   a hash of the ordering key, by which an erasure finds the digest
 //	8 bytes   for a sealed payload, an HMAC of the id, the tag and the plaintext. A plain hash would let a reader test guesses.
 //	the rest  the id of the encryption key behind that HMAC
@@ -21,6 +21,7 @@ import (
 	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/fault"
 	"github.com/millrace-go/millrace/internal/seal"
+	"github.com/millrace-go/millrace/internal/wire"
 )
 
 const part = 8
@@ -170,6 +171,6 @@ func (c *Content) keyed(ctx context.Context, keyID string) (string, error) {
 func (c *Content) sum(h hash.Hash, payload []byte) string {
 	head := append(append(append(make([]byte, 0, 128), c.msg.UUID...), 0), c.msg.Metadata[envelope.Tag]...)
 	h.Write(append(head, 0))
-	h.Write(payload)
+	h.Write(wire.Data(c.msg.Metadata, payload))
 	return string(h.Sum(head[:0])[:part])
 }

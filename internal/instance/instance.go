@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/millrace-go/millrace/internal/catalog"
 	"github.com/millrace-go/millrace/internal/seal"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/timing"
@@ -23,6 +24,8 @@ type Instance struct {
 	Suspects timing.Lock
 	// Sealer is here so that every way to publish finds it. It has no keys until a router gives it some.
 	Sealer *seal.Sealer
+	// Catalog has what was registered on the router.
+	Catalog catalog.Catalog
 	// Consumers has the process's consumers as its keys. It belongs to package queue.
 	Consumers sync.Map
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/millrace-go/millrace/internal/codec"
 	"github.com/millrace-go/millrace/internal/fault"
 )
 
@@ -18,13 +17,19 @@ func Opened(ctx context.Context) context.Context { return context.WithValue(ctx,
 // WasOpened reports whether the context comes from [Opened].
 func WasOpened(ctx context.Context) bool { return ctx.Value(openedKey{}) != nil }
 
+// A discreet error can say what is wrong without anything from the payload.
+type discreet interface {
+	error
+	Unquoted() string
+}
+
 // Unquoted replaces the text of a decoder's error. Decoders quote their input, and errors are stored and logged in clear.
 // An outage keeps its text, because it is not about the input. The result still matches whatever err matches.
 func Unquoted(err error) error {
 	if fault.Of(err) == fault.Outage {
 		return err
 	}
-	if e, ok := errors.AsType[*codec.Error](err); ok {
+	if e, ok := errors.AsType[discreet](err); ok {
 		return fault.Reword(err, e.Unquoted())
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -21,6 +21,9 @@ func Deliver[T any](h *Harness, topic router.Topic[T], value T, opts ...outbox.O
 	if !slices.Contains(h.topics, topic.Name()) {
 		h.failf("no handler takes topic %q; those that have one are %q. Register handlers on the harness's Router first", topic.Name(), h.topics)
 	}
+	if events := topic.Describe().CloudEvents; events != nil && events.Source == "" { // a service that only handles them has none
+		topic = topic.WithCloudEvents(router.CloudEvents{Source: "/routertest", Type: events.Type, Structured: events.Structured})
+	}
 	msg, err := topic.Message(value, opts...)
 	h.check(err)
 	if envelope.AsksToWait(msg.Metadata) {
