@@ -13,7 +13,7 @@ RABBITMQ_LATEST := $(CACHE)/rabbitmq-4
 MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
 # Nested modules keep their dependencies out of the go.mod that users inherit.
-NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers examples/monitoring
+NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers examples/monitoring integration/cloudevents
 GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
