@@ -150,3 +150,11 @@ func TestLibraryLinksNoDatabaseLayer(t *testing.T) {
 		}
 	}
 }
+
+func TestContractsAndTheProtobufCodecAreLinkedOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	require.NotEmpty(t, linked(t, `internal/catalog`)["router"], "the search finds what is there")
+	for pkg, found := range linked(t, `router/contract|router/protobuf|cloudevents/sdk-go`) {
+		assert.Empty(t, found, pkg)
+	}
+}

@@ -30,7 +30,7 @@ func parse(name string, data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(name, data, err)
+			return nil, SyntaxError(name, data, err)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here: remove the --- or split the file", name, document.Line)
@@ -40,7 +40,8 @@ func parse(name string, data []byte) (*yaml.Node, error) {
 	}
 }
 
-func syntaxError(name string, data []byte, err error) error {
+// SyntaxError rewords an error of the YAML parser, with its line and the likely fix.
+func SyntaxError(name string, data []byte, err error) error {
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // the parser leaves the first line's number out
 	cause := parts[2]
