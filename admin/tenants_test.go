@@ -88,3 +88,24 @@ func TestStatusNamesTheLimitThatHoldsMessages(t *testing.T) {
 		assert.Contains(t, fmt.Sprint(must(r.Admin().Status(t.Context()))(t).Concerns), `it is at its limit per_tenant.rate 1/h; tenant "acme" has the most waiting`)
 	})
 }
+
+func TestStatusCountsATenantBehindAHeldKeyAndSaysWhatItHasNotRead(t *testing.T) {
+	eachShop(t, func(t *testing.T, s *shop) {
+		s.Config.Handlers = map[string]router.HandlerConfig{"books": {PerTenant: router.TenantConfig{Rate: 1.0 / 3600}}}
+		stop := s.start(router.Ordered())
+		s.publish("first", "hopeless", outbox.Key("k"), outbox.Tenant("acme"))
+		s.awaitPoison(1)
+		for i := range 3 {
+			s.publish(fmt.Sprint(i), "fine", outbox.Key("k"), outbox.Tenant("other"))
+		}
+		s.await("three behind the key", func(h admin.HandlerStatus) bool { return h.Blocked == 3 })
+		s.awaitTenants("books", "other 3 ")
+
+		stop()
+		for range 12 {
+			s.Stored().Queued().Double()
+		}
+		h := s.awaitTenants("books", "other 10000 ")
+		assert.True(t, h.Tenants[0].AtLeast)
+	})
+}

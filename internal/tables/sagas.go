@@ -171,7 +171,12 @@ func (t sagas) List(ctx context.Context, s sqldb.Querier, p SagaPage) (found []S
 	slices.SortFunc(found, func(x, y Saga) int {
 		return cmp.Or(y.UpdatedAt.Compare(x.UpdatedAt), cmp.Compare(y.ID, x.ID), cmp.Compare(y.Saga, x.Saga))
 	})
-	return found, nil
+	// An instance that changed between two of those reads was found twice. The first is the newer.
+	seen := map[SagaRef]bool{}
+	return slices.DeleteFunc(found, func(r Saga) (again bool) {
+		again, seen[r.SagaRef] = seen[r.SagaRef], true
+		return again
+	}), nil
 }
 
 // WithID returns the instances of those sagas that have the id, without their states.

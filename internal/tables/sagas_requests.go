@@ -58,11 +58,15 @@ func (r *Saga) DropRequest(why string) {
 }
 
 // RequestWaits reports whether the instance has a request that has not failed so far.
-func (sagas) RequestWaits(ctx context.Context, s sqldb.Querier, r Saga) (bool, error) {
+func (t sagas) RequestWaits(ctx context.Context, s sqldb.Querier, r Saga) (bool, error) {
 	if r.Progress.Request == nil {
 		return false, nil
 	}
 	rows, err := Queue.List(ctx, s, Listing{Queue: HandlerQueue(r.Service, r.Saga), MessageIDs: []string{r.Progress.Request.MessageID}, Limit: 1, OldestFirst: true})
+	if err == nil && len(rows) == 0 { // it is poison, or was carried out after r was read
+		now, err := t.Get(ctx, s, r.SagaRef)
+		return err == nil && (now.Progress.Request == nil || now.Progress.Request.MessageID != r.Progress.Request.MessageID), err
+	}
 	return slices.ContainsFunc(rows, func(row Queued) bool { return len(row.Attempts) == 0 && row.LastWait.Number == 0 }), err
 }
 

@@ -36,7 +36,7 @@ func (s Set) MoveTo(queue, topic, key string) {
 
 // Double adds a copy of each queued message.
 func (s Set) Double() {
-	const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload, log_id, reason"
+	const columns = "queue, due_at, ready_at, created_at, size, topic, msg_id, metadata, payload, log_id, reason, tenant"
 	s.change("INSERT INTO " + s.Table() + " (" + columns + ") SELECT " + columns + " FROM " + s.Table())
 }
 
