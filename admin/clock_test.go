@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/outbox"
 )
 
+// Promise: Data is exact.
 func TestAttemptsAndWaitsAreDatedByTheDatabase(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		r := s.Router()

@@ -41,6 +41,7 @@ func untilItEndsOrWaits(work func()) (ended <-chan struct{}) {
 	return done
 }
 
+// Promise: Erasure.
 func TestAnErasedMessageIsNotResentOrBackfilled(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx := t.Context()
@@ -68,6 +69,8 @@ func TestAnErasedMessageIsNotResentOrBackfilled(t *testing.T) {
 }
 
 // Each message must be either resent, and then left and named, or erased and not resent.
+//
+// Promise: Erasure.
 func TestAResendAndAnErasureAtOnce(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.start()()
@@ -104,6 +107,7 @@ func TestAResendFromAnotherDatabaseDropsWhatItReadBeforeAnErasure(t *testing.T) 
 	})
 }
 
+// Promise: Erasure.
 func TestAnErasureWaitsForThePageThatABackfillHasRead(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, db, queue := t.Context(), instance.Of(s.r.Store()).DB, tables.HandlerQueue(s.Config.Service, "report")
@@ -158,6 +162,7 @@ func TestTrafficMovesDuringAnErasureAndCleanUpKeepsNoCorrelation(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestAnInterruptedErasureIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "sqlite")

@@ -63,6 +63,7 @@ func itemIDs(items []admin.ErasureItem) (ids []string) {
 	return ids
 }
 
+// Promise: Erasure.
 func TestNoDumpHasWhatWasErased(t *testing.T) {
 	eachDumpedShop(t, func(t *testing.T, s *shop, db testenv.Database) {
 		ctx, key, pool := t.Context(), outbox.Key(ann), instance.Of(s.r.Store()).Pool()
@@ -120,6 +121,7 @@ func TestNoDumpHasWhatWasErased(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestADuplicateOfAnErasedMessageIsDropped(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.startEchoing()
@@ -141,6 +143,7 @@ func TestADuplicateOfAnErasedMessageIsDropped(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestErasureLeavesAndNamesUnfinishedMessages(t *testing.T) {
 	eachDumpedShop(t, func(t *testing.T, s *shop, db testenv.Database) {
 		ctx, key := t.Context(), outbox.Key(ann)
@@ -178,6 +181,7 @@ func TestErasureLeavesAndNamesUnfinishedMessages(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestErasureFindsAttemptsThatOutliveTheHistory(t *testing.T) {
 	eachDumpedShop(t, func(t *testing.T, s *shop, db testenv.Database) {
 		stop := s.startEchoing()
@@ -240,6 +244,7 @@ func TestErasureTakesOnlyWhatWasNamed(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestErasureReachesOtherDatabases(t *testing.T) {
 	eachMall(t, func(t *testing.T, m *mall) {
 		ctx := t.Context()
@@ -293,6 +298,8 @@ func TestVacuumRemovesErasedTextFromSQLitesFile(t *testing.T) {
 }
 
 // Two services with databases of their own can both number their payments from 1.
+//
+// Promise: Erasure.
 func TestErasureSparesAnotherKeysMessageWithTheSameID(t *testing.T) {
 	eachDumpedShop(t, func(t *testing.T, east *shop, db testenv.Database) {
 		ctx, west := t.Context(), newShop(t, testenv.NewDatabase(t, db.Driver), router.TransportConfig{})
@@ -319,6 +326,7 @@ func TestErasureSparesAnotherKeysMessageWithTheSameID(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestAnOldInboxRecordOutlastsTheErasedHistory(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.deliver("PAY:1")

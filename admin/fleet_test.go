@@ -92,6 +92,7 @@ func TestReconcileFindsAndResendsInOtherDatabases(t *testing.T) {
 	})
 }
 
+// Promise: One effect per handler.
 func TestReconcileNamesWhatItCannotJudge(t *testing.T) {
 	t.Parallel()
 	m, ctx := newMall(t, testenv.NewDatabase(t, "sqlite")), t.Context()

@@ -42,6 +42,7 @@ func (s *shop) hasRecord(id string) bool {
 // counts returns how many messages were matched, done and skipped.
 func counts(r admin.Result) []int { return []int{r.Matched, r.Done, r.Skipped} }
 
+// Promise: One effect per handler.
 func TestARepublishedIDIsNotResent(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.deliver("PAY:1")
@@ -64,6 +65,7 @@ func TestARepublishedIDIsNotResent(t *testing.T) {
 	})
 }
 
+// Promise: One effect per handler.
 func TestASubscriberWithAShorterInboxIsNotResentTo(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		publisher := must(admin.New(t.Context(), s.r.Store(), admin.Config{Service: "till"}))(t)
@@ -110,6 +112,7 @@ func TestResendAllSparesAHandlerWithoutAnInbox(t *testing.T) {
 // uncounted hides a backend's [backends.Manager].
 type uncounted struct{ backends.Backend }
 
+// Promise: Order per key, on request.
 func TestResendDoesNotOvertakeOnABackendPassedInCode(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.Config.Healing.Off = true // so the messages have no numbers

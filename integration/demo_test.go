@@ -16,6 +16,8 @@ import (
 )
 
 // The same binary runs with cmd/demo/amqp.yaml, edited as a user would.
+//
+// Promise: The transport is configuration.
 func TestDemoBalances(t *testing.T) {
 	t.Parallel()
 	binary := filepath.Join(t.TempDir(), "demo")

@@ -22,6 +22,8 @@ import (
 var update = flag.Bool("update", false, "write the dumps of the current schema version; never commit a change to those of a released one")
 
 // Every release must open the databases of those before it. Each schema version has a directory of dumps.
+//
+// Promise: Upgrades.
 func TestDumpsOpenWholeAndDrain(t *testing.T) {
 	t.Parallel()
 	for _, driver := range testenv.Drivers() {

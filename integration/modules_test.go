@@ -113,6 +113,7 @@ func linked(t *testing.T, pattern string) map[string][]string {
 
 var notLibrary = regexp.MustCompile(`^(cmd|docs|examples|integration|internal)\b`) // what is internal counts through its importers
 
+// Promise: The transport is configuration.
 func TestOnlyItsBackendLinksABrokersClient(t *testing.T) {
 	t.Parallel()
 	found := linked(t, `rocketmq/internal/remoting|franz-go|nats-io`)

@@ -51,6 +51,7 @@ func (b *books) effects(t *testing.T) []string {
 	return must(sqldb.Column[string](t.Context(), b.DB.Pool(), sqldb.Q("SELECT id FROM effects")))
 }
 
+// Promise: One effect per handler.
 func TestConcurrentDuplicatesTakeEffectOnce(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		b, pubSub := newBooks(in, middleware.InboxConfig{}), newPubSub(t)

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/middleware"
 )
 
+// Promise: One effect per handler.
 func TestExternalMessagesShareStatementsButNotOutcomes(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		in.Pool.SetMaxOpenConns(8)

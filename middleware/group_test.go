@@ -83,6 +83,7 @@ func TestOneFailureCostsTheInnocentNothing(t *testing.T) {
 	})
 }
 
+// Promise: One effect per handler.
 func TestHandlerThatEndsASharedTransactionLosesNobody(t *testing.T) {
 	for name, end := range endings {
 		t.Run(name, func(t *testing.T) {
@@ -108,6 +109,7 @@ func TestHandlerThatEndsASharedTransactionLosesNobody(t *testing.T) {
 	}
 }
 
+// Promise: One effect per handler.
 func TestAHandlerThatCommitsAndThenHangsLosesNobody(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		limited := grouped

@@ -44,6 +44,7 @@ func TestAMiddlewareAloneReturnsAMaskedError(t *testing.T) {
 	}
 }
 
+// Promise: Redaction.
 func TestAStockRouterKeepsNoSecretOfAnError(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		var log bytes.Buffer

@@ -101,6 +101,7 @@ func TestRetryJitterSpreads(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestRetryChargesOnlyOwnFailures(t *testing.T) {
 	for name, c := range map[string]struct {
 		err               error

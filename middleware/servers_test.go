@@ -43,6 +43,7 @@ func deadlocking(t *testing.T, cfg middleware.InboxConfig) (*books, func(*messag
 	}
 }
 
+// Promise: One effect per handler.
 func TestSwallowedDeadlockLosesNothing(t *testing.T) {
 	b, deadlock := deadlocking(t, middleware.InboxConfig{})
 	retry, _ := quickRetry(t, middleware.RetryConfig{Attempts: 1})
@@ -55,6 +56,7 @@ func TestSwallowedDeadlockLosesNothing(t *testing.T) {
 	b.checkAutocommit(t)
 }
 
+// Promise: Batches.
 func TestSwallowedDeadlockInABatchDoublesNobody(t *testing.T) {
 	b, deadlock := deadlocking(t, grouped)
 	peer := must(middleware.Dedup(middleware.DedupConfig{
@@ -72,6 +74,7 @@ func TestSwallowedDeadlockInABatchDoublesNobody(t *testing.T) {
 	b.checkAutocommit(t)
 }
 
+// Promise: Only the message's own failures count.
 func TestDatabaseOutageCostsNoAttempt(t *testing.T) {
 	for _, driver := range []string{"mysql", "postgres"} {
 		t.Run(driver, func(t *testing.T) {

@@ -65,6 +65,7 @@ func TestOneMessageWithoutRoomDoesNotBlockItsTopic(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestADenialIsWaitedOut(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		var tries int

@@ -17,6 +17,9 @@ import (
 )
 
 // The outbox is in one database, and the work in another of each kind.
+//
+// Modelled on https://github.com/apache/rocketmq/issues/2694
+// Promise: Sent if and only if committed.
 func TestBarrierDeliversIfAndOnlyIfTheWorkCommits(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, ledger *teststore.Instance) {
 		ctx, s := t.Context(), testshop.NewBare(t, teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0), "shop")

@@ -17,6 +17,8 @@ import (
 )
 
 // The first check comes after an hour, far later than the interval times the limit.
+//
+// Modelled on https://github.com/apache/rocketmq/issues/8311
 func TestChecksFollowTheirScheduleThenGiveUp(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		const interval = 50 * time.Millisecond
@@ -54,6 +56,7 @@ func TestChecksFollowTheirScheduleThenGiveUp(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/apache/rocketmq/issues/8311
 func TestUnresolvedMessageCanBeCommittedRolledBackOrResumed(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, to := t.Context(), forwarding(s)

@@ -16,6 +16,8 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/311
+// Promise: Sent if and only if committed.
 func TestSentIfAndOnlyIfCommitted(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := forwarding(s)

@@ -32,6 +32,7 @@ func burst(prefix string, n int, opts ...outbox.Option) []*message.Message {
 	return messages
 }
 
+// Promise: Debounce.
 func TestDebounceSendsTheLatestOfEachWindow(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := forwarding(s)
@@ -75,6 +76,7 @@ func TestAShorterWindowEndsTheOpenOne(t *testing.T) {
 	})
 }
 
+// Promise: Debounce.
 func TestWindowsKeepTheirOrderAfterAnAbsenceAndAFailure(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		var want []string
@@ -97,6 +99,7 @@ func TestWindowsKeepTheirOrderAfterAnAbsenceAndAFailure(t *testing.T) {
 	})
 }
 
+// Promise: Debounce.
 func TestForwardersAgreeOnLargeAndManyWindows(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		publish(s, burst("hot-", 5500, hourly)...) // more than one claim reads
@@ -123,6 +126,7 @@ func TestForwardersAgreeOnLargeAndManyWindows(t *testing.T) {
 	})
 }
 
+// Promise: Debounce.
 func TestASteadyStreamIsSentInOrderAndToItsEnd(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := forwarding(s)
@@ -166,6 +170,7 @@ func withManyWriters(t *testing.T, test func(t *testing.T, s *shop)) {
 	})
 }
 
+// Promise: Debounce.
 func TestALateCommitHasAWindowOfItsOwn(t *testing.T) {
 	withManyWriters(t, func(t *testing.T, s *shop) {
 		to := forwarding(s)

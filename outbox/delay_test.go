@@ -21,6 +21,7 @@ func watermillDelayed(id string, d delay.Delay) *message.Message {
 	return m
 }
 
+// Promise: Data is exact.
 func TestDelayIsNeverEarly(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		const short = 300 * time.Millisecond

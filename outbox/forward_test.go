@@ -22,6 +22,7 @@ import (
 
 var errAway = errors.New("connection refused")
 
+// Modelled on https://github.com/MassTransit/MassTransit/issues/3512
 func TestKeysStayInOrderThroughFailingSends(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		const keys, transactions = 20, 200
@@ -55,6 +56,7 @@ func TestKeysStayInOrderThroughFailingSends(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestOutageAndBackPressureCostNothing(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		var tries atomic.Int64
@@ -91,6 +93,7 @@ func (to stalled) Send(ctx context.Context, batch []backends.Outgoing) []error {
 	return answers
 }
 
+// Promise: Sent if and only if committed.
 func TestStalledTransportHoldsNoLock(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := newStalled()

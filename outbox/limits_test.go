@@ -49,6 +49,7 @@ func TestEachLimitRefusesAndLeavesTheTransactionUsable(t *testing.T) {
 	})
 }
 
+// Promise: Data is exact.
 func TestBytesArriveExactly(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		largest := make([]byte, 4<<20)

@@ -87,6 +87,8 @@ func TestBarrierOutageCostsNoCheck(t *testing.T) {
 }
 
 // Each checkout cancels a timer and publishes while the other is open, which a locking read would deadlock.
+//
+// Promise: Sent if and only if committed.
 func TestCheckoutsDoNotWaitForEachOther(t *testing.T) {
 	eachServer(t, func(t *testing.T, db testenv.Database) {
 		s := testshop.NewBare(t, teststore.Open(t, db, 0), "shop")

@@ -62,6 +62,7 @@ func TestFirstDecisionIsFinal(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/apache/rocketmq/issues/5574
 func TestCommitsAndTheCheckRace(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		to := forwarding(s)

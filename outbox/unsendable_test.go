@@ -93,6 +93,7 @@ func TestAnOutageRestartsTheWaitForASubscriber(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/MassTransit/MassTransit/issues/6216
 func TestRefusedMessageHoldsUpNoOther(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		var tries int
@@ -118,6 +119,7 @@ func TestRefusedMessageHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/gruelbox/transaction-outbox/issues/851
 func TestCorruptRowHoldsUpNoOther(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		for part, damage := range map[string]func(teststore.Set){"metadata": teststore.Set.DamageMetadata, "topic": teststore.Set.DamageTopic} {

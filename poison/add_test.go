@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
+// Promise: Nothing vanishes.
 func TestAnyMessageIsStoredWhole(t *testing.T) {
 	eachHandler(t, func(t *testing.T, s *handler) {
 		size := 1 << 20

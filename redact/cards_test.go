@@ -86,6 +86,7 @@ func TestEachNetworksTestCardsAreMasked(t *testing.T) {
 	}
 }
 
+// Promise: Redaction.
 func TestOrderNumbersAndIdsStayReadable(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	digits := func(n int) string { return fmt.Sprintf("%019d", random.Uint64N(1e19))[:n] }

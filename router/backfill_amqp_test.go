@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: Backfill.
 func TestABackfillWaitsForABrokerThatIsDown(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "sqlite"), "amqp")

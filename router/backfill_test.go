@@ -58,6 +58,7 @@ func startAudit(s *shop, got *arrivals, opts ...router.Option) (*router.Router, 
 	return r, s.Start(r)
 }
 
+// Promise: Backfill.
 func TestABackfillComesFirstAndLeavesNoGap(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		till := newTill(s)
@@ -96,6 +97,7 @@ func TestABackfillKeepsTheOrderOfAKeyWithSeveralTenants(t *testing.T) {
 	})
 }
 
+// Promise: Backfill.
 func TestABackfillHappensOnlyAtTheFirstRegistration(t *testing.T) {
 	s := onSQLite(t)
 	till := newTill(s)
@@ -157,6 +159,7 @@ func (b lateConfirms) Send(ctx context.Context, batch []backends.Outgoing) []err
 	return answers
 }
 
+// Promise: Backfill.
 func TestABackfillWaitsForASendThatIsNotInTheHistoryYet(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
@@ -194,6 +197,7 @@ func relay(r *router.Router, paid, paidForReports router.Topic[event]) {
 	}, router.Ordered())
 }
 
+// Promise: Backfill.
 func TestARelayBackfillsASubscriberInAnotherDatabase(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		elsewhere := func(topic router.Topic[event]) *shop {

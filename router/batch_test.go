@@ -43,6 +43,7 @@ func without(all []int, some ...int) []int {
 	return slices.DeleteFunc(all, func(n int) bool { return slices.Contains(some, n) })
 }
 
+// Promise: Batches.
 func TestBatchTakesEffectOnceAndOnlyTheGuiltyUseAttempts(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const messages, size, fails, panics = 60, 16, 21, 40
@@ -87,6 +88,7 @@ func TestBatchTakesEffectOnceAndOnlyTheGuiltyUseAttempts(t *testing.T) {
 	})
 }
 
+// Promise: Batches.
 func TestOrderedBatchKeepsOrderAndHoldsOnlyTheFailedKey(t *testing.T) {
 	for _, external := range []bool{false, true} {
 		t.Run(fmt.Sprint("external ", external), func(t *testing.T) {
@@ -154,6 +156,7 @@ func TestBatchIsNotLostWhenAMiddlewareSkipsItsLastMessage(t *testing.T) {
 	assert.Len(t, s.Effects("bulk"), 1)
 }
 
+// Promise: Batches.
 func TestBatchThatCommitsByItselfIsPoisonAsAWhole(t *testing.T) {
 	s := onSQLite(t)
 	batchesOf(s, 4)
@@ -219,6 +222,7 @@ func TestABatchThatMustWaitIsNotCalledAgainAtOnce(t *testing.T) {
 	}
 }
 
+// Promise: Batches.
 func TestHungExternalBatchDoesNotStopOthers(t *testing.T) {
 	s := onSQLite(t)
 	s.Config.Lease = time.Second

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: The transport is configuration.
 func TestBrokersCanBeSwitched(t *testing.T) {
 	t.Parallel()
 	switchThrough(newShop(t, testenv.NewDatabase(t, "postgres"), "sql"), "amqp", "kafka", "rocketmq", "sql", "kafka")

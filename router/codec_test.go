@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: Nothing vanishes.
 func TestANullBodyIsPoison(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()

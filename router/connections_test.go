@@ -50,6 +50,7 @@ func TestABurstStaysWithinTheHandlersConnections(t *testing.T) {
 	})
 }
 
+// Promise: Trouble stays where it is.
 func TestASlowHandlerCannotTakeTheLastConnection(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		limitPool(s, 10)

@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
+// Promise: Sent if and only if committed.
 func TestAHandlersTransactionIsUsedOnlyOnItsOwnDatabase(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {

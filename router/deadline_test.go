@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: Deadlines.
 func TestALateMessageIsCompensatedAndItsKeyGoesOn(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()

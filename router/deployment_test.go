@@ -63,6 +63,7 @@ func newSchema(s *shop) (name, quoted string) {
 	return name, quoted
 }
 
+// Promise: Data is exact.
 func TestASchemaQualifiesEveryStatement(t *testing.T) {
 	test := func(s *shop) {
 		ctx := s.Context()
@@ -165,6 +166,7 @@ func TestASearchPathThatBeginsWithAMissingSchemaIsRefused(t *testing.T) {
 	}
 }
 
+// Promise: Only the message's own failures count.
 func TestAQuietInstanceFollowsAFailover(t *testing.T) {
 	t.Parallel()
 	pair := started(servers.StartPair(t.Context()))(t)
@@ -230,6 +232,7 @@ func TestHealthFollowsAReadOnlyServer(t *testing.T) {
 	assert.ErrorContains(t, err, "binlog_format")
 }
 
+// Promise: Only the message's own failures count.
 func TestReadOnlyConnectionsAreReplaced(t *testing.T) {
 	onServers(t, func(s *shop) {
 		r, other := s.Router(), *s
@@ -253,6 +256,7 @@ func TestReadOnlyConnectionsAreReplaced(t *testing.T) {
 	})
 }
 
+// Promise: Data is exact.
 func TestStartUpNamesTheSettingInTheWay(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testenv.NewDatabase(t, "mysql"), "sql")

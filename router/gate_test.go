@@ -158,6 +158,7 @@ func (b *closingBackend) setDown(down bool) {
 	}
 }
 
+// Promise: Trouble stays where it is.
 func TestAHandlerSubscribesAgainWhenItsChannelCloses(t *testing.T) {
 	s := onSQLite(t)
 	inner, err := sqlbackend.New(t.Context(), s.Router().Store(), sqlbackend.Config{})

@@ -24,6 +24,8 @@ import (
 
 var errBug = errors.New("a bug")
 
+// Modelled on https://github.com/JasperFx/wolverine/issues/1211
+// Promise: One effect per handler.
 func TestEachHandlerTakesEffectOnce(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -45,6 +47,7 @@ func TestEachHandlerTakesEffectOnce(t *testing.T) {
 	})
 }
 
+// Promise: One effect per handler.
 func TestAFailedAttemptTakesItsWritesAndMessagesBack(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Millisecond, time.Millisecond}
@@ -73,6 +76,7 @@ func TestAFailedAttemptTakesItsWritesAndMessagesBack(t *testing.T) {
 	})
 }
 
+// Promise: Nothing vanishes.
 func TestPoisonKeepsEveryAttemptAndReplaysToOneHandler(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Later = []time.Duration{time.Millisecond}
@@ -104,6 +108,7 @@ func TestPoisonKeepsEveryAttemptAndReplaysToOneHandler(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/467
 func TestATimeoutCostsOneAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Handlers = map[string]router.HandlerConfig{"once": {Timeout: 50 * time.Millisecond}, "always": {Timeout: 50 * time.Millisecond}}
@@ -188,6 +193,7 @@ func TestAMessageBetweenAttemptsHoldsUpNoOther(t *testing.T) {
 	s.Expect("stock", 1, 2)
 }
 
+// Promise: Any number of instances.
 func TestAPoolOfOneIsEnough(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		limitPool(s, 1)

@@ -50,6 +50,7 @@ func besides(s *shop) *shop {
 	return other
 }
 
+// Promise: The transport need not be trusted.
 func TestWhatTheTransportLosesIsHealedInOrder(t *testing.T) {
 	const lost, keys = 60, 4
 	betweenServices(t, func(publisher, subscriber *shop) {
@@ -104,6 +105,7 @@ func TestWhatTheTransportLosesIsHealedInOrder(t *testing.T) {
 	})
 }
 
+// Promise: The transport need not be trusted.
 func TestABacklogIsNotSentAgain(t *testing.T) {
 	betweenServices(t, func(publisher, subscriber *shop) {
 		open := func() *router.Router {

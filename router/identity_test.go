@@ -26,6 +26,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: One effect per handler.
 func TestAnIDWithAnotherPayloadWaitsForAnOperator(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -158,6 +159,7 @@ func TestAConflictOfPreferredIDsCanBeReplayed(t *testing.T) {
 	s.Expect("ledger", 0, 1)
 }
 
+// Promise: One effect per handler.
 func TestAnEmptyIDIsAnError(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r, empty := s.Router(), outbox.ID("")
@@ -182,6 +184,7 @@ func TestAnEmptyIDIsAnError(t *testing.T) {
 	})
 }
 
+// Promise: One effect per handler.
 func TestCopiesOfOneIDMakeOneExternalCall(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Handlers = map[string]router.HandlerConfig{"gateway": {Concurrency: 2, Prefetch: 2}}
@@ -218,6 +221,7 @@ func TestCopiesOfOneIDMakeOneExternalCall(t *testing.T) {
 	})
 }
 
+// Promise: Order per key, on request.
 func TestAnOrderedHandlerTakesKeylessMessagesOnlyIfItSaysSo(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -378,6 +382,7 @@ func TestAHandlerThatGetsNoIDsIsNamedOnce(t *testing.T) {
 	assert.Empty(t, concernsOf(s, r, "no_id"))
 }
 
+// Promise: Order per key, on request.
 func TestAMessagePastALimitHoldsItsKey(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		publisher := s.Router()

@@ -27,6 +27,7 @@ func linked(t *testing.T) (*shop, *testenv.Link) {
 	return s, link
 }
 
+// Modelled on https://github.com/rabbitmq/amqp091-go/issues/178
 func TestAStalledBrokerHoldsUpNeitherASendNorAStop(t *testing.T) {
 	s, link := linked(t)
 	start := func() (*router.Router, func()) {
@@ -61,6 +62,7 @@ func TestAStalledBrokerHoldsUpNeitherASendNorAStop(t *testing.T) {
 	s.AwaitPoison(r, poison.Open, 0)
 }
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/65
 func TestTypedHeadersReachTheHandlerOnARedelivery(t *testing.T) {
 	s, link := linked(t)
 	r, seen := s.Router(), make(chan message.Metadata, 2)

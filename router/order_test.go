@@ -45,6 +45,7 @@ func expectInOrder(s *shop, n int) {
 	}
 }
 
+// Promise: Order per key, on request.
 func TestOrderHoldsAcrossInstancesRetriesAndStops(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Attempts, s.Config.Retry.Later = 2, []time.Duration{time.Millisecond}
@@ -73,6 +74,7 @@ func TestOrderHoldsAcrossInstancesRetriesAndStops(t *testing.T) {
 	})
 }
 
+// Promise: Order per key, on request.
 func TestPoisonHoldsItsKeyUntilItIsReplayedOrDiscarded(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -140,6 +142,8 @@ func TestKeysRunInParallel(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/dotnetcore/CAP/issues/1271
+// Promise: Any number of instances.
 func TestTenInstancesShareDueRetries(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Attempts, s.Config.Retry.Later = 1, []time.Duration{50 * time.Millisecond}

@@ -34,6 +34,7 @@ var misshapen = map[string]string{
 
 var wellShaped = []string{`{"order_id":"a","cents":1,"coupon":"x"}`, `{"cents":2}`, `{"order_id":null,"cents":3}`}
 
+// Promise: Nothing vanishes.
 func TestAPayloadThatWouldBookAZeroIsPoison(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()

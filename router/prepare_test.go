@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
+// Promise: Sent if and only if committed.
 func TestPreparedMessagesArriveOnlyIfCommitted(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Prepared.FirstCheck, s.Config.Prepared.Interval, s.Config.Prepared.Checks = time.Hour, time.Millisecond, 2

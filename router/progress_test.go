@@ -52,6 +52,7 @@ func cancelRun(s *shop, r *router.Router, id string) {
 
 func oneKey(n int) []outbox.Option { return append(numberedID(n), outbox.Key("k")) }
 
+// Promise: Long jobs.
 func TestALongRunShowsItsProgressAndIsNotBehind(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		forLongRuns(s, router.HandlerConfig{})
@@ -126,6 +127,7 @@ func TestARunWithNoTimeoutIsBehindOnceItIsSilent(t *testing.T) {
 	assert.Zero(t, s.Stored().Poison().Count())
 }
 
+// Promise: Long jobs.
 func TestACancelledRunHasNoEffectAndNeverRunsAgain(t *testing.T) {
 	for name, opts := range map[string][]router.HandlerOption{
 		"plain": nil, "ordered": {router.Ordered()}, "grouped": {router.GroupCommit(5)}, "ordered and grouped": {router.Ordered(), router.GroupCommit(5)},
@@ -194,6 +196,7 @@ func TestARunInTheMiddleOfASeriesCanBeCancelled(t *testing.T) {
 	})
 }
 
+// Promise: Long jobs.
 func TestAHandlerThatIgnoresItsCancelKeepsItsKeyAndMayStillSucceed(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		forLongRuns(s, router.HandlerConfig{Concurrency: 1})
@@ -231,6 +234,7 @@ func TestAHandlerThatIgnoresItsCancelKeepsItsKeyAndMayStillSucceed(t *testing.T)
 	})
 }
 
+// Promise: Long jobs.
 func TestACancelOutlastsARetryAndADeadProcess(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry = router.RetryConfig{Attempts: 1, Later: []time.Duration{time.Hour}}

@@ -37,6 +37,7 @@ func shippingOf(s *shop, opts ...router.HandlerOption) *router.Router {
 	return r
 }
 
+// Promise: The transport is configuration.
 func TestAChangedBindingIsRefused(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		// A start that fails binds nothing, so its config is not recorded.
@@ -103,6 +104,7 @@ func TestABindingThatWasNeverRecordedRunsNoHandler(t *testing.T) {
 	assert.Empty(t, s.Effects("refund"))
 }
 
+// Promise: Trouble stays where it is.
 func TestAFullQueueDoesNotFloodTheOtherSubscribers(t *testing.T) {
 	s := onRabbitMQ(t)
 	const count = 100

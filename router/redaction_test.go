@@ -72,6 +72,7 @@ func TestEachValueOfRedactErrors(t *testing.T) {
 	}
 }
 
+// Promise: Redaction.
 func TestAHookThatPanicsLosesNothingAndLeaksNothing(t *testing.T) {
 	for name, hook := range map[string]func(string) string{
 		"panic":  func(text string) string { panic(text) },

@@ -39,6 +39,7 @@ func refusalOf(s *shop, r *router.Router) error {
 	return err
 }
 
+// Promise: One effect per handler.
 func TestARenamedHandlerBooksOnceThroughADeployAndARollback(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		publisher, next := s.Router(), 0

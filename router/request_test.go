@@ -74,6 +74,7 @@ func submit(s *shop, r *router.Router, q request, id string, n int) (isNew bool)
 	return isNew
 }
 
+// Promise: Requests.
 func TestARequestIsAnsweredAcrossServicesAndInstances(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		q, bank := requestOf(s), newShop(s.T, s.Database, s.Config.Transport.Kind)
@@ -110,6 +111,7 @@ func eachDatabase(t *testing.T, test func(s *shop)) {
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) { test(newShop(t, database, "sql")) })
 }
 
+// Promise: Requests.
 func TestRacingRepeatsHaveOneEffect(t *testing.T) {
 	eachDatabase(t, func(s *shop) {
 		q := requestOf(s)
@@ -174,6 +176,7 @@ func TestManyWaitersNeedNoConnections(t *testing.T) {
 	})
 }
 
+// Promise: Requests.
 func TestPoisonIsNoOutcome(t *testing.T) {
 	s := onSQLite(t)
 	q, r := requestOf(s), asking(s)
@@ -198,6 +201,7 @@ func TestPoisonIsNoOutcome(t *testing.T) {
 	requireAnswer(s, r, q, "id", 1)
 }
 
+// Promise: Requests.
 func TestAnExternalHandlerDoesNotRunAgainAfterItsAnswer(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		q, r := requestOf(s), asking(s)

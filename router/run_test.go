@@ -74,6 +74,7 @@ func TestAConfiguredHandlerThatNobodyRegistersIsAWarning(t *testing.T) {
 	assert.Regexp(t, `\A[^\n]*level=WARN[^\n]*handler=stcok\n\z`, log.String(), "and a clean run logs nothing else")
 }
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/446
 func TestAStopLetsARunningHandlerFinish(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r, next := s.Router(), router.NewTopic[event](testenv.Name(s, "next"))
@@ -98,6 +99,8 @@ func TestAStopLetsARunningHandlerFinish(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/446
+// Promise: Only the message's own failures count.
 func TestAStopCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Attempts, s.Config.Drain = 1, time.Millisecond

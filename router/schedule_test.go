@@ -84,6 +84,7 @@ func (s *cronShop) keepAlive() {
 	s.Stored().BeatAt(cronStart.AddDate(3, 0, 0))
 }
 
+// Promise: Schedules.
 func TestEachTickIsPublishedOnceOverAllInstances(t *testing.T) {
 	everywhere(t, func(shop *shop) {
 		s := newCronShop(shop)
@@ -101,6 +102,7 @@ func TestEachTickIsPublishedOnceOverAllInstances(t *testing.T) {
 	})
 }
 
+// Promise: Schedules.
 func TestCatchingUpAfterDowntime(t *testing.T) {
 	for name, c := range map[string]struct {
 		opts []router.ScheduleOption
@@ -126,6 +128,7 @@ func TestCatchingUpAfterDowntime(t *testing.T) {
 	}
 }
 
+// Promise: Schedules.
 func TestADeployAndARollbackLeaveNoStrayTick(t *testing.T) {
 	const old, changed = "*/10 * * * *", "*/15 * * * *"
 	s := newCronShop(onSQLite(t))
@@ -155,6 +158,7 @@ func TestADeployAndARollbackLeaveNoStrayTick(t *testing.T) {
 	s.expectTicks(10, 30, 40)
 }
 
+// Promise: Schedules.
 func TestAFailingScheduleStopsNoOther(t *testing.T) {
 	s := newCronShop(onSQLite(t))
 	s.Config.Limits.Payload = 1 << 10
@@ -196,6 +200,7 @@ func TestAFailingScheduleStopsNoOther(t *testing.T) {
 	stop()
 }
 
+// Promise: Schedules.
 func TestATickWhosePublishFailsIsNotLost(t *testing.T) {
 	s := newCronShop(onSQLite(t))
 	r := s.Router()

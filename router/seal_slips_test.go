@@ -82,6 +82,7 @@ func requireRefusals(s *shop, errs []error, text string) {
 
 func takeBytes(context.Context, []byte) error { return nil }
 
+// Promise: Encryption.
 func TestASlipInTheEncryptionConfigIsRefused(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		cards := router.NewTopic[[]byte]("card.charged")
@@ -157,6 +158,7 @@ func TestTheBrokersNameForATopicSealsNothingAndIsRefused(t *testing.T) {
 	require.NoError(t, cfg.Check())
 }
 
+// Promise: Encryption.
 func TestATopicThatIsSealedInCodeNeedsOnlyKeys(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		ctx, name, source := s.Context(), s.Topic.Name(), router.NewTopic[event](testenv.Name(s, "source"))
@@ -206,6 +208,7 @@ func TestWithSealedCoversATopicThatIsUsedOnlyByName(t *testing.T) {
 	require.ErrorContains(t, err, "call Sealed on its stream")
 }
 
+// Promise: Encryption.
 func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		ctx, stream := s.Context(), router.NewStream(s.Topic.Name()).Sealed()
@@ -248,6 +251,7 @@ func TestWhatHasNoKeysRefusesASealedTopic(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestTheDatabaseTellsEachPublisherWhatIsSealed(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		cards := router.NewTopic[[]byte]("card.charged")
@@ -273,6 +277,7 @@ func (anyBytes) ContentType() string                      { return "" }
 func (anyBytes) Marshal(text string) ([]byte, error)      { return []byte(text), nil }
 func (anyBytes) Unmarshal(payload []byte) (string, error) { return string(payload), nil }
 
+// Promise: Encryption.
 func TestCiphertextIsNeverAHandlersValue(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		ctx, name, got := s.Context(), s.Topic.Name(), make(chan string, 20)

@@ -60,6 +60,7 @@ func awaitOutage(s *shop, n int) {
 	require.Zero(s, s.Stored().Poison().Count())
 }
 
+// Promise: Encryption.
 func TestNoWayToPublishStoresPlaintext(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		ctx, name, source := s.Context(), s.Topic.Name(), router.NewTopic[[]byte](testenv.Name(s, "source"))
@@ -115,6 +116,7 @@ func TestNoWayToPublishStoresPlaintext(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestAScheduleAndASendThatFallsBackAreSealedOnce(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r, raw := withSealing(s, "require", testkeys.New("k1")), router.NewTopic[[]byte](s.Topic.Name())
@@ -131,6 +133,7 @@ func TestAScheduleAndASendThatFallsBackAreSealedOnce(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestWhatDoesNotOpenIsPoisonAndStopsNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		keys, name := testkeys.New("k1"), s.Topic.Name()
@@ -174,6 +177,7 @@ func TestWhatDoesNotOpenIsPoisonAndStopsNoOther(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestAKeyServiceThatIsDownCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		keys, plain := testkeys.New("k1"), router.NewTopic[event](testenv.Name(s, "plain"))
@@ -197,6 +201,7 @@ func TestAKeyServiceThatIsDownCostsNoAttempt(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestNoTransactionIsOpenWhileAHandlersKeyIsFetched(t *testing.T) {
 	s, keys := onSQLite(t), testkeys.New("k1")
 	publisher, r := withSealing(s, "require", testkeys.New("k1")), withSealing(s, "accept", keys)
@@ -223,6 +228,8 @@ func TestNoTransactionIsOpenWhileAHandlersKeyIsFetched(t *testing.T) {
 }
 
 // Each step runs beside the one before it, and takes what that one has left in the queue.
+//
+// Promise: Encryption.
 func TestSealingATopicWithTrafficAndRotatingItsKey(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		rotated := func(ids ...string) *testkeys.Keys {
@@ -261,6 +268,7 @@ func TestSealingATopicWithTrafficAndRotatingItsKey(t *testing.T) {
 	})
 }
 
+// Promise: Encryption.
 func TestABackfillAndAPoisonTopicCarryTheCiphertext(t *testing.T) {
 	t.Parallel()
 	paid, dead := router.NewTopic[[]byte]("paid"), router.NewTopic[[]byte]("dead")
@@ -300,6 +308,7 @@ func TestIDsAreFoundInThePlaintext(t *testing.T) {
 	s.Expect("bare", 1, 1)
 }
 
+// Promise: Encryption.
 func TestACorrectionIsStoredSealed(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		ctx, keys := s.Context(), testkeys.New("k1")
@@ -353,6 +362,8 @@ func TestKeysComeFromTheEnvironment(t *testing.T) {
 }
 
 // Package json quotes a number that does not fit, and a time that it cannot parse.
+//
+// Promise: Encryption.
 func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
 	s := onSQLite(t)
 	s.Config.Redact.Errors = "none" // or the mask would hide a quoted card
@@ -381,6 +392,7 @@ func TestADecodeErrorDoesNotQuoteThePlaintext(t *testing.T) {
 	require.Contains(s, s.Database.TablesWith(s, `the field "Card" does not fit int32`), s.Stored().Poison().Table())
 }
 
+// Promise: Encryption.
 func TestAKeyThatCannotBeFetchedDoesNotOpenTheBreaker(t *testing.T) {
 	s, keys := onSQLite(t), testkeys.New("k1")
 	s.Config.Handlers = map[string]router.HandlerConfig{"ledger": {Breaker: router.BreakerConfig{Failures: 1, Probe: time.Hour}}}

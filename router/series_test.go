@@ -31,6 +31,7 @@ func inSequence(ctx context.Context, tx *sql.Tx, e event) error {
 	return record(ctx, tx, "ledger", e.N)
 }
 
+// Promise: Order per key, on request.
 func TestOneKeySharesTransactionsInOrder(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		var mu sync.Mutex
@@ -53,6 +54,7 @@ func TestOneKeySharesTransactionsInOrder(t *testing.T) {
 	})
 }
 
+// Promise: Order per key, on request.
 func TestAFailureInAKeysBacklogIsNotOvertaken(t *testing.T) {
 	for name, opts := range map[string][]router.HandlerOption{"single": nil, "grouped": {router.GroupCommit(8)}} {
 		t.Run(name, func(t *testing.T) {

@@ -100,6 +100,7 @@ func awaitBacklog(s *shop, r *router.Router, n, copies int64) (stored int64) {
 	}).Backlog
 }
 
+// Promise: Any number of instances.
 func TestAnOrderedBacklogStaysInTheTransport(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		const total, bound, batch = 1000, 50, 128
@@ -124,6 +125,7 @@ func TestAnOrderedBacklogStaysInTheTransport(t *testing.T) {
 	})
 }
 
+// Promise: Any number of instances.
 func TestAPausedHandlerLeavesItsBacklogInTheTransport(t *testing.T) {
 	onBrokers(t, func(s *shop) {
 		const total = 300
@@ -151,6 +153,7 @@ func TestAPausedHandlerLeavesItsBacklogInTheTransport(t *testing.T) {
 	})
 }
 
+// Promise: Trouble stays where it is.
 func TestAHeldKeyLeavesRoomForOthers(t *testing.T) {
 	for name, hold := range map[string]func(context.Context) error{
 		"poison":        func(context.Context) error { return middleware.Permanent(errors.New("bad")) },

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: Order per key, on request.
 func TestEventsOfAStreamShareOneOrder(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const accounts = 30

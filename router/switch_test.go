@@ -48,6 +48,7 @@ func leaveBacklog(s *shop, n int) {
 	}
 }
 
+// Promise: The transport is configuration.
 func TestASwitchWithABacklogIsRefusedUntilItIsDrained(t *testing.T) {
 	onEachBroker(t, func(s *shop) {
 		leaveBacklog(s, 20)

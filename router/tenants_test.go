@@ -44,6 +44,7 @@ func (g turnstile) handle(ctx context.Context, _ testshop.Event) error {
 	}
 }
 
+// Promise: Tenants and limits.
 func TestOneTenantsBacklogDoesNotHoldUpAnother(t *testing.T) {
 	for _, c := range []struct {
 		name, noisy, quiet string
@@ -88,6 +89,7 @@ func TestOneTenantsBacklogDoesNotHoldUpAnother(t *testing.T) {
 	}
 }
 
+// Promise: Tenants and limits.
 func TestKeyOrderGoesBeforeFairness(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const messages, keys = 240, 4
@@ -138,6 +140,7 @@ func TestWhatAHandlerPublishesKeepsItsTenant(t *testing.T) {
 	}
 }
 
+// Promise: Tenants and limits.
 func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 	for name, cfg := range map[string]router.HandlerConfig{
 		"handler": {MaxRunning: 3},
@@ -186,6 +189,7 @@ func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 	}
 }
 
+// Promise: Tenants and limits.
 func TestADeadInstancesShareComesBack(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
@@ -204,6 +208,7 @@ func TestADeadInstancesShareComesBack(t *testing.T) {
 	})
 }
 
+// Promise: Tenants and limits.
 func TestATenantOverItsRateIsNotClaimedAndOthersGoOn(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const backlog = 50

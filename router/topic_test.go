@@ -24,6 +24,7 @@ func publishBytes(s *shop, r *router.Router, payload string, opts ...outbox.Opti
 	})
 }
 
+// Promise: Data is exact.
 func TestBytesArriveUntouched(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -159,6 +160,8 @@ func TestADelayedMessageWaitsAndCanBeCancelled(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/dotnetcore/CAP/issues/1508
+// Promise: Sent if and only if committed.
 func TestAMessageWaitsForItsFirstSubscriber(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		publisher := s.Router()

@@ -64,6 +64,7 @@ func TestSendDegradesAndReturnsByItself(t *testing.T) {
 	})
 }
 
+// Promise: Sent if and only if committed.
 func TestTheRouterStartsWhileTheBrokerAndRedisAreDown(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		var broker, redis *testenv.Link
@@ -82,6 +83,7 @@ func TestTheRouterStartsWhileTheBrokerAndRedisAreDown(t *testing.T) {
 	})
 }
 
+// Promise: Nothing vanishes.
 func TestTheBrokersDeadLettersBecomePoison(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		s.Config.Handlers = map[string]router.HandlerConfig{
@@ -135,6 +137,7 @@ func TestADeadLetterIsCompensatedWhoeverCollectsIt(t *testing.T) {
 	})
 }
 
+// Promise: Nothing vanishes.
 func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 	onAMQP(t, func(s *shop) {
 		s.Config.Limits.Payload = 1 << 10
@@ -165,6 +168,8 @@ func TestAForeignMessagePastALimitIsPoisonAndWhole(t *testing.T) {
 }
 
 // The procedure in docs/operations.md: stop, drain the old transport, and deploy.
+//
+// Promise: The transport is configuration.
 func TestSwitchingTransportLosesAndReordersNothing(t *testing.T) {
 	onAMQP(t, func(s *shop) { switchThrough(s, "amqp", "sql", "amqp") })
 }

@@ -64,6 +64,7 @@ func (l *logBuffer) option() router.Option {
 	return router.WithLogger(slog.New(slog.NewTextHandler(l, nil)))
 }
 
+// Promise: Trouble stays where it is.
 func TestMessagesInAnOutageHoldUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry = router.RetryConfig{}
@@ -95,6 +96,7 @@ func TestMessagesInAnOutageHoldUpNoOther(t *testing.T) {
 	})
 }
 
+// Promise: Trouble stays where it is.
 func TestFailingMessagesHoldUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry = router.RetryConfig{Initial: time.Hour}
@@ -120,6 +122,7 @@ func TestFailingMessagesHoldUpNoOther(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestNotNowCostsNoAttempt(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		s.Config.Retry.Attempts = 1
@@ -163,6 +166,7 @@ func TestARetryInsideTheInboxWaitsInPlace(t *testing.T) {
 	s.Expect("charge", 1)
 }
 
+// Promise: Trouble stays where it is.
 func TestGoexitIsAFailure(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		r := s.Router()
@@ -197,6 +201,7 @@ func TestACommitBeforeGoexitIsNotTakenForASuccess(t *testing.T) {
 	assert.Contains(t, s.AwaitPoison(r, poison.Open, 1)[0].Error, "committed or rolled back")
 }
 
+// Promise: Trouble stays where it is.
 func TestAHandlerThatIgnoresItsTimeoutHoldsUpNoOther(t *testing.T) {
 	everywhere(t, func(s *shop) {
 		const hung = 2 // as many as the handler can hold

@@ -69,10 +69,12 @@ func TestExternalCommandThatFailedIsUndone(t *testing.T) {
 	require.Zero(t, s.handler("charge").Backlog)
 }
 
+// Promise: Sagas.
 func TestExternalCommandThatOutlastsItsUndoIsUndoneAgain(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) { outlastUndo(t, s, nil) })
 }
 
+// Promise: Sagas.
 func TestExternalCommandThatFailsForGoodAfterItsUndoIsUndoneAgain(t *testing.T) {
 	outlastUndo(t, onSQLite(t), middleware.Permanent(errors.New("the answer is unreadable")))
 }

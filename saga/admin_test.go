@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/router/routertest"
 )
 
+// Promise: Sagas.
 func TestStuckInstanceIsReported(t *testing.T) {
 	s := onSQLite(t)
 	s.withCheckout()

@@ -37,6 +37,7 @@ func registerApproval(r *router.Router, request router.Request[Order, string], a
 	return approval
 }
 
+// Promise: Requests.
 func TestAnotherServiceWaitsForTheEndOfASealedSaga(t *testing.T) {
 	t.Parallel()
 	testenv.EachTransport(t, func(t *testing.T, kind string, database testenv.Database) {

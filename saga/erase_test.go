@@ -24,6 +24,7 @@ func (s *shop) erase(e admin.Erasure) admin.ErasureResult {
 	return result
 }
 
+// Promise: Erasure.
 func TestNoDumpHasAnErasedInstance(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
@@ -70,6 +71,7 @@ func TestNoDumpHasAnErasedInstance(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestErasureLeavesARunningInstanceWhole(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.withCheckout()
@@ -88,6 +90,7 @@ func TestErasureLeavesARunningInstanceWhole(t *testing.T) {
 	})
 }
 
+// Promise: Erasure.
 func TestALateSuccessOfAnErasedInstanceIsPoison(t *testing.T) {
 	s := onSQLite(t)
 	registerCheckout(s.Router)
@@ -133,6 +136,7 @@ func TestAnErasedSealedInstanceStillRecognisesItsStart(t *testing.T) {
 	assert.Len(t, s.released, 1)
 }
 
+// Promise: Erasure.
 func TestErasureLeavesAnEndedInstanceThatAWaitingMessageMayNeed(t *testing.T) {
 	s := onSQLite(t)
 	registerInvoice(s.Router, time.Hour)

@@ -41,6 +41,7 @@ func (s *shop) repay(ctx context.Context, in *saga.Instance[Order], _ Order) err
 	return s.book(ctx, in.Tx, "repaid")
 }
 
+// Promise: Sagas.
 func TestPaymentAfterTheEndIsPoison(t *testing.T) {
 	eachShop(t, func(_ *testing.T, s *shop) {
 		s.withSale()
@@ -116,6 +117,7 @@ func TestPaymentWhileTheInstanceIsUndoneWaitsForAfterEnd(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestSecondPaymentIsLateAlthoughTheInstanceRuns(t *testing.T) {
 	t.Parallel()
 	payTwice := func(s *shop) {

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-go/millrace/saga"
 )
 
+// Promise: Sagas.
 func TestSagaOnAPgxPool(t *testing.T) {
 	t.Parallel()
 	db := pgxrouter.OpenDB(testenv.NewDatabase(t, "postgres").OpenPgx(t))

@@ -25,6 +25,8 @@ import (
 
 // The saga and its participants have a harness each. The test is the network between them: it holds messages back,
 // shuffles them, and repeats them under new ids, which the inbox does not recognise.
+//
+// Promise: Sagas.
 func TestEveryInstanceEndsCompletedOrFullyUndone(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(2) {

@@ -35,6 +35,7 @@ func publishAll(s *shop, topics []router.Topic[Order], orders ...Order) {
 	s.RunUntilIdle()
 }
 
+// Promise: Sagas.
 func TestStartsAtOnceMakeOneInstance(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		count := saga.New[int](s.Router, "count")
@@ -53,6 +54,7 @@ func TestStartsAtOnceMakeOneInstance(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestMessageBeforeTheStartWaitsForIt(t *testing.T) {
 	s := onSQLite(t)
 	registerInvoice(s.Router, time.Hour)
@@ -67,6 +69,7 @@ func TestMessageBeforeTheStartWaitsForIt(t *testing.T) {
 	s.RequirePoison("invoice.order.paid", `no instance "never placed"`)
 }
 
+// Promise: Sagas.
 func TestMessageAfterTheEnd(t *testing.T) {
 	s := onSQLite(t)
 	registerInvoice(s.Router, time.Hour)
@@ -80,6 +83,7 @@ func TestMessageAfterTheEnd(t *testing.T) {
 	s.RequirePoison("checkout.order.paid", "Add AfterEnd to the handler and replay it, or DropAfterEnd")
 }
 
+// Promise: Sagas.
 func TestTimerThatRacesAMessageHasOneOutcome(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		registerInvoice(s.Router, time.Hour)
@@ -103,6 +107,7 @@ func TestTimerThatRacesAMessageHasOneOutcome(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestTimersAreReplacedAndEndWithTheInstance(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		watch := saga.New[int](s.Router, "watch")
@@ -135,6 +140,7 @@ func TestTimersAreReplacedAndEndWithTheInstance(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestFailedHandlerChangesNothing(t *testing.T) {
 	s := onSQLite(t)
 	broken := saga.New[int](s.Router, "broken")
@@ -151,6 +157,7 @@ func TestFailedHandlerChangesNothing(t *testing.T) {
 	require.ErrorIs(t, err, admin.ErrNotFound)
 }
 
+// Promise: Sagas.
 func TestIDIsInUseUntilItsInstanceExpires(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		clean := func() {

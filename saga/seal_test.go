@@ -59,6 +59,7 @@ func cardTopics() map[string]string {
 	return map[string]string{"card.given": "require", "card.hold": "require", "card.release": "require"}
 }
 
+// Promise: Encryption.
 func TestASagaOfSealedTopicsStoresNoPlaintext(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
@@ -101,6 +102,7 @@ func TestAnInstanceOutlivesSealingAndAKeyOutage(t *testing.T) {
 	require.NotContains(t, db.TablesWith(t, cardNumber), teststore.In(t, db.Driver, db.Open(t)).Sagas().Table())
 }
 
+// Promise: Encryption.
 func TestStateOfAnotherInstanceOrInPlaintextIsRefused(t *testing.T) {
 	t.Parallel()
 	modes := cardTopics()

@@ -31,6 +31,7 @@ type (
 	inCents struct{ Cents int }
 )
 
+// Promise: Sagas.
 func TestStateOfAnotherVersion(t *testing.T) {
 	t.Parallel()
 	deploy := deploys(t)
@@ -66,6 +67,7 @@ func TestStateOfAnotherVersion(t *testing.T) {
 	require.JSONEq(t, `{"Cents": 102}`, string(s.require("account", admin.SagaRunning).State))
 }
 
+// Promise: Sagas.
 func TestOlderProgramKeepsAnAddedField(t *testing.T) {
 	t.Parallel()
 	type withCoupon struct {
@@ -107,6 +109,7 @@ func TestRunRefusesAStateOrCommandThatWouldLoseValues(t *testing.T) {
 	}
 }
 
+// Promise: Sagas.
 func TestStateThatWouldChangeIsPoison(t *testing.T) {
 	for want, value := range map[string]any{"is not UTF-8": "M\xfcller", "of type int, which would come back as another type": 700} {
 		t.Run(want, func(t *testing.T) {

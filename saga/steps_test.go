@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/saga"
 )
 
+// Promise: Sagas.
 func TestStepsRunInOrderOnce(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		saga.OnDone(s.withCheckout(), Charge, func(_ context.Context, c *saga.Instance[Checkout], p Payment) error {
@@ -34,6 +35,7 @@ func TestStepsRunInOrderOnce(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestRefusalUndoesEarlierStepsInReverse(t *testing.T) {
 	eachShop(t, func(_ *testing.T, s *shop) {
 		s.withCheckout()
@@ -46,6 +48,7 @@ func TestRefusalUndoesEarlierStepsInReverse(t *testing.T) {
 	})
 }
 
+// Promise: Sagas.
 func TestUndoBeforeItsCommandStopsTheCommand(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		s.withCheckout()
@@ -67,6 +70,8 @@ func TestUndoBeforeItsCommandStopsTheCommand(t *testing.T) {
 }
 
 // The participant here has no guard: it confirms an undo that finds nothing, and then carries out the command.
+//
+// Promise: Sagas.
 func TestLateSuccessIsUndoneEvenAfterTheEnd(t *testing.T) {
 	s := onSQLite(t)
 	registerCheckout(s.Router)
@@ -91,6 +96,7 @@ func TestLateSuccessIsUndoneEvenAfterTheEnd(t *testing.T) {
 	routertest.RequirePublished(s.Harness, Failed, "A: reserve had no reply in time")
 }
 
+// Promise: Sagas.
 func TestRefusedUndoWaitsForAnOperator(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		ctx, alice := t.Context(), s.admin.As("alice")
@@ -158,6 +164,7 @@ func TestSkipAndUndo(t *testing.T) {
 	routertest.RequirePublished(s.Harness, Failed, "A: the customer cancelled")
 }
 
+// Promise: Sagas.
 func TestInstanceKeepsTheStepsThatItStartedWith(t *testing.T) {
 	t.Parallel()
 	deploy := deploys(t)

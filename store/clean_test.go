@@ -44,6 +44,7 @@ func fillFinished(t *testing.T, in *teststore.Instance, service string, n int) {
 	in.Stored().SendRecorded(service)
 }
 
+// Modelled on https://github.com/Particular/NServiceBus.Persistence.Sql/issues/778
 func TestInstancesCleanUnderTraffic(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		ctx := t.Context()
@@ -98,6 +99,7 @@ func TestInstancesCleanUnderTraffic(t *testing.T) {
 	})
 }
 
+// Promise: Any number of instances.
 func TestCleanKeepsWhatIsOpenOrYoungOrAnotherServices(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		ctx := t.Context()

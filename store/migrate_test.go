@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
+// Promise: Any number of instances.
 func TestInstancesMigrateTogether(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {

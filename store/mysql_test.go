@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/store"
 )
 
+// Promise: Data is exact.
 func TestPayloadLimitMustFitMySQLsPacket(t *testing.T) {
 	t.Parallel()
 	in := teststore.Open(t, withFlags(testenv.NewDatabase(t, "mysql"), "interpolateParams=true"), 0)

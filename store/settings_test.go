@@ -31,6 +31,8 @@ var oddFlags = map[string][]string{
 }
 
 // Each case has a pool of one connection, too.
+//
+// Promise: Data is exact.
 func TestConnectionSettingsChangeNothing(t *testing.T) {
 	t.Parallel()
 	for _, driver := range testenv.Drivers() {

@@ -23,6 +23,7 @@ func openSQLite(t *testing.T, dsn string) error {
 	return err
 }
 
+// Promise: Data is exact.
 func TestSQLiteNamesMissingSettings(t *testing.T) {
 	t.Parallel()
 	for flags, missing := range map[string]string{

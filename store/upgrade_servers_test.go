@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
+// Promise: Upgrades.
 func TestAnUpgradeWaitsForARecordThatIsBeingWritten(t *testing.T) {
 	t.Parallel()
 	for _, driver := range []string{"mysql", "postgres"} {
@@ -33,6 +34,8 @@ func TestAnUpgradeWaitsForARecordThatIsBeingWritten(t *testing.T) {
 }
 
 // By default psql goes on after an error.
+//
+// Promise: Upgrades.
 func TestAFailedCopyKeepsTheOldInbox(t *testing.T) {
 	t.Parallel()
 	old := newOldDatabase(t, testenv.NewDatabase(t, "postgres"))

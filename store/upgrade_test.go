@@ -91,6 +91,8 @@ func (f onLine) Write(line []byte) (int, error) { f(string(line)); return len(li
 func (f onLine) logger() *slog.Logger { return slog.New(slog.NewTextHandler(f, nil)) }
 
 // Each run is ended one statement later than the one before. After each, an old instance tries to write a record.
+//
+// Promise: Upgrades.
 func TestAnUpgradeSurvivesAnEndAtEachStatement(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
@@ -112,6 +114,8 @@ func TestAnUpgradeSurvivesAnEndAtEachStatement(t *testing.T) {
 }
 
 // A tool such as psql commits each statement by itself, so an old instance can come between any two.
+//
+// Promise: Upgrades.
 func TestAnUpgradeByAnotherToolLosesNoRecord(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {

@@ -66,6 +66,7 @@ func TestWhatWasStoredBeforeTheHookIsMasked(t *testing.T) {
 	assert.Contains(t, s.get("payload?entry=1").header.Get("Content-Disposition"), "declined-masked.json")
 }
 
+// Promise: Redaction.
 func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
 	plain := newSite(t, console.Config{}, unmasked)
 	plain.leak()
@@ -78,6 +79,7 @@ func TestAFilterCannotGuessAtMaskedText(t *testing.T) {
 	assert.Equal(t, http.StatusConflict, s.do(http.MethodGet, "confirm?do=discard&error="+card[:8], nil).status)
 }
 
+// Promise: Redaction.
 func TestMaskedTextIsNeverReplayed(t *testing.T) {
 	got, topic := make(chan string, 1), router.NewTopic[[]byte]("order.charged")
 	s := newSite(t, console.Config{}, func(s *site) {
@@ -130,6 +132,7 @@ func TestADisplayHookThatPanicsShowsNothing(t *testing.T) {
 	assert.Contains(t, s.get("entry?entry=1").text(), "the redaction hook panicked")
 }
 
+// Promise: Redaction.
 func TestAConsoleCanShowNoPayloads(t *testing.T) {
 	s := newSite(t, console.Config{HidePayloads: true})
 	const secret = "Lovelace"
@@ -155,6 +158,7 @@ func TestAConsoleCanShowNoPayloads(t *testing.T) {
 	s.AwaitState(s.Instance, "declined", admin.Consumed)
 }
 
+// Promise: Redaction.
 func TestADownloadIsAudited(t *testing.T) {
 	s := newSite(t, console.Config{ReadOnly: true, Operator: func(*http.Request) string { return "auditor" }}, unmasked)
 	s.leak()

@@ -21,6 +21,7 @@ func sealing(s *site) {
 	instance.Of(s.Instance.Store()).Sealer.Configure("", map[string]string{paid.Name(): seal.ModeRequire}, testkeys.New("k1"))
 }
 
+// Promise: Encryption.
 func TestASealedEntryIsUnsealedAndCorrected(t *testing.T) {
 	s := newSite(t, console.Config{}, sealing)
 	s.Pay("declined", `{"pan":"`+card+`","currency":"JPY"}`)

@@ -19,6 +19,10 @@ import (
 )
 
 // These tests configure or disturb a broker, so they run one after another on a private one.
+//
+// Modelled on https://github.com/MassTransit/MassTransit/issues/6216
+// Modelled on https://github.com/rabbitmq/amqp091-go/issues/178
+// Promise: Nothing vanishes.
 func TestPrivateBroker(t *testing.T) {
 	t.Parallel()
 	broker, err := servers.StartRabbitMQ(t.Context(), servers.RabbitMQOptions{

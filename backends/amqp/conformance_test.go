@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/backends/backendtest"
 )
 
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	f := shared(t)
 	backendtest.Run(t, backendtest.Features{

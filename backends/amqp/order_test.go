@@ -24,6 +24,7 @@ func (f *fixture) hold(messages <-chan *message.Message, n int) message.Messages
 	return held
 }
 
+// Promise: Order per key, on request.
 func TestAStandbyTakesOverInOrder(t *testing.T) {
 	eachQueueType(t, func(f *fixture) {
 		f.sub.Ordered, f.sub.Prefetch = true, 20

@@ -70,6 +70,7 @@ func TestASilentBrokerIsGivenUp(t *testing.T) {
 	f.await(messages, "a")
 }
 
+// Modelled on https://github.com/rabbitmq/amqp091-go/issues/178
 func TestALinkThatStopsReading(t *testing.T) {
 	f := shared(t)
 	url, link := testenv.LinkAMQP(t)

@@ -48,6 +48,7 @@ func TestEachMessageCanHaveItsRoutingKey(t *testing.T) {
 	})
 }
 
+// Promise: Nothing vanishes.
 func TestEveryPropertyArrivesAlsoAsADeadLetter(t *testing.T) {
 	f := shared(t)
 	b := f.onPattern("order.*")

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/315
 func TestDeletedQueueAndExchangeComeBack(t *testing.T) {
 	eachQueueType(t, func(f *fixture) {
 		b := f.open(amqp.Config{})

@@ -33,6 +33,7 @@ func (f *fixture) sized(small, large, smallAgain int) (ids []string, messages <-
 	return ids, f.consume(b, f.sub)
 }
 
+// Promise: Any number of instances.
 func TestHeldBytesFollowTheBound(t *testing.T) {
 	for name, ordered := range map[string]bool{"unordered": false, "ordered": true} {
 		t.Run(name, func(t *testing.T) {

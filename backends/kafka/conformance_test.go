@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-go/millrace/backends/backendtest"
 )
 
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	f := newFixture(t)
 	backendtest.Run(t, backendtest.Features{

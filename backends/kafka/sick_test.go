@@ -82,6 +82,7 @@ func keyOf(partition int) func(int) string {
 	}
 }
 
+// Promise: Trouble stays where it is.
 func TestAFrozenBrokerDelaysOnlyItsPartitions(t *testing.T) {
 	f := newFixture(t)
 	split, splitTopic := f.consume(f.declared(func(s *backends.Settings) { s.Partitions = 2 })), f.sub.Topic

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	url := testenv.BrokerURL(t, "nats")

@@ -42,6 +42,7 @@ func startPair(t *testing.T) *servers.RedisPair {
 	return pair
 }
 
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	t.Run("single", func(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 )
 
 // FlushesAcks is off: an offset cannot keep an ack that follows a message without one.
+//
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	url := testenv.RocketMQURL(t)
 	backendtest.Run(t, backendtest.Features{

@@ -22,6 +22,8 @@ func keyOf(queue int) func(int) string {
 }
 
 // The sender knows the one broker under two names, and reaches the first of them through a link.
+//
+// Promise: Trouble stays where it is.
 func TestAFrozenBrokerDelaysOnlyItsKeys(t *testing.T) {
 	f := newFixture(t)
 	f.declare()

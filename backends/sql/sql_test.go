@@ -60,6 +60,7 @@ func outgoing(ids ...string) (batch []backends.Outgoing) {
 	return batch
 }
 
+// Promise: The transport is configuration.
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {
@@ -103,6 +104,9 @@ func TestAHandlerCannotChangeItsTopic(t *testing.T) {
 }
 
 // Ids are not in commit order, which is how a reader that keeps an offset loses messages.
+//
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/311
+// Promise: Sent if and only if committed.
 func TestConcurrentWritersLoseNothing(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
+// Promise: Nothing vanishes.
 func TestAWipedBrokerCostsNothing(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {

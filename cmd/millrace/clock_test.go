@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
+// Promise: Data is exact.
 func TestRelativeTimesCountOnTheDatabasesClock(t *testing.T) {
 	t.Parallel()
 	for _, off := range []time.Duration{-10 * time.Minute, 10 * time.Minute} {

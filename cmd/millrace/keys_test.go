@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/router"
 )
 
+// Promise: Encryption.
 func TestOnlyAnOperatorWithTheKeyCorrectsASealedEntry(t *testing.T) {
 	const variable, broken = "MILLRACE_TEST_KEY", "one, from card 4111111111111111"
 	secret, db := base64.StdEncoding.EncodeToString(testkeys.Secret("k1")), testenv.NewDatabase(t, "sqlite")

@@ -145,6 +145,7 @@ func assertMasked(t *testing.T, places map[string]string) {
 	}
 }
 
+// Promise: Redaction.
 func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 	t.Parallel()
 	testenv.EachTransport(t, func(t *testing.T, kind string, db testenv.Database) {
@@ -186,6 +187,7 @@ func TestACardNumberInAnErrorIsKeptNowhere(t *testing.T) {
 	})
 }
 
+// Promise: Redaction.
 func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 	t.Parallel()
 	db := testenv.NewDatabase(t, "sqlite")
@@ -210,6 +212,7 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 	require.Contains(t, b.run(0, "poison list --error "+card), noMatch)
 }
 
+// Promise: Redaction.
 func TestACorrectionOfAMaskedPayloadKeepsTheCard(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, db testenv.Database) {

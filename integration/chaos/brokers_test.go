@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv"
 )
 
+// Promise: The transport is configuration.
 func TestBrokersShortStorm(t *testing.T) {
 	together(t, map[string]setting{"kafka": withJava[0], "rocketmq": withJava[1]}, shortStorm)
 }

@@ -16,6 +16,8 @@ var everySetting = map[string]setting{"amqp/mysql": {"mysql", overAMQP}, "amqp/p
 var impatient = spec{Lease: shortLease, Timeout: 10 * time.Second, Bystander: true}
 
 // The process stays frozen until everything else is done, so this waits for events and measures no time.
+//
+// Promise: Trouble stays where it is.
 func TestAFrozenPeerHoldsOnlyItsOwnMessages(t *testing.T) {
 	together(t, everySetting, func(t *testing.T, set setting) {
 		st := open(t, onShared(t, set, impatient))
@@ -29,6 +31,7 @@ func TestAFrozenPeerHoldsOnlyItsOwnMessages(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestAFreezePastTheTimeoutPoisonsNothing(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		const timeout = 5 * time.Second

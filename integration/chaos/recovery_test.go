@@ -27,6 +27,7 @@ var paths = map[string]path{
 	"amqp/mysql/ordered":   {setting{"mysql", overAMQP}, true},
 }
 
+// Promise: Nothing vanishes.
 func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
 	together(t, paths, func(t *testing.T, p path) {
 		st := open(t, onShared(t, p.setting, spec{Lease: shortLease, Work: 20 * time.Millisecond}))
@@ -45,6 +46,8 @@ func TestMessageThatKillsItsProcessIsPoison(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/dotnetcore/CAP/issues/1228
+// Promise: Long jobs.
 func TestLongHandlerKeepsItsLeaseUntilKilled(t *testing.T) {
 	together(t, paths, func(t *testing.T, p path) {
 		const lease = 3 * time.Second
@@ -67,6 +70,7 @@ func onPrivate(t *testing.T, driver string) (*servers.Server, spec) {
 	return server, spec{Service: "shop", Driver: driver, DSN: server.URL(), Lease: shortLease, Work: 10 * time.Millisecond}
 }
 
+// Modelled on https://github.com/ThreeDotsLabs/watermill/issues/576
 func TestBacklogSurvivesDumpAndRestore(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		old, s := onPrivate(t, driver)
@@ -94,6 +98,7 @@ func TestBacklogSurvivesDumpAndRestore(t *testing.T) {
 	})
 }
 
+// Modelled on https://github.com/MassTransit/MassTransit/issues/5944
 func TestDatabaseOutageIsQuietAndPasses(t *testing.T) {
 	together(t, drivers, func(t *testing.T, driver string) {
 		server, s := onPrivate(t, driver)

@@ -35,6 +35,7 @@ func sent(t *testing.T, in *teststore.Instance, service, topic string, msg *mess
 	}))
 }
 
+// Promise: Backfill.
 func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		expired := named("expired")
@@ -51,6 +52,7 @@ func TestEachMessageIsPlacedOnceAndInOrder(t *testing.T) {
 	})
 }
 
+// Promise: Backfill.
 func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		large := func(id string) *message.Message { return message.NewMessage(id, []byte(strings.Repeat("x", 1<<20))) }
@@ -80,8 +82,10 @@ func TestAnotherInstanceGoesOnAfterEachStep(t *testing.T) {
 	})
 }
 
+// Promise: Backfill.
 func TestALocalForwarderThatCommitsLateIsWaitedFor(t *testing.T) { commitLate(t, false) }
 
+// Promise: Backfill.
 func TestNoPageIsReadWhileItsHistoryCanGrow(t *testing.T) { commitLate(t, true) }
 
 // commitLate keeps a forwarder's transaction open while a backfill starts, or starts to copy.

@@ -96,6 +96,7 @@ func randomSample(seed uint64) (s sample) {
 	return s
 }
 
+// Promise: Nothing vanishes.
 func TestAValueIsRefusedIfAndOnlyIfJSONWouldChangeIt(t *testing.T) {
 	const runs = 2000
 	refused := 0

@@ -18,6 +18,7 @@ func spellings(err error) (found []string) {
 	return found
 }
 
+// Promise: Schedules.
 func TestWhereDialectsDisagreeEachMeaningIsOffered(t *testing.T) {
 	for text, want := range map[string][]string{
 		"0 0 0 1-7 * SAT":             {"0 0 0 1-7 * and SAT", "0 0 0 1-7 * or SAT"},

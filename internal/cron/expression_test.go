@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
+// Promise: Schedules.
 func TestTicks(t *testing.T) {
 	const berlin = "CRON_TZ=Europe/Berlin "
 	for name, c := range map[string]struct {
@@ -47,6 +48,7 @@ func TestTicks(t *testing.T) {
 	}
 }
 
+// Promise: Schedules.
 func TestADailyScheduleTicksOnceOnEveryDay(t *testing.T) {
 	zones := []string{"Europe/Berlin", "America/New_York", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Africa/Casablanca", "Antarctica/Troll"}
 	rapid.Check(t, func(t *rapid.T) {

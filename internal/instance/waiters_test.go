@@ -33,6 +33,7 @@ func (f *finishLine) Ended(_ context.Context, _ sqldb.Querier, ids []string) ([]
 	return nil, nil
 }
 
+// Promise: Requests.
 func TestAThousandWaitersShareOnePoll(t *testing.T) {
 	const n = 1000
 	in, line, ctx := teststore.Open(t, testenv.NewDatabase(t, "sqlite"), 0), &finishLine{}, testenv.Patience(t)

@@ -47,6 +47,7 @@ var credentials = []string{
 	`token «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln-_x». It has expired`,
 }
 
+// Promise: Redaction.
 func TestCredentialsAreMasked(t *testing.T) {
 	for _, marked := range credentials {
 		var text, want string

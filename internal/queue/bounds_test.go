@@ -25,6 +25,7 @@ func requireIdle(t *testing.T, in *teststore.Instance, c *queue.Consumer) {
 	require.Empty(t, teststore.IDs(claimed))
 }
 
+// Promise: Any number of instances.
 func TestUnsettledRowsAreBounded(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		for i, size := range []int{600, 600, 5000, 0, 0, 0, 0} {

@@ -42,6 +42,7 @@ func run(t *testing.T, d *queue.Delivery, fn func()) (err error) {
 	return err
 }
 
+// Promise: Only the message's own failures count.
 func TestThreeCrashesCondemnOnlyTheKiller(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		in.Enqueue(job("innocent", ""), job("killer", ""))
@@ -58,6 +59,7 @@ func TestThreeCrashesCondemnOnlyTheKiller(t *testing.T) {
 	})
 }
 
+// Promise: Trouble stays where it is.
 func TestOneDeathSlowsNothing(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		in.Enqueue(job("a", ""), job("b", ""))

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
+// Promise: Order per key, on request.
 func TestLostLeaseSettlesNothing(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		ctx, cfg, ids := t.Context(), ordered, []string{"finish", "release", "postpone", "bury"}

@@ -19,6 +19,8 @@ import (
 )
 
 // The database's clock is the test's here, so that a minute of starts takes no time.
+//
+// Promise: Tenants and limits.
 func TestStartsAreSmoothOverInstances(t *testing.T) {
 	for _, perSecond := range []float64{0.2, 1, 2.5, 5, 7, 20, 200} {
 		t.Run(fmt.Sprint(perSecond), func(t *testing.T) {

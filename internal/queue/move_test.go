@@ -75,6 +75,7 @@ func TestARowIsMovedOnlyOnceItsHolderIsCommitted(t *testing.T) {
 	})
 }
 
+// Promise: Order per key, on request.
 func TestInstancesMoveKeysInOrder(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		const keys, each = 3, 60

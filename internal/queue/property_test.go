@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
+// Promise: Order per key, on request.
 func TestQueueAgreesWithModel(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		followed := 0

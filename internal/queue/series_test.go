@@ -127,6 +127,7 @@ func TestAnOverdueFollowerKeepsItsKey(t *testing.T) {
 	})
 }
 
+// Promise: Only the message's own failures count.
 func TestAFollowerThatKillsItsProcessIsTheOneCondemned(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		enqueueKey(in, "k", "a", "b", "killer", "d")
@@ -167,6 +168,7 @@ func TestCloseStoresWhatASeriesHasDone(t *testing.T) {
 	})
 }
 
+// Promise: Trouble stays where it is.
 func TestALongSeriesLeavesRoomForOtherKeys(t *testing.T) {
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {
 		large := func(id, key string) tables.Row {

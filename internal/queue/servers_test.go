@@ -20,6 +20,8 @@ import (
 )
 
 // SQLite has one writer, so there ids are in commit order.
+//
+// Promise: Order per key, on request.
 func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
 	t.Parallel()
 	for _, driver := range []string{"mysql", "postgres"} {
@@ -39,6 +41,7 @@ func TestLowerIDCommittingLaterWaitsItsTurn(t *testing.T) {
 	}
 }
 
+// Promise: Order per key, on request.
 func TestALateCommitBehindTheBookmarkIsFoundAndNotOvertaken(t *testing.T) {
 	t.Parallel()
 	for _, driver := range []string{"mysql", "postgres"} {
@@ -64,6 +67,8 @@ func TestALateCommitBehindTheBookmarkIsFoundAndNotOvertaken(t *testing.T) {
 }
 
 // A claim that is open may belong to a frozen process.
+//
+// Promise: Trouble stays where it is.
 func TestAnOpenClaimHoldsUpNoOtherRow(t *testing.T) {
 	t.Parallel()
 	for _, driver := range []string{"mysql", "postgres"} {
@@ -86,6 +91,8 @@ func TestAnOpenClaimHoldsUpNoOtherRow(t *testing.T) {
 }
 
 // The server's own counters say how many rows the probe, a claim and a finish read.
+//
+// Promise: Any number of instances.
 func TestBacklogIsNotScanned(t *testing.T) {
 	t.Parallel()
 	const backlog = 3000

@@ -67,6 +67,7 @@ func (b besideReport) pass(drain func(int) ([]*queue.Delivery, error), row table
 	require.NoError(b.t, b.Finish(b.t.Context(), claimed))
 }
 
+// Promise: Any number of instances.
 func TestClaimsDoNotWalkWhatAnOldSnapshotKeeps(t *testing.T) {
 	const finished = 2000
 	b, due := newReport(t, queue.Config{Queue: jobs}), entriesOf("millrace_queue_due")

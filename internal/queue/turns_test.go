@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/testenv/teststore"
 )
 
+// Promise: Trouble stays where it is.
 func TestEachTopicOfABacklogGetsAClaimInEachRound(t *testing.T) {
 	const batch = 4
 	teststore.Each(t, func(t *testing.T, in *teststore.Instance) {

@@ -50,6 +50,7 @@ func sealedBy(t *testing.T, s *seal.Sealer) string {
 	return seal.KeyID(sealed)
 }
 
+// Promise: Encryption.
 func TestTheDocumentedVectorOpens(t *testing.T) {
 	page, err := os.ReadFile("../../docs/encryption.md")
 	require.NoError(t, err)
@@ -100,6 +101,8 @@ func TestTheDocumentedVectorOpens(t *testing.T) {
 }
 
 // This is the vector that was documented for version 1. The dumps in package integration hold saga state of that version.
+//
+// Promise: Encryption.
 func TestTheFirstFormatStillOpens(t *testing.T) {
 	secret, err := hex.DecodeString("000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f")
 	require.NoError(t, err)
@@ -140,6 +143,7 @@ func TestEachKeyHasItsOwnSecretForDigests(t *testing.T) {
 	require.Empty(t, seal.KeyID([]byte("plaintext")))
 }
 
+// Promise: Encryption.
 func TestNoChangedPayloadOpens(t *testing.T) {
 	keys := testkeys.New("k1")
 	keys.Set("k0", testkeys.Secret("k1")) // one flipped bit names this key, which has the same bytes

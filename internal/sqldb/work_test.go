@@ -34,6 +34,7 @@ func (c slowConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx
 	return c.Conn.(driver.ConnBeginTx).BeginTx(ctx, opts)
 }
 
+// Promise: Only the message's own failures count.
 func TestOurOwnTimeoutIsNotBlamedOnTheHandler(t *testing.T) {
 	dsn := testenv.NewDatabase(t, "sqlite").DSN
 	synctest.Test(t, func(t *testing.T) {

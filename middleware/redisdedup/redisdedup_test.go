@@ -130,6 +130,7 @@ func TestLeaseIsRenewedAndThenTakenOver(t *testing.T) {
 	assert.True(t, peer.duplicate(), "the old owner must not release the new one's record")
 }
 
+// Promise: Only the message's own failures count.
 func TestRedisDownCostsNoAttempt(t *testing.T) {
 	in := connect(t, newKey(t), nil, 0)
 	in.Cut()
@@ -175,6 +176,7 @@ func TestCacheHoldsOnlyWhatCommitted(t *testing.T) {
 	assert.True(t, in.duplicate(), "a duplicate needs no transaction")
 }
 
+// Promise: One effect per handler.
 func TestCacheDropsNothingThatItsDatabaseHasNotHandled(t *testing.T) {
 	in, _ := cached(t)
 	testenv.Eventually(t, "Redis to know the message", func() bool { in.duplicate(); return in.ttl("millrace:inbox:") > 0 })

@@ -22,6 +22,7 @@ import (
 	"github.com/millrace-go/millrace/router/routertest"
 )
 
+// Promise: One effect per handler.
 func TestPgxHandlerTakesEffectOnceAndIsTraced(t *testing.T) {
 	s := newShop(t)
 	r := s.Router()
@@ -48,6 +49,7 @@ func TestPgxHandlerTakesEffectOnceAndIsTraced(t *testing.T) {
 	expect(s, 1, 10)
 }
 
+// Promise: Batches.
 func TestABatchIsCopiedOnceAndARowThatTheServerRefusesFailsAlone(t *testing.T) {
 	const messages, bad = 40, 13
 	s := newShop(t)
@@ -127,6 +129,7 @@ func TestPgxCompensationCommitsWithItsEntry(t *testing.T) {
 	assert.Contains(t, log.Handlers[0].Poison[0].Error, "committed or rolled back its transaction")
 }
 
+// Promise: One effect per handler.
 func TestPgxGroupCommit(t *testing.T) {
 	// The bad message is in one of the groups. Each kind of misuse must cost only that message.
 	const commitsItsWrites = "COMMIT as a statement"

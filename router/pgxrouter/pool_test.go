@@ -52,6 +52,7 @@ func workOfEveryKind(s *shop) *router.Router {
 	return r
 }
 
+// Promise: Any number of instances.
 func TestSmallPgxPoolIsEnough(t *testing.T) {
 	for _, size := range []int32{1, 2} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
@@ -118,6 +119,7 @@ func TestDiscardedConnectionDoesNotReturnToThePool(t *testing.T) {
 	inPgxTx(s, func(tx pgx.Tx) error { return record(t.Context(), tx, 1) })
 }
 
+// Promise: Only the message's own failures count.
 func TestPgxPoolFollowsAFailover(t *testing.T) {
 	t.Parallel()
 	pair, err := servers.StartPair(t.Context())

@@ -28,6 +28,7 @@ func rolledBack(s *shop, pool *pgxpool.Pool, fn func(tx pgx.Tx) error) {
 	require.NoError(s, fn(tx))
 }
 
+// Promise: Sent if and only if committed.
 func TestPgxPublishIsSentOnlyIfCommitted(t *testing.T) {
 	s := newShop(t)
 	r, ctx := serve(s, record), t.Context()
@@ -81,6 +82,7 @@ func TestPgxCancel(t *testing.T) {
 	inPgxTx(s, cancel(t.Context(), "kept", outbox.TooLate))
 }
 
+// Promise: Sent if and only if committed.
 func TestPgxBarrier(t *testing.T) {
 	s, ctx := newShop(t), t.Context()
 	s.Config.Prepared.FirstCheck = time.Hour

@@ -87,6 +87,7 @@ func TestExposedConnectionCommitsAndIsNotUsedAgain(t *testing.T) {
 	}
 }
 
+// Promise: One effect per handler.
 func TestHandlerCannotEndItsPgxTransaction(t *testing.T) {
 	for name, end := range map[string]step{
 		"Commit":    func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) },
@@ -182,6 +183,8 @@ func TestTransactionIsClosedAfterItsHandler(t *testing.T) {
 }
 
 // Each of these handlers ignores its timeout, and is using its transaction when Millrace rolls that back. Run this test with -race.
+//
+// Promise: Trouble stays where it is.
 func TestRollbackWhileTheHandlerUsesItsTransaction(t *testing.T) {
 	ctx := context.Background()
 	for name, use := range map[string]func(tx pgx.Tx, release <-chan struct{}) error{
@@ -298,6 +301,7 @@ func TestPanicInsidePgxCostsOnlyItsConnection(t *testing.T) {
 	expect(s, 1)
 }
 
+// Promise: Only the message's own failures count.
 func TestBrokenPgxConnectionCostsNoAttempt(t *testing.T) {
 	for name, expose := range map[string]bool{"guarded": false, "exposed": true} {
 		t.Run(name, func(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-go/millrace/router/routertest"
 )
 
+// Promise: Deadlines.
 func TestAWaitingMessageBecomesPoisonAtItsDeadline(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, database testenv.Database) {
@@ -38,6 +39,7 @@ func TestAWaitingMessageBecomesPoisonAtItsDeadline(t *testing.T) {
 	})
 }
 
+// Promise: Deadlines.
 func TestALateCopyOfAHandledMessageIsOnlyADuplicate(t *testing.T) {
 	t.Parallel()
 	h := routertest.New(t, router.Config{})
@@ -55,6 +57,7 @@ func TestALateCopyOfAHandledMessageIsOnlyADuplicate(t *testing.T) {
 	assert.Equal(t, []time.Time{deadline}, deadlines)
 }
 
+// Promise: Deadlines.
 func TestAReplayDoesNotLiftADeadline(t *testing.T) {
 	t.Parallel()
 	h := routertest.New(t, router.Config{})

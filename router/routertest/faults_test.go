@@ -42,6 +42,7 @@ func TestRepeatsArriveAndAreDropped(t *testing.T) {
 	routertest.RequirePublished(h, Overdue, Order{"A", 1})
 }
 
+// Promise: One effect per handler.
 func TestCrashRepeatsAnExternalEffect(t *testing.T) {
 	t.Parallel()
 	h := routertest.New(t, router.Config{})
@@ -91,6 +92,7 @@ func TestDirectSendsDegradeAndRecover(t *testing.T) {
 	routertest.RequirePublished(h, Overdue, Order{"before the start", 1}, Order{"during", 1}, Order{"after", 1})
 }
 
+// Promise: Nothing vanishes.
 func TestUndecodablePayloadIsPoison(t *testing.T) {
 	t.Parallel()
 	h := routertest.New(t, router.Config{})

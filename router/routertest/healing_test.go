@@ -286,6 +286,7 @@ func storm(t *testing.T, seed uint64, healing router.HealingConfig) error {
 	return nil
 }
 
+// Promise: The transport need not be trusted.
 func TestAnUnreliableTransportBreaksNoPromise(t *testing.T) {
 	t.Parallel()
 	for i := range uint64(*seeds) {
@@ -296,6 +297,7 @@ func TestAnUnreliableTransportBreaksNoPromise(t *testing.T) {
 	}
 }
 
+// Promise: The transport need not be trusted.
 func TestTheSameStormFailsWithHealingOff(t *testing.T) {
 	t.Parallel()
 	require.ErrorContains(t, storm(t, 1, router.HealingConfig{Off: true}), "handler booked")
@@ -315,6 +317,7 @@ func TestAHarnessHealsWhatItsTransportLoses(t *testing.T) {
 	require.Equal(t, run("a", 1, 40), Published(h, payments))
 }
 
+// Promise: The transport need not be trusted.
 func TestALostMessageHoldsOnlyItsKeyAndIsTraced(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -345,6 +348,7 @@ func TestManyLostMessagesAreHealedWithinAMinute(t *testing.T) {
 	require.Equal(t, 1500, w.resent())
 }
 
+// Promise: The transport need not be trusted.
 func TestAPauseOfAnHourCausesNoResend(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t), context.Background()
@@ -368,6 +372,7 @@ func TestAPauseOfAnHourCausesNoResend(t *testing.T) {
 	require.Equal(t, run("a", 1, 30), byKey(w.bookedBy("bank"))["a"])
 }
 
+// Promise: The transport need not be trusted.
 func TestANewSubscriptionIsOwedOnlyWhatCameAfterIt(t *testing.T) {
 	t.Parallel()
 	for _, ahead := range []time.Duration{-time.Hour, 0, time.Hour} {
@@ -392,6 +397,7 @@ func (t *transport) startAtEnd(handler, topic string) {
 	t.readers[handler] = reader{topic: topic, acked: len(t.log)}
 }
 
+// Promise: The transport need not be trusted.
 func TestWhatHasLeftTheHistoryIsNamedAndHoldsItsKeyUntilItIsDiscarded(t *testing.T) {
 	t.Parallel()
 	w, ctx := newWorld(t), context.Background()
@@ -466,6 +472,7 @@ func TestAnOperatorFreesAKeyWhosePublisherIsGone(t *testing.T) {
 	require.Empty(t, bank.concerns())
 }
 
+// Promise: The transport need not be trusted.
 func TestMessagesFlowAsBeforeIfTheHealingTopicIsDenied(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -493,6 +500,7 @@ func TestABacklogThatNearsTheEndOfTheHistoryIsAConcern(t *testing.T) {
 	require.Equal(t, []string{"retention", "paused"}, bank.concerns())
 }
 
+// Promise: The transport need not be trusted.
 func TestARestoredPublisherRepeatsNoNumber(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
