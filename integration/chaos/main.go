@@ -1,7 +1,40 @@
 //go:build unix
 
 // Command chaos runs a service of three processes on private servers, kills and partitions
-// everything, and checks the business tables. Run it with `make chaos`, and see docs/chaos.md.
+// everything, and checks the business tables. docs/guarantees.md has the latest results.
+//
+//	make chaos
+//	make chaos SEED=1234                    # the same faults and orders again; timing still varies
+//	make chaos CHAOS="-only 'storm Kafka'"
+//	make soak PART=1h
+//
+// It needs an idle machine, and Java for Kafka and RocketMQ. A failed run names the first violations,
+// and keeps each process's log in a directory that it prints.
+//
+// # Scenarios
+//
+//   - storm: load under a shuffled schedule of kills, freezes, broken links, purges and wipes. Leases are short, so that a fault outlasts one.
+//   - sabotage: a purge and a wipe with healing off. It passes only if both lose orders, so no storm passes because its faults were harmless.
+//   - recovery: kills the database, the broker and a process in turn. The service must catch up within 20 s of each.
+//   - failover: promotes a PostgreSQL replica, with the same limit.
+//   - containment: one process freezes, one tenant's messages fail and a handler hangs, for 75 s. An unrelated handler may wait 20 s,
+//     80% of the other orders must get through, and what the frozen process held must be done within 60 s.
+//   - soak: storm after storm. Goroutines, heap and tables must be level from the first third to the last.
+//
+// Recovery, failover and containment run on the default settings.
+//
+// # Reading the result
+//
+// The handlers insert into tables with no unique key on the order, so only Millrace prevents a second effect.
+// Some orders fail on every attempt but the last, so an outage that was charged to a message shows as poison.
+// The judge reads only the business tables. Any poison entry fails the run, and so does any count of:
+//
+//   - Lost: committed orders with no effect, and sagas that never end
+//   - Doubled: second effects
+//   - Rolled back: effects of orders that never committed
+//   - Out of order: effects that came after a later order of their account
+//   - Poisoned: orders that a compensation has refunded
+//   - Half done: sagas that ended with a step missing, done twice or not undone
 package main
 
 import (
