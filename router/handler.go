@@ -213,6 +213,8 @@ func (h *handler) check() error {
 		return errors.New("compensation starts from the poison store: remove PoisonTo")
 	case h.deduper != nil && h.groupCommit != 0:
 		return errors.New("GroupCommit needs the SQL inbox: remove DedupWith")
+	case h.deduper != nil && slices.ContainsFunc(h.types, func(m catalog.Message) bool { return m.Answer != nil }):
+		return errors.New("an answer commits with its record in the SQL inbox: remove DedupWith")
 	case h.publishTo != "":
 		return envelope.CheckName("topic", h.publishTo)
 	}

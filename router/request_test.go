@@ -310,7 +310,9 @@ func TestMistakesInARequestStopTheRouter(t *testing.T) {
 	requestOf(s).Handle(r, "nil", nil)
 	type lossy struct{ hidden int }
 	router.NewRequest[lossy](s.Topic).HandleExternal(r, "lossy", func(context.Context, event) (lossy, error) { return lossy{hidden: 1}, nil })
+	router.NewRequest[int](s.Topic).HandleExternal(r, "own", func(context.Context, event) (int, error) { return 1, nil }, router.DedupWith(struct{ middleware.Deduper }{}))
 	err := r.Run(s.Context())
+	require.ErrorContains(s, err, `handler "own": an answer commits with its record`)
 	require.ErrorContains(s, err, `handler "nil": its function is nil`)
 	require.ErrorContains(s, err, `handler "lossy": the answer`)
 }
