@@ -102,3 +102,13 @@ func (s Stored) SendRecorded(service string) {
 		"SELECT service, handled_at, ROW_NUMBER() OVER (), handled_at, topic, packed_id, packed_id, packed_id FROM " + s.Recorded().Table() +
 		" JOIN " + s.Subscribers().Table() + " ON id = subscriber")
 }
+
+// PoisonCrowd adds open entries with no body. Their errors are of ten kinds, and each names its message's number.
+func (s Stored) PoisonCrowd(service, handler, topic string, c Crowd) {
+	s.Poison().fill(c, "service, handler, topic, state, reason, size, msg_key, digest, msg_id, error, created_at",
+		fmt.Sprintf("$1, $2, $3, 'open', 'exhausted', 0, $4, $4, %s, %s, %s", s.numbered("m", "n"),
+			fmt.Sprintf(s.db.Pick("CONCAT('book order ', %s, ': the bank answered with status 50', %s)",
+				"('book order ' || %s || ': the bank answered with status 50' || %s)::bytea",
+				"CAST('book order ' || %s || ': the bank answered with status 50' || (%s) AS BLOB)"), "n", "n % 10"), c.at()),
+		service, handler, topic, []byte{})
+}

@@ -26,3 +26,9 @@ func AwkwardIDs() []string {
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
+
+// RecordCrowdAsSchema2 is [Stored.RecordCrowd] for the inbox of schemas 1 and 2.
+func (s Stored) RecordCrowdAsSchema2(service, handler, topic string, c Crowd) {
+	s.all("inbox").fill(c, "service, handler, topic, outcome, msg_id, handled_at",
+		"$1, $2, $3, $4, "+s.numbered("m", "n")+", "+c.at(), service, handler, topic, tables.Handled)
+}
