@@ -12,6 +12,7 @@ import (
 // Wrap adapts a Watermill Pub/Sub. Since a consumer group belongs to a subscriber, newSubscriber makes
 // one for each subscription, in a group that is unique to its Service and Handler. The backend's own
 // Subscribe asks for an empty Service, with the topic as Handler. Close closes all that was given or made.
+// Under a router, newSubscriber is also asked for a Transient subscription to [HealingTopic].
 //
 // The backend is only as safe as the Pub/Sub, whose interface says little:
 //

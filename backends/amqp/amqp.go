@@ -10,6 +10,20 @@
 //
 // An ordered subscription has a connection of its own. Only closing that gives messages back in
 // order, so a nack makes all its unacknowledged messages come again.
+//
+// # Wire format
+//
+// The payload is the body, and the metadata are string headers. The id is in the header _watermill_message_uuid and in message_id.
+// The metadata content_type, correlation_id and millrace_published_at also set their AMQP properties.
+//
+//   - A header that is not a string arrives as text, or as JSON if it is an array or a table.
+//   - The rest of a delivery arrives in the metadata, as millrace_amqp_ and one of routing_key, exchange, reply_to, type, app_id,
+//     user_id, content_encoding, priority, expiration and delivery_mode. So do message_id, content_type, correlation_id and timestamp,
+//     if a header gave another value. These keys do not affect a send. If passed on, they arrive with the prefix millrace_earlier_amqp_.
+//   - The keys CC, BCC, springBatchFormat and _watermill_message_uuid travel with the prefix millrace_header_, and arrive without it.
+//   - The broker's own headers, such as x-death, are read and never sent.
+//   - A message is refused if it has a key over 255 bytes, over 8,000 keys, or metadata that nearly fills a frame.
+//   - Foreign headers that are too deep, too many or too large arrive, as far as they fit, in millrace_unreadable_headers.
 package amqp
 
 import (

@@ -6,6 +6,13 @@
 // Records have watermill-kafka's wire format, so stock publishers and subscribers interoperate.
 //
 // The backend connects when it is first used, and reconnects by itself. It is also a [backends.Manager] and a [backends.Inspector].
+//
+// A message's key is the record's key and the header millrace_key. If they differ, the record's key counts.
+// Of a repeated header, the last one counts. Records are sent uncompressed.
+// A topic that the backend creates has a max.message.bytes of the largest payload plus 256 KiB.
+//
+// Without a router it has no database, so it backs up its groups' offsets in the compacted topic millrace--offsets.
+// The user then needs Create, Read and Write on that topic.
 package kafka
 
 import (

@@ -6,6 +6,11 @@
 // Messages have watermill-nats's wire format, so stock publishers and subscribers interoperate.
 //
 // The backend connects when it is first used, and reconnects by itself. It is also a [backends.Manager] and a [backends.Inspector].
+//
+// A consumer is named "service=handler", with ~ for a dot. In someone else's stream, the name ends with a hash of the subject.
+// An existing consumer gets all that its filters select. For an ordered handler it should have the priority policy pinned_client.
+// Without that the order still holds, but the inbox has more copies to drop.
+// NATS does not answer a request that it denies, so a missing permission shows only after 5 to 10 seconds.
 package nats
 
 import (

@@ -6,6 +6,10 @@
 // Entries have watermill-redisstream's wire format, so stock publishers and subscribers interoperate.
 //
 // The backend connects when it is first used, and reconnects by itself. It is also a [backends.Manager] and a [backends.Inspector].
+//
+// From another producer's entry, the field "payload" is the payload, and the other fields are metadata.
+// A topic is one key, so it lives on one node of a cluster.
+// With sentinels, the primary's login goes in the URL's parameters username and password.
 package redis
 
 import (

@@ -6,6 +6,15 @@
 //
 // Pass [Transport] to router.WithTransports, or call its New to get a Watermill publisher and subscriber.
 // The backend connects when it is first used, and reconnects by itself.
+//
+// Metadata arrives exactly as it was sent. What cannot be a user property, such as an empty value or RocketMQ's own name DELAY,
+// travels in the property MILLRACE as a URL query. The sharding key is __SHARDINGKEY, and SHARDING_KEY for the Go client.
+// If a foreign message has both that and KEYS, the sharding key counts, and the metadata millrace_rocketmq_keys has the other.
+//
+// Consumers keep notes as offsets of the queue ids from 1,048,576 on, which show in the broker's consumerOffset.json.
+// A broker that is killed forgets its last 5 s of offsets. If those were a group's first, sends are unroutable until its service connects again.
+// Removing a subscription empties an existing group, which still collects until its owner deletes it.
+// Without a router the backend has no database, so a new process does not know of a broker that is away.
 package rocketmq
 
 import (

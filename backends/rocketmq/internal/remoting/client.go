@@ -1,7 +1,8 @@
 // Package remoting makes requests to RocketMQ's name servers and brokers.
 //
 // The official Go client keeps its connections private, and has no calls for groups, offsets or locks.
-// docs/rocketmq.md says why it is not used.
+// Its consumers do not wait for a commit's answer, its shutdown races with sends, and its TLS never verifies the server.
+// So the backend does not use it. Package peertest checks that the two exchange messages.
 package remoting
 
 import (
