@@ -146,7 +146,7 @@ func readOnlyConsumer(f *fixture, broker *servers.RabbitMQ) {
 	assert.Equal(f, 1, strings.Count(logged, "refused for user 'reader'"))
 }
 
-// The users have the permissions that docs/production-rabbitmq.md gives.
+// The users have the permissions that docs/rabbitmq.md gives.
 func leastPermissions(f *fixture, _ *servers.RabbitMQ) {
 	f.sub.Service, f.sub.Topic = "shop", "order.paid"
 	log := newLog()

@@ -65,7 +65,7 @@ func ttlPolicy(f *fixture, _ *servers.RabbitMQ) {
 	f.awaitDeadLetters(f.deadLetters(b), "expired", ids...)
 }
 
-// The steps are those of docs/production-rabbitmq.md.
+// The steps are those of docs/rabbitmq.md.
 func ttlPolicyOnEverything(f *fixture, broker *servers.RabbitMQ) {
 	f.sub.Service = testenv.Name(f, "everything")
 	b, ids := f.open(amqp.Config{}), numbers(20)

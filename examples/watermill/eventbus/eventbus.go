@@ -1,5 +1,5 @@
 // Package eventbus puts the outbox under Watermill's cqrs event bus, so that an event is sent if and
-// only if its transaction commits. See docs/watermill.md.
+// only if its transaction commits. See docs/transports.md.
 package eventbus
 
 import (

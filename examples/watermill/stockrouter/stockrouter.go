@@ -1,5 +1,5 @@
 // Package stockrouter adds Millrace's middlewares to a handler on a stock Watermill router. Each step
-// works without those after it. See docs/watermill.md.
+// works without those after it. See docs/transports.md.
 package stockrouter
 
 import (
