@@ -1,7 +1,7 @@
 // Package redact keeps sensitive text, such as card numbers, out of errors and away from operators.
 //
 // Millrace masks card numbers, passwords and bearer tokens by default. To hide more, give [Hooks] to
-// router.WithRedaction or to store.Config. See docs/redaction.md.
+// router.WithRedaction or to store.Config. See docs/privacy.md.
 package redact
 
 import "github.com/millrace-go/millrace/internal/mask"

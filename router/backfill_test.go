@@ -189,7 +189,7 @@ func TestABackfillWaitsForASendThatIsNotInTheHistoryYet(t *testing.T) {
 	})
 }
 
-// relay is the code of docs/backfill.md.
+// relay is the code of docs/services.md.
 func relay(r *router.Router, paid, paidForReports router.Topic[event]) {
 	paid.Handle(r, "relay-to-reports", func(ctx context.Context, tx *sql.Tx, e event) error {
 		m := router.Message(ctx)

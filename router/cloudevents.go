@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-go/millrace/internal/wire"
 )
 
-// CloudEvents says how a topic's messages travel as CloudEvents 1.0. See docs/codecs.md.
+// CloudEvents says how a topic's messages travel as CloudEvents 1.0. See docs/services.md.
 type CloudEvents struct {
 	// Source is a URI reference for the publisher, such as "/shop/orders". A program that only handles the topic needs none.
 	// It is part of each message's id, so keep it for good.

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-go/millrace/internal/yamlconf"
 )
 
-// EncryptionConfig says which topics are sealed, and where the keys are. See docs/encryption.md.
+// EncryptionConfig says which topics are sealed, and where the keys are. See docs/privacy.md.
 type EncryptionConfig struct {
 	// Topics gives each sealed topic its mode. "require" seals what is published, and makes plaintext poison.
 	// A topic that has traffic gets there in steps: "accept" still publishes plaintext, and "seal" still takes it.

@@ -52,7 +52,7 @@ func PublishTo(topic string) HandlerOption { return func(h *handler) { h.publish
 
 // DeriveID gives an id to messages from a producer that sets none, which are poison otherwise.
 // It must give every copy of a message the same one. It also replaces the stand-in that a backend gives
-// to a message with no id that can be trusted: see docs/other-producers.md.
+// to a message with no id that can be trusted: see docs/services.md.
 func DeriveID(derive func(*message.Message) (string, error)) HandlerOption {
 	return func(h *handler) { h.deriveID = derive }
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-go/millrace/internal/seal"
 )
 
-// Keys is a source of the keys that seal topics, such as a key service. See docs/encryption.md.
+// Keys is a source of the keys that seal topics, such as a key service. See docs/privacy.md.
 //
 // The router keeps each answer in memory, and asks again in the background when it is a minute old. Both methods
 // must be safe for concurrent use, and return when ctx ends. Any error but [ErrUnknownKey] is an outage, and uses no attempt.
@@ -33,7 +33,7 @@ var ErrUnknownKey = seal.ErrUnknownKey
 func WithKeys(keys Keys) Option { return func(r *Router) { r.keys = keys } }
 
 // Sealed returns the topic as one whose payloads are always encrypted, whatever the config says. The config needs only the keys,
-// and a process without them refuses to publish or to handle the topic. See docs/encryption.md.
+// and a process without them refuses to publish or to handle the topic. See docs/privacy.md.
 //
 // Its handlers make plaintext poison, unless the config gives the topic the mode "accept" or "seal".
 func (t Topic[T]) Sealed() Topic[T] {

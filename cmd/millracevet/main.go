@@ -2,7 +2,7 @@
 //
 //	go vet -vettool="$(which millracevet)" ./...
 //
-// See docs/vet.md.
+// See docs/testing.md.
 package main
 
 import (

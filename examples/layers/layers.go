@@ -1,5 +1,5 @@
 // Package layers holds what the database recipes below it share. In each recipe, Pay records a payment
-// and publishes [Paid] in one transaction, and Ship handles it. See docs/database-layers.md.
+// and publishes [Paid] in one transaction, and Ship handles it. See docs/databases.md.
 package layers
 
 import "github.com/millrace-go/millrace/router"

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-go/millrace/internal/fault"
 )
 
-// The format is stored, and other languages implement it: see docs/encryption.md.
+// The format is stored, and other languages implement it: see docs/privacy.md.
 const (
 	magic = "\xffMRS" // no UTF-8 text begins with this byte
 	// unsalted is the first version. It has no salt, and uses the key itself, which is safe for only 2³² payloads.

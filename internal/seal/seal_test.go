@@ -52,7 +52,7 @@ func sealedBy(t *testing.T, s *seal.Sealer) string {
 
 // Promise: Encryption.
 func TestTheDocumentedVectorOpens(t *testing.T) {
-	page, err := os.ReadFile("../../docs/encryption.md")
+	page, err := os.ReadFile("../../docs/privacy.md")
 	require.NoError(t, err)
 	text := func(name string) string {
 		found := regexp.MustCompile(`(?m)^` + name + `: +(.+)$`).FindSubmatch(page)

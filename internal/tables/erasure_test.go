@@ -14,7 +14,7 @@ import (
 
 // Whoever adds a table must decide what an erasure does with it.
 func TestTheManualSaysWhatErasureDoesWithEachTable(t *testing.T) {
-	page, err := os.ReadFile("../../docs/erasure.md")
+	page, err := os.ReadFile("../../docs/privacy.md")
 	require.NoError(t, err)
 	steps, err := store.Migrations("postgres")
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
 // Package contract keeps a service's messages in an AsyncAPI 3 document, and fails a test on a change that would break
-// a reader or a stored message. It is for tests only. See docs/contracts.md.
+// a reader or a stored message. It is for tests only. See docs/testing.md.
 package contract
 
 import (
