@@ -18,8 +18,8 @@ import (
 
 // CloudEvents says how a topic's messages travel as CloudEvents 1.0. See docs/services.md.
 type CloudEvents struct {
-	// Source is a URI reference for the publisher, such as "/shop/orders". A program that only handles the topic needs none.
-	// It is part of each message's id, so keep it for good.
+	// Source is a URI reference for the publisher, such as "/shop/orders". A program that only handles the topic needs none,
+	// unless it is a saga's participant, which replies with the command. It is part of each message's id, so keep it for good.
 	Source string
 	// Type is the events' type, and the messages' tag. Default: the topic's name. An event of a stream always has its own name.
 	Type string
