@@ -36,6 +36,8 @@ var errNoTopic = errors.New("the handler returned messages and has no topic to p
 
 // Confirm publishes the messages that a handler returns inside the chain, so that the input is acked
 // only once the output is safe. Under [Dedup], an output with no id gets one that is the same on every attempt.
+//
+// With only a Publisher, the handler's transaction stays open during the publish, and the output may be sent for an attempt that then fails to commit.
 func Confirm(cfg ConfirmConfig) (message.HandlerMiddleware, error) {
 	if cfg.Outbox == nil && cfg.Publisher == nil {
 		return nil, errors.New("confirm: an Outbox or a Publisher is required")

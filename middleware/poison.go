@@ -96,6 +96,8 @@ func Poison(cfg PoisonConfig) (message.HandlerMiddleware, error) {
 //
 // The message gains the metadata that Watermill's PoisonQueue sets (reason_poisoned, topic_poisoned
 // and handler_poisoned), and its attempts as JSON under attempts_poisoned, as many as there is room for.
+//
+// It keeps its id. So give each handler its own topic: if two fail on one message, a consumer with [Dedup] would not take both.
 func PoisonTopic(publisher message.Publisher, topic string) PoisonSink {
 	return poisonTopic{publisher, topic}
 }

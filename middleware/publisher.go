@@ -60,6 +60,7 @@ type ConfirmPublisherConfig struct {
 // ConfirmPublisher publishes with no transaction: it waits for the transport's confirm, and retries.
 // With an outbox it degrades: once the transport is unavailable it writes there instead, and
 // returns to direct sends when a probe succeeds. A retry can deliver a message twice, with one id.
+// Unlike the router's Send, it records no direct send in the history.
 type ConfirmPublisher struct {
 	backend  backends.Backend
 	cfg      ConfirmPublisherConfig

@@ -65,6 +65,7 @@ type retrier struct {
 // Otherwise it spends the short pauses and outages in memory.
 //
 // Only the message's own failures count. An outage is waited out, and a stop returns the message.
+// Without a Queue, a stop or a crash forgets the attempts, and a message that kills its process is not found.
 func Retry(cfg RetryConfig) (message.HandlerMiddleware, error) {
 	cfg.Attempts, cfg.Initial, cfg.Factor = cmp.Or(cfg.Attempts, queue.DefaultRetryAttempts), cmp.Or(cfg.Initial, queue.DefaultRetryInitial), cmp.Or(cfg.Factor, queue.DefaultRetryFactor)
 	cfg.Max, cfg.Logger = cmp.Or(cfg.Max, max(cfg.Initial, queue.DefaultRetryMax)), mask.Logger(cfg.Logger)

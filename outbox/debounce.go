@@ -13,6 +13,9 @@ import (
 //
 // Messages replace each other only within one service and topic, and if they have the same tenant, tag and routing key.
 // The key is also the message's [Key], unless it has another. It cannot be combined with [After] or [At].
+//
+// A message with a shorter window ends the open one earlier. The window of a prepared message begins at its commit.
+// [Outbox.Cancel] withdraws one message, and the latest of the others is then sent.
 func Debounce(key string, window time.Duration) Option {
 	return func(msg *message.Message) {
 		msg.Metadata[envelope.DebounceKey], msg.Metadata[envelope.Debounce] = key, window.String()

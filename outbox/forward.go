@@ -63,6 +63,9 @@ type forwarder struct {
 // Forward sends committed messages until ctx ends, and then returns nil. Any number of instances
 // may run it. It waits out outages, keeps each key's order, moves what was sent to the history,
 // and puts what can never be sent in the poison store.
+//
+// After a crash another instance sends the batch again, so a message can arrive twice. Without a router, call Store.Clean on a timer to expire the history.
+// A topic or a broker that stops answering delays only its own messages, unless the backend is wrapped in a type of your own.
 func (o *Outbox) Forward(ctx context.Context, to Sender, cfg ForwardConfig) error {
 	if min(cfg.Batch, cfg.BatchBytes, cfg.Senders, cfg.Refusals) < 0 || min(cfg.Lease, cfg.UnroutableFor) < 0 {
 		return errors.New("no field of ForwardConfig may be negative")

@@ -55,6 +55,7 @@ func Metadata(key, value string) Option {
 
 // After delays the message by d, counted on the database's clock from the publish.
 // The message joins its key's order when it is due.
+// Watermill's own delay metadata is honoured too.
 func After(d time.Duration) Option { return Metadata(envelope.After, d.String()) }
 
 // At delays the message until t on the database's clock. It joins its key's order then.

@@ -23,6 +23,7 @@ import (
 // refund a payment, say. Undo takes effect once, in a transaction that marks the entry compensated
 // and frees its key. If undo fails, the entry stays poison with both errors.
 // The handler of a stream takes one such option for each type of event that can be undone.
+// It does not run if an operator has resolved the entry first.
 func (t Topic[T]) Compensate(undo func(ctx context.Context, tx *sql.Tx, value T, cause poison.Entry) error) HandlerOption {
 	return func(h *handler) {
 		h.sealed = h.sealed || t.sealed

@@ -39,6 +39,9 @@ type Config struct {
 type Bytes int
 
 // Rate is a number of events in a second, from one a day to 1000000 a second. A config file writes it as 20/s, 100/m or 500/h.
+//
+// As a handler's limit, it can be exceeded by a fifth within one second. To keep that bound, a rate below 5/s runs up to a tenth slower.
+// A duplicate uses a start too, and an idle handler saves none for later.
 type Rate float64
 
 // DatabaseConfig describes the service's own database.
@@ -212,6 +215,7 @@ type HandlerConfig struct {
 	PrefetchBytes Bytes `yaml:"prefetch_bytes"`
 	// MaxStored bounds the messages that are copied from a broker or a bus and wait for their turn, over all instances.
 	// Those behind a held key do not count. The rest of the backlog stays in the transport. Default 10000, at most 1000000.
+	// It is not exact: each instance can exceed it by a tenth, and two batches of 500. Replays, resends and a backfill are stored regardless.
 	MaxStored int `yaml:"max_stored"`
 	// Backfill is how much of the database's history the handler gets at its first registration, ahead of live messages.
 	// It must not be longer than Retention.History. Default: none.

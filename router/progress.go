@@ -12,6 +12,8 @@ import (
 //
 // Call it as often as you like, from any goroutine, with the handler's context. It only changes memory. The latest report is stored
 // about once a second, outside the handler's transaction, and the note is redacted like an error. Outside a handler it does nothing.
+//
+// On SQLite a transactional handler has the only write lock. So only its own router's Admin can see its progress, or cancel it.
 func Progress(ctx context.Context, done, total int, note string) {
 	queue.From(ctx).Progress(done, total, note)
 }

@@ -48,6 +48,7 @@ type Refusal = replies.Refusal
 
 // Handle is [Topic.Handle] for a function that answers. The answer, or a [Refusal], commits with its work.
 // Any other error is tried again, as in every handler, and the caller goes on waiting.
+// If the message was published without [Request.Ask], the answer is dropped, and a refusal makes it poison.
 func (q Request[Q, A]) Handle(r *Router, name string, fn func(ctx context.Context, tx *sql.Tx, value Q) (A, error), opts ...HandlerOption) {
 	if !q.mayHandle(r, name, fn == nil) {
 		return

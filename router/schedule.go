@@ -66,6 +66,10 @@ func PublishWith(opts ...outbox.Option) ScheduleOption {
 // The value function gets the time at which the tick was due, in the expression's zone. It can be called more than once
 // for a tick, so leave the work to a handler. After downtime every missed tick is published: see [CatchUpLatest].
 // [Router.Run] returns an error for an expression that is invalid or never fires.
+//
+// A message's id is made of the service, the name and the tick, such as shop/nightly@2027-03-01T18:00:00Z.
+// If daylight saving skips an hour that the expression names, its ticks become one at the moment of the change.
+// A repeated hour ticks only in its first pass. An expression that matches every hour follows the time that passes instead.
 func (t Topic[T]) Schedule(r *Router, name, expression string, value func(tick time.Time) T, opts ...ScheduleOption) {
 	r.Declare(fmt.Sprintf("schedule %.120q", name), func() error {
 		s := schedule{Definition: tables.Definition{Topic: t.name, Expression: expression}, name: name}

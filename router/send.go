@@ -22,6 +22,9 @@ import (
 //
 // A keyed or delayed message always goes by the outbox, and so does any on the SQL transport in the
 // service's own database. Inside a transactional handler it goes in that transaction, if that is on r's database.
+//
+// Up to 64 MiB of records wait in memory, and Close waits 5s. One that is lost is logged, and counted in millrace_unrecorded_total.
+// If the database user may not write the history, every message goes by the outbox.
 func (t Topic[T]) Send(ctx context.Context, r *Router, value T, opts ...outbox.Option) (middleware.Route, error) {
 	var route middleware.Route
 	err := t.create(ctx, r, value, opts, func(ctx context.Context, msg *message.Message) (err error) {

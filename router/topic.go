@@ -42,6 +42,12 @@ type Topic[T any] struct {
 // No value may change on its way. So a type that JSON cannot hold is refused, such as one with an unexported field.
 // A payload is poison if it lacks a field and has an unknown one, has none of the fields, or has null for a number.
 // A pointer, omitempty or omitzero marks a field as optional.
+// An optional field must not be there under a similar name, or only inside a wrapper.
+//
+// A payload is also poison if it has one name twice, text that is not UTF-8, a number that a float or an any would round,
+// or the wrong length for an array. The rules hold at every depth. A type with its own UnmarshalJSON decides which fields it needs,
+// and one with methods for both directions also decides its precision. A value in an any arrives in its JSON form, so an int arrives as a float64.
+// A [time.Time] keeps its instant and its offset, but not the name of its zone. It is read as RFC 3339, also with a space for the T, or an offset such as +0100.
 func NewTopic[T any](name string) Topic[T] {
 	return Topic[T]{name: name, codec: defaultCodec[T](), version: 1}
 }
