@@ -1,3 +1,3 @@
-// Package recipes is the code of docs/recipes.md. Each file is one recipe, which you can copy.
+// Package recipes has code for docs/publishing.md and docs/handlers.md. Each file is one recipe, which you can copy.
 // The SQL is for PostgreSQL and SQLite.
 package recipes
