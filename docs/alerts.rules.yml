@@ -1,4 +1,4 @@
-# Prometheus alert rules for Millrace: see observability.md.
+# Prometheus alert rules for Millrace: see production.md.
 # Every instance reports the service's gauges, so the rules take their maximum.
 groups:
   - name: millrace

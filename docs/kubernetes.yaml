@@ -1,4 +1,4 @@
-# A Millrace service on Kubernetes: see kubernetes.md. Change the name "shop", the image, its arguments and Prometheus's address.
+# A Millrace service on Kubernetes: see production.md. Change the name "shop", the image, its arguments and Prometheus's address.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

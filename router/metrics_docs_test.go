@@ -3,6 +3,7 @@ package router_test
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,14 +27,15 @@ func TestRulesAndDocsNameRealMetrics(t *testing.T) {
 	for desc := range descs {
 		described = append(described, metricsIn(desc.String())...)
 	}
-	named := func(path string) []string {
+	named := func(path, from string) []string {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		names := metricsIn(string(text))
+		_, rest, _ := strings.Cut(string(text), from)
+		names := metricsIn(rest)
 		require.NotEmpty(t, names)
 		assert.Subset(t, described, names, path)
 		return names
 	}
-	named(alertRules)
-	assert.Subset(t, named("../docs/observability.md"), described)
+	named(alertRules, "")
+	assert.Subset(t, named("../docs/production.md", "\n## Monitoring\n"), described) // the names above that heading are tables
 }

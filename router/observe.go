@@ -29,7 +29,7 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 
 // Collector returns the router's metrics, to register with Prometheus. Counters and histograms are
 // this process's own. Gauges of what waits describe the whole service, and are read from the
-// database at each scrape and at no other time. See docs/observability.md.
+// database at each scrape and at no other time. See docs/production.md.
 func (r *Router) Collector() prometheus.Collector {
 	return r.metrics.Collector(metrics.Source{DB: r.db(), Status: r.admin.Status, Degraded: r.Degraded})
 }

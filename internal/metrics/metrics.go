@@ -1,4 +1,4 @@
-// Package metrics defines the router's Prometheus metrics. docs/observability.md describes each.
+// Package metrics defines the router's Prometheus metrics. docs/production.md describes each.
 package metrics
 
 import (
