@@ -22,7 +22,7 @@ import (
 
 var hourly = outbox.Debounce("product-7", time.Hour)
 
-const overAnHour = time.Hour + time.Second
+const pastTheWindow = time.Hour + time.Second
 
 func burst(prefix string, n int, opts ...outbox.Option) []*message.Message {
 	messages := make([]*message.Message, n)
@@ -44,7 +44,7 @@ func TestDebounceSendsTheLatestOfEachWindow(t *testing.T) {
 		s.DB.Advance(21 * time.Minute)
 		publish(s, msg("d", hourly))
 		require.Equal(t, []string{"plain", "c"}, sentIDs(s, to, 1), "later messages do not make the window longer")
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 		require.Equal(t, []string{"plain", "c", "d"}, sentIDs(s, to, 0))
 
 		sent := to.messages()[1]
@@ -61,7 +61,7 @@ func TestDebounceKeepsGroupsApart(t *testing.T) {
 		publish(s, msg("replaced", hourly), msg("key", outbox.Debounce("product-8", time.Hour)), msg("tag", hourly, outbox.Tag("renamed")),
 			msg("route", hourly, outbox.RoutingKey("eu")), msg("tenant", hourly, outbox.Tenant("acme")), msg("plain", outbox.Key("product-7")), msg("latest", outbox.Key("shelf-1"), hourly))
 		require.NoError(t, s.Outbox.Publish("other.topic", msg("topic", hourly)))
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 
 		to := forwarding(s)
 		require.ElementsMatch(t, []string{"key", "tag", "route", "tenant", "plain", "latest", "topic"}, sentIDs(s, to, 1))
@@ -83,7 +83,7 @@ func TestWindowsKeepTheirOrderAfterAnAbsenceAndAFailure(t *testing.T) {
 		for i := range 30 {
 			messages := burst(fmt.Sprint(i, "-"), 3, hourly)
 			publish(s, messages...)
-			s.DB.Advance(overAnHour)
+			s.DB.Advance(pastTheWindow)
 			want = append(want, messages[2].UUID)
 		}
 		var refused atomic.Bool
@@ -117,7 +117,7 @@ func TestForwardersAgreeOnLargeAndManyWindows(t *testing.T) {
 		for i := range 7 { // and more bytes
 			publish(s, outbox.NewMessage(make([]byte, 3<<20), outbox.ID(fmt.Sprint("large-", i)), outbox.Debounce("large", time.Hour)))
 		}
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 		to := &transport{}
 		for range 3 {
 			forward(s, to, outbox.ForwardConfig{Batch: 100})
@@ -178,7 +178,7 @@ func TestALateCommitHasAWindowOfItsOwn(t *testing.T) {
 		slow := s.Begin()
 		require.NoError(t, s.Outbox.Add(t.Context(), slow, topic, msg("late", hourly)))
 		publish(s, msg("beside", hourly)) // it does not wait for the open transaction
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 		require.Equal(t, []string{"beside"}, sentIDs(s, to, 0))
 		require.NoError(t, slow.Commit())
 		require.Equal(t, []string{"beside", "late"}, sentIDs(s, to, 0))
@@ -212,10 +212,10 @@ func TestAPreparedMessageIsDebouncedFromItsCommit(t *testing.T) {
 	eachShop(t, func(t *testing.T, s *shop) {
 		_, err := s.Outbox.Prepare(t.Context(), topic, msg("prepared", hourly))
 		require.NoError(t, err)
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 		publish(s, msg("published", hourly))
 		require.NoError(t, s.Outbox.Settle(t.Context(), topic, "prepared", outbox.Commit))
-		s.DB.Advance(overAnHour)
+		s.DB.Advance(pastTheWindow)
 		require.Equal(t, []string{"prepared"}, sentIDs(s, forwarding(s), 0))
 	})
 }

@@ -65,7 +65,8 @@ func (a *allowance) writeShare(ctx context.Context, tx *sqldb.Tx, shares tables.
 // keep trims and renews the share until ctx ends.
 func (l *limits) keep(ctx context.Context) {
 	for l != nil && l.holding.Wait(ctx) == nil {
-		for timing.Sleep(ctx, min(trimGap, l.c.cfg.Lease/4)) == nil && l.trim(ctx) {
+		for held := true; held; {
+			held = timing.Sleep(ctx, min(trimGap, l.c.cfg.Lease/4)) == nil && l.trim(ctx)
 		}
 	}
 }

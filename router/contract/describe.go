@@ -233,14 +233,15 @@ func messageOf(c catalog.Message, version int) *message {
 		Name: cmp.Or(c.Event, c.Topic), ContentType: c.ContentType, upcast: version < c.Version,
 		Facts: facts{Topic: c.Topic, Event: c.Event, Version: version, Sealed: c.Sealed, CloudEvents: c.CloudEvents},
 	}
-	if m.upcast {
+	switch {
+	case m.upcast:
 		m.ContentType = ""
 		if from, _ := codec.UpcastTypes(c.Upcasters[version-oldest(c)]); from != nil {
 			m.ContentType, m.Payload = "application/json", codec.SchemaOf(from)
 		}
-	} else if c.JSON {
+	case c.JSON:
 		m.Payload = codec.SchemaOf(c.Type)
-	} else if wire.Encoding(c.ContentType) == wire.Protobuf {
+	case wire.Encoding(c.ContentType) == wire.Protobuf:
 		m.Payload = protobufSchema(c.Type)
 	}
 

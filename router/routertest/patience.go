@@ -9,7 +9,7 @@ import (
 // inBubble reports whether the caller runs under package testing/synctest, whose times have no monotonic reading.
 func inBubble() bool {
 	now := time.Now()
-	return now == now.Round(0) //nolint:staticcheck,revive // Equal would ignore that reading
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore that reading
 }
 
 // longestSleep is how long user code may run in virtual time: well past any handler's timeout.
