@@ -63,6 +63,9 @@ func At(t time.Time) Option { return Metadata(envelope.At, t.UTC().Format(time.R
 
 // Deadline is the time, on the database's clock, after which no handler may start on the message.
 // A handler that has not handled it by then gets it as poison, so its compensation runs. The zero time sets no deadline.
+//
+// A late message still leaves the outbox, so that each handler can compensate. The check is part of the Dedup middleware.
+// A raw handler that passes its metadata on gives the new message the same deadline.
 func Deadline(t time.Time) Option {
 	if t.IsZero() {
 		return func(*message.Message) {}

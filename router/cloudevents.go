@@ -24,6 +24,7 @@ type CloudEvents struct {
 	// Type is the events' type, and the messages' tag. Default: the topic's name. An event of a stream always has its own name.
 	Type string
 	// Structured publishes the attributes in the payload, and not as headers. Handlers read both modes.
+	// On a sealed topic that seals the attributes too, but the id, the tag and the key stay readable.
 	Structured bool
 }
 

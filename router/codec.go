@@ -19,6 +19,7 @@ type Codec[T any] interface {
 	// Unmarshal must neither change nor keep the payload.
 	Unmarshal(payload []byte) (T, error)
 	// ContentType labels the messages, and makes those poison whose label names another encoding. If it is empty, it does neither.
+	// A label such as text/plain names no encoding. A message of an older version, or one that an operator has corrected, is not checked.
 	ContentType() string
 }
 

@@ -37,6 +37,9 @@ func Tags(tags ...string) HandlerOption {
 // GroupCommit runs up to n waiting messages in one transaction, with one write to the inbox. It never
 // waits to fill a batch. If one message fails, the batch rolls back and the others run again, at no cost
 // in attempts. n is at most 1000.
+//
+// The handler's concurrency then counts transactions. A message that has failed before runs alone.
+// If the handler commits or rolls back, that message is poison, and there are no more batches until a restart.
 func GroupCommit(n int) HandlerOption { return func(h *handler) { h.groupCommit = n } }
 
 // Isolation sets the level of the handler's transaction. Default: READ COMMITTED.
@@ -80,6 +83,7 @@ func DedupWith(deduper middleware.Deduper) HandlerOption {
 }
 
 // PoisonTo sends the handler's failed messages to a sink, such as [middleware.PoisonTopic], instead of the poison store.
+// Reconciling cannot see that sink, so it reports those messages as missing.
 func PoisonTo(sink middleware.PoisonSink) HandlerOption { return func(h *handler) { h.sink = sink } }
 
 // Use adds middlewares inside the handler's chain, where they run for each attempt and in its transaction.
