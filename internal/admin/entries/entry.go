@@ -3,11 +3,13 @@ package entries
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/admin/base"
@@ -142,52 +144,33 @@ type PayloadRef struct {
 // Download returns the message with that payload, once the audit log has recorded who took it.
 // The payload is masked as everywhere else.
 func (a Admin) Download(ctx context.Context, ref PayloadRef) (*base.Message, error) {
-	read, r := a.messagePayload, base.Record{Action: "download", Target: fmt.Sprintf("message %q", ref.ID)}
-	if ref.Entry != 0 {
-		read, r.Target = a.entryPayload, fmt.Sprint("entry ", ref.Entry)
-	}
-	if ref.Corrected {
-		r.Target += ", corrected"
-	}
-	msg, taken, err := read(ctx, ref)
-	if err == nil {
-		err = a.disclose(ctx, &r, taken)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return msg, nil
-}
-
-func (a Admin) entryPayload(ctx context.Context, ref PayloadRef) (*base.Message, base.Touched, error) {
-	e, err := a.entry(ctx, ref.Entry, ref.Unseal)
-	switch {
-	case err != nil:
-		return nil, base.Touched{}, err
-	case e.erased():
-		return nil, base.Touched{}, base.NotFound(erasedPayload, ref.Entry)
-	case ref.Corrected && e.Corrected == nil:
-		return nil, base.Touched{}, base.NotFound("entry %d has no corrected payload", ref.Entry)
-	case ref.Corrected:
-		e.Message.Payload = e.Corrected
-	}
-	return a.ShowMessage(e.Message), e.Ref(), nil
-}
-
-func (a Admin) messagePayload(ctx context.Context, ref PayloadRef) (*base.Message, base.Touched, error) {
-	if ref.Corrected || ref.Unseal {
-		return nil, base.Touched{}, base.Refuse("only a poison entry has a corrected payload, or can be unsealed: name the entry")
-	}
-	logs, err := messages.Admin(a).Trace(ctx, ref.ID)
-	if err != nil {
-		return nil, base.Touched{}, err
-	}
-	for _, log := range logs {
-		if log.Topic == ref.Topic && log.Message != nil {
-			return log.Message, base.Touched{Topic: log.Topic, ID: log.ID}, nil
+	give := func(msg *base.Message, target string, taken base.Touched) (*base.Message, error) {
+		if err := a.disclose(ctx, &base.Record{Action: "download", Target: target}, taken); err != nil {
+			return nil, err
 		}
+		return msg, nil
 	}
-	return nil, base.Touched{}, base.NotFound("no copy of that message is left")
+	if ref.Entry == 0 {
+		if ref.Corrected || ref.Unseal {
+			return nil, base.Refuse("only a poison entry has a corrected payload, or can be unsealed: name the entry")
+		}
+		logs, err := messages.Admin(a).Trace(ctx, ref.ID)
+		if i := slices.IndexFunc(logs, func(l messages.Log) bool { return l.Topic == ref.Topic && l.Message != nil }); i >= 0 {
+			return give(logs[i].Message, fmt.Sprintf("message %q", ref.ID), base.Touched{Topic: ref.Topic, ID: logs[i].ID})
+		}
+		return nil, cmp.Or(err, base.NotFound("no copy of that message is left"))
+	}
+	e, err := a.entry(ctx, ref.Entry, ref.Unseal)
+	target := fmt.Sprint("entry ", ref.Entry)
+	switch {
+	case err != nil || e.erased():
+		return nil, cmp.Or(err, base.NotFound(erasedPayload, ref.Entry))
+	case ref.Corrected && e.Corrected == nil:
+		return nil, base.NotFound("entry %d has no corrected payload", ref.Entry)
+	case ref.Corrected:
+		e.Message.Payload, target = e.Corrected, target+", corrected"
+	}
+	return give(a.ShowMessage(e.Message), target, e.Ref())
 }
 
 // Correction returns what is to be stored for an entry's corrected payload, or refuses it.

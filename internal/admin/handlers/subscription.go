@@ -45,17 +45,8 @@ func (a Admin) RemoveSubscription(ctx context.Context, handler string) (kept int
 			return 0, base.Classify(err)
 		}
 	}
-	if err := heal.Free(ctx, a.DB.DB, name); err != nil {
-		return 0, err
-	}
 	r := base.Record{Action: "remove", Target: "handler " + handler}
-	err = a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
-		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.Config.Service, handler); err != nil {
-			return nil, err
-		}
-		return nil, queue.Unsubscribe(ctx, tx, name)
-	})
-	if err != nil {
+	if err := a.freeKeys(ctx, &r, sub, func(ctx context.Context, tx *sqldb.Tx) error { return queue.Unsubscribe(ctx, tx, name) }); err != nil {
 		return 0, err
 	}
 	err = tables.Queue.Empty(ctx, a.DB.Pool(), name, func(rows []tables.Content) error {
@@ -97,18 +88,23 @@ func (a Admin) SetOrdered(ctx context.Context, handler string, ordered bool) (mo
 			return moved, base.Classify(err)
 		}
 	}
-	if err := heal.Free(ctx, a.DB.DB, sub.Queue); err != nil {
-		return moved, err
-	}
 	r := base.Record{Action: "set_unordered", Target: "handler " + handler}
 	if ordered {
 		r.Action = "set_ordered"
 	}
-	return moved, a.Change(ctx, &r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
+	return moved, a.freeKeys(ctx, &r, sub, func(ctx context.Context, tx *sqldb.Tx) error { return queue.SetOrdered(ctx, tx, sub.Queue, ordered) })
+}
+
+// freeKeys makes a change after which neither a missing message nor poison holds a key of the handler.
+func (a Admin) freeKeys(ctx context.Context, r *base.Record, sub tables.Subscription, change func(context.Context, *sqldb.Tx) error) error {
+	if err := heal.Free(ctx, a.DB.DB, sub.Queue); err != nil {
+		return err
+	}
+	return a.Change(ctx, r, func(ctx context.Context, tx *sqldb.Tx) ([]base.Touched, error) {
 		if err := tables.Poison.ReleaseKeys(ctx, tx.Querier, a.Config.Service, sub.Handler); err != nil {
 			return nil, err
 		}
-		return nil, queue.SetOrdered(ctx, tx, sub.Queue, ordered)
+		return nil, change(ctx, tx)
 	})
 }
 

@@ -167,12 +167,7 @@ func (r *runner) pace(ctx context.Context) error {
 // apply runs a failed batch singly, and skips an entry that fails by itself, so that it stops no other.
 // In an outage the skip cannot be stored either, so no entry is skipped for that.
 func (r *runner) apply(ctx context.Context, batch []int64) error {
-	err := r.advance(ctx, len(batch), func(ctx context.Context, tx *sqldb.Tx, j *tables.Job) error {
-		if r.sagas != nil {
-			return r.askBatch(ctx, tx, j, batch)
-		}
-		return r.resolveBatch(ctx, tx, j, batch, nil)
-	})
+	err := r.advance(ctx, len(batch), func(ctx context.Context, tx *sqldb.Tx, j *tables.Job) error { return r.doBatch(ctx, tx, j, batch, nil) })
 	switch {
 	case err == nil || errors.Is(err, errOvertaken) || ctx.Err() != nil:
 		return err
@@ -222,50 +217,40 @@ func (r *runner) advance(ctx context.Context, n int, step func(context.Context, 
 	return err
 }
 
-// resolveBatch resolves entries, and records that under the name of the operator who started the job.
-func (a Admin) resolveBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, batch []int64, corrected []byte) (err error) {
-	messages := make([]base.Touched, len(batch))
-	for i, id := range batch {
-		e, err := poisonstore.Get(ctx, tx.Querier, j.Service, id)
-		if err != nil {
-			return err
+// doBatch deals with entries, or with the instances at these places of the job's list. It records that under the name of the operator who started the job.
+func (r *runner) doBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, batch []int64, corrected []byte) (err error) {
+	a, touched := r.As(j.Actor), make([]base.Touched, len(batch))
+	for i := 0; i < len(batch) && err == nil; i++ {
+		if list := r.sagas; list != nil {
+			touched[i], err = sagas.Ask(ctx, a, tx, list.Saga, string(list.IDs[batch[i]]), &sagas.SagaRequest{Action: sagas.SagaAction(j.Action), Name: list.Name, Seen: list.Seen})
+		} else {
+			touched[i], err = resolveEntry(ctx, tx, j, batch[i], corrected)
 		}
-		switch j.Action {
-		case actionReplay:
-			err = poisonstore.Replay(ctx, tx, j.Service, id, corrected)
-		case actionDiscard:
-			err = poisonstore.Discard(ctx, tx, j.Service, id)
-		default:
-			err = fmt.Errorf("this version does not know the action %q", j.Action)
-		}
-		if err != nil {
-			return err
-		}
-		messages[i] = e.Ref()
 	}
-	record := base.Record{Action: j.Action, Target: j.Target, ID: j.AuditID}
-	if corrected != nil {
-		record.Action, record.Target = "replay_corrected", fmt.Sprint("entry ", batch[0])
+	if err == nil && r.sagas == nil {
+		err = tables.Poison.SetJob(ctx, tx, batch, j.ID)
 	}
-	if j.AuditID, err = a.As(j.Actor).WriteAudit(ctx, tx, record, messages...); err != nil {
+	if err != nil {
 		return err
 	}
-	j.Done += len(batch)
-	return tables.Poison.SetJob(ctx, tx, batch, j.ID)
+	record := base.Record{Action: j.Action, Target: j.Target, ID: j.AuditID}
+	if j.Done += len(batch); corrected != nil {
+		record.Action, record.Target = "replay_corrected", fmt.Sprint("entry ", batch[0])
+	}
+	j.AuditID, err = a.WriteAudit(ctx, tx, record, touched...)
+	return err
 }
 
-// askBatch makes the job's request of the instances at these places of its list.
-func (r *runner) askBatch(ctx context.Context, tx *sqldb.Tx, j *tables.Job, batch []int64) (err error) {
-	a, requests := r.As(j.Actor), make([]base.Touched, len(batch))
-	for i, place := range batch {
-		request := sagas.SagaRequest{Action: sagas.SagaAction(j.Action), Name: r.sagas.Name, Seen: r.sagas.Seen}
-		if requests[i], err = sagas.Ask(ctx, a, tx, r.sagas.Saga, string(r.sagas.IDs[place]), &request); err != nil {
-			return err
-		}
+func resolveEntry(ctx context.Context, tx *sqldb.Tx, j *tables.Job, id int64, corrected []byte) (base.Touched, error) {
+	switch e, err := poisonstore.Get(ctx, tx.Querier, j.Service, id); {
+	case err != nil:
+		return base.Touched{}, err
+	case j.Action == actionReplay:
+		return e.Ref(), poisonstore.Replay(ctx, tx, j.Service, id, corrected)
+	case j.Action == actionDiscard:
+		return e.Ref(), poisonstore.Discard(ctx, tx, j.Service, id)
 	}
-	j.Done += len(batch)
-	j.AuditID, err = a.WriteAudit(ctx, tx, base.Record{Action: j.Action, Target: j.Target, ID: j.AuditID}, requests...)
-	return err
+	return base.Touched{}, fmt.Errorf("this version does not know the action %q", j.Action)
 }
 
 // leave makes a last change to a running job, even though ctx has ended. If that fails, the job is taken over when its lease ends.

@@ -213,7 +213,7 @@ func (a Admin) addJob(ctx context.Context, job tables.Job, b base.Bulk, ids []in
 		if err != nil || b.Correction == nil {
 			return err
 		}
-		if err := a.resolveBatch(ctx, tx, &j, ids, b.Correction); err != nil {
+		if err := (&runner{Admin: a}).doBatch(ctx, tx, &j, ids, b.Correction); err != nil {
 			return err
 		}
 		j.State, j.EndedAt, j.TakeoverAt = tables.JobFinished, j.Now, j.Now

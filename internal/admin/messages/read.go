@@ -19,13 +19,18 @@ type tracer struct {
 	logs map[base.Touched]*Log
 }
 
-// Records reads what the tables say of one or more messages.
+// idsPerQuery keeps a statement within every server's limit on arguments.
+const idsPerQuery = 500
+
+// Records reads what the tables say of messages. With more than one id it leaves out the payloads and attempts of poison entries.
 func Records(ctx context.Context, s *base.Scope, ids ...string) (map[base.Touched]*Log, error) {
-	t := &tracer{Admin: Admin{s}, ids: ids, logs: map[base.Touched]*Log{}}
-	// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
-	for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit} {
-		if err := read(ctx); err != nil {
-			return nil, err
+	t := &tracer{Admin: Admin{s}, logs: map[base.Touched]*Log{}}
+	for t.ids = range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), idsPerQuery) {
+		// The order is that of a message's way, so that one which moves meanwhile is seen twice rather than never.
+		for _, read := range []func(context.Context) error{t.decisions, t.waiting, t.history, t.entries, t.inbox, t.audit} {
+			if err := read(ctx); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return t.logs, nil

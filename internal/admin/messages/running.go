@@ -74,7 +74,7 @@ func (a Admin) outcomeAt(ctx context.Context, sub tables.Subscription, id string
 	if err != nil {
 		return "", o, err
 	}
-	for _, l := range logs {
+	for _, l := range byTopic(logs) {
 		if i := slices.IndexFunc(l.Handlers, func(o Outcome) bool { return o.Service == sub.Service && o.Handler == sub.Handler }); i >= 0 && topic != sub.Topic {
 			topic, o = l.Topic, l.Handlers[i]
 		}
@@ -156,20 +156,4 @@ func (o *Outcome) noteRow(w Waiting, row tables.Queued, ours bool) {
 	}
 	o.Cancelling = !row.Run.CancelledAt.IsZero()
 	o.CanCancel = ours && !o.Cancelling && o.keeps == "" && row.MessageID != ""
-}
-
-// noteRun replaces what a row's last wait says, if it is running or cancelled now.
-func (w *Waiting) noteRun(row tables.Queued) {
-	cancelled := !row.Run.CancelledAt.IsZero()
-	if w.Run != nil {
-		w.State, w.Note = Running, w.Run.Progress()
-	}
-	switch {
-	case w.Run != nil && cancelled:
-		w.Note = "an operator has cancelled it, and the handler has not returned yet"
-	case cancelled:
-		w.Note = "an operator has cancelled it, and an instance will record that when it takes the message"
-	case w.Run != nil && w.Run.Overdue:
-		w.Note = "the handler is still running after its timeout"
-	}
 }

@@ -13,12 +13,8 @@ import (
 	"github.com/millrace-go/millrace/poison"
 )
 
-const (
-	// recentRows is how many of the newest waiting messages are searched by key or cause.
-	recentRows = 50_000
-	// idsPerQuery keeps a statement within every server's limit on arguments.
-	idsPerQuery = 500
-)
+// recentRows is how many of the newest waiting messages are searched by key or cause.
+const recentRows = 50_000
 
 // Search returns the messages whose id or key is text: those with the id, and then up to limit (default 100) with
 // the key. Of those, the dead ones come first, and then the newest. By key it looks in the history, the open poison and
@@ -29,9 +25,9 @@ func (a Admin) Search(ctx context.Context, text, after string, limit int) (page 
 		page, err = a.linked(ctx, tables.ByKey, spelling, after, limit)
 		page.Items = slices.DeleteFunc(page.Items, func(s Summary) bool { return s.ID == spelling })
 		if err == nil && after == "" {
-			var logs []Log
+			var logs map[base.Touched]Log
 			logs, err = a.trace(ctx, spelling)
-			page.Items = append(base.Convert(logs, Log.summary), page.Items...)
+			page.Items = append(base.Convert(byTopic(logs), Log.summary), page.Items...)
 		}
 		if err != nil {
 			return page, fmt.Errorf("search: %w", err)
@@ -62,11 +58,10 @@ func (a Admin) linked(ctx context.Context, link tables.Link, value, after string
 	if err != nil {
 		return page, err
 	}
-	hits, page.Next = base.Cut(hits, base.PageSize(limit), func(h tables.Hit) tables.Hit { return h })
-	page.Items, err = a.summarize(ctx, base.Convert(hits, func(h tables.Hit) Summary {
+	hits, next := base.Cut(hits, base.PageSize(limit), func(h tables.Hit) tables.Hit { return h })
+	return a.summarize(ctx, next, base.Convert(hits, func(h tables.Hit) Summary {
 		return Summary{ID: string(h.ID), Topic: h.Topic, CommittedAt: time.UnixMicro(h.At)}
 	}))
-	return page, err
 }
 
 // Touched returns up to limit (default 100) of the messages that an action in the audit log has changed, as they are now.
@@ -79,38 +74,22 @@ func (a Admin) Touched(ctx context.Context, action int64, after string, limit in
 	if err != nil {
 		return page, err
 	}
-	rows, page.Next = base.Cut(rows, base.PageSize(limit), func(row tables.Action) int64 { return row.Row })
-	page.Items, err = a.summarize(ctx, base.Convert(rows, func(row tables.Action) Summary { return Summary{ID: row.MessageID, Topic: row.Topic} }))
-	return page, err
+	rows, next := base.Cut(rows, base.PageSize(limit), func(row tables.Action) int64 { return row.Row })
+	return a.summarize(ctx, next, base.Convert(rows, func(row tables.Action) Summary { return Summary{ID: row.MessageID, Topic: row.Topic} }))
 }
 
-// summarize completes summaries from the messages' logs. It drops a message that has just expired.
-func (a Admin) summarize(ctx context.Context, found []Summary) ([]Summary, error) {
-	logs, err := a.logsOf(ctx, base.Convert(found, func(s Summary) string { return s.ID }))
-	summaries := make([]Summary, 0, len(found))
+// summarize takes a page from the messages' logs, so that a list and a message's own page cannot disagree. It drops a message that has just expired.
+func (a Admin) summarize(ctx context.Context, next string, found []Summary) (base.Page[Summary], error) {
+	logs, err := a.trace(ctx, base.Convert(found, func(s Summary) string { return s.ID })...)
+	page := base.Page[Summary]{Items: []Summary{}, Next: next}
 	for _, s := range found {
 		if l, kept := logs[base.Touched{Topic: s.Topic, ID: s.ID}]; kept {
 			whole := l.summary()
 			whole.CommittedAt = cmp.Or(whole.CommittedAt, s.CommittedAt)
-			summaries = append(summaries, whole)
+			page.Items = append(page.Items, whole)
 		}
 	}
-	return summaries, err
-}
-
-// logsOf traces the messages of a list, so that the list and a message's own page cannot disagree.
-func (a Admin) logsOf(ctx context.Context, ids []string) (map[base.Touched]Log, error) {
-	found := map[base.Touched]Log{}
-	for some := range slices.Chunk(ids, idsPerQuery) {
-		logs, err := a.trace(ctx, some...)
-		if err != nil {
-			return nil, err
-		}
-		for _, l := range logs {
-			found[base.Touched{Topic: l.Topic, ID: l.ID}] = l
-		}
-	}
-	return found, nil
+	return page, err
 }
 
 func (l Log) summary() Summary {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -140,28 +141,32 @@ type Failures struct {
 // Trace returns the log of a message: one for each topic on which the id was used. It covers every
 // service in the database. An id that has left no record is [ErrNotFound].
 func (a Admin) Trace(ctx context.Context, id string) ([]Log, error) {
-	logs, err := a.trace(ctx, id)
+	found, err := a.trace(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("trace: %w", err)
 	}
-	if len(logs) == 0 {
+	if len(found) == 0 {
 		return nil, base.NotFound("no record of message %q: it was not committed, or has expired, or its publisher cancelled it or replaced it by a debounce", envelope.Clip(id, 300))
 	}
 	caused, err := a.Caused(ctx, id, "", 0)
 	if err != nil {
 		return nil, fmt.Errorf("trace: %w", err)
 	}
+	logs := byTopic(found)
 	for i := range logs {
 		logs[i].Caused, logs[i].MoreCaused = caused.Items, caused.Next
 	}
 	return logs, nil
 }
 
-// trace returns the logs of messages, by topic, without what they caused. It reads each table once.
-// With more than one id it leaves out payloads, and the attempts of poison entries.
-func (a Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
+func byTopic(logs map[base.Touched]Log) []Log {
+	return slices.SortedFunc(maps.Values(logs), func(a, b Log) int { return cmp.Compare(a.Topic, b.Topic) })
+}
+
+// trace returns the logs of messages, without what they caused.
+func (a Admin) trace(ctx context.Context, ids ...string) (map[base.Touched]Log, error) {
 	found, err := Records(ctx, a.Scope, ids...)
-	if err != nil {
+	if err != nil || len(found) == 0 {
 		return nil, err
 	}
 	subs, err := tables.Subscriptions.OfHandlers(ctx, a.DB.Pool(), "", "")
@@ -169,13 +174,12 @@ func (a Admin) trace(ctx context.Context, ids ...string) ([]Log, error) {
 		return nil, err
 	}
 	paused, err := tables.Pauses.All(ctx, a.DB.Pool())
-	logs := make([]Log, 0, len(found))
-	for _, log := range found {
+	logs := map[base.Touched]Log{}
+	for ref, log := range found {
 		log.expect(subs, paused)
 		log.conclude()
-		logs = append(logs, *log)
+		logs[ref] = *log
 	}
-	slices.SortFunc(logs, func(a, b Log) int { return cmp.Compare(a.Topic, b.Topic) })
 	return logs, err
 }
 

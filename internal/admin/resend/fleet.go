@@ -17,6 +17,9 @@ import (
 type Reconciliation struct {
 	Gaps      []Gap             `json:"gaps"`
 	Unchecked []fleet.Unchecked `json:"unchecked"`
+
+	// checkable has an empty gap for each handler that can be checked, those in the publisher's database first.
+	checkable []Gap
 }
 
 // Reconcile is [Admin.Reconcile] for the handlers in every database of the fleet. It checks what one service sent,
@@ -32,7 +35,7 @@ func (f Fleet) Reconcile(ctx context.Context, publisher string, w Window) (Recon
 			r.publisher(ctx, s, w)
 		}
 	}
-	if r.checked == 0 && w.Topic+w.Handler != "" && !slices.ContainsFunc(r.Unchecked, func(u fleet.Unchecked) bool { return u.Unreachable }) {
+	if len(r.checkable) == 0 && w.Topic+w.Handler != "" && !slices.ContainsFunc(r.Unchecked, func(u fleet.Unchecked) bool { return u.Unreachable }) {
 		return r.Reconciliation, base.NotFound("no handler in the databases of %s keeps an inbox and matches %s", strings.Join(f.Services(), ", "), Window{Topic: w.Topic, Handler: w.Handler})
 	}
 	return r.Reconciliation, ctx.Err()
@@ -72,7 +75,7 @@ func (f Fleet) Resend(ctx context.Context, publisher string, w Window, b base.Bu
 		total, err = plus(r), errors.Join(err, failure)
 	}
 	if err == nil && w.Handler != "" && len(found.Unchecked) == 0 {
-		total.Note = f.whyNotResent(ctx, from, w, total.Matched)
+		total.Note, _ = found.checkable[0].whyNotResent(ctx, w, total.Matched) // it is only advice
 	}
 	return total, found.Unchecked, err
 }
@@ -81,7 +84,6 @@ type reconciler struct {
 	Fleet
 	sites []fleet.Site
 	Reconciliation
-	checked int // subscriptions
 }
 
 func (r *reconciler) note(service, format string, args ...any) {
@@ -116,19 +118,27 @@ func (r *reconciler) publisher(ctx context.Context, from fleet.Site, w Window) {
 				continue // it is checked in its own service's database
 			}
 			seen[sub.Queue], taken[sub.Topic] = true, taken[sub.Topic] || from.Reaches(sub)
-			if w.Handler != "" && sub.Handler != w.Handler || w.Topic != "" && sub.Topic != w.Topic {
+			if !w.covers(sub) {
 				continue
 			}
-			why := whyUnchecked(from, sub, given)
+			gap, why := Admin{from.Scope}.gapOf(sub), whyUnchecked(from, sub, given)
+			if !local {
+				gap.home = Admin{at.Scope}
+			}
+			if len(r.Members) > 1 {
+				gap.Publisher = name
+			}
 			if why == "" {
-				r.checked++
+				r.checkable = append(r.checkable, gap)
 			}
 			switch handler := sub.Service + "/" + sub.Handler; {
 			case !slices.Contains(topics, sub.Topic):
 			case why != "":
 				r.note(sub.Service, "handler %s of %s %s", handler, sub.Topic, why)
 			default:
-				r.attempt(ctx, "handler "+handler, func(ctx context.Context) error { return r.check(ctx, from, at, sub, w) }, at.From, from.From)
+				if r.attempt(ctx, "handler "+handler, func(ctx context.Context) error { return gap.count(ctx, w) }, at.From, from.From) && gap.Missing > 0 {
+					r.Gaps = append(r.Gaps, gap)
+				}
 			}
 		}
 	}
@@ -161,20 +171,4 @@ func whyUnchecked(from fleet.Site, sub tables.Subscription, given bool) string {
 		return "is in another database, and its service's config was not given"
 	}
 	return ""
-}
-
-// check adds the gap of a subscription in the database of at.
-func (r *reconciler) check(ctx context.Context, from, at fleet.Site, sub tables.Subscription, w Window) error {
-	gap := Admin{from.Scope}.gapOf(sub)
-	if !from.Has(sub) {
-		gap.home = Admin{at.Scope}
-	}
-	if len(r.Members) > 1 {
-		gap.Publisher = from.From.Service
-	}
-	err := gap.count(ctx, w)
-	if err == nil && gap.Missing > 0 {
-		r.Gaps = append(r.Gaps, gap)
-	}
-	return err
 }

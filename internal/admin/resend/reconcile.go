@@ -1,6 +1,7 @@
 package resend
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -93,38 +94,28 @@ func (g *Gap) add(s sent) {
 //
 // [Fleet.Reconcile] also checks other databases, and names what it cannot judge.
 func (a Admin) Reconcile(ctx context.Context, w Window) ([]Gap, error) {
-	w, err := a.closed(ctx, w)
-	if err != nil {
-		return nil, err
-	}
-	subs, err := a.recorded(ctx, w)
-	if err != nil {
-		return nil, err
-	}
-	gaps := []Gap{}
-	for _, sub := range subs {
-		gap := a.gapOf(sub)
-		if err := gap.count(ctx, w); err != nil {
-			return nil, err
-		}
-		if gap.Missing > 0 {
-			gaps = append(gaps, gap)
-		}
-	}
-	return gaps, nil
+	_, checked, err := a.check(ctx, w)
+	return withMissing(checked), err
 }
 
-// recorded returns the subscriptions that the window covers and that keep an inbox.
-func (a Admin) recorded(ctx context.Context, w Window) ([]tables.Subscription, error) {
-	all, err := tables.Subscriptions.OfHandlers(ctx, a.DB.Pool(), "", w.Topic)
-	if err != nil {
-		return nil, err
+// check closes the window. It returns a gap, which may be empty, for each handler that the window covers and that keeps an inbox.
+func (a Admin) check(ctx context.Context, w Window) (_ Window, checked []Gap, err error) {
+	if w, err = a.closed(ctx, w); err != nil {
+		return w, nil, err
 	}
-	all = slices.DeleteFunc(all, func(s tables.Subscription) bool {
-		return !s.Recorded || w.Handler != "" && s.Handler != w.Handler
-	})
-	if len(all) == 0 && w.Topic+w.Handler != "" {
-		return nil, base.NotFound("no handler in this database keeps an inbox and matches %s", Window{Topic: w.Topic, Handler: w.Handler})
+	subs, err := tables.Subscriptions.OfHandlers(ctx, a.DB.Pool(), "", w.Topic)
+	for _, sub := range subs {
+		if gap := a.gapOf(sub); err == nil && sub.Recorded && w.covers(sub) {
+			err = gap.count(ctx, w)
+			checked = append(checked, gap)
+		}
 	}
-	return all, nil
+	if err != nil || len(checked) == 0 && w.Topic+w.Handler != "" {
+		return w, nil, cmp.Or(err, base.NotFound("no handler in this database keeps an inbox and matches %s", Window{Topic: w.Topic, Handler: w.Handler}))
+	}
+	return w, checked, nil
+}
+
+func withMissing(checked []Gap) []Gap {
+	return slices.DeleteFunc(append([]Gap{}, checked...), func(g Gap) bool { return g.Missing == 0 })
 }

@@ -2,6 +2,7 @@
 package resend
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -10,7 +11,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/internal/admin/fleet"
-	"github.com/millrace-go/millrace/internal/heal"
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
 )
@@ -32,17 +33,13 @@ const (
 // An ordered handler gets each message in its place, as with healing. Messages that were sent without healing have no
 // such place. Unless the window allows reordering, they are skipped until the transport holds nothing for the handler.
 func (a Admin) Resend(ctx context.Context, w Window, b base.Bulk) (base.Result, error) {
-	w, err := a.closed(ctx, w)
+	w, checked, err := a.check(ctx, w)
 	if err != nil {
 		return base.Result{}, err
 	}
-	gaps, err := a.Reconcile(ctx, w)
-	if err != nil {
-		return base.Result{}, err
-	}
-	result, err := a.resend(ctx, w, gaps, b)
+	result, err := a.resend(ctx, w, withMissing(checked), b)
 	if err == nil && w.Handler != "" {
-		result.Note, err = a.whyNotResent(ctx, a, w, result.Matched)
+		result.Note, err = checked[0].whyNotResent(ctx, w, result.Matched)
 	}
 	return result, err
 }
@@ -66,8 +63,8 @@ func (a Admin) resend(ctx context.Context, w Window, gaps []Gap, b base.Bulk) (b
 			counted := gap.Unsure
 			for s, err := range gap.missing(ctx, w) {
 				if !s.unsure || w.AllowDuplicates {
-					if err == nil {
-						err = s.fetch(ctx)
+					if err == nil && s.from.Scope != nil { // the transaction that queues it must not wait for another server
+						err = s.from.DB.Read(ctx, s.read)
 					}
 					if !yield(s, err) {
 						return
@@ -93,83 +90,92 @@ func (g Gap) overtakes() string {
 	return ""
 }
 
-func (a Admin) resending(target string, b base.Bulk) *batcher {
-	return &batcher{Admin: a, Bulk: b, Record: base.Record{Action: "resend", Target: target}, step: a.resendOne}
-}
-
-func (a Admin) resendOne(ctx context.Context, tx *sqldb.Tx, s sent) (base.Touched, error) {
-	if err := refuseErased(ctx, tx, s); err != nil {
-		return base.Touched{}, err
+// whyNotResent says what a resend to the gap's handler leaves out, or why it found nothing. It returns "" if there is nothing to say.
+func (g Gap) whyNotResent(ctx context.Context, w Window, matched int) (string, error) {
+	wayOut := fmt.Sprintf("stop it everywhere, run `millrace subscription remove %s`, and start it with `handlers.%[1]s.backfill` set. Its inbox drops what it has had.", g.Handler)
+	if g.home != g.from {
+		wayOut = "add a relay with `backfill` to service " + g.from.Config.Service + ", as the manual's page on backfill shows."
 	}
-	msg, err := s.message, error(nil)
-	if s.from.Scope == nil {
-		msg, err = heal.Read(ctx, tx.Querier, s.Sent)
-	}
-	if msg == nil || errors.Is(err, sql.ErrNoRows) {
-		return base.Touched{}, base.NotFound("message %q has just left the history", s.MessageID)
-	} else if err != nil {
-		return base.Touched{}, err
-	}
-	sub, _, err := tables.Subscriptions.Get(ctx, tx.Querier, s.queue) // the outbox has none
-	if sub.Queue = s.queue; err == nil {
-		err = heal.Queue(ctx, tx, sub, tables.NewRow(s.queue, s.Topic, msg))
-	}
-	return base.Touched{Topic: s.Topic, ID: s.MessageID}, err
-}
-
-// whyNotResent says what a resend to one handler leaves out, or why it found nothing. It returns "" if there is nothing to say.
-// The history is a's, and the handler is in home's database.
-func (a Admin) whyNotResent(ctx context.Context, home Admin, w Window, matched int) (string, error) {
-	subs, err := home.recorded(ctx, w)
-	if err != nil {
-		return "", err
-	}
-	sub := subs[0]
-	wayOut := fmt.Sprintf("stop it everywhere, run `millrace subscription remove %s`, and start it with `handlers.%[1]s.backfill` set. Its inbox drops what it has had.", sub.Handler)
-	if home != a {
-		wayOut = "add a relay with `backfill` to service " + a.Config.Service + ", as the manual's page on backfill shows."
-	}
-	w.Topic = sub.Topic
-	for first, err := range a.history(ctx, w, nil) {
+	w.Topic = g.Topic
+	for first, err := range g.from.history(ctx, w, nil) {
 		switch {
 		case err != nil:
 			return "", err
-		case first.SentAt.Before(sub.Since):
+		case first.SentAt.Before(g.sub.Since):
 			return fmt.Sprintf("Resend leaves out what was sent before %s, when handler %q subscribed or changed its tags. To give it those messages, %s",
-				base.Stamp(sub.Since), sub.Handler, wayOut), nil
+				base.Stamp(g.sub.Since), g.Handler, wayOut), nil
 		case matched == 0:
-			return fmt.Sprintf("Handler %q misses nothing: each of its messages in that window is handled, waiting or poison.", sub.Handler), nil
+			return fmt.Sprintf("Handler %q misses nothing: each of its messages in that window is handled, waiting or poison.", g.Handler), nil
 		}
 		return "", nil
 	}
 	return fmt.Sprintf("The history of service %s has no message of topic %s in that window. If another service publishes it, resend with the config of that service.",
-		a.Config.Service, sub.Topic), nil
+		g.from.Config.Service, g.Topic), nil
 }
 
-// whyNotResent asks in the publisher's database first, and then in the others. The note is only advice, so a failure gives none.
-func (f Fleet) whyNotResent(ctx context.Context, from Admin, w Window, matched int) string {
-	if note, err := from.whyNotResent(ctx, from, w, matched); err == nil {
-		return note
+// ResendAll puts every message of the window back in the outbox, for subscribers in other databases.
+// The window cannot name a handler.
+//
+// Each subscriber gets each message again. Unless the window allows duplicates, a message is skipped if a
+// handler in this database might then act twice. Subscribers in other databases cannot be checked.
+func (a Admin) ResendAll(ctx context.Context, w Window, b base.Bulk) (base.Result, error) {
+	if w.Handler != "" {
+		return base.Result{}, base.Refuse("a resend to every subscriber cannot name a handler: name its topic")
 	}
-	for _, service := range f.Services() {
-		if home, err := f.Scope(ctx, service); err == nil {
-			if note, err := from.whyNotResent(ctx, Admin{home}, w, matched); err == nil {
-				return note
-			}
+	w, err := a.closed(ctx, w)
+	if err != nil {
+		return base.Result{}, err
+	}
+	j := a.resending(w.String()+", to every subscriber", b)
+	if !w.AllowDuplicates {
+		if j.spared, err = tables.Subscriptions.OfHandlers(ctx, a.DB.Pool(), "", w.Topic); err != nil {
+			return base.Result{}, err
 		}
 	}
-	return ""
+	for s, err := range a.history(ctx, w, nil) {
+		if err == nil && b.DryRun {
+			err = j.refuseDuplicate(ctx, a.DB.Pool(), s)
+		}
+		if j.Matched++; errors.Is(err, base.ErrRefused) {
+			j.Skip(1, err.Error())
+		} else if err != nil {
+			return base.Result{}, err
+		}
+	}
+	return j.run(ctx, a.history(ctx, w, nil))
 }
 
-// refuseErased keeps erasures waiting until tx ends, so that tx can resend the message. A message of
-// another database was read before tx began, so it is refused if this database knows that it was erased.
-func refuseErased(ctx context.Context, tx *sqldb.Tx, s sent) error {
-	if _, err := tables.Erasure.Hold(ctx, tx); err != nil || s.from.Scope == nil {
-		return err
+// refuseDuplicate refuses a message that a spared handler may have had, and would not recognise.
+func (j *batcher) refuseDuplicate(ctx context.Context, q sqldb.Querier, s sent) error {
+	for _, sub := range j.spared {
+		if sub.Topic != s.Topic || sub.Recorded && !s.SentAt.Before(sub.Since) { // with no inbox record, it has missed the message
+			continue
+		}
+		why := "they were sent before the handler's inbox began"
+		if !sub.Recorded {
+			why = "the handler keeps no inbox in this database"
+		}
+		if passes, err := passesOver(ctx, q, sub, s); err != nil || !passes {
+			return cmp.Or(err, base.Refuse("handler %q, messages such as %q: %s: %s", sub.Handler, s.MessageID, why, allowDuplicates))
+		}
 	}
-	actions, err := tables.Audit.ByMessage(ctx, tx.Querier, s.MessageID)
-	if slices.ContainsFunc(actions, func(a tables.Action) bool { return a.Action == tables.ActionErase && a.Topic == s.Topic }) {
-		return base.Refuse("message %q has been erased", s.MessageID)
+	return nil
+}
+
+// passesOver reports whether the handler is sure to drop the message.
+func passesOver(ctx context.Context, q sqldb.Querier, sub tables.Subscription, s sent) (bool, error) {
+	if len(sub.Tags) > 0 {
+		switch msg, err := tables.History.Message(ctx, q, s.Sent); {
+		case errors.Is(err, sql.ErrNoRows): // it has expired, so nobody gets it
+			return true, nil
+		case err != nil:
+			return false, fmt.Errorf("read the history: %w", err)
+		case !slices.Contains(sub.Tags, msg.Metadata[envelope.Tag]):
+			return true, nil
+		}
 	}
-	return err
+	if !sub.Recorded {
+		return false, nil
+	}
+	return tables.Inbox.Has(ctx, q, tables.InboxKey{Service: sub.Service, Handler: sub.Handler, Topic: s.Topic, ID: s.MessageID})
 }

@@ -199,7 +199,7 @@ func (a Admin) status(ctx context.Context, d depth, lag time.Duration) (Status, 
 	}
 	t := &tally{Status: Status{Service: a.Config.Service, At: now}, depth: d, topics: map[string]*TopicStatus{}, handlers: map[string]*HandlerStatus{}, errors: map[*string][]string{}}
 	for _, step := range []func(context.Context, *tally) error{
-		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyRuns, a.tallyTenants, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
+		a.tallyHandlers, a.tallyHealing, a.tallyBackfills, a.tallyQueues, a.tallyBacklogs, a.tallyPoison, a.tallySagas, a.tallyInstances, a.tallyUnusedTopics,
 	} {
 		if err := step(ctx, t); err != nil {
 			return Status{}, err

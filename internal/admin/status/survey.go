@@ -136,14 +136,29 @@ func (a Admin) tallyErrors(ctx context.Context, t *tally, section tables.Section
 	return err
 }
 
-func (a Admin) tallyTenants(ctx context.Context, t *tally) (err error) {
+// tallyBacklogs lists each handler's largest tenants and oldest runs.
+func (a Admin) tallyBacklogs(ctx context.Context, t *tally) (err error) {
+	const tenantsShown, runsShown = 5, 10
 	for name, h := range t.handlers {
-		if err == nil && t.depth != glance && h.Backlog > 0 {
-			h.Tenants, err = tables.Queue.LargestTenants(ctx, a.DB.Pool(), tables.HandlerQueue(a.Config.Service, name), h.gate, 5, t.rows)
+		if t.depth == glance || h.Backlog == 0 {
+			continue
+		}
+		var running []tables.Queued
+		queue := tables.HandlerQueue(a.Config.Service, name)
+		if h.Tenants, err = tables.Queue.LargestTenants(ctx, a.DB.Pool(), queue, h.gate, tenantsShown, t.rows); err == nil && h.Running+h.Overdue > 0 {
+			running, err = tables.Queue.Running(ctx, a.DB.Pool(), queue, t.rows, runsShown)
+		}
+		if err != nil {
+			return err
 		}
 		for i, b := range h.Tenants {
 			h.Tenants[i].Tenant, h.Tenants[i].AtLeast = a.ShowError(b.Tenant), h.Backlog > t.rows
 		}
+		for _, row := range running {
+			if run := a.ShowRun(row); run != nil {
+				h.Runs = append(h.Runs, *run)
+			}
+		}
 	}
-	return err
+	return nil
 }
