@@ -193,16 +193,13 @@ func (v *visit) confirmOne(c confirmation) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	cancels, title := v.get("do") == "cancel", c.Verb+" this message?"
-	can := l.Can.Settle
+	cancels, title, can := v.get("do") == "cancel", c.Verb+" this message?", l.Can.Settle
 	if cancels {
 		can = l.Can.Cancel
 	} else if v.get("do") == doCancelRun {
-		can = false
-		for _, o := range l.Handlers {
-			if o.Name(v.admin.Service()) == v.get("handler") {
-				can, l.State = o.CanCancel, o.State
-			}
+		i := slices.IndexFunc(l.Handlers, func(o admin.Outcome) bool { return o.Name(v.admin.Service()) == v.get("handler") })
+		if can = i >= 0; can {
+			can, l.State = l.Handlers[i].CanCancel, l.Handlers[i].State
 		}
 	}
 	if !can {
@@ -218,18 +215,18 @@ func (v *visit) confirmOne(c confirmation) (page, error) {
 
 func (v *visit) act() (page, error) {
 	do := actions[v.get("do")]
-	if do.bulk != nil {
+	switch {
+	case do.bulk != nil:
 		return v.startJob(do, nil)
-	} else if do.back == "sagas" && v.get("id") == "" {
+	case do.back == "sagas" && v.get("id") == "":
 		return v.askSagas()
-	}
-	if v.get("do") == doCancelRun {
+	case v.get("do") == doCancelRun:
 		return v.cancelRun(do)
 	}
 	changed, err := v.admin.As(v.operator).Changed(v.perform)
-	movesByItself := do.back == "sagas" || do.back == "schedules"
-	if movesByItself && (errors.Is(err, admin.ErrRefused) || errors.Is(err, admin.ErrNotFound)) { // so the page was out of date
-		return v.announce(v.back(do.back), notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."})
+	movesByItself, typed := do.back == "sagas" || do.back == "schedules", strings.TrimSpace(v.get("tick")) != ""
+	if movesByItself && !typed && (errors.Is(err, admin.ErrRefused) || errors.Is(err, admin.ErrNotFound)) {
+		return v.unchanged(v.back(do.back), err)
 	} else if err != nil {
 		return page{}, err
 	}
@@ -263,3 +260,21 @@ func (v *visit) subject(do action) (subject, while string) {
 }
 
 const resolvedByOthers = "none of those entries is open any more. The audit log says who resolved them"
+
+const doCancelRun = "cancel-run"
+
+// cancelRun says what came of the cancel, which is not always what was asked for.
+func (v *visit) cancelRun(do action) (page, error) {
+	handler, id := v.get("handler"), v.get("id")
+	o, err := v.admin.As(v.operator).CancelRun(v.ctx, handler, id)
+	result := notice{Tone: "good", Text: fmt.Sprintf("Cancelled message %s at %s.", id, handler)}
+	switch {
+	case errors.Is(err, admin.ErrRefused):
+		result = notice{Tone: "warn", Text: "Not cancelled: " + err.Error() + "."}
+	case err != nil:
+		return page{}, err
+	case o.State != admin.Cancelled:
+		result = notice{Tone: "warn", Text: fmt.Sprintf("Message %s at %s: %s.", id, handler, o.Note)}
+	}
+	return v.announce(v.back(do.back), result)
+}

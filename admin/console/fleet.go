@@ -65,18 +65,13 @@ func (v *visit) enter() error {
 	return nil
 }
 
-// directory returns where a service's pages are, as seen from this page. It reports false if this console has none.
-func (v *visit) directory(service string) (string, bool) {
-	if v.admin != nil && v.admin.Service() == service {
-		return "./", true
-	}
-	return v.root + serviceMark + service + "/", slices.Contains(v.fleet.Services(), service)
-}
-
-// linkIn returns the address of one of a service's pages, or "".
+// linkIn returns the address of one of a service's pages, as seen from this page. It is empty if this console has none.
 func (v *visit) linkIn(service, page string) string {
-	if dir, ok := v.directory(service); ok {
-		return dir + page
+	switch {
+	case v.admin != nil && v.admin.Service() == service:
+		return "./" + page
+	case slices.Contains(v.fleet.Services(), service):
+		return v.root + serviceMark + service + "/" + page
 	}
 	return ""
 }

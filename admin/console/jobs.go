@@ -124,20 +124,16 @@ func (v *visit) job() (page, error) {
 
 func (v *visit) jobs() (page, error) {
 	jobs, err := v.admin.Jobs(v.ctx, v.number.before, pageSize+1)
-	views := make([]jobView, len(jobs))
-	for i, j := range jobs {
-		views[i] = v.viewJob(j)
-	}
-	return page{template: "jobs", Title: "Jobs", Data: paged(views, func(j jobView) int64 { return j.ID })}, err
+	return page{template: "jobs", Title: "Jobs", Data: paged(base.Convert(jobs, v.viewJob), func(j jobView) int64 { return j.ID })}, err
 }
 
 func (v *visit) stopJob() (page, error) {
 	id := v.number.job
-	n := notice{Tone: "good", Text: fmt.Sprintf("Stopped job %d. The entries that it had not reached are still open.", id)}
+	back := v.back(link("job", nil, "job", id))
 	if err := v.admin.As(v.operator).StopJob(v.ctx, id); errors.Is(err, admin.ErrRefused) {
-		n = notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."}
+		return v.unchanged(back, err)
 	} else if err != nil {
 		return page{}, err
 	}
-	return v.announce(v.back(link("job", nil, "job", id)), n)
+	return v.announce(back, notice{Tone: "good", Text: fmt.Sprintf("Stopped job %d. What it had not reached is unchanged.", id)})
 }

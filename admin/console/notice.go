@@ -48,6 +48,11 @@ func (v *visit) announce(to string, n notice) (page, error) {
 	return page{redirect: relinked(to, "done", v.notices.put(n))}, nil
 }
 
+// unchanged ends an action that was refused because its page was out of date.
+func (v *visit) unchanged(to string, refusal error) (page, error) {
+	return v.announce(to, notice{Tone: "warn", Text: "Nothing was changed: " + refusal.Error() + "."})
+}
+
 // relinked sets one parameter in an address that the console has made.
 func relinked(address, name, value string) string {
 	rest, place, _ := strings.Cut(address, "#")

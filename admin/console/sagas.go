@@ -71,8 +71,11 @@ func (v *visit) askAboutSagas(c confirmation) (page, error) {
 	if err == nil {
 		dry, err = v.admin.AskSagas(v.ctx, f, r, admin.Bulk{DryRun: true})
 	}
+	if f.ID == "" && strings.HasPrefix(c.Back, "sagas") { // the list keeps what was typed
+		c.Back = relinked(c.Back, "name", r.Name)
+	}
 	if statusOf(err) == http.StatusConflict {
-		return v.announce(c.Back, notice{Tone: "warn", Text: "Nothing was changed: " + err.Error() + "."})
+		return v.unchanged(c.Back, err)
 	}
 	s := sagaView{confirmation: c}
 	if s.Note, s.Target = dry.Note, link("act", v.r.Form, "through", dry.Through, "rate", ""); err == nil && f.ID != "" {

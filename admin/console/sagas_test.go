@@ -160,9 +160,12 @@ func TestManyInstancesAreGivenUpAsTheyWereShown(t *testing.T) {
 	s := newSite(t, console.Config{}, checkout)
 	s.place(1, 2, "bad-1", "good-1", "good-2")
 	assert.Contains(t, s.get("confirm?do=fire-timer&saga=checkout").text(), "Nothing was changed: name the timer to fire")
-	assert.Contains(t, s.get("confirm?do=give-up&saga=checkout&name=ship").text(), "Nothing was changed: no instance")
+	refused := s.get("confirm?do=give-up&saga=checkout&name=ship&back=" + url.QueryEscape("sagas?saga=checkout"))
+	assert.Contains(t, refused.text(), "Nothing was changed: no instance")
+	assert.Contains(t, refused.html, `value="ship"`, "a refusal keeps the form")
 	question := s.get("confirm?do=give-up&saga=checkout")
 	assert.Regexp(t, `Ask 2 instances of checkout to give up and undo\?.*2 running at step payment`, question.text())
+	assert.Contains(t, s.do(http.MethodPost, s.address(question, "act?"), url.Values{"rate": {"1e3"}}).html, `value="1e3"`, "a refusal keeps the form")
 	s.place(1, 3, "good-3")
 
 	assert.Contains(t, s.post(s.address(question, "act?")).text(), "Job 1: give up 2 instances")

@@ -91,8 +91,11 @@ func TestAFireThatIsSentTwiceNamesOneTick(t *testing.T) {
 
 	at("2020-02-29 02:00:00+08:00")
 	s.AwaitState(s.Instance, "shop/leap@2020-02-28T18:00:00Z", admin.Consumed)
-	assert.Contains(t, at("yesterday").text(), "write a time with its offset")
-	assert.Contains(t, at("2999-01-01T00:00:00Z").text(), "Nothing was changed: 2999-01-01T00:00:00Z is in the future")
+	for tick, why := range map[string]string{"yesterday": "write a time with its offset", "2999-01-01T00:00:00Z": "Nothing was changed: 2999-01-01T00:00:00Z is in the future"} {
+		refused := at(tick)
+		assert.Contains(t, refused.text(), why)
+		assert.Contains(t, refused.html, `value="`+tick+`"`, "a refusal keeps the form")
+	}
 	at("2001-06-01T00:00:00Z")
 	assert.Regexp(t, "leap failing .* It could not make its message.*no <b>rates</b> for 2001", s.get("schedules").text())
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/admin"
+	"github.com/millrace-go/millrace/internal/admin/base"
 	"github.com/millrace-go/millrace/poison"
 )
 
@@ -22,10 +23,8 @@ type story struct {
 
 // track is the part of a story that is the outbox's, or one handler's.
 type track struct {
-	Name, Note, BlockedBy string
-	State                 admin.State
-	Run                   *admin.Run
-	Paused, CanCancel     bool
+	admin.Outcome
+	Name string
 	// Open is the poison entry of this service that can be replayed, if any.
 	Open   int64
 	Events []event
@@ -40,16 +39,13 @@ type event struct {
 
 func (v *visit) message() (page, error) {
 	logs, err := v.admin.Trace(v.ctx, v.get("id"))
-	stories := make([]story, len(logs))
-	for i, log := range logs {
-		stories[i] = tell(log, v.admin.Service())
-	}
+	stories := base.Convert(logs, func(log admin.Log) story { return tell(log, v.admin.Service()) })
 	return page{template: "message", Title: "Message " + visible(v.get("id")), Data: stories}, err
 }
 
 func tell(log admin.Log, service string) story {
 	s := story{Log: log}
-	out := track{Name: "Outbox", State: admin.Sent, Note: log.Note, BlockedBy: log.BlockedBy, Paused: log.Paused}
+	out := track{Name: "Outbox", Outcome: admin.Outcome{State: admin.Sent, Note: log.Note, BlockedBy: log.BlockedBy, Paused: log.Paused}}
 	if log.SentAt.IsZero() {
 		out.State = log.State
 	}
@@ -66,7 +62,7 @@ func tell(log admin.Log, service string) story {
 		s.Tracks = append(s.Tracks, out)
 	}
 	for _, h := range log.Handlers {
-		l := track{Name: h.Name(service), Paused: h.Paused, State: h.State, Note: h.Note, BlockedBy: h.BlockedBy, Run: h.Run, CanCancel: h.CanCancel, from: log.SentAt}
+		l := track{Name: h.Name(service), Outcome: h, from: log.SentAt}
 		l.failures(h.Failures, h.Service == service)
 		if h.State == admin.Consumed || h.State == admin.Cancelled {
 			l.add(event{At: h.At, What: string(h.State), Tone: tones[string(h.State)]})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"testing"
 	"time"
 
@@ -28,6 +29,9 @@ func TestCronAndInstances(t *testing.T) {
 	fired := read[map[string]string](b, 0, "cron fire fees --yes --tick 2020-03-01T02:00:00+08:00")
 	require.Equal(t, b.Config.Service+"/fees@2020-02-29T18:00:00Z", fired["id"])
 	b.balances(1)
+	shown := regexp.MustCompile(`2020-\S+ \S+`).FindString(b.run(0, "cron list"))
+	again, _ := b.typing("", 0, "cron", "fire", "fees", "--yes", "--tick", shown)
+	require.Contains(t, again, "Already done: that tick was fired, as message "+fired["id"])
 	require.Contains(t, b.run(exitRefused, "cron skip fees --yes"), "no tick that is due")
 	b.run(0, "cron resume fees")
 	require.Contains(t, b.run(exitRefused, "cron remove fees"), "still runs")
@@ -38,6 +42,10 @@ func TestCronAndInstances(t *testing.T) {
 	require.Contains(t, b.run(0, "status"), "NO INSTANCE IS RUNNING")
 	require.Regexp(t, `stopped .* forwarder, schedules fees`, b.run(0, "instances"))
 	require.Equal(t, admin.RunStopped, read[[]admin.CronSchedule](b, 0, "cron list")[0].Presence.State)
+	b.run(0, "cron pause fees")
+	b.Stored().TickAt(time.Unix(1, 0))
+	require.Regexp(t, `A resume of fees publishes \d+ ticks from 1970.*drops no tick`, b.run(0, "cron list"))
+	require.Regexp(t, `is resumed. It publishes \d+ ticks from 1970.*drops no tick`, b.run(0, "cron resume fees"))
 	b.run(0, "cron remove fees")
 }
 

@@ -24,7 +24,7 @@ func (c *cli) jobsCommand() *cobra.Command {
 	})
 	all := c.command("list", "List jobs with their outcomes, newest first", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		jobs, err := a.Jobs(ctx, before, limit)
-		return list(jobs, "No jobs.", "JOB,STARTED,WHO,ACTION,STATE,DONE,OUTCOME", func(j admin.Job) []any {
+		return list(jobs, emptyOr("No jobs.", before > 0), "JOB,STARTED,WHO,ACTION,STATE,DONE,OUTCOME", func(j admin.Job) []any {
 			return []any{j.ID, j.StartedAt, j.Actor, j.Action, jobState(j), fmt.Sprint(j.Done, " of ", j.Matched), j.Words()}
 		}), err
 	})
@@ -65,7 +65,7 @@ func (c *cli) showJob(ctx context.Context, a *admin.Admin, id int64, wait bool) 
 
 func (p *page) job(j admin.Job) {
 	p.fields(
-		[]any{"Job", j.ID}, []any{"Action", j.Action}, []any{"Entries", j.Target}, []any{"Started by", j.Actor}, []any{"Started", j.StartedAt},
+		[]any{"Job", j.ID}, []any{"Action", j.Action}, []any{"Selection", j.Target}, []any{"Started by", j.Actor}, []any{"Started", j.StartedAt},
 		[]any{"Rate", words(flagged{j.Rate > 0, fmt.Sprint(j.Rate, " a second")})}, []any{"State", jobState(j)},
 		[]any{"Note", words(flagged{j.Unattended, "it goes on when an instance of the service or a console runs"})},
 		[]any{"Stopped by", j.StoppedBy}, []any{"Ended", j.EndedAt}, []any{"Done", fmt.Sprint(j.Done, " of ", j.Matched)}, []any{"Outcome", j.Words()},

@@ -34,7 +34,7 @@ func TestCommandsSayWhoIsAffected(t *testing.T) {
 		b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 1 })
 
 		assert.Regexp(t, `/ledger dead; \S+/mail sent, paused`, b.run(0, "search ann"))
-		assert.Contains(t, b.run(0, "trace PAY:1"), "the handler is paused")
+		assert.Regexp(t, "(?s)Commands +poison replay, poison discard, cancel mail\n.*the handler is paused", b.run(0, "trace PAY:1"))
 		assert.Contains(t, b.run(exitRefused, "poison discard 1"), "Handler ledger gives up 1 message. Handler mail still gets 1 message.")
 		found, _ := b.typing("", 0, "poison", "list", "--words", "currency LEDG pay:1")
 		assert.Contains(t, found, "PAY:1")
@@ -55,11 +55,38 @@ func TestCommandsSayWhoIsAffected(t *testing.T) {
 
 		b.pay(7, 7, outbox.After(time.Hour))
 		b.pay(7, 7, outbox.After(2*time.Hour))
+		assert.Contains(t, b.run(0, "trace PAY:7"), "2 unsent messages have this id")
 		assert.Regexp(t, `Due .*: 7\nDue .*: 7\nCancel 2 messages`, b.run(exitRefused, "scheduled cancel PAY:7"))
 		assert.Contains(t, b.run(0, "scheduled cancel PAY:7 --yes"), "2 messages with the id PAY:7 are cancelled")
 		assert.Equal(t, 2, read[[]admin.Action](b, 0, "audit")[0].Messages)
 		assert.Regexp(t, "State +cancelled", b.run(0, "trace PAY:7"))
 	})
+}
+
+func TestATimerThatFallsDueDuringAPauseIsListedAndCancelled(t *testing.T) {
+	b := sqliteBank(t)
+	b.start()()
+	b.run(0, "pause --forwarding")
+	b.pay(1, 1, outbox.After(time.Millisecond))
+	testenv.Eventually(t, "the timer's time", func() bool { return len(read[[]admin.Waiting](b, 0, "scheduled list")) == 0 })
+
+	assert.Contains(t, b.run(0, "scheduled list"), "add --all")
+	assert.Regexp(t, `PAY:1 .* sending .* forwarding is paused`, b.run(0, "scheduled list --all"))
+	assert.Regexp(t, "Commands +scheduled cancel\n", b.run(0, "trace PAY:1"))
+	b.run(0, "scheduled cancel PAY:1")
+	assert.NotContains(t, b.run(0, "trace PAY:1"), "Commands")
+}
+
+func TestAGroupNamesItsRunningJob(t *testing.T) {
+	b := sqliteBank(t)
+	b.buggy.Store(true)
+	stop := b.start()
+	b.pay(1, 2)
+	b.await("poison", func(h admin.HandlerStatus) bool { return h.Poison == 2 })
+	stop()
+	assert.Regexp(t, `ledger +\S+ +\S+ +- +- +2\d{3}-`, b.run(0, "poison groups"))
+	b.run(0, "poison replay --all --detach --yes")
+	assert.Regexp(t, `RUNNING JOB .*\n.*ledger +\S+ +\S+ +- +1 +2\d{3}-`, b.run(0, "poison groups"))
 }
 
 // lateEraser lets something happen after each erasure or dry run.

@@ -65,13 +65,8 @@ func (c *cli) reading(name, short string, do func(context.Context, *admin.Admin,
 	return cmd
 }
 
-const noMatch = "No match. Leave out the filter to see all."
-
 func noPoison(s admin.Selection) string {
-	if s.String() != (admin.Selection{}).String() || s.After > 0 {
-		return noMatch
-	}
-	return "No poison."
+	return emptyOr("No poison.", s.String() != (admin.Selection{}).String() || s.After > 0)
 }
 
 func entryState(e poison.Entry) string {

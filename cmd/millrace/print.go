@@ -159,6 +159,14 @@ func list[T any](items []T, none, heads string, row func(T) []any) report {
 	}}
 }
 
+// emptyOr keeps a filter that matches nothing from passing for an empty list.
+func emptyOr(empty string, filtered bool) string {
+	if filtered {
+		return "No match. Leave out the filter to see all."
+	}
+	return empty
+}
+
 // done reports a change.
 func done(format string, args ...any) report {
 	text := fmt.Sprintf(format, args...)

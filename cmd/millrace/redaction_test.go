@@ -209,7 +209,7 @@ func TestErrorsFromBeforeTheHookAreMaskedWhereverTheyAreShown(t *testing.T) {
 		assert.NotContains(t, text, password, "%s has the password", place)
 		assert.Contains(t, text, maskedCard, "%s does not have the error at all", place)
 	}
-	require.Contains(t, b.run(0, "poison list --error "+card), noMatch)
+	require.Contains(t, b.run(0, "poison list --error "+card), "No match")
 }
 
 // Promise: Redaction.

@@ -107,7 +107,7 @@ func (c *cli) sagaListCommand() *cobra.Command {
 	var f admin.SagaFilter
 	cmd := c.command("list", "List instances, last changed first", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		found, err := a.Sagas(ctx, f)
-		r := list(found.Items, "None.", "SAGA,ID,STATUS,STEP,CHANGED,NOTE", func(s admin.SagaInstance) []any {
+		r := list(found.Items, emptyOr("None.", f != admin.SagaFilter{Limit: f.Limit}), "SAGA,ID,STATUS,STEP,CHANGED,NOTE", func(s admin.SagaInstance) []any {
 			return []any{s.Saga, s.ID, s.Status, s.Step, s.UpdatedAt, brief(cmp.Or(s.Request, s.Error, s.Reason))}
 		})
 		r.value = found

@@ -42,7 +42,9 @@ func TestOperatorFindsAStuckSagaAndMovesItOn(t *testing.T) {
 	first := read[admin.Page[admin.SagaInstance]](b, 0, "saga list --limit 1")
 	second := read[admin.Page[admin.SagaInstance]](b, 0, "saga list --limit 1 --after "+first.Next)
 	require.ElementsMatch(t, []string{"T1", "T2"}, []string{first.Items[0].ID, second.Items[0].ID})
-	require.Contains(t, b.run(0, "saga list --idle 1d"), "None.")
+	for _, filter := range []string{"--idle 1d", "--saga transfers", "--status completed"} {
+		require.Contains(t, b.run(0, "saga list "+filter), "No match")
+	}
 	b.run(exitUsage, "saga list --idle soon")
 	require.Regexp(t, `(?s)approval did not come in time.*State, version 1\n  200\n.*debit +stuck +1 .*PAY:2 +start`, b.run(0, "saga show transfer T2"))
 	b.run(exitNotFound, "saga show transfer T3")
@@ -81,7 +83,10 @@ func TestOperatorEndsInstancesThatWait(t *testing.T) {
 	require.Contains(t, b.run(0, "saga give-up sale S2 --yes"), "Already done")
 	require.Contains(t, b.run(exitRefused, "saga fire-timer sale S2 leave --yes"), "which still waits")
 	require.Regexp(t, `S2 +running .*ops asked to give up and undo`, b.run(0, "saga list"))
+	require.NotContains(t, b.run(0, "saga show sale S2"), "paused")
+	b.run(0, "pause sale")
+	require.Contains(t, b.run(0, "saga show sale S2"), "waits for handler sale, which is paused")
 	require.Contains(t, b.run(0, "saga give-up sale --all --dry-run"), "would ask 2 instances of sale to give up and undo (2 running)")
 	b.run(exitRefused, "saga give-up sale --all")
-	require.Contains(t, b.run(0, "saga give-up sale --all --yes"), "0 carried out, 0 failed, 2 still waiting")
+	require.Contains(t, b.run(0, "saga give-up sale --all --yes"), "0 carried out, 0 failed, 2 still waiting, handler sale is paused")
 }

@@ -152,7 +152,7 @@ func (c *cli) auditCommand() *cobra.Command {
 	var limit int
 	cmd := c.command("audit", "List what operators have changed, newest first", cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
 		actions, err := a.Audit(ctx, before, limit)
-		return list(actions, "Nothing has been changed.", "ID,AT,WHO,ACTION,MESSAGES,TARGET", func(x admin.Action) []any {
+		return list(actions, emptyOr("Nothing has been changed.", before > 0), "ID,AT,WHO,ACTION,MESSAGES,TARGET", func(x admin.Action) []any {
 			return []any{x.ID, x.At, x.Actor, x.Words(), int64(x.Messages), x.Target}
 		}), err
 	})

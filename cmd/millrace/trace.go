@@ -67,7 +67,11 @@ func (p *page) log(l admin.Log) {
 	p.fields(
 		[]any{"Message", l.ID}, []any{"Topic", l.Topic}, []any{"Key", l.Key}, []any{"State", l.State}, []any{"Note", l.Note},
 		[]any{"Waits for", l.BlockedBy}, []any{"Due", l.DueAt}, []any{"Caused by", l.CausedBy}, []any{"Correlation", l.Correlation},
+		[]any{"Commands", commandsFor(l)},
 	)
+	if n := len(l.Unsent); n > 1 {
+		p.say("%d unsent messages have this id. This is the first.", n)
+	}
 	p.section(rows(timeline(l), "AT,WHERE,WHAT", func(e event) []any { return []any{e.at, e.where, e.what} }))
 	p.section(rows(l.Handlers, "HANDLER,STATE,FAILED ATTEMPTS,NEXT ATTEMPT,NOTE", func(o admin.Outcome) []any {
 		return []any{o.Service + "/" + o.Handler, o.State, int64(len(o.Attempts)), o.NextAt, words(flagged{o.Note != "", o.Note}, flagged{o.BlockedBy != "", "behind " + o.BlockedBy})}
@@ -76,6 +80,15 @@ func (p *page) log(l admin.Log) {
 	if l.MoreCaused != "" {
 		p.say("It caused more: see `millrace search --caused`.")
 	}
+}
+
+// commandsFor names what can be done with a message, as the console's buttons do.
+func commandsFor(l admin.Log) string {
+	can := []flagged{{l.Can.Cancel, "scheduled cancel"}, {l.Can.Settle, "prepared commit, prepared rollback, prepared resume"}, {l.Can.Resolve, "poison replay, poison discard"}}
+	for _, o := range l.Handlers {
+		can = append(can, flagged{o.CanCancel, "cancel " + o.Handler})
+	}
+	return words(can...)
 }
 
 type event struct {

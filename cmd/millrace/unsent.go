@@ -60,17 +60,23 @@ func (c *cli) preparedCommand() *cobra.Command {
 }
 
 func (c *cli) waitingCommand(short, due string, state admin.State) *cobra.Command {
+	var all bool
 	l := admin.WaitingFilter{State: state}
 	cmd := c.command("list", short, cobra.NoArgs, func(ctx context.Context, a *admin.Admin, _ []string) (report, error) {
-		found, err := a.Waiting(ctx, l)
-		none := "None."
-		if l.Topic+l.ID+l.After != "" {
-			none = noMatch
+		none := emptyOr("None.", l.Topic+l.ID+l.After != "")
+		if all {
+			l.State = ""
+		} else if state == admin.Scheduled {
+			none += " For the messages that are due and not sent, add --all."
 		}
+		found, err := a.Waiting(ctx, l)
 		return list(found.Items, none, "ID,TOPIC,KEY,STATE,WRITTEN,"+due+",NOTE", func(w admin.Waiting) []any {
 			return []any{w.ID, w.Topic, w.Key, w.State, w.CommittedAt, w.DueAt, brief(cmp.Or(w.LastError, w.Note))}
 		}).continuedAt(found.Next), err
 	})
+	if state == admin.Scheduled {
+		cmd.Flags().BoolVar(&all, "all", false, "list the whole outbox, with the messages that are due")
+	}
 	cmd.Flags().StringVar(&l.Topic, "topic", "", "only this topic")
 	cmd.Flags().StringVar(&l.ID, "message", "", "only the message with this id")
 	return paging(cmd, &l.After, &l.Limit)

@@ -23,17 +23,23 @@ func TestMessagesInChromium(t *testing.T) {
 	chromium := startChromium(t)
 	for name, part := range map[string]func(browser){
 		"an edit is seen before it is sent": browser.editAndGoBack,
-		"a cancel shows all that goes":      browser.cancelTwins,
 		"forms are kept":                    browser.keepForms,
 	} {
 		t.Run(name, func(t *testing.T) { part(newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}))) })
 	}
-	t.Run("each handler has its state", func(t *testing.T) {
-		newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, func(s *site, r *router.Router) {
+	// A pause comes before the start, because a running instance takes a moment to see it.
+	paused := func(t *testing.T, pause func(*admin.Admin) error) browser {
+		return newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, func(s *site, r *router.Router) {
 			s.Start(s.Open())()
 			s.Instance = r
-			require.NoError(t, r.Admin().Pause(t.Context(), "warehouse")) // before the start, because a running instance takes a moment to see it
-		})).discardAtOneHandler()
+			require.NoError(t, pause(r.Admin()))
+		}))
+	}
+	t.Run("each handler has its state", func(t *testing.T) {
+		paused(t, func(a *admin.Admin) error { return a.Pause(t.Context(), "warehouse") }).discardAtOneHandler()
+	})
+	t.Run("a cancel shows all that goes", func(t *testing.T) {
+		paused(t, func(a *admin.Admin) error { return a.PauseForwarding(t.Context()) }).cancelTwins()
 	})
 	t.Run("a download gives what is shown", func(t *testing.T) {
 		newTab(chromium, newSite(t, setup{"sqlite", "sql", 1}, func(s *site, r *router.Router) {
@@ -107,7 +113,6 @@ func (b browser) discardAtOneHandler() {
 }
 
 func (b browser) cancelTwins() {
-	require.NoError(b, b.Instance.Admin().PauseForwarding(b.Context()))
 	for i, payload := range []string{"the first", "the second"} {
 		b.Pay("twin", payload, outbox.After(time.Duration(i+1)*time.Hour))
 	}

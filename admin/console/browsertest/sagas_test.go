@@ -67,6 +67,8 @@ func (b browser) moveASagaOn() {
 	}
 
 	b.look(1280, "light")
+	b.open("map")
+	b.see(".to .node.bad", "Saga checkout has 2 stuck instances")
 	b.open("follow?q=A-1042")
 	b.see("#summary", "the undo of charge was refused: the card is closed")
 	b.click("#summary a.button")
@@ -83,6 +85,11 @@ func (b browser) moveASagaOn() {
 	b.click("#confirm")
 	b.see("#facts .badge", "undone")
 
+	b.open("follow?q=A-1042")
+	b.see("#summary", "is undone")
+	b.see(".journey", "retried an undo")
+	b.see(".journey", "marked as undone")
+
 	b.open("saga?saga=checkout&id=unpaid")
 	b.click("#timers a.button")
 	b.click("#confirm")
@@ -96,6 +103,12 @@ func (b browser) moveASagaOn() {
 	require.Equal(b, "null", b.eval("document.querySelector('"+row+" .danger')"))
 
 	b.open("sagas?saga=checkout&status=running")
+	b.run(chromedp.SetValue(css("[name=name]"), "paymnet"))
+	b.click("[value=give-up]")
+	b.see("#banner", `is at step "payment", and not at "paymnet"`)
+	require.Equal(b, "paymnet", b.eval(`document.querySelector("[name=name]").value`), "a refusal keeps the form")
+	b.checkLooks("sagas-refused")
+	b.run(chromedp.SetValue(css("[name=name]"), "payment"))
 	b.click("[value=give-up]")
 	b.see("h1", "Ask 1 instance of checkout to give up and undo?")
 	b.click("#confirm")
@@ -117,6 +130,14 @@ func (b browser) checkAPreparedMessage() {
 	b.run(chromedp.Click(css("#live .title button")))
 	b.see("#live .events", "attempt 1 failed")
 	b.checkLooks("prepared-message")
+	b.look(1280, "light")
+	b.click("#live .title .danger")
+	b.click("#confirm")
+	b.see(".title .badge", "rolled back")
+	b.see(".events", "attempt 1 failed")
+	b.see(".events", "night shift (console, 127.0.0.1) rolled back")
+	require.NotContains(b, b.eval("document.body.innerText"), "discarded")
+	b.checkLooks("rolled-back")
 }
 
 func (b browser) pauseASchedule() {
@@ -137,6 +158,12 @@ func (b browser) pauseASchedule() {
 
 	b.click("#schedule-leap-day a.button")
 	b.checkLooks("schedule-confirm")
+	b.run(chromedp.SetValue(css("[name=tick]"), "2999-01-01 00:00:00Z"))
+	_, err = chromedp.RunResponse(b.tab, chromedp.Click(css("#confirm")))
+	require.NoError(b, err)
+	b.see("#problem", "is in the future")
+	require.Equal(b, "2999-01-01 00:00:00Z", b.eval(`document.querySelector("[name=tick]").value`), "a refusal keeps the form")
+	b.checkLooks("schedule-refused")
 	b.run(chromedp.SetValue(css("[name=tick]"), "2020-02-29 02:00:00+08:00"))
 	b.click("#confirm")
 	b.see("#banner", "publish a tick of schedule leap-day")
@@ -144,4 +171,22 @@ func (b browser) pauseASchedule() {
 	b.AwaitState(b.Instance, b.Instance.Admin().Service()+"/leap-day@2020-02-28T18:00:00Z", admin.Consumed)
 	b.see("#schedule-leap-day a[href^=message]", "2020-02-29 02:00:00+08:00")
 	b.checkLooks("schedules-fired")
+
+	fire := func(tick, banner string) {
+		b.look(1280, "light")
+		b.click("#schedule-leap-day a.button")
+		b.run(chromedp.SetValue(css("[name=tick]"), tick))
+		b.click("#confirm")
+		b.see("#banner", banner)
+		b.until(`!document.querySelector("#schedule-leap-day").textContent.includes("not published yet")`)
+	}
+	fire(" ", "publish a tick")
+	fire(b.eval(`document.querySelector("#schedule-leap-day a[href^=message]").textContent`), "Already done")
+
+	require.NoError(b, b.Instance.Admin().PauseCron(b.Context(), "leap-day"))
+	b.Stored().TickAt(time.Unix(1, 0))
+	b.open("schedules")
+	b.click("#schedule-leap-day .switch")
+	b.see(".dialog", "and drops no tick")
+	b.checkLooks("schedule-resume")
 }

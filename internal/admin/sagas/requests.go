@@ -119,12 +119,13 @@ func Choose(ctx context.Context, a *base.Scope, f SagaFilter, r SagaRequest) (li
 		return list, dry, base.Refuse("name the saga whose instances are meant")
 	}
 	f.Limit, f.open, list.Name, err = 1000, f.ID == "", r.Name, r.check()
-	steps, notes := map[string]int{}, []string{}
+	steps, notes, example := map[string]int{}, []string{}, ""
 	for more := true; more && err == nil; more = f.After != "" {
 		var rows []tables.Saga
 		rows, f.After, err = Admin{a}.list(ctx, f)
 		for _, row := range rows {
 			if unfit := new(r).fit(ctx, a.DB.Pool(), row); errors.Is(unfit, base.ErrRefused) && f.ID == "" {
+				example = cmp.Or(example, ": for example, "+unfit.Error())
 				continue
 			} else if unfit != nil {
 				return list, dry, unfit
@@ -137,7 +138,7 @@ func Choose(ctx context.Context, a *base.Scope, f SagaFilter, r SagaRequest) (li
 		}
 	}
 	if err == nil && len(list.IDs) == 0 {
-		err = base.Refuse("no instance of saga %.120q matches and can be asked to %.200s", f.Saga, r)
+		err = base.Refuse("no instance of saga %.120q matches and can be asked to %.200s%s", f.Saga, r, example)
 	}
 	for _, step := range slices.Sorted(maps.Keys(steps)) {
 		notes = append(notes, fmt.Sprint(steps[step], " ", step))

@@ -73,9 +73,14 @@ func Describe(ctx context.Context, a *base.Scope, row tables.Saga) (s SagaInstan
 		Saga: row.Saga, ID: row.ID, Status: SagaStatus(row.Status), Step: step.Name, Reason: a.ShowError(row.Progress.Reason), Error: a.ShowError(step.Error),
 		StartedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
 	}
-	s.Busy, err = tables.Sagas.RequestWaits(ctx, a.DB.Pool(), row)
-	if r := row.Progress.Request; r != nil {
-		s.Request = fmt.Sprintf("%s asked to %s at %s. That %s handler %s", r.By, r.Words(), base.Stamp(r.At), map[bool]string{true: "waits for", false: "has failed in"}[s.Busy], row.Saga)
+	r := row.Progress.Request
+	if s.Busy, err = tables.Sagas.RequestWaits(ctx, a.DB.Pool(), row); err != nil || r == nil {
+		return s, err
+	}
+	s.Request = fmt.Sprintf("%s asked to %s at %s UTC. That %s handler %s", r.By, r.Words(), r.At.UTC().Format(time.DateTime), map[bool]string{true: "waits for", false: "has failed in"}[s.Busy], row.Saga)
+	paused, err := tables.Pauses.All(ctx, a.DB.Pool())
+	if slices.Contains(paused, tables.HandlerQueue(row.Service, row.Saga)) {
+		s.Request += ", which is paused"
 	}
 	return s, err
 }
