@@ -112,7 +112,7 @@ var tags = regexp.MustCompile(`<[^>]*>`)
 
 // text is what a reader sees.
 func (a answer) text() string {
-	return strings.Join(strings.Fields(html.UnescapeString(tags.ReplaceAllString(a.html, " "))), " ")
+	return strings.Join(strings.Fields(html.UnescapeString(tags.ReplaceAllString(strings.ReplaceAll(a.html, "<wbr>", ""), " "))), " ")
 }
 
 // address returns the first link or form target that contains part.

@@ -49,7 +49,7 @@ func TestOneConsoleForManyServices(t *testing.T) {
 	s.get("@bank/console.css")
 
 	s.Incident(1)
-	top := s.awaitText("", "shop/ ledger idle ledger has 2 poison messages")
+	top := s.awaitText("", "shop/ledger idle ledger has 2 poison messages")
 	assert.Contains(t, s.get(s.address(top, "@shop/poison?handler=ledger")).text(), "no exchange rate")
 
 	journey := s.awaitText("follow?q=account-0", "shop/sms consumed")
@@ -66,7 +66,7 @@ func TestOneServiceHasAMapAndAJourney(t *testing.T) {
 	s := newSite(t, console.Config{})
 	s.Pay("1", testshop.Order(`"EUR"`))
 	s.awaitText("follow?q=1", "shop/sms consumed")
-	assert.Regexp(t, `order.shipped shop .*shop/ sms (1 a minute|idle)`, s.get("map").text())
+	assert.Regexp(t, `order.shipped shop .*shop/sms (1 a minute|idle)`, s.get("map").text())
 }
 
 func TestAConsoleThatServesTakesOverAJob(t *testing.T) {

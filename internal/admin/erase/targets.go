@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// filterInTarget matches one pair that [describe] wrote. A long target is stored without its end.
+// filterInTarget matches one pair that [base.Describe] wrote. A long target is stored without its end.
 var filterInTarget = regexp.MustCompile(`\w+ "(?:\\.|[^"\\])*"?`)
 
 // withoutUserText removes the filters by key, error and words from a target.
