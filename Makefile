@@ -50,7 +50,7 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 soak: ## Add a part of the long run on each transport, and add up all parts of this code (PART sets their length)
-	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
+	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum ':!*_test.go' | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
 
 lint: $(GOLANGCI) bin/millracevet ## Run go vet, millracevet and golangci-lint on all code
 	$(LINT) go vet -tags integration -- $(PKGS)
