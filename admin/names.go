@@ -16,9 +16,11 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
+// Page is one page of a list.
+type Page[T any] = base.Page[T]
+
 // What the methods take and return. Each type is described where it is defined.
 type (
-	Page[T any]     = base.Page[T]
 	Config          = base.Config
 	Bulk            = base.Bulk
 	Result          = base.Result

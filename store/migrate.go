@@ -91,7 +91,7 @@ func migrate(ctx context.Context, pool *sql.DB, db *sqldb.DB, cfg Config) error 
 		return err
 	}
 	if cfg.SkipMigrations {
-		return fmt.Errorf("the database lacks migration %s and migrations are off: run `millrace migrate apply`, or give `millrace migrate sql` to your own tool",
+		return fmt.Errorf("the database lacks migration %s: if the dsn names the right database, run `millrace migrate apply`, or give `millrace migrate sql` to your own tool",
 			steps[0].Name)
 	}
 

@@ -94,7 +94,7 @@ func (g Gap) overtakes() string {
 func (g Gap) whyNotResent(ctx context.Context, w Window, matched int) (string, error) {
 	wayOut := fmt.Sprintf("stop it everywhere, run `millrace subscription remove %s`, and start it with `handlers.%[1]s.backfill` set. Its inbox drops what it has had.", g.Handler)
 	if g.home != g.from {
-		wayOut = "add a relay with `backfill` to service " + g.from.Config.Service + ", as the manual's page on backfill shows."
+		wayOut = "add a relay with `backfill` to service " + g.from.Config.Service + ", as docs/services.md shows."
 	}
 	w.Topic = g.Topic
 	for first, err := range g.from.history(ctx, w, nil) {
