@@ -6,12 +6,18 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-go/millrace/internal/envelope"
 	"github.com/millrace-go/millrace/internal/queue"
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
@@ -204,4 +210,43 @@ func rowsRead(t *testing.T, in *teststore.Instance) (total int) {
 		return err
 	}))
 	return total
+}
+
+// A retry is moved into its tenant's line. If a peer does that between the two searches of a claim, both searches find the row.
+//
+// Promise: Tenants and limits.
+func TestAClaimTakesARowOnceWhilePeersMoveIt(t *testing.T) {
+	t.Parallel()
+	for _, driver := range []string{"mysql", "postgres"} {
+		t.Run(driver, func(t *testing.T) {
+			in := teststore.Open(t, testenv.NewDatabase(t, driver), 0)
+			cfg := queue.Config{Queue: tables.HandlerQueue("shop", "books"), Concurrency: 4, Limit: 20, Lease: lease}
+			for n := range 8 {
+				msg := message.NewMessage(strconv.Itoa(n), nil)
+				msg.Metadata[envelope.Tenant] = strconv.Itoa(n % 3)
+				in.Enqueue(tables.NewRow(cfg.Queue, "topic", msg))
+			}
+			var claims atomic.Int64
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			var peers sync.WaitGroup
+			for range 6 {
+				c := in.Consume(cfg)
+				peers.Go(func() {
+					defer stop()
+					for claims.Add(1) <= 600 {
+						claimed, err := c.Next(ctx)
+						if err != nil {
+							return
+						}
+						ids := slices.Sorted(slices.Values(teststore.IDs(claimed)))
+						assert.Equal(t, slices.Compact(slices.Clone(ids)), ids)
+						assert.NoError(t, c.Postpone(t.Context(), tables.Postponement{}, claimed...))
+						in.DB.Nudge(cfg.Queue)
+					}
+				})
+			}
+			peers.Wait()
+		})
+	}
 }
