@@ -197,7 +197,9 @@ func TestCopiesOfOneIDMakeOneExternalCall(t *testing.T) {
 				if e.N == 1 && calls.Add(1) == 1 {
 					select {
 					case <-answer:
-					case <-ctx.Done():
+					case <-ctx.Done(): // its partition has moved to an instance that started later
+						calls.Add(-1)
+						return ctx.Err()
 					}
 				}
 				return external(s, "gateway")(ctx, e)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testshop"
@@ -163,20 +162,26 @@ func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 							most.Store(now)
 						}
 						defer running.Add(-1)
-						return gate.handle(ctx, e)
+						err := gate.handle(ctx, e)
+						if errors.Is(err, context.Canceled) { // its partition has moved to an instance that started later
+							calls.Add(-1)
+						}
+						return err
 					})
 					s.Start(r)
 				}
 				open := sync.OnceFunc(func() { close(gate.leave) })
 				defer open()
-				s.PublishAll(r, messages, ofTenant(map[string]string{"tenant": "acme"}[name]))
+				s.PublishAll(r, messages, func(n int) []outbox.Option { // with no keys, one instance's partition could get them all
+					return []outbox.Option{outbox.Key(fmt.Sprint(n)), outbox.Tenant(map[string]string{"tenant": "acme"}[name])}
+				})
 				for range 3 {
 					testenv.Receive(s, gate.entered)
 				}
 				if name == "tenant" {
 					s.Publish(r, 0, outbox.Tenant("bob"), outbox.ID("bob"))
 					running.Add(-1) // it does not count against acme
-					require.Equal(s, "bob", testenv.Receive(s, gate.entered).ID)
+					testenv.Eventually(s, "bob's call", func() bool { return testenv.Receive(s, gate.entered).ID == "bob" })
 					calls.Add(-1)
 				}
 				open()
