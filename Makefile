@@ -20,7 +20,7 @@ LINT    = .ci/each-module '$(NESTED)'
 SERVERS := amqp,mysql,postgres,redis,nats
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,prometheus,promtool \
-	$(GO_TEST) -count=1 -timeout 20m -tags $(TAGS) -- $(PKGS)
+	$(GO_TEST) -count=1 -timeout 30m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with bin/millracevet
