@@ -210,7 +210,7 @@ func upgrade(t *trial) func() {
 	stored.SendCrowd("shop", "paid", t.crowd())
 	stored.RecordCrowdAsSchema2("shop", "books", "paid", t.crowd())
 	return func() {
-		_, err := store.New(t.Context(), t.db, store.Config{Driver: t.driver})
+		_, err := store.New(t.Context(), t.db, store.Config{Driver: t.driver, Logger: slog.New(slog.DiscardHandler)})
 		require.NoError(t, err)
 	}
 }

@@ -165,6 +165,9 @@ func (f EntryFilter) where(db *sqldb.DB) sqldb.Query {
 func (t poison) List(ctx context.Context, s sqldb.Querier, f EntryFilter, limit int) ([]Entry, error) {
 	q := f.where(s.DB)
 	q.SQL += " ORDER BY id LIMIT " + q.Arg(limit)
+	if f.State != "" && f.MessageID+f.Key == "" { // left alone, MariaDB reads the earlier pages again for each page
+		q.SQL = s.Index("millrace_poison_state") + q.SQL
+	}
 	return t.read(ctx, s, q)
 }
 
