@@ -19,7 +19,7 @@ import (
 // Page is one page of a list.
 type Page[T any] = base.Page[T]
 
-// What the methods take and return. Each type is described where it is defined.
+// Config and the other types here are what the methods take and return. Each is described where it is defined.
 type (
 	Config          = base.Config
 	Bulk            = base.Bulk
