@@ -16,11 +16,11 @@ import (
 	"github.com/millrace-go/millrace/internal/tables"
 )
 
-// Page is one page of a list.
-type Page[T any] = base.Page[T]
-
-// Config and the other types here are what the methods take and return. Each is described where it is defined.
+// What the methods take and return.
+//
+//nolint:revive // each type is described where it is defined
 type (
+	Page[T any]     = base.Page[T]
 	Config          = base.Config
 	Bulk            = base.Bulk
 	Result          = base.Result
