@@ -145,6 +145,8 @@ func rocketMQClient(l *lab, address string) func(n int) {
 	client := must(producer.NewDefaultProducer(producer.WithNameServer([]string{address}), producer.WithInstanceName(l.name), producer.WithGroupName(l.name)))
 	check(client.Start())
 	l.later(func() { check(client.Shutdown()) })
+	// Only the first sender stores the topic's route, and one that starts beside it can find none.
+	must(client.SendSync(ctx, primitive.NewMessage(l.name, payload)))
 	return func(n int) {
 		inBatches(n, func(size int) {
 			batch := make([]*primitive.Message, size)
