@@ -198,7 +198,7 @@ func TestExistingTopicAndGroup(t *testing.T) {
 	q, owner := f.firstQueue(), f.backend.client
 	require.NoError(t, owner.SaveGroup(f.ctx, q.Addr, group, nil, "other", 7))
 	require.NoError(t, owner.Commit(f.ctx, q, group, 0))
-	f.send(numbered("m", 3)...)
+	f.fill(numbered("m", 3)...)
 	require.NoError(t, owner.Commit(f.ctx, q, group, 1))
 	f.declare()
 	f.awaitBacklog(2)

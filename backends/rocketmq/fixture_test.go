@@ -129,6 +129,19 @@ func (f *fixture) send(messages ...*message.Message) {
 	require.NoError(f, errors.Join(f.answers(f.backend, messages...)...))
 }
 
+// fill is send for a test that goes on with offsets. A broker answers a send before the queue lists its messages.
+func (f *fixture) fill(messages ...*message.Message) {
+	f.Helper()
+	end := func() int64 {
+		offset, err := f.backend.client.EndOffset(f.ctx, f.firstQueue())
+		require.NoError(f, err)
+		return offset
+	}
+	want := end() + int64(len(messages))
+	f.send(messages...)
+	testenv.Eventually(f, "the messages to be in the queue", func() bool { return end() == want })
+}
+
 func (f *fixture) answers(b *backend, messages ...*message.Message) []error {
 	batch := make([]backends.Outgoing, len(messages))
 	for i, msg := range messages {

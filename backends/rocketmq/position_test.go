@@ -40,7 +40,7 @@ func TestARunningConsumerReadsARefilledQueueFromItsStart(t *testing.T) {
 	q := f.firstQueue()
 	b, link := f.linked()
 	messages := f.consume(b)
-	f.send(numbered("old", 5)...)
+	f.fill(numbered("old", 5)...)
 	f.take(messages, 5)
 	f.awaitBacklog(0)
 
@@ -50,7 +50,7 @@ func TestARunningConsumerReadsARefilledQueueFromItsStart(t *testing.T) {
 	f.backend = f.open()
 	f.declare()
 	sent := numbered("new", 8)
-	f.send(sent...)
+	f.fill(sent...)
 	link.Heal()
 	require.Equal(t, "new0", testenv.Receive(t, messages).UUID)
 	assert.Equal(t, sent[1:].IDs(), f.take(messages, 7).IDs())
@@ -60,7 +60,7 @@ func TestARunningConsumerReadsARefilledQueueFromItsStart(t *testing.T) {
 func TestASavedOffsetDoesNotOutliveItsLog(t *testing.T) {
 	f := newFixture(t)
 	f.declare()
-	f.send(numbered("old", 5)...)
+	f.fill(numbered("old", 5)...)
 	f.handleAndStop(5)
 
 	// A broker saves offsets apart from its log, so they can survive it.
@@ -76,7 +76,7 @@ func TestASavedOffsetDoesNotOutliveItsLog(t *testing.T) {
 	f.backend = f.open()
 	f.declare()
 	sent := numbered("new", 8)
-	f.send(sent...)
+	f.fill(sent...)
 	for id, offset := range saved {
 		require.NoError(t, f.backend.client.Commit(f.ctx, note(q, id), group, offset))
 	}
@@ -95,7 +95,7 @@ func TestADeletedTopicIsMadeAgainAndAStoppedHandlerMissesNothing(t *testing.T) {
 	f.sub.Handler = "running"
 	f.declare()
 	messages := f.consume(f.open())
-	f.send(numbered("old", 5)...)
+	f.fill(numbered("old", 5)...)
 	f.take(messages, 5)
 
 	q := f.firstQueue()
@@ -109,7 +109,7 @@ func TestADeletedTopicIsMadeAgainAndAStoppedHandlerMissesNothing(t *testing.T) {
 
 	f.sub = stopped
 	f.declare()
-	f.send(sized("later", 1))
+	f.fill(sized("later", 1))
 	assert.Equal(t, []string{"new"}, f.handleAndStop(1))
 }
 
@@ -118,7 +118,7 @@ func takenOver(t *testing.T) (f *fixture, commit func(int64)) {
 	f = newFixture(t)
 	group := testenv.Name(t, "JAVA")
 	f.declare()
-	f.send(numbered("m", 5)...)
+	f.fill(numbered("m", 5)...)
 	q := f.firstQueue()
 	require.NoError(t, f.backend.client.SaveGroup(f.ctx, q.Addr, group, nil, "other", 7))
 	commit = func(offset int64) { require.NoError(t, f.backend.client.Commit(f.ctx, q, group, offset)) }
@@ -153,10 +153,10 @@ func TestWhatAnotherClientHandledMeanwhileDoesNotComeAgain(t *testing.T) {
 	f.declare()
 	f.handleAndStop(2)
 	pause()
-	f.send(numbered("java", 3)...)
+	f.fill(numbered("java", 3)...)
 	commit(8)
 	pause()
-	f.send(sized("ours", 1))
+	f.fill(sized("ours", 1))
 	assert.Equal(t, []string{"ours"}, f.handleAndStop(1))
 }
 
@@ -176,10 +176,10 @@ func TestAnOperatorCanMoveAGroupBothWays(t *testing.T) {
 	reset("1")
 	assert.Equal(t, []string{"m1", "m2", "m3", "m4"}, f.handleAndStop(4))
 	pause()
-	f.send(numbered("skipped", 2)...)
+	f.fill(numbered("skipped", 2)...)
 	reset("7")
 	pause()
-	f.send(sized("next", 1))
+	f.fill(sized("next", 1))
 	assert.Equal(t, []string{"next"}, f.handleAndStop(1))
 }
 
@@ -191,11 +191,11 @@ func TestATransientSubscriptionSkipsWhatIsOld(t *testing.T) {
 	f.declare()
 	require.Equal(t, 1, f.route()[0].ReadQueues)
 
-	f.send(numbered("old", 3)...)
+	f.fill(numbered("old", 3)...)
 	pause()
 	f.backend.cfg.transientLife = 50 * time.Millisecond
 	messages := f.consume(f.backend)
 	f.awaitBacklog(0)
-	f.send(sized("recent", 1))
+	f.fill(sized("recent", 1))
 	assert.Equal(t, []string{"recent"}, f.take(messages, 1).IDs())
 }
