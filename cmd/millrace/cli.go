@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ import (
 	"github.com/millrace-go/millrace/backends/nats"
 	"github.com/millrace-go/millrace/backends/redis"
 	"github.com/millrace-go/millrace/backends/rocketmq"
+	"github.com/millrace-go/millrace/internal/dsn"
 	"github.com/millrace-go/millrace/internal/instance"
 	"github.com/millrace-go/millrace/internal/mask"
 	"github.com/millrace-go/millrace/internal/seal"
@@ -79,6 +81,17 @@ func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig) (*sql.DB, 
 	return db, nil
 }
 
+// checkFile keeps SQLite from making an empty database at a path that was mistyped.
+func (c *cli) checkFile(cfg router.DatabaseConfig) error {
+	if cfg.Driver != "sqlite" {
+		return nil
+	}
+	if _, err := os.Stat(dsn.SQLiteFile(cfg.DSN)); err != nil {
+		return exit(exitUsage, "%s: %w: check the dsn and the working directory, or make the database with `millrace migrate apply`", c.configPath, err)
+	}
+	return nil
+}
+
 // admin connects to the service's database, and never migrates it.
 func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if c.many() && c.anyService {
@@ -86,6 +99,9 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	}
 	cfg, err := c.config()
 	if err != nil {
+		return nil, err
+	}
+	if err := c.checkFile(cfg.Database); err != nil {
 		return nil, err
 	}
 	db, err := c.connect(ctx, cfg.Database)
@@ -96,7 +112,12 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	cfg.Database.SkipMigrations, cfg.Encryption = true, router.EncryptionConfig{}
 	opening, cancel := context.WithTimeout(ctx, cmp.Or(c.transportTimeout, connectTimeout))
 	defer cancel()
-	r, transportErr := router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
+	var r *router.Router
+	bus, _ := cfg.Transport.Bus()
+	transportErr := c.checkFile(bus)
+	if transportErr == nil {
+		r, transportErr = router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
+	}
 	if transportErr == nil {
 		c.opened = append(c.opened, r)
 		c.useKeys(r.Store(), encryption)

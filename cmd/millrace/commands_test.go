@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -164,5 +165,20 @@ func TestConfigCheckAsksTheTransport(t *testing.T) {
 		out := b.run(exitUsage, "config check --config "+file)
 		assert.Contains(t, out, want)
 		assert.NotContains(t, out, "s3cret")
+	}
+}
+
+func TestAMistypedSQLitePathMakesNoFile(t *testing.T) {
+	b, dir := sqliteBank(t), t.TempDir()
+	path := filepath.Join(dir, "my bank.db")
+	for _, dsn := range []string{path, path + "?_txlock=immediate", "file:" + strings.ReplaceAll(path, " ", "%20")} {
+		require.NoError(t, os.WriteFile(b.config, fmt.Appendf(nil, "service: bank\ndatabase: {driver: sqlite, dsn: %q}\n", dsn), 0o600))
+		for _, command := range []string{"status", "migrate status"} {
+			assert.Contains(t, b.run(exitUsage, command), "my bank.db: no such file")
+			require.NoFileExists(t, path)
+		}
+		b.run(0, "migrate apply")
+		b.run(0, "status")
+		require.NoError(t, os.Remove(path))
 	}
 }

@@ -52,6 +52,9 @@ func (c *cli) migrate(ctx context.Context, apply bool) (report, error) {
 }
 
 func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
+	if err := c.checkFile(s.config); err != nil && !apply {
+		return err
+	}
 	db, err := c.connect(ctx, s.config)
 	if err != nil {
 		return err

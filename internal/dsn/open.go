@@ -2,12 +2,14 @@
 package dsn
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -68,6 +70,15 @@ func openSQLite(name, dsn string) (*sql.DB, error) {
 		}
 	}
 	return sql.Open(name, path+"?"+strings.TrimPrefix(query, "&"))
+}
+
+// SQLiteFile returns the path in a DSN.
+func SQLiteFile(dsn string) string {
+	path, _, _ := strings.Cut(dsn, "?")
+	if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
+		path, _ = url.PathUnescape(cmp.Or(u.Opaque, u.EscapedPath()))
+	}
+	return path
 }
 
 // openPostgres has pgx parse the DSN now. Left alone it parses on first use, where its error would reach a log.
