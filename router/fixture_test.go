@@ -2,6 +2,8 @@ package router_test
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -97,3 +99,9 @@ func awaitHandled(s *shop, n int) {
 
 // advance moves the database's clock, as the router sees it.
 func advance(r *router.Router, d time.Duration) { instance.Of(r.Store()).Advance(d) }
+
+// wasMoved reports whether a call was cancelled because its partition has gone to an instance that started later.
+func wasMoved(s *shop, err error) bool {
+	kind := s.Config.Transport.Kind
+	return errors.Is(err, context.Canceled) && (kind == "kafka" || kind == "rocketmq")
+}

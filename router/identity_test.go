@@ -197,8 +197,10 @@ func TestCopiesOfOneIDMakeOneExternalCall(t *testing.T) {
 				if e.N == 1 && calls.Add(1) == 1 {
 					select {
 					case <-answer:
-					case <-ctx.Done(): // its partition has moved to an instance that started later
-						calls.Add(-1)
+					case <-ctx.Done():
+						if wasMoved(s, ctx.Err()) {
+							calls.Add(-1)
+						}
 						return ctx.Err()
 					}
 				}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/testenv"
 	"github.com/millrace-go/millrace/internal/testenv/testshop"
@@ -151,7 +152,7 @@ func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 				cfg := cfg
 				cfg.Concurrency = 2 // so that it takes two instances to reach the limit, and three could pass it
 				s.Config.Handlers = map[string]router.HandlerConfig{"work": cfg}
-				var running, most, calls atomic.Int32
+				var running, most, calls, moved atomic.Int32
 				var r *router.Router
 				gate := newTurnstile()
 				for range 3 {
@@ -163,8 +164,9 @@ func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 						}
 						defer running.Add(-1)
 						err := gate.handle(ctx, e)
-						if errors.Is(err, context.Canceled) { // its partition has moved to an instance that started later
+						if wasMoved(s, err) {
 							calls.Add(-1)
+							moved.Add(1)
 						}
 						return err
 					})
@@ -181,7 +183,9 @@ func TestMaxRunningHoldsOverAllInstances(t *testing.T) {
 				if name == "tenant" {
 					s.Publish(r, 0, outbox.Tenant("bob"), outbox.ID("bob"))
 					running.Add(-1) // it does not count against acme
-					testenv.Eventually(s, "bob's call", func() bool { return testenv.Receive(s, gate.entered).ID == "bob" })
+					for testenv.Receive(s, gate.entered).ID != "bob" {
+						require.GreaterOrEqual(s, moved.Add(-1), int32(0), "only a call that was moved leaves its place to another of acme's")
+					}
 					calls.Add(-1)
 				}
 				open()
