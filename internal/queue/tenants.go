@@ -84,9 +84,8 @@ func (t *tenants) lock(ctx context.Context, tx *sqldb.Tx, limit, extra int, free
 			found, left, err = t.lockDue(ctx, tx, limit-len(rows), false)
 		}
 		// A peer may move a row into or out of its line between the two searches, and a search does not skip our own locks.
-		found = slices.DeleteFunc(found, func(f tables.DueRow) bool {
-			return slices.ContainsFunc(rows, func(r tables.DueRow) bool { return r.ID == f.ID })
-		})
+		locked := tables.Among(rows)
+		found = slices.DeleteFunc(found, func(f tables.DueRow) bool { return locked(f.ID) })
 		if rows, more = append(rows, found...), more || left; err != nil || len(rows) == limit {
 			break
 		}

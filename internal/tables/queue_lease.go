@@ -117,7 +117,8 @@ func (q queue) lock(ctx context.Context, tx *sqldb.Tx, search sqldb.Query, limit
 			break
 		}
 		var rows []DueRow
-		rows, err = q.LockListed(ctx, tx, without(ids, locked), limit-len(locked))
+		// A row that has committed since can push the rows of an earlier page into this one.
+		rows, err = q.LockListed(ctx, tx, slices.DeleteFunc(ids, Among(locked)), limit-len(locked))
 		if locked = append(locked, rows...); len(ids) < limit {
 			break
 		}
@@ -125,9 +126,13 @@ func (q queue) lock(ctx context.Context, tx *sqldb.Tx, search sqldb.Query, limit
 	return locked, err
 }
 
-// without leaves out the rows of an earlier page, which a row that has committed since can push into this one.
-func without(ids sqldb.IDs, rows []DueRow) sqldb.IDs {
-	return slices.DeleteFunc(ids, func(id int64) bool { return slices.ContainsFunc(rows, func(r DueRow) bool { return r.ID == id }) })
+// Among returns a test for the ids of the rows.
+func Among(rows []DueRow) func(id int64) bool {
+	ids := make(map[int64]bool, len(rows))
+	for _, row := range rows {
+		ids[row.ID] = true
+	}
+	return func(id int64) bool { return ids[id] }
 }
 
 func dueRows(ctx context.Context, tx *sqldb.Tx, q sqldb.Query) ([]DueRow, error) {

@@ -3,6 +3,8 @@ package tables
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -65,6 +67,9 @@ func (t sagas) RequestWaits(ctx context.Context, s sqldb.Querier, r Saga) (bool,
 	rows, err := Queue.List(ctx, s, Listing{Queue: HandlerQueue(r.Service, r.Saga), MessageIDs: []string{r.Progress.Request.MessageID}, Limit: 1, OldestFirst: true})
 	if err == nil && len(rows) == 0 { // it is poison, or was carried out after r was read
 		now, err := t.Get(ctx, s, r.SagaRef)
+		if errors.Is(err, sql.ErrNoRows) { // the instance has ended and expired since
+			return true, nil
+		}
 		return err == nil && (now.Progress.Request == nil || now.Progress.Request.MessageID != r.Progress.Request.MessageID), err
 	}
 	return slices.ContainsFunc(rows, func(row Queued) bool { return len(row.Attempts) == 0 && row.LastWait.Number == 0 }), err
