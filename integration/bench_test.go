@@ -200,13 +200,8 @@ func groupPoison(t *trial) func() {
 
 // upgrade migrates a history and an inbox of schema 2.
 func upgrade(t *trial) func() {
-	steps, err := store.Migrations(t.driver)
-	require.NoError(t, err)
-	for statement := range strings.SplitSeq(strings.TrimSuffix(steps[0].SQL+steps[1].SQL, ";\n"), ";\n") {
-		_, err := t.db.ExecContext(t.Context(), statement)
-		require.NoError(t, err)
-	}
 	stored := teststore.In(t, t.driver, t.db)
+	stored.CreateSchema2()
 	stored.SendCrowd("shop", "paid", t.crowd())
 	stored.RecordCrowdAsSchema2("shop", "books", "paid", t.crowd())
 	return func() {

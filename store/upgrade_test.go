@@ -33,14 +33,7 @@ type oldDatabase struct {
 func newOldDatabase(t *testing.T, db testenv.Database) *oldDatabase {
 	old := &oldDatabase{T: t, driver: db.Driver, pool: db.Open(t)}
 	old.Stored = teststore.In(t, db.Driver, old.pool)
-	steps, err := store.Migrations(db.Driver)
-	require.NoError(t, err)
-	statements := func(script string) []string { return strings.Split(strings.TrimSuffix(script, ";\n"), ";\n") }
-	for _, statement := range statements(steps[0].SQL + steps[1].SQL) {
-		_, err := old.pool.ExecContext(t.Context(), statement)
-		require.NoError(t, err)
-	}
-	old.upgrade = statements(steps[2].SQL)
+	old.upgrade = old.CreateSchema2()
 	for i, id := range teststore.AwkwardIDs() {
 		for _, key := range []tables.InboxKey{{Service: "shop", Handler: "stock", Topic: "paid"}, {Service: "Shop", Handler: fmt.Sprint("h", i%3), Topic: fmt.Sprint("t", i%2)}} {
 			key.ID = id

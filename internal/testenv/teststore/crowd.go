@@ -2,11 +2,13 @@ package teststore
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/poison"
 )
 
 // A Crowd is many made-up messages, which are far quicker to write than to send. They are numbered, and each has the id "m" and its number.
@@ -47,9 +49,9 @@ func (s Set) Analyze() {
 	s.stored.do(s.stored.db.Pick("ANALYZE TABLE "+s.Table(), "VACUUM ANALYZE "+s.Table(), "SELECT 1"))
 }
 
-// numbered words the bytes of a prefix and a number.
-func (s Stored) numbered(prefix, number string) string {
-	return fmt.Sprintf(s.db.Pick("CONCAT('%s', %s)", "('%s' || %s)::bytea", "CAST('%s' || (%s) AS BLOB)"), prefix, number)
+// numbered words the bytes of a prefix and the expressions that follow it.
+func (s Stored) numbered(prefix string, expressions ...string) string {
+	return fmt.Sprintf(s.db.Pick("CONCAT('%s', %s)", "CONCAT('%s', %s)::bytea", "CAST(CONCAT('%s', %s) AS BLOB)"), prefix, strings.Join(expressions, ", "))
 }
 
 // SendCrowd adds messages to a service's history.
@@ -106,9 +108,6 @@ func (s Stored) SendRecorded(service string) {
 // PoisonCrowd adds open entries with no body. Their errors are of ten kinds, and each names its message's number.
 func (s Stored) PoisonCrowd(service, handler, topic string, c Crowd) {
 	s.Poison().fill(c, "service, handler, topic, state, reason, size, msg_key, digest, msg_id, error, created_at",
-		fmt.Sprintf("$1, $2, $3, 'open', 'exhausted', 0, $4, $4, %s, %s, %s", s.numbered("m", "n"),
-			fmt.Sprintf(s.db.Pick("CONCAT('book order ', %s, ': the bank answered with status 50', %s)",
-				"('book order ' || %s || ': the bank answered with status 50' || %s)::bytea",
-				"CAST('book order ' || %s || ': the bank answered with status 50' || (%s) AS BLOB)"), "n", "n % 10"), c.at()),
-		service, handler, topic, []byte{})
+		fmt.Sprintf("$1, $2, $3, $5, $6, 0, $4, $4, %s, %s, %s", s.numbered("m", "n"), s.numbered("book order ", "n", "': the bank answered with status 50'", "n % 10"), c.at()),
+		service, handler, topic, []byte{}, tables.Open, string(poison.Failed))
 }

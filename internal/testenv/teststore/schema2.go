@@ -2,10 +2,25 @@ package teststore
 
 import (
 	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-go/millrace/internal/sqldb"
 	"github.com/millrace-go/millrace/internal/tables"
+	"github.com/millrace-go/millrace/store"
 )
+
+// CreateSchema2 makes the tables of that release. It returns the statements that upgrade them.
+func (s Stored) CreateSchema2() (upgrade []string) {
+	steps, err := store.Migrations(s.db.Pick("mysql", "postgres", "sqlite"))
+	require.NoError(s.t, err)
+	statements := func(script string) []string { return strings.Split(strings.TrimSuffix(script, ";\n"), ";\n") }
+	for _, statement := range statements(steps[0].SQL + steps[1].SQL) {
+		s.do(statement)
+	}
+	return statements(steps[2].SQL)
+}
 
 // RecordAsSchema2 writes an inbox record as the releases with schemas 1 and 2 do, on a pool or in a transaction.
 func (s Stored) RecordAsSchema2(conn sqldb.Conn, r tables.Record) error {
