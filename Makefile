@@ -19,8 +19,9 @@ LINT    = .ci/each-module '$(NESTED)'
 
 SERVERS := amqp,mysql,postgres,redis,nats
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
+# Most tests wait for a server half of the time, so more of them run at once than a small machine has cores.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,prometheus,promtool \
-	$(GO_TEST) -count=1 -timeout 30m -tags $(TAGS) -- $(PKGS)
+	$(GO_TEST) -count=1 -parallel 5 -timeout 30m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with bin/millracevet

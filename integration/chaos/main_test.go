@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,6 +17,8 @@ import (
 
 func TestMain(m *testing.M) {
 	serveIfAsked()
+	flag.Parse()
+	_ = flag.Set("test.parallel", "2") // each test starts many processes, and their leases are short
 	os.Exit(m.Run())
 }
 

@@ -59,11 +59,15 @@ func Patience(t testing.TB) context.Context {
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		began := time.Now()
+		if done() {
+			return
+		}
+		if began.After(deadline) {
 			t.Fatalf("waited %v for: %s", patience, what)
 		}
-		time.Sleep(pause)
+		time.Sleep(pause + min(2*time.Since(began), 4*pause)) // a costly check must leave time for the work that it waits for
 	}
 }
 
