@@ -16,7 +16,8 @@ import (
 )
 
 // A soak keeps its records only briefly, so that its tables should stop growing.
-const soakHistory, soakInbox = 2 * time.Minute, 3 * time.Minute
+// The history must outlast a wipe and the backlog after it, or what was wiped cannot be healed.
+const soakHistory, soakInbox = 5 * time.Minute, 6 * time.Minute
 
 // A sample is what the service holds when it has drained.
 type sample [4]int

@@ -117,6 +117,7 @@ func readCheckouts(ctx context.Context, db *sql.DB) (map[int64]*checkout, error)
 
 func (v *verdict) judgeSagas(checkouts map[int64]*checkout) {
 	for id, c := range checkouts {
+		v.Messages += 1 + 2*(len(c.done)+len(c.undone)) // its start, and a command and a reply for each step
 		switch d := (delivery{"saga", id}); {
 		case c.plan == noSaga:
 			v.note(&v.RolledBack, d, "was rolled back")

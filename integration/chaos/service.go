@@ -94,13 +94,13 @@ func (s *shop) serve(ctx context.Context) (err error) {
 	return s.router.Run(ctx)
 }
 
-// write adds orders to each account that is below the quota. Errors are the faults at work:
+// write adds orders to some accounts that are below the quota. Errors are the faults at work:
 // whatever committed is in the orders table, and the next round makes up for the rest.
 func (s *shop) write(ctx context.Context) {
 	type opening struct{ account, quota int }
 	open, _ := rows(ctx, s.db, "SELECT a.id, q.seq FROM accounts a JOIN quota q ON a.seq < q.seq",
 		func(o *opening) []any { return []any{&o.account, &o.quota} })
-	for _, i := range rand.Perm(len(open)) {
+	for _, i := range rand.Perm(len(open))[:min(len(open), 30)] { // the other writers soon make the list stale
 		err := s.transact(ctx, func(tx outbox.Tx, query queryRow) error {
 			return s.checkout(ctx, tx, query, open[i].account, open[i].quota)
 		})

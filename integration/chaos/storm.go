@@ -76,8 +76,9 @@ func (s *storm) end(w *world, began time.Time) {
 	s.add(w.verdict())
 	s.require(w.t)
 	// A poisoned copy of a message that took effect leaves no trace in the business.
-	if entries := w.count("SELECT COUNT(*) FROM millrace_poison"); entries > s.Poisoned {
-		w.t.Error(fmt.Sprintf("the poison store has %d entries", entries))
+	causes, err := rows(w.ctx, w.db, "SELECT error FROM millrace_poison", func(cause *string) []any { return []any{cause} })
+	if w.must(err); len(causes) > s.Poisoned {
+		w.t.Error(fmt.Sprintf("the poison store has %d entries, such as: %s", len(causes), causes[0]))
 	}
 }
 
