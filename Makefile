@@ -1,6 +1,6 @@
 ORDERS ?= 2000
 CONFIG ?= cmd/demo/amqp.yaml
-PART   ?= 20m
+PART   ?= 40m
 PKGS   ?= ./...
 # SQLite's translated C crawls when it is instrumented. Exempt no package that uses generics:
 # the linker may pick its copy of one for everybody, and false races follow.
@@ -14,14 +14,14 @@ MYSQL_LATEST    := $(CACHE)/mysql-8.4
 
 # Nested modules keep their dependencies out of the go.mod that users inherit.
 NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers examples/monitoring integration/cloudevents
-GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off $(RACE)
+# Most tests wait half of the time, so more of them run at once than a small machine has cores.
+GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off -parallel 5 $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
 SERVERS := amqp,mysql,postgres,redis,nats
 # Some tests start servers of their own to kill, so all are installed even when URLs are given.
-# Most tests wait for a server half of the time, so more of them run at once than a small machine has cores.
 SUITE = bin/with -start $(SERVERS) -install $(SERVERS),chromium,pgbouncer,prometheus,promtool \
-	$(GO_TEST) -count=1 -parallel 5 -timeout 30m -tags $(TAGS) -- $(PKGS)
+	$(GO_TEST) -count=1 -timeout 30m -tags $(TAGS) -- $(PKGS)
 TAGS = integration
 
 .PHONY: help bench test integration integration-latest chaos soak lint demo demo-amqp demo-sql race-detector bin/with bin/millracevet
@@ -70,7 +70,7 @@ compat-baseline: ## Make today's code the release that compat compares with
 	go test -vet=off -count=1 ./integration/compat -update
 
 bench: bin/with ## Measure Millrace beside stock Watermill, River and DBOS (about half an hour; BENCH='-only mysql/drain' picks rows)
-	bin/with -full-speed -start amqp,mysql,postgres,kafka,rocketmq,nats,redis go -C bench run . $(BENCH)
+	bin/with -benchmark -start amqp,mysql,postgres,kafka,rocketmq,nats,redis go -C bench run . $(BENCH)
 
 demo: ## Run the payments shop on SQLite
 	go run ./cmd/demo

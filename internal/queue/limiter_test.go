@@ -26,7 +26,6 @@ func TestStartsAreSmoothOverInstances(t *testing.T) {
 		t.Run(fmt.Sprint(perSecond), func(t *testing.T) {
 			t.Parallel()
 			database := testenv.NewDatabase(t, "sqlite")
-			database.DSN += "&_pragma=synchronous(off)"
 			synctest.Test(t, func(t *testing.T) {
 				db := teststore.Open(t, database, 0).DB
 				length := time.Duration(max(3, 60/perSecond) * float64(time.Second))

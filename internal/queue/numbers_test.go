@@ -39,12 +39,14 @@ func TestNumberingDoesNotReadAKeysHistory(t *testing.T) {
 				return claimed[0].Number
 			}
 			first := cycle("first") // the plans are made for an empty history
-			require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) (err error) {
-				for i := 0; i < sent && err == nil; i++ { // half on this topic, and half on another
-					err = tables.History.Add(ctx, tx, "shop", []string{"topic", "other"}[i%2], job(strconv.Itoa(i), "hot").Message, 1<<40)
-				}
-				return err
-			}))
+			for from := 0; from < sent; from += 100 { // one transaction for all could pass its time limit
+				require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) (err error) {
+					for i := from; i < from+100 && err == nil; i++ { // half on this topic, and half on another
+						err = tables.History.Add(ctx, tx, "shop", []string{"topic", "other"}[i%2], job(strconv.Itoa(i), "hot").Message, 1<<40)
+					}
+					return err
+				}))
+			}
 
 			var copies []tables.Copy
 			testenv.Eventually(t, "a claim and a resend that read few rows", func() bool { // until its purge, MySQL counts deleted rows

@@ -52,12 +52,12 @@ func StartMySQL(ctx context.Context, flags ...string) (*Server, error) {
 }
 
 // StartPostgres starts PostgreSQL. It refuses to run as root, so for root it runs as nobody.
-func StartPostgres(ctx context.Context) (*Server, error) {
-	return startPostgres(ctx, "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8")
+func StartPostgres(ctx context.Context, flags ...string) (*Server, error) {
+	return startPostgres(ctx, flags, "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8")
 }
 
 // startPostgres has one of PostgreSQL's tools make the data directory.
-func startPostgres(ctx context.Context, tool string, args ...string) (*Server, error) {
+func startPostgres(ctx context.Context, flags []string, tool string, args ...string) (*Server, error) {
 	return launch(ctx, "postgres", PostgresProgram, 1, func(s *Server) error {
 		if err := s.leaveRoot(); err != nil {
 			return err
@@ -66,11 +66,11 @@ func startPostgres(ctx context.Context, tool string, args ...string) (*Server, e
 		s.ready = pingSQL("pgx", s.url)
 		s.env = []string{"LC_ALL=C"}
 		s.quit = syscall.SIGQUIT // as quick as SIGKILL, and frees the System V segment
-		s.argv = []string{
+		s.argv = append([]string{
 			s.program, "-D", s.path("data"), "-h", loopback, "-p", s.ports[0].String(), "-k", "", "-N", "500",
 			"-c", "dynamic_shared_memory_type=mmap", // a kill leaves nothing in /dev/shm
 			"-c", "max_prepared_transactions=2",
-		}
+		}, flags...)
 		s.dump = []string{companion(s.program, "pg_dump"), "--dbname=" + s.url, "--file="}
 		s.load = []string{companion(s.program, "psql"), "--dbname=" + s.url, "--set=ON_ERROR_STOP=1", "--file="}
 		_, err := s.run(ctx, append([]string{companion(s.program, tool), "-D", s.path("data"), "--no-sync"}, args...)...)

@@ -25,7 +25,7 @@ func StartPair(ctx context.Context) (p *Pair, err error) {
 	if p.primary, err = StartPostgres(ctx); err != nil {
 		return p, err
 	}
-	p.replica, err = startPostgres(ctx, "pg_basebackup", "--dbname="+p.primary.url, "--write-recovery-conf", "--checkpoint=fast")
+	p.replica, err = startPostgres(ctx, nil, "pg_basebackup", "--dbname="+p.primary.url, "--write-recovery-conf", "--checkpoint=fast")
 	if err == nil {
 		p.link, err = NewLink(p.primary.Addr())
 	}

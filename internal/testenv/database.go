@@ -54,6 +54,9 @@ func NewDatabase(t testing.TB, driver string) Database {
 			Path:     filepath.Join(t.TempDir(), name+".db"),
 			RawQuery: "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_txlock=immediate",
 		}
+		if _, isTest := t.(*testing.T); isTest { // only a benchmark waits for the disk
+			dsn.RawQuery += "&_pragma=synchronous(off)"
+		}
 		db := Database{driver, dsn.String()}
 		// Connections that race to switch a new file to WAL fail despite the busy timeout.
 		require.NoError(t, db.exec("SELECT 1"))

@@ -40,23 +40,35 @@ type need struct {
 	start    func(context.Context) (server, error)
 }
 
-var fullSpeed = flag.Bool("full-speed", false, "give Kafka and RocketMQ the optimizing compiler and a larger heap, for benchmarks")
+var benchmark = flag.Bool("benchmark", false, "run the servers as in production: the databases wait for the disk, and Java has its optimizing compiler and a larger heap")
+
+// forTests returns flags that make tables cheap to create, because each test has its own.
+func forTests(flags ...string) []string {
+	if *benchmark {
+		return nil
+	}
+	return flags
+}
 
 var needs = map[string]need{
 	"amqp": {servers.RabbitMQProgram, "AMQP_URL", func(ctx context.Context) (server, error) {
 		return servers.StartRabbitMQ(ctx, servers.RabbitMQOptions{})
 	}},
 	"kafka": {servers.JavaProgram, "KAFKA_URL", func(ctx context.Context) (server, error) {
-		return servers.StartKafka(ctx, servers.KafkaOptions{FullSpeed: *fullSpeed})
+		return servers.StartKafka(ctx, servers.KafkaOptions{FullSpeed: *benchmark})
 	}},
 	"rocketmq": {servers.JavaProgram, "ROCKETMQ_URL", func(ctx context.Context) (server, error) {
-		return servers.StartRocketMQ(ctx, servers.RocketMQOptions{FullSpeed: *fullSpeed})
+		return servers.StartRocketMQ(ctx, servers.RocketMQOptions{FullSpeed: *benchmark})
 	}},
 	"nats": {servers.GoProgram, "NATS_URL", func(ctx context.Context) (server, error) {
 		return servers.StartNATS(ctx, servers.NATSOptions{})
 	}},
-	"mysql":      {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) { return servers.StartMySQL(ctx) }},
-	"postgres":   {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) { return servers.StartPostgres(ctx) }},
+	"mysql": {servers.MySQLProgram, "MYSQL_DSN", func(ctx context.Context) (server, error) {
+		return servers.StartMySQL(ctx, forTests("--innodb-file-per-table=0", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0", "--loose-debug-no-sync")...)
+	}},
+	"postgres": {servers.PostgresProgram, "POSTGRES_URL", func(ctx context.Context) (server, error) {
+		return servers.StartPostgres(ctx, forTests("--fsync=off")...)
+	}},
 	"redis":      {servers.RedisProgram, "REDIS_URL", func(ctx context.Context) (server, error) { return servers.StartRedis(ctx) }},
 	"chromium":   {program: servers.ChromiumProgram},
 	"pgbouncer":  {program: servers.PgBouncerProgram},
