@@ -34,8 +34,8 @@ func crash(t *testing.T, s *servers.Server) {
 
 func TestDatabasesSurviveAKill(t *testing.T) {
 	t.Parallel()
-	for driver, start := range map[string]func(context.Context) (*servers.Server, error){
-		"mysql": func(ctx context.Context) (*servers.Server, error) { return servers.StartMySQL(ctx) }, "postgres": servers.StartPostgres,
+	for driver, start := range map[string]func(context.Context, ...string) (*servers.Server, error){
+		"mysql": servers.StartMySQL, "postgres": servers.StartPostgres,
 	} {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
