@@ -38,7 +38,7 @@ func TestNumberingDoesNotReadAKeysHistory(t *testing.T) {
 				require.NoError(t, consumer.Finish(t.Context(), claimed))
 				return claimed[0].Number
 			}
-			first := cycle("first") // the plans are made for an empty history
+			first := cycle("first")                   // the plans are made for an empty history
 			for from := 0; from < sent; from += 100 { // one transaction for all could pass its time limit
 				require.NoError(t, in.DB.Tx(t.Context(), func(ctx context.Context, tx *sqldb.Tx) (err error) {
 					for i := from; i < from+100 && err == nil; i++ { // half on this topic, and half on another

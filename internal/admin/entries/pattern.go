@@ -44,9 +44,10 @@ func partLength(line string, at int) (n int) {
 	switch rest := line[at:]; {
 	case rest[0] == '"':
 		for n = 1; n < len(rest); n++ {
-			if rest[n] == '"' {
+			switch rest[n] {
+			case '"':
 				return n + 1
-			} else if rest[n] == '\\' {
+			case '\\':
 				n++
 			}
 		}
