@@ -15,7 +15,7 @@ MYSQL_LATEST    := $(CACHE)/mysql-8.4
 # Nested modules keep their dependencies out of the go.mod that users inherit.
 NESTED := admin/console/browsertest backends/kafka/stocktest backends/nats/stocktest backends/rocketmq/peertest bench cmd/millracevet examples/layers examples/monitoring integration/cloudevents
 # Most tests wait half of the time, so more of them run at once than a small machine has cores.
-GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off -parallel 5 $(RACE)
+GO_TEST = .ci/each-module '$(NESTED)' go test -vet=off -parallel 4 $(RACE)
 LINT    = .ci/each-module '$(NESTED)'
 
 SERVERS := amqp,mysql,postgres,redis,nats

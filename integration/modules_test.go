@@ -90,7 +90,7 @@ func madeTests(t *testing.T, pkgs string) []string {
 	root, err = filepath.EvalSymlinks(root)
 	require.NoError(t, err)
 	bin := t.TempDir()
-	const recorder = "#!/bin/sh\nshift 4 # test -vet=off -parallel 5\necho \"$(pwd -P)\" \"$@\"\n"
+	const recorder = "#!/bin/sh\nshift 4 # test -vet=off -parallel 4\necho \"$(pwd -P)\" \"$@\"\n"
 	require.NoError(t, os.WriteFile(filepath.Join(bin, "go"), []byte(recorder), 0o700))
 
 	cmd := exec.CommandContext(t.Context(), "make", "-s", "-C", root, "test", "RACE=", "PKGS="+pkgs)

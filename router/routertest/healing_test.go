@@ -105,6 +105,7 @@ func (w *world) bookedBy(handler string) []payment {
 func (s *service) boot() {
 	s.Harness, s.down = open(s.w.t, s.db, s.w.transport, s.cfg, []router.Option{router.WithLogger(slog.New(slog.DiscardHandler))}), false
 	s.Harness.db.Advance(s.w.epoch.Add(s.w.passed + s.ahead).Sub(s.Harness.db.Local()))
+	s.SetPatience(5 * time.Minute) // one step may handle thousands of messages, under the race detector
 	s.register(s.Router)
 	s.start()
 }
