@@ -67,29 +67,24 @@ func (c *cli) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig) (*sql.DB, error) {
+// connect lets SQLite make its file only with mayCreate, because a mistyped path would get an empty database.
+func (c *cli) connect(ctx context.Context, cfg router.DatabaseConfig, mayCreate bool) (*sql.DB, error) {
 	db, err := cfg.Open()
 	if err != nil {
 		return nil, exit(exitUsage, "%s: %w", c.configPath, err)
 	}
 	c.opened = append(c.opened, db)
+	if cfg.Driver == "sqlite" && !mayCreate {
+		if _, err := os.Stat(dsn.SQLiteFile(cfg.DSN)); err != nil {
+			return nil, exit(exitUsage, "%s: %w: check the dsn and the working directory, or make the database with `millrace migrate apply`", c.configPath, err)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if err := db.PingContext(ctx); err != nil {
 		return nil, fmt.Errorf("connect to the %s database: %w", cfg.Driver, err)
 	}
 	return db, nil
-}
-
-// checkFile keeps SQLite from making an empty database at a path that was mistyped.
-func (c *cli) checkFile(cfg router.DatabaseConfig) error {
-	if cfg.Driver != "sqlite" {
-		return nil
-	}
-	if _, err := os.Stat(dsn.SQLiteFile(cfg.DSN)); err != nil {
-		return exit(exitUsage, "%s: %w: check the dsn and the working directory, or make the database with `millrace migrate apply`", c.configPath, err)
-	}
-	return nil
 }
 
 // admin connects to the service's database, and never migrates it.
@@ -101,10 +96,7 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkFile(cfg.Database); err != nil {
-		return nil, err
-	}
-	db, err := c.connect(ctx, cfg.Database)
+	db, err := c.connect(ctx, cfg.Database, false)
 	if err != nil {
 		return nil, err
 	}
@@ -113,8 +105,10 @@ func (c *cli) admin(ctx context.Context) (*admin.Admin, error) {
 	opening, cancel := context.WithTimeout(ctx, cmp.Or(c.transportTimeout, connectTimeout))
 	defer cancel()
 	var r *router.Router
-	bus, _ := cfg.Transport.Bus()
-	transportErr := c.checkFile(bus)
+	var transportErr error
+	if bus, _ := cfg.Transport.Bus(); bus.Driver == "sqlite" { // the router would make its file
+		_, transportErr = c.connect(opening, bus, false)
+	}
 	if transportErr == nil {
 		r, transportErr = router.New(opening, cfg, db, router.WithLogger(c.logger()), router.WithTransports(transports...))
 	}

@@ -182,3 +182,11 @@ func TestAMistypedSQLitePathMakesNoFile(t *testing.T) {
 		require.NoError(t, os.Remove(path))
 	}
 }
+
+func TestAnotherDriversDSNIsNotTakenForAMissingFile(t *testing.T) {
+	b := sqliteBank(t)
+	require.NoError(t, os.WriteFile(b.config, []byte("service: bank\ndatabase: {driver: sqlite, dsn: 'ann:s3cret@tcp(db:3306)/bank'}\n"), 0o600))
+	out := b.run(exitUsage, "status")
+	assert.Contains(t, out, "dsn is not valid for sqlite")
+	assert.NotContains(t, out, "@tcp")
+}

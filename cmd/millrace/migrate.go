@@ -52,10 +52,7 @@ func (c *cli) migrate(ctx context.Context, apply bool) (report, error) {
 }
 
 func (c *cli) examine(ctx context.Context, s *schema, apply bool) error {
-	if err := c.checkFile(s.config); err != nil && !apply {
-		return err
-	}
-	db, err := c.connect(ctx, s.config)
+	db, err := c.connect(ctx, s.config, apply)
 	if err != nil {
 		return err
 	}
