@@ -66,7 +66,13 @@ func isInWord(c byte) bool {
 }
 
 func endsWithLabel(text string) bool {
-	text = strings.ToLower(strings.TrimSuffix(strings.TrimRight(text, " \t:="), `"`))
+	const blanks = " \t\f\r"
+	for _, optional := range [...]string{blanks, ":=", blanks, `"`} { // from the end, as in `"code" : `
+		if last := len(text) - 1; last >= 0 && strings.IndexByte(optional, text[last]) >= 0 {
+			text = text[:last]
+		}
+	}
+	text = strings.ToLower(text)
 	return slices.ContainsFunc(labels, func(label string) bool { return strings.HasSuffix(text, label) })
 }
 
