@@ -3,6 +3,8 @@ package tables
 import (
 	"context"
 	"database/sql"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/envelope"
@@ -33,18 +35,25 @@ type MessageRef struct{ Topic, ID string }
 
 // Write records an action, or adds messages to one that has an ID already, and returns its id.
 func (audit) Write(ctx context.Context, tx *sqldb.Tx, a Action, messages ...MessageRef) (id int64, err error) {
-	row := func(of int64, count int, m MessageRef) sqldb.Query {
-		return sqldb.Q("INSERT INTO millrace_audit (service, action_id, created_at, actor, action, target, messages, topic, msg_id) "+
-			"VALUES ($1, $2, {now}, $3, $4, $5, $6, $7, $8)", a.Service, of, []byte(envelope.Text(a.Actor, 200)), a.Action,
-			[]byte(envelope.Text(a.Target, 1000)), count, sqldb.OrNull(m.Topic), sqldb.BytesOrNull(envelope.Clip(m.ID, envelope.MaxID)))
+	actor, target := []byte(envelope.Text(a.Actor, 200)), []byte(envelope.Text(a.Target, 1000))
+	insert := func(of int64, count int, messages ...MessageRef) sqldb.Query {
+		q := sqldb.Q("", a.Service, of, actor, a.Action, target, count)
+		values := make([]string, len(messages))
+		for i, m := range messages {
+			values[i] = "($1, $2, {now}, $3, $4, $5, $6, " + q.Arg(sqldb.OrNull(m.Topic)) + ", " + q.Arg(sqldb.BytesOrNull(envelope.Clip(m.ID, envelope.MaxID))) + ")"
+		}
+		q.SQL = "INSERT INTO millrace_audit (service, action_id, created_at, actor, action, target, messages, topic, msg_id) VALUES " + strings.Join(values, ", ")
+		return q
 	}
 	if id = a.ID; id == 0 {
-		id, err = tx.Insert(ctx, row(0, len(messages), MessageRef{}))
+		id, err = tx.Insert(ctx, insert(0, len(messages), MessageRef{}))
 	} else {
 		err = tx.Do(ctx, sqldb.Q("UPDATE millrace_audit SET messages = messages + $2 WHERE id = $1", id, len(messages)))
 	}
-	for i := 0; err == nil && i < len(messages); i++ {
-		err = tx.Do(ctx, row(id, 1, messages[i]))
+	for some := range slices.Chunk(messages, 100) {
+		if err == nil {
+			err = tx.Do(ctx, insert(id, 1, some...))
+		}
 	}
 	return id, err
 }
