@@ -13,6 +13,8 @@ import (
 // A verdict is what the business tables say. The violations are counted for each handler.
 type verdict struct {
 	Messages, Effects int
+	// Readings counts the messages that are bulk traffic.
+	Readings int
 	// Completed and Undone count saga instances.
 	Completed, Undone int
 	violations
@@ -39,8 +41,8 @@ func check(ctx context.Context, db *sql.DB) (verdict, error) {
 		func(d *delivery) []any { return []any{&d.handler, &d.order} })
 	refunds, err2 := rows(ctx, db, "SELECT handler, order_id, cause FROM refunds",
 		func(r *refund) []any { return []any{&r.handler, &r.order, &r.cause} })
-	orders, err3 := rows(ctx, db, "SELECT id, account, seq, keyed, ships FROM orders",
-		func(o *order) []any { return []any{&o.ID, &o.Account, &o.Seq, &o.Keyed, &o.Ships} })
+	orders, err3 := rows(ctx, db, "SELECT id, account, seq, keyed, ships, reading FROM orders",
+		func(o *order) []any { return []any{&o.ID, &o.Account, &o.Seq, &o.Keyed, &o.Ships, &o.Reading} })
 	checkouts, err4 := readCheckouts(ctx, db)
 	v := judge(orders, effects, refunds)
 	v.judgeSagas(checkouts)
@@ -82,9 +84,13 @@ func judge(orders []order, effects []delivery, refunds []refund) verdict {
 	}
 	for _, o := range orders {
 		handlers := []string{ledger, stats}
-		if o.Keyed {
+		switch {
+		case o.Reading:
+			handlers = []string{meter}
+			v.Readings++
+		case o.Keyed:
 			handlers = []string{balance, statement}
-		} else if o.Ships && done[delivery{ledger, o.ID}] {
+		case o.Ships && done[delivery{ledger, o.ID}]:
 			handlers = append(handlers, mail)
 			v.Messages++
 		}
@@ -101,7 +107,7 @@ func (v *verdict) add(more verdict) {
 	v.Messages, v.Effects, v.Completed, v.Undone = v.Messages+more.Messages, v.Effects+more.Effects, v.Completed+more.Completed, v.Undone+more.Undone
 	v.Lost, v.Doubled, v.RolledBack = v.Lost+more.Lost, v.Doubled+more.Doubled, v.RolledBack+more.RolledBack
 	v.OutOfOrder, v.Poisoned, v.HalfDone = v.OutOfOrder+more.OutOfOrder, v.Poisoned+more.Poisoned, v.HalfDone+more.HalfDone
-	v.Examples = append(v.Examples, more.Examples...)
+	v.Readings, v.Examples = v.Readings+more.Readings, append(v.Examples, more.Examples...)
 }
 
 // require fails the scenario with the examples of any violation.

@@ -18,11 +18,13 @@ func TestJudgeFindsEachViolation(t *testing.T) {
 		{ID: 3, Account: 8, Seq: 1, Keyed: true},
 		{ID: 4, Account: 7, Seq: 3, Ships: true},
 		{ID: 5, Account: 7, Seq: 4},
+		{ID: 6, Account: 7, Seq: 0, Keyed: true, Reading: true},
+		{ID: 7, Account: 7, Seq: 1, Keyed: true, Reading: true},
 	}
 	// Accounts, handlers and keyless orders may all overtake each other.
 	clean := []delivery{
 		{balance, 1}, {balance, 2}, {balance, 3}, {statement, 3}, {statement, 1}, {statement, 2},
-		{ledger, 5}, {ledger, 4}, {stats, 4}, {stats, 5}, {mail, 4},
+		{ledger, 5}, {ledger, 4}, {stats, 4}, {stats, 5}, {mail, 4}, {meter, 6}, {meter, 7},
 	}
 	without := func(d delivery) []delivery {
 		return slices.DeleteFunc(slices.Clone(clean), func(other delivery) bool { return other == d })
@@ -35,10 +37,11 @@ func TestJudgeFindsEachViolation(t *testing.T) {
 		"clean":           {effects: clean},
 		"lost":            {effects: without(delivery{stats, 5}), want: violations{Lost: 1}},
 		"lost onward":     {effects: without(delivery{mail, 4}), want: violations{Lost: 1}},
-		"nothing arrived": {want: violations{Lost: 10}},
+		"nothing arrived": {want: violations{Lost: 12}},
 		"doubled":         {effects: append(slices.Clone(clean), delivery{balance, 1}), want: violations{Doubled: 1}},
 		"rolled back":     {effects: append(slices.Clone(clean), delivery{ledger, 99}), want: violations{RolledBack: 1}},
 		"out of order":    {effects: append(without(delivery{statement, 1}), delivery{statement, 1}), want: violations{OutOfOrder: 1}},
+		"late reading":    {effects: append(without(delivery{meter, 6}), delivery{meter, 6}), want: violations{OutOfOrder: 1}},
 		"poisoned":        {without(delivery{ledger, 5}), []refund{{delivery{ledger, 5}, "crashed"}}, violations{Poisoned: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {

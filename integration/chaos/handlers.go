@@ -43,6 +43,9 @@ func (s *shop) register() {
 	if s.Sagas {
 		s.registerSaga()
 	}
+	if s.Readings > 0 {
+		s.registerMeter()
+	}
 	if s.Bystander {
 		s.registerBystander()
 	}

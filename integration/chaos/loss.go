@@ -47,7 +47,7 @@ func (st *stage) publishAlone(burst int) {
 	defer publisher.kill()
 	st.must(publisher.start())
 	countSent := fmt.Sprint("SELECT COUNT(*) FROM millrace_history WHERE id > ", st.awaitCount("SELECT COALESCE(MAX(id), 0) FROM millrace_history", 0))
-	sent := st.awaitCount("SELECT COUNT(*) FROM accounts", 0) * burst * 9 / 10
+	sent := st.awaitCount("SELECT COUNT(*) FROM accounts", 0) * burst * (1 + st.Readings) * 9 / 10
 	st.allow(burst)
 	st.awaitCount(countSent, sent)
 }

@@ -19,7 +19,7 @@
 //   - failover: promotes a PostgreSQL replica, with the same limit.
 //   - containment: one process freezes, one tenant's messages fail and a handler hangs, for 75 s. An unrelated handler may wait 20 s,
 //     80% of the other orders must get through, and what the frozen process held must be done within 60 s.
-//   - soak: storm after storm. Goroutines, heap and tables must be level from the first third to the last.
+//   - soak: storm after storm, with bulk traffic beside the orders. Goroutines, heap and tables must be level from the first third to the last.
 //
 // Recovery, failover and containment run on the default settings.
 //

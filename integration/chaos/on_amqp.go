@@ -42,7 +42,7 @@ func rabbitBroker(nodes ...*servers.RabbitMQ) (b broker) {
 	var queues []string
 	b.settle = func(w *world) { // see [servers.RabbitMQ.Settle]
 		// The dead-letter queue and one for each handler. After a wipe, as many as before.
-		want := 6
+		want := 6 + min(w.Readings, 1)
 		if w.Sagas {
 			want += sagaHandlers
 		}

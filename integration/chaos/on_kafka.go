@@ -24,6 +24,7 @@ var (
 		node := started(servers.StartKafka(t.Context(), servers.KafkaOptions{Fsync: true, Links: instances}))(t)
 		return kafkaBroker(node.Wipe, node)
 	}}
+	overLoneKafka    = &transport{overKafka.name, slices.Concat(javaFaults, brokerFaults), overKafka.start}
 	overKafkaCluster = &transport{"Kafka cluster", slices.Concat(javaFaults, brokerFaults), func(t tester) broker {
 		cluster := started(servers.StartKafkaCluster(t.Context(), servers.KafkaOptions{Links: instances}))(t)
 		return kafkaBroker(cluster.Wipe, cluster.Nodes...)

@@ -17,6 +17,9 @@ var (
 	overRocketMQ = &transport{"RocketMQ", slices.Concat(javaFaults, []fault{killBroker, killNameServer}), func(t tester) broker {
 		return startRocketMQ(t, servers.RocketMQOptions{})
 	}}
+	overLoneRocketMQ = &transport{overRocketMQ.name, overRocketMQPair.faults, func(t tester) broker {
+		return startRocketMQ(t, servers.RocketMQOptions{Links: true})
+	}}
 	overRocketMQPair = &transport{"RocketMQ pair", slices.Concat(javaFaults, brokerFaults, []fault{killNameServer}), func(t tester) broker {
 		return startRocketMQ(t, servers.RocketMQOptions{Brokers: 2, Links: true})
 	}}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,7 @@ func playAll[S scenario](r *run, kind string, atOnce int, heading string, all []
 		playing.Go(func() error {
 			log.New(os.Stderr, "", log.Ltime).Print(t.name)
 			defer t.cleanUp()
+			defer func() { log.New(os.Stderr, "", log.Ltime).Print(cmp.Or(t.failure, errors.New(t.name+" has passed"))) }()
 			must(t, os.Mkdir(t.dir, 0o700))
 			s.play(t, r.seed)
 			return nil

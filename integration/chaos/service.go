@@ -116,11 +116,15 @@ func (s *shop) checkout(ctx context.Context, tx outbox.Tx, query queryRow, accou
 	if err := query("SELECT seq FROM accounts WHERE id = $1 AND seq < $2 FOR UPDATE SKIP LOCKED", account, quota).Scan(&seq); err != nil {
 		return err
 	}
+	before := seq
 	for range min(1+rand.IntN(8), quota-seq) {
 		seq++
 		if err := s.place(ctx, tx, s.draw(account, seq)); err != nil {
 			return err
 		}
+	}
+	if err := s.placeReadings(ctx, tx, account, before, seq); err != nil {
+		return err
 	}
 	if err := s.exec(ctx, tx, "UPDATE accounts SET seq = $1 WHERE id = $2", seq, account); err != nil {
 		return err

@@ -44,6 +44,8 @@ type spec struct {
 	Tenants bool
 	// Sealed encrypts the orders that have a key.
 	Sealed bool
+	// Readings is how many bulk messages come with each order.
+	Readings int
 	// Soak shortens the retention, and makes the process report its levels.
 	Soak bool
 	// NoHandlers makes the process only publish.
@@ -77,9 +79,13 @@ func (s spec) config() router.Config {
 	if s.Lease > 0 {
 		cfg.Retry = router.RetryConfig{Attempts: 3, Initial: 10 * time.Millisecond, Later: []time.Duration{100 * time.Millisecond, 200 * time.Millisecond}}
 		cfg.Handlers = map[string]router.HandlerConfig{}
-		for name, concurrency := range map[string]int{ledger: 4, balance: 4, mail: 2, stats: 1, statement: 1} {
+		for name, concurrency := range map[string]int{ledger: 4, balance: 4, mail: 2, stats: 1, statement: 1, meter: 1} {
 			h := router.HandlerConfig{Concurrency: concurrency, Timeout: s.Timeout}
 			switch {
+			case name == meter && s.Readings == 0:
+				continue
+			case name == meter:
+				h.Batch = router.BatchConfig{Size: 200, Wait: 100 * time.Millisecond}
 			case name == stats || name == statement && s.Driver == "postgres":
 				h.Batch.Size = 20
 			case s.Tenants && name == balance:
@@ -102,6 +108,8 @@ type order struct {
 	Account, Seq int
 	// Keyed orders go to the ordered handlers, and the others to the unordered ones.
 	Keyed bool
+	// A Reading goes only to the meter.
+	Reading bool
 	// Ships makes the ledger publish a message of its own.
 	Ships  bool
 	Delay  time.Duration
@@ -119,7 +127,7 @@ type order struct {
 const schema = `
 CREATE TABLE accounts (id INT PRIMARY KEY, seq INT NOT NULL);
 CREATE TABLE quota (seq INT NOT NULL);
-CREATE TABLE orders (id BIGINT NOT NULL, account INT NOT NULL, seq INT NOT NULL, keyed BOOLEAN NOT NULL, ships BOOLEAN NOT NULL);
+CREATE TABLE orders (id BIGINT NOT NULL, account INT NOT NULL, seq INT NOT NULL, keyed BOOLEAN NOT NULL, ships BOOLEAN NOT NULL, reading BOOLEAN NOT NULL);
 CREATE TABLE effects (id SERIAL PRIMARY KEY, handler TEXT NOT NULL, order_id BIGINT NOT NULL);
 CREATE TABLE refunds (handler TEXT NOT NULL, order_id BIGINT NOT NULL, cause TEXT NOT NULL);
 CREATE TABLE checkouts (order_id BIGINT NOT NULL, plan INT NOT NULL);
@@ -140,7 +148,7 @@ type shop struct {
 	router               *router.Router
 	paid, moved, shipped router.Topic[order]
 	ticks, exports       router.Topic[order]
-	checkouts            router.Topic[order]
+	checkouts, readings  router.Topic[order]
 	froze                atomic.Bool
 }
 
@@ -158,7 +166,7 @@ func (oneKey) Key(context.Context, string) ([]byte, error) {
 
 func (s *shop) routerOptions(more ...router.Option) []router.Option {
 	if s.Sealed {
-		more = append(more, router.WithKeys(oneKey{}), router.WithSealed(s.moved))
+		more = append(more, router.WithKeys(oneKey{}), router.WithSealed(s.moved, s.readings))
 	}
 	return append(more, transports)
 }
@@ -174,7 +182,7 @@ func newShop(s spec) (*shop, error) {
 	topic := func(name string) router.Topic[order] { return router.NewTopic[order](s.Service + "." + name) }
 	sh := &shop{
 		spec: s, db: db, paid: topic("paid"), moved: topic("moved"), shipped: topic("shipped"),
-		ticks: topic("tick"), exports: topic("export"), checkouts: topic("checkout"),
+		ticks: topic("tick"), exports: topic("export"), checkouts: topic("checkout"), readings: topic("reading").Sealed(),
 	}
 	if s.Sealed {
 		sh.moved = sh.moved.Sealed()
@@ -226,7 +234,7 @@ func rows[T any](ctx context.Context, db *sql.DB, query string, fields func(*T) 
 // place writes and publishes orders in tx.
 func (s *shop) place(ctx context.Context, tx outbox.Tx, orders ...order) error {
 	for _, o := range orders {
-		if err := s.exec(ctx, tx, "INSERT INTO orders VALUES ($1, $2, $3, $4, $5)", o.ID, o.Account, o.Seq, o.Keyed, o.Ships); err != nil {
+		if err := s.exec(ctx, tx, "INSERT INTO orders VALUES ($1, $2, $3, $4, $5, FALSE)", o.ID, o.Account, o.Seq, o.Keyed, o.Ships); err != nil {
 			return err
 		}
 		if o.Saga != noSaga {

@@ -16,13 +16,17 @@ import (
 )
 
 const (
-	// roundOrders gives a round about 2,000 messages for each fault.
-	roundOrders = 20_000
+	// These give about 2,000 messages for each fault.
+	soakAccounts, soakReadings = 36, 12
 	// minSoak lets the tables fill within the first third of a part.
 	minSoak = 3 * (soakHistory + soakInbox + time.Minute)
 )
 
-var soaked = []setting{{"postgres", overKafka}, {"mysql", overRocketMQ}, {"postgres", overNATS}, {"mysql", overRedis}, {"mysql", overAMQP}, {"postgres", overSQL}}
+// soaked has one node of each Java broker, because a wipe starts all nodes again. Its two halves need about the same CPU.
+var soaked = []setting{
+	{"mysql", overLoneRocketMQ}, {"postgres", overNATS}, {"postgres", overSQL},
+	{"postgres", overLoneKafka}, {"postgres", overRedis}, {"mysql", overAMQP},
+}
 
 // A soak is one part of the long run: storm after storm on the same servers. Its first process is never killed, so that a leak shows.
 type soak struct {
@@ -33,7 +37,7 @@ type soak struct {
 
 func (s *soak) row() string {
 	first, last := thirds(s.samples)
-	return fmt.Sprintf("%s\t%d, %d\t%.1f, %.1f\t%d, %d\t%.0f, %.0f", s.storm.row(),
+	return fmt.Sprintf("%s\t%d\t%d\t%d, %d\t%.1f, %.1f\t%d, %d\t%.0f, %.0f", s.storm.row(), s.Readings, s.Completed+s.Undone,
 		first[goroutines], last[goroutines], mib(first[heapBytes]), mib(last[heapBytes]), first[tableRows], last[tableRows], mib(first[tableBytes]), mib(last[tableBytes]))
 }
 
@@ -41,10 +45,12 @@ func mib(bytes int) float64 { return float64(bytes) / (1 << 20) }
 
 func (s *soak) play(t tester, seed uint64) {
 	began := time.Now()
-	w := s.newWorld(t, spec{Seed: seed, Soak: true})
+	w := s.newWorld(t, spec{Seed: seed, Soak: true, Readings: soakReadings})
 	defer s.end(w, began)
-	for round := uint64(0); round == 0 || time.Since(began) < s.length; round++ {
-		steps := schedule(s.setting, seed+round)
+	for round := uint64(0); s.violations == (violations{}) && time.Since(began) < s.length; round++ {
+		// A wipe costs as much as five other faults, so those come twice.
+		again := slices.DeleteFunc(schedule(s.setting, ^(seed+round)), func(step []fault) bool { return step[0].losesMessages() })
+		steps := append(schedule(s.setting, seed+round), again...)
 		for _, step := range steps {
 			spareTheFirst(step)
 		}
@@ -52,6 +58,7 @@ func (s *soak) play(t tester, seed uint64) {
 		s.samples = append(s.samples, w.sample())
 		// The judge forgets a round, so that its work does not grow. A late effect then counts as that of an order that was rolled back.
 		s.add(w.verdict())
+		s.logger().Printf("so far %d messages, %d faults and %+v; the levels are %v", s.Messages, s.faults, s.violations, s.samples[round])
 		for _, table := range []string{"orders", "effects", "refunds", "checkouts", "steps", "endings"} {
 			w.do("DELETE FROM " + table)
 		}
@@ -80,9 +87,9 @@ type part struct {
 func (r *run) playSoak(length time.Duration, file, code string) error {
 	var all []*soak
 	for _, set := range soaked {
-		all = append(all, &soak{storm: storm{setting: set, orders: roundOrders, pgx: set == withPgx, progress: os.Stderr}, length: length})
+		all = append(all, &soak{storm: storm{setting: set, accounts: soakAccounts, pgx: set == withPgx, progress: os.Stderr}, length: length})
 	}
-	all = playAll(r, "soak", 3, stormHeading+"\tGoroutines\tHeap, MiB\tRows\tTables, MiB", all)
+	all = playAll(r, "soak", 3, stormHeading+"\tReadings\tSagas\tGoroutines\tHeap, MiB\tRows\tTables, MiB", all)
 	parts, err := os.OpenFile(file, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

@@ -47,24 +47,29 @@ const stormBurst = 6
 
 func (s *storm) play(t tester, seed uint64) {
 	began := time.Now()
+	steps := schedule(s.setting, seed)
+	s.accounts = (s.orders-1)/(stormBurst*len(steps)) + 1
 	w := s.newWorld(t, spec{Seed: seed})
 	defer s.end(w, began)
-	s.rage(w, schedule(s.setting, seed))
+	s.rage(w, steps)
 	w.stop()
 }
 
 func (s *storm) newWorld(t tester, sp spec) *world {
 	sp.Lease, sp.Pgx, sp.Sagas, sp.Tenants, sp.Sealed = shortLease, s.pgx, true, true, true
-	s.accounts = (s.orders-1)/(stormBurst*len(schedule(s.setting, sp.Seed))) + 1
 	return newWorld(t, s.setting, sp, s.accounts)
+}
+
+func (s *storm) logger() *log.Logger {
+	return log.New(s.progress, s.String()+": ", log.Ltime|log.Lmsgprefix)
 }
 
 // rage returns when the service has drained.
 func (s *storm) rage(w *world, steps [][]fault) {
 	for i, step := range steps {
 		// Every order has at least two effects. Without this wait the faults would be over long before the work.
-		w.awaitCount(countEffects, 2*s.accounts*stormBurst*(i-1))
-		w.strike(step, stormBurst, log.New(s.progress, s.String()+": ", log.Ltime|log.Lmsgprefix))
+		w.awaitCount(countEffects, (2+w.Readings)*s.accounts*stormBurst*(i-1))
+		w.strike(step, stormBurst, s.logger())
 		s.faults += len(step)
 	}
 	w.drain()
