@@ -77,7 +77,7 @@ func schedule(s setting, seed uint64) (steps [][]fault) {
 		case f.target != onService && f.action != killLeader && dice.IntN(3) == 0:
 			f.victim = everyone
 		}
-		if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && f.mayJoin(steps[last][0]) && dice.IntN(2) == 0 {
+		if last := len(steps) - 1; last >= 0 && len(steps[last]) == 1 && f.mayJoin(steps[last][0]) && dice.IntN(4) > 0 {
 			steps[last] = append(steps[last], f)
 		} else {
 			steps = append(steps, []fault{f})

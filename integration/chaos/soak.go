@@ -17,7 +17,7 @@ import (
 
 const (
 	// These give about 2,000 messages for each fault.
-	soakAccounts, soakReadings = 36, 12
+	soakAccounts, soakReadings = 36, 13
 	// minSoak lets the tables fill within the first third of a part.
 	minSoak = 3 * (soakHistory + soakInbox + time.Minute)
 )
@@ -47,7 +47,8 @@ func (s *soak) play(t tester, seed uint64) {
 	began := time.Now()
 	w := s.newWorld(t, spec{Seed: seed, Soak: true, Readings: soakReadings})
 	defer s.end(w, began)
-	for round := uint64(0); s.violations == (violations{}) && time.Since(began) < s.length; round++ {
+	// A leak needs three rounds to show.
+	for round := uint64(0); s.violations == (violations{}) && (round < 3 || time.Since(began) < s.length); round++ {
 		// A wipe costs as much as five other faults, so those come twice.
 		again := slices.DeleteFunc(schedule(s.setting, ^(seed+round)), func(step []fault) bool { return step[0].losesMessages() })
 		steps := append(schedule(s.setting, seed+round), again...)

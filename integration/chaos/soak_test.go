@@ -19,7 +19,6 @@ func TestASoakFindsEachLeakAndForgivesAPeak(t *testing.T) {
 		require.NoError(t, checkLevel(level))
 		require.ErrorContains(t, checkLevel(leaking), may.name)
 	}
-	require.ErrorContains(t, checkLevel(make([]sample, 2)), "too few")
 }
 
 func TestOnlyThePartsOfThisCodeAreAddedUp(t *testing.T) {

@@ -90,6 +90,7 @@ func (s *storm) end(w *world, began time.Time) {
 // strike starts a burst of orders, and returns when the step's faults have come and gone.
 func (w *world) strike(step []fault, burst int, progress *log.Logger) {
 	if f := step[0]; f.losesMessages() {
+		w.drain() // or the handlers may be frozen before they have subscribed again after an earlier loss
 		progress.Print(f)
 		w.destroy(f.action, burst)
 		return
