@@ -1,6 +1,6 @@
 ORDERS ?= 2000
 CONFIG ?= cmd/demo/amqp.yaml
-PART   ?= 40m
+PART   ?= 45m
 PKGS   ?= ./...
 # SQLite's translated C crawls when it is instrumented. Exempt no package that uses generics:
 # the linker may pick its copy of one for everybody, and false races follow.
@@ -51,7 +51,7 @@ chaos: bin/with ## Kill and partition everything under load, and check the promi
 	bin/with -install $(SERVERS) go run ./integration/chaos $(if $(SEED),-seed $(SEED)) $(CHAOS)
 
 soak: ## Add a part of the long run on each transport, and add up all parts of this code (PART sets their length)
-	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum ':!*_test.go' | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
+	$(MAKE) chaos CHAOS="-soak $(PART) -code $$(git ls-files -z '*.go' '*.sql' go.sum ':!*_test.go' ':!bench' ':!cmd' ':!examples' ':!internal/testenv' | xargs -0 cat | cksum | cut -d' ' -f1) $(CHAOS)"
 
 lint: $(GOLANGCI) bin/millracevet ## Run go vet, millracevet and golangci-lint on all code
 	$(LINT) go vet -tags integration -- $(PKGS)

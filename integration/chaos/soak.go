@@ -33,6 +33,8 @@ type soak struct {
 	storm
 	length  time.Duration
 	samples []sample
+	// An interrupted part proves nothing, and is not added up.
+	interrupted bool
 }
 
 func (s *soak) row() string {
@@ -45,6 +47,7 @@ func mib(bytes int) float64 { return float64(bytes) / (1 << 20) }
 
 func (s *soak) play(t tester, seed uint64) {
 	began := time.Now()
+	defer func() { s.interrupted = t.Context().Err() != nil }()
 	w := s.newWorld(t, spec{Seed: seed, Soak: true, Readings: soakReadings})
 	defer s.end(w, began)
 	// A leak needs three rounds to show.
@@ -97,6 +100,9 @@ func (r *run) playSoak(length time.Duration, file, code string) error {
 	}
 	defer parts.Close()
 	for i, s := range all {
+		if s.interrupted {
+			continue
+		}
 		if err := json.NewEncoder(parts).Encode(part{code, s.String(), r.seed, s.Messages, s.faults, s.took.Seconds(), r.trials[i].failure == nil}); err != nil {
 			return err
 		}
