@@ -41,7 +41,9 @@ func startDatabase(t tester, driver string) *servers.Server {
 	if driver == "mysql" {
 		return started(servers.StartMySQL(t.Context()))(t)
 	}
-	return started(servers.StartPostgres(t.Context()))(t)
+	// A crash makes PostgreSQL forget the free space that it has found since its last checkpoint, until its next vacuum.
+	// Crashes come every few minutes here, so those two must come more often, or the files only grow.
+	return started(servers.StartPostgres(t.Context(), "--checkpoint_timeout=30s", "--autovacuum_naptime=10s"))(t)
 }
 
 // newWorld returns when the service is running.
