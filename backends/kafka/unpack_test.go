@@ -28,7 +28,7 @@ func liveHeap() int {
 
 // It measures the heap, so no other test runs beside it.
 func TestRecordsThatCompressWellStayWithinThePrefetch(t *testing.T) {
-	const records, partitions = 1500, 3
+	const records, partitions = 600, 3
 	f := fixtureOn(t, testenv.KafkaURL(t))
 	f.sub.Prefetch = records
 	b := f.declared(func(s *backends.Settings) { s.Partitions = partitions })

@@ -102,18 +102,19 @@ func Transports() []string {
 }
 
 // EachTransport runs test as parallel subtests, on each of the [Transports] with a private database.
-// SQL and AMQP get every kind of database. The others get one, to keep the suite short.
+// To keep the suite short, only SQL gets every kind of database. Each kind also meets at least one broker.
 func EachTransport(t *testing.T, test func(t *testing.T, kind string, database Database)) {
 	t.Helper()
 	for _, kind := range Transports() {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
-			if driver, one := map[string]string{"kafka": "postgres", "rocketmq": "mysql", "redis": "postgres", "nats": "postgres"}[kind]; one {
+		drivers := map[string][]string{
+			"sql": Drivers(), "amqp": {"sqlite", "mysql"}, "rocketmq": {"mysql"}, "kafka": {"postgres"}, "redis": {"postgres"}, "nats": {"postgres"},
+		}[kind]
+		for _, driver := range drivers {
+			t.Run(kind+"/"+driver, func(t *testing.T) {
+				t.Parallel()
 				test(t, kind, NewDatabase(t, driver))
-				return
-			}
-			EachDatabase(t, func(t *testing.T, database Database) { test(t, kind, database) })
-		})
+			})
+		}
 	}
 }
 
