@@ -52,7 +52,7 @@ func (s *soak) play(t tester, seed uint64) {
 	defer s.end(w, began)
 	// A leak needs three rounds to show.
 	for round := uint64(0); s.violations == (violations{}) && (round < 3 || time.Since(began) < s.length); round++ {
-		// A wipe costs as much as five other faults, so those come twice.
+		// Purges and wipes are slow to heal, so a round has them once, and every other fault twice.
 		again := slices.DeleteFunc(schedule(s.setting, ^(seed+round)), func(step []fault) bool { return step[0].losesMessages() })
 		steps := append(schedule(s.setting, seed+round), again...)
 		for _, step := range steps {

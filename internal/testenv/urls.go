@@ -109,6 +109,9 @@ func EachTransport(t *testing.T, test func(t *testing.T, kind string, database D
 		drivers := map[string][]string{
 			"sql": Drivers(), "amqp": {"sqlite", "mysql"}, "rocketmq": {"mysql"}, "kafka": {"postgres"}, "redis": {"postgres"}, "nats": {"postgres"},
 		}[kind]
+		if len(drivers) == 0 {
+			t.Fatalf("name a database for the transport %s, or no test runs on it", kind)
+		}
 		for _, driver := range drivers {
 			t.Run(kind+"/"+driver, func(t *testing.T) {
 				t.Parallel()
